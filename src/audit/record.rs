@@ -1,0 +1,240 @@
+//! One line of the log. These names are a public format: add to them, and change none.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::digest::Digest;
+use crate::ecosystem::Route;
+
+/// The version that `start` records carry.
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub seq: u64,
+    #[serde(serialize_with = "microseconds")]
+    pub time: Timestamp,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub enum Event {
+    Request(Request),
+    Start {
+        format: u32,
+        version: String,
+        listen: SocketAddr,
+        fill: String,
+        /// The measures that confine the gate.
+        confinement: Vec<String>,
+        /// The sandbox whose run is being served again.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        replay: Option<String>,
+    },
+    Stop,
+    /// From here on, `list` is decided by the snapshot `policy`; with none, the list is gone.
+    Policy {
+        list: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        policy: Option<Digest>,
+    },
+    Fetch(Fetch),
+    /// The response to the record `request` ended after about `sent` bytes of its body.
+    Aborted {
+        request: u64,
+        sandbox: String,
+        sent: u64,
+    },
+    Sandbox(Sandbox),
+    Lockdown {
+        on: bool,
+    },
+    Alert(Alert),
+    Heartbeat,
+    /// A crash left `bytes` after the last whole record, which were cut.
+    Recovered {
+        bytes: u64,
+        sha256: Digest,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    /// A pass's name, a network's, `anonymous`, or `unauthenticated`.
+    pub sandbox: String,
+    /// The id under which a `sandbox` record holds the pass's terms.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pass: Option<String>,
+    pub peer: SocketAddr,
+    pub method: String,
+    /// The request's target, cut to 256 bytes.
+    pub path: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub package: Option<String>,
+    pub decision: Decision,
+    pub reason: Reason,
+    pub status: u16,
+    /// Of the whole file or page, even where a range or no body was sent. Refusals have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
+    /// The first and last byte of a 206.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub range: Option<(u64, u64)>,
+    /// Missing where the client had no allowlist.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<Digest>,
+    /// Missing where the request was no route.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub route: Option<Route>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Decision {
+    Allow,
+    Deny,
+    Error,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    Pinned,
+    /// The name has no rule.
+    NotAllowed,
+    /// Another file of an allowed name.
+    NotPinned,
+    Denied,
+    InstallScript,
+    Tripwire,
+    Method,
+    BadRequest,
+    Unauthenticated,
+    Revoked,
+    Budget,
+    Lockdown,
+    HashMismatch,
+    Upstream,
+    /// Too many connections.
+    Limit,
+}
+
+/// One download from an upstream, by whichever command.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Fetch {
+    pub package: String,
+    /// The upstream's key in `door.toml`.
+    pub upstream: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// Of what arrived.
+    pub sha256: Digest,
+    pub size: u64,
+    /// The pin, where what arrived differs from it and was thrown away.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected: Option<Digest>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Sandbox {
+    pub action: SandboxAction,
+    /// Missing for `rotated`, which ends every pass.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<String>,
+    /// For `created` and `opened`.
+    #[serde(flatten)]
+    pub terms: Option<PassTerms>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SandboxAction {
+    Created,
+    /// Every log has one before a pass's first request in it.
+    Opened,
+    Revoked,
+    Rotated,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PassTerms {
+    pub pass: String,
+    pub list: String,
+    pub deny: Vec<String>,
+    pub as_of: Option<Timestamp>,
+    pub max_requests: u64,
+    pub max_bytes: Option<u64>,
+    pub labels: BTreeMap<String, String>,
+    pub issued: Timestamp,
+    pub expires: Timestamp,
+}
+
+/// Holds no client text, since it is sent to a webhook.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Alert {
+    pub kind: AlertKind,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<String>,
+    /// The tripwire, pin or limit concerned, in the operator's own words.
+    pub rule: String,
+    /// The `seq` of the request that raised it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<u64>,
+    /// How many times it happened since the last such alert.
+    pub count: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum AlertKind {
+    Tripwire,
+    HashMismatch,
+    WriteMethod,
+    RefusalBurst,
+    Budget,
+    GateCrash,
+}
+
+impl Request {
+    /// The bytes of a file or page that the response was to carry, which budgets count.
+    pub fn body_bytes(&self) -> u64 {
+        match (self.method.as_str(), self.status, self.range) {
+            ("GET", 200, _) => self.size.unwrap_or(0),
+            ("GET", 206, Some((first, last))) => last.saturating_sub(first).saturating_add(1),
+            _ => 0,
+        }
+    }
+}
+
+impl Reason {
+    pub fn decision(self) -> Decision {
+        match self {
+            Self::Pinned => Decision::Allow,
+            Self::HashMismatch | Self::Upstream => Decision::Error,
+            _ => Decision::Deny,
+        }
+    }
+}
+
+/// Each code prints as the log spells it.
+macro_rules! display_as_serialised {
+    ($($code:ty),*) => {$(
+        impl std::fmt::Display for $code {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )*};
+}
+display_as_serialised!(Decision, Reason, SandboxAction, AlertKind);
+
+fn microseconds<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{time:.6}"))
+}

@@ -1,0 +1,15 @@
+//! `door audit`.
+
+use std::process::ExitCode;
+
+use super::Context;
+use crate::error::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub fn run(self, _context: &Context) -> Result<ExitCode> {
+        match self {}
+    }
+}

@@ -1,0 +1,67 @@
+//! What every command starts from.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::output;
+use crate::audit::Sink;
+use crate::config::{self, Config};
+use crate::error::{Error, Result};
+use crate::link::Journal;
+
+pub struct Context {
+    /// From `--config` or `DOOR_CONFIG`.
+    named_config: Option<PathBuf>,
+    pub json: bool,
+}
+
+impl Context {
+    pub fn new(named_config: Option<PathBuf>, json: bool) -> Self {
+        Self { named_config, json }
+    }
+
+    pub fn config_path(&self) -> PathBuf {
+        self.named_config.clone().unwrap_or_else(|| config::FILE_NAME.into())
+    }
+
+    /// The configuration, or the defaults where the working directory has none.
+    pub fn config(&self) -> Result<Config> {
+        match &self.named_config {
+            Some(path) if !path.exists() => Err(Error::usage(format!(
+                "there is no {}. Check --config and DOOR_CONFIG, or write it with `door init`",
+                path.display()
+            ))),
+            _ => Config::load(&self.config_path()),
+        }
+    }
+
+    /// For a command that needs upstreams: runs `init` first where the working directory has no configuration.
+    pub fn config_or_init(&self) -> Result<Config> {
+        if self.named_config.is_none() && !self.config_path().exists() {
+            super::setup::init_with_defaults(self)?;
+        }
+        self.config()
+    }
+
+    /// Where this command's records go.
+    pub fn journal(&self, config: &Config) -> Arc<dyn Sink> {
+        Arc::new(Journal::new(&config.state))
+    }
+
+    /// Prints `report` as JSON with `--json`, and otherwise what `text` gives, made safe for a terminal.
+    pub fn report<T: Serialize>(&self, report: &T, text: impl FnOnce(&T) -> String) -> Result<()> {
+        if self.json { output::json(report) } else { output::text(&text(report)) }
+    }
+
+    /// Runs asynchronous work to its end.
+    pub fn block_on<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| Error::failed(format!("cannot start threads: {error}")))?;
+        let outcome = runtime.block_on(work);
+        // A name lookup that hangs must not keep the process alive.
+        runtime.shutdown_timeout(std::time::Duration::from_secs(2));
+        outcome
+    }
+}

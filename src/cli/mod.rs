@@ -1,0 +1,71 @@
+//! The command line: one file for each command, arguments in and text or JSON out.
+
+mod auditing;
+mod context;
+mod locking;
+mod output;
+mod running;
+mod setup;
+mod vetting;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::context::Context;
+use crate::text::printable_lines;
+
+/// A filtering package-registry proxy: sandboxes get pinned, verified packages, and every fetch is on a signed log.
+#[derive(Parser)]
+#[command(name = "door", version)]
+struct Arguments {
+    /// The configuration file [default: door.toml in the working directory]
+    #[arg(long, global = true, env = "DOOR_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Print the report as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Setup(setup::Command),
+    #[command(flatten)]
+    Running(running::Command),
+    #[command(flatten)]
+    Locking(locking::Command),
+    #[command(flatten)]
+    Vetting(vetting::Command),
+    /// Verify, search and replay the audit log
+    #[command(subcommand)]
+    Audit(auditing::Command),
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let Arguments { config, json, command } = Arguments::parse();
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false)
+        .without_time()
+        .log_internal_errors(false)
+        .init();
+    let context = Context::new(config, json);
+    let outcome = match command {
+        Command::Setup(command) => command.run(&context),
+        Command::Running(command) => command.run(&context),
+        Command::Locking(command) => command.run(&context),
+        Command::Vetting(command) => command.run(&context),
+        Command::Audit(command) => command.run(&context),
+    };
+    outcome.unwrap_or_else(|error| {
+        output::note(format_args!("error: {}", printable_lines(&error.to_string())));
+        ExitCode::from(error.exit_code())
+    })
+}

@@ -1,0 +1,45 @@
+//! Standard output and standard error, which may be a terminal or a pipe that has closed.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::text::printable_lines;
+
+/// Prints lines, with anything that a terminal would act on escaped.
+pub fn text(text: &str) -> Result<()> {
+    match text.trim_end_matches('\n') {
+        "" => Ok(()),
+        lines => written(writeln!(io::stdout(), "{}", printable_lines(lines))),
+    }
+}
+
+pub fn json(report: &impl Serialize) -> Result<()> {
+    let json = serde_json::to_string_pretty(report).map_err(|error| Error::failed(error.to_string()))?;
+    written(writeln!(io::stdout(), "{json}"))
+}
+
+/// Says something beside the report, on standard error.
+pub fn note(note: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", printable_lines(&note.to_string()));
+}
+
+/// A reader that left early, as `head` does, is no failure.
+pub fn written(outcome: io::Result<()>) -> Result<()> {
+    match outcome {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::failed(format!("cannot write the output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A bar on standard error that shows only on a terminal, and leaves nothing behind.
+pub fn progress(doing: &'static str, steps: u64) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len} {wide_msg}").expect("the template is valid");
+    ProgressBar::new(steps).with_style(style).with_prefix(doing).with_finish(indicatif::ProgressFinish::AndClear)
+}

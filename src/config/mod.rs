@@ -1,0 +1,254 @@
+//! `door.toml`: every key is optional, and an unknown one is an error.
+
+mod limits;
+mod state;
+pub mod toml_file;
+pub mod units;
+mod upstream;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use ipnet::IpNet;
+use secrecy::SecretString;
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+pub use self::limits::Limits;
+pub use self::state::State;
+use self::toml_file::TomlFile;
+use self::units::Period;
+pub use self::upstream::{Credentials, FileUpstream, HttpUrl, Upstream, UpstreamTables};
+use crate::error::{Error, Result};
+
+pub const FILE_NAME: &str = "door.toml";
+pub const DEFAULT_LIST: &str = "default";
+
+/// The configuration, with every path already relative to the working directory.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// Where this was read from, or would be written.
+    #[serde(skip)]
+    pub path: PathBuf,
+    #[serde(deserialize_with = "listen_address")]
+    pub listen: SocketAddr,
+    /// How sandboxes reach the door.
+    pub url: Option<HttpUrl>,
+    pub state: State,
+    pub allowlists: PathBuf,
+    /// The allowlist of clients with no identity; `None` refuses them.
+    #[serde(deserialize_with = "list_or_false")]
+    pub anonymous: Option<String>,
+    pub fill: Fill,
+    pub fill_wait: Period,
+    pub confine: bool,
+    pub upstream: UpstreamTables,
+    pub tls: Option<Tls>,
+    pub proxy: Option<Proxy>,
+    pub alerts: Alerts,
+    pub audit: Audit,
+    pub network: Vec<Network>,
+    pub limits: Limits,
+}
+
+/// When files come from the upstream.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fill {
+    Ahead,
+    OnDemand,
+    Never,
+}
+
+/// With neither file, the door's own CA signs a certificate.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    pub cert: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Proxy {
+    #[serde(deserialize_with = "listen_address")]
+    pub listen: SocketAddr,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Alerts {
+    webhook: Option<HttpUrl>,
+    webhook_env: Option<String>,
+    pub revoke_on_tripwire: bool,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Audit {
+    webhook: Option<HttpUrl>,
+    webhook_env: Option<String>,
+    /// How often the newest checkpoint goes to the webhook.
+    pub webhook_every: Period,
+}
+
+/// Identity by source address.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Network {
+    #[serde(deserialize_with = "cidr")]
+    pub cidr: IpNet,
+    pub list: String,
+    /// What records call these clients; the default is the `cidr`.
+    pub name: Option<String>,
+}
+
+impl Config {
+    /// Reads `path`, or gives the defaults if there is no such file.
+    pub fn load(path: &Path) -> Result<Self> {
+        let mut config = Self::default();
+        if path.exists() {
+            let file = TomlFile::read(path)?;
+            config = file.parse()?;
+            config.check(&file)?;
+        }
+        config.path = path.to_owned();
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let tls_files = config.tls.iter_mut().flat_map(|tls| tls.cert.iter_mut().chain(&mut tls.key));
+        let own = [&mut config.state.0, &mut config.allowlists];
+        for path in own.into_iter().chain(tls_files).chain(config.upstream.paths_mut()) {
+            *path = folder.join(&*path);
+        }
+        Ok(config)
+    }
+
+    /// The address to give clients, without a final slash.
+    pub fn client_url(&self) -> String {
+        match &self.url {
+            Some(url) => url.as_str().trim_end_matches('/').to_owned(),
+            None => format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, reachable(self.listen)),
+        }
+    }
+
+    fn check(&self, file: &TomlFile) -> Result<()> {
+        if self.tls.as_ref().is_some_and(|tls| tls.cert.is_some() != tls.key.is_some()) {
+            return Err(file.error_at_key(&["tls"], "give both `cert` and `key`, or neither to use the door's own CA"));
+        }
+        if self.url.as_ref().is_some_and(|url| url.query().is_some() || url.fragment().is_some()) {
+            return Err(file.error_at_key(&["url"], "`url` cannot have a query or a fragment. Remove it"));
+        }
+        for (table, both) in [
+            ("alerts", self.alerts.webhook.is_some() && self.alerts.webhook_env.is_some()),
+            ("audit", self.audit.webhook.is_some() && self.audit.webhook_env.is_some()),
+        ] {
+            if both {
+                return Err(file.error_at_key(&[table], "give `webhook` or `webhook_env`, not both"));
+            }
+        }
+        self.upstream.check(file)
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            path: FILE_NAME.into(),
+            listen: ([127, 0, 0, 1], 8417).into(),
+            url: None,
+            state: State(".door".into()),
+            allowlists: "allowlists".into(),
+            anonymous: Some(DEFAULT_LIST.into()),
+            fill: Fill::Ahead,
+            fill_wait: Period::from_secs(300),
+            confine: true,
+            upstream: UpstreamTables::default(),
+            tls: None,
+            proxy: None,
+            alerts: Alerts::default(),
+            audit: Audit::default(),
+            network: Vec::new(),
+            limits: Limits::default(),
+        }
+    }
+}
+
+impl Default for Proxy {
+    fn default() -> Self {
+        Self { listen: ([127, 0, 0, 1], 8418).into() }
+    }
+}
+
+impl Default for Audit {
+    fn default() -> Self {
+        Self { webhook: None, webhook_env: None, webhook_every: Period::from_secs(60) }
+    }
+}
+
+impl Fill {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ahead => "ahead",
+            Self::OnDemand => "on-demand",
+            Self::Never => "never",
+        }
+    }
+}
+
+impl Alerts {
+    pub fn webhook(&self) -> Result<Option<SecretString>> {
+        webhook(self.webhook.as_ref(), self.webhook_env.as_deref())
+    }
+}
+
+impl Audit {
+    pub fn webhook(&self) -> Result<Option<SecretString>> {
+        webhook(self.webhook.as_ref(), self.webhook_env.as_deref())
+    }
+}
+
+/// A hook's URL is its password, so it is handled as one.
+fn webhook(url: Option<&HttpUrl>, variable: Option<&str>) -> Result<Option<SecretString>> {
+    use secrecy::ExposeSecret;
+    let Some(variable) = variable else {
+        return Ok(url.map(|url| url.as_str().into()));
+    };
+    let secret = upstream::secret_from_env(variable)?;
+    match secret.expose_secret().parse::<HttpUrl>() {
+        Ok(_) => Ok(Some(secret)),
+        Err(why) => Err(Error::usage(format!("the variable {variable}: {why}"))),
+    }
+}
+
+/// An address that a client on this machine can dial, for a listener that may be on all of them.
+pub fn reachable(listen: SocketAddr) -> SocketAddr {
+    if listen.ip().is_unspecified() { ([127, 0, 0, 1], listen.port()).into() } else { listen }
+}
+
+fn listen_address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    text.parse().map_err(|_| {
+        de::Error::custom(format!(
+            "{text:?} is not an IP address and port. Write it like \"127.0.0.1:8417\" or \"[::]:8417\""
+        ))
+    })
+}
+
+fn cidr<'de, D: Deserializer<'de>>(deserializer: D) -> Result<IpNet, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let network = text.parse().or_else(|_| text.parse::<std::net::IpAddr>().map(IpNet::from));
+    let network =
+        network.map_err(|_| de::Error::custom(format!("{text:?} is not a network. Write it like \"192.0.2.0/24\"")))?;
+    // Peers are compared in their IPv4 form, so a mapped network must be too.
+    Ok(match (network.addr().to_canonical(), network.prefix_len().checked_sub(96)) {
+        (address, Some(length)) if address.is_ipv4() => IpNet::new_assert(address, length),
+        _ => network,
+    })
+}
+
+fn list_or_false<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    match toml::Value::deserialize(deserializer)? {
+        toml::Value::String(list) => Ok(Some(list)),
+        toml::Value::Boolean(false) => Ok(None),
+        _ => Err(de::Error::custom("`anonymous` takes an allowlist's name in quotes, or false")),
+    }
+}

@@ -1,0 +1,1 @@
+//! Turning rules into pins.

@@ -1,0 +1,1 @@
+//! Approving, explaining, comparing and scanning pins.

@@ -1,0 +1,1 @@
+//! What inspecting an archive has in common between ecosystems.

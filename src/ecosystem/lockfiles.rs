@@ -1,0 +1,1 @@
+//! Other tools' lockfiles, recognised by their content.

@@ -1,0 +1,1 @@
+//! ONBUILD in an image's configuration.

@@ -1,0 +1,1 @@
+//! The images of a Dockerfile or a Compose file.

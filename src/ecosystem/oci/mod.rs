@@ -1,0 +1,10 @@
+//! Container images: <https://github.com/opencontainers/distribution-spec/blob/main/spec.md>.
+
+pub mod inspect;
+pub mod lockfiles;
+pub mod manifest;
+mod names;
+mod pin;
+
+pub use self::names::{DEFAULT_REGISTRY, Reference, parse_name, qualify, split_name, split_reference};
+pub use self::pin::{Image, Manifest, Referrer};

@@ -1,0 +1,1 @@
+//! Install-time code in wheels and sdists.

@@ -1,0 +1,1 @@
+//! Requirements files and Python locks.

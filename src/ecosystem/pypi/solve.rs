@@ -1,0 +1,1 @@
+//! Choosing Python releases and files.

@@ -1,0 +1,1 @@
+//! Writing large logs.

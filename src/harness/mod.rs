@@ -1,0 +1,4 @@
+//! The few insides that benchmarks, fuzz targets and tests need.
+
+pub mod audit;
+pub mod fuzz;

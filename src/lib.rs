@@ -1,0 +1,23 @@
+//! The `door` command. This library exists for the binary, its tests, benchmarks and fuzz targets, and
+//! has no stable interface.
+#![allow(dead_code, unused_imports)]
+
+mod audit;
+mod cli;
+mod config;
+mod curate;
+mod digest;
+mod ecosystem;
+mod error;
+mod files;
+mod link;
+mod policy;
+mod review;
+mod store;
+mod text;
+mod upstream;
+
+#[doc(hidden)]
+pub use cli::main;
+#[doc(hidden)]
+pub mod harness;

@@ -1,0 +1,166 @@
+//! `NAME.toml`: what people write.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use toml::Spanned;
+
+use super::Approval;
+use super::rules::{CargoRule, OciRule, Platform, PypiRule, Rule, Written};
+use crate::config::toml_file::TomlFile;
+use crate::config::units::{Moment, Period};
+use crate::digest::Digest;
+use crate::ecosystem::{Pattern, cargo, file, oci, pypi};
+use crate::error::Result;
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Debug, Clone)]
+pub struct Allowlist {
+    pub path: PathBuf,
+    pub extends: Vec<String>,
+    /// As written, relative to the allowlist.
+    pub lockfiles: Vec<String>,
+    pub projects: Vec<String>,
+    pub platforms: Vec<Platform>,
+    pub python: pypi::Specifiers,
+    pub sdists: Sdists,
+    pub resolve: Resolve,
+    pub min_age: Option<Period>,
+    pub as_of: Option<Timestamp>,
+    pub scripts: Scripts,
+    pub deny: Vec<Pattern>,
+    pub tripwires: Vec<Pattern>,
+    /// Each rule's name is a normalised URL, and its terms the digest of a `#sha256=` fragment.
+    pub files: Vec<Rule<Option<Digest>>>,
+    pub pypi: Vec<Rule<PypiRule>>,
+    pub cargo: Vec<Rule<CargoRule>>,
+    pub oci: Vec<Rule<OciRule>>,
+    pub approvals: Vec<Approval>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Sdists {
+    /// Only where no wheel fits.
+    #[default]
+    Needed,
+    Always,
+    Never,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Resolve {
+    #[default]
+    Together,
+    Each,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scripts {
+    #[default]
+    Block,
+    Allow,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Document {
+    version: Option<u32>,
+    extends: Vec<String>,
+    lockfiles: Vec<String>,
+    projects: Vec<String>,
+    platforms: Option<Written<Platform>>,
+    python: Option<pypi::Specifiers>,
+    sdists: Sdists,
+    resolve: Resolve,
+    min_age: Option<Period>,
+    as_of: Option<Moment>,
+    scripts: Scripts,
+    deny: Vec<Spanned<String>>,
+    tripwires: Vec<Spanned<String>>,
+    files: Vec<Spanned<String>>,
+    pypi: BTreeMap<Spanned<String>, Written<PypiRule>>,
+    cargo: BTreeMap<Spanned<String>, Written<CargoRule>>,
+    oci: BTreeMap<Spanned<String>, Written<OciRule>>,
+    approve: Vec<Spanned<Approval>>,
+}
+
+impl Allowlist {
+    pub fn parse(file: &TomlFile) -> Result<Self> {
+        let document: Document = file.parse()?;
+        if let Some(version) = document.version.filter(|version| *version != FORMAT_VERSION) {
+            return Err(file.error_at_key(
+                &["version"],
+                format!("this door reads allowlists of version {FORMAT_VERSION}, not {version}. Upgrade door"),
+            ));
+        }
+        for approval in &document.approve {
+            approval.get_ref().check().map_err(|why| file.error_at(approval.span().start, why))?;
+        }
+        let patterns = |written: &[Spanned<String>]| -> Result<Vec<Pattern>> {
+            written
+                .iter()
+                .map(|text| text.get_ref().parse().map_err(|why| file.error_at(text.span().start, why)))
+                .collect()
+        };
+        Ok(Self {
+            path: file.path.clone(),
+            extends: document.extends,
+            lockfiles: document.lockfiles,
+            projects: document.projects,
+            platforms: document.platforms.map_or_else(|| vec![Platform::default()], |written| written.0),
+            python: document.python.unwrap_or_else(|| ">=3.10,<3.15".parse().expect("the default is valid")),
+            sdists: document.sdists,
+            resolve: document.resolve,
+            min_age: document.min_age,
+            as_of: document.as_of.map(|moment| moment.0),
+            scripts: document.scripts,
+            deny: patterns(&document.deny)?,
+            tripwires: patterns(&document.tripwires)?,
+            files: document.files.iter().map(|url| file_rule(file, url)).collect::<Result<_>>()?,
+            pypi: rules(file, document.pypi, pypi::parse_name)?,
+            cargo: rules(file, document.cargo, cargo::parse_name)?,
+            oci: rules(file, document.oci, oci::parse_name)?,
+            approvals: document.approve.into_iter().map(Spanned::into_inner).collect(),
+        })
+    }
+
+    /// `FILE:LINE` of a rule, for messages.
+    pub fn place<T>(&self, rule: &Rule<T>) -> String {
+        format!("{}:{}", self.path.display(), rule.line)
+    }
+}
+
+/// One rule for each entry of each value, in the file's order.
+fn rules<T>(
+    file: &TomlFile,
+    table: BTreeMap<Spanned<String>, Written<T>>,
+    parse_name: fn(&str) -> Result<String, String>,
+) -> Result<Vec<Rule<T>>> {
+    let mut entries: Vec<_> = table.into_iter().collect();
+    entries.sort_by_key(|(key, _)| key.span().start);
+    let (mut rules, mut line, mut counted) = (Vec::new(), 1, 0);
+    for (key, written) in entries {
+        let start = key.span().start;
+        line += file.text[counted..start].matches('\n').count();
+        counted = start;
+        let name = parse_name(key.get_ref()).map_err(|why| file.error_at(start, why))?;
+        rules.extend(written.0.into_iter().map(|terms| Rule { name: name.clone(), line, terms }));
+    }
+    Ok(rules)
+}
+
+fn file_rule(source: &TomlFile, url: &Spanned<String>) -> Result<Rule<Option<Digest>>> {
+    let wrong = |why| source.error_at(url.span().start, why);
+    let digest = url.get_ref().split_once("#sha256=").map(|(_, hex)| hex.parse()).transpose().map_err(wrong)?;
+    Ok(Rule {
+        name: file::parse_url(url.get_ref()).map_err(wrong)?,
+        line: source.line(url.span().start),
+        terms: digest,
+    })
+}

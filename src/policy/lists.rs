@@ -1,0 +1,128 @@
+//! The folder of allowlists and their locks.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Allowlist, Lock};
+use crate::config::toml_file::TomlFile;
+use crate::error::{AtPath, Error, Result};
+
+/// An allowlist and its lock, which is empty if there is none yet.
+#[derive(Debug, Clone)]
+pub struct List {
+    pub name: String,
+    pub allowlist: Allowlist,
+    pub lock: Lock,
+}
+
+/// Reads each list once, however many others extend it.
+pub struct Lists {
+    folder: PathBuf,
+    read: HashMap<String, Arc<List>>,
+}
+
+impl Lists {
+    pub fn new(folder: &Path) -> Self {
+        Self { folder: folder.to_owned(), read: HashMap::new() }
+    }
+
+    /// Checks a list's name, which becomes part of a path.
+    pub fn parse_name(name: &str) -> Result<String, String> {
+        if name.len() <= 128
+            && name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        {
+            return Ok(name.to_owned());
+        }
+        Err(format!("{name:?} is not an allowlist's name. Use up to 128 letters, digits, `-`, `_` and `.`"))
+    }
+
+    pub fn allowlist_path(&self, name: &str) -> PathBuf {
+        self.folder.join(format!("{name}.toml"))
+    }
+
+    pub fn lock_path(&self, name: &str) -> PathBuf {
+        self.folder.join(format!("{name}.lock"))
+    }
+
+    /// The names of all lists, sorted. Hidden files belong to editors and mounts.
+    pub fn names(&self) -> Result<Vec<String>> {
+        if !self.folder.exists() {
+            return Ok(Vec::new());
+        }
+        let mut names = Vec::new();
+        for entry in fs::read_dir(&self.folder).at("read", &self.folder)? {
+            let entry = entry.at("read", &self.folder)?;
+            if let Some(name) =
+                entry.file_name().to_string_lossy().strip_suffix(".toml").filter(|name| !name.starts_with('.'))
+            {
+                names.push(
+                    Self::parse_name(name).map_err(|why| Error::usage(format!("{}: {why}", entry.path().display())))?,
+                );
+            }
+        }
+        names.sort();
+        Ok(names)
+    }
+
+    pub fn get(&mut self, name: &str) -> Result<Arc<List>> {
+        if let Some(list) = self.read.get(name) {
+            return Ok(list.clone());
+        }
+        Lists::parse_name(name).map_err(Error::usage)?;
+        let (path, lock_path) = (self.allowlist_path(name), self.lock_path(name));
+        if !path.exists() {
+            return Err(Error::usage(format!(
+                "there is no allowlist `{name}`: {} does not exist. Check the name, or make it with `door allow --list {name} PACKAGE`",
+                path.display()
+            )));
+        }
+        let allowlist = Allowlist::parse(&TomlFile::read(&path)?)?;
+        let lock = if lock_path.exists() { Lock::parse(&TomlFile::read(&lock_path)?)? } else { Lock::default() };
+        Ok(self.put(List { name: name.to_owned(), allowlist, lock }))
+    }
+
+    /// Stands `list` in for what is on disk, such as an edit that has not been written yet.
+    pub fn put(&mut self, list: List) -> Arc<List> {
+        let list = Arc::new(list);
+        self.read.insert(list.name.clone(), list.clone());
+        list
+    }
+
+    /// A list, and then each that it extends, directly or not, once.
+    pub fn family(&mut self, name: &str) -> Result<Vec<Arc<List>>> {
+        let mut family = Vec::new();
+        self.descend(name, &mut Vec::new(), &mut family)?;
+        Ok(family)
+    }
+
+    fn descend(&mut self, name: &str, path: &mut Vec<String>, family: &mut Vec<Arc<List>>) -> Result<()> {
+        if family.iter().any(|list| list.name == name) {
+            return Ok(());
+        }
+        let list = self.get(name)?;
+        family.push(list.clone());
+        path.push(name.to_owned());
+        for base in &list.allowlist.extends {
+            let fault = if path.contains(base) {
+                format!("`extends` goes in a circle ({} -> {base}). Remove one step", path.join(" -> "))
+            } else if !self.read.contains_key(base) && !self.allowlist_path(base).exists() {
+                format!(
+                    "`extends` names {base:?}, but there is no {}. Give a list's name, without .toml",
+                    self.allowlist_path(base).display()
+                )
+            } else {
+                self.descend(base, path, family)?;
+                continue;
+            };
+            return Err(match TomlFile::read(&list.allowlist.path) {
+                Ok(file) => file.error_at_key(&["extends"], fault),
+                Err(_) => Error::usage(fault),
+            });
+        }
+        path.pop();
+        Ok(())
+    }
+}

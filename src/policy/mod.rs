@@ -1,0 +1,18 @@
+//! Allowlists, locks, and the decision that follows from them. Nothing here sees a socket or the clock.
+
+pub mod allowlist;
+mod approval;
+mod compose;
+mod lists;
+pub mod lock;
+pub mod rules;
+mod snapshot;
+mod wanted;
+
+pub use self::allowlist::Allowlist;
+pub use self::approval::{Approval, unapproved};
+pub use self::compose::compose;
+pub use self::lists::{List, Lists};
+pub use self::lock::Lock;
+pub use self::snapshot::{Recorded, RecordedAnswer, Snapshot};
+pub use self::wanted::{Source, Wanted};

@@ -1,0 +1,78 @@
+//! Everything that decides the requests of one allowlist. The log keeps each under its digest.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Approval;
+use super::allowlist::Scripts;
+use crate::digest::Blob;
+use crate::ecosystem::{Package, Pattern, Route, cargo, file, oci, pypi};
+use crate::error::{Error, Result};
+
+const FORMAT_VERSION: u32 = 1;
+
+/// Pins are sorted as in a lock, and have no `via`, so that lists can share them.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Snapshot {
+    version: u32,
+    pub list: String,
+    pub scripts: Scripts,
+    pub deny: Vec<Pattern>,
+    pub tripwires: Vec<Pattern>,
+    /// Those in force when the snapshot was made.
+    pub approvals: Vec<Approval>,
+    /// The names that have a rule which the lock does not meet.
+    pub unlocked: Vec<Package>,
+    pub pypi: Vec<Arc<pypi::Release>>,
+    pub cargo: Vec<Arc<cargo::Crate>>,
+    pub oci: Vec<Arc<oci::Image>>,
+    pub files: Vec<Arc<file::PlainFile>>,
+    /// For `serve --replay`, which has no pins: the answers that a past run got.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub recorded: Vec<Recorded>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Recorded {
+    pub route: Route,
+    pub package: Option<Package>,
+    pub content_type: String,
+    pub answer: RecordedAnswer,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RecordedAnswer {
+    Page { body: String, more_after: Option<String> },
+    File(Blob),
+}
+
+impl Snapshot {
+    /// A snapshot that refuses everything.
+    pub fn empty(list: &str) -> Self {
+        Self { version: FORMAT_VERSION, list: list.to_owned(), ..Self::default() }
+    }
+
+    pub fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a snapshot has only text keys")
+    }
+
+    pub fn from_json(json: &[u8]) -> Result<Self> {
+        match serde_json::from_slice::<Self>(json) {
+            Ok(snapshot) if snapshot.version == FORMAT_VERSION => Ok(snapshot),
+            Ok(later) => {
+                Err(Error::failed(format!("this policy snapshot has version {}. Upgrade door", later.version)))
+            }
+            Err(why) => Err(Error::failed(format!("this is not a policy snapshot of version {FORMAT_VERSION}: {why}"))),
+        }
+    }
+
+    /// When the next approval ends, and so this snapshot must be replaced.
+    pub fn expires(&self) -> Option<Timestamp> {
+        self.approvals.iter().filter_map(|approval| Some(approval.expires?.0)).min()
+    }
+}

@@ -1,0 +1,1 @@
+//! Auditors' queries, replay, exports and report.

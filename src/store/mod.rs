@@ -1,0 +1,149 @@
+//! Files by digest. Only [`Verified`] bytes get in, and a file whose stamp has changed is hashed again before use.
+
+mod spool;
+mod stamps;
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use self::spool::{Mismatch, Spool, Verified};
+pub use self::stamps::Stamp;
+use self::stamps::Stamps;
+use crate::config::Config;
+use crate::config::units::Size;
+use crate::digest::{Blob, Digest};
+use crate::error::{AtPath, Error, Result};
+use crate::files;
+
+/// A handle that is cheap to clone. Several processes may use one store at once. Every method blocks.
+#[derive(Clone)]
+pub struct Store(Arc<Folders>);
+
+struct Folders {
+    files: PathBuf,
+    /// Downloads under way. It is beside the store, so that the store never holds a partial file.
+    spool: PathBuf,
+    stamps: Stamps,
+    floor: u64,
+}
+
+/// What the store has under a digest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Presence {
+    Good(Stamp),
+    Missing,
+    /// The file had these other bytes, and has been removed.
+    Damaged(Blob),
+}
+
+impl Store {
+    pub fn open(config: &Config) -> Result<Self> {
+        let state = &config.state;
+        state.create()?;
+        let (files, spool) = (state.store().join("sha256"), state.root().join("spool"));
+        for folder in [&files, &spool, &state.cache()] {
+            fs::create_dir_all(folder).at("create", folder)?;
+        }
+        spool::sweep(&spool)?;
+        let stamps = Stamps::new(state.cache().join("stamps-v1"));
+        Ok(Self(Arc::new(Folders { files, spool, stamps, floor: config.limits.free_space.0.saturating_mul(2) })))
+    }
+
+    /// The folder whose entries are named by digest.
+    pub fn folder(&self) -> &Path {
+        &self.0.files
+    }
+
+    /// Starts a file that is expected to take `size` bytes (0 if unknown).
+    pub fn spool(&self, size: u64) -> Result<Spool> {
+        Spool::new(&self.0.spool, size, self.0.floor)
+    }
+
+    pub fn insert(&self, verified: Verified) -> Result<Blob> {
+        let blob = verified.blob();
+        // Replacing a good copy would cut the downloads that are reading it.
+        if !matches!(self.check(blob.sha256)?, Presence::Good(_)) {
+            let path = self.path(blob.sha256);
+            if let Some(file) = verified.publish(&path).at("write", &path)? {
+                files::sync_folder(self.folder())?;
+                self.0.stamps.remember(blob.sha256, Stamp::of(&file).at("read", &path)?);
+            }
+        }
+        Ok(blob)
+    }
+
+    /// Stores something small that is already in memory, under its own digest.
+    pub fn insert_bytes(&self, bytes: &[u8]) -> Result<Blob> {
+        let mut spool = self.spool(bytes.len() as u64)?;
+        spool.append(bytes)?;
+        self.insert(spool.pin_as_found())
+    }
+
+    /// Looks a file up, hashing it only if its stamp is not the one that was verified.
+    pub fn check(&self, digest: Digest) -> Result<Presence> {
+        match fs::metadata(self.path(digest)).map(|found| Stamp::from(&found)) {
+            Ok(stamp) if self.0.stamps.knows(digest, stamp) => Ok(Presence::Good(stamp)),
+            _ => self.rehash(digest),
+        }
+    }
+
+    /// Hashes a file whatever its stamp says.
+    pub fn rehash(&self, digest: Digest) -> Result<Presence> {
+        let path = self.path(digest);
+        let file = match File::open(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Presence::Missing),
+            opened => opened.at("read", &path)?,
+        };
+        // Taken first, so that a write during hashing leaves a stamp that no longer matches.
+        let stamp = Stamp::of(&file).at("read", &path)?;
+        let found = Blob::read(&file).at("read", &path)?;
+        if found.sha256 != digest {
+            fs::remove_file(&path).at("remove the damaged file", &path)?;
+            return Ok(Presence::Damaged(found));
+        }
+        self.0.stamps.remember(digest, stamp);
+        Ok(Presence::Good(stamp))
+    }
+
+    /// Opens a file if the store has a good copy.
+    pub fn read(&self, digest: Digest) -> Result<Option<File>> {
+        let Presence::Good(stamp) = self.check(digest)? else {
+            return Ok(None);
+        };
+        let path = self.path(digest);
+        let file = File::open(&path).at("read", &path)?;
+        Ok((Stamp::of(&file).at("read", &path)? == stamp).then_some(file))
+    }
+
+    /// The digests that name a file, sorted.
+    pub fn digests(&self) -> Result<Vec<Digest>> {
+        let mut digests = Vec::new();
+        for entry in fs::read_dir(self.folder()).at("read", self.folder())? {
+            let name = entry.at("read", self.folder())?.file_name();
+            digests.extend(name.to_str().and_then(|name| name.parse::<Digest>().ok()));
+        }
+        digests.sort();
+        Ok(digests)
+    }
+
+    fn path(&self, digest: Digest) -> PathBuf {
+        self.0.files.join(digest.to_string())
+    }
+}
+
+/// Fails unless the disk that holds `folder` has `needed` bytes free.
+pub fn require_free_space(folder: &Path, needed: u64) -> Result<()> {
+    let disk = rustix::fs::statvfs(folder).at("measure", folder)?;
+    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+    if free < needed {
+        return Err(Error::failed(format!(
+            "the disk that holds {} is too full: {} free, {} needed. Free some space, or lower `free_space` under [limits]",
+            folder.display(),
+            Size(free),
+            Size(needed),
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! What each file looked like when it was last hashed, so that it is hashed once.
+//!
+//! Stamps are lines appended to one file that every process shares. Losing one only costs a hash, so
+//! nothing here syncs or fails.
+
+use std::collections::HashMap;
+use std::fs::{File, Metadata, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+use crate::digest::Digest;
+
+/// The kernel moves `ctime` on every write, and no call sets it back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    inode: u64,
+    pub size: u64,
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    pub fn of(file: &File) -> io::Result<Self> {
+        Ok(Self::from(&file.metadata()?))
+    }
+}
+
+impl From<&Metadata> for Stamp {
+    fn from(file: &Metadata) -> Self {
+        Self { inode: file.ino(), size: file.size(), changed: (file.ctime(), file.ctime_nsec()) }
+    }
+}
+
+pub(super) struct Stamps {
+    path: PathBuf,
+    known: Mutex<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    stamps: HashMap<Digest, Stamp>,
+    bytes_read: u64,
+}
+
+impl Stamps {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, known: Mutex::default() }
+    }
+
+    pub fn knows(&self, digest: Digest, stamp: Stamp) -> bool {
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.stamps.get(&digest) != Some(&stamp) {
+            // Another process may have verified it since.
+            let _ = self.catch_up(&mut known);
+        }
+        known.stamps.get(&digest) == Some(&stamp)
+    }
+
+    pub fn remember(&self, digest: Digest, stamp: Stamp) {
+        let before = self.known.lock().unwrap_or_else(PoisonError::into_inner).stamps.insert(digest, stamp);
+        if before != Some(stamp) {
+            let line = format!("{}\n", serde_json::json!((digest, stamp)));
+            let journal = OpenOptions::new().append(true).create(true).open(&self.path);
+            let _ = journal.and_then(|mut journal| journal.write_all(line.as_bytes()));
+        }
+    }
+
+    fn catch_up(&self, known: &mut Known) -> io::Result<()> {
+        let mut journal = File::open(&self.path)?;
+        journal.seek(SeekFrom::Start(known.bytes_read))?;
+        let mut lines = Vec::new();
+        journal.read_to_end(&mut lines)?;
+        for line in lines.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n")) {
+            known.bytes_read += line.len() as u64;
+            known.stamps.extend(serde_json::from_slice::<(Digest, Stamp)>(line).ok());
+        }
+        Ok(())
+    }
+}

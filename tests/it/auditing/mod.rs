@@ -1,0 +1,1 @@
+//! What auditors do with a log.

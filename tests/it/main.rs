@@ -1,0 +1,10 @@
+//! Drives the real binary against a fake upstream on loopback. One binary keeps the build short.
+#![allow(dead_code)]
+
+mod auditing;
+mod locking;
+mod serving;
+mod setup;
+mod support;
+mod upstreams;
+mod vetting;

@@ -1,0 +1,1 @@
+//! Setting up the door and its clients.

@@ -1,0 +1,1 @@
+//! The fake upstream, packages for it, and a door to drive.

@@ -1,0 +1,1 @@
+//! Imperfect and hostile upstreams.

@@ -1,0 +1,1 @@
+//! Inspection, approval and review of pins.
