@@ -1,1 +1,176 @@
-//! An upstream's index file.
+//! Reads an upstream's sparse index: a crate's lines, and the `config.json` that says where downloads are.
+
+use std::collections::{BTreeMap, HashSet};
+
+use jiff::Timestamp;
+use semver::{BuildMetadata, Version, VersionReq};
+use serde::Deserialize;
+use url::Url;
+
+use super::{fold, parse_name, prefix};
+use crate::digest::Digest;
+use crate::ecosystem::{Ecosystem, Package};
+use crate::text::clip;
+
+/// Cargo skips lines with a later `v`.
+const NEWEST_SCHEMA: u32 = 2;
+
+/// One version of a crate.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Entry {
+    /// The upstream's line, byte for byte, without its line ending.
+    pub line: String,
+    /// Spelt as the index spells it.
+    pub name: String,
+    pub version: Version,
+    pub sha256: Digest,
+    pub yanked: bool,
+    pub uploaded: Option<Timestamp>,
+    pub dependencies: Vec<Dependency>,
+    /// `features` and `features2` together.
+    pub features: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct Dependency {
+    /// What features call it. [`Dependency::crate_name`] is what the index calls it.
+    pub name: String,
+    package: Option<String>,
+    pub req: VersionReq,
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub features: Vec<String>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub optional: bool,
+    #[serde(default = "yes")]
+    pub default_features: bool,
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub kind: Kind,
+    /// The index that it comes from, where that is not this one.
+    pub registry: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Dev,
+    Build,
+    #[default]
+    #[serde(other)]
+    Normal,
+}
+
+/// An index's `config.json`.
+#[derive(Debug, Clone, Deserialize)]
+pub struct IndexConfig {
+    dl: String,
+}
+
+#[derive(Deserialize)]
+struct Line {
+    name: String,
+    vers: Version,
+    cksum: Digest,
+    deps: Option<Vec<Dependency>>,
+    features: Option<BTreeMap<String, Vec<String>>>,
+    features2: Option<BTreeMap<String, Vec<String>>>,
+    yanked: Option<bool>,
+    pubtime: Option<String>,
+    v: Option<u32>,
+}
+
+/// Where a valid name's file is, below the index's root.
+pub fn path(name: &str) -> String {
+    format!("{}/{name}", prefix(name)).to_ascii_lowercase()
+}
+
+/// The lines of `name` that cargo would use, each version once. It is an error if there are only others.
+pub fn parse(name: &str, body: &[u8]) -> Result<Vec<Entry>, String> {
+    let text = str::from_utf8(body).map_err(|_| "it is not UTF-8 text")?;
+    let (name, mut seen) = (fold(name), HashSet::new());
+    let lines = text.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim().is_empty());
+    let (mut entries, mut fault) = (Vec::new(), None);
+    for line in lines {
+        match Entry::parse(line) {
+            Ok(entry) if fold(&entry.name) != name => fault = Some(format!("it lists {}", entry.name)),
+            Ok(entry) if seen.insert(Version { build: BuildMetadata::EMPTY, ..entry.version.clone() }) => {
+                entries.push(entry);
+            }
+            Ok(_) => {}
+            Err(why) => fault = Some(why),
+        }
+    }
+    fault.filter(|_| entries.is_empty()).map_or(Ok(entries), Err)
+}
+
+impl Entry {
+    pub fn parse(line: &str) -> Result<Self, String> {
+        let read: Line = serde_json::from_str(line)
+            .map_err(|why| format!("it is not a cargo index line ({})", clip(&why.to_string(), 200)))?;
+        if let Some(schema) = read.v.filter(|schema| *schema > NEWEST_SCHEMA) {
+            return Err(format!("it has schema version {schema}, and door reads up to {NEWEST_SCHEMA}"));
+        }
+        let dependencies = read.deps.unwrap_or_default();
+        // These names become paths of further requests.
+        for dependency in &dependencies {
+            parse_name(dependency.crate_name())?;
+        }
+        let mut features = read.features.unwrap_or_default();
+        for (feature, enables) in read.features2.unwrap_or_default() {
+            features.entry(feature).or_default().extend(enables);
+        }
+        Ok(Self {
+            line: line.to_owned(),
+            name: parse_name(&read.name)?,
+            version: read.vers,
+            sha256: read.cksum,
+            yanked: read.yanked.unwrap_or(false),
+            uploaded: read.pubtime.and_then(|time| time.parse().ok()),
+            dependencies,
+            features,
+        })
+    }
+
+    pub fn package(&self) -> Package {
+        Package::new(Ecosystem::Cargo, &self.name, Some(&self.version.to_string()))
+    }
+}
+
+impl Dependency {
+    pub fn crate_name(&self) -> &str {
+        self.package.as_deref().unwrap_or(&self.name)
+    }
+}
+
+impl IndexConfig {
+    pub fn parse(body: &[u8]) -> Result<Self, String> {
+        serde_json::from_str(&encoding_rs::UTF_8.decode_with_bom_removal(body).0)
+            .map_err(|why| format!("it is not a cargo index's config.json ({})", clip(&why.to_string(), 200)))
+    }
+
+    /// Where a crate is. `name` is valid and spelt as the index spells it; `index` is the index's own URL.
+    pub fn download_url(&self, index: &Url, name: &str, version: &str, sha256: Digest) -> Result<Url, String> {
+        let markers = [
+            ("{crate}", name.to_owned()),
+            // Buckets read a raw `+` as a space, and every server decodes this.
+            ("{version}", version.replace('+', "%2B")),
+            ("{prefix}", prefix(name)),
+            ("{lowerprefix}", prefix(name).to_ascii_lowercase()),
+            ("{sha256-checksum}", sha256.to_string()),
+        ];
+        let template = if markers.iter().any(|(marker, _)| self.dl.contains(marker)) {
+            self.dl.clone()
+        } else {
+            format!("{}/{{crate}}/{{version}}/download", self.dl.trim_end_matches('/'))
+        };
+        let url = markers.iter().fold(template, |url, (marker, value)| url.replace(marker, value));
+        index.join(&url).map_err(|why| format!("its `dl` is not a URL ({why})"))
+    }
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn null_as_default<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
+}
