@@ -11,12 +11,14 @@ mod package;
 mod pattern;
 pub mod pypi;
 mod route;
+mod target;
 mod via;
 
 pub use self::finding::{Finding, FindingKind};
 pub use self::package::{Ecosystem, Package};
 pub use self::pattern::Pattern;
 pub use self::route::{Page, Route, Unrouted};
+pub use self::target::{PATH_LIMIT, Target};
 pub use self::via::Via;
 
 /// The upstream of a rule that names none.

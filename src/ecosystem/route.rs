@@ -1,5 +1,7 @@
 //! What a request asks for, once parsed. A route is all that a decision knows of a request.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -70,7 +72,7 @@ pub enum Route {
 /// A response that is built, not stored.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Page {
-    pub content_type: &'static str,
+    pub content_type: Cow<'static, str>,
     pub body: Bytes,
     /// For a tag list that goes on: the last tag of this page.
     pub more_after: Option<String>,
@@ -121,7 +123,7 @@ impl Route {
 
 impl Page {
     pub fn new(content_type: &'static str, body: impl Into<Bytes>) -> Self {
-        Self { content_type, body: body.into(), more_after: None }
+        Self { content_type: content_type.into(), body: body.into(), more_after: None }
     }
 }
 

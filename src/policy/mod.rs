@@ -3,16 +3,20 @@
 pub mod allowlist;
 mod approval;
 mod compose;
+mod denial;
 mod lists;
 pub mod lock;
 pub mod rules;
 mod snapshot;
+mod table;
 mod wanted;
 
 pub use self::allowlist::Allowlist;
 pub use self::approval::{Approval, unapproved};
 pub use self::compose::compose;
+pub use self::denial::Denial;
 pub use self::lists::{List, Lists};
 pub use self::lock::Lock;
 pub use self::snapshot::{Recorded, RecordedAnswer, Snapshot};
+pub use self::table::{Content, Narrowing, Permit, Table};
 pub use self::wanted::{Source, Wanted};

@@ -3,6 +3,7 @@
 pub mod index;
 pub mod inspect;
 pub mod lockfile;
+pub mod routes;
 pub mod solve;
 
 use jiff::Timestamp;

@@ -4,7 +4,9 @@ pub mod inspect;
 pub mod lockfiles;
 pub mod manifest;
 mod names;
+pub mod pages;
 mod pin;
+pub mod routes;
 
 pub use self::names::{DEFAULT_REGISTRY, Reference, parse_name, qualify, split_name, split_reference};
 pub use self::pin::{Image, Manifest, Referrer};

@@ -4,7 +4,9 @@ pub mod index;
 pub mod inspect;
 pub mod lockfiles;
 mod names;
+pub mod pages;
 mod pin;
+pub mod routes;
 pub mod solve;
 
 use serde::{Deserialize, Serialize};

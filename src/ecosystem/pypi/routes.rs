@@ -1,0 +1,100 @@
+//! What is under `/pypi/`.
+
+use super::{Format, is_file_name, parse_name};
+use crate::ecosystem::{Route, Unrouted};
+
+const BAD_NAME: Unrouted = Unrouted::new(400, "NAME_INVALID", "this is not a PyPI project's or file's name");
+const NOT_ACCEPTABLE: Unrouted =
+    Unrouted::new(406, "UNSUPPORTED", "pages are application/vnd.pypi.simple.v1+json, v1+html or text/html");
+
+pub fn parse(segments: &[&str], accept: Option<&str>) -> Result<Route, Unrouted> {
+    let format = || negotiate(accept.unwrap_or("*/*")).ok_or(NOT_ACCEPTABLE);
+    match *segments {
+        ["simple"] => Ok(Route::PypiRedirect { name: None, slash: false }),
+        ["simple", ""] => Ok(Route::PypiRoot { format: format()? }),
+        ["simple", asked] | ["simple", asked, ""] => {
+            let (name, slash) = (parse_name(asked).map_err(|_| BAD_NAME)?, segments.len() == 3);
+            Ok(if slash && name == asked {
+                Route::PypiPage { name, format: format()? }
+            } else {
+                Route::PypiRedirect { name: Some(name), slash }
+            })
+        }
+        // Any folders will do, so that the URLs in other tools' locks need only a new prefix.
+        ["packages", .., last] if !is_file_name(last) => Err(BAD_NAME),
+        ["packages", .., last] => Ok(match last.strip_suffix(".metadata") {
+            Some(filename) => Route::PypiMetadata { filename: filename.to_owned() },
+            None => Route::PypiFile { filename: last.to_owned() },
+        }),
+        _ => Err(Unrouted::NO_SUCH_ROUTE),
+    }
+}
+
+/// The representation with the highest `q`, taken from the most specific range that names it.
+fn negotiate(accept: &str) -> Option<Format> {
+    // In rising order of preference among equals: JSON where it was named, and plain HTML for a wildcard.
+    let offers = [
+        (
+            Format::Html,
+            ["application/vnd.pypi.simple.v1+html", "application/vnd.pypi.simple.latest+html", "application/*"],
+        ),
+        (Format::LegacyHtml, ["text/html", "text/html", "text/*"]),
+        (
+            Format::Json,
+            ["application/vnd.pypi.simple.v1+json", "application/vnd.pypi.simple.latest+json", "application/*"],
+        ),
+    ];
+    let mut weights = [(0, 0.0f32); 3];
+    for range in accept.split(',') {
+        let mut parts = range.split(';').map(str::trim);
+        let media = parts.next().unwrap_or_default();
+        let weight = parts
+            .find_map(|part| part.strip_prefix("q=").or(part.strip_prefix("Q=")))
+            .map_or(1.0, |q| q.parse().unwrap_or(0.0));
+        for ((_, names), best) in offers.iter().zip(&mut weights) {
+            let precision = match names.iter().position(|name| name.eq_ignore_ascii_case(media)) {
+                Some(0 | 1) => 3,
+                Some(_) => 2,
+                None if media == "*/*" || accept.is_empty() => 1,
+                None => continue,
+            };
+            if precision > best.0 {
+                *best = (precision, weight);
+            }
+        }
+    }
+    let rank = |format: Format, (precision, weight): (u8, f32)| {
+        (weight, precision, precision == 1 && format == Format::LegacyHtml)
+    };
+    let acceptable = offers
+        .iter()
+        .zip(weights)
+        .map(|((format, _), found)| (*format, rank(*format, found)))
+        .filter(|(_, rank)| rank.0 > 0.0);
+    acceptable.max_by(|(_, a), (_, b)| a.0.total_cmp(&b.0).then((a.1, a.2).cmp(&(b.1, b.2)))).map(|(format, _)| format)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn accept_picks_the_format() {
+        for (accept, format) in [
+            (
+                "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html; q=0.1, text/html; q=0.01",
+                Some(Format::Json),
+            ),
+            ("application/vnd.pypi.simple.v1+json;q=0.2, application/vnd.pypi.simple.v1+html", Some(Format::Html)),
+            ("application/vnd.pypi.simple.latest+json", Some(Format::Json)),
+            ("text/html", Some(Format::LegacyHtml)),
+            ("*/*", Some(Format::LegacyHtml)),
+            ("", Some(Format::LegacyHtml)),
+            ("text/html;q=0, */*", Some(Format::Json)),
+            ("application/vnd.pypi.simple.v2+json", None),
+            ("text/html;q=NaN", None),
+        ] {
+            assert_eq!(negotiate(accept), format, "{accept}");
+        }
+    }
+}

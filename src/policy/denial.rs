@@ -1,0 +1,74 @@
+//! A refusal: the reason for the log, and words for the developer who is blocked.
+
+use crate::audit::Reason;
+use crate::ecosystem::{Ecosystem, FindingKind, Package, Route};
+use crate::text::{CLIENT_TEXT_LIMIT, clip, shell_word};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Denial {
+    /// For the log.
+    pub reason: Reason,
+    /// For the client, who must not learn of tripwires or of its pass's own denials.
+    pub shown: Reason,
+    pub status: u16,
+    pub package: Option<Package>,
+    pub message: String,
+    /// The tripwire that the request touched.
+    pub tripwire: Option<String>,
+}
+
+/// What the client is told.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Cause {
+    NoRule,
+    NotLocked,
+    NotPinned,
+    Denied { rule: String },
+    Blocked(FindingKind),
+}
+
+impl Denial {
+    pub(super) fn new(route: &Route, package: Option<Package>, cause: &Cause) -> Self {
+        let shown = match cause {
+            Cause::NoRule => Reason::NotAllowed,
+            Cause::NotLocked | Cause::NotPinned => Reason::NotPinned,
+            Cause::Denied { .. } => Reason::Denied,
+            Cause::Blocked(_) => Reason::InstallScript,
+        };
+        // A missing page sends a client on to say "no such package"; a refused file shows its reason.
+        let status = match route {
+            Route::PypiFile { .. } | Route::PypiMetadata { .. } | Route::CargoCrate { .. } | Route::File { .. } => 403,
+            _ if route.ecosystem() == Ecosystem::Oci && matches!(shown, Reason::Denied | Reason::InstallScript) => 403,
+            _ => 404,
+        };
+        let message = message(route, package.as_ref(), cause);
+        Self { reason: shown, shown, status, package, message, tripwire: None }
+    }
+}
+
+fn message(route: &Route, package: Option<&Package>, cause: &Cause) -> String {
+    let Some(package) = package.map(Package::to_string) else {
+        return "this file is not on the allowlist".to_owned();
+    };
+    let package = clip(&package, CLIENT_TEXT_LIMIT);
+    let argument = shell_word(package);
+    match cause {
+        Cause::NoRule => {
+            format!("{package} is not on the allowlist. An operator can add it with `door allow {argument}`")
+        }
+        Cause::NotLocked => format!("{package} has a rule but no pin. An operator must run `door lock`"),
+        Cause::NotPinned => match route {
+            Route::PypiFile { filename } | Route::PypiMetadata { filename } => format!(
+                "{filename} of {package} is not pinned. An operator can check `platforms` and `python`, and run `door allow {argument}`"
+            ),
+            Route::OciBlob { digest, .. } => format!("the blob sha256:{digest} of {package} is not pinned"),
+            _ => format!("{package} is not pinned. An operator can add it with `door allow {argument}`"),
+        },
+        Cause::Denied { rule } => format!("{package} is denied by the allowlist's rule {rule}"),
+        Cause::Blocked(kind) => {
+            format!(
+                "{package} has install-time code ({kind}) that is not approved. An operator can review it with `door approve {argument}`"
+            )
+        }
+    }
+}
