@@ -1,8 +1,24 @@
 //! The audit log: records, the Merkle tree over them, and signed checkpoints.
 
+mod checkpoint;
+mod edge;
+mod folder;
+mod keys;
+mod leaves;
+pub mod lines;
+mod log;
 pub mod record;
+mod recovery;
+mod rotation;
+mod segment;
+mod tree;
 
+pub use self::checkpoint::{Checkpoint, Note};
+pub use self::folder::{Folder, records};
+pub use self::keys::{Signer, VerifierKey};
+pub use self::log::Log;
 pub use self::record::{Decision, Event, Reason, Record};
+pub use self::rotation::Rotation;
 use crate::error::Result;
 
 /// Somewhere that records go: the log itself, or the running door that holds it.

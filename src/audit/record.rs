@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use crate::digest::Digest;
 use crate::ecosystem::Route;
+use crate::text::{CLIENT_TEXT_LIMIT, clip};
 
 /// The version that `start` records carry.
 pub const FORMAT_VERSION: u32 = 1;
@@ -61,6 +62,19 @@ pub enum Event {
         bytes: u64,
         sha256: Digest,
     },
+    /// The last record of a rotated log.
+    Sealed {
+        next_key: String,
+    },
+    /// The first record of the log that follows a sealed one, with that log's final checkpoint.
+    Continued {
+        format: u32,
+        previous_key: String,
+        checkpoint: String,
+    },
+    /// Any event that a later version added.
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -200,6 +214,25 @@ pub enum AlertKind {
     RefusalBurst,
     Budget,
     GateCrash,
+}
+
+impl Record {
+    pub fn parse(line: &[u8]) -> Result<Self, String> {
+        let line = str::from_utf8(line).map_err(|_| "it is not UTF-8")?;
+        match Self::parse_request(line) {
+            Some(record) => Ok(record),
+            None => serde_json::from_str(line).map_err(|why| clip(&why.to_string(), CLIENT_TEXT_LIMIT).to_owned()),
+        }
+    }
+
+    /// Nearly every record is a request, and serde buffers a whole line to find its `event`. This reads a request
+    /// as the door writes one in a single pass.
+    fn parse_request(line: &str) -> Option<Self> {
+        let (seq, rest) = line.strip_prefix(r#"{"seq":"#)?.split_once(',')?;
+        let (time, rest) = rest.strip_prefix(r#""time":""#)?.split_once('"')?;
+        let request = rest.starts_with(r#","event":"request","#).then(|| serde_json::from_str(line).ok())??;
+        Some(Self { seq: seq.parse().ok()?, time: time.parse().ok()?, event: Event::Request(request) })
+    }
 }
 
 impl Request {

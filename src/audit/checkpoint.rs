@@ -1,0 +1,122 @@
+//! Checkpoints (<https://c2sp.org/tlog-checkpoint>): publishing ours, and reading anyone's.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use signed_note::{NoteError, VerifierList};
+use tlog_tiles::Hash;
+
+use super::edge::Edge;
+use super::{Folder, Signer, VerifierKey};
+use crate::config::State;
+use crate::error::Result;
+use crate::files;
+
+/// A checkpoint as it was read. It says nothing until [`Note::check`] has passed.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Note {
+    pub text: String,
+    pub origin: String,
+    pub size: u64,
+    pub root: Hash,
+}
+
+/// The log as it stood at one moment, ready to be signed while appends go on.
+#[must_use]
+pub struct Checkpoint {
+    pub(super) publisher: Arc<Publisher>,
+    pub(super) edge: Edge,
+}
+
+/// The only writer of a log's `checkpoint` file.
+pub(super) struct Publisher {
+    pub state: State,
+    pub signer: Signer,
+    /// Held while writing.
+    newest: Mutex<String>,
+    size: AtomicU64,
+}
+
+impl Note {
+    pub fn parse(text: &str) -> Option<Self> {
+        let note = signed_note::Note::from_bytes(text.as_bytes()).ok()?;
+        let body = tlog_tiles::Checkpoint::from_reader(&mut note.text(), false).ok()?;
+        Some(Self { text: text.to_owned(), origin: body.origin().to_owned(), size: body.size(), root: *body.hash() })
+    }
+
+    /// Whether `key` signed this as a checkpoint of its own log. The error completes "the checkpoint ...".
+    pub fn check(&self, key: &VerifierKey) -> Result<(), String> {
+        if self.origin != key.origin() {
+            return Err(format!("is of the log {}, but the key is for {}", self.origin, key.origin()));
+        }
+        let known = VerifierList::new(vec![Box::new(key.verifier.clone())]);
+        match signed_note::Note::from_bytes(self.text.as_bytes()).and_then(|note| note.verify(&known)) {
+            Ok(_) => Ok(()),
+            Err(NoteError::UnverifiedNote) => Err("has no signature by this key".into()),
+            Err(_) => Err("has a bad signature, so it was altered".into()),
+        }
+    }
+}
+
+impl Checkpoint {
+    /// Signs and stores this, unless a newer one is there already, and gives the newest.
+    pub fn publish(self) -> Result<String> {
+        let Publisher { state, signer, size, .. } = &*self.publisher;
+        let mut newest = self.publisher.newest();
+        if self.edge.tree.size() > size.load(Ordering::Relaxed) {
+            let note = signer.sign(&self.edge.tree)?;
+            files::replace(&Folder::at(state.audit()).checkpoint_path(), note.as_bytes())?;
+            *newest = note;
+            size.store(self.edge.tree.size(), Ordering::Relaxed);
+            self.edge.save(state, &signer.key);
+        }
+        Ok(newest.clone())
+    }
+}
+
+impl Publisher {
+    pub fn new(state: &State, signer: Signer, found: Note) -> Arc<Self> {
+        Arc::new(Self { state: state.clone(), signer, newest: Mutex::new(found.text), size: found.size.into() })
+    }
+
+    /// How many records have been signed.
+    pub fn size(&self) -> u64 {
+        self.size.load(Ordering::Relaxed)
+    }
+
+    pub fn newest(&self) -> MutexGuard<'_, String> {
+        self.newest.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Turns every checkpoint still on its way into an old one, since the folder is about to hold another log.
+    pub fn retire(&self) {
+        let _writing = self.newest();
+        self.size.store(u64::MAX, Ordering::Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{keys::tests::test_signer, tree::tests::tree_of};
+    use super::*;
+
+    #[test]
+    fn a_long_signature_by_a_witness_is_passed_over() {
+        let signer = test_signer();
+        let text = signer.sign(&tree_of(5)).unwrap() + "— witness.example " + &"AAAA".repeat(2000) + "\n";
+        let note = Note::parse(&text).unwrap();
+        assert_eq!((note.size, note.root, note.check(&signer.key)), (5, tree_of(5).root(), Ok(())));
+    }
+
+    #[test]
+    fn no_changed_byte_passes() {
+        let signer = test_signer();
+        let text = signer.sign(&tree_of(5)).unwrap();
+        for at in 0..text.len() {
+            let mut bytes = text.clone().into_bytes();
+            bytes[at] ^= 1;
+            let note = str::from_utf8(&bytes).ok().and_then(Note::parse);
+            assert!(note.is_none_or(|note| note.check(&signer.key).is_err()), "byte {at}");
+        }
+    }
+}

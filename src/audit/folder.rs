@@ -1,0 +1,152 @@
+//! The files of one log, as anyone with a copy can read them.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::lines::{Blocks, Position};
+use super::{Note, Record};
+use crate::config::State;
+use crate::digest::Digest;
+use crate::error::{AtPath, Error, Result};
+
+/// The folder, inside a log's own, of the logs that came before it.
+pub(super) const SEALED: &str = "sealed";
+const CHECKPOINT_LIMIT: u64 = 1 << 20;
+const SNAPSHOT_LIMIT: u64 = 1 << 30;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Folder {
+    pub path: PathBuf,
+}
+
+/// Every record that the state still holds, oldest first and unverified; none where there is no log yet.
+pub fn records(state: &State) -> Result<impl Iterator<Item = Result<Record>> + use<>> {
+    let logs = if Folder::at(state.audit()).holds_log() { Folder::chain(&state.audit())? } else { Vec::new() };
+    let each = logs.iter().map(|log| log.records_since(0)).collect::<Result<Vec<_>>>()?;
+    Ok(each.into_iter().flatten())
+}
+
+impl Folder {
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into() }
+    }
+
+    /// The log at `path`, after the sealed logs that it holds, oldest first.
+    pub fn chain(path: &Path) -> Result<Vec<Self>> {
+        let live = Self::at(path);
+        if !live.holds_log() {
+            return Err(live.why_no_log());
+        }
+        let sealed = path.join(SEALED);
+        let names = if sealed.is_dir() { names_in(&sealed)? } else { Vec::new() };
+        let folders = names.iter().map(|name| Self::at(sealed.join(name))).filter(|log| log.path.is_dir());
+        Ok(folders.chain([live]).collect())
+    }
+
+    pub fn holds_log(&self) -> bool {
+        self.checkpoint_path().exists() || self.segments().is_ok_and(|segments| !segments.is_empty())
+    }
+
+    /// The first `seq` of each segment, in order.
+    pub fn segments(&self) -> Result<Vec<u64>> {
+        Ok(names_in(&self.path)?.iter().filter_map(|name| first_seq(name)).collect())
+    }
+
+    /// JSON Lines files that are no part of the log, though `jq ... *.jsonl` would read them.
+    pub fn strays(&self) -> Result<Vec<String>> {
+        let names = names_in(&self.path)?.into_iter();
+        Ok(names
+            .filter(|name| name.ends_with(".jsonl") && !name.starts_with('.') && first_seq(name).is_none())
+            .collect())
+    }
+
+    pub fn segment_path(&self, first: u64) -> PathBuf {
+        self.path.join(format!("{first:020}.jsonl"))
+    }
+
+    pub fn checkpoint_path(&self) -> PathBuf {
+        self.path.join("checkpoint")
+    }
+
+    pub fn policy_path(&self, digest: Digest) -> PathBuf {
+        self.path.join(format!("policies/{digest}.json"))
+    }
+
+    pub fn checkpoint(&self) -> Result<Note> {
+        let path = self.checkpoint_path();
+        let bytes = self.read(&path, CHECKPOINT_LIMIT)?;
+        str::from_utf8(&bytes).ok().and_then(Note::parse).ok_or_else(|| {
+            Error::failed(format!("{} is not a signed checkpoint: it was damaged, or saved as text", path.display()))
+        })
+    }
+
+    /// The policy snapshot that has this digest.
+    pub fn policy(&self, digest: Digest) -> Result<Vec<u8>> {
+        let path = self.policy_path(digest);
+        let json = self.read(&path, SNAPSHOT_LIMIT)?;
+        if Digest::of(&json) != digest {
+            return Err(Error::failed(format!("the policy snapshot {} was altered", path.display())));
+        }
+        Ok(json)
+    }
+
+    /// Streams the records from `seq` on, unverified. A last line that is still being written is left out.
+    pub fn records_since(&self, seq: u64) -> Result<impl Iterator<Item = Result<Record>> + use<>> {
+        let segment = self.segments()?.into_iter().rfind(|first| *first <= seq).unwrap_or(0);
+        let mut skip = seq - segment;
+        Ok(Blocks::new(self, Position { segment, offset: 0 })?.flat_map(move |block| match block {
+            Err(error) => vec![Err(error)],
+            Ok(block) => {
+                let skipped = |_: &_| skip.checked_sub(1).map(|left| skip = left).is_some();
+                block.lines().skip_while(skipped).map(|line| block.record(line)).collect()
+            }
+        }))
+    }
+
+    /// Opens a file of a folder that may be anyone's work, where a pipe or a device would never end.
+    pub(super) fn open_file(&self, path: &Path) -> Result<File> {
+        match fs::metadata(path) {
+            Ok(found) if !found.is_file() => Err(Error::failed(format!("{} is not a plain file", path.display()))),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Err(Error::failed(format!("{} is missing", path.display())))
+            }
+            _ => File::open(path).at("read", path),
+        }
+    }
+
+    fn read(&self, path: &Path, limit: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.open_file(path)?.take(limit + 1).read_to_end(&mut bytes).at("read", path)?;
+        if bytes.len() as u64 > limit {
+            return Err(Error::failed(format!("{} is over the limit of {} MiB", path.display(), limit >> 20)));
+        }
+        Ok(bytes)
+    }
+
+    fn why_no_log(&self) -> Error {
+        let (path, inner) = (self.path.display(), Self::at(self.path.join("audit")));
+        let advice = "Name a copy of a door's audit folder, which holds `checkpoint` and .jsonl segments";
+        match names_in(&self.path) {
+            _ if !self.path.exists() => Error::usage(format!("there is no log at {path}. {advice}")),
+            _ if !self.path.is_dir() => Error::usage(format!("{path} is not a folder. {advice}")),
+            _ if inner.holds_log() => Error::failed(format!("{path} is not a log, but {} is", inner.path.display())),
+            Ok(names) if names.is_empty() => Error::failed(format!("{path} is empty. {advice}")),
+            Ok(_) => Error::failed(format!("{path} is not an audit log. {advice}")),
+            Err(error) => error,
+        }
+    }
+}
+
+fn first_seq(name: &str) -> Option<u64> {
+    let digits = name.strip_suffix(".jsonl")?;
+    (digits.len() == 20 && digits.bytes().all(|byte| byte.is_ascii_digit())).then(|| digits.parse().ok())?
+}
+
+fn names_in(folder: &Path) -> Result<Vec<String>> {
+    let entries = fs::read_dir(folder).at("read", folder)?;
+    let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    let mut names = names.collect::<io::Result<Vec<_>>>().at("read", folder)?;
+    names.sort();
+    Ok(names)
+}

@@ -1,0 +1,174 @@
+//! Streams a log in blocks of whole lines, in bounded memory and on several cores.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::sync::mpsc;
+use std::thread;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Folder, Record};
+use crate::error::{AtPath, Error, Result};
+
+/// The longest record, with its newline.
+pub const LINE_LIMIT: usize = 1 << 20;
+const READ_SIZE: u64 = 256 << 10;
+/// More would wait for the one thread that reads.
+const MOST_WORKERS: usize = 8;
+const BLOCKS_PER_WORKER: usize = 4;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    /// The number in the segment's name.
+    pub segment: u64,
+    pub offset: u64,
+}
+
+pub struct Block {
+    pub path: PathBuf,
+    pub start: Position,
+    /// Whole lines; or, at the end of a segment, what follows the last newline.
+    pub bytes: Vec<u8>,
+}
+
+/// A line without its newline.
+#[derive(Clone, Copy)]
+pub struct Line<'a> {
+    pub start: Position,
+    pub bytes: &'a [u8],
+}
+
+pub struct Blocks {
+    folder: Folder,
+    /// Where to start in each segment that is left; for the first, where `carried` starts.
+    segments: VecDeque<Position>,
+    file: Option<File>,
+    carried: Vec<u8>,
+}
+
+impl Block {
+    pub fn lines(&self) -> impl Iterator<Item = Line<'_>> {
+        let mut next = 0;
+        memchr::memchr_iter(b'\n', &self.bytes).map(move |end| {
+            let start = std::mem::replace(&mut next, end + 1);
+            Line { start: self.position(start), bytes: &self.bytes[start..end] }
+        })
+    }
+
+    /// Whether this is a line that was never finished, or is being written now.
+    pub fn is_torn(&self) -> bool {
+        !self.bytes.ends_with(b"\n")
+    }
+
+    /// Where the next whole line will start.
+    pub fn end(&self) -> Position {
+        self.position(if self.is_torn() { 0 } else { self.bytes.len() })
+    }
+
+    pub fn record(&self, line: Line<'_>) -> Result<Record> {
+        Record::parse(line.bytes).map_err(|why| self.damaged(line, &why))
+    }
+
+    pub fn damaged(&self, line: Line<'_>, why: &str) -> Error {
+        Error::failed(format!(
+            "the line at byte {} of {} is not a record: {why}. Check the log with `door audit verify`",
+            line.start.offset,
+            self.path.display()
+        ))
+    }
+
+    fn position(&self, at: usize) -> Position {
+        Position { offset: self.start.offset + at as u64, ..self.start }
+    }
+}
+
+impl Blocks {
+    pub fn new(folder: &Folder, from: Position) -> Result<Self> {
+        let later = folder.segments()?.into_iter().filter(|segment| *segment >= from.segment);
+        let start = |segment| if segment == from.segment { from } else { Position { segment, offset: 0 } };
+        Ok(Self { folder: folder.clone(), segments: later.map(start).collect(), file: None, carried: Vec::new() })
+    }
+
+    /// Runs `work` on the blocks in parallel, and gives each with its result to `take` in the log's order.
+    /// `take` returns whether to go on.
+    pub fn scan<T: Send>(
+        mut self,
+        work: impl Fn(&Block) -> T + Sync,
+        mut take: impl FnMut(&Block, T) -> Result<bool>,
+    ) -> Result<()> {
+        let count = thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
+        thread::scope(|scope| {
+            let start_worker = |_| {
+                let ((give, given), (finish, finished), work) = (mpsc::channel::<Block>(), mpsc::channel(), &work);
+                scope.spawn(move || given.iter().try_for_each(|block| finish.send((work(&block), block)).ok()));
+                (give, finished)
+            };
+            let workers: Vec<_> = (0..count).map(start_worker).collect();
+            let (mut given, mut taken, mut failure) = (0, 0, Ok(()));
+            loop {
+                while given - taken < count * BLOCKS_PER_WORKER {
+                    match self.next() {
+                        Some(Ok(block)) => given += usize::from(workers[given % count].0.send(block).is_ok()),
+                        Some(Err(error)) => failure = Err(error),
+                        None => break,
+                    }
+                }
+                if taken == given {
+                    return failure;
+                }
+                let (result, block) = workers[taken % count].1.recv().expect("a worker ends only by a panic");
+                taken += 1;
+                if !take(&block, result)? {
+                    return Ok(());
+                }
+            }
+        })
+    }
+
+    fn read(&mut self) -> Result<Option<Block>> {
+        while let Some(position) = self.segments.front_mut() {
+            let (path, start) = (self.folder.segment_path(position.segment), *position);
+            let file = match &mut self.file {
+                Some(file) => file,
+                closed => {
+                    let mut file = self.folder.open_file(&path)?;
+                    file.seek(SeekFrom::Start(start.offset)).at("read", &path)?;
+                    closed.insert(file)
+                }
+            };
+            self.carried.reserve(READ_SIZE as usize);
+            let at_end = file.take(READ_SIZE).read_to_end(&mut self.carried).at("read", &path)? == 0;
+            let length = match memchr::memrchr(b'\n', &self.carried) {
+                Some(last) => last + 1,
+                None if self.carried.len() >= LINE_LIMIT => {
+                    let (offset, path) = (start.offset, path.display());
+                    return Err(Error::failed(format!(
+                        "the line at byte {offset} of {path} is over 1 MiB, as no record is"
+                    )));
+                }
+                None if at_end => self.carried.len(),
+                None => continue,
+            };
+            position.offset += length as u64;
+            if at_end {
+                self.segments.pop_front();
+                self.file = None;
+            }
+            if length > 0 {
+                let rest = self.carried.split_off(length);
+                return Ok(Some(Block { path, start, bytes: std::mem::replace(&mut self.carried, rest) }));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Iterator for Blocks {
+    type Item = Result<Block>;
+
+    fn next(&mut self) -> Option<Result<Block>> {
+        self.read().inspect_err(|_| self.segments.clear()).transpose()
+    }
+}

@@ -1,0 +1,182 @@
+//! The writer of the log. There is one at a time: whoever holds the state's lock.
+
+use std::fs;
+use std::io::Write;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tlog_tiles::record_hash;
+
+use super::checkpoint::Publisher;
+use super::edge::Edge;
+use super::lines::{LINE_LIMIT, Position};
+use super::recovery::{self, Found};
+use super::rotation::{self, Rotation};
+use super::segment::Segment;
+use super::{Checkpoint, Event, Folder, Record, Signer, leaves};
+use crate::config::State;
+use crate::digest::Digest;
+use crate::error::{AtPath, Error, Result};
+use crate::files;
+
+/// A segment that has reached this size gets no further batch.
+const SEGMENT_SIZE: u64 = 64 << 20;
+
+pub struct Log {
+    folder: Folder,
+    publisher: Arc<Publisher>,
+    segment: Segment,
+    edge: Edge,
+    leaves: leaves::Writer,
+    /// The batch in hand, kept for its capacity.
+    lines: Vec<u8>,
+    /// A rotation has ended this log and not yet started the next.
+    sealed: bool,
+}
+
+impl Log {
+    /// Opens the state's log, making it and its key if need be, and mends what a crash left.
+    pub fn open(state: &State) -> Result<Self> {
+        rotation::move_in(state)?;
+        let (folder, signer) = (Folder::at(state.audit()), Signer::of(state)?);
+        let Found { checkpoint, tail } = recovery::recover(state, &signer)?;
+        let mut log = Self {
+            publisher: Publisher::new(state, signer, checkpoint),
+            segment: Segment::open(&folder, tail.end)?,
+            leaves: leaves::Writer::open(&folder, tail.edge.tree.size())?,
+            edge: tail.edge,
+            lines: Vec::new(),
+            sealed: false,
+            folder,
+        };
+        if log.next_seq() > log.publisher.size() {
+            // The last writer may have died between its write and its sync.
+            log.segment.sync()?;
+        }
+        if let Some(Record { time, event: Event::Sealed { next_key }, .. }) = tail.last_record {
+            let last_checkpoint = log.sign()?;
+            rotation::start_next(state, &log.publisher.signer.key, last_checkpoint, time, &next_key)?;
+            return Self::open(state);
+        }
+        if let Some(torn) = tail.torn {
+            log.append([Event::Recovered { bytes: torn.size, sha256: torn.sha256 }])?;
+        }
+        Ok(log)
+    }
+
+    /// Numbers and times `events`, and returns the first one's `seq` once all are on disk. After a failure none
+    /// of them is in the log, and a later call may succeed.
+    pub fn append(&mut self, events: impl IntoIterator<Item = Event>) -> Result<u64> {
+        self.append_at(Timestamp::now(), events)
+    }
+
+    pub fn append_at(&mut self, time: Timestamp, events: impl IntoIterator<Item = Event>) -> Result<u64> {
+        if self.sealed {
+            return Err(Error::failed("the log is sealed and the next was not started. Run `door audit rotate` again"));
+        }
+        let first = self.next_seq();
+        self.lines.clear();
+        write_lines(&mut self.lines, first, time, events)?;
+        if self.lines.is_empty() {
+            return Ok(first);
+        }
+        if self.segment.end.offset >= SEGMENT_SIZE {
+            self.segment.check()?;
+            self.segment = Segment::open(&self.folder, Position { segment: first, offset: 0 })?;
+        }
+        let batch = self.segment.end;
+        self.segment.append(&self.lines)?;
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', &self.lines) {
+            if end + 1 == self.lines.len() {
+                self.edge.before_last = self.edge.tree.clone();
+                self.edge.last = Position { offset: batch.offset + start as u64, ..batch };
+            }
+            let leaf = record_hash(&self.lines[start..end]);
+            self.edge.tree.push(leaf);
+            self.leaves.push(leaf);
+            start = end + 1;
+        }
+        Ok(first)
+    }
+
+    pub fn next_seq(&self) -> u64 {
+        self.edge.tree.size()
+    }
+
+    /// Changes with each rotation, so it also tells which log a `seq` belongs to.
+    pub fn verifier_key(&self) -> String {
+        self.publisher.signer.key.to_string()
+    }
+
+    /// Stores a policy snapshot durably. It must be there before any record names it.
+    pub fn save_policy(&self, json: &[u8]) -> Result<Digest> {
+        let digest = Digest::of(json);
+        let path = self.folder.policy_path(digest);
+        if self.folder.policy(digest).is_err() {
+            fs::create_dir_all(files::parent(&path)).at("create", files::parent(&path))?;
+            files::replace(&path, json)?;
+        }
+        Ok(digest)
+    }
+
+    pub fn policy(&self, digest: Digest) -> Result<Vec<u8>> {
+        self.folder.policy(digest)
+    }
+
+    pub fn records_since(&self, seq: u64) -> Result<impl Iterator<Item = Result<Record>> + use<>> {
+        self.folder.records_since(seq)
+    }
+
+    /// What there is to sign, if any record has not been signed yet.
+    pub fn checkpoint(&mut self) -> Option<Checkpoint> {
+        (self.next_seq() > self.publisher.size()).then(|| {
+            self.leaves.flush();
+            Checkpoint { publisher: self.publisher.clone(), edge: self.edge.clone() }
+        })
+    }
+
+    /// Signs whatever is new, here and now, and gives the newest checkpoint.
+    pub fn sign(&mut self) -> Result<String> {
+        self.checkpoint().map_or_else(|| Ok(self.publisher.newest().clone()), Checkpoint::publish)
+    }
+
+    /// Ends this log and starts the next, which has a key of its own and no policy snapshots yet. If this fails
+    /// halfway, appends fail until another call, or the next [`Log::open`], has finished the work.
+    pub fn rotate(&mut self) -> Result<Rotation> {
+        let state = self.publisher.state.clone();
+        if !self.sealed {
+            self.append([Event::Sealed { next_key: rotation::next_signer(&state)?.key.to_string() }])?;
+            self.sealed = true;
+            self.leaves.flush();
+            self.publisher.retire();
+        }
+        *self = Self::open(&state)?;
+        rotation::outcome(&self.folder, self.verifier_key())
+    }
+}
+
+/// Writes what serialising a [`Record`] would, but formats the time once for the batch.
+pub(super) fn write_lines(
+    lines: &mut Vec<u8>,
+    first: u64,
+    time: Timestamp,
+    events: impl IntoIterator<Item = Event>,
+) -> Result<()> {
+    let time = format!("{time:.6}");
+    for (event, seq) in events.into_iter().zip(first..) {
+        let start = lines.len();
+        write!(lines, r#"{{"seq":{seq},"time":"{time}""#).expect("a vector takes every write");
+        let brace = lines.len();
+        serde_json::to_writer(&mut *lines, &event).expect("an event has only text keys");
+        lines[brace] = b',';
+        lines.push(b'\n');
+        if lines.len() - start > LINE_LIMIT {
+            return Err(Error::failed("a record would be over the limit of 1 MiB"));
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests;

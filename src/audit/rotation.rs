@@ -1,0 +1,105 @@
+//! Starts the log that follows a sealed one. Each step can be taken again after a crash, with the same result.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tlog_tiles::record_hash;
+
+use super::folder::SEALED;
+use super::record::FORMAT_VERSION;
+use super::tree::Tree;
+use super::{Event, Folder, Signer, VerifierKey, leaves, log};
+use crate::config::State;
+use crate::error::{AtPath, Error, Result};
+use crate::files;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Rotation {
+    /// Where the ended log is now.
+    pub sealed: PathBuf,
+    /// The new log's verifier key.
+    pub key: String,
+}
+
+pub fn next_signer(state: &State) -> Result<Signer> {
+    Signer::read_or_create(&next_key_path(state))
+}
+
+/// Builds the next log beside the sealed one, moves every sealed log into it, and puts it in place.
+pub fn start_next(
+    state: &State,
+    key: &VerifierKey,
+    checkpoint: String,
+    sealed: Timestamp,
+    next_key: &str,
+) -> Result<()> {
+    let signer = next_signer(state)?;
+    if signer.key.to_string() != next_key {
+        return Err(Error::failed(format!(
+            "the log is sealed, and {} is not the key that it names. Move both {} and {} away to start a new log",
+            next_key_path(state).display(),
+            state.audit().display(),
+            state.signing_key().display()
+        )));
+    }
+    let next = staging(state);
+    let first = Event::Continued { format: FORMAT_VERSION, previous_key: key.to_string(), checkpoint };
+    // With the time of sealing, a second attempt signs the same bytes as the first.
+    write_log(&next, &signer, sealed, first)?;
+
+    let (older, archive) = (state.audit().join(SEALED), next.path.join(SEALED));
+    if older.exists() {
+        rename(&older, &archive)?;
+    }
+    fs::create_dir_all(&archive).at("create", &archive)?;
+    files::sync_folder(&next.path)?;
+    rename(&state.audit(), &archive.join(sealed.strftime("%Y%m%dT%H%M%S%.6fZ").to_string()))?;
+    move_in(state)
+}
+
+/// The last steps, if a rotation has come as far as moving the old log away. They destroy the old key.
+pub fn move_in(state: &State) -> Result<()> {
+    let next = staging(state);
+    if !next.path.exists() || state.audit().exists() {
+        return Ok(());
+    }
+    if next_key_path(state).exists() {
+        rename(&next_key_path(state), &state.signing_key())?;
+    }
+    rename(&next.path, &state.audit())
+}
+
+pub fn outcome(live: &Folder, key: String) -> Result<Rotation> {
+    let previous = Folder::chain(&live.path)?.into_iter().nth_back(1);
+    Ok(Rotation { sealed: previous.map_or_else(|| live.path.join(SEALED), |log| log.path), key })
+}
+
+fn write_log(folder: &Folder, signer: &Signer, time: Timestamp, first: Event) -> Result<()> {
+    let policies = folder.path.join("policies");
+    fs::create_dir_all(&policies).at("create", &policies)?;
+    let mut line = Vec::new();
+    log::write_lines(&mut line, 0, time, [first])?;
+    files::replace(&folder.segment_path(0), &line)?;
+    let leaf = record_hash(line.trim_ascii_end());
+    let (mut tree, mut leaves) = (Tree::default(), leaves::Writer::open(folder, 0)?);
+    tree.push(leaf);
+    leaves.push(leaf);
+    leaves.flush();
+    files::replace(&folder.checkpoint_path(), signer.sign(&tree)?.as_bytes())
+}
+
+fn rename(from: &Path, to: &Path) -> Result<()> {
+    fs::rename(from, to).at("move", from)?;
+    files::sync_folder(files::parent(to))?;
+    files::sync_folder(files::parent(from))
+}
+
+fn staging(state: &State) -> Folder {
+    Folder::at(state.root().join("audit.next"))
+}
+
+fn next_key_path(state: &State) -> PathBuf {
+    state.root().join("signing.key.next")
+}
