@@ -1,1 +1,44 @@
-//! The fake upstream, packages for it, and a door to drive.
+//! What the tests are built from: packages, a fake upstream that serves them, and a project that runs the real binary.
+//!
+//! ```ignore
+//! let upstream = Upstream::with_catalogue();
+//! let project = Project::new(&upstream);
+//! project.allowlist("default", "[pypi]\nhello = \"==1.0.0\"");
+//! project.door(&["lock"]).success();
+//! let door = project.serve();
+//! door.get("/pypi/simple/hello/").expect(200);
+//! assert_eq!(project.requests()[0]["reason"], "pinned");
+//! ```
+//!
+//! Benchmarks include this module by `#[path]`, so it refers to itself only through `super`.
+#![allow(dead_code, unused_imports, reason = "the tests and each benchmark use different parts")]
+
+pub mod catalogue;
+mod client;
+mod packages;
+mod project;
+mod server;
+mod tls;
+mod upstream;
+
+use std::time::{Duration, Instant};
+
+pub use self::client::{Client, Connection, Response, basic};
+pub use self::packages::{Crate, Distribution, Image, Manifest, Release, media_type, sha256, tar_gz, zip};
+pub use self::project::{Door, Output, Project};
+pub use self::server::{Reply, Request, Socket};
+pub use self::tls::Authority;
+pub use self::upstream::{Behaviour, Exchange, Upstream};
+
+/// How long anything may take, on a machine that is busy with other tests.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Waits for `condition`, and fails the test if it never holds.
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
