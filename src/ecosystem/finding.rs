@@ -5,6 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
+use crate::text::{clip, printable};
+
+/// The most bytes of an archive's own text that a finding repeats.
+const TEXT_LIMIT: usize = 200;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -36,6 +40,32 @@ pub enum FindingKind {
     AmbiguousArchive,
     Plugin,
     DataFile,
+}
+
+impl Finding {
+    pub fn new(kind: FindingKind) -> Self {
+        Self { kind, path: None, sha256: None, detail: None }
+    }
+
+    pub fn at(self, path: &str) -> Self {
+        Self { path: Some(clip(path, TEXT_LIMIT).to_owned()), ..self }
+    }
+
+    pub fn of_code(self, code: &[u8]) -> Self {
+        Self { sha256: Some(Digest::of(code)), ..self }
+    }
+
+    pub fn because(self, detail: &str) -> Self {
+        Self { detail: Some(clip(detail, TEXT_LIMIT).to_owned()), ..self }
+    }
+}
+
+/// One inert line, such as `a build script (build.rs)`.
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let about: Vec<_> = self.path.iter().chain(&self.detail).map(|text| printable(text)).collect();
+        if about.is_empty() { self.kind.fmt(f) } else { write!(f, "{} ({})", self.kind, about.join(": ")) }
+    }
 }
 
 impl FindingKind {

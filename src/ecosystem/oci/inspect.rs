@@ -1,1 +1,99 @@
-//! ONBUILD in an image's configuration.
+//! ONBUILD in an image's configuration: instructions that run when the image is used as a base.
+
+use std::fmt;
+use std::io::Read;
+
+use serde::de::{self, Deserialize, Deserializer, MapAccess};
+use serde_json::value::RawValue;
+
+use crate::ecosystem::inspect::{Doubt, fold, read_member};
+use crate::ecosystem::{Finding, FindingKind};
+
+/// Inspects a configuration. Whatever is wrong with it is a finding.
+pub fn findings(config: impl Read) -> Vec<Finding> {
+    match onbuild(config) {
+        Ok(instructions) if instructions.is_empty() => Vec::new(),
+        Ok(instructions) => {
+            // As JSON, so that two different lists never have one digest.
+            let code = serde_json::Value::from(instructions.clone()).to_string();
+            vec![Finding::new(FindingKind::Onbuild).of_code(code.as_bytes()).because(&instructions.join("; "))]
+        }
+        Err(doubt) => vec![doubt.into()],
+    }
+}
+
+/// The instructions. Go's JSON decoder ignores the case of keys and merges repeated ones, so every spelling counts.
+pub fn onbuild(config: impl Read) -> Result<Vec<String>, Doubt> {
+    let config = read_member("the image's configuration", config)?;
+    // An artifact may have an empty configuration, from which nothing can be built.
+    if config.is_empty() {
+        return Ok(Vec::new());
+    }
+    let parse = || -> serde_json::Result<Vec<String>> {
+        let mut instructions = Vec::new();
+        for section in serde_json::from_slice::<Object>(&config)?.values("config") {
+            let section: Option<Object> = serde_json::from_str(section.get())?;
+            for list in section.into_iter().flat_map(|section| section.values("onbuild")) {
+                instructions.extend(serde_json::from_str::<Option<Vec<String>>>(list.get())?.into_iter().flatten());
+            }
+        }
+        Ok(instructions)
+    };
+    parse().map_err(|error| Doubt::new(format!("the image's configuration is malformed: {error}")))
+}
+
+/// A JSON object with all its keys, repeated ones included.
+struct Object<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'a> Object<'a> {
+    fn values(self, wanted: &str) -> impl Iterator<Item = &'a RawValue> {
+        self.0.into_iter().filter(move |(key, _)| fold(key) == wanted).map(|(_, value)| value)
+    }
+}
+
+impl<'de> Deserialize<'de> for Object<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Object(Vec::new()))
+    }
+}
+
+impl<'de> de::Visitor<'de> for Object<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(entry) = map.next_entry()? {
+            self.0.push(entry);
+        }
+        Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_that_go_reads_is_found() {
+        use FindingKind::{AmbiguousArchive, Onbuild};
+        for (config, expected) in [
+            (r#"{"config":{"OnBuild":["RUN a"]}}"#, Some(Onbuild)),
+            (r#"{"CONFIG":{"onbuild":["RUN a"]}}"#, Some(Onbuild)),
+            (r#"{"config":{"On\u0042uild":["RUN a"]}}"#, Some(Onbuild)),
+            (r#"{"config":{"OnBuild":["RUN a"]},"config":{}}"#, Some(Onbuild)),
+            (r#"{"config":{"OnBuild":["RUN a"],"OnBuild":null}}"#, Some(Onbuild)),
+            (r#"{"config":{"OnBuild":null}}"#, None),
+            (r#"{"config":{"OnBuild":[],"Labels":{"OnBuild":"RUN a"}}}"#, None),
+            (r#"{"config":null,"container_config":{"OnBuild":["RUN a"]}}"#, None),
+            ("{}", None),
+            ("", None),
+            (r#"{"config":{"OnBuild":"RUN a"}}"#, Some(AmbiguousArchive)),
+            (r#"{} {"config":{"OnBuild":["RUN a"]}}"#, Some(AmbiguousArchive)),
+        ] {
+            assert_eq!(findings(config.as_bytes()).first().map(|finding| finding.kind), expected, "{config}");
+        }
+    }
+}

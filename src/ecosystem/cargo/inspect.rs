@@ -1,1 +1,0 @@
-//! Build-time code in crates.

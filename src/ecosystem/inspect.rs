@@ -1,1 +1,0 @@
-//! What inspecting an archive has in common between ecosystems.

@@ -1,0 +1,131 @@
+//! Tar archives, read once from front to back.
+
+use std::cell::Cell;
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+
+use flate2::bufread::GzDecoder;
+use tar::EntryType;
+
+use super::{Container, Doubt, MEMBER_COUNT_LIMIT, fold, member_path};
+use crate::digest::Digest;
+
+/// Cargo's own limit on unpacking: this much, or this many times the archive if that is more.
+const UNPACKED_FLOOR: u64 = 512 << 20;
+const UNPACKED_RATIO: u64 = 20;
+/// The most bytes that may describe one member, which the tar library holds in memory.
+const HEADER_LIMIT: u64 = 1 << 20;
+/// A file is blocked by its first doubt, so later ones only help its reader.
+const DOUBT_LIMIT: usize = 8;
+
+/// Shows `visit` each regular file. Gives the doubts that did not stop the walk.
+pub fn walk(
+    mut file: &File,
+    container: Container,
+    visit: impl FnMut(&str, &mut dyn Read) -> Result<(), Doubt>,
+) -> Result<Vec<Doubt>, Doubt> {
+    file.rewind()?;
+    let limit = UNPACKED_FLOOR.max(file.metadata()?.len().saturating_mul(UNPACKED_RATIO));
+    let mut packed = BufReader::with_capacity(64 << 10, file);
+    let mut doubts = match container {
+        Container::GzippedTar => walk_entries(GzDecoder::new(&mut packed), limit, visit)?,
+        _ => walk_entries(&mut packed, limit, visit)?,
+    };
+    if !packed.fill_buf()?.is_empty() {
+        doubts.push(Doubt::new("data follows the gzip stream, and only some unpackers read it"));
+    }
+    Ok(doubts)
+}
+
+fn walk_entries(
+    unpacked: impl Read,
+    limit: u64,
+    mut visit: impl FnMut(&str, &mut dyn Read) -> Result<(), Doubt>,
+) -> Result<Vec<Doubt>, Doubt> {
+    let header_bytes_left = Cell::new(HEADER_LIMIT);
+    let mut archive = tar::Archive::new(Rationed { inner: unpacked, left: limit, step_left: &header_bytes_left });
+    let (mut doubts, mut seen) = (Vec::new(), HashSet::new());
+    for (count, entry) in archive.entries()?.enumerate() {
+        let mut entry = entry?;
+        if count == MEMBER_COUNT_LIMIT {
+            return Err(Doubt::new(format!("the archive is over the limit of {MEMBER_COUNT_LIMIT} members")));
+        }
+        let (path, bad_name) = member_path(&entry.path_bytes());
+        let kind = entry.header().entry_type();
+        if kind == EntryType::GNUSparse {
+            return Err(Doubt::at(&path, "this member is sparse"));
+        }
+        let mut fault = header_fault(&mut entry)?;
+        header_bytes_left.set(u64::MAX);
+        if !matches!(kind, EntryType::Directory | EntryType::XGlobalHeader) && !seen.insert(Digest::of(fold(&path))) {
+            fault = Some("another member has this name, or differs from it only in case");
+        }
+        if matches!(kind, EntryType::Regular | EntryType::Continuous) {
+            visit(&path, &mut entry)?;
+        }
+        io::copy(&mut entry, &mut io::sink())?;
+        doubts.extend(bad_name.or(fault.map(|why| Doubt::at(&path, why))).filter(|_| doubts.len() < DOUBT_LIMIT));
+        header_bytes_left.set(HEADER_LIMIT);
+    }
+    header_bytes_left.set(u64::MAX);
+    if !only_zeros(archive.into_inner())? {
+        doubts.push(Doubt::new("data follows the end of the tar archive, and only some unpackers read it"));
+    }
+    Ok(doubts)
+}
+
+fn header_fault(entry: &mut tar::Entry<'_, impl Read>) -> io::Result<Option<&'static str>> {
+    let (kind, name) = (entry.header().entry_type(), entry.path_bytes().into_owned());
+    let size = entry.header().entry_size()?;
+    match kind {
+        EntryType::Regular | EntryType::Continuous | EntryType::XGlobalHeader => {}
+        EntryType::Directory if size == 0 => {}
+        EntryType::Directory => return Ok(Some("this folder has content, which some unpackers read as members")),
+        EntryType::Link | EntryType::Symlink => return Ok(Some("this member is a link")),
+        _ => return Ok(Some("this member is neither a file nor a folder")),
+    }
+    for extension in entry.pax_extensions()?.into_iter().flatten() {
+        let Ok(extension) = extension else {
+            return Ok(Some("its pax header is malformed"));
+        };
+        let agrees = match extension.key_bytes() {
+            b"size" => kind != EntryType::XGlobalHeader && extension.value_bytes() == size.to_string().as_bytes(),
+            b"path" => kind != EntryType::XGlobalHeader && extension.value_bytes() == name,
+            key => !key.starts_with(b"GNU.sparse."),
+        };
+        if !agrees {
+            return Ok(Some("its pax header and its tar header disagree about its name or size"));
+        }
+    }
+    Ok(None)
+}
+
+fn only_zeros(rest: impl Read) -> io::Result<bool> {
+    let mut rest = BufReader::new(rest);
+    loop {
+        let bytes = rest.fill_buf()?;
+        if bytes.is_empty() || bytes.iter().any(|byte| *byte != 0) {
+            return Ok(bytes.is_empty());
+        }
+        let length = bytes.len();
+        rest.consume(length);
+    }
+}
+
+/// Fails, where `Read::take` would end quietly, once the whole or the current step is over its limit.
+struct Rationed<'a, R> {
+    inner: R,
+    left: u64,
+    step_left: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.inner.read(buffer)?;
+        let spend = |left: u64, why| left.checked_sub(length as u64).ok_or_else(|| io::Error::other::<&str>(why));
+        self.left = spend(self.left, "the archive unpacks to over 512 MiB and over 20 times its size")?;
+        self.step_left.set(spend(self.step_left.get(), "a member's headers are over the limit of 1 MiB")?);
+        Ok(length)
+    }
+}

@@ -1,0 +1,116 @@
+//! ZIP archives. pip reads the central directory and uv streams the local headers, so both must tell one story.
+
+mod layout;
+
+use std::collections::HashSet;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+
+use zip::ZipArchive;
+
+use super::{Doubt, MEMBER_COUNT_LIMIT, member_path, read_member};
+
+/// The most bytes of listings and of members in memory that one archive may cost.
+const READ_LIMIT: u64 = 256 << 20;
+/// PyPI's own limit on unpacking: this much, or this many times the archive if that is more.
+const UNPACKED_FLOOR: u64 = 64 << 20;
+const UNPACKED_RATIO: u64 = 50;
+
+pub struct Zip<R> {
+    archive: ZipArchive<Metered<BufReader<R>>>,
+    size: u64,
+    /// What members may still unpack to in memory.
+    unpacked_left: u64,
+}
+
+/// A file of the archive.
+pub struct Member {
+    index: usize,
+    /// Normalised.
+    pub path: String,
+}
+
+impl From<zip::result::ZipError> for Doubt {
+    fn from(error: zip::result::ZipError) -> Self {
+        match error {
+            zip::result::ZipError::Io(error) => error.into(),
+            error => Self::new(error),
+        }
+    }
+}
+
+impl<R: Read + Seek> Zip<R> {
+    pub fn open(mut reader: R) -> Result<Self, Doubt> {
+        let size = reader.seek(SeekFrom::End(0))?;
+        let archive = ZipArchive::new(Metered { inner: BufReader::new(reader), left: READ_LIMIT })?;
+        if archive.len() > MEMBER_COUNT_LIMIT {
+            return Err(Doubt::new(format!("the archive is over the limit of {MEMBER_COUNT_LIMIT} members")));
+        }
+        Ok(Self { archive, size, unpacked_left: READ_LIMIT })
+    }
+
+    /// The files, as the central directory lists them.
+    pub fn members(&self) -> Result<Vec<Member>, Doubt> {
+        let mut members = Vec::with_capacity(self.archive.len());
+        for index in 0..self.archive.len() {
+            let entry = self.archive.by_index_data(index)?;
+            if !entry.name_raw().ends_with(b"/") {
+                members.push(Member { index, path: member_path(entry.name_raw()).0 });
+            }
+        }
+        Ok(members)
+    }
+
+    pub fn read(&mut self, member: &Member) -> Result<Vec<u8>, Doubt> {
+        let content = self.archive.by_index(member.index).map_err(|error| Doubt::at(&member.path, error))?;
+        let bytes = read_member(&member.path, content)?;
+        self.unpacked_left = (self.unpacked_left.checked_sub(bytes.len() as u64))
+            .ok_or_else(|| Doubt::new("the members to inspect are over the limit of 256 MiB"))?;
+        Ok(bytes)
+    }
+
+    /// Checks that every unpacker finds the same files, by accounting for every byte.
+    pub fn verify(mut self) -> Result<(), Doubt> {
+        let (mut entries, mut paths, mut unpacked) = (Vec::new(), HashSet::new(), 0u64);
+        for index in 0..self.archive.len() {
+            let entry = self.archive.by_index_data(index)?;
+            let (path, bad_name) = member_path(entry.name_raw());
+            bad_name.map_or(Ok(()), Err)?;
+            if !entry.name_raw().ends_with(b"/") && !paths.insert(path.clone()) {
+                return Err(Doubt::at(&path, "another member has this name"));
+            }
+            unpacked = unpacked.saturating_add(entry.size());
+            entries.push(layout::Entry::new(&entry, path)?);
+        }
+        if unpacked > UNPACKED_FLOOR.max(self.size.saturating_mul(UNPACKED_RATIO)) {
+            return Err(Doubt::new("the archive unpacks to over 64 MiB and over 50 times its size"));
+        }
+        self.archive.validate_header_consistency()?;
+        let directory = self.archive.central_directory_start();
+        layout::check(&mut self.archive.into_inner().inner, entries, directory)
+    }
+}
+
+/// The zip library holds a whole directory in memory before its length can be asked.
+struct Metered<R> {
+    inner: R,
+    left: u64,
+}
+
+impl<R: Read> Read for Metered<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.inner.read(buffer)?;
+        self.left = (self.left.checked_sub(length as u64))
+            .ok_or_else(|| io::Error::other("the archive's listings are over the limit of 256 MiB"))?;
+        Ok(length)
+    }
+}
+
+impl<R: Seek> Seek for Metered<R> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.inner.seek(to)
+    }
+
+    fn stream_position(&mut self) -> io::Result<u64> {
+        self.inner.stream_position()
+    }
+}

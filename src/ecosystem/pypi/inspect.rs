@@ -1,1 +1,0 @@
-//! Install-time code in wheels and sdists.

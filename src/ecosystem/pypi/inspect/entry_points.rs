@@ -1,0 +1,61 @@
+//! `entry_points.txt`: the commands that an installer writes, and the plugins that other programs load.
+
+use std::collections::BTreeSet;
+
+use super::placement::replaced_command;
+use super::startup::LINE_BREAKS;
+use crate::ecosystem::inspect::{Doubt, fold};
+use crate::ecosystem::{Finding, FindingKind};
+
+/// Past this many distinct findings or groups, more would tell a reader nothing.
+const DISTINCT_LIMIT: usize = 64;
+
+pub fn findings(path: &str, content: &[u8], project: &str) -> Vec<Finding> {
+    let text = String::from_utf8_lossy(content).replace("\r\n", "\n");
+    let (mut findings, mut plugins) = (BTreeSet::new(), BTreeSet::new());
+    if text.contains(|c| c != '\n' && LINE_BREAKS.contains(&c)) {
+        findings.insert(Doubt::at(path, "it has a line break that only some installers honour").into());
+    }
+    let (mut group, mut may_be_commands) = ("", false);
+    for whole in text.split(LINE_BREAKS) {
+        let line = whole.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}' || c == '\x1f');
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        if line.starts_with('[') {
+            group = line.trim_matches(['[', ']', ' ', '\t']);
+            // INI parsers disagree on whether an indented or unclosed heading ends the section before it.
+            let is_plain = whole.starts_with('[') && line.ends_with(']');
+            may_be_commands = is_commands(group) || may_be_commands && !is_plain;
+            if line.ends_with(']') {
+                continue;
+            }
+        }
+        if let Some(tool) = replaced(line, project).filter(|_| may_be_commands && findings.len() < DISTINCT_LIMIT) {
+            findings.insert(Finding::new(FindingKind::ReplacesTool).at(path).because(tool));
+        }
+        if !is_commands(group) && !group.is_empty() && plugins.len() < DISTINCT_LIMIT {
+            plugins.insert(group);
+        }
+    }
+    if !plugins.is_empty() {
+        findings.insert(Finding::new(FindingKind::Plugin).because(&Vec::from_iter(plugins).join(", ")));
+    }
+    Vec::from_iter(findings)
+}
+
+fn is_commands(heading: &str) -> bool {
+    heading.split(['[', ']']).any(|group| {
+        ["console_scripts", "gui_scripts"].iter().any(|commands| group.trim().eq_ignore_ascii_case(commands))
+    })
+}
+
+/// What the command of a `name = module:function` line would replace.
+fn replaced(line: &str, project: &str) -> Option<&'static str> {
+    let name = line.split('=').next()?.trim();
+    if name.contains(['/', '\\']) && !line.starts_with(';') {
+        return Some("a command whose name is a path");
+    }
+    // Folding cuts at a colon, which some INI parsers take for `=`.
+    replaced_command(fold(name).trim(), project)
+}

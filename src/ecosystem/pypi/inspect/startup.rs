@@ -1,0 +1,101 @@
+//! What Python's `site` module runs whenever the interpreter starts.
+
+use std::collections::HashSet;
+use std::io::{Read, Seek};
+
+use super::placement::{Place, Placed, top_module};
+use crate::ecosystem::inspect::zip::Zip;
+use crate::ecosystem::inspect::{Doubt, fold, resolve};
+use crate::ecosystem::{Finding, FindingKind};
+
+/// Where `str.splitlines` splits.
+pub const LINE_BREAKS: [char; 10] =
+    ['\n', '\r', '\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}'];
+/// The most folders that a wheel may add to the import path.
+const PATH_LIMIT: usize = 1000;
+
+/// The folders of the wheel that are on the import path.
+struct ImportPath {
+    /// Below site-packages, folded.
+    folders: HashSet<String>,
+    /// A line left site-packages or cannot be read for certain, so it may lead to any folder.
+    anywhere: bool,
+}
+
+pub fn find(placed: &[Placed], zip: &mut Zip<impl Read + Seek>, findings: &mut Vec<Finding>) -> Result<(), Doubt> {
+    let mut import_path = ImportPath { folders: HashSet::from([String::new()]), anywhere: false };
+    for file in placed.iter().filter(|file| file.place == Place::SitePackages && !file.path.contains('/')) {
+        let kind = match file.path.rsplit_once('.') {
+            Some((_, "pth")) => FindingKind::Pth,
+            Some((_, "start")) => FindingKind::Startup,
+            _ => continue,
+        };
+        let code = zip.read(file.member)?;
+        let text = decode(&code);
+        let runs = if kind == FindingKind::Pth { is_import } else { is_entry_point };
+        if lines(&text).any(runs) {
+            findings.push(Finding::new(kind).at(&file.member.path).of_code(&code));
+        }
+        if kind == FindingKind::Pth {
+            import_path.extend(&text).map_err(|why| Doubt::at(&file.member.path, why))?;
+        }
+    }
+    for file in placed {
+        if import_path.reaches_customisation(file) {
+            findings.push(Finding::new(FindingKind::Startup).at(&file.member.path).of_code(&zip.read(file.member)?));
+        } else if import_path.enters(file) {
+            findings.push(Doubt::at(&file.member.path, "a .pth file puts this archive on the import path").into());
+        }
+    }
+    Ok(())
+}
+
+impl ImportPath {
+    fn extend(&mut self, pth: &str) -> Result<(), &'static str> {
+        for line in lines(pth).filter(|line| !is_import(line)).map(str::trim_end).filter(|line| !line.is_empty()) {
+            match resolve(line).filter(|_| line.is_ascii()) {
+                Some(folder) => drop(self.folders.insert(fold(&folder))),
+                None => self.anywhere = true,
+            }
+            if self.folders.len() > PATH_LIMIT {
+                return Err("it adds over 1000 folders to the import path");
+            }
+        }
+        Ok(())
+    }
+
+    fn reaches_customisation(&self, file: &Placed) -> bool {
+        let starts = [0].into_iter().chain(file.path.match_indices('/').map(|(at, _)| at + 1));
+        starts.filter(|at| matches!(top_module(&file.path[*at..]), Some("sitecustomize" | "usercustomize"))).any(|at| {
+            let folder = file.path[..at].trim_end_matches('/');
+            self.anywhere || file.place == Place::SitePackages && self.folders.contains(folder)
+        })
+    }
+
+    /// Whether Python would import from inside this file, as it does from a ZIP.
+    fn enters(&self, file: &Placed) -> bool {
+        let within = |folder: &String| {
+            folder.strip_prefix(&file.path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        file.place == Place::SitePackages && self.folders.iter().any(within)
+            || self.anywhere && [".zip", ".egg", ".whl", ".pyz"].iter().any(|ending| file.path.ends_with(ending))
+    }
+}
+
+/// Python tries UTF-8 and then the locale's encoding, in which the byte 0x85 may end a line.
+fn decode(code: &[u8]) -> String {
+    let code = code.strip_prefix("\u{feff}".as_bytes()).unwrap_or(code);
+    str::from_utf8(code).map_or_else(|_| code.iter().copied().map(char::from).collect(), str::to_owned)
+}
+
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.split(LINE_BREAKS).filter(|line| !line.starts_with('#'))
+}
+
+fn is_import(line: &str) -> bool {
+    line.starts_with("import ") || line.starts_with("import\t")
+}
+
+fn is_entry_point(line: &str) -> bool {
+    line.contains(':') && !line.trim_start().starts_with('#')
+}

@@ -1,1 +1,0 @@
-//! Requirements files and Python locks.
