@@ -27,6 +27,8 @@ pub struct Project {
     pub status_reason: Option<String>,
     /// How many entries were something else: eggs, installers, other projects' files, unreadable versions.
     pub skipped: usize,
+    /// Their digests, where the page gave any. Lockfiles list those too.
+    pub skipped_sha256: Vec<Digest>,
 }
 
 /// A wheel or an sdist, as the page describes it.
@@ -84,11 +86,17 @@ impl Project {
         }
         let base = listing.base.and_then(|base| page.join(&base).ok()).unwrap_or_else(|| page.clone());
         let entries = listing.links.len();
-        let mut seen = HashSet::new();
-        let files = listing.links.into_iter().filter_map(|link| link?.into_file(name, &base));
-        let files: Vec<_> = files.filter(|file| seen.insert(file.name.clone())).collect();
+        let (mut files, mut skipped_sha256, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        for link in listing.links.into_iter().flatten() {
+            let sha256 = link.sha256().and_then(|hex| hex.parse::<Digest>().ok());
+            match link.into_file(name, &base) {
+                Some(file) if seen.insert(file.name.clone()) => files.push(file),
+                _ => skipped_sha256.extend(sha256),
+            }
+        }
         Ok(Self {
             skipped: entries - files.len(),
+            skipped_sha256,
             files,
             status: listing.status.filter(|status| status != "active").map(short),
             status_reason: listing.status_reason.map(short),
@@ -103,9 +111,13 @@ impl File {
 }
 
 impl Link {
+    fn sha256(&self) -> Option<&str> {
+        self.sha256.as_deref().or_else(|| sha256_of(self.href.split_once('#')?.1))
+    }
+
     fn into_file(self, project: &str, base: &Url) -> Option<File> {
         let mut url = base.join(&self.href).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
-        let in_fragment = url.fragment().and_then(sha256_of).map(str::to_owned);
+        let sha256 = self.sha256().map(str::to_owned);
         url.set_fragment(None);
         let (version, name) = self.names.into_iter().find_map(|name| Some((version_of(project, &name)?, name)))?;
         // A digest that cannot be read must not pass for no digest.
@@ -114,7 +126,7 @@ impl Link {
             name,
             version,
             url,
-            sha256: digest(self.sha256.or(in_fragment))?,
+            sha256: digest(sha256)?,
             size: self.size.filter(|size| *size > 0),
             uploaded: self.uploaded.and_then(|time| time.parse().ok()),
             requires_python: self.requires_python.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()),

@@ -1,0 +1,128 @@
+//! A sparse cargo index: a crate's versions, and their downloads.
+
+use std::sync::Arc;
+
+use url::Url;
+
+use super::download::Expected;
+use super::fault::{Fault, Kind, if_present};
+use super::fill::Delivery;
+use super::memo::Memo;
+use super::remote::Ask;
+use super::{Upstreams, below, blocking};
+use crate::digest::{Blob, Digest};
+use crate::ecosystem::cargo::index::{self, Entry, IndexConfig};
+use crate::ecosystem::{Ecosystem, Package, cargo};
+use crate::error::{Error, Result};
+
+const INDEX_LIMIT: u64 = 128 << 20;
+const CONFIG_LIMIT: u64 = 64 << 10;
+
+pub struct Memory {
+    /// Only locking reads these; a fill needs just the configuration.
+    crates: Memo<Option<Arc<[Entry]>>>,
+    configs: Memo<IndexConfig>,
+}
+
+impl Memory {
+    pub fn new() -> Self {
+        // A parsed line takes about three times its text, beside that text.
+        let weigh = |entries: &Option<Arc<[Entry]>>| {
+            entries.as_deref().unwrap_or_default().iter().map(|entry| 4 * entry.line.len()).sum()
+        };
+        Self { crates: Memo::new(512 << 20, weigh), configs: Memo::new(1 << 20, |_| 0) }
+    }
+}
+
+impl Upstreams {
+    /// A crate's versions, or `None` where there is no such crate, with `-` or with `_`.
+    pub async fn cargo_index(&self, key: &str, name: &str) -> Result<Option<Arc<[Entry]>>> {
+        let (remote, home) = self.registry(Ecosystem::Cargo, key)?;
+        let name = cargo::parse_name(name).map_err(Error::usage)?.to_ascii_lowercase();
+        let read = async {
+            let mut spellings = vec![name.clone()];
+            spellings
+                .extend([name.replace('-', "_"), name.replace('_', "-")].into_iter().filter(|other| *other != name));
+            for spelling in spellings {
+                let ask = Ask::page(below(home, &index::path(&spelling)), "text/plain, */*");
+                if let Some(page) = if_present(remote.page(&ask, INDEX_LIMIT).await)? {
+                    let entries = blocking(move || index::parse(&spelling, &page.body)).await?;
+                    return Ok(Some(entries.map_err(|why| Fault::unreadable("its index file", &why))?.into()));
+                }
+            }
+            // A `url` that is no index at all would otherwise pass for a missing crate.
+            self.index_config(key).await.map(|_| None)
+        };
+        self.0.cargo.crates.get(key, &name, read).await.map_err(|fault| remote.blame(format!("cargo:{name}"), fault))
+    }
+
+    /// Puts a crate in the store, verified against its line.
+    pub async fn cargo_download(&self, key: &str, entry: &Entry) -> Result<Blob> {
+        let ((remote, _), package) = (self.registry(Ecosystem::Cargo, key)?, &entry.package());
+        let delivery = Delivery { remote, package, file: None, expected: expected(entry) };
+        let download = self.cargo_deliver(delivery, entry.sha256);
+        self.once(delivery, download).await.map_err(|fault| remote.blame(package, fault))
+    }
+
+    /// A crate's size, if that can be learnt without downloading it.
+    pub async fn cargo_size(&self, key: &str, entry: &Entry) -> Result<Option<u64>> {
+        let ((remote, _), package) = (self.registry(Ecosystem::Cargo, key)?, &entry.package());
+        let size = async {
+            match self.stored(expected(entry)).await? {
+                Some(blob) => Ok(Some(blob.size)),
+                None => remote.size(self.crate_link(key, package, entry.sha256).await?).await,
+            }
+        };
+        size.await.map_err(|fault| remote.blame(package, fault))
+    }
+
+    /// Where some crate would be downloaded from.
+    pub(super) async fn cargo_sample_link(&self, key: &str) -> Result<Url, Fault> {
+        self.crate_link(key, &Package::new(Ecosystem::Cargo, "serde", Some("1.0.0")), Digest::of("")).await
+    }
+
+    pub(super) async fn cargo_deliver(&self, delivery: Delivery<'_>, sha256: Digest) -> Result<Blob, Fault> {
+        let key = &delivery.remote.key;
+        let first = self.crate_link(key, delivery.package, sha256).await?;
+        let fault = match self.deliver(delivery, &Ask::get(first.clone())).await {
+            Ok(blob) => return Ok(blob),
+            Err(fault) => fault,
+        };
+        // Downloads may have moved since `dl` was read.
+        self.0.cargo.configs.forget(key, "").await;
+        if matches!(fault.kind, Kind::Refused(_)) {
+            let fresh = self.crate_link(key, delivery.package, sha256).await?;
+            if fresh != first {
+                return self.deliver(delivery, &Ask::get(fresh)).await;
+            }
+        }
+        Err(fault)
+    }
+
+    async fn crate_link(&self, key: &str, package: &Package, sha256: Digest) -> Result<Url, Fault> {
+        let (_, home) = self.registry(Ecosystem::Cargo, key)?;
+        let name = cargo::parse_name(&package.name).map_err(Error::usage)?;
+        let version = cargo::parse_version(package.version.as_deref().unwrap_or_default()).map_err(Error::usage)?;
+        let link = self.index_config(key).await?.download_url(&below(home, ""), &name, &version.to_string(), sha256);
+        link.map_err(|why| Fault::unreadable("its config.json", &why))
+    }
+
+    async fn index_config(&self, key: &str) -> Result<IndexConfig, Fault> {
+        let (remote, home) = self.registry(Ecosystem::Cargo, key)?;
+        let read = async {
+            let ask = Ask::page(below(home, "config.json"), "application/json, */*");
+            let page = if_present(remote.page(&ask, CONFIG_LIMIT).await)?.ok_or_else(|| {
+                Fault::lasting(format!(
+                    "it has no config.json. Set `url` under [{}] to the root of a sparse index",
+                    remote.table
+                ))
+            })?;
+            IndexConfig::parse(&page.body).map_err(|why| Fault::unreadable("its config.json", &why))
+        };
+        self.0.cargo.configs.get(key, "", read).await
+    }
+}
+
+fn expected(entry: &Entry) -> Expected {
+    Expected { sha256: Some(entry.sha256), size: None }
+}

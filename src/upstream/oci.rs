@@ -1,0 +1,145 @@
+//! A container registry's pull API: manifests, blobs and referrers.
+
+use std::io::Read;
+
+use http::header::{ACCEPT, LINK};
+use url::Url;
+
+use super::download::Expected;
+use super::fault::{Fault, Kind, if_present};
+use super::fill::Delivery;
+use super::memo::Memo;
+use super::remote::{Ask, Page, Remote, header};
+use super::{Upstreams, below, blocking};
+use crate::digest::{Blob, Digest};
+use crate::ecosystem::oci::manifest::{Children, Descriptor, Document, MEDIA_TYPES, OCI_INDEX, SIZE_LIMIT};
+use crate::ecosystem::oci::{self, Reference};
+use crate::ecosystem::{Ecosystem, Package};
+use crate::error::{Error, Result};
+
+const REFERRER_PAGE_LIMIT: usize = 100;
+
+pub struct Memory {
+    /// Registries ration manifest requests, and several lists may name one tag.
+    manifests: Memo<Option<(Blob, Document)>>,
+}
+
+impl Memory {
+    pub fn new() -> Self {
+        Self { manifests: Memo::new(64 << 20, |found| found.as_ref().map_or(0, |(blob, _)| 2 * blob.size as usize)) }
+    }
+}
+
+impl Upstreams {
+    /// Puts a manifest or an index in the store and reads it. A digest wins over a tag. `name` is in full.
+    pub async fn oci_manifest(&self, name: &str, reference: &Reference) -> Result<Option<(Blob, Document)>> {
+        let (remote, _) = self.registry(Ecosystem::Oci, oci::split_name(name).0)?;
+        let package = Package::new(Ecosystem::Oci, name, Some(&reference.to_string()));
+        let find = async {
+            match self.stored_manifest(reference.digest).await? {
+                Some(body) => Ok(Some((Blob::of(&body), parse(&body, "")?))),
+                None => self.fetch_manifest(remote, &package, reference).await,
+            }
+        };
+        let found = self.0.oci.manifests.get(name, &reference.to_string(), find).await;
+        found.map_err(|fault| remote.blame(&package, fault))
+    }
+
+    /// The manifests that name `subject` as theirs: signatures, bills of materials and the like.
+    pub async fn oci_referrers(&self, name: &str, subject: Digest) -> Result<Vec<Descriptor>> {
+        let (remote, _) = self.registry(Ecosystem::Oci, oci::split_name(name).0)?;
+        let list = async {
+            let mut ask = self.oci_ask(name, &format!("referrers/{}", subject.prefixed()))?.with(ACCEPT, OCI_INDEX);
+            let mut referrers = Vec::new();
+            for number in 0..REFERRER_PAGE_LIMIT {
+                let page = match remote.page(&ask, SIZE_LIMIT).await {
+                    // A registry without this API keeps the list under a tag.
+                    Err(Fault { kind: Kind::Refused(_), .. }) if number == 0 => {
+                        let tagged = self.oci_ask_manifest(name, &format!("sha256-{subject}"))?;
+                        return if_present(remote.page(&tagged, SIZE_LIMIT).await)?
+                            .map_or(Ok(Vec::new()), |page| listed(&page));
+                    }
+                    page => page?,
+                };
+                referrers.extend(listed(&page)?);
+                match next_page(&page).filter(|next| next.origin() == ask.url.origin()) {
+                    Some(next) => ask.url = next,
+                    None => return Ok(referrers),
+                }
+            }
+            Err(Fault::lasting(format!("its referrers run past {REFERRER_PAGE_LIMIT} pages. Tell its owner")))
+        };
+        list.await.map_err(|fault| remote.blame(format!("the referrers of oci:{name}@{}", subject.prefixed()), fault))
+    }
+
+    pub(super) fn oci_ask_manifest(&self, name: &str, tag_or_digest: &str) -> Result<Ask> {
+        Ok(self.oci_ask(name, &format!("manifests/{tag_or_digest}"))?.with(ACCEPT, &MEDIA_TYPES.join(", ")))
+    }
+
+    pub(super) fn oci_ask_blob(&self, name: &str, digest: Digest) -> Result<Ask> {
+        self.oci_ask(name, &format!("blobs/{}", digest.prefixed()))
+    }
+
+    /// A `url` with `/v2/` in it is taken as it is, so that it can name a project of a mirror.
+    fn oci_ask(&self, name: &str, path: &str) -> Result<Ask> {
+        let name = oci::parse_name(name).map_err(Error::usage)?;
+        let (registry, repository) = oci::split_name(&name);
+        let (_, home) = self.registry(Ecosystem::Oci, registry)?;
+        let root = if below(home, "").path().contains("/v2/") { below(home, "") } else { below(home, "v2/") };
+        let project = root.path().split_once("/v2/").map_or("", |(_, project)| project);
+        let url = below(&root, &format!("{repository}/{path}"));
+        Ok(Ask { repository: Some(format!("{project}{repository}")), ..Ask::get(url) })
+    }
+
+    async fn stored_manifest(&self, digest: Option<Digest>) -> Result<Option<Vec<u8>>, Fault> {
+        let (store, Some(digest)) = (self.0.store.clone(), digest) else {
+            return Ok(None);
+        };
+        let read = move |file: std::fs::File| {
+            let mut body = Vec::new();
+            file.take(SIZE_LIMIT + 1).read_to_end(&mut body).ok().map(|_| body)
+        };
+        Ok(blocking(move || store.read(digest).map(|file| file.and_then(read))).await??)
+    }
+
+    async fn fetch_manifest(
+        &self,
+        remote: &Remote,
+        package: &Package,
+        reference: &Reference,
+    ) -> Result<Option<(Blob, Document)>, Fault> {
+        let wanted = reference.digest.as_ref().map(Digest::prefixed).or(reference.tag.clone()).unwrap_or_default();
+        let ask = self.oci_ask_manifest(&package.name, &wanted)?;
+        let Some(page) = if_present(remote.page(&ask, SIZE_LIMIT).await)? else {
+            return Ok(None);
+        };
+        let document = parse(&page.body, page.content_type());
+        // The header is optional, may use another algorithm, and for schema 1 is not the body's digest at all.
+        let announced = header(&page.headers, "docker-content-digest").and_then(|digest| digest.parse().ok());
+        let expected = Expected { sha256: reference.digest.or(announced.filter(|_| document.is_ok())), size: None };
+        let delivery = Delivery { remote, package, file: None, expected };
+        let blob = self.settle(delivery, self.spool(page.body).await?).await?;
+        Ok(Some((blob, document?)))
+    }
+}
+
+fn parse(body: &[u8], content_type: &str) -> Result<Document, Fault> {
+    Document::parse(body, content_type).map_err(|why| {
+        Fault::lasting(format!(
+            "refused its manifest: {}. Pin another image, or rebuild this one",
+            crate::text::printable(&why)
+        ))
+    })
+}
+
+fn listed(page: &Page) -> Result<Vec<Descriptor>, Fault> {
+    match parse(&page.body, OCI_INDEX)?.children {
+        Children::Index(referrers) => Ok(referrers),
+        Children::Image { .. } => Ok(Vec::new()),
+    }
+}
+
+fn next_page(page: &Page) -> Option<Url> {
+    let link = header(&page.headers, LINK)?.split(',').find(|link| link.replace('"', "").contains("rel=next"))?;
+    page.url.join(link.split_once('<')?.1.split_once('>')?.0).ok()
+}

@@ -1,0 +1,213 @@
+//! A Python index: project pages, core metadata and files.
+
+use std::sync::Arc;
+
+use http::StatusCode;
+use url::Url;
+
+use super::download::Expected;
+use super::fault::{Fault, Kind, if_present};
+use super::fill::Delivery;
+use super::memo::Memo;
+use super::ranges::RemoteFile;
+use super::remote::{Ask, Remote};
+use super::{Upstreams, below, blocking};
+use crate::digest::{Blob, Digest};
+use crate::ecosystem::pypi::index::{File, Project};
+use crate::ecosystem::pypi::{self, inspect::wheel_metadata};
+use crate::ecosystem::{Ecosystem, Package};
+use crate::error::{Error, Result};
+use crate::policy::{Source, Wanted};
+
+const ACCEPT: &str = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1";
+const PAGE_LIMIT: u64 = 128 << 20;
+const METADATA_LIMIT: u64 = 16 << 20;
+/// A smaller wheel costs less whole than in pieces, and may be pinned in the end anyway.
+const RANGES_FROM: u64 = 1 << 20;
+
+pub struct Memory {
+    projects: Memo<Option<Arc<Project>>>,
+    metadata: Memo<Vec<u8>>,
+}
+
+impl Memory {
+    pub fn new() -> Self {
+        let weigh = |project: &Option<Arc<Project>>| {
+            let files = project.iter().flat_map(|project| &project.files);
+            files.map(|file| size_of::<File>() + file.name.len() + file.url.as_str().len()).sum()
+        };
+        Self { projects: Memo::new(64 << 20, weigh), metadata: Memo::new(64 << 20, Vec::len) }
+    }
+}
+
+impl Upstreams {
+    /// A project's page, or `None` where the upstream has no such project.
+    pub async fn pypi_project(&self, key: &str, name: &str) -> Result<Option<Arc<Project>>> {
+        let (remote, _) = self.registry(Ecosystem::Pypi, key)?;
+        let name = pypi::parse_name(name).map_err(Error::usage)?;
+        self.project(key, &name).await.map_err(|fault| remote.blame(format!("pypi:{name}"), fault))
+    }
+
+    /// A wheel's `METADATA`, by the cheapest way that works. Only a pinned wheel's own is ever served.
+    pub async fn pypi_metadata(&self, key: &str, package: &Package, wheel: &File) -> Result<Vec<u8>> {
+        let (remote, _) = self.registry(Ecosystem::Pypi, key)?;
+        let find = async {
+            if self.stored(expected(wheel)).await?.is_none() {
+                if let Some(metadata) = offered_metadata(remote, wheel).await? {
+                    return Ok(metadata);
+                }
+                if let Some(metadata) = metadata_by_ranges(remote, wheel).await? {
+                    return Ok(metadata);
+                }
+            }
+            let blob = self.listed_file(remote, package, wheel).await?;
+            self.stored_metadata(blob.sha256, &wheel.name).await
+        };
+        self.0.pypi.metadata.get(key, &wheel.name, find).await.map_err(|fault| remote.blame(package, fault))
+    }
+
+    /// Puts a file in the store, verified against whatever its page says of it.
+    pub async fn pypi_download(&self, key: &str, package: &Package, file: &File) -> Result<Blob> {
+        let (remote, _) = self.registry(Ecosystem::Pypi, key)?;
+        let subject = format!("{package} ({})", file.name);
+        self.listed_file(remote, package, file).await.map_err(|fault| remote.blame(subject, fault))
+    }
+
+    /// A file's size, if that can be learnt without downloading it.
+    pub async fn pypi_size(&self, key: &str, package: &Package, file: &File) -> Result<Option<u64>> {
+        let (remote, _) = self.registry(Ecosystem::Pypi, key)?;
+        size(remote, file).await.map_err(|fault| remote.blame(package, fault))
+    }
+
+    /// Some of the index's links, from the first of a few projects that nearly every index has.
+    pub(super) async fn pypi_sample_links(&self, key: &str) -> Result<Vec<Url>> {
+        for name in ["six", "pip", "setuptools"] {
+            if let Some(project) = self.pypi_project(key, name).await? {
+                return Ok(project.files.iter().map(|file| file.url.clone()).collect());
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// Downloads a file from `known`, or else from its link on the project's page.
+    pub(super) async fn pypi_deliver(
+        &self,
+        delivery: Delivery<'_>,
+        filename: &str,
+        known: Option<&Url>,
+    ) -> Result<Blob, Fault> {
+        let delivery = Delivery { file: Some(filename), ..delivery };
+        let (key, name) = (&delivery.remote.key, &delivery.package.name);
+        let link = || async {
+            let project = self.project(key, name).await?;
+            let file = project.iter().flat_map(|project| &project.files).find(|file| file.name == filename);
+            Ok::<_, Fault>(file.map(|file| file.url.clone()))
+        };
+        let attempt = |url: Option<Url>| async {
+            let outcome = match url {
+                Some(url) => self.deliver(delivery, &Ask::get(url)).await,
+                None => Err(Fault::new(
+                    Kind::Refused(StatusCode::NOT_FOUND),
+                    format!("it does not list {filename}. Check its `url`, or pin another with `door lock --upgrade`"),
+                )),
+            };
+            if outcome.is_err() {
+                self.0.pypi.projects.forget(key, name).await;
+            }
+            outcome
+        };
+        let first = if known.is_some() { known.cloned() } else { link().await? };
+        let outcome = attempt(first.clone()).await;
+        // The page may have been stale: files move, and signed links expire.
+        if matches!(outcome, Err(Fault { kind: Kind::Refused(_), .. })) {
+            let fresh = link().await?;
+            if fresh != first {
+                return attempt(fresh).await;
+            }
+        }
+        outcome
+    }
+
+    /// Stores the `METADATA` of a wheel that the store has.
+    pub(super) async fn rebuild_metadata(&self, wheel: &Wanted, pin: Blob) -> Result<(), Fault> {
+        let Source::PypiFile { filename, .. } = &wheel.source else {
+            return Err(Fault::lasting("the lock pins metadata without a wheel. Run `door lock`"));
+        };
+        let metadata = self.stored_metadata(wheel.blob.sha256, filename).await?;
+        let verified = self.spool(metadata).await?.verify(pin.sha256, Some(pin.size))?;
+        let store = self.0.store.clone();
+        blocking(move || store.insert(verified)).await??;
+        Ok(())
+    }
+
+    async fn project(&self, key: &str, name: &str) -> Result<Option<Arc<Project>>, Fault> {
+        let (remote, home) = self.registry(Ecosystem::Pypi, key)?;
+        let ask = |accept| Ask::page(below(home, &format!("{name}/")), accept);
+        let read = async {
+            let answer = match remote.page(&ask(ACCEPT), PAGE_LIMIT).await {
+                // Some old servers cannot weigh a list of types.
+                Err(Fault { kind: Kind::Refused(StatusCode::NOT_ACCEPTABLE), .. }) => {
+                    remote.page(&ask("text/html"), PAGE_LIMIT).await
+                }
+                answer => answer,
+            };
+            let (name, Some(page)) = (name.to_owned(), if_present(answer)?) else {
+                return Ok(None);
+            };
+            let project = blocking(move || Project::parse(&name, &page.url, page.content_type(), &page.body)).await?;
+            Ok(Some(Arc::new(project.map_err(|why| Fault::unreadable("its page", &why))?)))
+        };
+        self.0.pypi.projects.get(key, name, read).await
+    }
+
+    async fn listed_file(&self, remote: &Remote, package: &Package, file: &File) -> Result<Blob, Fault> {
+        let delivery = Delivery { remote, package, file: None, expected: expected(file) };
+        self.once(delivery, self.pypi_deliver(delivery, &file.name, Some(&file.url))).await
+    }
+
+    async fn stored_metadata(&self, wheel: Digest, filename: &str) -> Result<Vec<u8>, Fault> {
+        let (store, filename) = (self.0.store.clone(), filename.to_owned());
+        let read = blocking(move || match store.read(wheel)? {
+            Some(file) => wheel_metadata(file, &filename),
+            None => Err(Error::failed(format!("{filename} has just changed in the store. Try again"))),
+        });
+        Ok(read.await??)
+    }
+}
+
+fn expected(file: &File) -> Expected {
+    Expected { sha256: file.sha256, size: file.size }
+}
+
+async fn size(remote: &Remote, file: &File) -> Result<Option<u64>, Fault> {
+    if file.size.is_some() { Ok(file.size) } else { remote.size(file.url.clone()).await }
+}
+
+/// The `.metadata` beside a wheel. Mirrors copy the promise of one without the file, so its absence is no fault.
+async fn offered_metadata(remote: &Remote, wheel: &File) -> Result<Option<Vec<u8>>, Fault> {
+    if !wheel.has_metadata {
+        return Ok(None);
+    }
+    let mut url = wheel.url.clone();
+    url.set_path(&format!("{}.metadata", wheel.url.path()));
+    match remote.page(&Ask::page(url, "*/*"), METADATA_LIMIT).await {
+        Ok(page) if wheel.metadata_sha256.is_none_or(|promised| promised == Digest::of(&page.body)) => {
+            Ok(Some(page.body))
+        }
+        Ok(_) => {
+            tracing::warn!("{}.metadata is not what its page promises, so the wheel is read instead", wheel.name);
+            Ok(None)
+        }
+        Err(Fault { kind: Kind::Refused(_), .. }) => Ok(None),
+        Err(fault) => Err(fault),
+    }
+}
+
+async fn metadata_by_ranges(remote: &Arc<Remote>, wheel: &File) -> Result<Option<Vec<u8>>, Fault> {
+    let Some(size) = size(remote, wheel).await?.filter(|size| *size >= RANGES_FROM) else {
+        return Ok(None);
+    };
+    let (file, name) = (RemoteFile::new(remote.clone(), wheel.url.clone(), size), wheel.name.clone());
+    // Whatever went wrong, the whole wheel either works or fails with a better message.
+    Ok(blocking(move || wheel_metadata(file, &name)).await?.ok())
+}

@@ -1,0 +1,346 @@
+//! One upstream: its credentials, and a request carried through redirects, challenges and retries.
+
+use std::io::Read;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use bytes::Bytes;
+use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use reqwest::Response;
+use secrecy::{ExposeSecret, SecretString};
+use tokio::sync::Semaphore;
+use url::Url;
+
+use super::address::Reach;
+use super::blocking;
+use super::dialer::{Dialer, origin, read_authorities};
+use super::fault::{Fault, Kind, root_cause};
+use super::patience::{Hold, Patience, retry_after};
+use super::tokens::Tokens;
+use crate::config::units::{Period, Size};
+use crate::config::{Credentials, Fill, Upstream};
+use crate::ecosystem::Ecosystem;
+use crate::error::{Error, Result};
+use crate::text::{clip, printable};
+
+const REDIRECT_LIMIT: usize = 10;
+/// Of each kind: pages have their own slots, so that large files cannot starve them.
+const CONCURRENCY: usize = 16;
+/// A page may trickle for this many times the upstream's `timeout`.
+const PAGE_TIME: u32 = 20;
+
+pub struct Remote {
+    pub ecosystem: Ecosystem,
+    pub key: String,
+    /// Its table in `door.toml`.
+    pub table: String,
+    /// Credentials go to this URL's origin alone.
+    pub home: Option<Url>,
+    pub login: Option<Login>,
+    pub dialer: Dialer,
+    pub tokens: Tokens,
+    pub downloads: Semaphore,
+    pub hold: Hold,
+    pages: Semaphore,
+    offline: bool,
+}
+
+#[derive(Clone)]
+pub struct Login {
+    pub header: HeaderValue,
+    pub is_password: bool,
+    secret: SecretString,
+}
+
+/// A request, which stays the same through every try.
+#[derive(Clone)]
+pub struct Ask {
+    pub method: Method,
+    pub url: Url,
+    pub headers: HeaderMap,
+    /// The image repository that a token would be for.
+    pub repository: Option<String>,
+}
+
+/// A small response, whole and decoded.
+pub struct Page {
+    /// Where it came from, after redirects.
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl Ask {
+    pub fn get(url: Url) -> Self {
+        let ask = Self { method: Method::GET, url, headers: HeaderMap::new(), repository: None };
+        ask.with(ACCEPT_ENCODING, "identity")
+    }
+
+    /// `value` is the door's own text.
+    pub fn with(mut self, name: http::HeaderName, value: &str) -> Self {
+        self.headers.insert(name, value.parse().expect("the door writes valid headers"));
+        self
+    }
+
+    /// For an index page, which is not hashed and so may be compressed.
+    pub fn page(url: Url, accept: &str) -> Self {
+        Self::get(url).with(ACCEPT, accept).with(ACCEPT_ENCODING, "gzip")
+    }
+}
+
+impl Page {
+    pub fn content_type(&self) -> &str {
+        header(&self.headers, CONTENT_TYPE).unwrap_or_default()
+    }
+}
+
+impl Remote {
+    pub fn registry(ecosystem: Ecosystem, key: &str, upstream: &Upstream, fill: Fill) -> Result<Self> {
+        let table = table_name(ecosystem, key);
+        let read = || {
+            let login = upstream.credentials()?.map(|found| Login::new(ecosystem, found)).transpose()?;
+            Ok::<_, Error>((login, read_authorities(upstream.ca_file.as_deref())?))
+        };
+        // A machine behind an air gap shares the configuration, but has no use for the secrets.
+        let (login, authorities) = match fill {
+            Fill::Never => Default::default(),
+            _ => read().map_err(|error| error.context(format!("[{table}]")))?,
+        };
+        let reach = Reach::new([&*upstream.url], &upstream.trusted_hosts);
+        let dialer = Dialer::new(&table, reach, authorities, upstream.timeout);
+        Ok(Self { home: Some(Url::clone(&upstream.url)), login, ..Self::new(ecosystem, key, dialer, fill) })
+    }
+
+    pub fn new(ecosystem: Ecosystem, key: &str, dialer: Dialer, fill: Fill) -> Self {
+        Self {
+            ecosystem,
+            key: key.to_owned(),
+            table: table_name(ecosystem, key),
+            home: None,
+            login: None,
+            dialer,
+            tokens: Tokens::new(),
+            downloads: Semaphore::new(CONCURRENCY),
+            hold: Hold::default(),
+            pages: Semaphore::new(CONCURRENCY),
+            offline: fill == Fill::Never,
+        }
+    }
+
+    /// Says which upstream failed, and over what.
+    pub fn blame(&self, subject: impl std::fmt::Display, fault: Fault) -> Error {
+        fault.error.context(format!("{subject} from {}", self.name()))
+    }
+
+    pub fn name(&self) -> String {
+        match self.ecosystem {
+            Ecosystem::File => "its host".to_owned(),
+            ecosystem => format!("the {ecosystem} upstream {:?}", self.key),
+        }
+    }
+
+    /// Waits until it is time for another try, or gives the fault back.
+    pub async fn endure(&self, patience: &mut Patience, ask: &Ask, fault: Fault) -> Result<(), Fault> {
+        patience.endure(fault, &origin(&ask.url), &self.hold).await
+    }
+
+    /// Fetches a response of at most `limit` bytes, trying again after passing faults.
+    pub async fn page(&self, ask: &Ask, limit: u64) -> Result<Page, Fault> {
+        let _slot = self.pages.acquire().await;
+        let mut patience = Patience::default();
+        loop {
+            match async { self.read(self.open(ask).await?, limit).await }.await {
+                Ok(page) => return Ok(page),
+                Err(fault) => self.endure(&mut patience, ask, fault).await?,
+            }
+        }
+    }
+
+    /// A file's size, if a HEAD request tells it.
+    pub async fn size(&self, url: Url) -> Result<Option<u64>, Fault> {
+        match self.page(&Ask { method: Method::HEAD, ..Ask::get(url) }, 0).await {
+            Ok(page) => Ok(content_length(&page.headers).filter(|size| *size > 0)),
+            // A link that is signed for GET refuses HEAD, and some servers have none.
+            Err(Fault { kind: Kind::Refused(_), .. }) => Ok(None),
+            Err(fault) => Err(fault),
+        }
+    }
+
+    /// One try, up to the head of a successful response.
+    pub async fn open(&self, ask: &Ask) -> Result<Response, Fault> {
+        self.hold.pass().await;
+        let (response, sent) = match &ask.repository {
+            Some(repository) => self.send_with_token(ask, repository).await?,
+            None => {
+                let login = self.login.as_ref().map(|login| login.header.clone());
+                (self.follow(ask, self.home.as_ref().zip(login.as_ref())).await?, login)
+            }
+        };
+        self.accept(response, sent.as_ref()).await
+    }
+
+    /// Follows redirects, checking each. The authorization goes only to the origin that it is paired with.
+    pub async fn follow(&self, ask: &Ask, authorization: Option<(&Url, &HeaderValue)>) -> Result<Response, Fault> {
+        if self.offline {
+            return Err(Fault::lasting(
+                "door.toml has `fill = \"never\"`, so no request is made. \
+                 Run this where the upstream may be reached, and bring the store over",
+            ));
+        }
+        let mut url = ask.url.clone();
+        for _ in 0..=REDIRECT_LIMIT {
+            let mut headers = ask.headers.clone();
+            if let Some((_, value)) = authorization.filter(|(owner, _)| owner.origin() == url.origin()) {
+                headers.insert(AUTHORIZATION, value.clone());
+            }
+            let response = self.dialer.send(ask.method.clone(), &url, headers).await?;
+            if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
+                return Ok(response);
+            }
+            let target = response.headers().get(LOCATION).and_then(|target| str::from_utf8(target.as_bytes()).ok());
+            url = target.and_then(|target| url.join(target).ok()).ok_or_else(|| {
+                Fault::lasting(format!("{} redirected without saying where to. Tell its owner", origin(&url)))
+            })?;
+        }
+        Err(Fault::lasting(format!(
+            "{} redirected more than {REDIRECT_LIMIT} times. Check the URL, and whether it wants a login",
+            origin(&url)
+        )))
+    }
+
+    /// Turns any status but success into a fault. `sent` is the authorization that the request had.
+    pub async fn accept(&self, response: Response, sent: Option<&HeaderValue>) -> Result<Response, Fault> {
+        let (status, table) = (response.status(), &self.table);
+        if matches!(status.as_u16(), 200 | 203 | 206) {
+            return Ok(response);
+        }
+        let kind = match (status.as_u16(), retry_after(response.headers())) {
+            (429 | 503, Some(pause)) => Kind::Busy(status, pause),
+            (408 | 429 | 500 | 502..=504 | 520..=527, _) => Kind::Passing { tries: 4 },
+            (400..=499 | 501, _) => Kind::Refused(status),
+            _ => Kind::Lasting,
+        };
+        let advice = match status.as_u16() {
+            401 | 403 if self.login.is_some() => {
+                format!("Check the credentials under [{table}], and what they may read")
+            }
+            401 | 403 if self.home.is_some() => format!(
+                "Check the name. If it wants a login, give `username` and `password_env`, or `token_env`, under [{table}]"
+            ),
+            _ if matches!(kind, Kind::Refused(_)) => {
+                "Check the name and the URL; the file may have been removed".into()
+            }
+            _ => "Try again later".into(),
+        };
+        let host = origin(response.url());
+        let said = self.explanation(response, sent).await.map(|words| format!(" ({words:?})")).unwrap_or_default();
+        Err(Fault::new(kind, format!("{host} answered {}{said}. {advice}", status_text(status))))
+    }
+
+    /// The upstream's own words for a refusal, unless they repeat a secret.
+    async fn explanation(&self, response: Response, sent: Option<&HeaderValue>) -> Option<String> {
+        let query = response.url().query_pairs().map(|(_, value)| value.into_owned());
+        let signed = query.chain(response.url().query().map(str::to_owned)).filter(|value| value.len() >= 8);
+        let mut secrets: Vec<String> = signed.collect();
+        secrets.extend(sent.and_then(|sent| sent.to_str().ok()?.rsplit(' ').next().map(str::to_owned)));
+        secrets.extend(self.login.as_ref().map(|login| login.secret.expose_secret().to_owned()));
+        let page = tokio::time::timeout(Duration::from_secs(2), self.read(response, 16 << 10)).await.ok()?.ok()?;
+        let words = match serde_json::from_slice::<serde_json::Value>(&page.body) {
+            Ok(json) => json["detail"].as_str().or(json["errors"][0]["message"].as_str())?.to_owned(),
+            Err(_) if page.content_type().starts_with("text/plain") => String::from_utf8(page.body).ok()?,
+            Err(_) => return None,
+        };
+        let harmless = !words.trim().is_empty() && !secrets.iter().any(|secret| words.contains(secret));
+        harmless.then(|| clip(words.trim(), 300).to_owned())
+    }
+
+    /// The next piece of a body.
+    pub async fn chunk(&self, response: &mut Response) -> Result<Option<Bytes>, Fault> {
+        match tokio::time::timeout(self.dialer.silence.0, response.chunk()).await {
+            Ok(chunk) => chunk.map_err(|error| cut(response.url(), &root_cause(error))),
+            Err(_) => Err(self.dialer.silent(response.url())),
+        }
+    }
+
+    pub async fn read(&self, mut response: Response, limit: u64) -> Result<Page, Fault> {
+        let url = response.url().clone();
+        let too_large =
+            || Fault::lasting(format!("{} sent over the limit of {}. Check the URL", origin(&url), Size(limit)));
+        let time = Period(self.dialer.silence.0 * PAGE_TIME);
+        let (started, mut body) = (tokio::time::Instant::now(), Vec::new());
+        while let Some(chunk) = self.chunk(&mut response).await? {
+            if (body.len() + chunk.len()) as u64 > limit {
+                return Err(too_large());
+            }
+            if started.elapsed() > time.0 {
+                let advice = format!("Try again, or raise `timeout` under [{}]", self.table);
+                return Err(Fault::lasting(format!("{} took over {time} to send a page. {advice}", origin(&url))));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        if !body.is_empty() && matches!(header(response.headers(), CONTENT_ENCODING), Some("gzip" | "x-gzip")) {
+            body = blocking(move || inflate(&body, limit + 1)).await?.map_err(|why| cut(&url, &why.to_string()))?;
+        }
+        if body.len() as u64 > limit {
+            return Err(too_large());
+        }
+        Ok(Page { url, headers: std::mem::take(response.headers_mut()), body })
+    }
+}
+
+impl Login {
+    fn new(ecosystem: Ecosystem, credentials: Credentials) -> Result<Self> {
+        let (header, is_password, secret) = match credentials {
+            Credentials::Basic { username, password } => {
+                let pair = BASE64_STANDARD.encode(format!("{username}:{}", password.expose_secret()));
+                (format!("Basic {pair}"), true, password)
+            }
+            // Cargo's registries take the token as the whole header.
+            Credentials::Token(token) if ecosystem == Ecosystem::Cargo => {
+                (token.expose_secret().trim().into(), false, token)
+            }
+            Credentials::Token(token) => (format!("Bearer {}", token.expose_secret().trim()), false, token),
+        };
+        let header = secret_header(&header)
+            .ok_or_else(|| Error::usage("the token holds a line break or a control character. Keep the token alone"))?;
+        Ok(Self { header, is_password, secret })
+    }
+}
+
+pub fn secret_header(value: &str) -> Option<HeaderValue> {
+    let mut header = HeaderValue::from_str(value).ok()?;
+    header.set_sensitive(true);
+    Some(header)
+}
+
+pub fn header(headers: &HeaderMap, name: impl http::header::AsHeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok()
+}
+
+pub fn content_length(headers: &HeaderMap) -> Option<u64> {
+    header(headers, CONTENT_LENGTH)?.parse().ok()
+}
+
+pub fn cut(url: &Url, cause: &str) -> Fault {
+    let message = format!("the answer from {} was cut short: {}. Try again", origin(url), printable(cause));
+    Fault::new(Kind::Passing { tries: 4 }, message)
+}
+
+/// How `door.toml` heads an upstream's table.
+pub fn table_name(ecosystem: Ecosystem, key: &str) -> String {
+    match ecosystem {
+        Ecosystem::File => "upstream.file".to_owned(),
+        _ => format!("upstream.{ecosystem}.{}", toml_edit::Key::new(key)),
+    }
+}
+
+fn status_text(status: StatusCode) -> String {
+    format!("{} {}", status.as_u16(), status.canonical_reason().unwrap_or_default()).trim_end().to_owned()
+}
+
+fn inflate(packed: &[u8], limit: u64) -> std::io::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    flate2::read::MultiGzDecoder::new(packed).take(limit).read_to_end(&mut body)?;
+    Ok(body)
+}
