@@ -1,0 +1,45 @@
+# shellcheck shell=bash
+# Installs the programs that checks and tests run, skipping those that are there. Source it.
+# Debian's packages go where apt puts them; all others go into $DOOR_TEST_TOOLS.
+
+export DOOR_TEST_TOOLS=${DOOR_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/necessary-door-tests}
+export PATH=$DOOR_TEST_TOOLS/bin:$PATH:/usr/sbin
+mkdir -p "$DOOR_TEST_TOOLS/bin"
+
+# from_debian PROGRAM=PACKAGE...
+from_debian() {
+    local pair missing=() as_root=()
+    for pair in "$@"; do
+        command -v "${pair%=*}" >/dev/null || missing+=("${pair#*=}")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    # A Docker engine may be running here: nothing named is upgraded, and nothing is removed to make room.
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -o DPkg::Lock::Timeout=300 install -qq --no-install-recommends --no-upgrade --no-remove "${missing[@]}" >/dev/null
+}
+
+# from_conda_forge PROGRAM: a package with a program of the same name.
+from_conda_forge() {
+    command -v "$1" >/dev/null && return
+    command -v micromamba >/dev/null || {
+        echo "$1 is missing. Install it, or install micromamba so that this script can" >&2
+        return 1
+    }
+    micromamba create -q -y -p "$DOOR_TEST_TOOLS/$1" -c conda-forge "$1" >/dev/null
+    ln -sf "../$1/bin/$1" "$DOOR_TEST_TOOLS/bin/"
+}
+
+# from_pypi NAME 'PROGRAM...' REQUIREMENT...: an environment of its own, with these programs put on the path.
+from_pypi() {
+    local name=$1 programs=$2 program folder=$DOOR_TEST_TOOLS/$1
+    shift 2
+    [[ -f $folder/installed && $(<"$folder/installed") == "$*" ]] && return
+    python3 -m venv --clear --without-pip "$folder"
+    python3 -m pip --python "$folder/bin/python" install --quiet --no-compile "$@"
+    for program in $programs; do
+        ln -sf "../$name/bin/$program" "$DOOR_TEST_TOOLS/bin/"
+    done
+    echo "$*" >"$folder/installed"
+}
