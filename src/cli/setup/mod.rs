@@ -1,20 +1,34 @@
 //! Commands that set up the door and its clients.
 
+mod env;
+mod init;
+pub mod starter;
+
 use std::process::ExitCode;
 
+pub use self::init::init_with_defaults;
 use super::Context;
 use crate::error::Result;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Write door.toml, with the indexes that this machine's pip, uv and cargo use
+    Init(init::Arguments),
+    /// Print the variables, and write the files, that point a sandbox's clients at the door
+    Env(env::Arguments),
+}
 
 impl Command {
-    pub fn run(self, _context: &Context) -> Result<ExitCode> {
-        match self {}
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        match self {
+            Self::Init(arguments) => init::run(context, arguments),
+            Self::Env(arguments) => env::run(context, arguments),
+        }?;
+        Ok(ExitCode::SUCCESS)
     }
 }
 
-/// `door init` with no flags, speaking on standard error.
-pub fn init_with_defaults(_context: &Context) -> Result<()> {
-    Err(crate::error::Error::usage("there is no door.toml"))
+/// `text` as a TOML string.
+fn quoted(text: &str) -> String {
+    toml::Value::from(text).to_string()
 }

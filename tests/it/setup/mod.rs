@@ -1,1 +1,4 @@
-//! Setting up the door and its clients.
+//! `door init` and `door env`. The tier in `tests/real/` gives their output to the real clients.
+
+mod env;
+mod init;

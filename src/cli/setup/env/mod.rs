@@ -1,0 +1,269 @@
+//! `door env`
+
+mod files;
+mod variables;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use url::{Host, Position, Url};
+
+use self::variables::Variables;
+use crate::cli::{Context, output};
+use crate::config::{self, Config, Fill, HttpUrl};
+use crate::error::{AtPath, Error, Result};
+use crate::text::printable;
+
+/// The door ignores the user name that goes with a token, but clients want one.
+const USER: &str = "door";
+
+/// In seconds: how long clients wait where a first request may have to wait for the upstream.
+const ON_DEMAND_TIMEOUT: &str = "600";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Also write the files for cargo, containerd, Docker, podman, pip and uv into this folder
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Where the sandbox sees that folder [default: where it is on this machine]
+    #[arg(long, value_name = "DIR", requires = "out")]
+    mounted_at: Option<PathBuf>,
+    /// The token of a pass, from `door sandbox create`
+    #[arg(long, env = "DOOR_TOKEN", hide_env_values = true, allow_hyphen_values = true)]
+    token: Option<String>,
+    /// Use the proxy port: HTTPS_PROXY and the door's CA, and no index settings
+    #[arg(long)]
+    proxy: bool,
+    /// How the sandbox reaches the door, or with --proxy its proxy port [default: from door.toml]
+    #[arg(long)]
+    url: Option<String>,
+    /// The certificate authority for clients to trust [default: the door's own, where it is used]
+    #[arg(long, value_name = "FILE")]
+    ca: Option<PathBuf>,
+    /// Write into a folder that has such files from elsewhere
+    #[arg(long, requires = "out")]
+    force: bool,
+}
+
+/// The door, as a sandbox sees it.
+struct Access {
+    url: HttpUrl,
+    proxy: bool,
+    token: Option<String>,
+    /// The path of the certificate to trust.
+    ca: Option<String>,
+    /// The path of the folder of files.
+    folder: Option<String>,
+    timeout: Option<&'static str>,
+    /// The names of the OCI registries that it serves.
+    registries: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    variables: Variables,
+    files: Vec<PathBuf>,
+}
+
+pub fn run(context: &Context, arguments: Arguments) -> Result<()> {
+    let config = context.config()?;
+    let url = address(&config, &arguments)?;
+    let ca = authority(&config, &arguments, &url)?;
+    let folder = arguments.mounted_at.as_deref().or(arguments.out.as_deref()).map(path_text).transpose()?;
+    let access = Access {
+        url,
+        proxy: arguments.proxy,
+        token: arguments.token.as_deref().map(checked_token).transpose()?,
+        ca: match (&ca, &folder) {
+            (None, _) => None,
+            (Some(_), Some(folder)) => Some(format!("{folder}/{}", files::CA)),
+            (Some((path, _)), None) => Some(path_text(path)?),
+        },
+        folder,
+        timeout: (config.fill == Fill::OnDemand).then_some(ON_DEMAND_TIMEOUT),
+        registries: config.upstream.oci.keys().cloned().collect(),
+    };
+    let variables = Variables::of(&access);
+    let files = match &arguments.out {
+        Some(out) => write(out, files::of(&access, &variables, ca.map(|(_, pem)| pem)), &access, arguments.force)?,
+        None => Vec::new(),
+    };
+    notes(&config, &arguments, &access).into_iter().for_each(|note| output::note(format_args!("note: {note}")));
+    context.report(&Report { variables, files }, |report| report.variables.script())
+}
+
+fn address(config: &Config, arguments: &Arguments) -> Result<HttpUrl> {
+    let text = match (&arguments.url, arguments.proxy, &config.proxy) {
+        (Some(url), ..) => url.clone(),
+        (None, false, _) => config.client_url(),
+        (None, true, Some(proxy)) => match config.url.as_ref().and_then(|url| url.host()) {
+            Some(host) => format!("http://{host}:{}", proxy.listen.port()),
+            None => format!("http://{}", config::reachable(proxy.listen)),
+        },
+        (None, true, None) => {
+            return Err(Error::usage(format!(
+                "this door has no proxy port. Add a line `[proxy]` to {}, and start `door serve` again",
+                config.path.display()
+            )));
+        }
+    };
+    let url = text.parse::<HttpUrl>().ok().filter(|url| url.query().is_none() && url.fragment().is_none());
+    let url = url.ok_or_else(|| {
+        Error::usage("--url takes a plain address like http://door.internal:8417. A token goes in --token")
+    })?;
+    if url.port() == Some(0) {
+        return Err(Error::usage("the door's port is chosen when it starts. Start `door serve` first, or give --url"));
+    }
+    Ok(url)
+}
+
+/// The file and the text of the certificate that clients must trust, if the system's are not enough.
+fn authority(config: &Config, arguments: &Arguments, url: &Url) -> Result<Option<(PathBuf, String)>> {
+    let signs_itself = url.scheme() == "https" && config.tls.as_ref().is_some_and(|tls| tls.cert.is_none());
+    let path = match &arguments.ca {
+        Some(path) => path.clone(),
+        None if arguments.proxy || signs_itself => config.state.ca_certificate(),
+        None => return Ok(None),
+    };
+    if arguments.ca.is_none() && !path.exists() {
+        return Err(Error::usage(format!(
+            "there is no {} yet. Start `door serve`, which makes it, or name a copy with --ca",
+            path.display()
+        )));
+    }
+    let pem = crate::files::read_text(&path)?;
+    if !pem.contains("-----BEGIN CERTIFICATE-----") || pem.contains("PRIVATE KEY-----") {
+        return Err(Error::usage(format!("{} must hold PEM certificates and no key. Check --ca", path.display())));
+    }
+    Ok(Some((path, pem)))
+}
+
+/// An empty token is an error, so that a failed `$(door sandbox create)` does not make an anonymous sandbox.
+fn checked_token(token: &str) -> Result<String> {
+    let token = token.trim();
+    if token.is_empty() || !token.chars().all(|c| c.is_ascii_alphanumeric() || "-_.~".contains(c)) {
+        return Err(Error::usage(
+            "--token or DOOR_TOKEN is empty or is not a token. Give the `token` that `door sandbox create --json` prints",
+        ));
+    }
+    Ok(token.into())
+}
+
+/// An absolute path that a terminal, a shell and a line of a settings file all leave as it is.
+fn path_text(path: &Path) -> Result<String> {
+    let absolute = std::path::absolute(path).at("find", path).map_err(Error::into_usage)?;
+    match absolute.to_str().filter(|text| printable(text) == *text) {
+        Some(text) => Ok(text.trim_end_matches('/').into()),
+        None => Err(Error::usage(format!("{absolute:?} cannot go into a client's settings. Choose a plainer path"))),
+    }
+}
+
+fn write(out: &Path, files: BTreeMap<String, String>, access: &Access, force: bool) -> Result<Vec<PathBuf>> {
+    let ours = is_ours(&out.join(files::SCRIPT));
+    if let Some(path) = files.keys().map(|name| out.join(name)).find(|path| !ours && !force && path.exists()) {
+        return Err(Error::usage(format!(
+            "{} was not written by `door env`. Choose another folder, or replace it with --force",
+            path.display()
+        )));
+    }
+    if !access.proxy {
+        remove_stale_hosts(out, &files)?;
+    }
+    // The script goes first, since it marks the folder as ours.
+    let (script, others): (Vec<_>, Vec<_>) = files.into_iter().partition(|(name, _)| name == files::SCRIPT);
+    let secrets = Vec::from_iter(access.token.clone().into_iter().chain(access.basic()));
+    let save = |(name, text): (String, String)| {
+        let path = out.join(name);
+        let folder = crate::files::parent(&path);
+        fs::create_dir_all(folder).at("create", folder)?;
+        let secret = secrets.iter().any(|secret| text.contains(secret));
+        if secret {
+            crate::files::replace_secret(&path, text.as_bytes())
+        } else {
+            crate::files::replace(&path, text.as_bytes())
+        }?;
+        Ok(path)
+    };
+    script.into_iter().chain(others).map(save).collect()
+}
+
+/// containerd's files for registries or addresses that are gone would keep an earlier token.
+fn remove_stale_hosts(out: &Path, files: &BTreeMap<String, String>) -> Result<()> {
+    let folders = fs::read_dir(out.join(files::HOSTS)).into_iter().flatten().flatten();
+    let mut stale = folders.map(|folder| folder.path().join("hosts.toml"));
+    stale.try_for_each(|path| match is_ours(&path) && !files.keys().any(|name| out.join(name) == path) {
+        true => fs::remove_file(&path).at("remove", &path),
+        false => Ok(()),
+    })
+}
+
+fn is_ours(path: &Path) -> bool {
+    fs::read_to_string(path).is_ok_and(|text| text.starts_with(files::HEADING))
+}
+
+fn notes(config: &Config, arguments: &Arguments, access: &Access) -> Vec<String> {
+    let mut notes = Vec::new();
+    match &arguments.out {
+        _ if access.proxy => {}
+        None => notes.push("cargo and container clients need files, which `door env --out DIR` writes".into()),
+        Some(_) => notes.push(format!(
+            "Docker falls back to Docker Hub whenever a mirror refuses, so name the door in image references: `docker pull {}/library/alpine:3.20`",
+            access.host()
+        )),
+    }
+    if config.listen.ip().is_unspecified() && config.url.is_none() && arguments.url.is_none() {
+        notes.push(format!("{} works on this machine alone. For sandboxes elsewhere, give --url", access.host()));
+    }
+    if access.token.is_none() && config.anonymous.is_none() && config.network.is_empty() {
+        notes.push(
+            "this door refuses clients without a pass. Make one with `door sandbox create`, and give --token".into(),
+        );
+    }
+    notes
+}
+
+impl Access {
+    /// `path` starts with a slash, or is empty.
+    fn at(&self, path: &str) -> String {
+        format!("{}{path}", self.url.as_str().trim_end_matches('/'))
+    }
+
+    /// As [`Self::at`], with the token as the URL's password.
+    fn signed_in_at(&self, path: &str) -> String {
+        let login = self.token.as_ref().map(|token| format!("{USER}:{token}@")).unwrap_or_default();
+        self.at(path).replacen("://", &format!("://{login}"), 1)
+    }
+
+    /// The token, as HTTP Basic encodes it.
+    fn basic(&self) -> Option<String> {
+        use base64::prelude::{BASE64_STANDARD, Engine};
+        self.token.as_ref().map(|token| BASE64_STANDARD.encode(format!("{USER}:{token}")))
+    }
+
+    /// With the port, unless that is the scheme's own.
+    fn host(&self) -> &str {
+        &self.url[Position::BeforeHost..Position::AfterPort]
+    }
+
+    fn is_plain_http(&self) -> bool {
+        self.url.scheme() == "http"
+    }
+
+    /// pip and PDM pass over such an index unless told to trust it.
+    fn is_plain_http_off_loopback(&self) -> bool {
+        let loopback = match self.url.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            name => name == Some(Host::Domain("localhost")),
+        };
+        self.is_plain_http() && !loopback
+    }
+
+    /// The path of one of the files, if they are written.
+    fn file(&self, name: &str) -> Option<String> {
+        self.folder.as_ref().map(|folder| format!("{folder}/{name}"))
+    }
+}

@@ -1,0 +1,166 @@
+//! `door init`
+
+mod cargo;
+mod index;
+mod python;
+
+use std::fmt::Write;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde::Serialize;
+
+use self::index::{Found, Index};
+use super::{quoted, starter};
+use crate::cli::{Context, output};
+use crate::config::{Config, DEFAULT_LIST, State};
+use crate::ecosystem::{DEFAULT_UPSTREAM, Ecosystem};
+use crate::error::{AtPath, Error, Result};
+use crate::files;
+use crate::policy::Lists;
+use crate::store::Store;
+use crate::upstream::Upstreams;
+
+/// How long the indexes get to say which hosts their files are on.
+const ALIAS_WAIT: Duration = Duration::from_secs(8);
+
+const SETTINGS: &str = r#"# The door reaches only what this file names. It names this machine's indexes, so keep it out of version control.
+
+listen = "127.0.0.1:8417"
+# url = "https://door.internal:8417"  # how sandboxes reach the door
+# anonymous = false                   # refuse clients that have no pass
+
+# [tls]                               # HTTPS, with a certificate from the door's own CA
+# [proxy]                             # a second port for HTTPS_PROXY, which answers to the aliases below
+"#;
+
+#[derive(Default, clap::Args)]
+pub struct Arguments {
+    /// The Python index to use, in place of this machine's
+    #[arg(long, value_name = "URL")]
+    pypi: Option<String>,
+    /// The sparse cargo index to use, in place of this machine's
+    #[arg(long, value_name = "URL")]
+    cargo: Option<String>,
+    /// Replace the configuration file if there is one. Allowlists and state are kept
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    config: PathBuf,
+    /// Missing where there were allowlists already.
+    allowlist: Option<PathBuf>,
+    upstreams: Vec<Index>,
+    notes: Vec<String>,
+}
+
+pub fn run(context: &Context, arguments: Arguments) -> Result<()> {
+    let report = initialise(context, arguments)?;
+    context.report(&report, |report| format!("{}Next: `door allow pypi:requests`, then `door serve`.", report.text()))
+}
+
+/// `door init` with no flags, speaking on standard error.
+pub fn init_with_defaults(context: &Context) -> Result<()> {
+    output::note(initialise(context, Arguments::default())?.text().trim_end());
+    Ok(())
+}
+
+fn initialise(context: &Context, arguments: Arguments) -> Result<Report> {
+    let path = context.config_path();
+    if path.symlink_metadata().is_ok() && !arguments.force {
+        return Err(Error::usage(format!(
+            "{} is already there. Edit it, or replace it with `door init --force`",
+            path.display()
+        )));
+    }
+    let mut found = Found::default();
+    match &arguments.pypi {
+        Some(url) => found.add(Index::given(Ecosystem::Pypi, url)?),
+        None => context.block_on(python::find(&mut found))?,
+    }
+    match &arguments.cargo {
+        Some(url) => found.add(Index::given(Ecosystem::Cargo, url)?),
+        None => cargo::find(&mut found)?,
+    }
+    context.block_on(learn_aliases(context, &mut found))?;
+    found.add(Index::docker_hub());
+
+    let folder = path.parent().unwrap_or(Path::new(""));
+    fs::create_dir_all(folder).at("create", folder)?;
+    let allowlist = start_allowlists(&folder.join(Config::default().allowlists))?;
+    files::replace(&path, configuration(&found.indexes).as_bytes())?;
+    Ok(Report { config: path, allowlist, upstreams: found.indexes, notes: found.notes })
+}
+
+/// Writes an empty list where there is no list at all.
+fn start_allowlists(folder: &Path) -> Result<Option<PathBuf>> {
+    let lists = Lists::new(folder);
+    if !lists.names()?.is_empty() {
+        return Ok(None);
+    }
+    let path = lists.allowlist_path(DEFAULT_LIST);
+    fs::create_dir_all(folder).at("create", folder)?;
+    files::replace(&path, starter::allowlist().as_bytes())?;
+    Ok(Some(path))
+}
+
+/// An index that does not answer keeps its own host as its one alias: only the proxy port needs more.
+async fn learn_aliases(context: &Context, found: &mut Found) -> Result<()> {
+    let scratch = tempfile::tempdir().at("create a folder in", &std::env::temp_dir())?;
+    let mut config: Config =
+        toml::from_str(&configuration(&found.indexes)).map_err(|error| Error::failed(error.to_string()))?;
+    config.state = State(scratch.path().into());
+    let upstreams = Upstreams::new(&config, Store::open(&config)?, context.journal(&config))?;
+    let defaults = found.indexes.iter_mut().filter(|index| index.key == DEFAULT_UPSTREAM && !index.needs_credentials);
+    let notes = join_all(defaults.map(async |index| {
+        let why = match tokio::time::timeout(ALIAS_WAIT, upstreams.aliases(index.ecosystem, &index.key)).await {
+            Ok(Ok(aliases)) => {
+                index.add_aliases(aliases);
+                return None;
+            }
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("no answer in {} seconds", ALIAS_WAIT.as_secs()),
+        };
+        Some(format!(
+            "{} did not say which hosts its files are on. To use the proxy port, add them to its `aliases` ({why})",
+            index.name()
+        ))
+    }));
+    found.notes.extend(notes.await.into_iter().flatten());
+    Ok(())
+}
+
+fn configuration(indexes: &[Index]) -> String {
+    indexes.iter().fold(SETTINGS.to_owned(), |mut text, index| {
+        let aliases = Vec::from_iter(index.aliases.iter().map(|alias| quoted(alias))).join(", ");
+        let _ = write!(
+            text,
+            "\n[upstream.{}]\nurl = {}\naliases = [{aliases}]\n",
+            index.name(),
+            quoted(index.url.as_str())
+        );
+        if let Some(path) = &index.ca_file {
+            let _ = writeln!(text, "ca_file = {}", quoted(path));
+        }
+        if index.needs_credentials {
+            text += "# It needs credentials: give `username` and `password_env`, or `token_env`.\n";
+        }
+        text
+    })
+}
+
+impl Report {
+    fn text(&self) -> String {
+        let mut lines = vec![format!("Wrote {}, with these upstreams:", self.config.display())];
+        let width = self.upstreams.iter().map(|index| index.name().len()).max().unwrap_or(0);
+        let row = |index: &Index| format!("  {:width$}  {}  ({})", index.name(), index.url, index.source);
+        lines.extend(self.upstreams.iter().map(row));
+        lines.extend(self.allowlist.iter().map(|path| format!("Wrote {}, which allows nothing yet.", path.display())));
+        lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
+        lines.join("\n") + "\n"
+    }
+}
