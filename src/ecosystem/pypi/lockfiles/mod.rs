@@ -1,9 +1,23 @@
 //! Requirements files and Python locks.
 
-use url::Url;
-use uv_pep508::{MarkerTree, Requirement};
+mod locks;
+mod requirements;
+mod uv;
 
+use url::Url;
+use uv_pep508::{MarkerExpression, MarkerTree, Requirement};
+
+pub use self::locks::{pipfile_lock, poetry_or_pdm_lock, pylock};
+pub use self::requirements::requirements;
+pub use self::uv::uv_lock;
+use super::{parse_name, parse_version};
 use crate::digest::Digest;
+use crate::ecosystem::lockfiles::{Lockfile, wrong};
+use crate::error::Result;
+
+/// The most bytes of a requirement or a marker, whose parser recurses.
+const EXPRESSION_LIMIT: usize = 64 << 10;
+const NESTING_LIMIT: usize = 64;
 
 /// A release, and the only files of it that may be served. One name may have several.
 #[derive(Debug, Clone)]
@@ -26,4 +40,76 @@ pub struct Unpinned {
     pub requirement: Requirement<Url>,
     pub indexes: Vec<Url>,
     pub place: String,
+}
+
+/// A release from an index, as some format gives it.
+struct Entry<'a> {
+    name: &'a str,
+    version: &'a str,
+    /// Each `ALGORITHM:HEX`.
+    hashes: Vec<String>,
+    marker: MarkerTree,
+    indexes: Vec<Url>,
+    place: String,
+}
+
+impl Entry<'_> {
+    /// With no hashes it is an exact requirement, and the upstream's hashes become the pins.
+    fn add_to(self, lockfile: &mut Lockfile) -> Result<()> {
+        let Self { marker, indexes, place, .. } = self;
+        let name = parse_name(self.name).map_err(|why| wrong(&place, why))?;
+        let version = parse_version(self.version).map_err(|why| wrong(&place, why))?.to_string();
+        let sha256s = self.hashes.iter().filter_map(|hash| hash.strip_prefix("sha256:"));
+        let mut hashes =
+            sha256s.map(str::parse).collect::<Result<Vec<Digest>, _>>().map_err(|why| wrong(&place, why))?;
+        hashes.sort();
+        hashes.dedup();
+        if self.hashes.is_empty() {
+            let exact: Requirement<Url> = format!("{name}=={version}").parse().map_err(|why| wrong(&place, why))?;
+            lockfile.requirements.push(Unpinned { requirement: Requirement { marker, ..exact }, indexes, place });
+        } else if hashes.is_empty() {
+            let why = format!("{name} has no sha256 hash, and door pins by no other. Lock it again with sha256");
+            return Err(wrong(&place, why));
+        } else {
+            lockfile.pins.push(Pin { name, version, hashes, marker, indexes, place });
+        }
+        Ok(())
+    }
+}
+
+fn parse_marker(marker: Option<&str>, place: &str) -> Result<MarkerTree> {
+    let Some(text) = marker.filter(|text| !text.trim().is_empty()) else {
+        return Ok(MarkerTree::TRUE);
+    };
+    let parsed = is_tame(text).then(|| text.parse().ok()).flatten();
+    parsed.map(for_any_extras).ok_or_else(|| wrong(place, "this entry's marker is not valid. Lock the project again"))
+}
+
+fn is_tame(expression: &str) -> bool {
+    let mut depths = expression.chars().scan(0usize, |depth, c| {
+        *depth = (*depth + usize::from(c == '(')).saturating_sub(usize::from(c == ')'));
+        Some(*depth)
+    });
+    expression.len() <= EXPRESSION_LIMIT && depths.all(|depth| depth <= NESTING_LIMIT)
+}
+
+/// Where a marker holds for some choice of extras and groups, since a lockfile is allowed whole.
+fn for_any_extras(marker: MarkerTree) -> MarkerTree {
+    if marker.is_true() {
+        return marker;
+    }
+    let is_choice =
+        |term: &MarkerExpression| matches!(term, MarkerExpression::Extra { .. } | MarkerExpression::List { .. });
+    let clauses = marker.to_dnf();
+    if !clauses.iter().flatten().any(is_choice) {
+        return marker;
+    }
+    let clause = |terms: Vec<MarkerExpression>| {
+        terms
+            .into_iter()
+            .filter(|term| !is_choice(term))
+            .map(MarkerTree::expression)
+            .fold(MarkerTree::TRUE, MarkerTree::and)
+    };
+    clauses.into_iter().map(clause).fold(MarkerTree::FALSE, MarkerTree::or)
 }

@@ -1,0 +1,266 @@
+//! poetry.lock, pdm.lock, Pipfile.lock and pylock.toml.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use toml::{Spanned, Value};
+use uv_pep508::MarkerTree;
+
+use super::{Entry, parse_marker};
+use crate::config::toml_file::TomlFile;
+use crate::ecosystem::lockfiles::{Lockfile, Places, Unserved, index_url, wrong};
+use crate::ecosystem::pypi::{fold, package_of_file};
+use crate::error::Result;
+
+/// Poetry's and PDM's locks have one shape, and each has keys that the other never writes.
+#[derive(Deserialize)]
+struct PoetryLock {
+    #[serde(default)]
+    package: Vec<Spanned<PoetryPackage>>,
+    metadata: PoetryMetadata,
+}
+
+/// Old versions keep the hashes here, under `NAME` (Poetry) or `NAME VERSION` (PDM).
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PoetryMetadata {
+    files: BTreeMap<String, Vec<PoetryFile>>,
+    hashes: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PoetryPackage {
+    name: String,
+    version: String,
+    files: Vec<PoetryFile>,
+    /// One marker, or one for each group.
+    #[serde(alias = "marker")]
+    markers: Option<Value>,
+    groups: Vec<String>,
+    source: Option<PoetrySource>,
+    #[serde(alias = "hg", alias = "svn", alias = "bzr")]
+    git: Option<String>,
+    url: Option<String>,
+    path: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct PoetryFile {
+    file: Option<String>,
+    hash: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PoetrySource {
+    #[serde(rename = "type")]
+    kind: String,
+    url: String,
+}
+
+pub fn poetry_or_pdm_lock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
+    let lock: PoetryLock = file.parse()?;
+    let old_hashes = lock.metadata.hashes_by_name();
+    let mut places = Places::new(file);
+    for package in &lock.package {
+        let (place, package) = (places.at(package.span().start), package.get_ref());
+        if let Some((why, origin)) = package.unserved() {
+            lockfile.skip(&place, &format!("{} @ {origin}", package.name), why);
+            continue;
+        }
+        let (name, version) = (&package.name, &package.version);
+        let own = crate::ecosystem::pypi::parse_version(version).ok();
+        let old = old_hashes.get(&fold(name)).into_iter().flatten();
+        let old = old.filter(|(of, _)| of.as_ref().is_none_or(|of| of.parse().ok() == own)).map(|(_, hash)| hash);
+        let hashes = package.files.iter().map(|file| &file.hash).chain(old).cloned().collect();
+        let indexes = package.source.iter().filter_map(|source| index_url(&source.url)).collect();
+        Entry { name, version, hashes, marker: package.marker(&place)?, indexes, place }.add_to(lockfile)?;
+    }
+    Ok(())
+}
+
+impl PoetryMetadata {
+    /// Each hash with its version, where that is known.
+    fn hashes_by_name(&self) -> HashMap<String, Vec<(Option<String>, String)>> {
+        let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
+        for (key, files) in &self.files {
+            let (name, version) = key.split_once(' ').map_or((&**key, None), |(name, version)| (name, Some(version)));
+            by_name.entry(fold(name)).or_default().extend(files.iter().map(|file| {
+                let named = || package_of_file(file.file.as_deref()?)?.version;
+                (version.map(str::to_owned).or_else(named), file.hash.clone())
+            }));
+        }
+        for (name, hashes) in &self.hashes {
+            by_name.entry(fold(name)).or_default().extend(hashes.iter().map(|hex| (None, format!("sha256:{hex}"))));
+        }
+        by_name
+    }
+}
+
+impl PoetryPackage {
+    fn unserved(&self) -> Option<(Unserved, &String)> {
+        let poetry = self.source.as_ref().and_then(|source| match source.kind.as_str() {
+            "git" => Some((Unserved::Git, &source.url)),
+            "url" => Some((Unserved::Url, &source.url)),
+            "directory" | "file" => Some((Unserved::Local, &source.url)),
+            _ => None,
+        });
+        poetry.or_else(|| origin(self.git.as_ref(), self.url.as_ref(), self.path.as_ref()))
+    }
+
+    fn marker(&self, place: &str) -> Result<MarkerTree> {
+        match &self.markers {
+            // A group with no marker needs the package everywhere.
+            Some(Value::Table(by_group)) if !self.groups.is_empty() => {
+                self.groups.iter().try_fold(MarkerTree::FALSE, |any, group| {
+                    Ok(any.or(parse_marker(by_group.get(group).and_then(Value::as_str), place)?))
+                })
+            }
+            markers => parse_marker(markers.as_ref().and_then(Value::as_str), place),
+        }
+    }
+}
+
+/// Why an entry that has one of these keys comes from no index.
+fn origin<'a>(
+    git: Option<&'a String>,
+    url: Option<&'a String>,
+    path: Option<&'a String>,
+) -> Option<(Unserved, &'a String)> {
+    let of_url = |url: &'a String| (if url.starts_with("http") { Unserved::Url } else { Unserved::Local }, url);
+    git.map(|url| (Unserved::Git, url)).or(url.map(of_url)).or(path.map(|path| (Unserved::Local, path)))
+}
+
+#[derive(Deserialize)]
+struct PipfileLock {
+    #[serde(rename = "_meta")]
+    meta: PipfileMeta,
+    #[serde(flatten)]
+    categories: BTreeMap<String, BTreeMap<String, PipfilePackage>>,
+}
+
+#[derive(Deserialize)]
+struct PipfileMeta {
+    #[serde(default)]
+    sources: Vec<PipfileSource>,
+}
+
+#[derive(Deserialize)]
+struct PipfileSource {
+    name: Option<String>,
+    url: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PipfilePackage {
+    version: Option<String>,
+    hashes: Vec<String>,
+    markers: Option<String>,
+    index: Option<String>,
+    #[serde(alias = "hg", alias = "svn", alias = "bzr")]
+    git: Option<String>,
+    file: Option<String>,
+    path: Option<String>,
+}
+
+pub fn pipfile_lock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
+    let lock: PipfileLock = serde_json::from_str(&file.text).map_err(|error| {
+        let why = "this is not a valid Pipfile.lock. Run `pipenv lock` again";
+        wrong(&format!("{}:{}", file.path.display(), error.line()), why)
+    })?;
+    for (name, package) in lock.categories.values().flatten() {
+        let place = Places::new(file).at(file.text.find(&format!("\"{name}\": {{")).unwrap_or(0));
+        if let Some((why, origin)) = origin(package.git.as_ref(), package.file.as_ref(), package.path.as_ref()) {
+            lockfile.skip(&place, &format!("{name} @ {origin}"), why);
+            continue;
+        }
+        let version = package
+            .version
+            .as_deref()
+            .ok_or_else(|| wrong(&place, format!("{name:?} has no version. Run `pipenv lock` again")))?;
+        // Without an `index`, Pipenv uses the first source.
+        let source = lock.meta.sources.iter().find(|source| package.index.is_none() || source.name == package.index);
+        let indexes = Vec::from_iter(source.and_then(|source| index_url(&source.url)));
+        let marker = parse_marker(package.markers.as_deref(), &place)?;
+        let (version, hashes) = (version.trim_start_matches('='), package.hashes.clone());
+        Entry { name, version, hashes, marker, indexes, place }.add_to(lockfile)?;
+    }
+    Ok(())
+}
+
+/// <https://packaging.python.org/en/latest/specifications/pylock-toml/>
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Pylock {
+    lock_version: String,
+    #[serde(default)]
+    packages: Vec<Spanned<PylockPackage>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PylockPackage {
+    name: String,
+    version: Option<String>,
+    marker: Option<String>,
+    index: Option<String>,
+    sdist: Option<PylockFile>,
+    wheels: Vec<PylockFile>,
+    vcs: Option<PylockFile>,
+    archive: Option<PylockFile>,
+    directory: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PylockFile {
+    name: Option<String>,
+    url: Option<String>,
+    path: Option<String>,
+    hashes: BTreeMap<String, String>,
+}
+
+pub fn pylock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
+    let lock: Pylock = file.parse()?;
+    if lock.lock_version.split('.').next() != Some("1") {
+        return Err(file.error_at_key(&["lock-version"], "this door reads pylock.toml of version 1 only. Upgrade door"));
+    }
+    let mut places = Places::new(file);
+    for package in &lock.packages {
+        let (place, package) = (places.at(package.span().start), package.get_ref());
+        let name = &package.name;
+        let files = || package.sdist.iter().chain(&package.wheels);
+        let [vcs, archive] = [&package.vcs, &package.archive].map(|source| source.as_ref()?.url.as_ref());
+        if let Some((why, origin)) = origin(vcs, archive, None) {
+            lockfile.skip(&place, &format!("{name} @ {origin}"), why);
+        } else if package.directory.is_some()
+            || package.vcs.is_some()
+            || package.archive.is_some()
+            || files().next().is_some() && files().all(PylockFile::is_local)
+        {
+            lockfile.skip(&place, name, Unserved::Local);
+        } else {
+            let version =
+                &package.version.clone().or_else(|| files().find_map(PylockFile::version)).unwrap_or_default();
+            let hashes = files().flat_map(|file| &file.hashes).map(|(kind, hex)| format!("{kind}:{hex}")).collect();
+            let indexes = package.index.iter().filter_map(|url| index_url(url)).collect();
+            let marker = parse_marker(package.marker.as_deref(), &place)?;
+            Entry { name, version, hashes, marker, indexes, place }.add_to(lockfile)?;
+        }
+    }
+    Ok(())
+}
+
+impl PylockFile {
+    fn is_local(&self) -> bool {
+        self.url.as_ref().map_or(self.path.is_some(), |url| url.starts_with("file:"))
+    }
+
+    fn version(&self) -> Option<String> {
+        let name = self.name.as_ref().or(self.url.as_ref())?.rsplit('/').next()?;
+        package_of_file(&percent_encoding::percent_decode_str(name).decode_utf8_lossy())?.version
+    }
+}

@@ -1,0 +1,123 @@
+//! uv.lock. Its markers are on the edges between packages, so each package's own is worked out here.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Deserialize;
+use toml::Spanned;
+use uv_pep508::MarkerTree;
+
+use super::{Entry, parse_marker};
+use crate::config::toml_file::TomlFile;
+use crate::ecosystem::lockfiles::{Lockfile, Places, Unserved, index_url, wrong};
+use crate::error::Result;
+
+#[derive(Deserialize)]
+struct Document {
+    version: u32,
+    #[serde(default)]
+    manifest: Manifest,
+    #[serde(default, alias = "distribution")]
+    package: Vec<Spanned<Package>>,
+}
+
+/// What a script, or a workspace with no project at its root, asks for.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct Manifest {
+    requirements: Vec<Edge>,
+    dependency_groups: BTreeMap<String, Vec<Edge>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct Package {
+    name: String,
+    version: Option<String>,
+    source: BTreeMap<String, String>,
+    sdist: Option<File>,
+    wheels: Vec<File>,
+    dependencies: Vec<Edge>,
+    optional_dependencies: BTreeMap<String, Vec<Edge>>,
+    dev_dependencies: BTreeMap<String, Vec<Edge>>,
+}
+
+#[derive(Deserialize)]
+struct File {
+    hash: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Edge {
+    name: String,
+    /// Only where the name has several.
+    version: Option<String>,
+    marker: Option<String>,
+}
+
+pub fn uv_lock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
+    let document: Document = file.parse()?;
+    if document.version != 1 {
+        let why = format!("this door reads uv.lock of version 1, not {}. Use `uv export` instead", document.version);
+        return Err(file.error_at_key(&["version"], why));
+    }
+    let mut places = Places::new(file);
+    let places: Vec<_> = document.package.iter().map(|package| places.at(package.span().start)).collect();
+    let packages: Vec<_> = document.package.into_iter().map(Spanned::into_inner).collect();
+    let markers = markers(&document.manifest, &packages, &places)?;
+    for ((package, place), marker) in packages.iter().zip(places).zip(markers) {
+        let source = |key| package.source.get(key);
+        if let Some(index) = source("registry").and_then(|url| index_url(url)) {
+            let hashes = package.sdist.iter().chain(&package.wheels).filter_map(|file| file.hash.clone()).collect();
+            let version = package.version.as_deref().unwrap_or_default();
+            Entry { name: &package.name, version, hashes, marker, indexes: vec![index], place }.add_to(lockfile)?;
+        } else if let Some(url) = source("git") {
+            lockfile.skip(&place, &format!("{} @ {url}", package.name), Unserved::Git);
+        } else if let Some(url) = source("url") {
+            lockfile.skip(&place, &format!("{} @ {url}", package.name), Unserved::Url);
+        } else if package.source.is_empty() {
+            return Err(wrong(&place, "this package has no `source`. Run `uv lock` again"));
+        } else {
+            lockfile.skip(&place, &package.name, Unserved::Local);
+        }
+    }
+    Ok(())
+}
+
+/// For each package, where some path of edges leads to it from the project.
+fn markers(manifest: &Manifest, packages: &[Package], places: &[String]) -> Result<Vec<MarkerTree>> {
+    let mut by_name: HashMap<&str, Vec<usize>> = HashMap::new();
+    for (index, package) in packages.iter().enumerate() {
+        by_name.entry(&package.name).or_default().push(index);
+    }
+    let targets = |edge: &Edge| -> Vec<usize> {
+        let named = by_name.get(edge.name.as_str()).into_iter().flatten().copied();
+        named.filter(|index| edge.version.is_none() || edge.version == packages[*index].version).collect()
+    };
+    let mut edges = vec![Vec::new(); packages.len()];
+    let mut is_root = vec![true; packages.len()];
+    for (from, package) in packages.iter().enumerate() {
+        let groups = package.optional_dependencies.values().chain(package.dev_dependencies.values());
+        for edge in package.dependencies.iter().chain(groups.flatten()) {
+            let marker = parse_marker(edge.marker.as_deref(), &places[from])?;
+            for to in targets(edge) {
+                is_root[to] &= ["editable", "virtual"].iter().any(|key| packages[to].source.contains_key(*key));
+                edges[from].push((to, marker));
+            }
+        }
+    }
+    for edge in manifest.requirements.iter().chain(manifest.dependency_groups.values().flatten()) {
+        targets(edge).into_iter().for_each(|index| is_root[index] = true);
+    }
+    let mut markers = vec![MarkerTree::FALSE; packages.len()];
+    let roots = (0..packages.len()).filter(|index| is_root[*index]);
+    let mut open: Vec<_> = roots.map(|index| (index, MarkerTree::TRUE)).collect();
+    while let Some((index, reached)) = open.pop() {
+        let wider = markers[index].or(reached);
+        if wider != markers[index] {
+            markers[index] = wider;
+            open.extend(edges[index].iter().map(|(to, marker)| (*to, wider.and(*marker))));
+        }
+    }
+    // A package that no path reaches is still in the lock, so nothing says that it is not needed.
+    Ok(markers.into_iter().map(|marker| if marker.is_false() { MarkerTree::TRUE } else { marker }).collect())
+}
