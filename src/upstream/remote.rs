@@ -279,7 +279,8 @@ impl Remote {
             }
             body.extend_from_slice(&chunk);
         }
-        if !body.is_empty() && matches!(header(response.headers(), CONTENT_ENCODING), Some("gzip" | "x-gzip")) {
+        let encoding = header(response.headers(), CONTENT_ENCODING).unwrap_or_default().to_ascii_lowercase();
+        if !body.is_empty() && encoding.ends_with("gzip") {
             body = blocking(move || inflate(&body, limit + 1)).await?.map_err(|why| cut(&url, &why.to_string()))?;
         }
         if body.len() as u64 > limit {

@@ -174,3 +174,69 @@ fn yes() -> bool {
 fn null_as_default<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
     Option::deserialize(from).map(Option::unwrap_or_default)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn line(version: &str, rest: &str) -> String {
+        format!(r#"{{"name": "Abc", "vers": "{version}", "cksum": "{}"{rest}}}"#, Digest::of(version))
+    }
+
+    #[test]
+    fn a_line_gives_its_dependencies_and_both_feature_tables() {
+        let rest = r#", "v": 2, "features": {"a": ["b"]}, "features2": {"a": ["dep:c"]}, "pubtime": "soon",
+            "deps": [{"name": "c", "package": "real-c", "req": "^1", "kind": null, "features": null}]"#;
+        let entry = Entry::parse(&line("1.0.0", rest)).unwrap();
+        assert_eq!(entry.features["a"], ["b", "dep:c"]);
+        let dependency = &entry.dependencies[0];
+        assert_eq!((dependency.crate_name(), dependency.kind), ("real-c", Kind::Normal));
+        assert!(dependency.default_features && !dependency.optional && entry.uploaded.is_none());
+    }
+
+    #[test]
+    fn a_bad_line_is_skipped_unless_there_is_no_other() {
+        for bad in [
+            "<html>".to_owned(),
+            line("1", ""),
+            line("2.0.0", r#", "v": 3"#),
+            line("2.0.0", r#", "cksum": "twice""#),
+            line("2.0.0", r#", "deps": [{"name": "../a", "req": "1"}]"#),
+            line("2.0.0", "").replace("Abc", "abd"),
+        ] {
+            assert!(parse("abc", bad.as_bytes()).is_err(), "{bad}");
+            let body = format!("{bad}\n{}\n{}", line("1.0.0", ""), line("1.0.0+again", ""));
+            assert_eq!(parse("abc", body.as_bytes()).unwrap(), [Entry::parse(&line("1.0.0", "")).unwrap()]);
+        }
+    }
+
+    #[test]
+    fn dl_is_filled_in_or_else_extended() {
+        let (index, digest) = ("https://index.example/i/".parse().unwrap(), Digest::of(""));
+        for (dl, url) in [
+            ("https://dl.example:443/a", "https://dl.example/a/Abc/1.0.0%2Bb/download".to_owned()),
+            ("https://dl.example/a/", "https://dl.example/a/Abc/1.0.0%2Bb/download".into()),
+            ("https://dl.example/{prefix}/{lowerprefix}/{crate}", "https://dl.example/3/A/3/a/Abc".into()),
+            ("../{sha256-checksum}?v={version}", format!("https://index.example/{digest}?v=1.0.0%2Bb")),
+        ] {
+            let found = IndexConfig { dl: dl.into() }.download_url(&index, "Abc", "1.0.0+b", digest);
+            assert_eq!(found.unwrap().as_str(), url);
+        }
+        assert_eq!(["A", "Ab", "Abc", "Ab-c"].map(path), ["1/a", "2/ab", "3/a/abc", "ab/-c/ab-c"]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn lines_are_kept_byte_for_byte(notes in prop::collection::vec("[ a-zé]{0,9}", 1..6), ending in "\n|\r\n|\n\n") {
+            let noted = |(minor, note)| line(&format!("1.{minor}.0"), &format!(r#" , "note":"{note}""#));
+            let lines: Vec<_> = notes.iter().enumerate().map(noted).collect();
+            let entries = parse("ABC", lines.join(&ending).as_bytes()).unwrap();
+            prop_assert_eq!(Vec::from_iter(entries.into_iter().map(|entry| entry.line)), lines);
+        }
+    }
+}

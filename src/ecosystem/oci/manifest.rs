@@ -184,3 +184,72 @@ fn refuse_respellings(others: &BTreeMap<String, IgnoredAny>, known: &[&str]) -> 
         None => Ok(()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// `#` stands for the fields that describe the bytes `{}`.
+    fn parse(fields: &str, label: &str) -> Result<Document, String> {
+        let described = format!(r#""mediaType":"a/b","size":2,"digest":"{}""#, Digest::of("{}").prefixed());
+        Document::parse(format!(r#"{{"schemaVersion":2,{}}}"#, fields.replace('#', &described)).as_bytes(), label)
+    }
+
+    #[test]
+    fn the_type_is_the_documents_own_then_the_label_then_the_shape() {
+        let own = format!(r#""mediaType":"{DOCKER_MANIFEST}","config":{{#}}"#);
+        for (fields, label, expected) in [
+            (own.as_str(), OCI_INDEX, DOCKER_MANIFEST),
+            (r#""manifests":[{#}]"#, &format!("{DOCKER_LIST}; charset=utf-8"), DOCKER_LIST),
+            (r#""manifests":null"#, "", OCI_INDEX),
+            (r#""config":{#,"data":"e30=","urls":[]},"layers":null"#, "text/plain", OCI_MANIFEST),
+        ] {
+            assert_eq!(parse(fields, label).unwrap().media_type, expected, "{fields}");
+        }
+    }
+
+    #[test]
+    fn what_a_client_could_read_otherwise_is_refused() {
+        for (fields, why) in [
+            (r#""manifests":[],"layers":[]"#, "both an index and a manifest"),
+            (r#""manifests":[],"config":{#}"#, "both an index and a manifest"),
+            (r#""layers":[{#}]"#, "no `config`"),
+            (r#""config":{#},"config":{#}"#, "duplicate"),
+            (r#""config":{#},"fsLayers":[]"#, "schema 1"),
+            (r#""config":{#},"layerſ":[]"#, "spells a key"),
+            (r#""config":{#},"layers":[{#,"urls":["https://a.example"]}]"#, "past the door"),
+            (r#""manifests":[{#,"urls":["https://a.example"]}]"#, "past the door"),
+            (r#""config":{#,"data":"W10="}"#, "other bytes"),
+            (r#""config":{"size":2,"digest":"sha512:00"}"#, "only sha256"),
+            (r#""config":{"size":-2,"digest":""}"#, "not an image manifest"),
+            (&format!(r#""mediaType":"{OCI_INDEX}","config":{{#}}"#), "does not fit"),
+            (&format!(r#""config":{{#}},"pad":"{}""#, " ".repeat(4 << 20)), "4 MiB"),
+        ] {
+            let refusal = parse(fields, "").unwrap_err();
+            assert!(refusal.contains(why), "{fields:.80}: {refusal}");
+        }
+        assert!(Document::parse(br#"{"schemaVersion":1}"#, "").unwrap_err().contains("schema 1"));
+    }
+
+    #[test]
+    fn a_referrer_without_a_type_takes_its_configurations() {
+        let refers = |fields| parse(fields, "").unwrap().pin(Blob::of("")).refers.map(|refers| refers.artifact_type);
+        assert_eq!(refers(r#""config":{#}"#), None);
+        assert_eq!(refers(r#""config":{#},"subject":{#}"#), Some(Some("a/b".into())));
+        assert_eq!(refers(r#""config":{#},"subject":{#},"artifactType":"c/d""#), Some(Some("c/d".into())));
+        assert_eq!(refers(r#""manifests":[],"subject":{#}"#), Some(None));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn no_spelling_hides_urls(key in r"(u|U|\\u0075)[rR][lL](s|S|ſ|\\u017f)") {
+            let fields = format!(r#""config":{{#,"{key}":["https://a.example"]}}"#);
+            prop_assert!(parse(&fields, "").is_err());
+        }
+    }
+}

@@ -79,7 +79,10 @@ impl Project {
     pub fn parse(name: &str, page: &Url, content_type: &str, body: &[u8]) -> Result<Self, String> {
         let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(body);
         // Static hosts label pages by their file's ending, so the body has a say too.
-        let json = content_type.contains("json") || text.trim_start().starts_with('{');
+        let json = match text.trim_start().chars().next() {
+            Some(first @ ('{' | '<')) => first == '{',
+            _ => content_type.contains("json"),
+        };
         let listing = if json { read_json(&text)? } else { read_html(&text) };
         if let Some(version) = listing.api_version.filter(|version| version.split('.').next() != Some("1")) {
             return Err(format!("it has API version {:?}, and door reads only version 1", clip(&version, 20)));
@@ -248,3 +251,6 @@ fn html_link(tag: &StartTag<()>) -> Option<Link> {
 fn attribute(tag: &StartTag<()>, name: &str) -> Option<String> {
     tag.attributes.get(name.as_bytes()).map(|value| String::from_utf8_lossy(value).into_owned())
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,183 @@
+//! Passwords, tokens and private certificate authorities.
+
+use super::*;
+use crate::support::{Authority, basic, catalogue};
+
+const SECRET: &str = "c0rrect:h@rse/bättery";
+
+fn with_password(upstream: &Upstream, list: &str) -> Project {
+    upstream.behave(|it| it.authorization = Some(basic("ci", SECRET)));
+    let mut project = allowing(upstream, list);
+    project.set_env("PASSWORD", SECRET);
+    for (table, _) in REGISTRIES {
+        project.configure(&format!("[{table}]\nusername = \"ci\"\npassword_env = \"PASSWORD\""));
+    }
+    project
+}
+
+fn has_authorization(upstream: &Upstream) -> Vec<bool> {
+    let mut seen = Vec::from_iter(upstream.requests().iter().map(|request| request.header("authorization").is_some()));
+    seen.dedup();
+    seen
+}
+
+#[test]
+fn a_password_opens_every_kind_of_registry_and_is_written_nowhere() {
+    let upstream = Upstream::with_catalogue();
+    let project = with_password(&upstream, &[HELLO, ADDER, BASE].concat());
+    project.door(&["lock"]).success().never_says(SECRET);
+    empty_store(&project);
+    project.door(&["fetch", "--json"]).success().never_says(SECRET);
+    for path in project.files("") {
+        let text = String::from_utf8_lossy(&std::fs::read(&path).unwrap()).into_owned();
+        assert!(!text.contains(SECRET) && !text.contains(&basic("ci", SECRET)[6..]), "{path:?}");
+    }
+}
+
+#[test]
+fn a_token_is_bare_for_cargo_and_a_bearer_for_the_others() {
+    for ((table, list), header) in REGISTRIES.into_iter().zip(["Bearer t0ken", "t0ken", "Bearer t0ken"]) {
+        let upstream = Upstream::with_catalogue();
+        upstream.behave(|it| it.authorization = Some(header.into()));
+        let project = allowing(&upstream, list);
+        project.write("token", "\u{feff}t0ken\r\n");
+        project.configure(&format!("[{table}]\ntoken_file = \"token\""));
+        project.door(&["lock"]).success();
+    }
+}
+
+#[test]
+fn missing_wrong_and_unusable_credentials_each_say_what_to_do() {
+    let upstream = Upstream::with_catalogue();
+    for (table, list) in REGISTRIES {
+        let mut project = with_password(&upstream, list);
+        project.set_env("PASSWORD", "mistaken");
+        project
+            .door(&["lock"])
+            .exits(1)
+            .says("401")
+            .says(&format!("credentials under [{table}]"))
+            .never_says("mistaken");
+        allowing(&upstream, list).door(&["lock"]).exits(1).says("401").says("`password_env`").says(table);
+    }
+    let project = allowing(&upstream, HELLO);
+    project.configure("[upstream.pypi.default]\ntoken_env = \"UNSET\"");
+    project.door(&["lock"]).exits(2).says("UNSET").says("[upstream.pypi.default]");
+    let mut project = project;
+    project.set_env("UNSET", "first-line\nsecond-line");
+    project.door(&["lock"]).exits(2).says("line break").never_says("first-line");
+}
+
+#[test]
+fn credentials_stay_with_their_origin_through_links_and_redirects() {
+    let (upstream, files) = (Upstream::with_catalogue(), Upstream::with_catalogue());
+    link_hello_to(&upstream, files.url(&catalogue::wheel("hello", "1.0.0").upstream_path()));
+    for path in ["/crates/*", "/v2/library/base/blobs/*"] {
+        let origin = files.url("");
+        upstream.on(path, move |exchange| {
+            let target = format!("{origin}{}", exchange.request.target);
+            exchange.send(Reply::redirect(&target))
+        });
+    }
+    let project = with_password(&upstream, &[HELLO, ADDER, BASE].concat());
+    REGISTRIES.iter().for_each(|(table, _)| trust(&project, table, &files));
+    project.door(&["lock"]).success();
+    assert_eq!(has_authorization(&files), [false]);
+    assert!(files.requests().iter().all(|request| request.header("referer").is_none()));
+}
+
+#[test]
+fn a_registry_with_a_realm_never_sees_the_password() {
+    let (upstream, realm) = (Upstream::with_catalogue(), Upstream::start());
+    let project = with_password(&upstream, BASE);
+    upstream.behave(|it| it.authorization = Some("Bearer registry-token-0".into()));
+    realm.behave(|it| it.authorization = Some(basic("ci", SECRET)));
+    let challenge = bearer_challenge(&realm.url("/token"));
+    upstream.on("/v2/*", move |exchange| {
+        exchange.send_edited(|usual| if usual.status == 401 { challenge.clone() } else { usual })
+    });
+    trust(&project, REGISTRIES[2].0, &realm);
+    project.door(&["lock"]).success();
+    assert!(!upstream.requests().iter().any(|request| request.mentions("Basic")));
+    let asked = Vec::from_iter(realm.requests().into_iter().map(|request| request.target));
+    assert_eq!(asked, ["/token?service=fixtures&scope=repository%3Alibrary%2Fbase%3Apull"]);
+}
+
+#[test]
+fn a_host_that_a_registry_redirects_to_cannot_ask_for_its_credentials() {
+    let (upstream, files) = (Upstream::with_catalogue(), Upstream::start());
+    upstream.answer("/v2/library/base/blobs/*", Reply::redirect(&files.url("/blob")));
+    files.answer("/blob", bearer_challenge(&files.url("/token")));
+    let project = with_password(&upstream, BASE);
+    trust(&project, REGISTRIES[2].0, &files);
+    project.door(&["lock"]).exits(1).says("401");
+    assert_eq!((files.hits("/token"), has_authorization(&files)), (0, vec![false]));
+}
+
+#[test]
+fn a_plain_file_gets_a_registrys_credentials_only_by_its_own_url() {
+    let (upstream, elsewhere) = (Upstream::with_catalogue(), Upstream::start());
+    elsewhere.answer("/lure", Reply::redirect(&upstream.url("/data/train.csv")));
+    let project = with_password(&upstream, "");
+    trust(&project, "upstream.file", &elsewhere);
+    project.door(&["allow", &format!("file:{}", elsewhere.url("/lure"))]).exits(1).says("401");
+    project.door(&["allow", &format!("file:{}", upstream.url("/data/train.csv"))]).success();
+}
+
+#[test]
+fn an_upstreams_words_are_shown_inert_and_never_with_a_secret() {
+    let upstream = Upstream::with_catalogue();
+    let refusal = |words: &str| Reply::new(403).header("Content-Type", "text/plain").body(words);
+    let project = with_password(&upstream, HELLO);
+    upstream.answer("/simple/hello/", refusal("quarantined\x1b[2J by policy"));
+    project.door(&["lock"]).exits(1).says("quarantined").says("by policy").never_says("\x1b");
+    for echo in [SECRET, &basic("ci", SECRET)[6..]] {
+        upstream.answer("/simple/hello/", refusal(&format!("you sent {echo}")));
+        project.door(&["lock"]).exits(1).says("403").never_says(echo);
+    }
+    link_hello_to(&upstream, upstream.url("/signed?signature=0f1e2d3c4b5a"));
+    upstream.answer("/signed*", refusal("0f1e2d3c4b5a has expired"));
+    project.door(&["lock"]).exits(1).says("403").never_says("0f1e2d3c4b5a");
+}
+
+#[test]
+fn ca_file_is_what_makes_a_private_authority_trusted() {
+    let upstream = Upstream::start_tls();
+    upstream.add_catalogue();
+    let list = format!("files = [\"{}\"]\n{HELLO}{ADDER}{BASE}", upstream.url("/data/train.csv"));
+    let project = Project::locked(&upstream, &list);
+    empty_store(&project);
+    upstream.take_requests();
+    project.write("upstream-ca.pem", Authority::generate().ca);
+    project.door(&["fetch"]).exits(1).says("certificate").says("`ca_file`");
+    assert!(upstream.requests().is_empty());
+
+    let bundle = [Authority::generate().ca, upstream.authority.clone().unwrap().ca].join("A comment between them\n");
+    project.write("upstream-ca.pem", bundle.replace('\n', "\r\n"));
+    project.door(&["fetch"]).success();
+}
+
+#[test]
+fn one_upstreams_authority_vouches_for_no_other_but_ssl_cert_file_for_all() {
+    let (upstream, other) = (Upstream::start_tls(), Upstream::start());
+    upstream.add_catalogue();
+    let mut project = allowing(&other, ADDER);
+    project.write("ca.pem", &upstream.authority.as_ref().unwrap().ca);
+    project.write("system.pem", Authority::generate().ca);
+    project.configure("[upstream.pypi.default]\nca_file = \"ca.pem\"");
+    project.configure(&format!("[upstream.cargo.default]\nurl = \"{}\"", upstream.url("/index/")));
+    project.set_env("SSL_CERT_FILE", "system.pem");
+    project.door(&["lock"]).exits(1).says("`ca_file` under [upstream.cargo.default]");
+    project.set_env("SSL_CERT_FILE", "ca.pem");
+    project.door(&["lock"]).success();
+}
+
+#[test]
+fn a_ca_file_without_a_certificate_is_a_usage_error() {
+    let upstream = Upstream::start_tls();
+    let project = allowing(&upstream, HELLO);
+    for text in ["", &Authority::generate().key, "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"] {
+        project.write("upstream-ca.pem", text);
+        project.door(&["lock"]).exits(2).says("upstream-ca.pem").says("PEM");
+    }
+}
