@@ -1,1 +1,22 @@
-//! Turning rules into pins.
+//! Editing allowlists, and turning their rules into pins.
+//!
+//! A [`Desk`] holds the folder of allowlists against other commands, and writes nothing until all has succeeded.
+
+mod cargo;
+mod desk;
+mod edit;
+mod files;
+mod inputs;
+mod job;
+mod oci;
+mod outcome;
+mod pypi;
+mod request;
+mod session;
+mod wish;
+
+pub use self::desk::{Desk, Locked, Options};
+pub use self::edit::Editor;
+pub use self::inputs::stale;
+pub use self::outcome::Outcome;
+pub use self::wish::{Wish, WishTerms};

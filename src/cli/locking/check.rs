@@ -1,0 +1,73 @@
+//! `door lock --check`
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::process::ExitCode;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Context;
+use super::summary::{Failure, exit_code, list_option};
+use crate::config::Config;
+use crate::curate::lock::stale;
+use crate::error::Result;
+use crate::policy::{Lists, compose};
+
+#[derive(Serialize)]
+struct Report {
+    ok: bool,
+    lists: Vec<Checked>,
+    failures: Vec<Failure>,
+}
+
+#[derive(Serialize)]
+struct Checked {
+    list: String,
+    /// Why, if it is.
+    stale: Option<String>,
+}
+
+pub fn run(context: &Context, config: &Config, names: &[String], keep_going: bool) -> Result<ExitCode> {
+    let (mut lists, mut seen) = (Lists::new(&config.allowlists), BTreeSet::new());
+    let mut report = Report { ok: true, lists: Vec::new(), failures: Vec::new() };
+    let mut open: Vec<_> = names.iter().rev().cloned().collect();
+    while let Some(name) = open.pop() {
+        if !seen.insert(name.clone()) {
+            continue;
+        }
+        match check(&mut lists, &name, names.contains(&name)) {
+            Ok(checked) => {
+                open.extend(lists.get(&name)?.allowlist.extends.iter().cloned());
+                report.ok &= checked.stale.is_none();
+                report.lists.push(checked);
+            }
+            Err(error) if keep_going => report.failures.push(Failure::new(name, &error)),
+            Err(error) => return Err(error),
+        }
+    }
+    report.ok &= report.failures.is_empty();
+    context.report(&report, describe)?;
+    Ok(exit_code(&report.failures).unwrap_or(if report.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE }))
+}
+
+/// What waits in a base is counted under the list that was asked about, which may approve it.
+fn check(lists: &mut Lists, name: &str, _is_asked: bool) -> Result<Checked> {
+    let (family, now) = (lists.family(name)?, Timestamp::now());
+    let stale = stale(family.clone(), now)?;
+    if stale.is_none() && family.len() > 1 {
+        compose(&family, now)?;
+    }
+    Ok(Checked { list: name.to_owned(), stale })
+}
+
+fn describe(report: &Report) -> String {
+    let mut text = String::new();
+    for Checked { list, stale } in &report.lists {
+        let _ = match stale {
+            Some(why) => writeln!(text, "{list} is stale: {why}. Run `door lock{}`", list_option(list)),
+            None => writeln!(text, "{list} is up to date"),
+        };
+    }
+    text
+}

@@ -1,0 +1,81 @@
+//! `door remove`
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use super::{Context, summary};
+use crate::config::DEFAULT_LIST;
+use crate::curate::lock::{Desk, Options, Wish};
+use crate::ecosystem::{Package, Via};
+use crate::error::{Error, Result};
+use crate::policy::List;
+
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("what").required(true).multiple(true)))]
+pub struct Arguments {
+    /// A name, for all its rules, or a name and the version of one rule
+    #[arg(value_name = "PACKAGE", group = "what")]
+    packages: Vec<Wish>,
+    /// Take a file off `lockfiles`
+    #[arg(long, value_name = "FILE", group = "what")]
+    from: Vec<String>,
+    /// Take a folder off `projects`
+    #[arg(long, value_name = "DIR", group = "what")]
+    project: Vec<String>,
+    /// The allowlist
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_LIST)]
+    list: String,
+    /// Print what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
+    let config = context.config_or_init()?;
+    let mut desk = Desk::open(&config)?;
+    let family = desk.lists().family(&arguments.list)?;
+    let lacks = |what: String| Error::usage(format!("{} has no {what}", family[0].allowlist.path.display()));
+    desk.edit(&arguments.list, |editor| {
+        if let Some(wish) = arguments.packages.iter().find(|wish| !editor.remove(wish)) {
+            let advice = origin(&family, &wish.package).unwrap_or_else(|| "Check the name and --list".into());
+            return Err(lacks(format!("rule {wish}. {advice}")));
+        }
+        for (key, paths) in [("lockfiles", &arguments.from), ("projects", &arguments.project)] {
+            if let Some(path) = paths.iter().find(|path| !editor.remove_path(key, path)) {
+                return Err(lacks(format!("{path} under `{key}`. Check the path and --list")));
+            }
+        }
+        Ok(())
+    })?;
+    let options = Options { dry_run: arguments.dry_run, ..Options::default() };
+    let code = summary::lock_and_report(context, &config, desk, std::slice::from_ref(&arguments.list), options)?;
+    if !arguments.dry_run {
+        let family = crate::policy::Lists::new(&config.allowlists).family(&arguments.list)?;
+        for wish in arguments.packages.iter().filter(|wish| wish.version.is_none()) {
+            if let Some(origin) = origin(&family, &wish.package) {
+                crate::cli::output::note(format_args!("warning: {wish} is still served. {origin}"));
+            }
+        }
+    }
+    Ok(code)
+}
+
+/// Why the family pins a name, and how to stop that.
+fn origin(family: &[Arc<List>], name: &Package) -> Option<String> {
+    family.iter().find_map(|list| {
+        let lock = &list.lock;
+        let pypi = lock.pypi.iter().map(|pin| (pin.package(), &pin.via));
+        let cargo = lock.cargo.iter().map(|pin| (pin.package(), &pin.via));
+        let (pin, via) = pypi
+            .chain(cargo)
+            .chain(lock.oci.iter().map(|pin| (pin.package(), &pin.via)))
+            .find(|(pin, _)| pin.same_name(name))?;
+        Some(match via.first()? {
+            Via::Rule if Arc::ptr_eq(list, &family[0]) => {
+                format!("To remove all its rules, give {name} without a version")
+            }
+            Via::Rule => format!("The list `{}` has a rule for it. Remove it there, or add it to `deny`", list.name),
+            via => format!("{pin} is pinned via {via}. Remove that, or add it to `deny`"),
+        })
+    })
+}

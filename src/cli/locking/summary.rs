@@ -1,0 +1,111 @@
+//! The report that `allow`, `remove` and `lock` end with.
+
+use std::process::ExitCode;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Context;
+use crate::cli::output;
+use crate::config::units::Size;
+use crate::config::{Config, DEFAULT_LIST};
+use crate::curate::lock::{Desk, Options, Outcome};
+use crate::error::{Error, Result};
+use crate::text::{count, printable};
+
+#[derive(Serialize)]
+struct Report {
+    dry_run: bool,
+    lists: Vec<Summary>,
+    failures: Vec<Failure>,
+}
+
+#[derive(Serialize)]
+struct Summary {
+    #[serde(flatten)]
+    outcome: Outcome,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    download_bytes: Option<u64>,
+}
+
+#[derive(Serialize)]
+pub struct Failure {
+    list: String,
+    error: String,
+    #[serde(skip)]
+    code: u8,
+}
+
+pub fn lock_and_report(
+    context: &Context,
+    config: &Config,
+    mut desk: Desk,
+    names: &[String],
+    options: Options,
+) -> Result<ExitCode> {
+    let locked =
+        context.block_on(desk.lock(names, options, context.journal(config), output::progress("locking", 0)))?;
+    let failures = locked.failures.into_iter().map(|(list, error)| Failure::new(list, &error)).collect();
+    let mut report = Report { dry_run: options.dry_run, lists: Vec::new(), failures };
+    for outcome in locked.outcomes {
+        outcome.warnings.iter().for_each(|warning| output::note(format_args!("warning: {}", printable(warning))));
+        let download_bytes = options.dry_run.then(|| outcome.download_bytes());
+        report.lists.push(Summary { download_bytes, outcome });
+    }
+    context.report(&report, describe)?;
+    Ok(exit_code(&report.failures).unwrap_or(ExitCode::SUCCESS))
+}
+
+impl Failure {
+    pub fn new(list: String, error: &Error) -> Self {
+        output::note(format_args!("error: {list}: {error}"));
+        Self { list, error: error.to_string(), code: error.exit_code() }
+    }
+}
+
+pub fn exit_code(failures: &[Failure]) -> Option<ExitCode> {
+    failures.iter().map(|failure| failure.code).max().map(ExitCode::from)
+}
+
+/// What a suggested command needs to name the list.
+pub fn list_option(list: &str) -> String {
+    if list == DEFAULT_LIST { String::new() } else { format!(" --list {list}") }
+}
+
+fn describe(report: &Report) -> String {
+    let mut text: String = report.lists.iter().map(describe_list).collect();
+    if !report.failures.is_empty() {
+        let names: Vec<_> = report.failures.iter().map(|failure| failure.list.as_str()).collect();
+        text += &format!("Not locked: {}\n", names.join(", "));
+    }
+    if !report.dry_run && report.lists.iter().any(|summary| summary.outcome.changed) {
+        text += "A running door serves this after `door reload`.\n";
+    }
+    text
+}
+
+fn describe_list(Summary { outcome, download_bytes }: &Summary) -> String {
+    let Outcome { list, packages, files, bytes, .. } = outcome;
+    let state = match (outcome.changed, outcome.downloads.is_some()) {
+        (false, _) => "is up to date",
+        (true, false) => "is locked",
+        (true, true) => "would be locked",
+    };
+    let mut lines =
+        vec![format!("{list} {state}: {}, {}, {}", count(*packages, "package"), count(*files, "file"), Size(*bytes))];
+    lines.extend(outcome.added.iter().map(|package| format!("  + {package}")));
+    lines.extend(outcome.removed.iter().map(|package| format!("  - {package}")));
+    if let (Some(downloads), Some(bytes)) = (&outcome.downloads, download_bytes) {
+        let unknown = downloads.iter().filter(|item| item.size.is_none()).count();
+        let rest = if unknown > 0 { format!(", and {unknown} of unknown size") } else { String::new() };
+        lines.push(format!("To download: {}, {}{rest}", count(downloads.len(), "file"), Size(*bytes)));
+        for item in downloads {
+            lines.push(format!(
+                "  {:>10}  {}",
+                item.size.map_or("unknown".into(), |size| Size(size).to_string()),
+                item.file
+            ));
+        }
+    }
+    lines.join("\n") + "\n"
+}

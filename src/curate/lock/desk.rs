@@ -1,0 +1,238 @@
+//! The folder of allowlists, held for one command's edits and locks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File, TryLockError};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+use indicatif::ProgressBar;
+use jiff::Timestamp;
+
+use super::edit::Editor;
+use super::inputs;
+use super::job::Job;
+use super::outcome::{Item, Outcome};
+use super::request::Request;
+use super::session::{Session, broke};
+use crate::audit::Sink;
+use crate::config::Config;
+use crate::config::toml_file::TomlFile;
+use crate::error::{AtPath, Error, Result};
+use crate::files;
+use crate::policy::{Allowlist, List, Lists, Lock, compose};
+
+const LISTS_AT_ONCE: usize = 8;
+
+pub struct Desk {
+    config: Config,
+    lists: Lists,
+    edits: BTreeMap<String, Edit>,
+    /// The lists whose lock is new.
+    locked: BTreeSet<String>,
+    /// The folder itself is what is locked, so that nothing is left in it to commit.
+    _held: File,
+}
+
+struct Edit {
+    /// `None` for a new list.
+    before: Option<String>,
+    after: String,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Options {
+    pub upgrade: bool,
+    pub dry_run: bool,
+    /// A list that fails does not stop the others.
+    pub keep_going: bool,
+}
+
+/// Each list that was looked at, bases first. Without `keep_going` there are no failures.
+#[derive(Default)]
+pub struct Locked {
+    pub outcomes: Vec<Outcome>,
+    pub failures: Vec<(String, Error)>,
+}
+
+impl Desk {
+    /// Waits until no other command is changing the allowlists.
+    pub fn open(config: &Config) -> Result<Self> {
+        let folder = &config.allowlists;
+        fs::create_dir_all(folder).at("create", folder)?;
+        let held = File::open(folder).at("read", folder)?;
+        if let Err(TryLockError::WouldBlock) = held.try_lock() {
+            tracing::info!("waiting for another command that is changing {}", folder.display());
+        }
+        held.lock().at("lock", folder)?;
+        let (edits, locked) = Default::default();
+        Ok(Self { config: config.clone(), lists: Lists::new(folder), edits, locked, _held: held })
+    }
+
+    /// The lists as they will be once saved.
+    pub fn lists(&mut self) -> &mut Lists {
+        &mut self.lists
+    }
+
+    /// Starts an allowlist in memory, unless there is one.
+    pub fn start(&mut self, name: &str, text: impl FnOnce() -> String) -> Result<()> {
+        let path = self.lists.allowlist_path(&Lists::parse_name(name).map_err(Error::usage)?);
+        if path.exists() {
+            return Ok(());
+        }
+        self.stage(name, None, TomlFile { path, text: text() }, Lock::default())
+    }
+
+    /// Changes an allowlist in memory. [`Self::lock`] or [`Self::save`] writes it.
+    pub fn edit<T>(&mut self, name: &str, change: impl FnOnce(&mut Editor) -> Result<T>) -> Result<T> {
+        let (list, path) = (self.lists.get(name)?, self.lists.allowlist_path(name));
+        let (before, text) = match self.edits.get(name) {
+            Some(edit) => (edit.before.clone(), edit.after.clone()),
+            None => files::read_text(&path).map(|text| (Some(text.clone()), text))?,
+        };
+        let mut editor = Editor::new(TomlFile { path: path.clone(), text })?;
+        let outcome = change(&mut editor)?;
+        self.stage(name, before, TomlFile { path, text: editor.text() }, list.lock.clone())?;
+        Ok(outcome)
+    }
+
+    fn stage(&mut self, name: &str, before: Option<String>, file: TomlFile, lock: Lock) -> Result<()> {
+        self.lists.put(List { name: name.to_owned(), allowlist: Allowlist::parse(&file)?, lock });
+        self.edits.insert(name.to_owned(), Edit { before, after: file.text });
+        Ok(())
+    }
+
+    /// Locks `names` and any stale list that they extend, and then saves, unless it is a dry run.
+    /// `upgrade` is for `names` alone.
+    pub async fn lock(
+        &mut self,
+        names: &[String],
+        options: Options,
+        journal: Arc<dyn Sink>,
+        progress: ProgressBar,
+    ) -> Result<Locked> {
+        let (now, mut locked) = (Timestamp::now(), Locked::default());
+        let (mut session, mut jobs) = (None, Vec::new());
+        let order = self.bases_first(names, options, &mut locked)?;
+        for name in &order {
+            let upgrade = options.upgrade && names.contains(name);
+            match self.lists.family(name).and_then(|family| Request::read(family, now)) {
+                Err(error) => locked.fail(name, error, options)?,
+                Ok(request) if !upgrade && !options.dry_run && inputs::changed(&request).is_empty() => {
+                    locked.outcomes.push(Outcome::new(request.list(), &Item::of_lock(&request.list().lock)));
+                }
+                Ok(request) => {
+                    if session.is_none() {
+                        session = Some(Arc::new(Session::open(&self.config, journal.clone(), progress.clone())?));
+                    }
+                    jobs.extend(
+                        session.clone().map(|session| (name, Job::new(session, request, upgrade, options.dry_run))),
+                    );
+                }
+            }
+        }
+        let mut new_locks = BTreeMap::new();
+        let started = stream::iter(jobs).map(|(name, job)| async move { (name, tokio::spawn(job.run()).await) });
+        let mut running = started.buffer_unordered(LISTS_AT_ONCE);
+        while let Some((name, ended)) = running.next().await {
+            progress.set_message(name.clone());
+            match ended.map_err(|_| broke("locking")).flatten() {
+                Ok((lock, outcome)) => {
+                    new_locks.extend(lock.filter(|_| outcome.changed).map(|lock| (name, lock)));
+                    locked.outcomes.push(outcome);
+                }
+                Err(error) => locked.fail(name, error, options)?,
+            }
+        }
+        progress.finish_and_clear();
+        locked.outcomes.sort_by_cached_key(|outcome| order.iter().position(|name| *name == outcome.list));
+        if !options.dry_run {
+            for name in locked.outcomes.iter().map(|outcome| outcome.list.clone()).collect::<Vec<_>>() {
+                self.adopt(&name, new_locks.remove(&name), now).or_else(|error| locked.fail(&name, error, options))?;
+            }
+            self.save()?;
+        }
+        Ok(locked)
+    }
+
+    fn bases_first(&mut self, names: &[String], options: Options, locked: &mut Locked) -> Result<Vec<String>> {
+        let mut sizes = BTreeMap::new();
+        for name in names {
+            match self.lists.family(name) {
+                Ok(family) => {
+                    for list in family {
+                        sizes.insert(list.name.clone(), self.lists.family(&list.name)?.len());
+                    }
+                }
+                Err(error) => locked.fail(name, error, options)?,
+            }
+        }
+        // A base's family is smaller than that of any list that extends it.
+        let mut order: Vec<_> = sizes.keys().cloned().collect();
+        order.sort_by_key(|name| sizes[name]);
+        Ok(order)
+    }
+
+    /// Takes a list's new lock, if it can be served together with those of the lists that it extends.
+    fn adopt(&mut self, name: &str, lock: Option<Lock>, now: Timestamp) -> Result<()> {
+        let mut family = self.lists.family(name)?;
+        let is_new = lock.is_some() || !self.lists.lock_path(name).exists();
+        if let Some(lock) = lock {
+            Arc::make_mut(&mut family[0]).lock = lock;
+        }
+        if is_new || family.len() > 1 {
+            compose(&family, now)?;
+        }
+        if is_new {
+            self.lists.put(Arc::unwrap_or_clone(family.swap_remove(0)));
+            self.locked.insert(name.to_owned());
+        }
+        Ok(())
+    }
+
+    /// Writes the edits and the new locks. If one cannot be written, those before it are put back.
+    pub fn save(&mut self) -> Result<()> {
+        // Locks go first: after a crash between the two, a pin that no rule reaches is not served.
+        let mut writes = Vec::new();
+        for name in std::mem::take(&mut self.locked) {
+            writes.push((self.lists.lock_path(&name), self.lists.get(&name)?.lock.to_text()));
+        }
+        for (name, Edit { before, after }) in std::mem::take(&mut self.edits) {
+            let path = self.lists.allowlist_path(&name);
+            if path.exists().then(|| files::read_text(&path)).transpose()? != before {
+                let fault = "was changed while this command ran, so nothing was written. Run it again";
+                return Err(Error::failed(format!("{} {fault}", path.display())));
+            }
+            writes.extend((before.as_ref() != Some(&after)).then_some((path, after)));
+        }
+        let mut written: Vec<(PathBuf, Option<Vec<u8>>)> = Vec::new();
+        for (path, text) in writes {
+            let before = fs::read(&path).ok();
+            if let Err(error) = files::replace(&path, text.as_bytes()) {
+                written.into_iter().for_each(|(path, before)| put_back(path, before));
+                return Err(error);
+            }
+            written.push((path, before));
+        }
+        Ok(())
+    }
+}
+
+fn put_back(path: PathBuf, before: Option<Vec<u8>>) {
+    let outcome =
+        before.map_or_else(|| fs::remove_file(&path).at("remove", &path), |bytes| files::replace(&path, &bytes));
+    if let Err(error) = outcome {
+        tracing::warn!("{error}. Restore it from version control");
+    }
+}
+
+impl Locked {
+    fn fail(&mut self, list: &str, error: Error, options: Options) -> Result<()> {
+        if !options.keep_going {
+            return Err(error);
+        }
+        self.outcomes.retain(|outcome| outcome.list != list);
+        self.failures.push((list.to_owned(), error));
+        Ok(())
+    }
+}

@@ -1,0 +1,352 @@
+//! Changes an allowlist, and keeps its comments, order and line endings.
+
+use std::path::{Component, Path, PathBuf};
+
+use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value};
+
+use super::request::split_extras;
+use super::wish::{Wish, WishTerms};
+use crate::config::toml_file::TomlFile;
+use crate::ecosystem::{Ecosystem, Pattern, file, oci};
+use crate::error::{AtPath, Error, Result};
+use crate::files;
+use crate::policy::{Allowlist, Approval};
+
+pub struct Editor {
+    file: TomlFile,
+    document: DocumentMut,
+    is_changed: bool,
+}
+
+impl Editor {
+    pub(super) fn new(file: TomlFile) -> Result<Self> {
+        // Every value then has a type that the methods below expect.
+        Allowlist::parse(&file)?;
+        let mut document: DocumentMut =
+            file.text.parse().map_err(|error: toml_edit::TomlError| file.error_at(0, error.message()))?;
+        // The comments of a file that has nothing else would otherwise end up below what is added.
+        if document.is_empty() && !file.text.trim().is_empty() {
+            document.decor_mut().set_prefix(format!("{}\n", file.text.trim_end()));
+            document.set_trailing("");
+        }
+        Ok(Self { file, document, is_changed: false })
+    }
+
+    pub(super) fn text(&self) -> String {
+        if !self.is_changed {
+            return self.file.text.clone();
+        }
+        let text = self.document.to_string().replace("\r\n", "\n");
+        if self.file.text.contains("\r\n") { text.replace('\n', "\r\n") } else { text }
+    }
+
+    /// Adds a rule. One that the name already has, for that version or for any if none is given, gains the new keys.
+    pub fn allow(&mut self, wish: &Wish, terms: &WishTerms) -> Result<()> {
+        let (keys, ecosystem) = (wish.keys(terms).map_err(Error::usage)?, wish.package.ecosystem);
+        if ecosystem == Ecosystem::File {
+            let is_same = |entry: &str| is_file(entry, wish);
+            if wish.version.is_some() {
+                self.remove_entries("files", |entry| {
+                    is_same(entry) && !entry.ends_with(wish.version.as_deref().unwrap_or_default())
+                });
+            }
+            self.add_entry(
+                "files",
+                &format!("{}{}", wish.package.name, wish.version.as_deref().unwrap_or_default()),
+                is_same,
+            );
+            return Ok(());
+        }
+        let mut wish = wish.clone();
+        if ecosystem == Ecosystem::Oci {
+            wish.version.get_or_insert_with(|| "latest".into());
+        }
+        let before = self.document.to_string();
+        let table = self
+            .document
+            .entry(ecosystem.as_str())
+            .or_insert_with(toml_edit::table)
+            .as_table_like_mut()
+            .expect("it parsed");
+        match key_of(table, &wish) {
+            Some(key) => amend(table.get_mut(&key).expect("it was just found"), &wish, keys),
+            None => drop(table.insert(&wish.package.name, Item::Value(rule(&wish, keys)))),
+        }
+        self.is_changed |= self.document.to_string() != before;
+        Ok(())
+    }
+
+    /// Removes the name's rules, or only that for the wish's version. Says whether there was one.
+    pub fn remove(&mut self, wish: &Wish) -> bool {
+        if wish.package.ecosystem == Ecosystem::File {
+            return self.remove_entries("files", |entry| is_file(entry, wish));
+        }
+        let Some(table) = self.document.get_mut(wish.package.ecosystem.as_str()).and_then(Item::as_table_like_mut)
+        else {
+            return false;
+        };
+        let mut removed = false;
+        for key in keys_of(table, wish) {
+            let mut stays = |version: Option<&str>| {
+                let goes = wish.has_version(version.unwrap_or("*"));
+                removed |= goes;
+                !goes
+            };
+            let is_left = match table.get_mut(&key).expect("it was just found") {
+                Item::Value(Value::Array(rules)) => {
+                    retain(rules, |rule| stays(version_of(rule)));
+                    !rules.is_empty()
+                }
+                Item::ArrayOfTables(rules) => {
+                    rules.retain(|rule| stays(rule.get("version").and_then(Item::as_str)));
+                    !rules.is_empty()
+                }
+                rule => stays(rule.as_str().or_else(|| rule.get("version")?.as_str())),
+            };
+            if !is_left {
+                remove_key(table, &key);
+            }
+        }
+        self.is_changed |= removed;
+        removed
+    }
+
+    /// Adds a path, given from the working directory, to `lockfiles` or `projects`.
+    pub fn add_path(&mut self, key: &str, path: &str) -> Result<()> {
+        let entry = self.entry_for(key, path)?;
+        let folder = files::parent(&self.file.path).to_owned();
+        self.add_entry(key, &entry, |known| is_same_path(&folder, known, &entry));
+        Ok(())
+    }
+
+    pub fn remove_path(&mut self, key: &str, path: &str) -> bool {
+        let (entry, folder) = (self.entry_for(key, path).ok(), files::parent(&self.file.path).to_owned());
+        self.remove_entries(key, |known| {
+            known == path || entry.as_ref().is_some_and(|entry| is_same_path(&folder, known, entry))
+        })
+    }
+
+    pub fn deny(&mut self, pattern: &Pattern) {
+        let entry = pattern.to_string();
+        self.add_entry("deny", &entry, |known| known == entry);
+    }
+
+    /// Appends an `[[approve]]` table.
+    pub fn approve(&mut self, approval: &Approval) {
+        let mut table: Table =
+            toml_edit::ser::to_document(approval).expect("an approval is a table of text").into_table();
+        table.set_position(None);
+        table.set_implicit(false);
+        match self.document.entry("approve").or_insert(Item::ArrayOfTables(ArrayOfTables::new())) {
+            Item::Value(Value::Array(inline)) => push(inline, table.into_inline_table().into()),
+            tables => tables.as_array_of_tables_mut().expect("it parsed").push(table),
+        }
+        self.is_changed = true;
+    }
+
+    /// `path` as seen from the allowlist, so that both can move together.
+    fn entry_for(&self, key: &str, path: &str) -> Result<String> {
+        let (bare, extras) = if key == "projects" { split_extras(path) } else { (path, "") };
+        let (folder, target) = (files::parent(&self.file.path), Path::new(bare));
+        // The last name is kept, since a link there is the user's to point elsewhere later.
+        let whole = match target.file_name() {
+            Some(name) => files::parent(target).canonicalize().map(|parent| parent.join(name)),
+            None => target.canonicalize(),
+        };
+        let (whole, folder) =
+            (whole.at("read", target).map_err(Error::into_usage)?, folder.canonicalize().at("read", folder)?);
+        let shared = whole.components().zip(folder.components()).take_while(|(a, b)| a == b).count();
+        let up = folder.components().skip(shared).map(|_| Component::ParentDir);
+        let relative: PathBuf = up.chain(whole.components().skip(shared)).collect();
+        let relative = relative
+            .to_str()
+            .ok_or_else(|| Error::usage(format!("the path to {bare} is not UTF-8. Rename its folder")))?;
+        let relative = if relative.is_empty() { "." } else { relative };
+        Ok(if extras.is_empty() { relative.to_owned() } else { format!("{relative}[{extras}]") })
+    }
+
+    fn add_entry(&mut self, key: &str, entry: &str, is_same: impl Fn(&str) -> bool) {
+        let list = self
+            .document
+            .entry(key)
+            .or_insert_with(|| toml_edit::value(Array::new()))
+            .as_array_mut()
+            .expect("it parsed");
+        if !list.iter().filter_map(Value::as_str).any(is_same) {
+            push(list, entry.into());
+            self.is_changed = true;
+        }
+    }
+
+    fn remove_entries(&mut self, key: &str, goes: impl Fn(&str) -> bool) -> bool {
+        let Some(list) = self.document.get_mut(key).and_then(Item::as_array_mut) else { return false };
+        let before = list.len();
+        retain(list, |entry| !entry.as_str().is_some_and(&goes));
+        let removed = list.len() < before;
+        self.is_changed |= removed;
+        removed
+    }
+}
+
+fn is_file(entry: &str, wish: &Wish) -> bool {
+    file::parse_url(entry).is_ok_and(|url| url == wish.package.name)
+}
+
+fn is_same_path(folder: &Path, a: &str, b: &str) -> bool {
+    let whole = |entry| {
+        let (path, extras) = split_extras(entry);
+        Some((folder.join(path).canonicalize().ok()?, extras))
+    };
+    a == b || whole(a).is_some() && whole(a) == whole(b)
+}
+
+/// The keys that spell the wish's name.
+fn keys_of(table: &dyn TableLike, wish: &Wish) -> Vec<String> {
+    let ecosystem = wish.package.ecosystem;
+    let fold = |name: &str| if ecosystem == Ecosystem::Oci { oci::qualify(name) } else { ecosystem.fold(name) };
+    table.iter().map(|(key, _)| key.to_owned()).filter(|key| fold(key) == fold(&wish.package.name)).collect()
+}
+
+fn key_of(table: &dyn TableLike, wish: &Wish) -> Option<String> {
+    keys_of(table, wish).into_iter().next()
+}
+
+fn version_of(rule: &Value) -> Option<&str> {
+    rule.as_str().or_else(|| rule.as_inline_table()?.get("version")?.as_str())
+}
+
+fn rule(wish: &Wish, keys: InlineTable) -> Value {
+    let version = Value::from(wish.version.as_deref().unwrap_or("*"));
+    if keys.is_empty() {
+        return version;
+    }
+    let mut table = InlineTable::from_iter([("version", version)]);
+    table.extend(keys);
+    table.into()
+}
+
+/// Brings a wish into the rules that its name already has, in whichever form they are written.
+fn amend(rules: &mut Item, wish: &Wish, mut keys: InlineTable) {
+    let is_wished = |version: Option<&str>| wish.has_version(version.unwrap_or("*"));
+    let of_table = |rule: &Table| is_wished(rule.get("version").and_then(Item::as_str));
+    let first = if rules.is_array() || rules.is_array_of_tables() { rules.get(0) } else { Some(&*rules) };
+    let upstream = first.and_then(|first| first.get("upstream")?.as_str()).map(Value::from);
+    let known = match rules {
+        Item::Table(rule) if of_table(rule) => return merge(rule, keys),
+        Item::ArrayOfTables(tables) if tables.iter().any(of_table) => {
+            return merge(tables.iter_mut().find(|rule| of_table(rule)).expect("it was just found"), keys);
+        }
+        Item::Value(Value::Array(list)) => list.iter_mut().find(|rule| is_wished(version_of(rule))),
+        Item::Value(rule) => Some(rule).filter(|rule| is_wished(version_of(rule))),
+        _ => None,
+    };
+    if let Some(known) = known {
+        return merge_into_value(known, keys);
+    }
+    // A name has one upstream.
+    keys.extend(upstream.filter(|_| !keys.contains_key("upstream")).map(|upstream| ("upstream", upstream)));
+    let as_table = |keys| {
+        let mut table = Table::from_iter([("version", wish.version.as_deref().unwrap_or("*"))]);
+        merge(&mut table, keys);
+        table
+    };
+    match rules {
+        Item::Value(Value::Array(list)) => push(list, rule(wish, keys)),
+        Item::Value(only) => {
+            let decor = std::mem::take(only.decor_mut());
+            *only = Array::from_iter([only.clone(), rule(wish, keys)]).into();
+            *only.decor_mut() = decor;
+        }
+        Item::Table(only) => {
+            only.set_dotted(false);
+            *rules = Item::ArrayOfTables(ArrayOfTables::from_iter([only.clone(), as_table(keys)]));
+        }
+        tables => tables.as_array_of_tables_mut().expect("it parsed").push(as_table(keys)),
+    }
+}
+
+fn merge_into_value(rule: &mut Value, keys: InlineTable) {
+    if keys.is_empty() {
+        return;
+    }
+    if let Some(version) = rule.as_str() {
+        let decor = rule.decor().clone();
+        *rule = InlineTable::from_iter([("version", version)]).into();
+        *rule.decor_mut() = decor;
+    }
+    let table = rule.as_inline_table_mut().expect("it parsed");
+    merge(table, keys);
+    if !table.to_string().contains('#') {
+        table.fmt();
+    }
+}
+
+/// Extras and features add up; any other key is replaced.
+fn merge(rule: &mut dyn TableLike, keys: InlineTable) {
+    for (key, value) in keys {
+        match (rule.get_mut(&key).and_then(Item::as_array_mut), value) {
+            (Some(known), Value::Array(more)) => {
+                let new: Vec<_> =
+                    more.into_iter().filter(|item| !known.iter().any(|old| old.as_str() == item.as_str())).collect();
+                new.into_iter().for_each(|item| push(known, item));
+            }
+            (_, value) => drop(rule.insert(&key, Item::Value(value))),
+        }
+    }
+}
+
+fn text_of(raw: Option<&toml_edit::RawString>) -> String {
+    raw.and_then(toml_edit::RawString::as_str).unwrap_or_default().to_owned()
+}
+
+/// Appends to a list, on a line of its own if the last entry has one.
+fn push(list: &mut Array, mut value: Value) {
+    let indent =
+        list.iter().last().and_then(|last| Some(text_of(last.decor().prefix()).rsplit_once('\n')?.1.to_owned()));
+    value.decor_mut().clear();
+    let Some(indent) = indent else { return list.push(value) };
+    // What follows the last entry, such as its comment, stays with it.
+    let last = list.iter_mut().last().expect("it has an indent").decor_mut();
+    let mut after = text_of(last.suffix());
+    last.set_suffix("");
+    after += &text_of(Some(list.trailing()));
+    let (comment, closing) = after.rsplit_once('\n').unwrap_or(("", ""));
+    list.push_formatted(value.decorated(format!("{comment}\n{indent}"), ""));
+    list.set_trailing(format!("\n{closing}"));
+    list.set_trailing_comma(true);
+}
+
+/// Removes entries with the comment on their own line, and keeps every other comment.
+fn retain(list: &mut Array, mut stays: impl FnMut(&Value) -> bool) {
+    for position in (0..list.len()).rev() {
+        if list.get(position).is_some_and(&mut stays) {
+            continue;
+        }
+        let gone = list.remove(position);
+        let before = text_of(gone.decor().prefix());
+        let after = text_of(gone.decor().suffix())
+            + &list.get(position).map_or_else(|| text_of(Some(list.trailing())), |next| text_of(next.decor().prefix()));
+        let joined = match (before.rsplit_once('\n'), after.split_once('\n')) {
+            (Some((above, _)), Some((_, below))) => format!("{above}\n{below}"),
+            (Some(_), None) => before,
+            (None, None) if position == 0 => before,
+            (None, _) => after,
+        };
+        match list.get_mut(position) {
+            Some(next) => next.decor_mut().set_prefix(joined),
+            None => list.set_trailing(joined),
+        }
+    }
+}
+
+/// The comments above a rule may head the rules after it too, so they pass to the next.
+fn remove_key(table: &mut dyn TableLike, key: &str) {
+    let above = text_of(table.key(key).and_then(|key| key.leaf_decor().prefix()));
+    let next = table.iter().skip_while(|(known, _)| *known != key).nth(1).filter(|(_, next)| next.is_value());
+    let next = next.map(|(next, _)| next.to_owned());
+    table.remove(key);
+    if let Some(mut next) = next.and_then(|next| table.key_mut(&next)).filter(|_| above.contains('#')) {
+        let own = text_of(next.leaf_decor().prefix());
+        next.leaf_decor_mut().set_prefix(format!("{}{own}", above.trim_end_matches([' ', '\t'])));
+    }
+}

@@ -1,0 +1,223 @@
+//! Pins images: the manifest that a reference names, and its descendants for the listed platforms.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::job::Job;
+use super::outcome::Item;
+use super::request::require_upstream;
+use crate::digest::Blob;
+use crate::ecosystem::oci::manifest::{self, Children, Descriptor, Document, MEDIA_TYPES};
+use crate::ecosystem::oci::{self, Image, Reference};
+use crate::ecosystem::{Ecosystem, Package, Via};
+use crate::error::{Error, Result};
+use crate::policy::rules::Platform;
+use crate::policy::{Source, Wanted};
+use crate::text::clip;
+
+/// The most manifests of one image, its attestations and referrers included.
+const MANIFEST_LIMIT: usize = 4096;
+
+struct Want {
+    name: String,
+    reference: Reference,
+    referrers: bool,
+    via: Vec<Via>,
+    place: String,
+}
+
+/// An image, and its configurations if they are still to be inspected.
+struct Walked {
+    image: Image,
+    configs: Option<Vec<Blob>>,
+}
+
+pub async fn pins(job: &Job) -> Result<Vec<Image>> {
+    let mut images: Vec<Image> = Vec::new();
+    for Walked { mut image, configs } in walk_all(job).await? {
+        if let Some(configs) = configs {
+            let blobs = Wanted::of_image(&image).filter(|part| part.source == Source::OciBlob).collect();
+            job.session.each(blobs, |blob| async move { Ok(job.session.upstreams.fill(&blob).await?) }).await?;
+            for config in configs {
+                image.findings.extend(job.session.inspect(move |inspector, _| inspector.image_config(config)).await?);
+            }
+        }
+        // A tag may be named both with and without its digest.
+        match images.iter_mut().find(|known| known.package() == image.package() && known.sha256 == image.sha256) {
+            Some(known) => {
+                known.via.extend(image.via);
+                known.manifests.extend(image.manifests);
+                known.blobs.extend(image.blobs);
+                known.findings.extend(image.findings);
+            }
+            None => images.push(image),
+        }
+    }
+    for image in &mut images {
+        image.findings.sort();
+        image.findings.dedup();
+    }
+    Ok(images)
+}
+
+pub async fn items(job: &Job) -> Result<Vec<Item>> {
+    Ok(walk_all(job).await?.iter().flat_map(|walked| Item::of_image(&walked.image)).collect())
+}
+
+async fn walk_all(job: &Job) -> Result<Vec<Walked>> {
+    let walk = |want: Want| async move {
+        let walked = want.keep_or_walk(job).await;
+        walked.map_err(|error| error.context(format_args!("{}: {}", want.place, want.package())))
+    };
+    job.session.each(wants(job)?, walk).await
+}
+
+fn wants(job: &Job) -> Result<Vec<Want>> {
+    let allowlist = job.request.allowlist();
+    let of_rules = allowlist
+        .oci
+        .iter()
+        .map(|rule| (&rule.name, &rule.terms.version, rule.terms.referrers, Via::Rule, allowlist.place(rule)));
+    let of_lockfiles = job.request.lockfiles.iter().flat_map(|(entry, lockfile)| {
+        let via = || Via::Lockfile(entry.clone());
+        lockfile.images.iter().map(move |image| (&image.name, &image.reference, false, via(), image.place.clone()))
+    });
+    let mut wants: BTreeMap<_, Want> = BTreeMap::new();
+    for (name, reference, referrers, via, place) in of_rules.chain(of_lockfiles) {
+        let want = Want { name: name.clone(), reference: reference.clone(), referrers, via: Vec::new(), place };
+        if job.request.denies(&want.package()) {
+            job.warn_denied(&want.place, &want.package());
+            continue;
+        }
+        require_upstream(&job.session.config, Ecosystem::Oci, oci::split_name(name).0, &want.place)?;
+        let want = wants.entry((name, reference)).or_insert(want);
+        want.referrers |= referrers;
+        want.via.push(via);
+    }
+    Ok(wants.into_values().collect())
+}
+
+impl Want {
+    fn package(&self) -> Package {
+        Package::new(Ecosystem::Oci, &self.name, Some(&self.reference.to_string()))
+    }
+
+    async fn keep_or_walk(&self, job: &Job) -> Result<Walked> {
+        let Reference { tag, digest } = &self.reference;
+        let old =
+            job.old().oci.iter().find(|old| {
+                old.name == self.name && old.tag == *tag && digest.is_none_or(|digest| digest == old.sha256)
+            });
+        let kept = old.filter(|_| !job.upgrade);
+        let has_referrers =
+            |image: &Image| image.manifests.iter().any(|part| part.refers.is_some() && part.sha256 != image.sha256);
+        let is_whole =
+            |kept: &&Image| job.is_intact() && job.has_same_targets() && has_referrers(kept) == self.referrers;
+        if let Some(kept) = kept.filter(is_whole) {
+            return Ok(Walked { image: Image { via: self.via.clone(), ..kept.clone() }, configs: None });
+        }
+        let top = Reference { tag: tag.clone(), digest: kept.map(|kept| kept.sha256).or(*digest) };
+        let (blob, document) =
+            job.session.upstreams.oci_manifest(&self.name, &top).await?.ok_or_else(|| match kept {
+                Some(kept) => Error::failed(format!(
+                    "the registry no longer has the pinned {}. `door lock --upgrade` moves on",
+                    kept.sha256.prefixed()
+                )),
+                None => Error::failed("the registry does not have it. Check the name and the tag"),
+            })?;
+        if let Some(old) = old.filter(|old| old.sha256 != blob.sha256) {
+            job.warn(format!(
+                "{} has moved from {} to {}",
+                old.package(),
+                old.sha256.prefixed(),
+                blob.sha256.prefixed()
+            ));
+        }
+        self.walk(job, blob, document).await
+    }
+
+    async fn walk(&self, job: &Job, top: Blob, document: Document) -> Result<Walked> {
+        let (manifests, blobs, findings) = Default::default();
+        let (name, tag, via) = (self.name.clone(), self.reference.tag.clone(), self.via.clone());
+        let mut image = Image { name, tag, sha256: top.sha256, via, manifests, blobs, findings };
+        let (mut configs, mut seen, mut others) = (Vec::new(), HashSet::from([top.sha256]), BTreeSet::new());
+        let (mut level, mut has_platform) = (vec![(top, document)], false);
+        while !level.is_empty() {
+            let mut next = Vec::new();
+            for (blob, document) in level {
+                image.manifests.push(document.pin(blob));
+                match document.children {
+                    Children::Index(children) => {
+                        next.extend(select(children, &job.request.allowlist().platforms, &mut others))
+                    }
+                    Children::Image { config, layers } => {
+                        has_platform |= document.subject.is_none() || blob == top;
+                        configs.push(config.blob);
+                        image.blobs.extend(layers.iter().chain([&*config]).map(|part| part.blob));
+                    }
+                }
+                if self.referrers {
+                    next.extend(job.session.upstreams.oci_referrers(&self.name, blob.sha256).await?);
+                }
+            }
+            next.retain(|child| seen.insert(child.blob.sha256));
+            if seen.len() > MANIFEST_LIMIT {
+                return Err(Error::failed(format!(
+                    "it has over {MANIFEST_LIMIT} manifests. List fewer platforms, or no referrers"
+                )));
+            }
+            level = job.session.each(next, |child| self.child(job, child.blob)).await?;
+        }
+        if !has_platform {
+            let others = others.into_iter().take(32).collect::<Vec<_>>().join(", ");
+            return Err(Error::failed(format!(
+                "it has no image for the listed platforms, only for [{others}]. Change `platforms`"
+            )));
+        }
+        Ok(Walked { image, configs: Some(configs) })
+    }
+
+    async fn child(&self, job: &Job, promised: Blob) -> Result<(Blob, Document)> {
+        let reference = Reference { tag: None, digest: Some(promised.sha256) };
+        match job.session.upstreams.oci_manifest(&self.name, &reference).await? {
+            Some((blob, document)) if blob == promised => Ok((blob, document)),
+            Some(_) => Err(Error::failed(format!("its index gives {reference} a wrong size. Have it pushed again"))),
+            None => Err(Error::failed(format!(
+                "the registry lacks its manifest {reference}. Have it pushed again, or change `platforms`"
+            ))),
+        }
+    }
+}
+
+/// The children for `platforms`, with their attestations. The platforms of the rest go to `others`.
+fn select(children: Vec<Descriptor>, platforms: &[Platform], others: &mut BTreeSet<String>) -> Vec<Descriptor> {
+    let is_manifest =
+        |child: &Descriptor| child.media_type.is_empty() || MEDIA_TYPES.contains(&child.media_type.as_str());
+    let (attestations, mut kept): (Vec<_>, Vec<_>) =
+        children.into_iter().filter(is_manifest).partition(|child| child.attests().is_some());
+    kept.retain(|child| {
+        let Some(own) = child.platform.as_ref().filter(|own| !platforms.iter().any(|wanted| runs_on(own, wanted)))
+        else {
+            return true;
+        };
+        let variant = own.variant.as_ref().map(|variant| format!("/{variant}")).unwrap_or_default();
+        others.insert(clip(&format!("{}/{}{variant}", own.os, own.architecture), 60).to_owned());
+        false
+    });
+    let digests: HashSet<_> = kept.iter().map(|child| Some(child.blob.sha256)).collect();
+    kept.extend(attestations.into_iter().filter(|child| digests.contains(&child.attests())));
+    kept
+}
+
+fn runs_on(own: &manifest::Platform, wanted: &Platform) -> bool {
+    let Platform::One { os, arch, variant, .. } = wanted else { return true };
+    let usual = match arch.as_str() {
+        "amd64" => "v1",
+        "arm64" => "v8",
+        "arm" => "v7",
+        _ => "",
+    };
+    let own_variant = own.variant.as_deref().filter(|variant| !variant.is_empty()).unwrap_or(usual);
+    // A later level of amd64 or arm64 also runs the base one, which is often all that an index has.
+    let fits = own_variant == variant.as_deref().unwrap_or(usual) || own_variant == usual && arch != "arm";
+    own.os == *os && own.architecture == *arch && fits
+}

@@ -1,0 +1,115 @@
+//! Pins Python releases: solves for each Python and platform, and then downloads and inspects the union.
+
+mod hashed;
+mod plan;
+mod rules;
+mod shelf;
+
+use std::sync::Arc;
+
+use self::plan::{Pick, Planner};
+pub use self::shelf::Shared;
+use self::shelf::Shelf;
+use super::job::{Job, changed_hash};
+use super::outcome::Item;
+use super::session::solve;
+use crate::ecosystem::pypi::solve::{Choice, Offer};
+use crate::ecosystem::pypi::{Distribution, Release};
+use crate::error::{Error, Result};
+
+/// How often solving starts again because a wheel's own metadata was not what the solver had been told.
+const ROUND_LIMIT: usize = 12;
+
+pub async fn pins(job: &Arc<Job>) -> Result<Vec<Release>> {
+    let shelf = Shelf::open(job).await?;
+    for _ in 0..ROUND_LIMIT {
+        let (picks, warnings) = plan(&shelf).await?;
+        let mut files =
+            job.session.each(files_of(&picks), |(choice, offer)| pin(&shelf, choice, offer)).await?.into_iter();
+        if shelf.take_corrections() {
+            continue;
+        }
+        warnings.iter().for_each(|warning| job.warn(warning));
+        let release = |Pick { choice, via }: Pick| Release {
+            name: choice.catalog.name.clone(),
+            version: choice.version.to_string(),
+            upstream: choice.catalog.terms.upstream.clone(),
+            via: via.into_iter().collect(),
+            files: files.by_ref().take(choice.files.len()).collect(),
+        };
+        return Ok(picks.into_iter().map(release).collect());
+    }
+    Err(Error::failed("the wheels keep needing other things than the upstream's metadata says. Use `lockfiles`"))
+}
+
+pub async fn items(job: &Arc<Job>) -> Result<Vec<Item>> {
+    let (picks, warnings) = plan(&Shelf::open(job).await?).await?;
+    warnings.iter().for_each(|warning| job.warn(warning));
+    job.session.each(files_of(&picks), |(choice, offer)| item(job, choice, offer)).await
+}
+
+async fn plan(shelf: &Arc<Shelf>) -> Result<(Vec<Pick>, Vec<String>)> {
+    let shelf = shelf.clone();
+    solve(move || Planner::run(&shelf)).await
+}
+
+fn files_of(picks: &[Pick]) -> Vec<(&Choice, &Offer)> {
+    picks.iter().flat_map(|pick| pick.choice.files.iter().map(|offer| (&pick.choice, offer))).collect()
+}
+
+async fn item(job: &Job, choice: &Choice, offer: &Offer) -> Result<Item> {
+    compare_with_lock(job, choice, offer)?;
+    let (package, mut size) = (choice.package(), offer.size());
+    if let (None, Some(file)) = (size, &offer.listed) {
+        size = job.session.upstreams.pypi_size(&choice.catalog.terms.upstream, &package, file).await?;
+    }
+    Ok(Item { package, file: offer.name.clone(), sha256: offer.sha256(), size })
+}
+
+async fn pin(shelf: &Shelf, choice: &Choice, offer: &Offer) -> Result<Distribution> {
+    let job = &shelf.job;
+    compare_with_lock(job, choice, offer)?;
+    let yanked = match (&offer.locked, &offer.listed) {
+        (Some(locked), _) if !job.upgrade => locked.yanked.clone(),
+        (_, listed) => listed.as_ref().and_then(|file| file.yanked.clone()),
+    };
+    let (blob, metadata, findings) = match offer.locked.as_ref().filter(|_| job.is_intact()) {
+        Some(locked) => (locked.blob(), locked.metadata, locked.findings.clone()),
+        None => {
+            let blob = shelf.download(choice, offer).await?;
+            let (project, filename) = (choice.catalog.name.clone(), offer.name.clone());
+            let inspected =
+                job.session.inspect(move |inspector, _| inspector.distribution(&project, &filename, blob)).await?;
+            (blob, inspected.metadata, inspected.findings)
+        }
+    };
+    let own = shelf.own_metadata(offer, metadata).await?;
+    // Installers would otherwise learn only after a download that the file is for another Python.
+    let requires_python = offer.requires_python().map(str::to_owned).or_else(|| own?.requires_python.clone());
+    let (name, uploaded) = (offer.name.clone(), offer.uploaded());
+    Ok(Distribution {
+        name,
+        sha256: blob.sha256,
+        size: blob.size,
+        uploaded,
+        requires_python,
+        yanked,
+        metadata,
+        findings,
+    })
+}
+
+fn compare_with_lock(job: &Job, choice: &Choice, offer: &Offer) -> Result<()> {
+    let Some(locked) = &offer.locked else { return Ok(()) };
+    let Some(listed) = &offer.listed else {
+        job.warn_vanished(&offer.name);
+        return Ok(());
+    };
+    if let Some(other) = listed.sha256.filter(|sha256| *sha256 != locked.sha256) {
+        return Err(changed_hash(&choice.package(), &offer.name, locked.sha256, other));
+    }
+    if listed.yanked.is_some() && locked.yanked.is_none() && !job.upgrade {
+        job.warn_yanked(&choice.package());
+    }
+    Ok(())
+}

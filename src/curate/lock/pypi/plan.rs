@@ -1,0 +1,299 @@
+//! Gathers the releases that a list needs: one solution for each group of requirements and each target.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use super::shelf::{Shelf, kept};
+use crate::curate::lock::request::{Project, Request, fault_at_key};
+use crate::curate::lock::session::wait;
+use crate::ecosystem::lockfiles::Lockfile;
+use crate::ecosystem::pypi::solve::{
+    Catalog, Choice, Failure, Host, Problem, Requirement, Solution, Solver, Source, Target, Truth, Version,
+};
+use crate::ecosystem::{DEFAULT_UPSTREAM, Package, Via};
+use crate::error::{Error, Result};
+use crate::policy::rules::Platform;
+
+/// A release, with its files for all targets.
+pub struct Pick {
+    pub choice: Choice,
+    pub via: BTreeSet<Via>,
+}
+
+pub struct Planner<'a> {
+    pub shelf: &'a Arc<Shelf>,
+    pub request: &'a Request,
+    pub targets: &'a [Target],
+    pub warnings: BTreeSet<String>,
+    solver: Solver<'a>,
+    picks: BTreeMap<String, BTreeMap<Version, Pick>>,
+    /// What is solved apart, afterwards, and the same as text so that nothing is done twice.
+    later: Vec<(Later, &'a Target)>,
+    queued: HashSet<String>,
+}
+
+/// Requirements that are installed together.
+pub struct Group<'a> {
+    pub subject: &'a str,
+    pub roots: &'a [Requirement],
+    pub constraints: &'a [Requirement],
+    pub via: Via,
+    /// Whether what is already picked comes before the newest, which keeps the lock small.
+    pub reuse: bool,
+}
+
+enum Later {
+    Build(Choice),
+    /// A requirement whose marker may or may not hold.
+    Undecided(Via, Requirement),
+}
+
+impl<'a> Planner<'a> {
+    /// The picks, and the warnings that go with them. It blocks.
+    pub fn run(shelf: &Arc<Shelf>) -> Result<(Vec<Pick>, Vec<String>)> {
+        let request = &shelf.job.request;
+        let targets = &targets(request)?;
+        let (warnings, picks, later, queued) = Default::default();
+        let mut planner =
+            Planner { shelf, request, targets, warnings, solver: Solver::new(shelf), picks, later, queued };
+        planner.add_rules()?;
+        for (entry, lockfile) in &request.lockfiles {
+            planner.add_hashed(entry, &lockfile.pins)?;
+            planner.add_unpinned(entry, lockfile)?;
+        }
+        request.projects.iter().try_for_each(|project| planner.add_project(project))?;
+        while let Some((later, target)) = planner.later.pop() {
+            match later {
+                Later::Build(choice) => planner.add_build(&choice, target)?,
+                Later::Undecided(via, requirement) => planner.add_undecided(via, requirement, target)?,
+            }
+        }
+        Ok((
+            planner.picks.into_values().flat_map(BTreeMap::into_values).collect(),
+            planner.warnings.into_iter().collect(),
+        ))
+    }
+
+    fn add_unpinned(&mut self, entry: &str, lockfile: &Lockfile) -> Result<()> {
+        let mut roots = Vec::new();
+        for unpinned in &lockfile.requirements {
+            let requirement = Requirement::from(unpinned);
+            self.targets
+                .iter()
+                .filter(|target| requirement.holds(target) == Truth::Yes)
+                .for_each(|target| self.shelf.foresee(&requirement, target));
+            roots.push((requirement, &unpinned.place));
+        }
+        let mut wanted = Vec::new();
+        for (requirement, place) in roots {
+            let is_needed = self.targets.iter().any(|target| requirement.holds(target) != Truth::No);
+            if is_needed && !self.is_denied(&requirement, place)? {
+                wanted.push(requirement);
+            }
+        }
+        let constraints: Vec<_> = lockfile
+            .constraints
+            .iter()
+            .map(Requirement::from)
+            .chain(lockfile.pins.iter().map(Requirement::from))
+            .collect();
+        let group = Group {
+            subject: entry,
+            roots: &wanted,
+            constraints: &constraints,
+            via: Via::Lockfile(entry.to_owned()),
+            reuse: true,
+        };
+        self.targets.iter().try_for_each(|target| Ok(self.solve(&group, target).map(drop)?))
+    }
+
+    fn add_project(&mut self, Project { entry, extras, pyproject }: &Project) -> Result<()> {
+        if pyproject.is_dynamic {
+            self.warnings.insert(format!(
+                "only a build would tell all that {entry} needs, and nothing is ever executed. Allow the rest by name, or \
+                 with `--from` and its lockfile"
+            ));
+        }
+        let targets: Vec<_> =
+            self.targets.iter().filter(|target| target.meets(pyproject.requires_python.as_deref())).collect();
+        if targets.is_empty() {
+            let python = pyproject.requires_python.as_deref().unwrap_or_default();
+            let fault = format!("{entry} needs Python {python}, which `python` leaves out. Change `python`");
+            return Err(fault_at_key(&self.request.allowlist().path, "python", fault));
+        }
+        let via = Via::Project(entry.clone());
+        for target in targets {
+            let roots = &pyproject.needs(extras, target);
+            self.solve(&Group { subject: entry, roots, constraints: &[], via: via.clone(), reuse: true }, target)?;
+            self.solve_build(entry, pyproject.editable_requires(), via.clone(), target)?;
+        }
+        Ok(())
+    }
+
+    fn add_build(&mut self, choice: &Choice, target: &'a Target) -> Result<()> {
+        let package = choice.package();
+        for offer in choice.files.iter().filter(|offer| !offer.is_wheel()) {
+            let sha256 = match offer.sha256() {
+                None if self.shelf.job.dry_run => continue,
+                None => wait(self.shelf.download(choice, offer))?.sha256,
+                Some(sha256) => sha256,
+            };
+            if !self.request.serves_sdist(&package, sha256) {
+                continue;
+            }
+            let sdist = wait(self.shelf.sdist(choice, offer))?;
+            let given = self.shelf.given(choice, |rule| &rule.build_requires)?;
+            if let (Some(fault), None) = (&sdist.fault, &given) {
+                self.warnings.insert(format!(
+                    "{package} is taken to build with setuptools, since {fault}. Its rule may give `build_requires`"
+                ));
+            }
+            let roots = sdist.pyproject.build_requires.iter().cloned().chain(given.into_iter().flatten()).collect();
+            self.solve_build(&package.to_string(), roots, Via::Build(package.clone()), target)?;
+        }
+        Ok(())
+    }
+
+    fn solve_build(&mut self, of: &str, roots: Vec<Requirement>, via: Via, target: &'a Target) -> Result<()> {
+        let subject = &format!("the build of {of}");
+        let group = Group { subject, roots: &roots, constraints: &[], via, reuse: true };
+        let solution = self.solve(&group, target)?;
+        // Until 70.1, setuptools asks for `wheel` once it runs.
+        if solution.choices.get("setuptools").is_some_and(|choice| choice.version < Version::new([70, 1])) {
+            let roots: Vec<_> = roots.iter().cloned().chain("wheel".parse()).collect();
+            self.solve(&Group { roots: &roots, ..group }, target)?;
+        }
+        Ok(())
+    }
+
+    fn add_undecided(&mut self, via: Via, requirement: Requirement, target: &'a Target) -> Result<()> {
+        let (subject, roots) = (&via.to_string(), &[requirement.unconditional()]);
+        match self.solve(&Group { subject, roots, constraints: &[], via, reuse: true }, target) {
+            Err(Failure::Conflict(_)) => {
+                self.warnings.insert(format!(
+                    "{subject} may need {requirement}, which cannot be solved. If it does, give that a rule"
+                ));
+                Ok(())
+            }
+            solved => Ok(solved.map(drop)?),
+        }
+    }
+
+    /// Solves a group for one target, and picks the solution.
+    pub fn solve(&mut self, group: &Group, target: &'a Target) -> Result<Solution, Failure> {
+        let is_sure = |root: &&Requirement| root.holds(target) == Truth::Yes && !root.is_url;
+        let roots: Vec<_> = group.roots.iter().filter(is_sure).cloned().collect();
+        let preferred = |catalog: &Catalog| {
+            let picked =
+                self.picks.get(&catalog.name).filter(|_| group.reuse).into_iter().flat_map(|picks| picks.keys().rev());
+            kept(catalog).into_iter().chain(picked.cloned()).collect()
+        };
+        let problem = Problem {
+            subject: group.subject,
+            roots: &roots,
+            constraints: group.constraints,
+            target,
+            preferred: &preferred,
+        };
+        let solution = self.solver.solve(&problem)?;
+        for root in group.roots.iter().filter(|root| root.holds(target) != Truth::No) {
+            self.follow(&solution, group.via.clone(), root, root.holds(target), target);
+        }
+        for (truth, edges) in [(Truth::Yes, &solution.edges), (Truth::Undecided, &solution.undecided)] {
+            for (parent, requirement) in
+                edges.iter().filter(|(parent, requirement)| *parent != requirement.name || truth != Truth::Yes)
+            {
+                self.follow(&solution, Via::Dependency(solution.choices[parent].package()), requirement, truth, target);
+                self.check_origin(&solution.choices[parent], requirement);
+            }
+        }
+        for choice in solution.choices.values() {
+            self.check_metadata(choice, target)?;
+        }
+        Ok(solution)
+    }
+
+    fn follow(&mut self, solution: &Solution, via: Via, requirement: &Requirement, truth: Truth, target: &'a Target) {
+        if requirement.is_url {
+            self.warnings.insert(format!("{via} needs {} from a direct URL, which no index serves", requirement.name));
+        } else if truth == Truth::Yes {
+            self.pick(&solution.choices[&requirement.name], via, target);
+        } else if self.queued.insert(format!("{via} {requirement} {target}")) {
+            self.later.push((Later::Undecided(via, requirement.clone()), target));
+        }
+    }
+
+    pub fn pick(&mut self, choice: &Choice, via: Via, target: &'a Target) {
+        let new = || Pick { choice: Choice { files: Vec::new(), ..choice.clone() }, via: BTreeSet::new() };
+        let pick = self
+            .picks
+            .entry(choice.catalog.name.clone())
+            .or_default()
+            .entry(choice.version.clone())
+            .or_insert_with(new);
+        pick.via.insert(via);
+        for offer in &choice.files {
+            if !pick.choice.files.iter().any(|known| known.name == offer.name) {
+                pick.choice.files.push(offer.clone());
+            }
+            if !offer.is_wheel() && self.queued.insert(format!("{} {target}", offer.name)) {
+                self.later.push((Later::Build(choice.clone()), target));
+            }
+        }
+    }
+
+    /// A private package's dependency may have a stranger's namesake at the default upstream.
+    fn check_origin(&mut self, parent: &Choice, requirement: &Requirement) {
+        let upstream = &parent.catalog.terms.upstream;
+        if upstream != DEFAULT_UPSTREAM && !requirement.is_url && !self.shelf.is_claimed(&requirement.name) {
+            self.warnings.insert(format!(
+                "{} is from `{upstream}`, but its dependency {} is from `{DEFAULT_UPSTREAM}`. If that is wrong, give it a rule that names its `upstream`",
+                parent.package(),
+                requirement.name
+            ));
+        }
+    }
+
+    fn check_metadata(&mut self, choice: &Choice, target: &Target) -> Result<()> {
+        if self.shelf.metadata(choice, target)?.is_dynamic {
+            let package = choice.package();
+            self.warnings.insert(match self.shelf.job.dry_run {
+                true => format!("{package} is an sdist, whose dependencies a dry run may not know"),
+                false => format!(
+                    "{package} is an sdist without static metadata, so it may need more than is pinned. Its rule may give `requires` and `build_requires`"
+                ),
+            });
+        }
+        Ok(())
+    }
+
+    /// Whether all that `wanted` admits is denied, which is then a warning.
+    pub fn is_denied(&mut self, wanted: &Requirement, place: &str) -> Result<bool> {
+        let catalog = self.shelf.catalog(&wanted.name).map_err(|error| error.context(place))?;
+        let name = Package::new(crate::ecosystem::Ecosystem::Pypi, &wanted.name, None);
+        let admitted = || catalog.versions().rev().filter(|version| wanted.admits(version));
+        let denied = match admitted().next() {
+            _ if self.request.denies(&name) => Some(name),
+            Some(newest) if admitted().all(|version| catalog.denies(version)) => Some(catalog.package(newest)),
+            _ => None,
+        };
+        Ok(denied.inspect(|package| self.shelf.job.warn_denied(place, package)).is_some())
+    }
+}
+
+fn targets(request: &Request) -> Result<Vec<Target>, Error> {
+    let allowlist = request.allowlist();
+    let mut hosts = Vec::new();
+    for platform in &allowlist.platforms {
+        match platform {
+            Platform::All => hosts.extend(Host::all()),
+            Platform::One { os, arch, musl, .. } => hosts.push(Host::new(os, arch, *musl)),
+        }
+    }
+    let targets = Target::every(&allowlist.python, &hosts);
+    if targets.is_empty() {
+        let fault = "`python` admits no version of Python 3. Write it like \">=3.10,<3.15\"";
+        return Err(fault_at_key(&allowlist.path, "python", fault.into()));
+    }
+    Ok(targets)
+}

@@ -1,0 +1,347 @@
+//! Fetches what the solver reads, mostly before it asks: each requirement's likeliest release is followed at once.
+
+use std::collections::{HashMap, HashSet};
+use std::io::Read;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use super::hashed;
+use crate::curate::lock::job::Job;
+use crate::curate::lock::request::Claims;
+use crate::curate::lock::session::{Memo, wait};
+use crate::digest::{Blob, Digest};
+use crate::ecosystem::pypi::index::File;
+use crate::ecosystem::pypi::solve::{
+    Catalog, Choice, Host, Metadata, Offer, PyProject, Requirement, SdistUse, Source, Target, Terms, Truth, Version,
+};
+use crate::ecosystem::pypi::{Release, inspect};
+use crate::ecosystem::{DEFAULT_UPSTREAM, Ecosystem, Package, Via};
+use crate::error::{AtPath, Error, Result};
+use crate::policy::allowlist::Sdists;
+use crate::policy::rules::PypiRule;
+
+/// The most requirements that one list follows on a guess.
+const GUESS_LIMIT: usize = 100_000;
+
+/// An upstream, a file's name, and its digest where that is known.
+type FileKey = (String, String, Option<Digest>);
+
+/// What all lists share.
+#[derive(Default)]
+pub struct Shared {
+    downloads: Memo<FileKey, Blob>,
+    advertised: Memo<FileKey, Arc<Metadata>>,
+    stored: Memo<Digest, Arc<Metadata>>,
+    sdists: Memo<FileKey, Arc<Sdist>>,
+}
+
+#[derive(Default)]
+pub struct Sdist {
+    metadata: Metadata,
+    pub pyproject: PyProject,
+    /// Why its `pyproject.toml` or the archive could not be read.
+    pub fault: Option<String>,
+}
+
+pub struct Shelf {
+    pub job: Arc<Job>,
+    claims: Claims,
+    /// The list's own rules, by name.
+    rules: HashMap<String, Vec<PypiRule>>,
+    catalogs: Memo<String, Arc<Catalog>>,
+    notes: Mutex<Notes>,
+    corrected: AtomicBool,
+}
+
+#[derive(Default)]
+struct Notes {
+    guessed: HashSet<(Requirement, String)>,
+    /// The wheel whose metadata stands for a release's others on one platform.
+    samples: HashMap<(Package, Host), Offer>,
+    /// What the solver was told of each wheel, by its name.
+    told: HashMap<String, Arc<Metadata>>,
+}
+
+impl Shelf {
+    pub async fn open(job: &Arc<Job>) -> Result<Arc<Self>> {
+        let mut rules: HashMap<_, Vec<_>> = HashMap::new();
+        job.request
+            .allowlist()
+            .pypi
+            .iter()
+            .for_each(|rule| rules.entry(rule.name.clone()).or_default().push(rule.terms.clone()));
+        let (catalogs, notes, corrected) = Default::default();
+        Ok(Arc::new(Self { job: job.clone(), claims: hashed::claims(job).await?, rules, catalogs, notes, corrected }))
+    }
+
+    pub fn rules(&self, name: &str) -> &[PypiRule] {
+        self.rules.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn is_claimed(&self, name: &str) -> bool {
+        self.claims.of(Ecosystem::Pypi, name).is_some()
+    }
+
+    pub async fn load(&self, name: &str) -> Result<Arc<Catalog>> {
+        self.catalogs
+            .get(name.to_owned(), async {
+                let (request, package) = (&self.job.request, Package::new(Ecosystem::Pypi, name, None));
+                let terms = self.terms(&package);
+                let project = match request.denies(&package) {
+                    true => None,
+                    false => self.job.session.upstreams.pypi_project(&terms.upstream, name).await?,
+                };
+                Ok(Arc::new(Catalog::new(name, terms, project)))
+            })
+            .await
+    }
+
+    fn terms(&self, package: &Package) -> Terms {
+        let (job, name) = (&self.job, &package.name);
+        let upstream = self.claims.of(Ecosystem::Pypi, name).unwrap_or(DEFAULT_UPSTREAM);
+        let dates = job.request.dates(self.rules(name).iter().map(|rule| rule.min_age));
+        let is_locked = |old: &&Release| old.name == *name && old.upstream == upstream;
+        Terms {
+            upstream: upstream.to_owned(),
+            sdists: match job.request.allowlist().sdists {
+                Sdists::Needed => SdistUse::WhereNoWheelFits,
+                Sdists::Always => SdistUse::Always,
+                Sdists::Never => SdistUse::Never,
+            },
+            date_check: Box::new(move |uploaded| dates.objection(uploaded)),
+            deny: job.request.deny.iter().filter(|pattern| pattern.matches_name(package)).cloned().collect(),
+            locked: job.old().pypi.iter().filter(is_locked).cloned().collect(),
+            keep_versions: !job.upgrade,
+            keep_files: !job.upgrade && job.has_same_targets(),
+        }
+    }
+
+    /// Brings a file into the store. A locked digest is the one that it must have.
+    pub async fn download(&self, choice: &Choice, offer: &Offer) -> Result<Blob> {
+        let session = &self.job.session;
+        if let Some(locked) = offer.locked.as_ref().filter(|locked| session.has(Some(locked.sha256))) {
+            return Ok(locked.blob());
+        }
+        let (upstream, package, file) = (&choice.catalog.terms.upstream, choice.package(), listed(choice, offer)?);
+        session
+            .python
+            .downloads
+            .get(key(choice, offer), session.upstreams.pypi_download(upstream, &package, &file))
+            .await
+    }
+
+    /// Reads an sdist's static files. A dry run downloads nothing, and so may not know them.
+    pub async fn sdist(&self, choice: &Choice, offer: &Offer) -> Result<Arc<Sdist>> {
+        let session = &self.job.session;
+        if self.job.dry_run && !session.has(offer.sha256()) {
+            let metadata = Metadata { is_dynamic: true, ..Metadata::default() };
+            return Ok(Arc::new(Sdist {
+                metadata,
+                fault: Some("a dry run does not download it".into()),
+                ..Sdist::default()
+            }));
+        }
+        session
+            .python
+            .sdists
+            .get(key(choice, offer), async {
+                let (blob, filename) = (self.download(choice, offer).await?, offer.name.clone());
+                session
+                    .inspect(move |_, store| {
+                        let file = store
+                            .read(blob.sha256)?
+                            .ok_or_else(|| Error::failed(format!("{filename} left the store. Try again")))?;
+                        Ok(Arc::new(Sdist::read(file, &filename)))
+                    })
+                    .await
+            })
+            .await
+    }
+
+    /// A wheel's own metadata, if the store has it. Where the solver was told otherwise, it is now told this.
+    pub async fn own_metadata(&self, wheel: &Offer, blob: Option<Blob>) -> Result<Option<Arc<Metadata>>> {
+        let Some(own) = self.stored_metadata(blob).await? else { return Ok(None) };
+        if let Some(told) = self.notes().told.get_mut(&wheel.name).filter(|told| !told.agrees_with(&own)) {
+            *told = own.clone();
+            self.corrected.store(true, Ordering::Relaxed);
+        }
+        Ok(Some(own))
+    }
+
+    /// Whether the last solution rested on metadata that has since been corrected.
+    pub fn take_corrections(&self) -> bool {
+        self.corrected.swap(false, Ordering::Relaxed)
+    }
+
+    async fn stored_metadata(&self, blob: Option<Blob>) -> Result<Option<Arc<Metadata>>> {
+        let session = &self.job.session;
+        let Some(blob) = blob.filter(|blob| session.has(Some(blob.sha256))) else { return Ok(None) };
+        let read = session.inspect(move |_, store| {
+            let mut bytes = Vec::new();
+            store
+                .read(blob.sha256)?
+                .map(|mut file| file.read_to_end(&mut bytes))
+                .transpose()
+                .at("read", store.folder())?;
+            Ok(Arc::new(Metadata::of_wheel(&bytes)))
+        });
+        session.python.stored.get(blob.sha256, read).await.map(Some)
+    }
+
+    async fn wheel_metadata(&self, choice: &Choice, wheel: &Offer, target: &Target) -> Result<Arc<Metadata>> {
+        if let Some(own) = self.stored_metadata(wheel.locked.as_ref().and_then(|locked| locked.metadata)).await? {
+            return Ok(own);
+        }
+        let sample = self
+            .notes()
+            .samples
+            .entry((choice.package(), target.host().clone()))
+            .or_insert_with(|| wheel.clone())
+            .clone();
+        let session = &self.job.session;
+        session
+            .python
+            .advertised
+            .get(key(choice, &sample), async {
+                let (upstream, file) = (&choice.catalog.terms.upstream, listed(choice, &sample)?);
+                Ok(Arc::new(Metadata::of_wheel(
+                    &session.upstreams.pypi_metadata(upstream, &choice.package(), &file).await?,
+                )))
+            })
+            .await
+    }
+
+    /// A rule's `requires`, else what the sdist states, else what a wheel for another platform does.
+    async fn sdist_metadata(&self, choice: &Choice, target: &Target) -> Result<Arc<Metadata>> {
+        if let Some(requires) = self.given(choice, |rule| &rule.requires)? {
+            return Ok(Arc::new(Metadata { requires, ..Metadata::default() }));
+        }
+        let sdist = self.sdist(choice, &choice.files[0]).await?;
+        let sibling =
+            choice.catalog.offers(&choice.version).into_iter().find(|offer| offer.is_wheel() && offer.listed.is_some());
+        match sibling.filter(|_| sdist.metadata.is_dynamic) {
+            Some(wheel) => self.wheel_metadata(choice, &wheel, target).await,
+            None => Ok(Arc::new(sdist.metadata.clone())),
+        }
+    }
+
+    /// The requirements that the release's rule gives in `field`.
+    pub fn given(
+        &self,
+        choice: &Choice,
+        field: fn(&PypiRule) -> &Option<Vec<String>>,
+    ) -> Result<Option<Vec<Requirement>>> {
+        let mut rules =
+            self.rules(&choice.catalog.name).iter().filter(|rule| rule.version.matches(&choice.version.to_string()));
+        let written = rules.find_map(|rule| field(rule).as_ref());
+        written.map(|written| written.iter().map(|text| text.parse().map_err(Error::usage)).collect()).transpose()
+    }
+
+    /// Starts to fetch what `requirement` will probably need. Failures are left for the solver to meet.
+    pub fn guess(self: &Arc<Self>, requirement: &Requirement, target: &Target) {
+        let mut notes = self.notes();
+        if notes.guessed.len() >= GUESS_LIMIT || !notes.guessed.insert((requirement.clone(), target.to_string())) {
+            return;
+        }
+        let (shelf, requirement, target) = (Arc::downgrade(self), requirement.clone(), target.clone());
+        tokio::spawn(async move {
+            let shelf = shelf.upgrade()?;
+            let catalog = shelf.load(&requirement.name).await.ok()?;
+            let choice = catalog.best(&requirement, &kept(&catalog), &target)?;
+            let wheel = choice.files.first().filter(|file| file.is_wheel())?;
+            for next in &shelf.wheel_metadata(&choice, wheel, &target).await.ok()?.requires {
+                if next.holds_for(&requirement, &target) == Truth::Yes {
+                    shelf.foresee(next, &target);
+                }
+            }
+            Some(())
+        });
+    }
+
+    /// Starts to fetch a page.
+    pub fn load_ahead(self: &Arc<Self>, name: &str) {
+        let (shelf, name) = (self.clone(), name.to_owned());
+        tokio::spawn(async move { shelf.load(&name).await.is_ok() });
+    }
+
+    fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.notes.lock().expect("no holder panics")
+    }
+}
+
+impl Source for Arc<Shelf> {
+    fn catalog(&self, name: &str) -> Result<Arc<Catalog>> {
+        wait(self.load(name))
+    }
+
+    fn metadata(&self, choice: &Choice, target: &Target) -> Result<Arc<Metadata>> {
+        let first = &choice.files[0];
+        if !first.is_wheel() {
+            return wait(self.sdist_metadata(choice, target));
+        }
+        if let Some(told) = self.notes().told.get(&first.name) {
+            return Ok(told.clone());
+        }
+        let metadata = wait(self.wheel_metadata(choice, first, target))?;
+        self.notes().told.insert(first.name.clone(), metadata.clone());
+        Ok(metadata)
+    }
+
+    /// A name that has a rule is guessed from that rule, which is likelier to decide its version.
+    fn foresee(&self, requirement: &Requirement, target: &Target) {
+        if !requirement.is_url && (self.rules(&requirement.name).is_empty() || requirement.extras().next().is_some()) {
+            self.guess(requirement, target);
+        }
+    }
+
+    fn foresee_metadata(&self, choice: Choice, target: &Target) {
+        if choice.files[0].is_wheel() {
+            let (shelf, target) = (self.clone(), target.clone());
+            tokio::spawn(async move { shelf.wheel_metadata(&choice, &choice.files[0], &target).await.is_ok() });
+        }
+    }
+}
+
+impl Sdist {
+    fn read(file: std::fs::File, filename: &str) -> Self {
+        let (files, mut fault) = match inspect::sdist_files(file, filename) {
+            Ok(files) => (files, None),
+            Err(error) => (Default::default(), Some(error.to_string())),
+        };
+        let parsed = files.pyproject.map(|text| toml::from_str::<PyProject>(&text)).transpose();
+        let pyproject = parsed.unwrap_or_else(|error| {
+            fault = Some(format!("its pyproject.toml cannot be read: {}", crate::text::clip(error.message(), 200)));
+            None
+        });
+        let pyproject = pyproject.unwrap_or_default();
+        Self { metadata: Metadata::of_sdist(files.pkg_info.as_deref(), &pyproject), pyproject, fault }
+    }
+}
+
+/// The versions that the lock keeps: first those that a rule pinned, and the newest first.
+pub fn kept(catalog: &Catalog) -> Vec<Version> {
+    let mut kept: Vec<_> = catalog.kept().collect();
+    kept.sort_by_key(|(_, release)| !release.via.contains(&Via::Rule));
+    kept.into_iter().map(|(version, _)| version).collect()
+}
+
+fn key(choice: &Choice, offer: &Offer) -> FileKey {
+    (choice.catalog.terms.upstream.clone(), offer.name.clone(), offer.sha256())
+}
+
+/// The upstream's entry, held to the locked digest.
+fn listed(choice: &Choice, offer: &Offer) -> Result<File> {
+    let file = offer.listed.clone().ok_or_else(|| {
+        let package = choice.package();
+        Error::failed(format!(
+            "{} is pinned, but neither the upstream nor the store has it. To move off it, add \"{package}\" to `deny`",
+            offer.name
+        ))
+    })?;
+    match (&offer.locked, file.sha256) {
+        (Some(locked), Some(other)) if other != locked.sha256 => {
+            Err(crate::curate::lock::job::changed_hash(&choice.package(), &offer.name, locked.sha256, other))
+        }
+        _ => Ok(File { sha256: offer.sha256(), ..file }),
+    }
+}

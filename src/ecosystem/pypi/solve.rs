@@ -1,1 +1,0 @@
-//! Choosing Python releases and files.

@@ -1,0 +1,86 @@
+//! Chooses the releases and files that an installer needs, with PubGrub, for one Python and platform at a time.
+//! Pages and metadata come from a [`Source`]; nothing here knows the network, and nothing is executed.
+
+mod catalog;
+mod explain;
+mod metadata;
+mod provider;
+mod pyproject;
+mod requirement;
+mod target;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use uv_pep440::Version;
+
+pub use self::catalog::{Catalog, Obstacle, Offer, SdistUse, Terms};
+pub use self::metadata::Metadata;
+pub use self::provider::Solver;
+pub use self::pyproject::PyProject;
+pub use self::requirement::Requirement;
+pub use self::target::{Host, Target, Truth};
+use crate::error::{Error, Result};
+
+/// What the solver reads. The first two may block; the others only hint at what will be asked next.
+pub trait Source {
+    fn catalog(&self, name: &str) -> Result<Arc<Catalog>>;
+    fn metadata(&self, choice: &Choice, target: &Target) -> Result<Arc<Metadata>>;
+    fn foresee(&self, requirement: &Requirement, target: &Target);
+    fn foresee_metadata(&self, choice: Choice, target: &Target);
+}
+
+pub struct Problem<'a> {
+    /// What asks for the roots, as explanations name it.
+    pub subject: &'a str,
+    pub roots: &'a [Requirement],
+    /// These narrow a name's versions without asking for it.
+    pub constraints: &'a [Requirement],
+    pub target: &'a Target,
+    /// The versions of a name to try before its newest, best first.
+    pub preferred: &'a dyn Fn(&Catalog) -> Vec<Version>,
+}
+
+/// A release, and its files for one target, wheels first.
+#[derive(Clone)]
+pub struct Choice {
+    pub catalog: Arc<Catalog>,
+    pub version: Version,
+    pub files: Vec<Offer>,
+}
+
+#[derive(Default)]
+pub struct Solution {
+    pub choices: BTreeMap<String, Choice>,
+    /// Each name that was chosen, with a requirement of its release that holds on the target.
+    pub edges: Vec<(String, Requirement)>,
+    /// Likewise where the marker cannot be decided. These are not solved, since they may contradict each other.
+    pub undecided: Vec<(String, Requirement)>,
+}
+
+pub enum Failure {
+    /// There is no solution: the solver's reasoning, and the ways out.
+    Conflict(String),
+    Source(Error),
+}
+
+impl Choice {
+    pub fn package(&self) -> crate::ecosystem::Package {
+        self.catalog.package(&self.version)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Source(error)
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Conflict(explanation) => Self::failed(explanation),
+            Failure::Source(error) => error,
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! Drives PubGrub: which package to decide next, at which version, and what that version needs.
+
+use std::cell::{Cell, RefCell};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+
+use pubgrub::{Dependencies, DependencyProvider, PackageResolutionStatistics, PubGrubError, Ranges};
+use uv_normalize::ExtraName;
+use uv_pep440::Version;
+
+use super::{Choice, Failure, Problem, Requirement, Solution, Source, Truth, explain};
+use crate::error::Error;
+
+/// The most releases that one attempt may look at.
+const RELEASE_LIMIT: usize = 20_000;
+/// After this many of a name's releases, it is decided before the others. Otherwise an early choice would
+/// push it back to some ancient release that merely states no bounds.
+const PATIENCE: usize = 5;
+/// The most releases of one name whose metadata is fetched ahead while backtracking.
+const LOOKAHEAD: usize = 48;
+
+/// Solves one problem after another, and remembers which names are hard to place.
+pub struct Solver<'a> {
+    source: &'a dyn Source,
+    first: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Node {
+    Root,
+    /// A package, or one of its extras.
+    Package(String, Option<ExtraName>),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Stop {
+    #[error("{0} should be decided earlier")]
+    Promote(String),
+    #[error(transparent)]
+    Source(#[from] Error),
+}
+
+pub(super) struct Attempt<'a> {
+    pub source: &'a dyn Source,
+    pub problem: &'a Problem<'a>,
+    first: &'a [String],
+    names: RefCell<HashMap<String, Name>>,
+    releases: Cell<usize>,
+}
+
+/// What an attempt has learnt about a name.
+struct Name {
+    /// When it was first asked for.
+    order: usize,
+    asked: Vec<Requirement>,
+    tried: BTreeMap<Version, Choice>,
+}
+
+impl<'a> Solver<'a> {
+    pub fn new(source: &'a dyn Source) -> Self {
+        Self { source, first: Vec::new() }
+    }
+
+    pub fn solve(&mut self, problem: &Problem) -> Result<Solution, Failure> {
+        loop {
+            let (names, releases) = Default::default();
+            let attempt = Attempt { source: self.source, problem, first: &self.first, names, releases };
+            let stop = match pubgrub::resolve(&attempt, Node::Root, Version::new([0])) {
+                Ok(selected) => return Ok(attempt.solution(selected.into_iter().collect())?),
+                Err(PubGrubError::NoSolution(tree)) => {
+                    return Err(Failure::Conflict(explain::conflict(&attempt, tree)));
+                }
+                Err(PubGrubError::ErrorRetrievingDependencies { source: stop, .. })
+                | Err(PubGrubError::ErrorChoosingVersion { source: stop, .. })
+                | Err(PubGrubError::ErrorInShouldCancel(stop)) => stop,
+            };
+            match stop {
+                Stop::Promote(name) => self.first.push(name),
+                Stop::Source(error) => return Err(error.into()),
+            }
+        }
+    }
+}
+
+impl Attempt<'_> {
+    pub fn asked(&self, name: &str) -> Vec<Requirement> {
+        self.names.borrow().get(name).map(|known| known.asked.clone()).unwrap_or_default()
+    }
+
+    fn tried(&self, name: &str, version: &Version) -> Choice {
+        self.names.borrow()[name].tried[version].clone()
+    }
+
+    /// What a release adds for an extra, or needs without one, unless its marker is false.
+    fn needs(&self, choice: &Choice, extra: Option<&ExtraName>) -> Result<Vec<(Requirement, Truth)>, Error> {
+        let (target, metadata) = (self.problem.target, self.source.metadata(choice, self.problem.target)?);
+        let judged = metadata.requires.iter().filter_map(|requirement| {
+            let truth = requirement.holds_with(target, extra.map_or(&[], std::slice::from_ref));
+            let added = extra.is_none() || truth != requirement.holds(target);
+            (added && truth != Truth::No).then(|| (requirement.clone(), truth))
+        });
+        Ok(judged.collect())
+    }
+
+    /// Notes a requirement, and narrows the nodes that it asks for.
+    fn ask(&self, requirement: &Requirement, nodes: &mut BTreeMap<Node, Ranges<Version>>) {
+        let constraints = self.problem.constraints.iter().filter(|constraint| {
+            constraint.name == requirement.name && constraint.holds(self.problem.target) == Truth::Yes
+        });
+        let mut names = self.names.borrow_mut();
+        let order = names.len();
+        let name =
+            names.entry(requirement.name.clone()).or_insert(Name { order, asked: Vec::new(), tried: BTreeMap::new() });
+        let mut range = Ranges::full();
+        for asked in constraints.chain([requirement]) {
+            range = range.intersection(&asked.range);
+            if !name.asked.contains(asked) {
+                name.asked.push(asked.clone());
+            }
+        }
+        for extra in requirement.extras.iter().cloned().map(Some).chain([None]) {
+            let known = nodes.entry(Node::Package(requirement.name.clone(), extra)).or_insert_with(Ranges::full);
+            *known = known.intersection(&range);
+        }
+        // Where releases are being tried one by one, guessing at each one's dependencies would be waste.
+        if name.tried.len() < 2 {
+            self.source.foresee(requirement, self.problem.target);
+        }
+    }
+
+    fn solution(&self, selected: BTreeMap<Node, Version>) -> Result<Solution, Error> {
+        let mut solution = Solution::default();
+        for (node, version) in selected {
+            let Node::Package(name, extra) = node else { continue };
+            let choice = self.tried(&name, &version);
+            for (requirement, truth) in self.needs(&choice, extra.as_ref())? {
+                let list = if truth == Truth::Yes { &mut solution.edges } else { &mut solution.undecided };
+                list.push((name.clone(), requirement));
+            }
+            solution.choices.insert(name, choice);
+        }
+        Ok(solution)
+    }
+}
+
+impl DependencyProvider for Attempt<'_> {
+    type P = Node;
+    type V = Version;
+    type VS = Ranges<Version>;
+    type Priority = (bool, Reverse<usize>, Reverse<usize>, bool);
+    type M = String;
+    type Err = Stop;
+
+    /// What has no choice, then what proved hard, then the order of asking, and an extra before its package.
+    fn prioritize(&self, node: &Node, range: &Ranges<Version>, _: &PackageResolutionStatistics) -> Self::Priority {
+        let Node::Package(name, extra) = node else {
+            return (true, Reverse(0), Reverse(0), true);
+        };
+        let rank = self.first.iter().position(|first| first == name).unwrap_or(usize::MAX);
+        (range.as_singleton().is_some(), Reverse(rank), Reverse(self.names.borrow()[name].order), extra.is_some())
+    }
+
+    fn choose_version(&self, node: &Node, range: &Ranges<Version>) -> Result<Option<Version>, Stop> {
+        let Node::Package(name, _) = node else {
+            return Ok(Some(Version::new([0])));
+        };
+        let catalog = self.source.catalog(name)?;
+        let preferred = (self.problem.preferred)(&catalog);
+        let mut names = self.names.borrow_mut();
+        let Name { asked, tried, .. } = names.get_mut(name).expect("only what was asked for is chosen");
+        let mut ranked = catalog.ranked(range, asked, &preferred, self.problem.target);
+        let Some(choice) = ranked.next() else { return Ok(None) };
+        let version = choice.version.clone();
+        if tried.insert(version.clone(), choice).is_none() {
+            self.releases.set(self.releases.get() + 1);
+            if tried.len() > PATIENCE && !self.first.contains(name) {
+                return Err(Stop::Promote(name.clone()));
+            }
+            let ahead = (4 * (tried.len() - 1)).min(LOOKAHEAD);
+            ranked.take(ahead).for_each(|next| self.source.foresee_metadata(next, self.problem.target));
+        }
+        Ok(Some(version))
+    }
+
+    fn get_dependencies(&self, node: &Node, version: &Version) -> Result<Dependencies<Node, Self::VS, String>, Stop> {
+        let mut nodes = BTreeMap::new();
+        let Node::Package(name, extra) = node else {
+            self.problem.roots.iter().for_each(|root| self.ask(root, &mut nodes));
+            return Ok(Dependencies::Available(nodes.into_iter().collect()));
+        };
+        let choice = self.tried(name, version);
+        let metadata = self.source.metadata(&choice, self.problem.target)?;
+        if let Some(fault) = &metadata.fault {
+            return Ok(Dependencies::Unavailable(format!("(its metadata cannot be read: {fault})")));
+        }
+        if let Some(python) =
+            metadata.requires_python.as_deref().filter(|python| !self.problem.target.meets(Some(python)))
+        {
+            return Ok(Dependencies::Unavailable(format!("(it needs Python {})", crate::text::clip(python, 80))));
+        }
+        nodes.insert(Node::Package(name.clone(), None), Ranges::singleton(version.clone()));
+        for (requirement, truth) in self.needs(&choice, extra.as_ref())? {
+            if truth == Truth::Yes && !requirement.is_url {
+                self.ask(&requirement, &mut nodes);
+            }
+        }
+        if nodes.remove(node).is_some_and(|own| !own.contains(version)) {
+            return Ok(Dependencies::Unavailable("(it needs another version of itself)".into()));
+        }
+        Ok(Dependencies::Available(nodes.into_iter().collect()))
+    }
+
+    fn should_cancel(&self) -> Result<(), Stop> {
+        if self.releases.get() <= RELEASE_LIMIT {
+            return Ok(());
+        }
+        let names = self.names.borrow();
+        let hardest = names.iter().max_by_key(|(_, name)| name.tried.len()).map_or("", |(name, _)| name);
+        Err(Stop::Source(Error::failed(format!(
+            "gave up solving {} after {RELEASE_LIMIT} releases, most of them of {hardest}. Give it a lower bound in a \
+             rule, or use `lockfiles`",
+            self.problem.subject
+        ))))
+    }
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Root => f.write_str("the roots"),
+            Self::Package(name, None) => f.write_str(name),
+            Self::Package(name, Some(extra)) => write!(f, "{name}[{extra}]"),
+        }
+    }
+}

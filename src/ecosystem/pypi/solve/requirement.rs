@@ -1,0 +1,203 @@
+//! PEP 508 requirements: <https://packaging.python.org/en/latest/specifications/dependency-specifiers/>.
+
+use std::{fmt, str::FromStr};
+
+use pubgrub::Ranges;
+use url::Url;
+use uv_normalize::ExtraName;
+use uv_pep440::{Operator, Version, VersionSpecifier, VersionSpecifiers};
+use uv_pep508::{MarkerTree, VersionOrUrl};
+use uv_pypi_types::LenientRequirement;
+
+use super::{Target, Truth};
+use crate::ecosystem::pypi::lockfiles::{Pin, Unpinned};
+use crate::ecosystem::pypi::{Specifiers, parse_name, parse_version};
+use crate::text::clip;
+
+/// Markers are parsed by recursion, so their length bounds the stack.
+const LENGTH_LIMIT: usize = 4096;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Requirement {
+    pub name: String,
+    pub(super) extras: Vec<ExtraName>,
+    pub(super) range: Ranges<Version>,
+    /// The versions that it names exactly, which may be yanked or pre-releases.
+    pub(super) exact: Ranges<Version>,
+    pub(super) prereleases: Prereleases,
+    marker: MarkerTree,
+    specifiers: String,
+    /// It is `name @ URL`, which no index can serve. The URL is not kept: it may hold a password.
+    pub is_url: bool,
+}
+
+/// When a range takes a pre-release. A final release always comes first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Prereleases {
+    Never,
+    IfNothingElse,
+    /// It names one itself.
+    Welcome,
+}
+
+impl Requirement {
+    /// What a rule asks for.
+    pub fn of_rule(name: &str, version: &Specifiers, extras: &[String]) -> Result<Self, String> {
+        let parse = |extra: &String| extra.parse().map_err(|_| format!("{extra:?} is not an extra's name"));
+        let extras = extras.iter().map(parse).collect::<Result<_, _>>()?;
+        Ok(Self { extras, prereleases: Prereleases::Never, ..Self::new(name.to_owned(), version.parsed()) })
+    }
+
+    fn of_parsed(parsed: &uv_pep508::Requirement<Url>) -> Self {
+        let specifiers = match &parsed.version_or_url {
+            Some(VersionOrUrl::VersionSpecifier(specifiers)) => specifiers.clone(),
+            _ => VersionSpecifiers::empty(),
+        };
+        Self {
+            extras: parsed.extras.to_vec(),
+            marker: parsed.marker,
+            is_url: matches!(parsed.version_or_url, Some(VersionOrUrl::Url(_))),
+            ..Self::new(parsed.name.to_string(), &specifiers)
+        }
+    }
+
+    fn new(name: String, specifiers: &VersionSpecifiers) -> Self {
+        let range = Ranges::from(specifiers.clone());
+        let exact = specifiers.iter().any(|one| matches!(one.operator(), Operator::Equal | Operator::ExactEqual));
+        let welcome = specifiers.iter().any(|one| one.any_prerelease() && *one.operator() != Operator::NotEqual);
+        Self {
+            name,
+            extras: Vec::new(),
+            exact: if exact { range.clone() } else { Ranges::empty() },
+            range,
+            prereleases: if welcome { Prereleases::Welcome } else { Prereleases::IfNothingElse },
+            marker: MarkerTree::TRUE,
+            specifiers: specifiers.iter().map(ToString::to_string).collect::<Vec<_>>().join(","),
+            is_url: false,
+        }
+    }
+
+    /// The same name and extras, at one version.
+    pub fn at(&self, version: &Version) -> Self {
+        let range = Ranges::singleton(version.clone());
+        Self { exact: range.clone(), range, specifiers: format!("=={version}"), ..self.clone() }
+    }
+
+    /// What meets either of two rules for one name.
+    pub fn or(mut self, other: &Self) -> Self {
+        self.range = self.range.union(&other.range);
+        self.exact = self.exact.union(&other.exact);
+        self.specifiers = format!("{} or {}", self.specifiers, other.specifiers);
+        self.extras.retain(|extra| other.extras.contains(extra));
+        self
+    }
+
+    pub fn admits(&self, version: &Version) -> bool {
+        self.range.contains(version)
+    }
+
+    pub fn extras(&self) -> impl Iterator<Item = &str> {
+        self.extras.iter().map(ExtraName::as_str)
+    }
+
+    /// Its PEP 440 part, which is empty for any version.
+    pub fn specifiers(&self) -> &str {
+        &self.specifiers
+    }
+
+    pub fn has_marker(&self) -> bool {
+        !self.marker.is_true()
+    }
+
+    pub fn holds(&self, target: &Target) -> Truth {
+        self.holds_with(target, &[])
+    }
+
+    /// Whether it holds for a package that was asked for by `asked`.
+    pub fn holds_for(&self, asked: &Self, target: &Target) -> Truth {
+        self.holds_with(target, &asked.extras)
+    }
+
+    pub(super) fn holds_with(&self, target: &Target, extras: &[ExtraName]) -> Truth {
+        target.decide(self.marker, extras)
+    }
+
+    /// The same, once its marker is taken to hold.
+    pub fn unconditional(&self) -> Self {
+        Self { marker: MarkerTree::TRUE, ..self.clone() }
+    }
+
+    /// The same, as part of an extra.
+    pub(super) fn under_extra(mut self, extra: &str) -> Result<Self, String> {
+        let extra: ExtraName = extra.parse().map_err(|_| format!("{:?} is not an extra's name", clip(extra, 80)))?;
+        self.marker = self.marker.and(format!("extra == '{extra}'").parse().expect("the name is valid"));
+        Ok(self)
+    }
+}
+
+impl FromStr for Requirement {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // The text is cut before a URL, which may hold a password.
+        let shown = clip(text.split("://").next().unwrap_or_default(), 120);
+        let wrong = || format!("{shown:?} is not a PEP 508 requirement. Write it like \"requests[socks]>=2.32\"");
+        if text.len() > LENGTH_LIMIT {
+            return Err(format!("{shown:?} is over the limit of {LENGTH_LIMIT} bytes for a requirement"));
+        }
+        // With its default URL type, the parser would expand `${VAR}` from our own environment.
+        let parsed = quietly(|| text.parse::<LenientRequirement<Url>>()).map_err(|_| wrong())?;
+        let requirement = Self::of_parsed(&parsed.into());
+        parse_name(&requirement.name).map(|_| requirement)
+    }
+}
+
+impl From<&Unpinned> for Requirement {
+    fn from(entry: &Unpinned) -> Self {
+        Self::of_parsed(&entry.requirement)
+    }
+}
+
+impl From<&Pin> for Requirement {
+    fn from(pin: &Pin) -> Self {
+        let version = parse_version(&pin.version).expect("readers give valid versions");
+        Self { marker: pin.marker, ..Self::new(pin.name.clone(), &VersionSpecifier::equals_version(version).into()) }
+    }
+}
+
+/// The lenient parsers log each repair, in the package's own words.
+pub(super) fn quietly<T>(parse: impl FnOnce() -> T) -> T {
+    tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), parse)
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        if !self.extras.is_empty() {
+            write!(f, "[{}]", self.extras().collect::<Vec<_>>().join(","))?;
+        }
+        f.write_str(if self.is_url { " @ URL" } else { &self.specifiers })?;
+        self.marker.contents().map_or(Ok(()), |marker| write!(f, "; {marker}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn requirements_are_read_as_installers_read_them() {
+        for (text, normal) in [
+            ("Foo_Bar [B,a] (>=1.0, <2)", Some("foo-bar[b,a]>=1.0,<2")),
+            ("a>=1.0.*", Some("a>=1.0")),
+            ("a; extra == 'Test'", Some("a; extra == 'test'")),
+            ("a @ https://user:${PATH}@host.example/a.whl", Some("a @ URL")),
+            ("${PATH}", None),
+            ("a==${PATH}", None),
+            ("../a", None),
+            ("", None),
+        ] {
+            assert_eq!(text.parse::<Requirement>().ok().map(|found| found.to_string()).as_deref(), normal, "{text}");
+        }
+    }
+}
