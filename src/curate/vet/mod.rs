@@ -1,5 +1,15 @@
 //! Reviewing what a lock pins: its install-time code, its changes, its advisories, and what it lacks.
 
+pub mod diff;
+pub mod explain;
 mod inspector;
+mod osv;
+mod pending;
+mod pin;
+mod remedy;
+pub mod scan;
+pub mod suggest;
 
 pub use self::inspector::{Inspected, Inspector};
+pub use self::pending::{Pending, pending};
+pub use self::remedy::command;

@@ -1,0 +1,243 @@
+//! Advisories in the OSV format: <https://ossf.github.io/osv-schema/>.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::ecosystem::{Ecosystem, Package, pypi};
+use crate::error::{AtPath, Error, Result};
+
+/// The largest record. Real ones reach a few MiB.
+const RECORD_LIMIT: u64 = 64 << 20;
+
+#[derive(Deserialize)]
+pub struct Record {
+    pub id: String,
+    pub summary: Option<String>,
+    pub aliases: Option<Vec<String>>,
+    withdrawn: Option<String>,
+    affected: Option<Vec<Affected>>,
+    #[serde(default)]
+    database_specific: Value,
+}
+
+#[derive(Deserialize)]
+pub struct Affected {
+    package: Option<Name>,
+    ranges: Option<Vec<Range>>,
+    versions: Option<Vec<String>>,
+    #[serde(default)]
+    database_specific: Value,
+}
+
+#[derive(Deserialize)]
+struct Name {
+    ecosystem: String,
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct Range {
+    #[serde(rename = "type")]
+    kind: String,
+    events: Vec<Event>,
+}
+
+#[derive(Deserialize)]
+struct Event {
+    introduced: Option<String>,
+    fixed: Option<String>,
+    last_affected: Option<String>,
+    limit: Option<String>,
+}
+
+/// How a source read.
+#[derive(Default)]
+pub struct Tally {
+    pub records: usize,
+    /// The names of the files that are not OSV records.
+    pub unreadable: Vec<String>,
+}
+
+impl Tally {
+    /// Shows `visit` each record of a folder, a ZIP or one JSON file.
+    pub fn read_path(&mut self, path: &Path, visit: &mut impl FnMut(&Record)) -> Result<()> {
+        if !path.is_dir() {
+            let file = File::open(path).at("read", path).map_err(Error::into_usage)?;
+            return self.read_file(file, &path.display().to_string(), visit);
+        }
+        for entry in fs::read_dir(path).at("read", path)? {
+            let entry = entry.at("read", path)?;
+            let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
+            // A link to a folder is not followed, since it may lead in a circle.
+            let is_folder = entry.file_type().at("read", &path)?.is_dir();
+            if !name.starts_with('.')
+                && (is_folder || path.is_file() && (name.ends_with(".json") || name.ends_with(".zip")))
+            {
+                self.read_path(&path, visit)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn read_file(&mut self, mut file: File, name: &str, visit: &mut impl FnMut(&Record)) -> Result<()> {
+        let mut start = Vec::new();
+        io::Seek::rewind(&mut file).and_then(|()| (&file).take(2).read_to_end(&mut start)).at("read", name.as_ref())?;
+        if start != b"PK" {
+            self.read_record(start.chain(file), name, visit);
+            return Ok(());
+        }
+        let damaged = |error| Error::usage(format!("cannot read {name}: {error}. Download the export again"));
+        let mut archive = zip::ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
+        for index in 0..archive.len() {
+            let member = archive.by_index(index).map_err(damaged)?;
+            let path = String::from_utf8_lossy(member.name_raw()).into_owned();
+            if path.ends_with(".json") && !path.starts_with("__MACOSX/") {
+                self.read_record(member, &format!("{path} in {name}"), visit);
+            }
+        }
+        Ok(())
+    }
+
+    fn read_record(&mut self, content: impl Read, name: &str, visit: &mut impl FnMut(&Record)) {
+        let mut bytes = Vec::new();
+        let read = content.take(RECORD_LIMIT).read_to_end(&mut bytes);
+        match read.ok().and_then(|_| serde_json::from_str::<Record>(&encoding_rs::UTF_8.decode(&bytes).0).ok()) {
+            Some(record) => {
+                self.records += 1;
+                visit(&record);
+            }
+            None => self.unreadable.push(name.to_owned()),
+        }
+    }
+}
+
+impl Record {
+    /// What it says of each PyPI project and crate, by folded name. A withdrawn record says nothing.
+    pub fn affected(&self) -> impl Iterator<Item = (Package, &Affected)> {
+        self.affected.iter().flatten().filter(|_| self.withdrawn.is_none()).filter_map(|affected| {
+            let Name { ecosystem, name } = affected.package.as_ref()?;
+            let ecosystem = match ecosystem.as_str() {
+                "PyPI" => Ecosystem::Pypi,
+                "crates.io" => Ecosystem::Cargo,
+                _ => return None,
+            };
+            Some((Package::new(ecosystem, &ecosystem.fold(name), None), affected))
+        })
+    }
+
+    /// The OpenSSF's list, GitHub's weakness "embedded malicious code", or RustSec's category.
+    pub fn is_malware(&self, affected: &Affected) -> bool {
+        let lists = |list: &Value, word: &str| list.as_array().is_some_and(|list| list.iter().any(|item| item == word));
+        [&self.id].into_iter().chain(self.aliases.iter().flatten()).any(|id| id.starts_with("MAL-"))
+            || lists(&self.database_specific["cwe_ids"], "CWE-506")
+            || lists(&affected.database_specific["categories"], "malicious")
+    }
+}
+
+impl Affected {
+    /// Each ecosystem's own order decides, and a local label or build metadata makes no difference.
+    pub fn includes(&self, package: &Package) -> bool {
+        let version = package.version.as_deref().unwrap_or_default();
+        match package.ecosystem {
+            Ecosystem::Pypi => self.includes_by(version, |text| pypi::parse_version(text.split('+').next()?).ok()),
+            _ => self.includes_by(version, |text| {
+                let text = text.split('+').next()?;
+                ["", ".0", ".0.0"].iter().find_map(|rest| format!("{text}{rest}").parse::<semver::Version>().ok())
+            }),
+        }
+    }
+
+    pub fn includes_every_version(&self) -> bool {
+        let is_open = |event: &Event| event.introduced.as_deref() == Some("0");
+        self.ordered_ranges().any(|range| !range.events.is_empty() && range.events.iter().all(is_open))
+    }
+
+    pub fn fixed_in(&self) -> Vec<String> {
+        self.ordered_ranges().flat_map(|range| &range.events).filter_map(|event| event.fixed.clone()).collect()
+    }
+
+    fn ordered_ranges(&self) -> impl Iterator<Item = &Range> {
+        self.ranges.iter().flatten().filter(|range| range.kind != "GIT")
+    }
+
+    fn includes_by<V: Ord>(&self, version: &str, parse: fn(&str) -> Option<V>) -> bool {
+        let Some(version) = parse(version) else {
+            return false;
+        };
+        self.versions.iter().flatten().any(|listed| parse(listed).as_ref() == Some(&version))
+            || self.ordered_ranges().any(|range| range.includes(&version, parse))
+    }
+}
+
+impl Range {
+    /// Events come in any order. A bound that cannot be read widens the range, so that no match is lost.
+    fn includes<V: Ord>(&self, version: &V, parse: fn(&str) -> Option<V>) -> bool {
+        let all =
+            |field: fn(&Event) -> &Option<String>| self.events.iter().filter_map(move |event| field(event).as_deref());
+        // `None` sorts before every version, as "0" must, pre-releases of 0 included.
+        let starts = all(|event| &event.introduced).map(|text| parse(text).filter(|_| text != "0"));
+        let Some(start) = starts.filter(|start| start.as_ref() <= Some(version)).max() else {
+            return false;
+        };
+        let is_fixed =
+            all(|event| &event.fixed).filter_map(parse).any(|end| Some(&end) > start.as_ref() && end <= *version);
+        let is_past = all(|event| &event.last_affected)
+            .filter_map(parse)
+            .any(|end| Some(&end) >= start.as_ref() && end < *version);
+        let mut limits = all(|event| &event.limit).map(parse).peekable();
+        let is_within = limits.peek().is_none() || limits.any(|limit| limit.is_none_or(|limit| *version < limit));
+        is_within && !is_fixed && !is_past
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn ranges_follow_each_ecosystems_order() {
+        let two_ranges = "fixed=2.1 introduced=1.0 introduced=2.0 fixed=1.5";
+        for (package, events, expected) in [
+            ("pypi:a==1.9", "introduced=0 fixed=1.10", true),
+            ("pypi:a==1.10.0", "introduced=0 fixed=1.10", false),
+            ("pypi:a==1.10rc1", "introduced=0 fixed=1.10", true),
+            ("pypi:a==0.dev1", "introduced=0", true),
+            ("pypi:a==1!0.1", "introduced=0 fixed=2", false),
+            ("pypi:a==2.0+cpu", "introduced=1 last_affected=2.0", true),
+            ("pypi:a==2.0.post1", "introduced=1 last_affected=2.0", false),
+            ("pypi:a==0.9", two_ranges, false),
+            ("pypi:a==1.2", two_ranges, true),
+            ("pypi:a==1.7", two_ranges, false),
+            ("pypi:a==2.0", two_ranges, true),
+            ("pypi:a==2.1", two_ranges, false),
+            ("pypi:a==2.0", "introduced=1 fixed=2.0 introduced=2.0", true),
+            ("pypi:a==3", "introduced=0 fixed=someday", true),
+            ("pypi:a==3", "introduced=0 limit=2", false),
+            ("pypi:a==3", "introduced=0 limit=*", true),
+            ("cargo:a@0.10.0", "introduced=0.0.0-0 fixed=0.9.1", false),
+            ("cargo:a@1.0.0-rc.1", "introduced=0 fixed=1.0.0", true),
+            ("cargo:a@1.0.0+spec-2", "introduced=0 last_affected=1.0.0", true),
+            ("cargo:a@1.2.0", "introduced=0 fixed=1.2", false),
+        ] {
+            let events = events.split(' ').filter_map(|event| event.split_once('='));
+            let events: Vec<_> = events.map(|(kind, version)| json!({ kind: version })).collect();
+            let affected: Affected =
+                serde_json::from_value(json!({"ranges": [{"type": "ECOSYSTEM", "events": events}]})).unwrap();
+            assert_eq!(affected.includes(&package.parse().unwrap()), expected, "{package} in {events:?}");
+        }
+    }
+
+    #[test]
+    fn listed_versions_match_in_any_spelling_and_commits_never_do() {
+        let json = json!({"versions": ["1.0"], "ranges": [{"type": "GIT", "events": [{"introduced": "0"}]}]});
+        let affected: Affected = serde_json::from_value(json).unwrap();
+        assert!(affected.includes(&"pypi:a==1.0.0".parse().unwrap()));
+        assert!(!affected.includes(&"pypi:a==1.0.1".parse().unwrap()));
+    }
+}

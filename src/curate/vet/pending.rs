@@ -1,0 +1,56 @@
+//! The files that wait for an approval.
+
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::pin::Pin;
+use crate::audit::Reason;
+use crate::digest::Digest;
+use crate::ecosystem::{Ecosystem, Finding, Package};
+use crate::error::Result;
+use crate::policy::{List, Table, compose, unapproved};
+
+/// A file that only the lack of an approval keeps from being served.
+#[derive(Debug, Clone, Serialize)]
+pub struct Pending {
+    pub package: Package,
+    pub file: String,
+    pub sha256: Digest,
+    /// Those that block it.
+    pub findings: Vec<Finding>,
+    /// False if no build for the listed platforms downloads it.
+    pub needed: bool,
+}
+
+/// The blocked files of `family[0]`, those it inherits included. It makes no request.
+pub fn pending(family: &[Arc<List>], now: Timestamp) -> Result<Vec<Pending>> {
+    Ok(in_table(&Table::new(compose(family, now)?), family))
+}
+
+pub(super) fn in_table(table: &Table, _family: &[Arc<List>]) -> Vec<Pending> {
+    let snapshot = table.snapshot();
+    let blocked = Pin::in_snapshot(snapshot).filter(|pin| {
+        !pin.findings().is_empty() && pin.refusal(table).is_some_and(|denial| denial.reason == Reason::InstallScript)
+    });
+    let waiting: Vec<_> = blocked
+        .map(|pin| {
+            let (package, sha256) = (pin.package(), pin.sha256());
+            let findings = unapproved(&snapshot.approvals, &package, sha256, pin.findings()).cloned().collect();
+            Pending { package, file: pin.file_name(), sha256, findings, needed: true }
+        })
+        .collect();
+    waiting
+}
+
+impl fmt::Display for Pending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let findings: Vec<_> = self.findings.iter().map(Finding::to_string).collect();
+        match self.package.ecosystem {
+            Ecosystem::Pypi => write!(f, "{} ({}): {}", self.package, self.file, findings.join("; ")),
+            _ => write!(f, "{}: {}", self.package, findings.join("; ")),
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! Checks pins again, against advisories and against what their upstreams list today.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::File;
+use std::path::PathBuf;
+
+use futures_util::{StreamExt, stream};
+use serde::Serialize;
+
+use super::osv::{Record, Tally};
+use super::pin::Pin;
+use crate::audit::Reason;
+use crate::digest::Digest;
+use crate::ecosystem::{Package, cargo, oci, pypi};
+use crate::error::{Error, Result};
+use crate::policy::Table;
+use crate::text::clip;
+use crate::upstream::Upstreams;
+
+const QUERIES_AT_ONCE: usize = 16;
+const SUMMARY_LIMIT: usize = 300;
+
+/// An OSV export.
+pub enum Export {
+    Path(PathBuf),
+    Downloaded { name: String, file: File },
+}
+
+#[derive(Default, Serialize)]
+pub struct Scan {
+    /// How many releases, crates and images were checked.
+    pub pins: usize,
+    /// How many OSV records were read.
+    pub records: usize,
+    pub unreadable: Vec<String>,
+    pub malware: Vec<Advisory>,
+    pub advisories: Vec<Advisory>,
+    /// What has changed at the upstreams since locking.
+    pub upstream: Vec<Change>,
+    /// Why some pins could not be looked up.
+    pub errors: BTreeSet<String>,
+}
+
+#[derive(Serialize)]
+pub struct Advisory {
+    pub package: Package,
+    pub id: String,
+    pub aliases: Vec<String>,
+    pub summary: String,
+    pub fixed_in: Vec<String>,
+    pub every_version: bool,
+    /// The lists that pin it and do not deny it.
+    pub lists: BTreeSet<String>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Change {
+    pub package: Package,
+    pub state: State,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Quarantined,
+    /// The same file name or version now has other bytes.
+    Changed,
+    Vanished,
+    Yanked,
+    /// A tag names another image.
+    Moved,
+}
+
+/// The pins of some lists, each once.
+pub struct Subjects<'a>(BTreeMap<(Package, Digest), Subject<'a>>);
+
+struct Subject<'a> {
+    pin: Pin<'a>,
+    lists: BTreeSet<String>,
+}
+
+impl<'a> Subjects<'a> {
+    pub fn new(tables: &'a [Table]) -> Self {
+        let mut subjects = BTreeMap::new();
+        for table in tables {
+            for pin in Pin::in_snapshot(table.snapshot()).filter(|pin| !matches!(pin, Pin::File(_))) {
+                let subject =
+                    subjects.entry((pin.package(), pin.sha256())).or_insert(Subject { pin, lists: BTreeSet::new() });
+                if !pin.refusal(table).is_some_and(|denial| matches!(denial.reason, Reason::Denied | Reason::Tripwire))
+                {
+                    subject.lists.insert(table.snapshot().list.clone());
+                }
+            }
+        }
+        Self(subjects)
+    }
+
+    pub fn files(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn against_advisories(&self, exports: Vec<Export>) -> Result<Scan> {
+        let mut by_name: HashMap<Package, BTreeMap<&Package, BTreeSet<String>>> = HashMap::new();
+        for ((package, _), subject) in &self.0 {
+            let name = Package::new(package.ecosystem, &package.ecosystem.fold(&package.name), None);
+            by_name.entry(name).or_default().entry(package).or_default().extend(subject.lists.clone());
+        }
+        let mut found = BTreeMap::new();
+        let mut visit = |record: &Record| {
+            for (name, affected) in record.affected() {
+                for (package, lists) in
+                    by_name.get(&name).into_iter().flatten().filter(|(pin, _)| affected.includes(pin))
+                {
+                    let advisory = Advisory {
+                        package: (*package).clone(),
+                        id: record.id.clone(),
+                        aliases: record.aliases.clone().unwrap_or_default(),
+                        summary: clip(record.summary.as_deref().unwrap_or_default(), SUMMARY_LIMIT).to_owned(),
+                        fixed_in: affected.fixed_in(),
+                        every_version: affected.includes_every_version(),
+                        lists: lists.clone(),
+                    };
+                    found.insert((record.is_malware(affected), *package, record.id.clone()), advisory);
+                }
+            }
+        };
+        let mut scan = Scan { pins: by_name.values().map(BTreeMap::len).sum(), ..Scan::default() };
+        for export in exports {
+            let tally = read(export, &mut visit)?;
+            scan.records += tally.records;
+            scan.unreadable.extend(tally.unreadable);
+        }
+        for ((is_malware, ..), advisory) in found {
+            if is_malware { &mut scan.malware } else { &mut scan.advisories }.push(advisory);
+        }
+        Ok(scan)
+    }
+
+    /// Calls `step` after each file.
+    pub async fn against_upstreams(&self, upstreams: &Upstreams, scan: &mut Scan, step: impl Fn()) {
+        let lookups = self.0.values().map(|subject| async {
+            let outcome = match subject.pin {
+                Pin::Distribution(release, file) => look_up_distribution(upstreams, release, file).await,
+                Pin::Crate(pin) => look_up_crate(upstreams, pin).await,
+                Pin::Image(image) => look_up_image(upstreams, image).await,
+                Pin::File(_) => Ok(None),
+            };
+            (subject.pin.package(), outcome)
+        });
+        let mut outcomes = stream::iter(lookups).buffer_unordered(QUERIES_AT_ONCE);
+        while let Some((package, outcome)) = outcomes.next().await {
+            match outcome {
+                Ok(change) => scan.upstream.extend(change.map(|(state, detail)| Change { package, state, detail })),
+                Err(error) => drop(scan.errors.insert(error.to_string())),
+            }
+            // An upstream that is down would otherwise be waited for once for each pin.
+            if scan.errors.len() >= QUERIES_AT_ONCE {
+                scan.errors.insert("the remaining pins were not looked up".into());
+                break;
+            }
+            step();
+        }
+        scan.upstream.sort();
+        scan.upstream.dedup();
+    }
+}
+
+/// An export with no record would pass every pin in silence, so it is an error.
+fn read(export: Export, visit: &mut impl FnMut(&Record)) -> Result<Tally> {
+    let mut tally = Tally::default();
+    let name = match export {
+        Export::Path(path) => tally.read_path(&path, visit).map(|()| path.display().to_string())?,
+        Export::Downloaded { name, file } => tally.read_file(file, &name, visit).map(|()| name)?,
+    };
+    if tally.records == 0 {
+        return Err(Error::usage(format!("{name} holds no OSV record. Give a folder or a ZIP of OSV's JSON files")));
+    }
+    Ok(tally)
+}
+
+type Lookup = Result<Option<(State, String)>>;
+
+async fn look_up_distribution(upstreams: &Upstreams, release: &pypi::Release, file: &pypi::Distribution) -> Lookup {
+    let Some(project) = upstreams.pypi_project(&release.upstream, &release.name).await? else {
+        return Ok(Some((State::Vanished, "the project is gone".into())));
+    };
+    if project.status.as_deref() == Some("quarantined") {
+        return Ok(Some((State::Quarantined, project.status_reason.clone().unwrap_or_default())));
+    }
+    let Some(listed) = project.files.iter().find(|listed| listed.name == file.name) else {
+        return Ok(Some((State::Vanished, format!("{} is gone", file.name))));
+    };
+    Ok(match listed.sha256.filter(|digest| *digest != file.sha256) {
+        Some(other) => Some((State::Changed, format!("{} was sha256 {}, and is now {other}", file.name, file.sha256))),
+        None => listed.yanked.clone().map(|reason| (State::Yanked, reason)),
+    })
+}
+
+async fn look_up_crate(upstreams: &Upstreams, pin: &cargo::Crate) -> Lookup {
+    let entries = upstreams.cargo_index(&pin.upstream, &pin.name).await?.unwrap_or_default();
+    Ok(match entries.iter().find(|entry| entry.version.to_string() == pin.version) {
+        None => Some((State::Vanished, "the index no longer lists it".into())),
+        Some(entry) if entry.sha256 != pin.sha256 => {
+            Some((State::Changed, format!("it was sha256 {}, and is now {}", pin.sha256, entry.sha256)))
+        }
+        Some(entry) => entry.yanked.then(|| (State::Yanked, String::new())),
+    })
+}
+
+async fn look_up_image(upstreams: &Upstreams, image: &oci::Image) -> Lookup {
+    let reference = oci::Reference { tag: image.tag.clone(), digest: image.tag.is_none().then_some(image.sha256) };
+    Ok(match upstreams.oci_manifest(&image.name, &reference).await? {
+        None => Some((State::Vanished, "the registry no longer has it".into())),
+        Some((now, _)) => {
+            (now.sha256 != image.sha256).then(|| (State::Moved, format!("the tag now names {}", now.sha256.prefixed())))
+        }
+    })
+}

@@ -1,0 +1,222 @@
+//! What sandboxes asked for and were refused. Every name here is a sandbox's text, so nothing is looked up.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::pin::Pin;
+use super::remedy::remedy;
+use crate::audit::record::Request;
+use crate::audit::{Event, Reason, Record};
+use crate::digest::Digest;
+use crate::ecosystem::{Ecosystem, Package, Route};
+use crate::error::Result;
+use crate::policy::{Lists, Narrowing, Table, compose};
+
+/// The most distinct refusals that are counted, since a sandbox can invent names without end.
+const DISTINCT_LIMIT: usize = 100_000;
+
+/// Which refusals to count, and how many packages to name.
+pub struct Filter {
+    pub list: Option<String>,
+    pub sandbox: Option<String>,
+    pub since: Option<Timestamp>,
+    pub limit: usize,
+}
+
+#[derive(Default, Serialize)]
+pub struct Suggestions {
+    /// The most frequent first.
+    pub suggestions: Vec<Suggestion>,
+    /// Packages beyond the filter's limit.
+    pub more: usize,
+    /// Refused requests that the allowlists would serve today.
+    pub allowed_since: u64,
+    /// Refused requests for yet other packages, once too many had been seen.
+    pub uncounted: u64,
+}
+
+#[derive(Serialize)]
+pub struct Suggestion {
+    pub package: Package,
+    pub list: String,
+    pub reason: Reason,
+    pub count: u64,
+    pub sandboxes: BTreeMap<String, u64>,
+    pub last_seen: Timestamp,
+    /// None for a tripwire or a denial, or if the list is gone.
+    pub command: Option<String>,
+    /// An allowed name that this one may be a misspelling or an imitation of.
+    pub looks_like: Option<Package>,
+    #[serde(skip)]
+    route: Route,
+}
+
+pub fn suggest(
+    records: impl Iterator<Item = Result<Record>>,
+    lists: &mut Lists,
+    filter: &Filter,
+    now: Timestamp,
+) -> Result<Suggestions> {
+    let mut tally = Tally::default();
+    for record in records {
+        tally.add(record?, filter);
+    }
+    let mut tables = HashMap::new();
+    for name in lists.names()?.into_iter().filter(|name| tally.lists.values().any(|list| list == name)) {
+        let table = Table::new(compose(&lists.family(&name)?, now)?);
+        tables.insert(name, table);
+    }
+    let mut report = Suggestions { uncounted: tally.uncounted, ..Suggestions::default() };
+    for mut refused in tally.refused.into_values() {
+        if let Some(table) = tables.get(&refused.list) {
+            let was_ruled_out = tally.ruled_out.contains(&folded(&refused.package));
+            match table.decide(&refused.route, &Narrowing::default()) {
+                Ok(_) if !is_ruled_out(refused.reason) => {
+                    report.allowed_since += refused.count;
+                    continue;
+                }
+                Err(today) if !was_ruled_out => {
+                    refused.reason = today.reason;
+                    refused.command = remedy(table.snapshot(), &refused.package, today.reason);
+                }
+                _ => {}
+            }
+        }
+        report.suggestions.push(refused);
+    }
+    report.suggestions.sort_by(|a, b| (b.count, &a.package, &a.list).cmp(&(a.count, &b.package, &b.list)));
+    report.more = report.suggestions.len().saturating_sub(filter.limit);
+    report.suggestions.truncate(filter.limit);
+    for suggestion in &mut report.suggestions {
+        suggestion.looks_like = tables.get(&suggestion.list).and_then(|table| look_alike(table, &suggestion.package));
+    }
+    Ok(report)
+}
+
+#[derive(Default)]
+struct Tally {
+    lists: HashMap<Digest, String>,
+    /// By list and package. Cargo tries each spelling of a name that it cannot find.
+    refused: HashMap<(String, Package), Suggestion>,
+    /// What any request met a tripwire or a denial for. A pass's own denials are in no allowlist.
+    ruled_out: HashSet<Package>,
+    uncounted: u64,
+}
+
+impl Tally {
+    fn add(&mut self, record: Record, filter: &Filter) {
+        match record.event {
+            Event::Policy { list, policy: Some(policy) } => drop(self.lists.insert(policy, list)),
+            Event::Request(request) => drop(self.count(request, record.time, filter)),
+            _ => {}
+        }
+    }
+
+    fn count(&mut self, request: Request, time: Timestamp, filter: &Filter) -> Option<()> {
+        let reason = request.reason;
+        if !is_ruled_out(reason) && !matches!(reason, Reason::NotAllowed | Reason::NotPinned | Reason::InstallScript) {
+            return None;
+        }
+        let (package, list) = (request.package?.parse::<Package>().ok()?, self.lists.get(&request.policy?)?);
+        let key = (list.clone(), folded(&package));
+        if self.refused.len().max(self.ruled_out.len()) >= DISTINCT_LIMIT && !self.refused.contains_key(&key) {
+            self.uncounted += 1;
+            return None;
+        }
+        if is_ruled_out(reason) {
+            self.ruled_out.insert(key.1.clone());
+        }
+        if filter.list.as_ref().is_some_and(|wanted| wanted != list)
+            || filter.sandbox.as_ref().is_some_and(|wanted| *wanted != request.sandbox)
+            || filter.since.is_some_and(|since| time < since)
+        {
+            return None;
+        }
+        let (list, route, sandboxes) = (list.clone(), request.route?, BTreeMap::new());
+        let first = Suggestion {
+            package,
+            list,
+            reason,
+            count: 0,
+            sandboxes,
+            last_seen: time,
+            command: None,
+            looks_like: None,
+            route,
+        };
+        let refused = self.refused.entry(key).or_insert(first);
+        refused.count += 1;
+        *refused.sandboxes.entry(request.sandbox).or_default() += 1;
+        refused.last_seen = time;
+        if is_ruled_out(reason) {
+            refused.reason = reason;
+        }
+        Some(())
+    }
+}
+
+fn is_ruled_out(reason: Reason) -> bool {
+    matches!(reason, Reason::Tripwire | Reason::Denied)
+}
+
+fn folded(package: &Package) -> Package {
+    Package { name: package.ecosystem.fold(&package.name), ..package.clone() }
+}
+
+fn look_alike(table: &Table, asked: &Package) -> Option<Package> {
+    let pinned = Pin::in_snapshot(table.snapshot()).map(|pin| pin.package().without_version());
+    let pinned: Vec<_> = pinned.filter(|name| name.ecosystem == asked.ecosystem).collect();
+    if pinned.iter().any(|name| name.same_name(asked)) {
+        return None;
+    }
+    let near = pinned.into_iter().filter_map(|name| Some((distance(asked.ecosystem, &asked.name, &name.name)?, name)));
+    near.min().map(|(_, name)| name)
+}
+
+/// How many slips apart two names are, if so few that one could pass for the other.
+fn distance(ecosystem: Ecosystem, asked: &str, allowed: &str) -> Option<usize> {
+    let outline = |name: &str| {
+        let name = ecosystem.fold(name);
+        let name = ["python-", "py-", "rust-", "docker.io/library/"]
+            .iter()
+            .find_map(|start| name.strip_prefix(start))
+            .unwrap_or(&name);
+        let name = ["-python", "-py", "-rs"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name);
+        name.replace(['-', '.'], "").replace('0', "o").replace(['1', 'i'], "l").replace("rn", "m")
+    };
+    let (asked, allowed) = (outline(asked), outline(allowed));
+    let slips = match allowed.len() {
+        0..=3 => 0,
+        4..=7 => 1,
+        _ => 2,
+    };
+    (asked.len().abs_diff(allowed.len()) <= slips)
+        .then(|| strsim::osa_distance(&asked, &allowed))
+        .filter(|found| *found <= slips)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slips_and_imitations_look_alike_and_other_names_do_not() {
+        for (asked, allowed, expected) in [
+            ("reqeusts", "requests", true),
+            ("request", "requests", true),
+            ("nurnpy", "numpy", true),
+            ("pand4s", "pandas", true),
+            ("python-requests", "requests", true),
+            ("dateutil", "python-dateutil", true),
+            ("scikitlearn", "scikit-learn", true),
+            ("s1x", "six", true),
+            ("tox", "six", false),
+            ("flask", "black", false),
+            ("requests-mock", "requests", false),
+        ] {
+            assert_eq!(distance(Ecosystem::Pypi, asked, allowed).is_some(), expected, "{asked} and {allowed}");
+        }
+    }
+}
