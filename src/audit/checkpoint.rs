@@ -44,6 +44,11 @@ impl Note {
         Some(Self { text: text.to_owned(), origin: body.origin().to_owned(), size: body.size(), root: *body.hash() })
     }
 
+    /// Reads one that a person kept, whose editor or mail may have changed the spaces and line ends.
+    pub fn parse_kept(text: &str) -> Option<Self> {
+        Self::parse(&text.trim().lines().flat_map(|line| [line.trim(), "\n"]).collect::<String>())
+    }
+
     /// Whether `key` signed this as a checkpoint of its own log. The error completes "the checkpoint ...".
     pub fn check(&self, key: &VerifierKey) -> Result<(), String> {
         if self.origin != key.origin() {

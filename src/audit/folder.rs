@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::lines::{Blocks, Position};
 use super::{Note, Record};
 use crate::config::State;
-use crate::digest::Digest;
+use crate::digest::{Blob, Digest};
 use crate::error::{AtPath, Error, Result};
 
 /// The folder, inside a log's own, of the logs that came before it.
@@ -85,10 +85,13 @@ impl Folder {
     pub fn policy(&self, digest: Digest) -> Result<Vec<u8>> {
         let path = self.policy_path(digest);
         let json = self.read(&path, SNAPSHOT_LIMIT)?;
-        if Digest::of(&json) != digest {
-            return Err(Error::failed(format!("the policy snapshot {} was altered", path.display())));
-        }
-        Ok(json)
+        unaltered(&path, Digest::of(&json), digest).map(|()| json)
+    }
+
+    /// As [`Folder::policy`], without holding the snapshot.
+    pub fn check_policy(&self, digest: Digest) -> Result<()> {
+        let path = self.policy_path(digest);
+        unaltered(&path, Blob::read(self.open_file(&path)?).at("read", &path)?.sha256, digest)
     }
 
     /// Streams the records from `seq` on, unverified. A last line that is still being written is left out.
@@ -136,6 +139,10 @@ impl Folder {
             Err(error) => error,
         }
     }
+}
+
+fn unaltered(snapshot: &Path, found: Digest, named: Digest) -> Result<()> {
+    if found == named { Ok(()) } else { Err(Error::failed(format!("{} was altered", snapshot.display()))) }
 }
 
 fn first_seq(name: &str) -> Option<u64> {

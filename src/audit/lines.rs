@@ -17,7 +17,13 @@ pub const LINE_LIMIT: usize = 1 << 20;
 const READ_SIZE: u64 = 256 << 10;
 /// More would wait for the one thread that reads.
 const MOST_WORKERS: usize = 8;
-const BLOCKS_PER_WORKER: usize = 4;
+const BLOCKS_PER_WORKER: usize = 3;
+const WORKERS_LAST: &str = "a worker ends early only by a panic";
+
+/// How many threads one reader should spread its work over.
+pub fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS)
+}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Position {
@@ -91,39 +97,37 @@ impl Blocks {
         Ok(Self { folder: folder.clone(), segments: later.map(start).collect(), file: None, carried: Vec::new() })
     }
 
-    /// Runs `work` on the blocks in parallel, and gives each with its result to `take` in the log's order.
-    /// `take` returns whether to go on.
-    pub fn scan<T: Send>(
-        mut self,
-        work: impl Fn(&Block) -> T + Sync,
-        mut take: impl FnMut(&Block, T) -> Result<bool>,
-    ) -> Result<()> {
-        let count = thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
-        thread::scope(|scope| {
-            let start_worker = |_| {
-                let ((give, given), (finish, finished), work) = (mpsc::channel::<Block>(), mpsc::channel(), &work);
-                scope.spawn(move || given.iter().try_for_each(|block| finish.send((work(&block), block)).ok()));
-                (give, finished)
-            };
-            let workers: Vec<_> = (0..count).map(start_worker).collect();
-            let (mut given, mut taken, mut failure) = (0, 0, Ok(()));
-            loop {
-                while given - taken < count * BLOCKS_PER_WORKER {
-                    match self.next() {
-                        Some(Ok(block)) => given += usize::from(workers[given % count].0.send(block).is_ok()),
-                        Some(Err(error)) => failure = Err(error),
-                        None => break,
+    /// Runs `work` on the blocks on `threads` threads, and gives each with its result in the log's order.
+    pub fn spread<T, W>(mut self, threads: usize, work: W) -> impl Iterator<Item = Result<(Block, T)>>
+    where
+        T: Send + 'static,
+        W: Fn(&Block) -> T + Send + Clone + 'static,
+    {
+        let start_worker = |_| {
+            let ((give, given), (finish, finished), work) = (mpsc::channel::<Block>(), mpsc::channel(), work.clone());
+            thread::spawn(move || given.iter().try_for_each(|block| finish.send((work(&block), block)).ok()));
+            (give, finished)
+        };
+        let workers: Vec<_> = (0..threads.max(1)).map(start_worker).collect();
+        let (mut given, mut taken, mut failure) = (0, 0, None);
+        std::iter::from_fn(move || {
+            while given - taken < workers.len() * BLOCKS_PER_WORKER {
+                match self.next() {
+                    Some(Ok(block)) => workers[given % workers.len()].0.send(block).expect(WORKERS_LAST),
+                    Some(Err(error)) => {
+                        failure = Some(Err(error));
+                        break;
                     }
+                    None => break,
                 }
-                if taken == given {
-                    return failure;
-                }
-                let (result, block) = workers[taken % count].1.recv().expect("a worker ends only by a panic");
-                taken += 1;
-                if !take(&block, result)? {
-                    return Ok(());
-                }
+                given += 1;
             }
+            if taken == given {
+                return failure.take();
+            }
+            let (result, block) = workers[taken % workers.len()].1.recv().expect(WORKERS_LAST);
+            taken += 1;
+            Some(Ok((block, result)))
         })
     }
 

@@ -113,7 +113,7 @@ impl Log {
     pub fn save_policy(&self, json: &[u8]) -> Result<Digest> {
         let digest = Digest::of(json);
         let path = self.folder.policy_path(digest);
-        if self.folder.policy(digest).is_err() {
+        if self.folder.check_policy(digest).is_err() {
             fs::create_dir_all(files::parent(&path)).at("create", files::parent(&path))?;
             files::replace(&path, json)?;
         }

@@ -7,11 +7,13 @@ mod keys;
 mod leaves;
 pub mod lines;
 mod log;
+pub mod proof;
 pub mod record;
 mod recovery;
 mod rotation;
 mod segment;
 mod tree;
+pub mod verify;
 
 pub use self::checkpoint::{Checkpoint, Note};
 pub use self::folder::{Folder, records};

@@ -235,6 +235,25 @@ impl Record {
     }
 }
 
+impl Event {
+    /// The sandbox that this is about.
+    pub fn sandbox(&self) -> Option<&str> {
+        match self {
+            Self::Request(Request { sandbox, .. }) | Self::Aborted { sandbox, .. } => Some(sandbox),
+            Self::Sandbox(Sandbox { sandbox, .. }) | Self::Alert(Alert { sandbox, .. }) => sandbox.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The snapshot that this names.
+    pub fn policy(&self) -> Option<Digest> {
+        match self {
+            Self::Request(Request { policy, .. }) | Self::Policy { policy, .. } => *policy,
+            _ => None,
+        }
+    }
+}
+
 impl Request {
     /// The bytes of a file or page that the response was to carry, which budgets count.
     pub fn body_bytes(&self) -> u64 {

@@ -1,1 +1,8 @@
-//! What auditors do with a log.
+//! The auditor's commands, and what the log survives.
+
+mod crashes;
+mod exports;
+mod logs;
+mod replaying;
+mod searching;
+mod verifying;

@@ -1,0 +1,209 @@
+//! Checks logs with nothing but their files and a verifier key, and follows rotations in both directions.
+
+mod locate;
+mod walk;
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::{Folder, Note, VerifierKey};
+use crate::error::Result;
+
+/// Past this many in one log, more would only bury the first.
+const PROBLEM_LIMIT: usize = 20;
+
+#[derive(Default, Serialize)]
+pub struct Verdict {
+    pub ok: bool,
+    /// Records under a good checkpoint, in all the logs.
+    pub signed: u64,
+    /// Records past a checkpoint, of which nothing is known.
+    pub unsigned: u64,
+    pub logs: Vec<Checked>,
+    pub problems: Vec<Problem>,
+    /// What is no fault, but limits what the verdict covers.
+    pub notes: Vec<String>,
+}
+
+/// What was found in one log.
+#[derive(Serialize)]
+pub struct Checked {
+    #[serde(serialize_with = "lossy")]
+    pub path: PathBuf,
+    pub key: VerifierKey,
+    pub ok: bool,
+    /// The size and root in its checkpoint.
+    pub size: u64,
+    pub root: String,
+    pub unsigned: u64,
+    /// Bytes after the last newline.
+    pub torn_bytes: u64,
+    pub policies: usize,
+    /// The key of the log that it continues.
+    pub previous_key: Option<VerifierKey>,
+    /// The key of the log that continues it.
+    pub next_key: Option<VerifierKey>,
+    #[serde(skip)]
+    previous_checkpoint: Option<Note>,
+}
+
+#[derive(Serialize)]
+pub struct Problem {
+    pub message: String,
+    #[serde(serialize_with = "lossy")]
+    pub path: PathBuf,
+    /// In that file, from 1.
+    pub line: Option<u64>,
+    /// Of the record that belongs there.
+    pub seq: Option<u64>,
+}
+
+/// Checks the logs at `paths` and the sealed logs inside them. Each must be signed by one of `keys`, or be linked
+/// by rotations to one that is, and must extend whichever of `earlier` are its checkpoints.
+pub fn verify(paths: &[PathBuf], keys: &[VerifierKey], earlier: &[Note]) -> Result<Verdict> {
+    let origins = || paths.iter().map(|path| Some(Folder::at(path).checkpoint().ok()?.origin)).collect::<Vec<_>>();
+    let before = origins();
+    match verify_once(paths, keys, earlier) {
+        // A live log was rotated under the reader.
+        outcome if !outcome.as_ref().is_ok_and(|verdict| verdict.ok) && origins() != before => {
+            verify_once(paths, keys, earlier)
+        }
+        outcome => outcome,
+    }
+}
+
+fn verify_once(paths: &[PathBuf], keys: &[VerifierKey], earlier: &[Note]) -> Result<Verdict> {
+    let (mut verdict, mut keys, mut waiting) = (Verdict::default(), keys.to_vec(), Vec::new());
+    let folders: Vec<_> = paths.iter().map(|path| Folder::chain(path)).collect::<Result<Vec<_>>>()?.concat();
+    for folder in &folders {
+        // Read before the records, so that a live log has all that it covers.
+        match folder.checkpoint() {
+            Ok(checkpoint) => waiting.push((folder, checkpoint)),
+            Err(error) => verdict.problems.push(Problem::of(folder, error)),
+        }
+    }
+    let key_for = |keys: &[VerifierKey], note: &Note| keys.iter().find(|key| key.origin() == note.origin).cloned();
+    while let Some((at, key)) = waiting.iter().enumerate().find_map(|(at, (_, note))| Some((at, key_for(&keys, note)?)))
+    {
+        let (folder, checkpoint) = waiting.remove(at);
+        if let Err(why) = checkpoint.check(&key) {
+            verdict.problems.push(Problem::of(folder, format!("the checkpoint {why}")));
+            continue;
+        }
+        let (checked, problems) = walk::check(folder, key, &checkpoint, earlier);
+        keys.extend(checked.previous_key.iter().chain(&checked.next_key).cloned());
+        verdict.logs.push(checked);
+        verdict.problems.extend(problems);
+    }
+    for (folder, checkpoint) in waiting {
+        verdict.problems.push(Problem::of(folder, unreached(&checkpoint, &keys, verdict.logs.is_empty())));
+    }
+    verdict.logs.sort_by_key(|log| folders.iter().position(|folder| folder.path == log.path));
+    verdict.check_links();
+    verdict.account_for(earlier, &paths[0]);
+    Ok(verdict.summed())
+}
+
+fn unreached(checkpoint: &Note, keys: &[VerifierKey], none_reached: bool) -> String {
+    let origin = &checkpoint.origin;
+    match keys {
+        [key] if none_reached => format!("wrong key: this is the log {origin}, and the key is for {}", key.origin()),
+        _ => format!(
+            "no key leads to this log, {origin}: it is foreign, or a log between is missing or damaged. Name that \
+             log's folder too, or add a --key"
+        ),
+    }
+}
+
+impl Verdict {
+    /// For a log that has stopped, where nothing should be unsigned.
+    pub fn require_all_signed(mut self) -> Self {
+        for log in self.logs.iter_mut().filter(|log| log.unsigned > 0 || log.torn_bytes > 0) {
+            let message = "the log goes on past its checkpoint".into();
+            self.problems.push(Problem { message, path: log.path.clone(), line: None, seq: Some(log.size) });
+        }
+        self.summed()
+    }
+
+    fn summed(mut self) -> Self {
+        self.ok = self.problems.is_empty();
+        self.signed = self.logs.iter().filter(|log| log.ok).map(|log| log.size).sum();
+        self.unsigned = self.logs.iter().map(|log| log.unsigned).sum();
+        self
+    }
+
+    /// Both ends of a rotation must tell the same story.
+    fn check_links(&mut self) {
+        let find = |key: &VerifierKey| self.logs.iter().find(|log| log.key == *key);
+        for log in &self.logs {
+            let (folder, path) = (Folder::at(&log.path), log.path.display());
+            let mut fault = |message: String| self.problems.push(Problem::of(&folder, message));
+            if let Some(first) = find(&log.key).filter(|first| !std::ptr::eq(*first, log)) {
+                fault(format!("this is the same log as {}. To compare two copies, use --since", first.path.display()));
+            }
+            match log.previous_key.as_ref().map(|key| (key, find(key))) {
+                Some((_, Some(previous))) if previous.ok && !log.continues(previous) => fault(format!(
+                    "this log continues another ending than {} has: that one was rolled back or forked",
+                    previous.path.display()
+                )),
+                Some((key, None)) => {
+                    self.notes.push(format!("{path} continues the log {}, which was not checked", key.origin()));
+                }
+                _ => {}
+            }
+            match log.next_key.as_ref().map(|key| (key, find(key))) {
+                Some((_, Some(next))) if next.ok && next.previous_key.as_ref() != Some(&log.key) => {
+                    fault(format!("{} has the next key, but does not continue this log", next.path.display()));
+                }
+                Some((key, None)) => {
+                    self.notes.push(format!(
+                        "{path} is sealed and goes on in a log that was not checked, with the key {key}"
+                    ));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// An earlier checkpoint that no log here was compared with has vouched for nothing.
+    fn account_for(&mut self, earlier: &[Note], path: &std::path::Path) {
+        for note in earlier.iter().filter(|_| !self.logs.is_empty()) {
+            let is_final = |last: &Note| (&last.origin, last.size, last.root) == (&note.origin, note.size, note.root);
+            let covers =
+                |log: &Checked| log.key.origin() == note.origin || log.previous_checkpoint.iter().any(is_final);
+            if !self.logs.iter().any(covers) {
+                let message = format!(
+                    "the earlier checkpoint is of the log {}, which is not here: it was dropped, or rolled back to \
+                     before a rotation. If it is archived, name its folder too",
+                    note.origin
+                );
+                self.problems.push(Problem::of(&Folder::at(path), message));
+            }
+        }
+    }
+}
+
+impl Checked {
+    fn continues(&self, previous: &Self) -> bool {
+        let same_end = |last: &Note| last.size == previous.size && last.root.to_string() == previous.root;
+        previous.next_key.as_ref() == Some(&self.key) && self.previous_checkpoint.iter().any(same_end)
+    }
+}
+
+impl Problem {
+    fn of(folder: &Folder, message: impl ToString) -> Self {
+        Self { message: message.to_string(), path: folder.path.clone(), line: None, seq: None }
+    }
+}
+
+impl std::fmt::Display for Problem {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        write!(f, "{}{line}: {}", self.path.display(), self.message)
+    }
+}
+
+fn lossy<S: serde::Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
+}

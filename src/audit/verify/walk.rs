@@ -1,0 +1,255 @@
+//! One pass over one log whose checkpoint has a good signature.
+
+use std::collections::HashSet;
+
+use tlog_tiles::{Hash, record_hash};
+
+use super::{Checked, PROBLEM_LIMIT, Problem, locate};
+use crate::audit::lines::{self, Block, Blocks, Position};
+use crate::audit::record::FORMAT_VERSION;
+use crate::audit::tree::Tree;
+use crate::audit::{Event, Folder, Note, Record, VerifierKey};
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::text::count;
+
+/// What verifying needs of a line.
+struct Seen {
+    leaf: Hash,
+    record: Result<Gist, String>,
+}
+
+struct Gist {
+    seq: u64,
+    policy: Option<Digest>,
+    /// Kept only where it is about the log itself.
+    event: Option<Box<Event>>,
+}
+
+struct Walk<'a> {
+    folder: &'a Folder,
+    checkpoint: &'a Note,
+    earlier: Vec<&'a Note>,
+    checked: Checked,
+    problems: Vec<Problem>,
+    tree: Tree,
+    /// The root once the checkpoint's size was reached.
+    signed_root: Option<Hash>,
+    /// After a gap, this follows the numbers found, so that one fault is reported once.
+    expected_seq: u64,
+    segment: Option<u64>,
+    line: u64,
+    policies: HashSet<Digest>,
+}
+
+pub fn check(folder: &Folder, key: VerifierKey, checkpoint: &Note, earlier: &[Note]) -> (Checked, Vec<Problem>) {
+    let checked = Checked {
+        path: folder.path.clone(),
+        key,
+        ok: false,
+        size: checkpoint.size,
+        root: checkpoint.root.to_string(),
+        unsigned: 0,
+        torn_bytes: 0,
+        policies: 0,
+        previous_key: None,
+        next_key: None,
+        previous_checkpoint: None,
+    };
+    let mut walk = Walk {
+        folder,
+        checkpoint,
+        earlier: Vec::new(),
+        checked,
+        problems: Vec::new(),
+        tree: Tree::default(),
+        signed_root: None,
+        expected_seq: 0,
+        segment: None,
+        line: 0,
+        policies: HashSet::new(),
+    };
+    earlier.iter().filter(|note| note.origin == checkpoint.origin).for_each(|note| walk.admit(note));
+    if let Err(error) = walk.read() {
+        walk.problems.push(Problem::of(folder, error));
+    }
+    walk.finish()
+}
+
+fn look_at(block: &Block) -> Vec<Seen> {
+    let gist = |Record { seq, event, .. }| Gist {
+        seq,
+        policy: event.policy(),
+        event: matches!(event, Event::Start { .. } | Event::Sealed { .. } | Event::Continued { .. })
+            .then(|| event.into()),
+    };
+    block
+        .lines()
+        .map(|line| Seen { leaf: record_hash(line.bytes), record: Record::parse(line.bytes).map(gist) })
+        .collect()
+}
+
+impl<'a> Walk<'a> {
+    fn admit(&mut self, earlier: &'a Note) {
+        let (then, now) = (earlier.size, self.checkpoint.size);
+        match earlier.check(&self.checked.key) {
+            Err(why) => self.fault(format!("the earlier checkpoint {why}")),
+            Ok(()) if then > now => {
+                self.fault(format!("rolled back: {then} records were signed earlier, and now {now}"))
+            }
+            Ok(()) => self.earlier.push(earlier),
+        }
+    }
+
+    fn read(&mut self) -> Result<()> {
+        for name in self.folder.strays()? {
+            self.fault(format!("{name} is no segment, and nothing signs it. Move it out of the folder"));
+        }
+        self.compare_roots();
+        for looked_at in Blocks::new(self.folder, Position::default())?.spread(lines::cores(), look_at) {
+            let (block, lines) = looked_at?;
+            self.enter(&block);
+            lines.into_iter().for_each(|line| self.take(line));
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, block: &Block) {
+        let segment = block.start.segment;
+        if self.segment != Some(segment) {
+            if std::mem::take(&mut self.checked.torn_bytes) > 0 {
+                self.line += 1;
+                self.fault_here("the segment ends in the middle of a line".into());
+            }
+            (self.segment, self.line) = (Some(segment), 0);
+            let first = block.lines().next().and_then(|line| Record::parse(line.bytes).ok());
+            if segment != self.expected_seq && first.is_none_or(|first| first.seq != segment) {
+                self.fault_here(format!("the segment should be named for record {}", self.expected_seq));
+            }
+        }
+        if block.is_torn() {
+            self.checked.torn_bytes = block.bytes.len() as u64;
+        }
+    }
+
+    fn take(&mut self, Seen { leaf, record }: Seen) {
+        self.line += 1;
+        if self.checked.next_key.is_some() {
+            self.fault_here("a line follows the record that sealed the log".into());
+        }
+        match record {
+            Err(why) => self.fault_here(format!("record {} is unreadable: {why}", self.expected_seq)),
+            Ok(Gist { seq, policy, event }) => {
+                self.check_order(seq);
+                policy.into_iter().for_each(|policy| self.check_policy(policy));
+                event.into_iter().for_each(|event| self.heed(*event));
+            }
+        }
+        self.expected_seq = self.expected_seq.saturating_add(1);
+        self.tree.push(leaf);
+        self.compare_roots();
+    }
+
+    fn check_order(&mut self, found: u64) {
+        let expected = self.expected_seq;
+        let message = match found.checked_sub(expected) {
+            Some(0) => return,
+            Some(1) => format!("record {expected} is missing or out of place"),
+            Some(_) => format!("records {expected} to {} are missing or out of place", found - 1),
+            None => format!("record {found} is repeated or out of place"),
+        };
+        self.fault_here(message);
+        self.expected_seq = found;
+    }
+
+    fn check_policy(&mut self, digest: Digest) {
+        if self.problems.len() < PROBLEM_LIMIT
+            && self.policies.insert(digest)
+            && let Err(error) = self.folder.check_policy(digest)
+        {
+            self.fault_here(format!("record {} names a policy snapshot, but {error}", self.expected_seq));
+        }
+    }
+
+    fn heed(&mut self, event: Event) {
+        let signed = self.tree.size() < self.checkpoint.size;
+        match event {
+            Event::Start { format, .. } | Event::Continued { format, .. } if format > FORMAT_VERSION => {
+                self.fault_here(format!("this log has format {format}. Upgrade door"));
+            }
+            Event::Sealed { next_key } if signed => match next_key.parse() {
+                Ok(key) => self.checked.next_key = Some(key),
+                Err(_) => self.fault_here("the record that seals the log names no key".into()),
+            },
+            Event::Continued { previous_key, checkpoint, .. } if signed => {
+                match (previous_key.parse(), Note::parse(&checkpoint)) {
+                    (Ok(key), Some(last)) if self.tree.size() == 0 && last.check(&key).is_ok() => {
+                        (self.checked.previous_key, self.checked.previous_checkpoint) = (Some(key), Some(last));
+                    }
+                    _ => self.fault_here("this is no sound link to an earlier log".into()),
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn compare_roots(&mut self) {
+        let size = self.tree.size();
+        if size == self.checkpoint.size {
+            self.signed_root = Some(self.tree.root());
+        }
+        if self.earlier.iter().any(|note| note.size == size && note.root != self.tree.root()) {
+            self.fault(format!("forked: the first {size} records are not those of the earlier checkpoint"));
+        }
+    }
+
+    fn finish(mut self) -> (Checked, Vec<Problem>) {
+        let (found, signed) = (self.tree.size(), self.checkpoint.size);
+        if self.checked.next_key.is_some() && self.checked.torn_bytes > 0 {
+            self.fault("bytes follow the record that sealed the log".into());
+        }
+        if self.signed_root != Some(self.checkpoint.root) {
+            // Links are only as good as the records that hold them.
+            (self.checked.previous_key, self.checked.next_key, self.checked.previous_checkpoint) = (None, None, None);
+            let in_step = self.expected_seq == found;
+            if found < signed && self.expected_seq < signed {
+                let (seq, lost) = (self.expected_seq, count((signed - self.expected_seq) as usize, "signed record"));
+                let message = format!("the log is cut short: it lacks {lost}, from record {seq} on");
+                self.problems.push(Problem { seq: Some(seq), ..Problem::of(self.folder, message) });
+            }
+            self.locate(if in_step && found >= signed { PROBLEM_LIMIT } else { 1 });
+        }
+        self.checked.unsigned = found.saturating_sub(signed);
+        self.checked.policies = self.policies.len();
+        self.checked.ok = self.problems.is_empty();
+        (self.checked, self.problems)
+    }
+
+    /// Adds the first `limit` lines that differ from what was signed, where they have not been named yet.
+    fn locate(&mut self, limit: usize) {
+        let Some(mut altered) = locate::altered(self.folder, self.checkpoint, limit) else {
+            return self.fault(format!(
+                "the first {} records are not the ones that were signed. The `leaves` file is missing or altered \
+                 too, so it cannot show which differ",
+                self.checkpoint.size
+            ));
+        };
+        altered.retain(|new| !self.problems.iter().any(|known| (&known.path, known.line) == (&new.path, new.line)));
+        self.problems.extend(altered);
+        if self.problems.is_empty() {
+            self.fault("the records changed while they were being read".into());
+        }
+        self.problems.sort_by_key(|problem| (problem.line.is_none(), problem.path.clone(), problem.line));
+    }
+
+    fn fault(&mut self, message: String) {
+        self.problems.push(Problem::of(self.folder, message));
+    }
+
+    fn fault_here(&mut self, message: String) {
+        if self.problems.len() < PROBLEM_LIMIT {
+            let path = self.folder.segment_path(self.segment.unwrap_or(0));
+            self.problems.push(Problem { message, path, line: Some(self.line.max(1)), seq: Some(self.expected_seq) });
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Which logs a command reads, and what vouches for them.
+
+use std::path::{Path, PathBuf};
+
+use super::Context;
+use crate::audit::verify::{Verdict, verify};
+use crate::audit::{Folder, Signer, VerifierKey};
+use crate::cli::output;
+use crate::error::{Error, Result};
+use crate::files;
+use crate::text::{count, printable};
+
+#[derive(clap::Args)]
+pub struct Logs {
+    /// Copies of audit folders [default: this door's own]
+    #[arg(value_name = "DIR")]
+    pub dirs: Vec<PathBuf>,
+    /// A verifier key, or a file of them; repeat it for several doors [default: this door's own]
+    #[arg(long = "key", value_name = "KEY")]
+    keys: Vec<String>,
+}
+
+/// The folder of one log.
+pub fn one(context: &Context, dir: Option<PathBuf>) -> Result<Folder> {
+    let logs = Logs { dirs: dir.into_iter().collect(), keys: Vec::new() };
+    Ok(Folder::at(logs.paths(context)?.remove(0)))
+}
+
+impl Logs {
+    /// At least one, and each holds a log.
+    pub fn paths(&self, context: &Context) -> Result<Vec<PathBuf>> {
+        let paths = if self.dirs.is_empty() { vec![context.config()?.state.audit()] } else { self.dirs.clone() };
+        paths.iter().try_for_each(|path| Folder::chain(path).map(drop))?;
+        Ok(paths)
+    }
+
+    pub fn has_key(&self) -> bool {
+        !self.keys.is_empty()
+    }
+
+    /// Those given, or else this door's own, if there is a door here.
+    pub fn keys(&self, context: &Context) -> Result<Vec<VerifierKey>> {
+        if self.has_key() {
+            return Ok(self.keys.iter().map(|key| read_keys(key)).collect::<Result<Vec<_>>>()?.concat());
+        }
+        let state = context.config()?.state;
+        state.signing_key().exists().then(|| Ok(Signer::of(&state)?.key)).into_iter().collect()
+    }
+
+    /// Verifies the logs if there is a key for them, and says on standard error whatever limits trust in them.
+    pub fn check(&self, context: &Context, paths: &[PathBuf]) -> Result<Option<Verdict>> {
+        let keys = self.keys(context)?;
+        let is_own = |path: &PathBuf| {
+            Folder::at(path).checkpoint().is_ok_and(|note| keys.iter().any(|key| key.origin() == note.origin))
+        };
+        if keys.is_empty() || !(self.has_key() || self.dirs.is_empty() || paths.iter().all(is_own)) {
+            warn_unverified();
+            return Ok(None);
+        }
+        let verdict = verify(paths, &keys, &[])?;
+        if let Some(problem) = verdict.problems.first() {
+            output::note(format_args!("error: the log fails verification: {}", printable(&problem.to_string())));
+        } else if verdict.unsigned > 0 {
+            let unsigned = count(verdict.unsigned as usize, "unsigned record");
+            output::note(format_args!("note: the log is verified, but for {unsigned} at its end"));
+        }
+        Ok(Some(verdict))
+    }
+}
+
+pub fn warn_unverified() {
+    output::note("note: the log was not verified. Pass --key to verify it first");
+}
+
+fn read_keys(argument: &str) -> Result<Vec<VerifierKey>> {
+    let path = Path::new(argument);
+    if !path.exists() {
+        return Ok(vec![
+            argument.parse().map_err(|why| Error::usage(format!("--key is no file, and as a key: {why}")))?,
+        ]);
+    }
+    let text = files::read_text(path)?;
+    let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty() && !line.trim().starts_with('#'));
+    let parse =
+        |(line, number): (&str, u32)| line.parse().map_err(|why| Error::usage(format!("{argument}:{number}: {why}")));
+    match lines.map(parse).collect::<Result<Vec<_>>>()? {
+        keys if keys.is_empty() => Err(Error::usage(format!("{argument} holds no key. Save `door audit key` in it"))),
+        keys => Ok(keys),
+    }
+}

@@ -1,0 +1,105 @@
+//! A record in a few words. They hold client text as it came, so each output must still make them inert.
+
+use crate::audit::Event;
+use crate::audit::record::{Alert, Fetch, PassTerms, Request, Sandbox};
+use crate::config::units::Size;
+use crate::ecosystem::Route;
+
+/// The values of the `event` field.
+pub const EVENTS: [&str; 13] = [
+    "request",
+    "start",
+    "stop",
+    "policy",
+    "fetch",
+    "aborted",
+    "sandbox",
+    "lockdown",
+    "alert",
+    "heartbeat",
+    "recovered",
+    "sealed",
+    "continued",
+];
+
+pub fn event_name(event: &Event) -> &'static str {
+    match event {
+        Event::Request(_) => "request",
+        Event::Start { .. } => "start",
+        Event::Stop => "stop",
+        Event::Policy { .. } => "policy",
+        Event::Fetch(_) => "fetch",
+        Event::Aborted { .. } => "aborted",
+        Event::Sandbox(_) => "sandbox",
+        Event::Lockdown { .. } => "lockdown",
+        Event::Alert(_) => "alert",
+        Event::Heartbeat => "heartbeat",
+        Event::Recovered { .. } => "recovered",
+        Event::Sealed { .. } => "sealed",
+        Event::Continued { .. } => "continued",
+        Event::Unknown => "unknown",
+    }
+}
+
+pub fn describe(event: &Event) -> String {
+    match event {
+        Event::Request(request) => subject(request),
+        Event::Start { version, listen, fill, confinement, replay, .. } => {
+            let confinement = if confinement.is_empty() { "nothing".into() } else { confinement.join(", ") };
+            let replay = replay.as_ref().map(|sandbox| format!(", replaying {sandbox}")).unwrap_or_default();
+            format!("door {version} on {listen}, fill {fill}, confined by {confinement}{replay}")
+        }
+        Event::Policy { list, policy: Some(policy) } => format!("{list} is now {policy:.12}"),
+        Event::Policy { list, policy: None } => format!("{list} is gone"),
+        Event::Fetch(Fetch { package, sha256, expected: Some(pin), .. }) => {
+            format!("{package} arrived as {sha256}, not {pin}, and was thrown away")
+        }
+        Event::Fetch(Fetch { package, upstream, size, .. }) => format!("{package} from {upstream}, {}", Size(*size)),
+        Event::Aborted { request, sent, .. } => format!("the answer to {request} ended after {}", Size(*sent)),
+        Event::Sandbox(Sandbox { action, terms: Some(terms), .. }) => {
+            format!("{action} with the list {} {}", terms.list, labels(terms)).trim_end().to_owned()
+        }
+        Event::Sandbox(Sandbox { action, .. }) => action.to_string(),
+        Event::Lockdown { on } => if *on { "on" } else { "off" }.into(),
+        Event::Alert(Alert { kind, rule, count: 1, .. }) => format!("{kind}: {rule}"),
+        Event::Alert(Alert { kind, rule, count, .. }) => format!("{kind}: {rule}, {count} times"),
+        Event::Recovered { bytes, .. } => format!("cut {} of a record that a crash left unfinished", Size(*bytes)),
+        Event::Sealed { next_key } => format!("goes on under the key {next_key}"),
+        Event::Continued { previous_key, .. } => format!("follows the log of the key {previous_key}"),
+        Event::Stop | Event::Heartbeat | Event::Unknown => String::new(),
+    }
+}
+
+pub fn labels(terms: &PassTerms) -> String {
+    terms.labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
+}
+
+/// What a request asked for.
+fn subject(request: &Request) -> String {
+    let Request { method, path, package, route, .. } = request;
+    let Some(package) = package else {
+        return format!("{method} {path}");
+    };
+    let part = match route {
+        Some(Route::PypiPage { .. } | Route::CargoIndex { .. } | Route::OciTags { .. }) => " (index)",
+        Some(Route::PypiRedirect { .. }) => " (redirect)",
+        Some(Route::PypiMetadata { .. }) => " (metadata)",
+        Some(Route::OciManifest { .. }) => " (manifest)",
+        Some(Route::OciBlob { .. }) => " (blob)",
+        Some(Route::OciReferrers { .. }) => " (referrers)",
+        _ => "",
+    };
+    if method == "GET" { format!("{package}{part}") } else { format!("{method} {package}{part}") }
+}
+
+/// Whether the client ended up with the bytes of a package, as opposed to reading about one.
+pub fn delivered_package(request: &Request) -> bool {
+    use Route::{CargoCrate, File, OciBlob, OciManifest, PypiFile};
+    request.decision == crate::audit::Decision::Allow
+        && request.method == "GET"
+        && matches!(request.status, 200 | 206 | 304)
+        && matches!(
+            request.route,
+            Some(PypiFile { .. } | CargoCrate { .. } | OciManifest { .. } | OciBlob { .. } | File { .. })
+        )
+}

@@ -1,0 +1,79 @@
+//! A bill of materials in CycloneDX 1.6 (<https://cyclonedx.org/docs/1.6/json/>). The same run gives the same bytes.
+
+use packageurl::PackageUrl;
+use serde_json::{Value, json};
+
+use super::{Run, Used, used};
+use crate::digest::Digest;
+use crate::ecosystem::{Ecosystem, Package, oci};
+use crate::error::{Error, Result};
+use crate::review::query::inert_json;
+
+pub fn cyclonedx(run: &Run) -> Result<String> {
+    let components = used(run)?.iter().map(|(package, used)| component(package, used)).collect::<Result<Vec<_>>>()?;
+    let mut bom = json!({
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.6",
+        "version": 1,
+        "metadata": {
+            "timestamp": format!("{:.0}", run.ended),
+            "tools": { "components": [{ "type": "application", "name": "door", "version": env!("CARGO_PKG_VERSION") }] },
+            "component": { "type": "application", "name": run.sandbox, "bom-ref": "sandbox" },
+        },
+        "components": components,
+    });
+    bom["serialNumber"] = serial_number(&bom).into();
+    Ok(inert_json(&format!("{bom:#}\n")).into_owned())
+}
+
+fn component(package: &Package, used: &Used<'_>) -> Result<Value> {
+    let kind = match package.ecosystem {
+        Ecosystem::Pypi | Ecosystem::Cargo => "library",
+        Ecosystem::Oci => "container",
+        Ecosystem::File => "file",
+    };
+    let purl = purl(package, used.files.keys().next())
+        .map_err(|why| Error::failed(format!("{package} cannot be written as a package URL: {why}")))?;
+    let hashes: Vec<_> = used.files.keys().map(|file| json!({ "alg": "SHA-256", "content": file })).collect();
+    let mut component =
+        json!({ "type": kind, "bom-ref": package, "name": package.name, "purl": purl, "hashes": hashes });
+    if let Some(version) = &package.version {
+        component["version"] = version.as_str().into();
+    }
+    let names: Vec<_> =
+        used.files.values().flatten().map(|name| json!({ "name": "door:file", "value": name })).collect();
+    if !names.is_empty() {
+        component["properties"] = names.into();
+    }
+    Ok(component)
+}
+
+fn purl(package: &Package, digest: Option<&Digest>) -> packageurl::Result<String> {
+    let (name, digest) = (package.name.as_str(), digest.map(Digest::prefixed));
+    let last_part =
+        name.split('?').next().and_then(|path| path.rsplit('/').find(|part| !part.is_empty())).unwrap_or(name);
+    let (kind, short_name, version, qualifiers) = match package.ecosystem {
+        Ecosystem::Pypi | Ecosystem::Cargo => (package.ecosystem.as_str(), name, package.version.clone(), vec![]),
+        Ecosystem::Oci => {
+            let tag = package.version.as_ref().and_then(|reference| reference.parse::<oci::Reference>().ok()?.tag);
+            ("oci", last_part, digest, vec![("repository_url", Some(name.to_owned())), ("tag", tag)])
+        }
+        Ecosystem::File => {
+            ("generic", last_part, None, vec![("download_url", Some(name.to_owned())), ("checksum", digest)])
+        }
+    };
+    let mut purl = PackageUrl::new(kind, short_name)?;
+    if let Some(version) = version {
+        purl.with_version(version)?;
+    }
+    for (key, value) in qualifiers.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+        purl.add_qualifier(key, value)?;
+    }
+    Ok(purl.to_string())
+}
+
+/// A version 8 UUID from the content's digest.
+fn serial_number(bom: &Value) -> String {
+    let hex = Digest::of(bom.to_string()).to_string();
+    format!("urn:uuid:{}-{}-8{}-8{}-{}", &hex[..8], &hex[8..12], &hex[12..15], &hex[15..18], &hex[18..30])
+}

@@ -1,0 +1,47 @@
+//! What a run fetched, in forms that other tools read.
+
+mod allowlist;
+mod cyclonedx;
+mod requirements;
+
+use std::collections::BTreeMap;
+
+pub use self::allowlist::allowlist;
+pub use self::cyclonedx::cyclonedx;
+pub use self::requirements::requirements;
+use super::Run;
+use super::run::Given;
+use crate::digest::Digest;
+use crate::ecosystem::{Package, Route};
+use crate::error::{Error, Result};
+
+/// A package whose bytes the run took.
+struct Used<'a> {
+    /// Its last request.
+    given: &'a Given,
+    /// Its place among the run's answers.
+    order: usize,
+    /// With their names, where they have any. An image counts as its top manifest.
+    files: BTreeMap<Digest, Option<&'a str>>,
+}
+
+fn used(run: &Run) -> Result<BTreeMap<Package, Used<'_>>> {
+    let mut all = BTreeMap::new();
+    for (order, given) in run.given.iter().enumerate().filter(|(_, given)| given.delivered) {
+        let Some(package) = given.package() else { continue };
+        let used = all.entry(checked(package)?).or_insert_with(|| Used { given, order, files: BTreeMap::new() });
+        (used.given, used.order) = (given, order);
+        match (&given.route, given.image()) {
+            (_, Some(image)) => used.files.extend([(image.sha256, None)]),
+            (Route::OciBlob { .. }, None) => {}
+            (Route::PypiFile { filename }, _) => used.files.extend(given.sha256.map(|file| (file, Some(&**filename)))),
+            _ => used.files.extend(given.sha256.map(|file| (file, None))),
+        }
+    }
+    Ok(all)
+}
+
+/// A snapshot is the operator's text, and exports are read by installers: a name must be nothing but a name.
+fn checked(package: &Package) -> Result<Package> {
+    package.to_string().parse().map_err(|why| Error::failed(format!("a policy snapshot holds a bad package: {why}")))
+}

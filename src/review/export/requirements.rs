@@ -1,0 +1,23 @@
+//! A requirements file for `pip install --require-hashes`.
+
+use super::{Run, used};
+use crate::ecosystem::Ecosystem;
+use crate::error::Result;
+
+pub fn requirements(run: &Run) -> Result<String> {
+    let mut used = used(run)?;
+    used.retain(|package, _| package.ecosystem == Ecosystem::Pypi);
+    let mut text = format!("# The Python files that the sandbox \"{}\" fetched.\n", run.sandbox.escape_default());
+    for (package, own) in &used {
+        let pin = format!("{}=={}", package.name, package.version.as_deref().unwrap_or_default());
+        let hashes = own.files.keys().map(|file| format!("--hash={}", file.prefixed()));
+        let words: Vec<_> = [pin].into_iter().chain(hashes).collect();
+        if used.iter().any(|(other, later)| other.name == package.name && later.order > own.order) {
+            tracing::warn!("{package} is only a comment: the run then fetched another version, and pip takes one");
+            text += &format!("# Fetched earlier: {}\n", words.join(" "));
+        } else {
+            text += &(words.join(" \\\n    ") + "\n");
+        }
+    }
+    Ok(text)
+}

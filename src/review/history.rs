@@ -1,0 +1,111 @@
+//! Goes through logs in order, keeping what deciding a request again needs: snapshots and the terms of passes.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use crate::audit::lines::{self, Block, Blocks, Position};
+use crate::audit::record::{PassTerms, Request, Sandbox};
+use crate::audit::{Event, Folder, Record};
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::policy::{Narrowing, Snapshot, Table};
+
+/// Tables are dropped once their snapshots add up to this much JSON.
+const TABLE_BYTES: usize = 16 << 20;
+
+/// What one log has said so far.
+pub struct History {
+    pub folder: Folder,
+    announced: HashSet<Digest>,
+    passes: HashMap<String, Rc<Terms>>,
+    /// Most passes have the same terms, so they share them.
+    distinct_terms: HashMap<String, Rc<Terms>>,
+    tables: HashMap<Digest, Rc<Table>>,
+    table_bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Terms {
+    /// The same for equal terms within one log, and 0 where there is no pass.
+    pub id: usize,
+    pub list: Option<String>,
+    pub narrowing: Narrowing,
+}
+
+/// Every log at `paths`, sealed ones first.
+pub fn folders(paths: &[PathBuf]) -> Result<Vec<Folder>> {
+    Ok(paths.iter().map(|path| Folder::chain(path)).collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// The records of one log, parsed on every core. A damaged line is an error, after which the rest still follow.
+pub fn records(folder: &Folder) -> Result<impl Iterator<Item = Result<Record>> + use<>> {
+    let parse = |block: &Block| block.lines().map(|line| block.record(line)).collect::<Vec<_>>();
+    let parsed = Blocks::new(folder, Position::default())?.spread(lines::cores(), parse);
+    Ok(parsed.flat_map(|parsed| parsed.map_or_else(|error| vec![Err(error)], |(_, records)| records)))
+}
+
+pub fn no_such_sandbox(name: &str) -> Error {
+    Error::failed(format!("the log has no request from the sandbox {name:?}. `door audit log --summary` lists them"))
+}
+
+impl History {
+    pub fn new(folder: &Folder) -> Self {
+        Self {
+            folder: folder.clone(),
+            announced: HashSet::new(),
+            passes: HashMap::new(),
+            distinct_terms: HashMap::new(),
+            tables: HashMap::new(),
+            table_bytes: 0,
+        }
+    }
+
+    /// Takes note of a record that is no request.
+    pub fn learn(&mut self, record: &Record) -> Result<()> {
+        match &record.event {
+            Event::Policy { policy, .. } => self.announced.extend(*policy),
+            Event::Sandbox(Sandbox { terms: Some(terms), .. }) => {
+                let shared = self.share(terms).map_err(|why| Error::failed(format!("record {}: {why}", record.seq)))?;
+                self.passes.insert(terms.pass.clone(), shared);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Whether a `policy` record has put this snapshot in force.
+    pub fn announced(&self, policy: Digest) -> bool {
+        self.announced.contains(&policy)
+    }
+
+    /// `None` for a pass whose terms the log has not given.
+    pub fn terms(&self, request: &Request) -> Option<Rc<Terms>> {
+        request.pass.as_ref().map_or_else(|| Some(Rc::default()), |pass| self.passes.get(pass).cloned())
+    }
+
+    pub fn table(&mut self, policy: Digest) -> Result<Rc<Table>> {
+        if let Some(table) = self.tables.get(&policy) {
+            return Ok(table.clone());
+        }
+        let json = self.folder.policy(policy).map_err(|error| error.context("a policy snapshot is lost"))?;
+        if self.table_bytes + json.len() > TABLE_BYTES {
+            self.tables.clear();
+            self.table_bytes = 0;
+        }
+        self.table_bytes += json.len();
+        let table = Rc::new(Table::new(Snapshot::from_json(&json)?));
+        self.tables.insert(policy, table.clone());
+        Ok(table)
+    }
+
+    fn share(&mut self, PassTerms { list, deny, as_of, .. }: &PassTerms) -> Result<Rc<Terms>, String> {
+        let (key, id) = (format!("{:?}", (list, deny, as_of)), self.distinct_terms.len() + 1);
+        if let Some(known) = self.distinct_terms.get(&key) {
+            return Ok(known.clone());
+        }
+        let deny = deny.iter().map(|pattern| pattern.parse()).collect::<Result<_, _>>()?;
+        let terms = Terms { id, list: Some(list.clone()), narrowing: Narrowing { deny, as_of: *as_of } };
+        Ok(self.distinct_terms.entry(key).or_insert(terms.into()).clone())
+    }
+}

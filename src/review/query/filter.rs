@@ -1,0 +1,123 @@
+//! Which records a search wants.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+use memchr::memmem::Finder;
+
+use crate::audit::record::{Fetch, Request, Sandbox};
+use crate::audit::{Decision, Event, Reason, Record};
+use crate::digest::Digest;
+use crate::ecosystem::{Package, Pattern};
+use crate::review::describe::event_name;
+
+/// A record must meet every field that is given, by any one of its values; but it must have all the labels.
+#[derive(Default)]
+pub struct Filter {
+    pub sandboxes: Vec<String>,
+    pub labels: Vec<(String, String)>,
+    pub packages: Vec<Pattern>,
+    pub digests: Vec<Digest>,
+    pub decisions: Vec<Decision>,
+    pub reasons: Vec<Reason>,
+    pub events: Vec<String>,
+    pub since: Option<Timestamp>,
+    /// Exclusive.
+    pub until: Option<Timestamp>,
+}
+
+/// Passes over most lines that cannot match, without parsing them.
+pub struct Sieve {
+    /// A line needs one text from each group.
+    groups: Vec<Vec<Finder<'static>>>,
+    escape: Finder<'static>,
+    /// Set where labels are asked for, since these records hold them.
+    terms: Option<Finder<'static>>,
+}
+
+/// The passes that have the labels asked for, as far as the log has been read.
+#[derive(Default)]
+pub struct Labelled {
+    passes: HashSet<String>,
+    /// Names whose latest pass has them, for the records that name no pass.
+    names: HashSet<String>,
+}
+
+impl Filter {
+    /// Everything but labels, which depend on earlier records. `known` saves parsing a package twice.
+    pub fn matches(&self, record: &Record, known: &mut HashMap<String, bool>) -> bool {
+        let event = &record.event;
+        let (package, digests, request) = match event {
+            Event::Request(request) => (request.package.as_ref(), [request.sha256, None], Some(request)),
+            Event::Fetch(Fetch { package, sha256, expected, .. }) => (Some(package), [Some(*sha256), *expected], None),
+            _ => (None, [None; 2], None),
+        };
+        self.since.is_none_or(|since| since <= record.time)
+            && self.until.is_none_or(|until| record.time < until)
+            && any(&self.events, |name| name == event_name(event))
+            && any(&self.sandboxes, |name| event.sandbox() == Some(name))
+            && any(&self.digests, |digest| digests.contains(&Some(*digest)))
+            && any(&self.decisions, |decision| request.is_some_and(|request| request.decision == *decision))
+            && any(&self.reasons, |reason| request.is_some_and(|request| request.reason == *reason))
+            && (self.packages.is_empty() || package.is_some_and(|package| self.wants_package(package, known)))
+    }
+
+    fn wants_package(&self, package: &str, known: &mut HashMap<String, bool>) -> bool {
+        if let Some(wanted) = known.get(package) {
+            return *wanted;
+        }
+        let parsed = package.parse::<Package>();
+        let wanted = parsed.is_ok_and(|package| self.packages.iter().any(|pattern| pattern.matches(&package)));
+        known.insert(package.to_owned(), wanted);
+        wanted
+    }
+}
+
+fn any<T>(wanted: &[T], holds: impl FnMut(&T) -> bool) -> bool {
+    wanted.is_empty() || wanted.iter().any(holds)
+}
+
+impl Sieve {
+    pub fn of(filter: &Filter) -> Self {
+        fn quoted<T: serde::Serialize>(values: &[T]) -> Vec<Finder<'static>> {
+            let json = |value| serde_json::to_vec(value).expect("text is valid JSON");
+            values.iter().map(|value| Finder::new(&json(value)).into_owned()).collect()
+        }
+        let Filter { sandboxes, digests, decisions, reasons, events, .. } = filter;
+        let groups = [quoted(sandboxes), quoted(digests), quoted(decisions), quoted(reasons), quoted(events)];
+        Self {
+            groups: groups.into_iter().filter(|group| !group.is_empty()).collect(),
+            escape: Finder::new(b"\\"),
+            terms: (!filter.labels.is_empty()).then(|| Finder::new(b"\"labels\"")),
+        }
+    }
+
+    /// Lines with escapes could spell anything, and damaged lines must be reported, so both pass.
+    pub fn passes(&self, line: &[u8]) -> bool {
+        let has = |text: &Finder<'_>| text.find(line).is_some();
+        self.groups.iter().all(|group| group.iter().any(has))
+            || has(&self.escape)
+            || self.terms.iter().any(has)
+            || !(line.starts_with(b"{\"seq\":") && line.ends_with(b"}"))
+    }
+}
+
+impl Labelled {
+    /// Must see every record that gives a pass's terms, in order.
+    pub fn admits(&mut self, event: &Event, labels: &[(String, String)]) -> bool {
+        match event {
+            Event::Sandbox(Sandbox { sandbox: Some(name), terms: Some(terms), .. }) => {
+                let has_all = labels.iter().all(|(key, value)| terms.labels.get(key) == Some(value));
+                if has_all {
+                    self.passes.insert(terms.pass.clone());
+                    self.names.insert(name.clone());
+                } else {
+                    self.names.remove(name);
+                }
+                has_all
+            }
+            Event::Request(Request { pass, .. }) => pass.as_ref().is_some_and(|pass| self.passes.contains(pass)),
+            other => other.sandbox().is_some_and(|name| self.names.contains(name)),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Searches logs, several at once in the order of time, and can go on from where it stopped.
+
+mod filter;
+mod format;
+mod summary;
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use self::filter::Filter;
+use self::filter::{Labelled, Sieve};
+pub use self::format::{Format, inert_json};
+pub use self::summary::Summary;
+pub use super::describe::EVENTS;
+use crate::audit::lines::{self, Block, Blocks, Position};
+use crate::audit::record::Sandbox;
+use crate::audit::{Event, Folder, Record};
+use crate::error::{Error, Result};
+
+pub struct Search {
+    sources: Vec<Source>,
+}
+
+/// One door's chain of logs, and how far it has been read.
+struct Source {
+    path: PathBuf,
+    sifter: Arc<Sifter>,
+    threads: usize,
+    /// The origin of the log that `position` is in, which outlasts a rotation as its folder does not.
+    origin: Option<String>,
+    position: Position,
+    labelled: Labelled,
+    /// Logs still to be read in this round, last first.
+    folders: Vec<Folder>,
+    blocks: Box<dyn Iterator<Item = Result<(Block, Batch)>>>,
+    hits: std::vec::IntoIter<Result<Hit>>,
+    text: Vec<u8>,
+    next: Option<Hit>,
+}
+
+/// The work that is done on other threads.
+struct Sifter {
+    filter: Arc<Filter>,
+    sieve: Sieve,
+    format: Option<Format>,
+    /// Shown beside each record where there are several sources.
+    name: Option<String>,
+}
+
+#[derive(Default)]
+struct Batch {
+    hits: Vec<Result<Hit>>,
+    text: Vec<u8>,
+}
+
+struct Hit {
+    record: Record,
+    /// Its line in the batch's text. Missing for a record that is passed on only for its labels.
+    text: Option<Range<usize>>,
+}
+
+/// A record with its line in the format asked for, or a line that is no record.
+pub type Found<'a> = Result<(&'a Record, &'a [u8])>;
+
+impl Search {
+    pub fn new(paths: &[PathBuf], filter: Filter, format: Option<Format>) -> Self {
+        let filter = Arc::new(filter);
+        let source = |path: &PathBuf| {
+            let name = (paths.len() > 1).then(|| path.display().to_string());
+            Source {
+                path: path.clone(),
+                sifter: Arc::new(Sifter { sieve: Sieve::of(&filter), filter: filter.clone(), format, name }),
+                threads: lines::cores() / paths.len(),
+                origin: None,
+                position: Position::default(),
+                labelled: Labelled::default(),
+                folders: Vec::new(),
+                blocks: Box::new(std::iter::empty()),
+                hits: Vec::new().into_iter(),
+                text: Vec::new(),
+                next: None,
+            }
+        };
+        Self { sources: paths.iter().map(source).collect() }
+    }
+
+    /// Gives `take` whatever has been written since the last call, until it returns false.
+    pub fn read_on(&mut self, mut take: impl FnMut(Found<'_>) -> bool) -> Result<()> {
+        self.sources.iter_mut().try_for_each(Source::look_again)?;
+        loop {
+            for source in self.sources.iter_mut().filter(|source| source.next.is_none()) {
+                source.next = source.next_hit(&mut |damage| _ = take(Err(damage)))?;
+            }
+            let waiting = self.sources.iter_mut().filter(|source| source.next.is_some());
+            let Some(source) = waiting.min_by_key(|source| source.next.as_ref().map(|hit| hit.record.time)) else {
+                return Ok(());
+            };
+            if let Some(Hit { record, text: Some(text) }) = source.next.take()
+                && !take(Ok((&record, &source.text[text])))
+            {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Source {
+    fn look_again(&mut self) -> Result<()> {
+        self.folders.clear();
+        for folder in Folder::chain(&self.path)?.into_iter().rev() {
+            let reached = self.origin.is_some() && origin_of(&folder) == self.origin;
+            self.folders.push(folder);
+            if reached {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn next_hit(&mut self, damaged: &mut impl FnMut(Error)) -> Result<Option<Hit>> {
+        loop {
+            for hit in self.hits.by_ref() {
+                let labels = &self.sifter.filter.labels;
+                match hit {
+                    Ok(hit) if labels.is_empty() || self.labelled.admits(&hit.record.event, labels) => {
+                        return Ok(Some(hit));
+                    }
+                    Ok(_) => {}
+                    Err(damage) => damaged(damage),
+                }
+            }
+            if let Some((block, batch)) = self.blocks.next().transpose()? {
+                (self.position, self.hits, self.text) = (block.end(), batch.hits.into_iter(), batch.text);
+            } else if let Some(folder) = self.folders.pop() {
+                self.open(&folder)?;
+            } else {
+                return Ok(None);
+            }
+        }
+    }
+
+    fn open(&mut self, folder: &Folder) -> Result<()> {
+        let origin = origin_of(folder);
+        if origin != self.origin {
+            (self.origin, self.position) = (origin, Position::default());
+        }
+        let sifter = self.sifter.clone();
+        self.blocks =
+            Box::new(Blocks::new(folder, self.position)?.spread(self.threads, move |block| sifter.sift(block)));
+        Ok(())
+    }
+}
+
+/// A log without a readable checkpoint goes by its folder.
+fn origin_of(folder: &Folder) -> Option<String> {
+    Some(folder.checkpoint().map_or_else(|_| folder.path.display().to_string(), |note| note.origin))
+}
+
+impl Sifter {
+    fn sift(&self, block: &Block) -> Batch {
+        let (mut batch, mut packages) = (Batch::default(), HashMap::new());
+        for line in block.lines().filter(|line| self.sieve.passes(line.bytes)) {
+            match block.record(line) {
+                Ok(record) if self.filter.matches(&record, &mut packages) => {
+                    let start = batch.text.len();
+                    if let Some(format) = self.format {
+                        format.write(&mut batch.text, &record, line.bytes, self.name.as_deref());
+                    }
+                    batch.hits.push(Ok(Hit { record, text: Some(start..batch.text.len()) }));
+                }
+                Ok(record @ Record { event: Event::Sandbox(Sandbox { terms: Some(_), .. }), .. }) => {
+                    batch.hits.push(Ok(Hit { record, text: None }));
+                }
+                Ok(_) => {}
+                Err(damage) => batch.hits.push(Err(damage)),
+            }
+        }
+        batch
+    }
+}

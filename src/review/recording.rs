@@ -1,0 +1,72 @@
+//! The snapshot for `serve --replay`: the answers that one run got, and nothing else.
+
+use std::collections::BTreeMap;
+
+use super::Run;
+use super::run::Given;
+use crate::audit::{Folder, Signer, verify::verify};
+use crate::config::Config;
+use crate::ecosystem::{Ecosystem, Package, Pattern};
+use crate::error::{Error, Result};
+use crate::policy::{Content, Lists, Recorded, RecordedAnswer, Snapshot};
+
+/// Fails unless the door's own log verifies, since its records become what is served.
+pub fn recording(config: &Config, sandbox: &str, include_denied: bool) -> Result<Snapshot> {
+    let paths = [config.state.audit()];
+    Folder::chain(&paths[0])?;
+    if let Some(problem) = verify(&paths, &[Signer::of(&config.state)?.key], &[])?.problems.first() {
+        return Err(Error::failed(format!("a log that fails `door audit verify` is not replayed: {problem}")));
+    }
+    let run = Run::of(&paths, sandbox)?;
+    let Some(list) = run.lists.first() else {
+        return Err(Error::failed(format!("{sandbox:?} was refused everything, so there is nothing to serve again")));
+    };
+    let mut snapshot = Snapshot::empty(list);
+    if !include_denied {
+        snapshot.deny = denied_today(config, &run)?;
+    }
+    let mut by_route = BTreeMap::new();
+    for given in &run.given {
+        if by_route.insert(&given.route, recorded(given, &snapshot.deny)).is_some() {
+            let name = given.package().map_or("the index".into(), Package::to_string);
+            tracing::warn!("{name} changed during the run, so the replay gives its last answer");
+        }
+    }
+    snapshot.recorded = by_route.into_values().flatten().collect();
+    Ok(snapshot)
+}
+
+/// The denials of the run's lists as they are now. The list of anonymous clients stands in for one that is gone.
+fn denied_today(config: &Config, run: &Run) -> Result<Vec<Pattern>> {
+    let (mut lists, mut denied) = (Lists::new(&config.allowlists), Vec::new());
+    for name in &run.lists {
+        let present = [Some(name), config.anonymous.as_ref()]
+            .into_iter()
+            .flatten()
+            .find(|name| lists.allowlist_path(name).exists());
+        for list in present.map(|name| lists.family(name)).transpose()?.unwrap_or_default() {
+            denied.extend(list.allowlist.deny.iter().cloned());
+        }
+    }
+    Ok(denied)
+}
+
+fn recorded(given: &Given, deny: &[Pattern]) -> Option<Recorded> {
+    let (content_type, answer) = match given.permit.content() {
+        Content::File { blob, content_type } => (content_type.to_string(), RecordedAnswer::File(*blob)),
+        Content::Page(page) => {
+            let body = String::from_utf8_lossy(&page.body).into_owned();
+            (page.content_type.to_string(), RecordedAnswer::Page { body, more_after: page.more_after.clone() })
+        }
+        Content::Redirect(_) => return None,
+    };
+    // A denial may name a tagged image by a digest. The answer then goes by that name, so that it is refused.
+    let digests = given.image().into_iter().flat_map(|image| {
+        image
+            .manifests
+            .iter()
+            .map(|manifest| Package::new(Ecosystem::Oci, &image.name, Some(&manifest.sha256.prefixed())))
+    });
+    let denied_as = digests.into_iter().find(|name| deny.iter().any(|pattern| pattern.matches(name)));
+    Some(Recorded { route: given.route.clone(), package: denied_as.or(given.package().cloned()), content_type, answer })
+}

@@ -1,0 +1,329 @@
+//! The report's markup. maud escapes every value; [`inert`] also disarms what would reorder or hide text.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::path::PathBuf;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use sha2::{Digest as _, Sha256};
+
+use super::sandboxes::{Activity, Fetched};
+use super::tally::{Granted, Tally};
+use crate::audit::verify::Verdict;
+use crate::config::units::Size;
+use crate::review::describe::{describe, event_name};
+use crate::text::{clip, printable};
+
+const STYLE: &str = include_str!("style.css");
+const SCRIPT: &str = include_str!("filter.js");
+
+const SANDBOXES_SHOWN: usize = 1000;
+/// Shared among the sandboxes shown.
+const FILE_ROWS: usize = 20_000;
+const REFUSALS_SHOWN: usize = 100;
+const APPROVALS_SHOWN: usize = 2000;
+const TEXT_SHOWN: usize = 1024;
+
+pub fn render(tally: &Tally, paths: &[PathBuf], sandbox: Option<&str>, verdict: Option<&Verdict>) -> Markup {
+    let hash = |text| BASE64_STANDARD.encode(Sha256::digest(text));
+    let policy = format!(
+        "default-src 'none'; base-uri 'none'; style-src 'sha256-{}'; script-src 'sha256-{}'",
+        hash(STYLE),
+        hash(SCRIPT)
+    );
+    let title = sandbox.map_or("Audit report".into(), |name| format!("Audit report for {}", inert(name)));
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(policy);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) }
+                style { (PreEscaped(STYLE)) }
+            }
+            body {
+                header {
+                    h1 { (title) }
+                    p.dim {
+                        @if let Some((first, last)) = tally.span { (time(first)) " to " (time(last)) " UTC · " }
+                        (counted(tally.records, "record", "records"))
+                        @for path in paths { " · " code { (inert(&path.to_string_lossy())) } }
+                    }
+                }
+                main {
+                    (banner(verdict, tally.unreadable))
+                    (figures(tally))
+                    (alerts(tally))
+                    section #timeline { h2 { "Requests over time" } div.card.padded { (tally.timeline.render()) } }
+                    search hidden {
+                        input #filter type="search" aria-label="Filter the page"
+                            placeholder="Filter by sandbox, label, package, digest or reason";
+                        output #matches for="filter" {}
+                    }
+                    (sandboxes(tally)) (refusals(tally)) (approvals(tally)) (events(tally))
+                    @if let Some(verdict) = verdict { (logs(verdict)) }
+                }
+                footer.dim {
+                    "Made by door " (env!("CARGO_PKG_VERSION")) ". This page is not signed: if someone else made it, run "
+                    code { "door audit verify" } " on the log yourself."
+                }
+                script { (PreEscaped(SCRIPT)) }
+            }
+        }
+    }
+}
+
+fn banner(verdict: Option<&Verdict>, unreadable: u64) -> Markup {
+    let (class, headline, text) = match verdict {
+        None => ("unsure", "Not verified", "There was no key to check the log with. Pass --key.".to_owned()),
+        Some(verdict) if !verdict.ok => ("bad", "Verification failed", "Do not rely on anything below.".into()),
+        Some(Verdict { signed, unsigned: 0, .. }) => {
+            ("good", "Log verified", format!("{} signed and whole.", counted(*signed, "record is", "records are")))
+        }
+        Some(Verdict { signed, unsigned, .. }) => (
+            "unsure",
+            "Log verified up to its checkpoint",
+            format!(
+                "{} signed and whole. Counted below, but unsigned: {}.",
+                counted(*signed, "record is", "records are"),
+                counted(*unsigned, "later record", "later records")
+            ),
+        ),
+    };
+    html! {
+        section #verdict class={ "banner " (class) } {
+            p { strong { (headline) } " " (text) }
+            @for problem in verdict.iter().flat_map(|verdict| &verdict.problems) { p { code { (inert(&problem.to_string())) } } }
+            @for note in verdict.iter().flat_map(|verdict| &verdict.notes) { p.dim { (inert(note)) } }
+            @if unreadable > 0 { p { (counted(unreadable, "line or snapshot", "lines or snapshots")) " could not be read." } }
+        }
+    }
+}
+
+fn figures(Tally { requests, alert_count, sandboxes, .. }: &Tally) -> Markup {
+    let figure = |class: &str, name: &str, value: String| html! { div class=(class) { dt { (name) } dd { (value) } } };
+    html! {
+        dl.figures {
+            (figure(if *alert_count > 0 { "alarm" } else { "" }, "Alerts", number(*alert_count)))
+            (figure("", "Sandboxes", number(sandboxes.len() as u64) + if sandboxes.overflowed { "+" } else { "" }))
+            (figure("", "Allowed", number(requests.allowed)))
+            (figure("", "Refused", number(requests.refused)))
+            (figure("", "Failed", number(requests.failed)))
+            (figure("", "Served", Size(requests.bytes).to_string()))
+        }
+    }
+}
+
+fn alerts(tally: &Tally) -> Markup {
+    let mut alerts: Vec<_> = tally.alerts.iter().collect();
+    alerts.sort_by_key(|(_, time, alert)| (alert.kind, *time));
+    let rows = alerts.iter().map(|(seq, at, alert)| {
+        html! {
+            td { span.tag.alarm { (alert.kind) } }
+            td { (inert(alert.sandbox.as_deref().unwrap_or_default())) }
+            td.wide { code { (inert(&alert.rule)) } }
+            td.num { (number(alert.count)) }
+            td.dim { (time(*at)) }
+            td.num { (alert.request.unwrap_or(*seq)) }
+        }
+    });
+    html! {
+        section #alerts {
+            h2 { "Alerts" }
+            (table(&["Kind", "Sandbox", "Rule", "#Times", "Time", "#Record"], rows, "No alerts."))
+            (left_out(alerts.len(), tally.alert_count, "door audit log --event alert"))
+        }
+    }
+}
+
+fn sandboxes(tally: &Tally) -> Markup {
+    let mut ranked = tally.sandboxes.ranked();
+    ranked.truncate(SANDBOXES_SHOWN);
+    // The largest share for each with which all fit.
+    let rows = |share: usize| ranked.iter().map(|(_, activity)| activity.fetched.len().min(share)).sum::<usize>();
+    let share = Vec::from_iter(0..FILE_ROWS).partition_point(|share| rows(share + 1) <= FILE_ROWS);
+    html! {
+        section #sandboxes {
+            h2 { "Sandboxes" }
+            @if ranked.is_empty() { p.card.empty { "No sandboxes." } } @else {
+                div.card {
+                    div.columns.heading {
+                        span { "Name" } span.num { "Files" } span.num { "Served" } span.num { "Allowed" } span.num { "Refused" }
+                    }
+                    @for (name, activity) in &ranked { (sandbox(name, activity, &tally.sandboxes.files, share, ranked.len() == 1)) }
+                }
+            }
+            (left_out(ranked.len(), tally.sandboxes.len() as u64, "door audit log --summary"))
+        }
+    }
+}
+
+fn sandbox(name: &str, activity: &Activity, files: &[Fetched], share: usize, open: bool) -> Markup {
+    let Activity { requests, alerts, span, list, labels, .. } = activity;
+    let mut fetched: Vec<_> = activity.fetched.iter().map(|(at, times)| (&files[*at as usize], *times)).collect();
+    fetched.sort_by_key(|(file, _)| (&file.package, &file.part));
+    let file_rows = fetched.iter().take(share).map(|(file, times)| {
+        html! {
+            td { code { (inert(&file.package)) } }
+            td.wide.dim { (inert(&file.part)) }
+            td { code.digest { (file.sha256) } }
+            td.num { (Size(file.size)) }
+            td.num { (number(u64::from(*times))) }
+        }
+    });
+    let refusal_rows = activity.refusals.iter().map(|(subject, reason, times)| {
+        html! {
+            td.wide { code { (inert(subject)) } } td { span.tag { (reason) } } td.num { (number(*times)) }
+        }
+    });
+    let not_allowed = requests.refused + requests.failed;
+    let listed = activity.refusals.iter().map(|(.., times)| times).sum::<u64>();
+    html! {
+        details open[open] {
+            summary.columns {
+                span.name {
+                    strong { (inert(name)) }
+                    @if *alerts > 0 { " " span.tag.alarm { (counted(*alerts, "alert", "alerts")) } }
+                    " " span.dim { (inert(list)) " " (inert(labels)) }
+                }
+                span.num { (number(fetched.len() as u64)) @if activity.fetched_more { "+" } }
+                span.num { (Size(requests.bytes)) }
+                span.num { (number(requests.allowed)) }
+                span.num.warn[not_allowed > 0] { (number(not_allowed)) }
+            }
+            div.inside {
+                @if let Some((first, last)) = span {
+                    p.dim { (counted(requests.total(), "request", "requests")) " from " (time(*first)) " to " (time(*last)) }
+                }
+                (table(&["Fetched", "File", "SHA-256", "#Size", "#Times"], file_rows, "It fetched no file."))
+                @if not_allowed > 0 { (table(&["Refused or failed", "Reason", "#Times"], refusal_rows, "None is listed.")) }
+                @if fetched.len() > share || activity.fetched_more || listed < not_allowed {
+                    p.dim.partial { "These lists are cut short. " code { "door audit log --sandbox NAME" } " has the rest." }
+                }
+            }
+        }
+    }
+}
+
+fn refusals(tally: &Tally) -> Markup {
+    let mut refusals: Vec<_> = tally.refusals.iter().collect();
+    refusals.sort_by_key(|(key, refusals)| (Reverse(refusals.count), *key));
+    refusals.truncate(REFUSALS_SHOWN);
+    let rows = refusals.iter().map(|((subject, reason), refusals)| {
+        html! {
+            td.wide { code { (inert(subject)) } }
+            td { span.tag { (reason) } }
+            td { (inert(&refusals.last_sandbox)) }
+            td.num { (number(refusals.count)) }
+        }
+    });
+    html! {
+        section #refusals {
+            h2 { "Top refusals and failures" }
+            (table(&["Asked for", "Reason", "Last from", "#Times"], rows, "Nothing was refused."))
+            (left_out(refusals.len(), tally.refusals.len() as u64, "door audit log --decision deny,error"))
+            @if tally.refusals_thinned { p.dim { "There were too many to count each, so rare ones may be counted low." } }
+        }
+    }
+}
+
+fn approvals(tally: &Tally) -> Markup {
+    let earlier = |in_force: bool| html! { @if !in_force { " " span.tag { "no longer" } } };
+    let open = tally.open_lists.iter().map(|(list, in_force)| {
+        html! {
+            td { span.tag.alarm { "every package" } (earlier(*in_force)) }
+            td { (inert(list)) }
+            td.wide { code { "scripts = \"allow\"" } " serves install-time code without approval" }
+            td {} td {}
+        }
+    });
+    let granted = tally.approvals.iter().take(APPROVALS_SHOWN);
+    let rows = granted.map(|((list, package, digest), Granted { approval, in_force })| {
+        html! {
+            td { code { (inert(package)) } (earlier(*in_force)) }
+            td { (inert(list)) }
+            td.wide {
+                (inert(&approval.reason))
+                @if let Some(expires) = approval.expires { span.dim { " Until " (time(expires.0)) } }
+            }
+            td { (inert(&approval.by)) }
+            td { @if let Some(digest) = digest { code.digest { (digest) } } }
+        }
+    });
+    html! {
+        section #approvals {
+            h2 { "Approvals in force" }
+            (table(&["Package", "List", "Reason", "By", "SHA-256"], open.chain(rows), "No install-time code was approved."))
+            (left_out(APPROVALS_SHOWN, tally.approvals.len() as u64, "jq .approvals policies/*.json"))
+        }
+    }
+}
+
+fn events(tally: &Tally) -> Markup {
+    let rows = tally.events.iter().map(|record| {
+        html! {
+            td.dim { (time(record.time)) }
+            td { span.tag { (event_name(&record.event)) } }
+            td.wide { (inert(record.event.sandbox().unwrap_or_default())) " " (inert(&describe(&record.event))) }
+            td.num { (record.seq) }
+        }
+    });
+    html! {
+        section #events {
+            h2 { "The door itself" }
+            (table(&["Time", "Event", "What", "#Record"], rows, "Nothing else happened."))
+            (left_out(tally.events.len(), tally.event_count, "door audit log --event start,stop,policy,lockdown"))
+        }
+    }
+}
+
+fn logs(verdict: &Verdict) -> Markup {
+    let rows = verdict.logs.iter().map(|log| {
+        html! {
+            td.wide { code { (inert(&log.key.to_string())) } }
+            td.wide { code { (log.root) } }
+            td.num { (number(log.size)) }
+        }
+    });
+    html! { section #logs { h2 { "Checkpoints" } (table(&["Verifier key", "Root", "#Records"], rows, "None was good.")) } }
+}
+
+/// A title that starts with `#` heads numbers.
+fn table(titles: &[&str], rows: impl Iterator<Item = Markup>, if_empty: &str) -> Markup {
+    let mut rows = rows.peekable();
+    html! {
+        @if rows.peek().is_none() { p.card.empty { (if_empty) } } @else {
+            div.card { table {
+                thead { tr { @for title in titles { th.num[title.starts_with('#')] { (title.trim_start_matches('#')) } } } }
+                tbody { @for row in rows { tr { (row) } } }
+            } }
+        }
+    }
+}
+
+fn left_out(shown: usize, all: u64, command: &str) -> Markup {
+    html! {
+        @if (shown as u64) < all {
+            p.dim.partial { (number(shown as u64)) " of " (number(all)) " are on this page. " code { (command) } " has them all." }
+        }
+    }
+}
+
+fn inert(text: &str) -> Cow<'_, str> {
+    printable(clip(text, TEXT_SHOWN))
+}
+
+fn time(time: Timestamp) -> Markup {
+    html! { time { (time.strftime("%F %T")) } }
+}
+
+fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{} {}", number(count), if count == 1 { one } else { many })
+}
+
+pub fn number(number: u64) -> String {
+    if number < 1000 { number.to_string() } else { format!("{},{:03}", self::number(number / 1000), number % 1000) }
+}

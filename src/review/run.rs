@@ -1,0 +1,118 @@
+//! All that one sandbox was given, rebuilt from the snapshots that decided its requests.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::describe::delivered_package;
+use super::history::{self, History};
+use crate::audit::record::Request;
+use crate::audit::{Decision, Event};
+use crate::digest::Digest;
+use crate::ecosystem::{Package, Route, oci};
+use crate::error::{Error, Result};
+use crate::policy::{Content, Permit, Snapshot, Table};
+
+pub struct Run {
+    pub sandbox: String,
+    /// The time of its last request.
+    pub ended: Timestamp,
+    /// The allowlists that served it.
+    pub lists: BTreeSet<String>,
+    /// One for each route and body, in the order of their last requests.
+    pub(super) given: Vec<Given>,
+}
+
+pub(super) struct Given {
+    pub route: Route,
+    pub permit: Permit,
+    pub sha256: Option<Digest>,
+    /// Whether it took a package's bytes, and not just a page, metadata or headers.
+    pub delivered: bool,
+    table: Rc<Table>,
+    /// Its place among the run's requests.
+    order: u64,
+}
+
+impl Run {
+    pub fn of(paths: &[PathBuf], sandbox: &str) -> Result<Self> {
+        let (mut given, mut ended, mut order) = (HashMap::new(), None, 0);
+        for folder in history::folders(paths)? {
+            let mut history = History::new(&folder);
+            for record in history::records(&folder)? {
+                let record = record?;
+                match &record.event {
+                    Event::Request(request) if request.sandbox == sandbox => {
+                        (ended, order) = (ended.max(Some(record.time)), order + 1);
+                        note(&mut given, request, order, &mut history)
+                            .map_err(|error| error.context(format_args!("record {}", record.seq)))?;
+                    }
+                    _ => history.learn(&record)?,
+                }
+            }
+        }
+        let mut given: Vec<Given> = given.into_values().collect();
+        given.sort_by_key(|given| given.order);
+        Ok(Self {
+            sandbox: sandbox.to_owned(),
+            ended: ended.ok_or_else(|| history::no_such_sandbox(sandbox))?,
+            lists: given.iter().map(|given| given.snapshot().list.clone()).collect(),
+            given,
+        })
+    }
+}
+
+fn note(
+    all: &mut HashMap<(Route, Option<Digest>), Given>,
+    request: &Request,
+    order: u64,
+    history: &mut History,
+) -> Result<()> {
+    if request.decision != Decision::Allow || request.method == "CONNECT" {
+        return Ok(());
+    }
+    let unfounded = || Error::failed("its policy does not give what it was sent. `door audit replay` says more");
+    let (route, policy) = request.route.clone().zip(request.policy).ok_or_else(unfounded)?;
+    let (key, delivered) = ((route, request.sha256), delivered_package(request));
+    if let Some(known) = all.get_mut(&key) {
+        (known.order, known.delivered) = (order, known.delivered || delivered);
+        return Ok(());
+    }
+    let (table, terms) = (history.table(policy)?, history.terms(request).ok_or_else(unfounded)?);
+    let permit = table.decide(&key.0, &terms.narrowing).map_err(|_| unfounded())?;
+    let sha256 = match permit.content() {
+        Content::Page(page) => Some(Digest::of(&page.body)),
+        Content::File { blob, .. } => Some(blob.sha256),
+        Content::Redirect(_) => None,
+    };
+    if sha256 != request.sha256 {
+        return Err(unfounded());
+    }
+    all.insert(key.clone(), Given { route: key.0, permit, sha256, delivered, table, order });
+    Ok(())
+}
+
+impl Given {
+    pub fn snapshot(&self) -> &Snapshot {
+        self.table.snapshot()
+    }
+
+    pub fn package(&self) -> Option<&Package> {
+        self.permit.package()
+    }
+
+    /// Whether this is a page that has `line`.
+    pub fn lists(&self, line: &str) -> bool {
+        let has_line = |body: &[u8]| body.split(|byte| *byte == b'\n').any(|found| found == line.as_bytes());
+        matches!(self.permit.content(), Content::Page(page) if has_line(&page.body))
+    }
+
+    /// The pin of the image that this is a part of.
+    pub fn image(&self) -> Option<&Arc<oci::Image>> {
+        let package = self.package()?;
+        self.snapshot().oci.iter().find(|image| image.name == package.name && image.package() == *package)
+    }
+}

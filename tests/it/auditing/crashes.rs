@@ -1,0 +1,108 @@
+//! The log of a door that is busy, killed, or short of room.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use super::logs::SEGMENT;
+use crate::support::{Client, Project, Upstream, eventually};
+
+const LIST: &str = "[pypi]\nhello = \"==1.0.0\"";
+const CLIENTS: usize = 4;
+
+/// Asks for paths that no other request has until the door is gone, and gives those that were answered.
+fn load(client: &Client, name: &str, answers: &AtomicUsize) -> Vec<String> {
+    let Ok(mut connection) = client.connect() else { return Vec::new() };
+    let paths = (0..).map(|number| format!("/pypi/packages/{name}/{number}/hello-1.0.0-py3-none-any.whl"));
+    let answered = |path: &String| {
+        let response = connection.exchange(format!("GET {path} HTTP/1.1\r\nHost: door\r\n\r\n"));
+        answers.fetch_add(1, Ordering::Relaxed);
+        response.is_ok_and(|response| response.status == 200)
+    };
+    paths.take_while(answered).collect()
+}
+
+#[test]
+fn a_hundred_kills_under_load_lose_no_answered_request() {
+    let project = Project::locked(&Upstream::with_catalogue(), LIST);
+    let mut answered = Vec::new();
+    for round in 0..100 {
+        let (door, answers) = (project.serve(), AtomicUsize::new(0));
+        let client = door.client();
+        thread::scope(|scope| {
+            let (client, answers) = (&client, &answers);
+            let start = |number| scope.spawn(move || load(client, &format!("{round}-{number}"), answers));
+            let loads: Vec<_> = (0..CLIENTS).map(start).collect();
+            while answers.load(Ordering::Relaxed) < CLIENTS {
+                thread::sleep(Duration::from_micros(200));
+            }
+            thread::sleep(Duration::from_micros(round * 47));
+            door.kill();
+            answered.extend(loads.into_iter().flat_map(|load| load.join().unwrap()));
+        });
+        project.door(&["audit", "verify"]).success();
+    }
+    project.serve().stop();
+    project.door(&["audit", "verify", "--strict"]).success();
+    let requests = project.requests();
+    let logged: HashSet<_> = requests.iter().map(|request| request["path"].as_str().unwrap()).collect();
+    assert!(answered.len() >= 100 * CLIENTS && logged.len() == requests.len());
+    assert_eq!(answered.iter().find(|path| !logged.contains(path.as_str())), None);
+}
+
+#[test]
+fn a_live_log_verifies_and_rotates_under_load() {
+    let project = Project::locked(&Upstream::with_catalogue(), LIST);
+    let (door, answers) = (project.serve(), AtomicUsize::new(0));
+    let (client, key) = (door.client(), project.door(&["audit", "key"]).stdout);
+    let answered = thread::scope(|scope| {
+        let load = scope.spawn(|| load(&client, "live", &answers));
+        for _ in 0..3 {
+            let before = answers.load(Ordering::Relaxed);
+            eventually("more requests are answered", || answers.load(Ordering::Relaxed) > before + 10);
+            project.door(&["audit", "verify", "--key", &key]).success();
+            project.door(&["audit", "rotate"]).success();
+        }
+        door.stop();
+        load.join().unwrap()
+    });
+    project.door(&["audit", "verify", "--strict", "--key", &key]).success();
+    let replay = project.door(&["audit", "replay", "--json"]).success().json();
+    assert!(replay["replayed"].as_u64().unwrap() >= answered.len() as u64);
+}
+
+#[test]
+fn a_door_mends_a_torn_line_but_does_not_start_on_a_cut_log() {
+    let project = Project::locked(&Upstream::with_catalogue(), LIST);
+    let whole = project.read(SEGMENT);
+    project.write(SEGMENT, format!("{whole}{{\"seq\":"));
+    project.serve().stop();
+    assert_eq!(project.events("recovered")[0]["bytes"], 7);
+    project.door(&["audit", "verify", "--strict"]).success();
+    project.write(SEGMENT, &whole);
+    project.door(&["serve"]).exits(1).says("cannot be continued").says("door audit verify");
+    assert_eq!(project.read(SEGMENT), whole);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_write_that_fails_halfway_leaves_nothing_and_the_next_succeeds() {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+    let project = Project::locked(&Upstream::with_catalogue(), LIST);
+    // With the signal ignored, a write past the size limit fails as on a full disk.
+    let mut command = std::process::Command::new("/bin/sh");
+    command.args(["-c", "trap '' XFSZ; exec \"$0\" serve", env!("CARGO_BIN_EXE_door")]).current_dir(project.root());
+    let door = crate::support::Door::start(command);
+    let limit = |current| {
+        prlimit(Pid::from_raw(door.pid() as i32), Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
+    };
+    let before = project.read(SEGMENT);
+    limit(Some(before.len() as u64 + 100));
+    door.get("/pypi/simple/hello/").expect(503);
+    assert_eq!(project.read(SEGMENT), before);
+    limit(None);
+    eventually("the door answers again", || door.get("/pypi/simple/hello/").status == 200);
+    door.stop();
+    project.door(&["audit", "verify", "--strict"]).success();
+}
