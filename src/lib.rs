@@ -10,6 +10,8 @@ mod digest;
 mod ecosystem;
 mod error;
 mod files;
+mod gate;
+mod keeper;
 mod link;
 mod policy;
 mod review;

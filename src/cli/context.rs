@@ -45,6 +45,17 @@ impl Context {
         self.config()
     }
 
+    /// For a command that acts on a door: in the wrong folder it must fail, not succeed on a new, empty state.
+    pub fn config_of_a_door(&self) -> Result<Config> {
+        let config = self.config()?;
+        if !config.path.exists() && !config.state.root().exists() {
+            return Err(Error::usage(
+                "there is no door.toml here. Run this in the door's folder, or name its file with --config",
+            ));
+        }
+        Ok(config)
+    }
+
     /// Where this command's records go.
     pub fn journal(&self, config: &Config) -> Arc<dyn Sink> {
         Arc::new(Journal::new(&config.state))

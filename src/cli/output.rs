@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use crate::error::{Error, Result};
-use crate::text::printable_lines;
+use crate::text::{printable, printable_lines};
 
 /// Prints lines, with anything that a terminal would act on escaped.
 pub fn text(text: &str) -> Result<()> {
@@ -42,4 +42,21 @@ pub fn progress(doing: &'static str, steps: u64) -> ProgressBar {
     let style =
         ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len} {wide_msg}").expect("the template is valid");
     ProgressBar::new(steps).with_style(style).with_prefix(doing).with_finish(indicatif::ProgressFinish::AndClear)
+}
+
+/// Columns under their headings, each cell on one line.
+pub fn table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = [headings.map(str::to_owned)]
+        .into_iter()
+        .chain(rows.map(|row| row.map(|cell| printable(&cell).into_owned())))
+        .collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        row.iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count())))
+            .collect::<String>()
+    };
+    rows.iter().map(|row| line(row).trim_end().to_owned() + "\n").collect()
 }

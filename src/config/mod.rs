@@ -32,6 +32,9 @@ pub struct Config {
     pub path: PathBuf,
     #[serde(deserialize_with = "listen_address")]
     pub listen: SocketAddr,
+    /// Whether `listen` came from the command line, and so outlasts a reload.
+    #[serde(skip)]
+    pub listen_is_a_flag: bool,
     /// How sandboxes reach the door.
     pub url: Option<HttpUrl>,
     pub state: State,
@@ -154,6 +157,7 @@ impl Default for Config {
         Self {
             path: FILE_NAME.into(),
             listen: ([127, 0, 0, 1], 8417).into(),
+            listen_is_a_flag: false,
             url: None,
             state: State(".door".into()),
             allowlists: "allowlists".into(),

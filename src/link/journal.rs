@@ -1,9 +1,11 @@
 //! How a command gets its records into the log, which has one writer.
 
-use crate::audit::{Event, Sink};
+use super::{Access, Order, access};
+use crate::audit::{Event, Log, Sink};
 use crate::config::State;
 use crate::error::Result;
 
+/// Holds the state only for each batch, so that a long `door lock` keeps no door from starting.
 pub struct Journal {
     state: State,
 }
@@ -15,7 +17,14 @@ impl Journal {
 }
 
 impl Sink for Journal {
-    fn record(&self, _events: Vec<Event>) -> Result<()> {
-        self.state.create()
+    fn record(&self, events: Vec<Event>) -> Result<()> {
+        match access(&self.state)? {
+            Access::Door(door) => door.send(&Order::Record(events)).map(drop),
+            Access::Direct(_lock) => {
+                let mut log = Log::open(&self.state)?;
+                log.append(events)?;
+                log.sign().map(drop)
+            }
+        }
     }
 }

@@ -1,5 +1,20 @@
 //! Messages between the gate, the keeper and commands.
+//!
+//! The gate has two sockets to the keeper: its standard input carries [`ToGate`] and [`FromGate`], and its
+//! standard output carries an [`Entry`] for each record and a [`Receipt`] for each batch. Records have a
+//! socket of their own so that a large policy on its way never delays a response.
 
+mod admin;
+mod control;
+pub mod frame;
 mod journal;
+mod report;
+mod status;
 
+pub use self::admin::{ADMIN_LINE_LIMIT, Access, Order, Outcome, StateLock, access, admin_socket};
+pub use self::control::{Alias, Certificates, FileState, FromGate, NetworkRule, Settings, Setup, ToGate};
 pub use self::journal::Journal;
+pub use self::report::{Entry, Receipt, Report, Who};
+pub use self::status::{
+    FailedPin, GateStatus, ListStatus, LogStatus, SandboxState, SandboxStatus, Status, StoreStatus,
+};

@@ -91,6 +91,11 @@ impl Lists {
         list
     }
 
+    /// Frees a list's memory. It is read again if another extends it.
+    pub fn forget(&mut self, name: &str) {
+        self.read.remove(name);
+    }
+
     /// A list, and then each that it extends, directly or not, once.
     pub fn family(&mut self, name: &str) -> Result<Vec<Arc<List>>> {
         let mut family = Vec::new();

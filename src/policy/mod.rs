@@ -6,6 +6,7 @@ mod compose;
 mod denial;
 mod lists;
 pub mod lock;
+pub mod pass;
 pub mod rules;
 mod snapshot;
 mod table;

@@ -49,6 +49,7 @@ pub struct Recorded {
 pub enum RecordedAnswer {
     Page { body: String, more_after: Option<String> },
     File(Blob),
+    Redirect(String),
 }
 
 impl Snapshot {

@@ -8,8 +8,9 @@ use std::fs::{File, Metadata, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
@@ -25,6 +26,12 @@ pub struct Stamp {
 impl Stamp {
     pub fn of(file: &File) -> io::Result<Self> {
         Ok(Self::from(&file.metadata()?))
+    }
+
+    pub fn changed_before(&self, moment: SystemTime) -> bool {
+        moment
+            .duration_since(UNIX_EPOCH)
+            .is_ok_and(|moment| self.changed < (moment.as_secs().cast_signed(), moment.subsec_nanos().into()))
     }
 }
 
@@ -51,7 +58,7 @@ impl Stamps {
     }
 
     pub fn knows(&self, digest: Digest, stamp: Stamp) -> bool {
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.known.lock();
         if known.stamps.get(&digest) != Some(&stamp) {
             // Another process may have verified it since.
             let _ = self.catch_up(&mut known);
@@ -60,7 +67,7 @@ impl Stamps {
     }
 
     pub fn remember(&self, digest: Digest, stamp: Stamp) {
-        let before = self.known.lock().unwrap_or_else(PoisonError::into_inner).stamps.insert(digest, stamp);
+        let before = self.known.lock().stamps.insert(digest, stamp);
         if before != Some(stamp) {
             let line = format!("{}\n", serde_json::json!((digest, stamp)));
             let journal = OpenOptions::new().append(true).create(true).open(&self.path);

@@ -1,15 +1,70 @@
 //! Commands that run and control the door.
 
+mod fetch;
+mod lockdown;
+mod sandbox;
+mod serve;
+mod status;
+mod store;
+
 use std::process::ExitCode;
 
 use super::Context;
-use crate::error::Result;
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::link::{self, Access, Order, Outcome};
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Open the door
+    Serve(serve::Arguments),
+    /// Have the running door read door.toml, its credentials and the allowlists again
+    Reload,
+    /// Show what the running door serves, and what holds it
+    Status,
+    /// Fill the store with every pinned file that is served
+    Fetch(fetch::Arguments),
+    /// Look after the verified files
+    #[command(subcommand)]
+    Store(store::Command),
+    /// Give sandboxes passes, and take them back
+    #[command(subcommand)]
+    Sandbox(sandbox::Command),
+    /// Refuse every request and cut every download, or stop doing so
+    Lockdown(lockdown::Arguments),
+    /// The process that `serve` starts to face the sandboxes
+    #[command(hide = true)]
+    Gate,
+}
 
 impl Command {
-    pub fn run(self, _context: &Context) -> Result<ExitCode> {
-        match self {}
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        match self {
+            Self::Serve(arguments) => arguments.run(context),
+            Self::Reload => status::reload(context),
+            Self::Status => status::show(context),
+            Self::Fetch(arguments) => arguments.run(context),
+            Self::Store(command) => command.run(context),
+            Self::Sandbox(command) => command.run(context),
+            Self::Lockdown(arguments) => arguments.run(context),
+            Self::Gate => {
+                crate::gate::run().map(|()| ExitCode::SUCCESS).map_err(|error| Error::failed(error.to_string()))
+            }
+        }
     }
+}
+
+/// The running door's answer, or `None` if there is no door.
+fn ask_door(config: &Config, order: &Order) -> Result<Option<Outcome>> {
+    if !config.state.root().exists() {
+        return Ok(None);
+    }
+    match link::access(&config.state)? {
+        Access::Door(door) => door.send(order).map(Some),
+        Access::Direct(_) => Ok(None),
+    }
+}
+
+fn exit_code(success: bool) -> ExitCode {
+    if success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

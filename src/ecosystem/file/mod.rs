@@ -41,3 +41,9 @@ pub fn parse_url(text: &str) -> Result<String, String> {
 pub fn location(url: &str) -> &str {
     url.split_once("://").map_or(url, |(_, location)| location)
 }
+
+/// The host that `package` comes from, if it is a plain file.
+pub fn host_of(package: &Package) -> Option<String> {
+    let url = (package.ecosystem == Ecosystem::File).then(|| url::Url::parse(&package.name))?.ok()?;
+    url.host_str().map(str::to_owned)
+}

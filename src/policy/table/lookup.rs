@@ -153,6 +153,7 @@ impl View<'_> {
         }
         let content_type = recorded.content_type.clone().into();
         let content = match &recorded.answer {
+            RecordedAnswer::Redirect(location) => Content::Redirect(location.clone()),
             RecordedAnswer::File(blob) => Content::File { blob: *blob, content_type },
             RecordedAnswer::Page { body, more_after } => {
                 Content::Page(Page { content_type, body: body.clone().into(), more_after: more_after.clone() })

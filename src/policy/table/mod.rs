@@ -7,8 +7,8 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
-use self::view::View;
-use super::{Denial, Snapshot};
+use self::view::{Standing, View};
+use super::{Denial, Snapshot, Wanted};
 use crate::digest::Blob;
 use crate::ecosystem::{Package, Page, Pattern, Route, cargo, file};
 
@@ -60,6 +60,46 @@ impl Table {
     #[expect(clippy::result_large_err, reason = "a refusal is as common, and as large, as a permit")]
     pub fn decide(&self, route: &Route, narrowing: &Narrowing) -> Result<Permit, Denial> {
         View { snapshot: &self.0, narrowing, route }.decide()
+    }
+
+    /// Every file that some request could get. Blocked and denied pins are not fetched.
+    pub fn wanted(&self) -> Vec<Wanted> {
+        let view = View { snapshot: &self.0, narrowing: &Narrowing::default(), route: &Route::OciPing };
+        let mut wanted = Vec::new();
+        for release in &self.0.pypi {
+            for file in release.files.iter().filter(|file| view.of_distribution(release, file) == Standing::Served) {
+                wanted.push(Wanted::distribution(release, file));
+                wanted.extend(Wanted::metadata(release, file));
+            }
+        }
+        wanted.extend(
+            self.0.cargo.iter().filter(|pin| view.of_crate(pin) == Standing::Served).map(|pin| Wanted::of_crate(pin)),
+        );
+        wanted.extend(
+            self.0
+                .oci
+                .iter()
+                .filter(|image| view.of_image(image) == Standing::Served)
+                .flat_map(|image| Wanted::of_image(image)),
+        );
+        wanted.extend(
+            self.0.files.iter().filter(|pin| view.of_file(pin) == Standing::Served).map(|pin| Wanted::of_file(pin)),
+        );
+        wanted
+    }
+
+    /// How many pins wait for an approval.
+    pub fn blocked(&self) -> usize {
+        let view = View { snapshot: &self.0, narrowing: &Narrowing::default(), route: &Route::OciPing };
+        let files =
+            self.0.pypi.iter().flat_map(|release| release.files.iter().map(|file| view.of_distribution(release, file)));
+        let rest = self
+            .0
+            .cargo
+            .iter()
+            .map(|pin| view.of_crate(pin))
+            .chain(self.0.oci.iter().map(|image| view.of_image(image)));
+        files.chain(rest).filter(|standing| standing.is_listed() && *standing != Standing::Served).count()
     }
 
     /// Whether a plain file that the client may have comes from `host` and `port`.

@@ -1,0 +1,30 @@
+//! `door lockdown`.
+
+use std::process::ExitCode;
+
+use crate::cli::Context;
+use crate::error::Result;
+use crate::keeper;
+use crate::link::Order;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    switch: Switch,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Switch {
+    On,
+    Off,
+}
+
+impl Arguments {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let on = self.switch == Switch::On;
+        keeper::carry_out(&context.config_of_a_door()?, Order::Lockdown(on))?;
+        let words =
+            if on { "Lockdown is on: every request is refused until `door lockdown off`." } else { "Lockdown is off." };
+        context.report(&serde_json::json!({"lockdown": on}), |_| words.into())?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

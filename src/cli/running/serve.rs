@@ -1,0 +1,78 @@
+//! `door serve`.
+
+use std::process::ExitCode;
+
+use crate::cli::{Context, output};
+use crate::config::Config;
+use crate::error::Result;
+use crate::keeper::{self, Replay};
+use crate::link::Status;
+use crate::policy::Lists;
+use crate::text::{count, shell_word};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Listen here, whatever door.toml says
+    #[arg(long, value_name = "IP:PORT")]
+    listen: Option<std::net::SocketAddr>,
+    /// Serve anonymous clients the bytes that this sandbox got, and nothing else
+    #[arg(long, value_name = "SANDBOX")]
+    replay: Option<String>,
+    /// With --replay, also serve what the allowlist has denied since
+    #[arg(long, requires = "replay")]
+    include_denied: bool,
+}
+
+impl Arguments {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let mut config = if self.replay.is_some() { context.config()? } else { context.config_or_init()? };
+        if let Some(listen) = self.listen {
+            (config.listen, config.listen_is_a_flag) = (listen, true);
+        }
+        let replay = self.replay.map(|sandbox| Replay {
+            sandbox: sandbox.clone(),
+            recording: Box::new(move |config| crate::review::recording(config, &sandbox, self.include_denied)),
+        });
+        let opened = |status: &Status| drop(context.report(status, |status| welcome(&config, status)));
+        context.block_on(keeper::serve(config.clone(), replay, opened))?;
+        output::note("door is closed, and its log is signed");
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn welcome(config: &Config, status: &Status) -> String {
+    let mut lines: Vec<_> = status.proxy.iter().map(|proxy| format!("proxy port is open at http://{proxy}")).collect();
+    lines.push(format!("door is open at {}://{}", if config.tls.is_some() { "https" } else { "http" }, status.listen));
+    lines.push(match &status.replay {
+        Some(sandbox) => format!("It serves the {} that {sandbox} got.", count(status.store.ready, "file")),
+        None => format!(
+            "It serves {} from {}.",
+            count(status.store.ready + status.store.absent, "pinned file"),
+            count(status.lists.len(), "allowlist")
+        ),
+    });
+    if status.lockdown {
+        lines.push("It is in lockdown, and refuses everything until `door lockdown off`.".into());
+    } else if status.replay.is_none() {
+        lines.push("\nTry, in another terminal:".into());
+        lines.extend(things_to_try(config, status).iter().map(|command| format!("  {command}")));
+    }
+    lines.join("\n")
+}
+
+fn things_to_try(config: &Config, status: &Status) -> Vec<String> {
+    // As it was started, which under `cargo run` is not on the PATH.
+    let program = std::env::args().next().unwrap_or_else(|| "door".into());
+    let door = shell_word(&program);
+    let Some(list) = config.anonymous.as_ref().and_then(|name| Lists::new(&config.allowlists).get(name).ok()) else {
+        return vec![format!("{door} sandbox create NAME"), format!("{door} env --token TOKEN")];
+    };
+    let rules = &list.allowlist.pypi;
+    let mut commands = match rules.iter().find(|rule| rule.name == "requests").or(rules.first()) {
+        Some(rule) => vec![format!("pip install --index-url {}/pypi/simple/ {}", status.url, rule.name)],
+        None => vec![format!("{door} allow pypi:requests && {door} reload")],
+    };
+    commands.push(format!("{door} env --out clients    # settings for pip, uv, cargo and container clients"));
+    commands.push(format!("{door} audit log"));
+    commands
+}

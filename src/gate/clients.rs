@@ -1,0 +1,183 @@
+//! Who a client is, and its share of the gate. Nothing here is shared between two identities.
+
+use std::borrow::Cow;
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, VecDeque};
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use http::HeaderValue;
+use jiff::Timestamp;
+use tokio::sync::oneshot;
+
+use super::Gate;
+use super::rules::Rules;
+use crate::link::{FromGate, Who};
+use crate::policy::Narrowing;
+use crate::policy::pass::{Pass, Spent, TOKEN_LIMIT, TOKEN_PREFIX};
+
+#[derive(Clone)]
+pub enum Identity {
+    Pass(Rc<Held>),
+    /// The name of a `[[network]]`.
+    Network(Rc<str>),
+    Anonymous,
+    Unauthenticated,
+}
+
+/// A pass that the keeper has opened.
+pub struct Held {
+    pub pass: Pass,
+    pub narrowing: Narrowing,
+    pub spent: Cell<Spent>,
+    pub share: Rc<Share>,
+    /// Set when the key that sealed it is replaced.
+    ended: Cell<bool>,
+}
+
+/// What one pass, or one address, is using.
+#[derive(Default)]
+pub struct Share {
+    pub connections: Cell<u32>,
+    /// When its refusals so far will have been paid for, at its rate.
+    refusals_paid: Cell<Option<Instant>>,
+}
+
+type Opening = (String, oneshot::Sender<Option<Rc<Held>>>);
+
+#[derive(Default)]
+pub struct Clients {
+    passes: RefCell<HashMap<String, Rc<Held>>>,
+    opening: RefCell<VecDeque<Opening>>,
+    addresses: RefCell<HashMap<IpAddr, Rc<Share>>>,
+}
+
+impl Identity {
+    pub fn who(&self) -> Who<'_> {
+        match self {
+            Self::Pass(held) => Who::Pass(held.pass.id.0),
+            Self::Network(name) => Who::Network(name),
+            Self::Anonymous => Who::Anonymous,
+            Self::Unauthenticated => Who::Unauthenticated,
+        }
+    }
+
+    pub fn pass(&self) -> Option<&Held> {
+        if let Self::Pass(held) = self { Some(held) } else { None }
+    }
+
+    /// The identity of a client that sent no token.
+    pub fn of_address(rules: &Rules, address: IpAddr) -> Self {
+        match rules.settings.networks.iter().find(|network| network.cidr.contains(&address)) {
+            Some(network) => Self::Network(network.name.as_str().into()),
+            None if rules.settings.anonymous.is_some() => Self::Anonymous,
+            None => Self::Unauthenticated,
+        }
+    }
+
+    pub fn list<'a>(&'a self, rules: &'a Rules, address: IpAddr) -> Option<&'a str> {
+        match self {
+            Self::Pass(held) => Some(&held.pass.list),
+            Self::Network(_) => rules
+                .settings
+                .networks
+                .iter()
+                .find(|network| network.cidr.contains(&address))
+                .map(|network| network.list.as_str()),
+            Self::Anonymous => rules.settings.anonymous.as_deref(),
+            Self::Unauthenticated => None,
+        }
+    }
+}
+
+impl Held {
+    pub fn is_valid(&self) -> bool {
+        !self.ended.get() && Timestamp::now() < self.pass.expires
+    }
+}
+
+impl Share {
+    /// Counts a refusal, and says how long to hold it back. A second's worth goes at once.
+    pub fn refuse(&self, per_second: u32) -> Duration {
+        let now = Instant::now();
+        let paid = self.refusals_paid.get().map_or(now, |paid| paid.max(now)) + Duration::from_secs(1) / per_second;
+        self.refusals_paid.set(Some(paid));
+        (paid - now).saturating_sub(Duration::from_secs(1))
+    }
+
+    pub fn is_throttled(&self) -> bool {
+        self.refusals_paid.get().is_some_and(|paid| paid > Instant::now() + Duration::from_secs(1))
+    }
+}
+
+impl Clients {
+    pub fn address(&self, address: IpAddr) -> Rc<Share> {
+        self.addresses.borrow_mut().entry(address).or_default().clone()
+    }
+
+    /// A wrong or expired token is never anonymous.
+    pub async fn identify(&self, gate: &Gate, token: &str) -> Identity {
+        let known = self.passes.borrow().get(token).cloned();
+        let held = match known {
+            None if token.starts_with(TOKEN_PREFIX) && token.len() <= TOKEN_LIMIT => {
+                let (answer, answered) = oneshot::channel();
+                self.opening.borrow_mut().push_back((token.to_owned(), answer));
+                gate.ask(FromGate::OpenToken(token.to_owned()));
+                answered.await.ok().flatten()
+            }
+            known => known,
+        };
+        held.map_or(Identity::Unauthenticated, Identity::Pass)
+    }
+
+    /// Takes the keeper's answer for the oldest token that waits.
+    pub fn opened(&self, opened: Option<(Box<Pass>, Spent)>) {
+        let Some((token, answer)) = self.opening.borrow_mut().pop_front() else { return };
+        let held = opened.map(|(pass, spent)| {
+            let hold = || Held {
+                narrowing: pass.narrowing(),
+                pass: *pass,
+                spent: Cell::new(spent),
+                share: Rc::default(),
+                ended: Cell::new(false),
+            };
+            // Two connections may have asked at once, and must share one budget.
+            self.passes.borrow_mut().entry(token).or_insert_with(|| Rc::new(hold())).clone()
+        });
+        let _ = answer.send(held);
+    }
+
+    pub fn forget_passes(&self) {
+        self.passes.borrow_mut().drain().for_each(|(_, held)| held.ended.set(true));
+    }
+
+    /// Forgets expired passes, and addresses that owe nothing.
+    pub fn tidy(&self) {
+        let (now, today) = (Instant::now(), Timestamp::now());
+        self.passes.borrow_mut().retain(|_, held| today < held.pass.expires);
+        self.addresses
+            .borrow_mut()
+            .retain(|_, share| Rc::strong_count(share) > 1 || share.refusals_paid.get().is_some_and(|paid| paid > now));
+    }
+}
+
+/// The token in an `Authorization` value: a Basic password, a Bearer token, or the whole value as cargo sends it.
+/// Basic with nothing in it is how container clients say that they have none.
+pub fn token_in(value: &HeaderValue) -> Option<Cow<'_, str>> {
+    let Ok(value) = value.to_str() else { return Some("unreadable".into()) };
+    match value.split_once(' ') {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Some(token.trim().into()),
+        Some((scheme, encoded)) if scheme.eq_ignore_ascii_case("basic") => {
+            let pair = BASE64_STANDARD.decode(encoded.trim()).ok().and_then(|pair| String::from_utf8(pair).ok());
+            match pair.as_deref().and_then(|pair| pair.rsplit_once(':')) {
+                Some(("", "")) => None,
+                Some((token, "") | (_, token)) => Some(token.to_owned().into()),
+                None => Some("unreadable".into()),
+            }
+        }
+        _ => Some(value.into()),
+    }
+}

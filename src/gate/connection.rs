@@ -1,0 +1,129 @@
+//! From an accepted socket to its requests: plain HTTP, TLS, and a CONNECT that ends here.
+
+use std::cell::RefCell;
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpListener;
+use tokio::task::spawn_local;
+
+use super::Gate;
+use super::clients::Identity;
+use super::lines::{Line, Phase};
+use super::proxy::Site;
+use super::request;
+use super::wire::Wire;
+
+/// The most bytes of a request's line and headers.
+const HEAD_LIMIT: usize = 32 << 10;
+const TLS_HANDSHAKE: u8 = 0x16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Port {
+    Sandbox,
+    Proxy,
+}
+
+/// What a CONNECT fixed for every request inside it. `identity` is `None` where the client is known by address.
+#[derive(Clone)]
+pub struct Tunnel {
+    pub site: Site,
+    pub identity: Option<Identity>,
+}
+
+/// One HTTP connection, which may be inside TLS and inside a tunnel.
+pub struct Connection {
+    pub gate: &'static Gate,
+    pub line: Rc<Line>,
+    pub port: Port,
+    pub encrypted: bool,
+    pub inside: Option<Tunnel>,
+    /// Set by a CONNECT that was allowed.
+    pub opens: RefCell<Option<Tunnel>>,
+}
+
+pub async fn accept(gate: &'static Gate, listener: TcpListener, port: Port) {
+    loop {
+        let Ok((stream, peer)) = listener.accept().await else {
+            // Out of descriptors or memory: some connection has to end first.
+            tokio::time::sleep(Duration::from_millis(10)).await;
+            continue;
+        };
+        let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
+        let Some(seat) = gate.lines.seat(peer, gate.clients.address(peer.ip()), &gate.rules().settings.limits) else {
+            continue;
+        };
+        let _ = stream.set_nodelay(true);
+        let line = seat.line.clone();
+        let task = spawn_local(async move {
+            let _ = serve(gate, Wire { stream, line: seat.line.clone(), unread: Bytes::new() }, port).await;
+            drop(seat);
+        });
+        let _ = line.task.set(task.abort_handle());
+    }
+}
+
+async fn serve(gate: &'static Gate, wire: Wire, port: Port) -> io::Result<()> {
+    let line = wire.line.clone();
+    let connection =
+        |encrypted, inside| Connection { gate, line: line.clone(), port, encrypted, inside, opens: RefCell::default() };
+    // TLS state is large, and boxing it keeps it out of every plain connection.
+    let secured = |acceptor: tokio_rustls::TlsAcceptor, wire, inside| {
+        let connection = connection(true, inside);
+        Box::pin(async move { converse(connection, acceptor.accept(wire).await?).await.map(drop) })
+    };
+    let tls = gate.rules().tls.clone();
+    if let Some(acceptor) = tls.filter(|_| port == Port::Sandbox) {
+        return secured(acceptor, wire, None).await;
+    }
+    let Some((mut wire, read_ahead, mut tunnel)) = converse(connection(false, None), wire).await? else {
+        return Ok(());
+    };
+    line.enter(Phase::Receiving);
+    wire.unread = if read_ahead.is_empty() { vec![wire.read_u8().await?].into() } else { read_ahead };
+    tunnel.site.secure = wire.unread[0] == TLS_HANDSHAKE;
+    if !tunnel.site.secure {
+        return Box::pin(converse(connection(false, Some(tunnel)), wire)).await.map(drop);
+    }
+    let acceptor = gate.rules().proxy_tls.get(&tunnel.site.host).cloned().ok_or(io::ErrorKind::NotFound)?;
+    secured(acceptor, wire, Some(tunnel)).await
+}
+
+/// Answers requests until the connection ends, or a CONNECT hands it on.
+async fn converse<S: AsyncRead + AsyncWrite + Unpin>(
+    connection: Connection,
+    stream: S,
+) -> io::Result<Option<(S, Bytes, Tunnel)>> {
+    let connection = Rc::new(connection);
+    let service = hyper::service::service_fn(|request: http::Request<_>| {
+        let (connection, (head, _body)) = (connection.clone(), request.into_parts());
+        Box::pin(async move { Ok::<_, Infallible>(request::answer(&connection, &head).await) })
+    });
+    let conversation = http1::Builder::new()
+        // A client that hangs up must not cancel its request: the record, and the delay of a refusal, still count.
+        .half_close(true)
+        // Bodies must reach the socket as they are, or it could not tell a file's stand-in.
+        .writev(true)
+        .max_buf_size(HEAD_LIMIT)
+        .header_read_timeout(None)
+        .auto_date_header(false)
+        .serve_connection(TokioIo::new(stream), service);
+    match conversation.without_shutdown().await {
+        Ok(parts) => match (parts.io.into_inner(), connection.opens.take()) {
+            (stream, Some(tunnel)) => Ok(Some((stream, parts.read_buf, tunnel))),
+            (mut stream, None) => stream.shutdown().await.map(|()| None),
+        },
+        Err(error) if error.is_parse() => {
+            Box::pin(request::record_unparsable(&connection, if error.is_parse_too_large() { 431 } else { 400 })).await;
+            Ok(None)
+        }
+        Err(error) => Err(io::Error::other(error)),
+    }
+}

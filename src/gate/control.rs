@@ -1,0 +1,77 @@
+//! The gate's end of the control link.
+
+use std::io;
+use std::net::TcpListener;
+use std::rc::Rc;
+
+use futures_util::StreamExt;
+use tokio::io::AsyncWriteExt;
+use tokio::net::UnixStream;
+use tokio::sync::mpsc;
+use tokio::task::{spawn_local, yield_now};
+use tokio_util::codec::FramedRead;
+
+use super::connection::{self, Port};
+use super::rules::{Rules, Tables};
+use super::{Gate, clients::Identity};
+use crate::link::{FromGate, ToGate, frame};
+
+/// Does what the keeper says until the link closes.
+pub async fn obey(
+    gate: &'static Gate,
+    link: UnixStream,
+    mut outbox: mpsc::UnboundedReceiver<FromGate>,
+    mut listeners: Vec<TcpListener>,
+) -> io::Result<()> {
+    let (reader, mut writer) = link.into_split();
+    spawn_local(async move {
+        while let Some(message) = outbox.recv().await {
+            let mut bytes = Vec::new();
+            frame::write(&message, &mut bytes);
+            writer.write_all(&bytes).await?;
+        }
+        io::Result::Ok(())
+    });
+    let mut frames = FramedRead::new(reader, frame::codec(frame::TO_GATE_LIMIT));
+    let (mut tables, mut accepting) = (Tables::default(), Vec::new());
+    while let Some(bytes) = frames.next().await {
+        match frame::read(&bytes?)? {
+            ToGate::Table { policy, json } => {
+                tables.add(policy, &json).map_err(io::Error::other)?;
+                yield_now().await;
+            }
+            ToGate::Settings(settings) => {
+                *gate.rules.borrow_mut() = Rc::new(Rules::new(*settings, &mut tables).map_err(io::Error::other)?);
+            }
+            ToGate::Controls(controls) => {
+                gate.lines.cut_downloads(|identity| {
+                    controls.lockdown || identity.pass().is_some_and(|held| controls.revokes(&held.pass))
+                });
+                *gate.controls.borrow_mut() = controls;
+            }
+            ToGate::Files(files) => gate.shelf.update(files),
+            ToGate::ForgetFiles(digests) => gate.shelf.forget(&digests),
+            ToGate::ForgetPasses => {
+                gate.clients.forget_passes();
+                gate.lines.cut_downloads(|identity| matches!(identity, Identity::Pass(_)));
+            }
+            ToGate::Token(opened) => gate.clients.opened(opened),
+            ToGate::Sync => {
+                // Lets the connections that were cut close first.
+                yield_now().await;
+                gate.ask(FromGate::Synced);
+            }
+            ToGate::Open => {
+                // Not sooner: the event loop would take a socket that is not listening yet for one that has closed.
+                for (listener, port) in listeners.drain(..).zip([Port::Sandbox, Port::Proxy]) {
+                    accepting.push(spawn_local(connection::accept(gate, listener.try_into()?, port)));
+                }
+            }
+            ToGate::Drain => {
+                accepting.drain(..).for_each(|task| task.abort());
+                gate.draining.set(true);
+            }
+        }
+    }
+    Ok(())
+}

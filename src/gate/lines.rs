@@ -1,0 +1,182 @@
+//! The open connections: what each is doing, whose share it takes, and when it is closed.
+//!
+//! One sweep enforces every time limit, since a timer for each request costs a tenth of the request.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{HashMap, VecDeque};
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use tokio::task::AbortHandle;
+
+use super::Gate;
+use super::clients::{Identity, Share};
+use super::transfer::Transfer;
+use crate::config::Limits;
+
+const SWEEP_EVERY: Duration = Duration::from_millis(250);
+const SWEEP_WHILE_DRAINING: Duration = Duration::from_millis(10);
+/// Within the 30 seconds that service managers give.
+const DRAIN_LIMIT: Duration = Duration::from_secs(20);
+/// How long a connection that is over a limit has to ask, so that it can be told.
+const CROWDED_TIME: Duration = Duration::from_secs(1);
+
+pub struct Lines {
+    open: RefCell<HashMap<u64, Rc<Line>>>,
+    next_id: Cell<u64>,
+    /// What the limit on descriptors leaves for connections.
+    most: u64,
+}
+
+pub struct Line {
+    pub peer: SocketAddr,
+    /// Over a limit when it was accepted: it gets one refusal.
+    pub crowded: bool,
+    phase: Cell<(Phase, Instant)>,
+    share: RefCell<Rc<Share>>,
+    /// Whose download is on the line, from the decision until it has surely left the machine.
+    pub download: RefCell<Option<Identity>>,
+    /// Files that the socket is to send without copying them, in order.
+    pub spliced: RefCell<VecDeque<Rc<Transfer>>>,
+    /// Bodies that hyper is still taking from.
+    pub bodies: Cell<u32>,
+    /// Whether closing must also discard what the kernel has yet to send.
+    pub cut: Cell<bool>,
+    pub task: OnceCell<AbortHandle>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    Receiving,
+    /// The wait is the door's, not the client's.
+    Deciding,
+    /// Sending without hindrance, or between requests.
+    Flowing,
+    Stalled,
+}
+
+/// A line's place among the open ones, which dropping gives up.
+pub struct Seat {
+    lines: &'static Lines,
+    id: u64,
+    pub line: Rc<Line>,
+}
+
+impl Lines {
+    pub fn new(most: u64) -> Self {
+        Self { open: RefCell::default(), next_id: Cell::new(0), most }
+    }
+
+    /// Past a limit a client is told so, at its rate of refusals; the rest are closed unanswered.
+    pub fn seat(&'static self, peer: SocketAddr, share: Rc<Share>, limits: &Limits) -> Option<Seat> {
+        let crowded = self.open.borrow().len() as u64 >= self.most.min(limits.connections.get().into())
+            || share.connections.get() >= limits.connections_per_identity.get();
+        if crowded {
+            if share.is_throttled() {
+                return None;
+            }
+            share.refuse(limits.refusals_per_second.get());
+        }
+        share.connections.update(|count| count + 1);
+        let line = Rc::new(Line {
+            peer,
+            crowded,
+            phase: Cell::new((Phase::Receiving, Instant::now())),
+            share: RefCell::new(share),
+            download: RefCell::default(),
+            spliced: RefCell::default(),
+            bodies: Cell::new(0),
+            cut: Cell::new(false),
+            task: OnceCell::new(),
+        });
+        let id = self.next_id.replace(self.next_id.get() + 1);
+        self.open.borrow_mut().insert(id, line.clone());
+        Some(Seat { lines: self, id, line })
+    }
+
+    pub fn cut_downloads(&self, of: impl Fn(&Identity) -> bool) {
+        for line in self.open.borrow().values().filter(|line| line.download.borrow().as_ref().is_some_and(&of)) {
+            line.close(true);
+        }
+    }
+}
+
+impl Line {
+    pub fn phase(&self) -> Phase {
+        self.phase.get().0
+    }
+
+    pub fn enter(&self, phase: Phase) {
+        self.phase.set((phase, Instant::now()));
+    }
+
+    /// Counts this connection against `share` from now on, if that has room for it.
+    pub fn join(&self, share: &Rc<Share>, limits: &Limits) -> bool {
+        if !Rc::ptr_eq(&self.share.borrow(), share) {
+            if share.connections.get() >= limits.connections_per_identity.get() {
+                return false;
+            }
+            share.connections.update(|count| count + 1);
+            self.share.replace(share.clone()).connections.update(|count| count - 1);
+        }
+        true
+    }
+
+    fn close(&self, discard: bool) {
+        self.cut.set(discard);
+        if let Some(task) = self.task.get() {
+            task.abort();
+        }
+    }
+
+    fn enforce(&self, limits: &Limits, now: Instant, draining: bool) {
+        let (phase, since) = self.phase.get();
+        let limit = match phase {
+            Phase::Deciding => return,
+            _ if self.crowded => CROWDED_TIME,
+            Phase::Receiving if draining => CROWDED_TIME,
+            Phase::Receiving => limits.request_time.0,
+            Phase::Flowing if draining && self.bodies.get() == 0 && self.spliced.borrow().is_empty() => SWEEP_EVERY,
+            Phase::Flowing => limits.idle_time.0,
+            Phase::Stalled => limits.stall_time.0,
+        };
+        if now.saturating_duration_since(since) >= limit {
+            self.close(phase == Phase::Stalled);
+        }
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.line.share.borrow().connections.update(|count| count - 1);
+        self.line.spliced.take();
+        self.lines.open.borrow_mut().remove(&self.id);
+    }
+}
+
+/// Closes the lines that are past a time limit. Returns once the gate has drained.
+pub async fn watch(gate: &'static Gate) {
+    let (mut tidied, mut swept, mut draining_since) = (Instant::now(), Instant::now(), None);
+    loop {
+        tokio::time::sleep(if gate.draining.get() { SWEEP_WHILE_DRAINING } else { SWEEP_EVERY / 5 }).await;
+        let (now, draining) = (Instant::now(), gate.draining.get());
+        if draining || now - swept >= SWEEP_EVERY {
+            let limits = gate.rules().settings.limits;
+            gate.lines.open.borrow().values().for_each(|line| line.enforce(&limits, now, draining));
+            swept = now;
+        }
+        if now - tidied >= Duration::from_secs(5) {
+            gate.clients.tidy();
+            tidied = now;
+        }
+        if draining {
+            if now - *draining_since.get_or_insert(now) >= DRAIN_LIMIT {
+                gate.lines.open.borrow().values().for_each(|line| line.close(true));
+            }
+            if gate.lines.open.borrow().is_empty() && gate.recorder.is_idle() {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Refusals, each shaped so that its client shows the reason.
+
+use std::borrow::Cow;
+
+use http::header::{
+    ALLOW, CACHE_CONTROL, CONNECTION, CONTENT_TYPE, PROXY_AUTHENTICATE, RETRY_AFTER, WWW_AUTHENTICATE,
+    X_CONTENT_TYPE_OPTIONS,
+};
+use http::{HeaderValue, Response, StatusCode};
+use hyper::ext::ReasonPhrase;
+use serde_json::json;
+
+use super::answers::API_VERSION;
+use super::transfer::Body;
+use crate::audit::Reason;
+use crate::ecosystem::{Ecosystem, Route, Unrouted};
+use crate::link::FileState;
+use crate::policy::Denial;
+
+pub const CHALLENGE: HeaderValue = HeaderValue::from_static("Basic realm=\"door\"");
+
+pub struct Refusal {
+    /// For the log.
+    pub reason: Reason,
+    /// For the client.
+    shown: Reason,
+    pub status: u16,
+    message: Cow<'static, str>,
+    pub package: Option<String>,
+    pub tripwire: Option<String>,
+    oci_code: Option<&'static str>,
+}
+
+impl Refusal {
+    pub const METHOD: Self = Self::new(Reason::Method, 405, "only GET and HEAD are answered: nothing can be uploaded");
+    pub const LOCKDOWN: Self =
+        Self::new(Reason::Lockdown, 403, "the door is in lockdown. An operator can end it with `door lockdown off`");
+    pub const REVOKED: Self = Self::new(Reason::Revoked, 403, "this sandbox's pass has been revoked");
+    pub const BUDGET: Self = Self::new(
+        Reason::Budget,
+        403,
+        "this is over the budget of this sandbox's pass. An operator can make a new one",
+    );
+    pub const CROWDED: Self = Self::new(Reason::Limit, 429, "too many connections. Close some and try again");
+    pub const NO_LIST: Self = Self::new(
+        Reason::NotAllowed,
+        403,
+        "this client's allowlist does not exist. An operator must make it and run `door reload`",
+    );
+    pub const UNKNOWN_HOST: Self = Self::new(
+        Reason::NotAllowed,
+        403,
+        "this host and port are no upstream's alias, and no pinned file comes from them",
+    );
+    pub const NOT_A_PROXY_REQUEST: Self =
+        Self::new(Reason::BadRequest, 400, "this is the proxy port: send CONNECT HOST:PORT, or a whole http:// URL");
+    pub const TOKEN_IN_PATH: Self =
+        Self::new(Reason::BadRequest, 400, "a token goes in the Authorization header, never in the path");
+
+    pub const fn new(reason: Reason, status: u16, message: &'static str) -> Self {
+        Self {
+            reason,
+            shown: reason,
+            status,
+            message: Cow::Borrowed(message),
+            package: None,
+            tripwire: None,
+            oci_code: None,
+        }
+    }
+
+    pub const fn unauthenticated(on_proxy_port: bool) -> Self {
+        let message = "the token is missing, wrong or expired. An operator can make one with `door sandbox create`";
+        Self::new(Reason::Unauthenticated, if on_proxy_port { 407 } else { 401 }, message)
+    }
+
+    /// For a pinned file that the store cannot give. The details, which name upstreams, are the operator's.
+    pub fn unavailable(state: FileState, package: Option<&str>) -> Self {
+        let (reason, status, why) = match state {
+            FileState::Absent => (Reason::Upstream, 503, "is still being fetched. Try again soon"),
+            FileState::Failed => {
+                (Reason::Upstream, 502, "could not be fetched. An operator can see why with `door status`")
+            }
+            FileState::Mismatched | FileState::Ready(_) => (
+                Reason::HashMismatch,
+                502,
+                "does not match its pinned hash, and is withheld. An operator can see more with `door status`",
+            ),
+        };
+        let message = format!("{} {why}", package.unwrap_or("this file")).into();
+        Self { message, package: package.map(str::to_owned), ..Self::new(reason, status, "") }
+    }
+
+    /// `shape` is whose client asked.
+    pub fn respond(&self, shape: Option<Ecosystem>, route: Option<&Route>) -> Response<Body> {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::FORBIDDEN);
+        let message = format!("door: {}", self.message);
+        let (content_type, body) = match shape {
+            // uv shows this only if the type has no parameter.
+            Some(Ecosystem::Pypi) => {
+                let problem = json!({"title": status.canonical_reason(), "status": self.status, "detail": message, "reason": self.shown});
+                ("application/problem+json", problem.to_string())
+            }
+            Some(Ecosystem::Oci) => {
+                let error = json!({"code": self.oci_code(route), "message": message, "detail": {"reason": self.shown}});
+                ("application/json", json!({"errors": [error]}).to_string())
+            }
+            _ => ("text/plain; charset=utf-8", message.clone()),
+        };
+        let mut response = Response::new(Body::Whole(Some((body + "\n").into())));
+        *response.status_mut() = status;
+        // pip, Poetry and containerd show the reason phrase and nothing else.
+        if let Ok(phrase) = ReasonPhrase::try_from(message) {
+            response.extensions_mut().insert(phrase);
+        }
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        headers.extend((shape == Some(Ecosystem::Oci)).then_some(API_VERSION));
+        let close = (CONNECTION, HeaderValue::from_static("close"));
+        match self.status {
+            401 => headers.extend([(WWW_AUTHENTICATE, CHALLENGE)]),
+            407 => headers.extend([(PROXY_AUTHENTICATE, CHALLENGE)]),
+            405 => headers.extend([(ALLOW, HeaderValue::from_static("GET, HEAD")), close]),
+            429 => headers.extend([(RETRY_AFTER, HeaderValue::from_static("1")), close]),
+            503 => headers.extend([(RETRY_AFTER, HeaderValue::from_static("5"))]),
+            _ => {}
+        }
+        response
+    }
+
+    fn oci_code(&self, route: Option<&Route>) -> &'static str {
+        self.oci_code.unwrap_or(match (self.status, route) {
+            (401 | 407, _) => "UNAUTHORIZED",
+            (403, _) => "DENIED",
+            (404, Some(Route::OciManifest { .. })) => "MANIFEST_UNKNOWN",
+            (404, Some(Route::OciBlob { .. })) => "BLOB_UNKNOWN",
+            (404, _) => "NAME_UNKNOWN",
+            (429, _) => "TOOMANYREQUESTS",
+            (500.., _) => "UNAVAILABLE",
+            _ => "UNSUPPORTED",
+        })
+    }
+}
+
+/// The one response that has no record, and so no body.
+pub fn unrecorded() -> Response<Body> {
+    let mut response = Response::new(Body::EMPTY);
+    *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+    response
+        .extensions_mut()
+        .insert(ReasonPhrase::from_static(b"door: the audit log cannot be written, so nothing is served"));
+    response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("5"));
+    response
+}
+
+impl From<Box<Denial>> for Refusal {
+    fn from(denial: Box<Denial>) -> Self {
+        let Denial { reason, shown, status, package, message, tripwire } = *denial;
+        Self {
+            reason,
+            shown,
+            status,
+            message: message.into(),
+            package: package.map(|package| package.to_string()),
+            tripwire,
+            oci_code: None,
+        }
+    }
+}
+
+impl From<Unrouted> for Refusal {
+    fn from(unrouted: Unrouted) -> Self {
+        Self { oci_code: Some(unrouted.oci_code), ..Self::new(Reason::BadRequest, unrouted.status, unrouted.why) }
+    }
+}

@@ -1,0 +1,325 @@
+//! One request, in order: identify, parse, decide, record, send.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+use std::time::Duration;
+
+use http::header::{ACCEPT, AUTHORIZATION, CONNECTION, HOST, PROXY_AUTHORIZATION};
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, Response};
+
+use super::clients::{Identity, token_in};
+use super::connection::{Connection, Port, Tunnel};
+use super::grant::Grant;
+use super::lines::Phase;
+use super::proxy::Site;
+use super::refusal::{self, Refusal};
+use super::rules::{Policy, Rules};
+use super::transfer::Body;
+use crate::audit::Reason;
+use crate::ecosystem::{Ecosystem, Route, Target, cargo};
+use crate::link::{Entry, Report};
+use crate::policy::Narrowing;
+use crate::policy::pass::TOKEN_PREFIX;
+use crate::text::{CLIENT_TEXT_LIMIT, clip};
+
+/// Shorter than any token, and longer than any name that might start as one does.
+const TOKEN_LIKE: usize = 100;
+
+/// A request whose client is known, and the rules in force when it arrived.
+struct Visit<'a> {
+    connection: &'a Connection,
+    identity: Identity,
+    rules: Rc<Rules>,
+    policy: Option<Rc<Policy>>,
+    method: &'a str,
+    /// For the record.
+    path: Cow<'a, str>,
+    route: Option<Route>,
+    /// Whose client it is, which shapes a refusal.
+    shape: Option<Ecosystem>,
+}
+
+pub async fn answer(connection: &Connection, head: &Parts) -> Response<Body> {
+    connection.line.enter(Phase::Deciding);
+    let identity = identify(connection, head).await;
+    let mut visit = Visit::new(connection, identity, clip(head.method.as_str(), 32));
+    let mut response = match (connection.port, &connection.inside) {
+        (Port::Sandbox, _) => visit.on_sandbox_port(head).await,
+        (Port::Proxy, inside) => Box::pin(visit.on_proxy_port(head, inside.as_ref())).await,
+    };
+    if connection.gate.draining.get() && head.method != Method::CONNECT {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    connection.line.enter(Phase::Flowing);
+    response
+}
+
+/// hyper has already sent its fixed answer, which holds nothing of ours.
+pub async fn record_unparsable(connection: &Connection, status: u16) {
+    connection.line.enter(Phase::Deciding);
+    let identity = connection.inside.as_ref().and_then(|tunnel| tunnel.identity.clone());
+    let identity =
+        identity.unwrap_or_else(|| Identity::of_address(&connection.gate.rules(), connection.line.peer.ip()));
+    Visit::new(connection, identity, "").refuse(Refusal::new(Reason::BadRequest, status, "")).await;
+}
+
+async fn identify(connection: &Connection, head: &Parts) -> Identity {
+    let (gate, rules) = (connection.gate, connection.gate.rules());
+    let by_address = || Identity::of_address(&rules, connection.line.peer.ip());
+    if let Some(tunnel) = &connection.inside {
+        return tunnel.identity.clone().unwrap_or_else(by_address);
+    }
+    // On the proxy port, `Authorization` is meant for the site.
+    let own = head.headers.get(AUTHORIZATION).filter(|_| connection.port == Port::Sandbox);
+    match own.and_then(token_in).or_else(|| token_in(head.headers.get(PROXY_AUTHORIZATION)?)) {
+        _ if rules.settings.ignore_tokens => by_address(),
+        Some(token) => gate.clients.identify(gate, &token).await,
+        None if connection.port == Port::Sandbox && head.uri.path().starts_with(cargo::routes::PASS_INDEX) => {
+            Identity::Unauthenticated
+        }
+        None => by_address(),
+    }
+}
+
+impl<'a> Visit<'a> {
+    fn new(connection: &'a Connection, identity: Identity, method: &'a str) -> Self {
+        let rules = connection.gate.rules();
+        let identity =
+            if identity.pass().is_some_and(|held| !held.is_valid()) { Identity::Unauthenticated } else { identity };
+        let policy = identity.list(&rules, connection.line.peer.ip()).and_then(|list| rules.lists.get(list)).cloned();
+        Self { connection, identity, rules, policy, method, path: "".into(), route: None, shape: None }
+    }
+
+    async fn on_sandbox_port(&mut self, head: &'a Parts) -> Response<Body> {
+        self.path =
+            head.uri.path_and_query().map_or_else(|| head.uri.host().unwrap_or_default(), |all| all.as_str()).into();
+        let (path, query) = (head.uri.path(), head.uri.query());
+        let needs_base = query.is_some() || path.ends_with("/config.json");
+        let base = needs_base
+            .then(|| self.rules.settings.url.clone().or_else(|| base_of_host(head, self.connection.encrypted)))
+            .flatten();
+        let accept = accept(&head.headers);
+        let has_token = self.identity.pass().is_some();
+        self.serve(head, Target { path, query, accept: accept.as_deref(), base: base.as_deref(), has_token }, true)
+            .await
+    }
+
+    async fn on_proxy_port(&mut self, head: &'a Parts, inside: Option<&Tunnel>) -> Response<Body> {
+        let rest = head.uri.path_and_query().map_or("", |all| all.as_str());
+        let connects = head.method == Method::CONNECT && inside.is_none();
+        let Some(site) = inside.map(|tunnel| tunnel.site.clone()).or_else(|| Site::of(&head.uri)) else {
+            self.path = rest.into();
+            return self.refuse(Refusal::NOT_A_PROXY_REQUEST).await;
+        };
+        let (rules, policy, identity) = (self.rules.clone(), self.policy.clone(), self.identity.clone());
+        let whole = Narrowing::default();
+        let narrowing = identity.pass().map_or(&whole, |held| &held.narrowing);
+        let known = policy.as_ref().is_some_and(|policy| site.is_known(&rules, policy, narrowing));
+        if connects {
+            self.path = format!("{}:{}", site.host, site.port).into();
+            return self.connect(site, known).await;
+        }
+        let base = site.url();
+        self.path = format!("{base}{rest}").into();
+        let own = site.rewrite(&head.uri, &rules, policy.as_deref(), narrowing);
+        let (accept, base) = (accept(&head.headers), Some(base.as_str()).filter(|_| own.path.starts_with("/cargo/")));
+        self.serve(
+            head,
+            Target { path: &own.path, query: own.query.as_deref(), accept: accept.as_deref(), base, has_token: false },
+            known,
+        )
+        .await
+    }
+
+    /// The tunnel leads back into this gate, whatever it names.
+    async fn connect(&mut self, site: Site, known: bool) -> Response<Body> {
+        if let Err(refusal) = self.admit().and(if known { Ok(()) } else { Err(Refusal::UNKNOWN_HOST) }) {
+            return self.refuse(refusal).await;
+        }
+        self.charge(Reason::Pinned, 0);
+        if self.connection.gate.recorder.record(&Entry::Request(self.report(Reason::Pinned, 200))).await.is_err() {
+            return refusal::unrecorded();
+        }
+        let identity = Some(self.identity.clone()).filter(|identity| identity.pass().is_some());
+        *self.connection.opens.borrow_mut() = Some(Tunnel { site, identity });
+        Response::new(Body::EMPTY)
+    }
+
+    async fn serve(&mut self, head: &Parts, target: Target<'_>, known_site: bool) -> Response<Body> {
+        self.shape = Target::ecosystem_of(target.path);
+        match self.decide(head, &target, known_site).await {
+            Ok(grant) => self.grant(grant, &target).await,
+            Err(refusal) => Box::pin(self.refuse(refusal)).await,
+        }
+    }
+
+    async fn decide(&mut self, head: &Parts, target: &Target<'_>, known_site: bool) -> Result<Grant, Refusal> {
+        let gate = self.connection.gate;
+        let routed = match token_position(&self.path) {
+            Some(_) => Err(Refusal::TOKEN_IN_PATH),
+            None => target.route().map(|route| self.route = Some(route)).map_err(Refusal::from),
+        };
+        if head.method != Method::GET && head.method != Method::HEAD {
+            return Err(Refusal::METHOD);
+        }
+        self.admit()?;
+        routed?;
+        let (Some(policy), Some(route)) = (&self.policy, &self.route) else { return Err(Refusal::NO_LIST) };
+        let answer = gate.answers.decide(policy, self.identity.pass(), route)?;
+        if !known_site {
+            return Err(Refusal::UNKNOWN_HOST);
+        }
+        let mut grant = Grant::new(answer, head.method == Method::HEAD, &head.headers);
+        self.afford(grant.body_bytes())?;
+        let on_demand = self.rules.settings.on_demand;
+        // On demand, what needs no bytes is answered from the lock, so it cannot tell what another client has fetched.
+        if let Some(blob) = grant.file().filter(|_| grant.has_body() || !on_demand) {
+            let stored = gate.shelf.take(gate, blob, on_demand).await;
+            grant.stored = Some(stored.map_err(|state| Refusal::unavailable(state, grant.answer.package.as_deref()))?);
+            // A fetch may have taken minutes.
+            self.admit()?;
+            self.afford(grant.body_bytes())?;
+        }
+        Ok(grant)
+    }
+
+    /// Whether this client may have anything at all.
+    #[expect(clippy::result_large_err, reason = "a refusal goes up one call")]
+    fn admit(&self) -> Result<(), Refusal> {
+        let (line, controls) = (&self.connection.line, self.connection.gate.controls.borrow());
+        let unauthenticated = Refusal::unauthenticated(self.connection.port == Port::Proxy);
+        match &self.identity {
+            _ if line.crowded => Err(Refusal::CROWDED),
+            _ if controls.lockdown => Err(Refusal::LOCKDOWN),
+            Identity::Unauthenticated => Err(unauthenticated),
+            Identity::Pass(held) if !held.is_valid() => Err(unauthenticated),
+            Identity::Pass(held) if !line.join(&held.share, &self.rules.settings.limits) => Err(Refusal::CROWDED),
+            Identity::Pass(held) if controls.revokes(&held.pass) => Err(Refusal::REVOKED),
+            _ => self.afford(0),
+        }
+    }
+
+    #[expect(clippy::result_large_err, reason = "a refusal goes up one call")]
+    fn afford(&self, bytes: u64) -> Result<(), Refusal> {
+        if self.identity.pass().is_none_or(|held| held.pass.affords(held.spent.get(), bytes)) {
+            Ok(())
+        } else {
+            Err(Refusal::BUDGET)
+        }
+    }
+
+    fn charge(&self, reason: Reason, bytes: u64) {
+        if let Some(held) = self.identity.pass() {
+            let mut spent = held.spent.get();
+            spent.charge(reason, bytes);
+            held.spent.set(spent);
+        }
+    }
+
+    async fn grant(&self, grant: Grant, target: &Target<'_>) -> Response<Body> {
+        let Connection { gate, line, encrypted, .. } = self.connection;
+        self.charge(Reason::Pinned, grant.body_bytes());
+        *line.download.borrow_mut() = Some(self.identity.clone());
+        let report = self.report(Reason::Pinned, grant.status.as_u16());
+        let report =
+            Report { package: grant.answer.package.as_deref(), body: grant.answer.blob, range: grant.range, ..report };
+        let Ok(recorded) = gate.recorder.record(&Entry::Request(report)).await else {
+            return refusal::unrecorded();
+        };
+        let echoed = self
+            .route
+            .as_ref()
+            .filter(|route| target.query.is_some() && route.ecosystem() == Ecosystem::Oci)
+            .map(|route| grant.oci_headers(route, target));
+        let mut response = grant.respond(gate, recorded, &self.identity, line, *encrypted);
+        if let Some(echoed) = echoed {
+            response.headers_mut().extend(echoed);
+        }
+        if !response.body().takes_time() && line.spliced.borrow().len() <= 1 {
+            line.download.take();
+        }
+        response
+    }
+
+    /// Recorded at once, so that no flood can delay an alert, and then held back to the client's rate.
+    async fn refuse(&self, refusal: Refusal) -> Response<Body> {
+        let Connection { gate, line, .. } = self.connection;
+        let rate = self.rules.settings.limits.refusals_per_second.get();
+        let ended = self
+            .identity
+            .pass()
+            .is_some_and(|held| gate.controls.borrow().revokes(&held.pass) || self.afford(0).is_err());
+        let delay = match self.identity.pass() {
+            // Accepting it was counted already.
+            _ if line.crowded => Duration::ZERO,
+            Some(held) => held.share.refuse(if ended { 1 } else { rate }),
+            None => gate.clients.address(line.peer.ip()).refuse(rate),
+        };
+        self.charge(refusal.reason, 0);
+        if line.spliced.borrow().is_empty() {
+            line.download.take();
+        }
+        let named = refusal.package.clone().or_else(|| Some(self.route.as_ref()?.package()?.to_string()));
+        let report = Report {
+            package: named.as_deref().map(|package| clip(package, CLIENT_TEXT_LIMIT)),
+            tripwire: refusal.tripwire.as_deref(),
+            throttled: !ended && !delay.is_zero(),
+            ..self.report(refusal.reason, refusal.status)
+        };
+        let recorded = gate.recorder.record(&Entry::Request(report)).await;
+        let due = tokio::time::Instant::now() + delay;
+        while !gate.draining.get() && tokio::time::Instant::now() < due {
+            tokio::time::sleep_until(due.min(tokio::time::Instant::now() + Duration::from_secs(1))).await;
+        }
+        let mut response =
+            recorded.map_or_else(|_| refusal::unrecorded(), |_| refusal.respond(self.shape, self.route.as_ref()));
+        if line.crowded {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        response
+    }
+
+    fn report(&self, reason: Reason, status: u16) -> Report<'_> {
+        let path = token_position(&self.path).map_or(&*self.path, |at| &self.path[..at + TOKEN_PREFIX.len()]);
+        Report {
+            who: self.identity.who(),
+            peer: self.connection.line.peer,
+            method: self.method,
+            path: clip(path, CLIENT_TEXT_LIMIT),
+            package: None,
+            reason,
+            status,
+            body: None,
+            range: None,
+            policy: self.policy.as_ref().map(|policy| policy.digest),
+            route: self.route.as_ref().map(Cow::Borrowed),
+            tripwire: None,
+            throttled: false,
+        }
+    }
+}
+
+/// Where a misconfigured client has put its token, which must stay out of the log.
+fn token_position(path: &str) -> Option<usize> {
+    let is_token = |rest: &str| {
+        rest.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte)).count() >= TOKEN_LIKE
+    };
+    if path.len() < TOKEN_LIKE {
+        return None;
+    }
+    path.match_indices(TOKEN_PREFIX).map(|(at, _)| at).find(|at| is_token(&path[*at..]))
+}
+
+fn accept(headers: &HeaderMap) -> Option<Cow<'_, str>> {
+    let lines = headers.get_all(ACCEPT).into_iter().filter_map(|line| line.to_str().ok()).map(Cow::Borrowed);
+    lines.reduce(|all, line| format!("{all},{line}").into())
+}
+
+/// The door's own URL by the request's `Host`, which goes into a page and so must be only a host.
+fn base_of_host(head: &Parts, encrypted: bool) -> Option<String> {
+    let host = head.headers.get(HOST)?.to_str().ok()?;
+    let plain = host.len() <= 255 && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._:[]".contains(&byte));
+    let base = format!("{}://{host}", if encrypted { "https" } else { "http" });
+    (plain && url::Url::parse(&base).is_ok()).then_some(base)
+}

@@ -1,0 +1,79 @@
+//! The settings and tables in force, which a reload replaces whole.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use tokio_rustls::TlsAcceptor;
+
+use crate::digest::Digest;
+use crate::ecosystem::{cargo, oci, pypi};
+use crate::error::{Error, Result};
+use crate::link::{Certificates, Settings};
+use crate::policy::{Snapshot, Table};
+
+#[derive(Default)]
+pub struct Rules {
+    pub settings: Settings,
+    pub lists: HashMap<String, Rc<Policy>>,
+    pub tls: Option<TlsAcceptor>,
+    pub proxy_tls: HashMap<String, TlsAcceptor>,
+}
+
+pub struct Policy {
+    pub digest: Digest,
+    pub table: Table,
+}
+
+/// Every table that the keeper has sent. Lists that pin the same release share its row.
+#[derive(Default)]
+pub struct Tables {
+    policies: HashMap<Digest, Rc<Policy>>,
+    releases: HashSet<Arc<pypi::Release>>,
+    crates: HashSet<Arc<cargo::Crate>>,
+    images: HashSet<Arc<oci::Image>>,
+}
+
+impl Rules {
+    /// Drops from `tables` what `settings` no longer name.
+    pub fn new(settings: Settings, tables: &mut Tables) -> Result<Self> {
+        let policy =
+            |digest| tables.policies.get(digest).cloned().ok_or_else(|| Error::failed(format!("no table {digest}")));
+        let lists =
+            settings.lists.iter().map(|(name, digest)| Ok((name.clone(), policy(digest)?))).collect::<Result<_>>()?;
+        tables.keep(&settings.lists.values().collect());
+        let acceptor = |certificates: &Certificates| certificates.server_config().map(TlsAcceptor::from);
+        let tls = settings.tls.as_ref().map(acceptor).transpose()?;
+        let proxy_tls =
+            settings.proxy_tls.iter().map(|(host, certificates)| Ok((host.clone(), acceptor(certificates)?)));
+        Ok(Self { lists, tls, proxy_tls: proxy_tls.collect::<Result<_>>()?, settings })
+    }
+}
+
+impl Tables {
+    pub fn add(&mut self, digest: Digest, json: &str) -> Result<()> {
+        let mut snapshot = Snapshot::from_json(json.as_bytes())?;
+        share(&mut snapshot.pypi, &mut self.releases);
+        share(&mut snapshot.cargo, &mut self.crates);
+        share(&mut snapshot.oci, &mut self.images);
+        self.policies.insert(digest, Rc::new(Policy { digest, table: Table::new(snapshot) }));
+        Ok(())
+    }
+
+    fn keep(&mut self, named: &HashSet<&Digest>) {
+        self.policies.retain(|digest, _| named.contains(digest));
+        self.releases.retain(|row| Arc::strong_count(row) > 1);
+        self.crates.retain(|row| Arc::strong_count(row) > 1);
+        self.images.retain(|row| Arc::strong_count(row) > 1);
+    }
+}
+
+fn share<T: Eq + Hash>(rows: &mut [Arc<T>], known: &mut HashSet<Arc<T>>) {
+    for row in rows {
+        match known.get(row) {
+            Some(shared) => *row = shared.clone(),
+            None => drop(known.insert(row.clone())),
+        }
+    }
+}

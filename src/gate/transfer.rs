@@ -1,0 +1,158 @@
+//! The body of a response. A file's stamp is checked again for each piece that is sent.
+
+use std::cell::Cell;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use hyper::body::{Frame, SizeHint};
+
+use super::Gate;
+use super::clients::Identity;
+use super::lines::Line;
+use super::recorder::Recorded;
+use super::shelf::Stored;
+use super::wire;
+use crate::link::Entry;
+
+/// Up to here, one write of head and bytes beats a write and a `sendfile`.
+const COPY_UP_TO: u64 = 16 << 10;
+/// The piece that is read at a time for TLS.
+const PIECE: u64 = 128 << 10;
+/// A body up to this size has left by the time that an operator could cut it.
+const LEAVES_AT_ONCE: u64 = 64 << 10;
+
+pub enum Body {
+    Whole(Option<Bytes>),
+    File(FileBody),
+}
+
+pub struct FileBody {
+    transfer: Rc<Transfer>,
+    line: Rc<Line>,
+    /// What hyper has yet to take.
+    remaining: u64,
+    spliced: bool,
+    had_turn: bool,
+}
+
+/// A stretch of a file on its way out. Dropping it unfinished records that.
+pub struct Transfer {
+    gate: &'static Gate,
+    stored: Stored,
+    start: u64,
+    length: u64,
+    sent: Cell<u64>,
+    request: u64,
+    identity: Identity,
+}
+
+impl Body {
+    pub const EMPTY: Self = Self::Whole(None);
+
+    pub fn file(transfer: Transfer, line: &Rc<Line>, encrypted: bool) -> Self {
+        let (remaining, transfer) = (transfer.length, Rc::new(transfer));
+        let spliced = wire::CAN_SPLICE && !encrypted && remaining > COPY_UP_TO;
+        if spliced {
+            line.spliced.borrow_mut().push_back(transfer.clone());
+        }
+        line.bodies.update(|count| count + 1);
+        Self::File(FileBody { transfer, line: line.clone(), remaining, spliced, had_turn: false })
+    }
+
+    /// Whether the kill switch could still keep some of it from the client.
+    pub fn takes_time(&self) -> bool {
+        self.remaining() > LEAVES_AT_ONCE
+    }
+
+    fn remaining(&self) -> u64 {
+        match self {
+            Self::Whole(bytes) => bytes.as_ref().map_or(0, |bytes| bytes.len() as u64),
+            Self::File(file) => file.remaining,
+        }
+    }
+}
+
+impl hyper::body::Body for Body {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let file = match self.get_mut() {
+            Self::Whole(bytes) => return Poll::Ready(bytes.take().map(|bytes| Ok(Frame::data(bytes)))),
+            Self::File(file) if file.remaining == 0 => return Poll::Ready(None),
+            Self::File(file) => file,
+        };
+        // A fast reader of a large file must not keep the loop from everyone else.
+        if std::mem::take(&mut file.had_turn) && pin!(tokio::task::yield_now()).poll(context).is_pending() {
+            return Poll::Pending;
+        }
+        let piece = if file.spliced { wire::stand_in(file.remaining) } else { file.transfer.read()? };
+        file.remaining -= piece.len() as u64;
+        file.had_turn = true;
+        Poll::Ready(Some(Ok(Frame::data(piece))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.remaining() == 0
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.remaining())
+    }
+}
+
+impl Drop for FileBody {
+    fn drop(&mut self) {
+        self.line.bodies.update(|count| count - 1);
+    }
+}
+
+impl Transfer {
+    pub fn new(
+        gate: &'static Gate,
+        stored: Stored,
+        recorded: Recorded,
+        identity: Identity,
+        start: u64,
+        length: u64,
+    ) -> Self {
+        Self { gate, stored, start, length, sent: Cell::new(0), request: recorded.seq(), identity }
+    }
+
+    pub fn remaining(&self) -> u64 {
+        self.length - self.sent.get()
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn send_to(&self, socket: &tokio::net::TcpStream, most: usize) -> io::Result<usize> {
+        let file = self.stored.unchanged()?;
+        let sent = rustix::fs::sendfile(socket, file, Some(&mut (self.start + self.sent.get())), most)?;
+        self.sent.update(|total| total + sent as u64);
+        Ok(sent)
+    }
+
+    fn read(&self) -> io::Result<Bytes> {
+        let mut piece = vec![0; self.remaining().min(PIECE) as usize];
+        self.stored.file().read_exact_at(&mut piece, self.start + self.sent.get())?;
+        // After the read: a write moves the stamp before it moves a byte.
+        self.stored.unchanged()?;
+        self.sent.update(|total| total + piece.len() as u64);
+        Ok(piece.into())
+    }
+}
+
+impl Drop for Transfer {
+    fn drop(&mut self) {
+        if self.remaining() > 0 {
+            drop(self.gate.recorder.record(&Entry::Aborted {
+                request: self.request,
+                who: self.identity.who(),
+                sent: self.sent.get(),
+            }));
+        }
+    }
+}

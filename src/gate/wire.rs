@@ -1,0 +1,134 @@
+//! The socket under hyper and TLS. It notes progress for the time limits, and sends files with `sendfile`.
+//!
+//! hyper knows only buffers. So a file's body is slices of [`stand_in`], which is never read: where one
+//! reaches the socket, that many bytes of the line's next file are sent in its place.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::LazyLock;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+
+use super::lines::{Line, Phase};
+
+/// Whether [`stand_in`] may be used on a connection without TLS.
+pub const CAN_SPLICE: bool = cfg!(target_os = "linux");
+
+/// Also the most that one connection sends before the others get their turn.
+static STAND_IN: LazyLock<Vec<u8>> = LazyLock::new(|| vec![0; 2 << 20]);
+
+/// A buffer that stands for up to `length` bytes of a file.
+pub fn stand_in(length: u64) -> Bytes {
+    Bytes::from_static(&STAND_IN[..length.min(STAND_IN.len() as u64) as usize])
+}
+
+pub struct Wire {
+    pub stream: TcpStream,
+    pub line: Rc<Line>,
+    /// What was read before a tunnel began, and belongs to it.
+    pub unread: Bytes,
+}
+
+impl Wire {
+    fn note<T>(&self, written: Poll<T>) -> Poll<T> {
+        match (self.line.phase(), written.is_ready()) {
+            (Phase::Flowing | Phase::Stalled, true) => self.line.enter(Phase::Flowing),
+            (Phase::Flowing, false) => self.line.enter(Phase::Stalled),
+            _ => {}
+        }
+        written
+    }
+
+    #[cfg(target_os = "linux")]
+    fn splice(&self, context: &mut Context<'_>, before: &[IoSlice<'_>], length: usize) -> Poll<io::Result<usize>> {
+        use rustix::net::{SendAncillaryBuffer, SendFlags, sendmsg};
+        let send = || {
+            if !before.is_empty() {
+                // The head waits for the file, so that they share a packet.
+                return Ok(sendmsg(
+                    &self.stream,
+                    before,
+                    &mut SendAncillaryBuffer::default(),
+                    SendFlags::MORE | SendFlags::NOSIGNAL,
+                )?);
+            }
+            let mut files = self.line.spliced.borrow_mut();
+            let transfer = files.front().ok_or(io::ErrorKind::NotFound)?;
+            let sent = transfer.send_to(&self.stream, length)?;
+            if transfer.remaining() == 0 {
+                files.pop_front();
+            }
+            Ok(sent)
+        };
+        loop {
+            ready!(self.stream.poll_write_ready(context))?;
+            match self.stream.try_io(tokio::io::Interest::WRITABLE, send) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                sent => return Poll::Ready(sent),
+            }
+        }
+    }
+}
+
+impl AsyncRead for Wire {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self.unread.is_empty() {
+            ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
+        } else {
+            let length = self.unread.len().min(buffer.remaining());
+            buffer.put_slice(&self.unread.split_to(length));
+        }
+        // hyper may read the next request while the last response is still leaving.
+        if self.line.phase() == Phase::Flowing && self.line.bodies.get() == 0 && self.line.spliced.borrow().is_empty() {
+            self.line.enter(Phase::Receiving);
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Wire {
+    fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(buffer)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffers: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        #[cfg(target_os = "linux")]
+        if let Some(at) = buffers.iter().position(|buffer| STAND_IN.as_ptr_range().contains(&buffer.as_ptr())) {
+            return self.note(self.splice(context, &buffers[..at], buffers[at].len()));
+        }
+        let written = Pin::new(&mut self.stream).poll_write_vectored(context, buffers);
+        self.note(written)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}
+
+impl Drop for Wire {
+    fn drop(&mut self) {
+        if self.line.cut.get() {
+            let _ = rustix::net::sockopt::set_socket_linger(&self.stream, Some(std::time::Duration::ZERO));
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The admin socket, on which commands reach the running door. Only its owner can open it.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::task::block_in_place;
+
+use super::{Keeper, PassKey};
+use crate::config::{State, reachable};
+use crate::error::{AtPath, Error, Result};
+use crate::link::{ADMIN_LINE_LIMIT, LogStatus, Order, Outcome, Status, ToGate, admin_socket};
+
+const ORDER_WAIT: Duration = Duration::from_secs(30);
+
+/// The caller holds the state's lock, so a socket that is there is a dead door's.
+pub fn bind(state: &State) -> Result<UnixListener> {
+    let bound = admin_socket(state, |path| {
+        let _ = fs::remove_file(&path);
+        let listener = UnixListener::bind(&path)?;
+        fs::set_permissions(&path, Permissions::from_mode(0o600))?;
+        Ok(listener)
+    });
+    bound.at("listen on", &state.root().join("admin.sock"))
+}
+
+pub async fn run(keeper: Arc<Keeper>, listener: UnixListener) {
+    let owner = rustix::process::geteuid().as_raw();
+    loop {
+        match listener.accept().await {
+            // The mode is set only after the socket exists.
+            Ok((stream, _)) if stream.peer_cred().is_ok_and(|peer| [0, owner].contains(&peer.uid())) => {
+                drop(tokio::spawn(converse(keeper.clone(), stream)))
+            }
+            Ok(_) => {}
+            Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+        }
+    }
+}
+
+async fn converse(keeper: Arc<Keeper>, mut stream: UnixStream) -> std::io::Result<()> {
+    let mut line = String::new();
+    tokio::time::timeout(ORDER_WAIT, BufReader::new((&mut stream).take(ADMIN_LINE_LIMIT)).read_line(&mut line))
+        .await??;
+    let outcome = match serde_json::from_str(&line) {
+        Ok(order) => keeper.carry_out(order).await,
+        Err(_) => Err(Error::failed(
+            "the running door does not know this command. Restart it, so that both are of one version",
+        )),
+    };
+    stream.write_all((serde_json::to_string(&outcome)? + "\n").as_bytes()).await
+}
+
+impl Keeper {
+    /// Returns once the gate has whatever the order changed.
+    async fn carry_out(self: &Arc<Self>, order: Order) -> Result<Outcome> {
+        let outcome = match order {
+            Order::Status => return Ok(Outcome::Status(Box::new(block_in_place(|| self.status())))),
+            Order::Reload => return self.reload().await.map(|()| Outcome::Status(Box::new(self.status()))),
+            Order::Recheck => {
+                block_in_place(|| self.survey(true));
+                Ok(Outcome::Done)
+            }
+            Order::Revoke(_) | Order::Lockdown(_) => block_in_place(|| self.switch(order)),
+            Order::RotatePassKey => block_in_place(|| {
+                let rotated = self.switch(order);
+                self.use_pass_key(PassKey::load(&self.config().state.pass_key())?);
+                rotated
+            }),
+            Order::RotateLog => {
+                // A reload has snapshots in this log that no record names yet.
+                let _alone = self.reloading.lock().await;
+                return block_in_place(|| self.books.lock().carry_out(order));
+            }
+            Order::Record(_) | Order::Announce(_) | Order::ListSandboxes => {
+                return block_in_place(|| self.books.lock().carry_out(order));
+            }
+        };
+        self.gate.sync().await;
+        outcome
+    }
+
+    /// Throws a kill switch. The gate hears of it even if the disk does not.
+    pub(super) fn switch(&self, order: Order) -> Result<Outcome> {
+        let mut books = self.books.lock();
+        let outcome = books.carry_out(order);
+        self.gate.tell(ToGate::Controls(books.controls.clone()));
+        outcome
+            .map_err(|error| error.context("what this closes is closed until the door stops, but it is not on record"))
+    }
+
+    pub(super) fn status(&self) -> Status {
+        let published = self.published.lock();
+        let (config, warnings) = (&published.config, self.warnings(&published.config, &published.lists));
+        let books = self.books.lock();
+        let (lockdown, log) = (
+            books.controls.lockdown,
+            LogStatus { records: books.log.next_seq(), key: books.log.verifier_key(), error: books.fault.clone() },
+        );
+        drop(books);
+        let scheme = if config.tls.is_some() { "https" } else { "http" };
+        Status {
+            running: true,
+            ready: published.open,
+            version: env!("CARGO_PKG_VERSION").into(),
+            pid: std::process::id(),
+            url: if config.url.is_some() {
+                config.client_url()
+            } else {
+                format!("{scheme}://{}", reachable(self.listen))
+            },
+            listen: self.listen,
+            proxy: self.proxy,
+            fill: config.fill,
+            lockdown,
+            replay: self.replay.as_ref().map(|replay| replay.sandbox.clone()),
+            gate: self.gate_status.lock().clone(),
+            lists: published.lists.values().map(|list| list.status.clone()).collect(),
+            store: self.stock.status(),
+            log,
+            warnings,
+        }
+    }
+}

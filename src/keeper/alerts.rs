@@ -1,0 +1,141 @@
+//! Alerts: the first of its kind goes out at once, and its repeats are folded into one.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::Notify;
+use tokio::task::block_in_place;
+
+use super::Keeper;
+use crate::audit::Event;
+use crate::audit::record::{Alert, AlertKind};
+use crate::link::Order;
+
+const FOLD_FOR: Duration = Duration::from_secs(10);
+
+/// Raising one never waits, so that a request does not either.
+#[derive(Default)]
+pub struct Alerts {
+    pending: Mutex<Pending>,
+    raised: Notify,
+}
+
+#[derive(Default)]
+struct Pending {
+    /// Bounded by the passes, tripwires and pins that exist.
+    folds: HashMap<(AlertKind, Option<String>, String), Fold>,
+    tripped: Vec<String>,
+}
+
+struct Fold {
+    due: Instant,
+    count: u64,
+    request: Option<u64>,
+}
+
+impl Alerts {
+    pub fn raise(&self, kind: AlertKind, sandbox: Option<String>, rule: String, request: Option<u64>) {
+        match self.pending.lock().folds.entry((kind, sandbox, rule)) {
+            Entry::Occupied(mut fold) => {
+                let fold = fold.get_mut();
+                (fold.count, fold.request) = (fold.count + 1, fold.request.or(request));
+            }
+            Entry::Vacant(first) => {
+                first.insert(Fold { due: Instant::now(), count: 1, request });
+                self.raised.notify_one();
+            }
+        }
+    }
+
+    /// A pass has touched a tripwire. This is never folded: a new pass of the same name must be revoked too.
+    pub fn tripped(&self, sandbox: &str) {
+        let tripped = &mut self.pending.lock().tripped;
+        if !tripped.iter().any(|name| name == sandbox) {
+            tripped.push(sandbox.to_owned());
+            self.raised.notify_one();
+        }
+    }
+
+    fn take_due(&self, until: Instant) -> Vec<Alert> {
+        let mut due = Vec::new();
+        self.pending.lock().folds.retain(|(kind, sandbox, rule), fold| {
+            if fold.due > until {
+                return true;
+            }
+            let quiet = Fold { due: Instant::now() + FOLD_FOR, count: 0, request: None };
+            let Fold { count, request, .. } = std::mem::replace(fold, quiet);
+            due.extend((count > 0).then(|| Alert {
+                kind: *kind,
+                sandbox: sandbox.clone(),
+                rule: rule.clone(),
+                request,
+                count,
+            }));
+            count > 0
+        });
+        due
+    }
+}
+
+pub async fn run(keeper: Arc<Keeper>) {
+    loop {
+        let _ = tokio::time::timeout(Duration::from_secs(1), keeper.alerts.raised.notified()).await;
+        act(&keeper, Instant::now());
+    }
+}
+
+/// At shutdown: what is still folded goes on record too.
+pub fn flush(keeper: &Keeper) {
+    act(keeper, Instant::now() + FOLD_FOR);
+}
+
+fn act(keeper: &Keeper, until: Instant) {
+    let (due, tripped) = (keeper.alerts.take_due(until), std::mem::take(&mut keeper.alerts.pending.lock().tripped));
+    block_in_place(|| {
+        if !due.is_empty() {
+            publish(keeper, due);
+        }
+        for sandbox in tripped.into_iter().filter(|_| keeper.config().alerts.revoke_on_tripwire) {
+            if let Err(error) = keeper.switch(Order::Revoke(sandbox)) {
+                tracing::error!("{error}");
+            }
+        }
+    });
+}
+
+/// The webhook is called even if the log cannot be written.
+fn publish(keeper: &Keeper, due: Vec<Alert>) {
+    let first_seq = keeper.books.lock().append(due.iter().cloned().map(Event::Alert)).ok();
+    let hook = keeper.published.lock().hooks.alerts.clone();
+    for (index, alert) in due.into_iter().enumerate() {
+        let text = describe(&alert);
+        tracing::warn!("{text}");
+        if let Some(hook) = &hook {
+            // Slack reads these three as markup.
+            let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+            let (Alert { kind, sandbox, rule, request, count }, alert_seq) =
+                (alert, first_seq.map(|first| first + index as u64));
+            let seq = request.or(alert_seq);
+            hook.send(json!({"text": text, "kind": kind, "sandbox": sandbox, "rule": rule, "seq": seq, "alert_seq": alert_seq, "count": count}));
+        }
+    }
+}
+
+fn describe(Alert { kind, sandbox, rule, request, count }: &Alert) -> String {
+    let what = match kind {
+        AlertKind::Tripwire => "touched a tripwire",
+        AlertKind::HashMismatch => "a file does not match its pin",
+        AlertKind::WriteMethod => "sent a write method",
+        AlertKind::RefusalBurst => "was refused faster than the limit",
+        AlertKind::Budget => "exhausted its budget",
+        AlertKind::GateCrash => "the gate ended",
+    };
+    let who = sandbox.as_ref().map(|sandbox| format!("sandbox {sandbox} ")).unwrap_or_default();
+    let seq = request.map(|seq| format!(", seq {seq}")).unwrap_or_default();
+    let times = if *count > 1 { format!(", {count} times") } else { String::new() };
+    format!("door alert: {who}{what} ({rule}){seq}{times}")
+}

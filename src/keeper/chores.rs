@@ -1,0 +1,101 @@
+//! What the keeper does by the clock, and never because of a request.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use tokio::task::block_in_place;
+
+use super::Keeper;
+use crate::audit::Event;
+use crate::error::Result;
+use crate::store::require_free_space;
+
+const TICK: Duration = Duration::from_millis(250);
+const SIGN_EVERY: Duration = Duration::from_millis(400);
+const RETRY_EVERY: Duration = Duration::from_secs(1);
+const SAVE_EVERY: Duration = Duration::from_secs(5);
+/// So that a log whose end was cut off shows it by its silence.
+const HEARTBEAT_EVERY: Duration = Duration::from_secs(60);
+const RENEW_EVERY: Duration = Duration::from_secs(24 * 3600);
+
+struct Timer(Instant);
+
+impl Timer {
+    fn is_due(&mut self, every: Duration) -> bool {
+        let due = self.0.elapsed() >= every;
+        if due {
+            self.0 = Instant::now();
+        }
+        due
+    }
+}
+
+pub async fn run(keeper: Arc<Keeper>) {
+    let [mut sign, mut retry, mut save, mut heartbeat, mut renew, mut witness] =
+        [(); 6].map(|()| Timer(Instant::now()));
+    let (mut last_seq, mut last_complaint) = (0, String::new());
+    loop {
+        tokio::time::sleep(TICK).await;
+        let config = keeper.config();
+        let done = block_in_place(|| {
+            watch_free_space(&keeper);
+            if retry.is_due(RETRY_EVERY) {
+                keeper.retry_pins();
+            }
+            if heartbeat.is_due(HEARTBEAT_EVERY) {
+                let mut books = keeper.books.lock();
+                if books.log.next_seq() == last_seq {
+                    books.append([Event::Heartbeat])?;
+                }
+                last_seq = books.log.next_seq();
+            }
+            let signed = sign.is_due(SIGN_EVERY).then(|| sign_log(&keeper));
+            let saved = save.is_due(SAVE_EVERY).then(|| save_ledger(&keeper));
+            let witnessed = witness.is_due(config.audit.webhook_every.0).then(|| send_checkpoint(&keeper));
+            [Some(keeper.refresh(renew.is_due(RENEW_EVERY))), signed, saved, witnessed]
+                .into_iter()
+                .flatten()
+                .collect::<Result<()>>()
+        });
+        if let Err(error) = done
+            && error.to_string() != std::mem::replace(&mut last_complaint, error.to_string())
+        {
+            tracing::error!("{error}");
+        }
+    }
+}
+
+pub fn watch_free_space(keeper: &Keeper) {
+    let config = keeper.config();
+    let no_room = require_free_space(&config.state.audit(), config.limits.free_space.0).err();
+    let mut books = keeper.books.lock();
+    if std::mem::replace(&mut books.no_room, no_room).is_some() != books.no_room.is_some() {
+        books.note_fault(None);
+    }
+}
+
+/// The writing is done outside the lock, so that requests go on.
+fn sign_log(keeper: &Keeper) -> Result<()> {
+    let checkpoint = keeper.books.lock().log.checkpoint();
+    checkpoint.map_or(Ok(()), |checkpoint| checkpoint.publish().map(drop))
+}
+
+fn save_ledger(keeper: &Keeper) -> Result<()> {
+    // A rotation saves the ledger too, and an older sum must not land on top of that.
+    let Ok(_alone) = keeper.reloading.try_lock() else { return Ok(()) };
+    let unsaved = {
+        let books = &mut *keeper.books.lock();
+        books.ledger.unsaved(&books.log)
+    };
+    unsaved.map_or(Ok(()), |sum| sum.save())
+}
+
+/// Gives the newest checkpoint to someone other than the operator.
+pub fn send_checkpoint(keeper: &Keeper) -> Result<()> {
+    let Some(hook) = keeper.published.lock().hooks.checkpoints.clone() else { return Ok(()) };
+    let mut books = keeper.books.lock();
+    let (checkpoint, size) = (books.log.sign()?, books.log.next_seq());
+    hook.send(json!({"text": format!("door checkpoint at {size} records:\n```{checkpoint}```"), "checkpoint": checkpoint, "size": size}));
+    Ok(())
+}

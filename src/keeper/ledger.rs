@@ -1,0 +1,151 @@
+//! The passes that the door has seen, and what each has spent.
+//!
+//! The log is the truth. `passes.json` is its sum up to some record, so that a start reads only what came after.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::books::{read_json, write_json};
+use crate::audit::{Event, Log};
+use crate::config::State;
+use crate::error::Result;
+use crate::link::{SandboxState, SandboxStatus};
+use crate::policy::pass::{Controls, Pass, PassId, Spent};
+
+/// How long `sandbox list` still shows a pass that has expired.
+const KEEP_EXPIRED: SignedDuration = SignedDuration::from_hours(24);
+
+pub struct Ledger {
+    path: PathBuf,
+    accounts: HashMap<PassId, Account>,
+    /// The log and the record that the file has reached.
+    saved: (String, u64),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Account {
+    pass: Arc<Pass>,
+    spent: Spent,
+}
+
+/// A copy to write while the log goes on.
+#[derive(Serialize, Deserialize)]
+pub struct Sum {
+    #[serde(skip)]
+    path: PathBuf,
+    log: String,
+    next_seq: u64,
+    accounts: Vec<Account>,
+}
+
+impl Ledger {
+    pub fn open(state: &State, log: &Log) -> Result<Self> {
+        let path = state.root().join("passes.json");
+        let sum: Option<Sum> = read_json(&path)?;
+        let from = match &sum {
+            Some(sum) if sum.log == log.verifier_key() => sum.next_seq.min(log.next_seq()),
+            // Where there has never been a key there has never been a pass.
+            None if !state.pass_key().exists() => log.next_seq(),
+            _ => 0,
+        };
+        let saved = sum.as_ref().map(|sum| (sum.log.clone(), sum.next_seq)).unwrap_or_default();
+        let accounts = sum.into_iter().flat_map(|sum| sum.accounts).map(|account| (account.pass.id, account)).collect();
+        let mut ledger = Self { path, accounts, saved };
+        if from < log.next_seq() {
+            for record in log.records_since(from)? {
+                ledger.note(&record?.event);
+            }
+        }
+        Ok(ledger)
+    }
+
+    pub fn note(&mut self, event: &Event) {
+        match event {
+            Event::Request(request) => {
+                if let Some(account) = request.pass.as_ref().and_then(|id| self.accounts.get_mut(&id.parse().ok()?)) {
+                    account.spent.charge(request.reason, request.body_bytes());
+                }
+            }
+            Event::Sandbox(sandbox) => {
+                if let Some(Ok(pass)) = sandbox
+                    .sandbox
+                    .clone()
+                    .zip(sandbox.terms.clone())
+                    .map(|(name, terms)| Pass::from_terms(name, terms))
+                {
+                    self.accounts
+                        .entry(pass.id)
+                        .or_insert_with(|| Account { pass: Arc::new(pass), spent: Spent::default() });
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn pass(&self, id: PassId) -> Option<&Pass> {
+        self.accounts.get(&id).map(|account| account.pass.as_ref())
+    }
+
+    pub fn passes(&self) -> impl Iterator<Item = &Pass> {
+        self.accounts.values().map(|account| account.pass.as_ref())
+    }
+
+    pub fn spent(&self, id: PassId) -> Spent {
+        self.accounts.get(&id).map(|account| account.spent).unwrap_or_default()
+    }
+
+    /// The sum to save, if the log has moved.
+    pub fn unsaved(&mut self, log: &Log) -> Option<Sum> {
+        let (now, reached) = (Timestamp::now(), (log.verifier_key(), log.next_seq()));
+        self.accounts.retain(|_, account| now.duration_since(account.pass.expires) < KEEP_EXPIRED);
+        (std::mem::replace(&mut self.saved, reached.clone()) != reached).then(|| Sum {
+            path: self.path.clone(),
+            log: reached.0,
+            next_seq: reached.1,
+            accounts: self.accounts.values().cloned().collect(),
+        })
+    }
+
+    pub fn list(&self, controls: &Controls, now: Timestamp) -> Vec<SandboxStatus> {
+        let seen = self.accounts.values().map(|Account { pass, spent }| SandboxStatus {
+            name: pass.name.clone(),
+            state: match () {
+                () if controls.revokes(pass) || controls.key_rotated.is_some_and(|rotated| pass.issued <= rotated) => {
+                    SandboxState::Revoked
+                }
+                () if pass.expires <= now => SandboxState::Expired,
+                () if !pass.affords(*spent, 0) => SandboxState::Spent,
+                () => SandboxState::Active,
+            },
+            pass: Some(pass.id.to_string()),
+            list: Some(pass.list.clone()),
+            requests: spent.requests,
+            bytes: spent.bytes,
+            max_requests: Some(pass.max_requests),
+            max_bytes: pass.max_bytes,
+            labels: pass.labels.clone(),
+            issued: Some(pass.issued),
+            expires: Some(pass.expires),
+        });
+        let names: HashSet<_> = self.passes().map(|pass| &pass.name).collect();
+        let unseen = controls
+            .revoked
+            .iter()
+            .filter(|(name, until)| !names.contains(name) && now.duration_since(**until) < KEEP_EXPIRED);
+        let mut all: Vec<_> = seen
+            .chain(unseen.map(|(name, _)| SandboxStatus { name: name.clone(), ..SandboxStatus::default() }))
+            .collect();
+        all.sort_by(|a, b| (&a.name, a.issued).cmp(&(&b.name, b.issued)));
+        all
+    }
+}
+
+impl Sum {
+    pub fn save(&self) -> Result<()> {
+        write_json(&self.path, self)
+    }
+}

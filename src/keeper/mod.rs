@@ -1,0 +1,77 @@
+//! `door serve` itself. The keeper holds the keys and credentials, fills the store, writes the log, and
+//! supervises the gate, which it does not trust. It parses nothing that a sandbox sent, except a token.
+
+mod admin;
+mod alerts;
+mod authority;
+mod books;
+mod channel;
+mod chores;
+mod ledger;
+mod lists;
+mod ports;
+mod reload;
+mod scribe;
+mod serve;
+mod settings;
+mod stock;
+mod supervisor;
+mod tokens;
+mod webhook;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use self::authority::ensure_authority;
+pub use self::serve::{Replay, serve};
+pub use self::tokens::{PassKey, random};
+use crate::config::Config;
+use crate::error::Result;
+use crate::link::{self, Access, GateStatus, Order, Outcome, Settings};
+
+struct Keeper {
+    /// Locks are taken in the order of these three fields.
+    published: Mutex<Published>,
+    books: Arc<Mutex<books::Books>>,
+    stock: stock::Stock,
+    gate: channel::Channel,
+    gate_status: Mutex<GateStatus>,
+    alerts: alerts::Alerts,
+    pass_key: Mutex<PassKey>,
+    /// Held for the whole of a reload.
+    reloading: tokio::sync::Mutex<()>,
+    listen: SocketAddr,
+    proxy: Option<SocketAddr>,
+    replay: Option<Replay>,
+}
+
+/// What is in force, and what a new gate must be told.
+struct Published {
+    config: Arc<Config>,
+    settings: Settings,
+    lists: BTreeMap<String, Arc<lists::Compiled>>,
+    hooks: webhook::Hooks,
+    open: bool,
+}
+
+/// Has the running door carry out `order` or, if there is none, does it here.
+pub fn carry_out(config: &Config, order: Order) -> Result<Outcome> {
+    match link::access(&config.state)? {
+        Access::Door(door) => door.send(&order),
+        Access::Direct(lock) => {
+            let mut books = books::Books::open(&config.state, lock)?;
+            let outcome = books.carry_out(order)?;
+            books.close()?;
+            Ok(outcome)
+        }
+    }
+}
+
+impl Keeper {
+    fn config(&self) -> Arc<Config> {
+        self.published.lock().config.clone()
+    }
+}

@@ -1,0 +1,198 @@
+//! Putting a configuration and its allowlists in force. All that can fail comes first, and leaves the old ones.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tokio::task::block_in_place;
+
+use super::channel::Outgoing;
+use super::lists::Compilation;
+use super::webhook::Hooks;
+use super::{Keeper, PassKey};
+use crate::config::{Config, Fill};
+use crate::error::{Error, Result};
+use crate::link::{Settings, ToGate};
+use crate::text::count;
+use crate::upstream::Upstreams;
+
+pub struct Prepared {
+    config: Arc<Config>,
+    lists: Compilation,
+    settings: Settings,
+    hooks: Hooks,
+    upstreams: Option<Upstreams>,
+    pass_key: PassKey,
+}
+
+impl Keeper {
+    pub(super) async fn reload(self: &Arc<Self>) -> Result<()> {
+        let _alone = self.reloading.lock().await;
+        let reloaded = async {
+            let before = self.config();
+            let mut config = Config::load(&before.path)?;
+            if before.listen_is_a_flag {
+                (config.listen, config.listen_is_a_flag) = (before.listen, true);
+            }
+            refuse_what_needs_a_restart(&before, &config)?;
+            self.apply(block_in_place(|| self.prepare(config))?).await
+        };
+        let reloaded = reloaded.await.map_err(|error| error.context("the old policy stays in force"));
+        match &reloaded {
+            Ok(()) => tracing::info!("reloaded"),
+            Err(error) => tracing::error!("{error}"),
+        }
+        self.drop_unpinned();
+        reloaded
+    }
+
+    pub(super) fn prepare(&self, config: Config) -> Result<Prepared> {
+        let before = self.published.lock().lists.clone();
+        let lists = self.compile(&config, &before)?;
+        let fetches = config.fill != Fill::Never && self.replay.is_none();
+        Ok(Prepared {
+            settings: self.settings(&config, &lists)?,
+            hooks: Hooks::new(&config)?,
+            upstreams: fetches
+                .then(|| Upstreams::new(&config, self.stock.store().clone(), self.books.clone()))
+                .transpose()?,
+            pass_key: PassKey::load(&config.state.pass_key())?,
+            config: Arc::new(config),
+            lists,
+        })
+    }
+
+    pub(super) async fn apply(self: &Arc<Self>, prepared: Prepared) -> Result<()> {
+        let Prepared { config, lists, settings, hooks, upstreams, pass_key } = prepared;
+        let ahead = upstreams.is_some() && config.fill == Fill::Ahead;
+        self.stock.supply_from(upstreams.map(|upstreams| (upstreams, config.fill)));
+        self.published.lock().hooks = hooks;
+        block_in_place(|| self.survey(false));
+        let (missing, new) = if ahead { self.stock.missing() } else { Default::default() };
+        let fetch = async {
+            if missing.is_empty() {
+                return;
+            }
+            tracing::info!("fetching {}", count(missing.len(), "pinned file"));
+            if tokio::time::timeout(config.fill_wait.0, tokio::spawn(self.clone().fetch(missing))).await.is_err() {
+                tracing::warn!(
+                    "some files are still being fetched after `fill_wait`. They answer 503 until they arrive"
+                );
+            }
+        };
+        let publish = async {
+            block_in_place(|| self.publish(config.clone(), lists, settings))?;
+            self.use_pass_key(pass_key);
+            self.gate.sync().await;
+            Result::<()>::Ok(())
+        };
+        // A denial must not wait for an upstream that was already failing.
+        if new == 0 {
+            publish.await?;
+            fetch.await;
+        } else {
+            fetch.await;
+            publish.await?;
+        }
+        Ok(())
+    }
+
+    /// Replaces the snapshots whose approvals have ended, and the certificates if `renew`.
+    pub(super) fn refresh(&self, renew: bool) -> Result<()> {
+        let now = Timestamp::now();
+        let is_due = |list: &Arc<super::lists::Compiled>| list.expires.is_some_and(|expires| expires <= now);
+        if !renew && !self.published.lock().lists.values().any(is_due) {
+            return Ok(());
+        }
+        // A reload may hold its lock for minutes, so this goes by the lock on what is published alone.
+        let mut published = self.published.lock();
+        let mut lists = published.lists.clone();
+        for list in lists.values_mut().filter(|list| is_due(list)) {
+            *list = Arc::new(self.expire(list, now)?);
+        }
+        let mut settings = if renew { self.settings(&published.config, &lists)? } else { published.settings.clone() };
+        settings.lists = lists.iter().map(|(name, list)| (name.clone(), list.status.policy)).collect();
+        self.replace_published(&mut published, lists, settings)
+    }
+
+    fn publish(&self, config: Arc<Config>, lists: Compilation, settings: Settings) -> Result<()> {
+        let mut published = self.published.lock();
+        let before = if published.open { self.warnings(&published.config, &published.lists) } else { Vec::new() };
+        let warnings = self.warnings(&config, &lists);
+        self.replace_published(&mut published, lists, settings)?;
+        published.config = config;
+        warnings
+            .into_iter()
+            .filter(|warning| !before.contains(warning))
+            .for_each(|warning| tracing::warn!("{warning}"));
+        Ok(())
+    }
+
+    fn replace_published(
+        &self,
+        published: &mut super::Published,
+        lists: Compilation,
+        settings: Settings,
+    ) -> Result<()> {
+        {
+            let mut books = self.books.lock();
+            books.put_in_force(settings.lists.clone())?;
+            books.operators_words.extend(settings.networks.iter().map(|network| network.name.clone()));
+        }
+        self.tell_settings(&settings, &published.settings.lists.values().collect());
+        (published.lists, published.settings) = (lists, settings);
+        Ok(())
+    }
+
+    fn tell_settings(&self, settings: &Settings, known: &HashSet<&crate::digest::Digest>) {
+        settings
+            .lists
+            .values()
+            .filter(|policy| !known.contains(policy))
+            .for_each(|policy| self.gate.send(Outgoing::Table(*policy)));
+        self.gate.tell(ToGate::Settings(Box::new(settings.clone())));
+    }
+
+    /// Tells a new gate everything, and only then to open.
+    pub(super) fn brief_gate(&self) {
+        let published = self.published.lock();
+        self.tell_settings(&published.settings, &HashSet::new());
+        let books = self.books.lock();
+        self.gate.tell(ToGate::Controls(books.controls.clone()));
+        drop(books);
+        self.tell_files(None);
+        if published.open {
+            self.gate.tell(ToGate::Open);
+        }
+    }
+
+    pub(super) fn use_pass_key(&self, key: PassKey) {
+        let mut current = self.pass_key.lock();
+        if !current.same_as(&key) {
+            *current = key;
+            self.gate.tell(ToGate::ForgetPasses);
+        }
+    }
+
+    fn drop_unpinned(&self) {
+        let published = self.published.lock();
+        self.forget_pins_but(&published.lists.values().flat_map(|list| &list.files).copied().collect());
+    }
+}
+
+fn refuse_what_needs_a_restart(before: &Config, after: &Config) -> Result<()> {
+    let proxy = |config: &Config| config.proxy.as_ref().map(|proxy| proxy.listen);
+    let fixed = [
+        ("`listen`", before.listen == after.listen),
+        ("`state`", before.state == after.state),
+        ("`confine`", before.confine == after.confine),
+        ("[proxy]", proxy(before) == proxy(after)),
+    ];
+    match fixed.into_iter().find(|(_, same)| !same) {
+        Some((key, _)) => Err(Error::usage(format!(
+            "{key} has changed in {}, which a reload cannot do. Restart the door, or change it back",
+            after.path.display()
+        ))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,118 @@
+//! Turns the gate's entries into records. Whatever arrived during one sync shares the next.
+
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+
+use bytes::BytesMut;
+use tokio_util::codec::Decoder;
+
+use super::Keeper;
+use super::books::Books;
+use crate::audit::record::{AlertKind, Request};
+use crate::audit::{Event, Reason};
+use crate::link::{Entry, Receipt, Report, Who, frame};
+use crate::policy::pass::{ANONYMOUS, PassId, UNAUTHENTICATED};
+
+const BATCH_BYTES: usize = 256 << 10;
+
+/// An alert that a batch raises, about its entry number `index`.
+struct Raised {
+    index: usize,
+    kind: AlertKind,
+    sandbox: String,
+    has_pass: bool,
+    rule: String,
+}
+
+/// Runs on a thread of its own until the gate is gone, or sends what no working gate would.
+pub fn take_down(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
+    let (mut codec, mut chunk, mut unread) =
+        (frame::codec(frame::FROM_GATE_LIMIT), vec![0; BATCH_BYTES], BytesMut::new());
+    let (mut events, mut raised, mut reply) = (Vec::new(), Vec::new(), Vec::new());
+    loop {
+        match link.read(&mut chunk) {
+            Ok(0) => return Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            read => unread.extend_from_slice(&chunk[..read?]),
+        }
+        let mut books = keeper.books.lock();
+        while let Some(bytes) = codec.decode(&mut unread)? {
+            let event = event(&books, frame::read(&bytes)?, events.len(), &mut raised);
+            events.push(event.ok_or_else(|| io::Error::other("it sent a record that is out of bounds"))?);
+        }
+        if events.is_empty() {
+            continue;
+        }
+        let entries = events.len();
+        let first_seq = if books.no_room.is_some() { None } else { books.append(events.drain(..)).ok() };
+        drop(books);
+        events.clear();
+        for Raised { index, kind, sandbox, has_pass, rule } in raised.drain(..) {
+            if kind == AlertKind::Tripwire && has_pass {
+                keeper.alerts.tripped(&sandbox);
+            }
+            keeper.alerts.raise(kind, Some(sandbox), rule, first_seq.map(|first| first + index as u64));
+        }
+        reply.clear();
+        frame::write(&Receipt { entries, first_seq }, &mut reply);
+        link.write_all(&reply)?;
+    }
+}
+
+fn event(books: &Books, entry: Entry, index: usize, raised: &mut Vec<Raised>) -> Option<Event> {
+    let report = match entry {
+        Entry::Aborted { request, who, sent } => {
+            return Some(Event::Aborted { request, sandbox: name(books, who)?.to_owned(), sent });
+        }
+        Entry::Request(report) => report,
+    };
+    let is_known = report.policy.is_none_or(|policy| books.knows_policy(policy))
+        && report.tripwire.is_none_or(|rule| books.operators_words.contains(rule));
+    if !is_known || !report.is_within_limits() {
+        return None;
+    }
+    let sandbox = name(books, report.who)?;
+    let pass = if let Who::Pass(id) = report.who { Some(PassId(id).to_string()) } else { None };
+    raised.extend(alerts(&report).map(|(kind, rule)| Raised {
+        index,
+        kind,
+        sandbox: sandbox.to_owned(),
+        has_pass: pass.is_some(),
+        rule: rule.to_owned(),
+    }));
+    Some(Event::Request(Request {
+        sandbox: sandbox.to_owned(),
+        pass,
+        peer: report.peer,
+        method: report.method.to_owned(),
+        path: report.path.to_owned(),
+        package: report.package.map(str::to_owned),
+        decision: report.reason.decision(),
+        reason: report.reason,
+        status: report.status,
+        sha256: report.body.map(|body| body.sha256),
+        size: report.body.map(|body| body.size),
+        range: report.range,
+        policy: report.policy,
+        route: report.route.map(std::borrow::Cow::into_owned),
+    }))
+}
+
+fn name<'a>(books: &'a Books, who: Who<'a>) -> Option<&'a str> {
+    match who {
+        Who::Pass(id) => books.opened_name(PassId(id)),
+        Who::Network(name) => books.operators_words.contains(name).then_some(name),
+        Who::Anonymous => Some(ANONYMOUS),
+        Who::Unauthenticated => Some(UNAUTHENTICATED),
+    }
+}
+
+fn alerts<'a>(report: &Report<'a>) -> impl Iterator<Item = (AlertKind, &'a str)> {
+    let by_reason = match report.reason {
+        Reason::Tripwire => report.tripwire.map(|rule| (AlertKind::Tripwire, rule)),
+        Reason::Method => Some((AlertKind::WriteMethod, "only GET and HEAD")),
+        Reason::Budget => Some((AlertKind::Budget, "the pass's budget")),
+        _ => None,
+    };
+    by_reason.into_iter().chain(report.throttled.then_some((AlertKind::RefusalBurst, "refusals_per_second")))
+}

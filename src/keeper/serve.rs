@@ -1,0 +1,147 @@
+//! The door's life: claim the state and the ports, fill, open, and at a signal drain and sign.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::{JoinSet, block_in_place};
+
+use super::books::Books;
+use super::ports::Ports;
+use super::stock::Stock;
+use super::{Keeper, PassKey, Published, admin, alerts, chores, supervisor};
+use crate::audit::Event;
+use crate::audit::record::FORMAT_VERSION;
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::link::{self, Access, Status, ToGate};
+use crate::policy::Snapshot;
+use crate::store::{Store, require_free_space};
+
+/// Serves a past run in place of the allowlists.
+pub struct Replay {
+    pub sandbox: String,
+    /// Called again at each reload, which may bring new denials.
+    pub recording: Box<dyn Fn(&Config) -> Result<Snapshot> + Send + Sync>,
+}
+
+/// Runs until SIGTERM or SIGINT. It must be polled on the main thread. `opened` is called once the port is open.
+pub async fn serve(config: Config, replay: Option<Replay>, opened: impl FnOnce(&Status)) -> Result<()> {
+    let (mut terminate, mut interrupt, mut hangup) =
+        (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?, listen_for(SignalKind::hangup())?);
+    let (keeper, ports) = claim(config.clone(), replay)?;
+    let starting = keeper.reloading.lock().await;
+    let mut tasks = JoinSet::new();
+    tasks.spawn(admin::run(keeper.clone(), admin::bind(&config.state)?));
+    let prepared = block_in_place(|| keeper.prepare(config))?;
+    let mut gate = Some(supervisor::start(&keeper, &ports).await?);
+    keeper.record_start()?;
+    tasks.spawn(alerts::run(keeper.clone()));
+    tasks.spawn(chores::run(keeper.clone()));
+
+    let run = async {
+        keeper.apply(prepared).await?;
+        ports.open()?;
+        keeper.open_gate().await;
+        drop(starting);
+        opened(&keeper.status());
+        while hangup.recv().await.is_some() {
+            // It has said why.
+            let _ = keeper.reload().await;
+        }
+        Ok(())
+    };
+    let outcome = tokio::select! {
+        outcome = run => outcome,
+        never = supervisor::supervise(&keeper, &ports, &mut gate) => match never {},
+        _ = tasks.join_next() => Err(Error::failed("a part of the keeper has failed, so the door closes. Start it again")),
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+    };
+    drop(ports);
+    if let Some(gate) = gate {
+        gate.drain(&keeper).await;
+    }
+    tasks.shutdown().await;
+    outcome.and(keeper.stop().await)
+}
+
+fn claim(config: Config, replay: Option<Replay>) -> Result<(Arc<Keeper>, Ports)> {
+    let Access::Direct(lock) = link::access(&config.state)? else {
+        return Err(Error::failed(format!(
+            "a door is already running on {}. See it with `door status`, or give this one a `state` of its own",
+            config.state.root().display()
+        )));
+    };
+    // A dump would hold every key.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    require_free_space(config.state.root(), config.limits.free_space.0)?;
+    let ports = Ports::bind(&config)?;
+    let mut books = Books::open(&config.state, lock)?;
+    books.close()?;
+    let keeper = Keeper {
+        books: Arc::new(Mutex::new(books)),
+        stock: Stock::new(Store::open(&config)?),
+        gate: Default::default(),
+        gate_status: Mutex::default(),
+        alerts: Default::default(),
+        pass_key: Mutex::new(PassKey::load(&config.state.pass_key())?),
+        reloading: Default::default(),
+        listen: ports.sandbox.address,
+        proxy: ports.proxy.as_ref().map(|proxy| proxy.address),
+        replay,
+        published: Mutex::new(Published {
+            config: Arc::new(config),
+            settings: Default::default(),
+            lists: Default::default(),
+            hooks: Default::default(),
+            open: false,
+        }),
+    };
+    Ok((Arc::new(keeper), ports))
+}
+
+fn listen_for(kind: SignalKind) -> Result<Signal> {
+    signal(kind).map_err(|error| Error::failed(format!("cannot handle signals: {error}")))
+}
+
+impl Keeper {
+    fn record_start(&self) -> Result<()> {
+        let start = Event::Start {
+            format: FORMAT_VERSION,
+            version: env!("CARGO_PKG_VERSION").into(),
+            listen: self.listen,
+            fill: self.config().fill.as_str().into(),
+            confinement: self.gate_status.lock().confinement.clone(),
+            replay: self.replay.as_ref().map(|replay| replay.sandbox.clone()),
+        };
+        self.books.lock().append([start]).map(drop)
+    }
+
+    async fn open_gate(&self) {
+        {
+            let mut published = self.published.lock();
+            published.open = true;
+            self.gate.tell(ToGate::Open);
+        }
+        self.gate.sync().await;
+    }
+
+    async fn stop(&self) -> Result<()> {
+        alerts::flush(self);
+        let _ = std::fs::remove_file(self.config().state.root().join("admin.sock"));
+        {
+            let mut books = self.books.lock();
+            books.append([Event::Stop])?;
+            books.close()?;
+        }
+        chores::send_checkpoint(self)?;
+        let hooks = self.published.lock().hooks.clone();
+        hooks.settle().await;
+        Ok(())
+    }
+}

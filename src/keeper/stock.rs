@@ -1,0 +1,267 @@
+//! Keeps the store stocked with what the lists serve, and the gate told of each file's state.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::task::spawn_blocking;
+
+use super::Keeper;
+use crate::audit::record::AlertKind;
+use crate::config::Fill;
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::link::{FailedPin, FileState, StoreStatus, ToGate};
+use crate::policy::Wanted;
+use crate::store::{Mismatch, Presence, Store};
+use crate::upstream::{FillError, Upstreams};
+
+const AT_ONCE: usize = 64;
+const FIRST_RETRY: Duration = Duration::from_secs(2);
+const LONGEST_RETRY: Duration = Duration::from_secs(300);
+
+pub struct Stock {
+    store: Store,
+    pins: Mutex<HashMap<Digest, Pin>>,
+    /// `None` where nothing may be fetched.
+    supply: Mutex<Option<(Upstreams, Fill)>>,
+    settled: Notify,
+}
+
+struct Pin {
+    wanted: Arc<Wanted>,
+    /// `None` until the store has been looked at.
+    state: Option<FileState>,
+    busy: bool,
+    trouble: Option<Box<Trouble>>,
+}
+
+struct Trouble {
+    why: String,
+    pause: Duration,
+    retry: Instant,
+}
+
+impl Stock {
+    pub fn new(store: Store) -> Self {
+        Self { store, pins: Mutex::default(), supply: Mutex::default(), settled: Notify::new() }
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.store.folder()
+    }
+
+    pub fn supply_from(&self, supply: Option<(Upstreams, Fill)>) {
+        *self.supply.lock() = supply;
+    }
+
+    pub fn want(&self, files: Vec<Wanted>) -> Vec<Digest> {
+        let mut pins = self.pins.lock();
+        let mut digests = Vec::with_capacity(files.len());
+        for wanted in files {
+            digests.push(wanted.blob.sha256);
+            match pins.get_mut(&wanted.blob.sha256) {
+                Some(pin) if *pin.wanted == wanted => {}
+                Some(pin) => pin.wanted = Arc::new(wanted),
+                None => drop(pins.insert(
+                    wanted.blob.sha256,
+                    Pin { wanted: Arc::new(wanted), state: None, busy: false, trouble: None },
+                )),
+            }
+        }
+        digests
+    }
+
+    pub fn status(&self) -> StoreStatus {
+        let mut status = StoreStatus::default();
+        for (digest, pin) in self.pins.lock().iter() {
+            match (pin.state, &pin.trouble) {
+                (Some(FileState::Ready(stamp)), _) => {
+                    (status.ready, status.bytes) = (status.ready + 1, status.bytes + stamp.size)
+                }
+                (_, Some(trouble)) => status.failed.push(FailedPin {
+                    package: pin.wanted.package.to_string(),
+                    sha256: *digest,
+                    error: trouble.why.clone(),
+                }),
+                _ => status.absent += 1,
+            }
+        }
+        status.failed.sort_by(|a, b| (&a.package, a.sha256).cmp(&(&b.package, b.sha256)));
+        status
+    }
+
+    /// The pins that the store lacks, and how many of them have not failed before.
+    pub fn missing(&self) -> (Vec<Digest>, usize) {
+        let missing = self.select(|pin| !pin.is_ready());
+        (missing, self.select(|pin| !pin.is_ready() && !pin.busy && pin.trouble.is_none()).len())
+    }
+
+    /// Returns once no pin is being hashed or fetched.
+    async fn settle(&self) {
+        loop {
+            let settled = self.settled.notified();
+            if self.pins.lock().values().all(|pin| !pin.busy) {
+                return;
+            }
+            settled.await;
+        }
+    }
+
+    fn select(&self, wanted: impl Fn(&Pin) -> bool) -> Vec<Digest> {
+        self.pins.lock().iter().filter(|(_, pin)| wanted(pin)).map(|(digest, _)| *digest).collect()
+    }
+
+    fn fill(&self) -> Fill {
+        self.supply.lock().as_ref().map_or(Fill::Never, |(_, fill)| *fill)
+    }
+
+    /// Marks a pin as being seen to, unless it already is.
+    fn claim(&self, digest: Digest) -> Option<Arc<Wanted>> {
+        let mut pins = self.pins.lock();
+        let pin = pins.get_mut(&digest)?;
+        (!std::mem::replace(&mut pin.busy, true)).then(|| pin.wanted.clone())
+    }
+}
+
+impl Pin {
+    fn is_ready(&self) -> bool {
+        matches!(self.state, Some(FileState::Ready(_)))
+    }
+}
+
+impl Keeper {
+    /// Looks in the store for the new pins, or for all. It blocks, and fetches nothing.
+    pub(super) fn survey(&self, all: bool) {
+        let digests = self.stock.select(|pin| all || pin.state.is_none());
+        for wanted in digests.iter().filter_map(|digest| self.stock.claim(*digest)) {
+            self.settle_pin(&wanted, self.stock.store.check(wanted.blob.sha256), None, false);
+        }
+        self.tell_files(Some(&digests));
+    }
+
+    /// Under the lock, so that the gate never gets an older state after a newer one.
+    pub(super) fn tell_files(&self, only: Option<&[Digest]>) {
+        let pins = self.stock.pins.lock();
+        let state = |digest: &Digest| Some((*digest, pins.get(digest)?.state?));
+        self.gate.tell(ToGate::Files(match only {
+            Some(digests) => digests.iter().filter_map(state).collect(),
+            None => pins.keys().filter_map(state).collect(),
+        }));
+    }
+
+    pub(super) fn forget_pins_but(&self, kept: &HashSet<Digest>) {
+        let mut pins = self.stock.pins.lock();
+        self.gate.tell(ToGate::ForgetFiles(
+            pins.extract_if(|digest, _| !kept.contains(digest)).map(|(digest, _)| digest).collect(),
+        ));
+    }
+
+    /// The gate found a file missing or changed. Only `on-demand` lets that cause a request upstream.
+    pub(super) fn need(self: &Arc<Self>, digest: Digest) {
+        if let Some(wanted) = self.stock.claim(digest) {
+            tokio::spawn(self.clone().see_to(wanted, self.stock.fill() == Fill::OnDemand));
+        } else if !self.stock.pins.lock().contains_key(&digest) {
+            self.gate.tell(ToGate::ForgetFiles(vec![digest]));
+        }
+    }
+
+    /// Fetches these pins, and waits for any others that are under way.
+    pub(super) async fn fetch(self: Arc<Self>, digests: Vec<Digest>) {
+        let claimed: Vec<_> = digests.into_iter().filter_map(|digest| self.stock.claim(digest)).collect();
+        futures_util::stream::iter(claimed)
+            .for_each_concurrent(AT_ONCE, |wanted| self.clone().see_to(wanted, true))
+            .await;
+        self.stock.settle().await;
+    }
+
+    /// The timer's turn: pins that failed are tried again, and in an air gap the store is looked at again.
+    pub(super) fn retry_pins(self: &Arc<Self>) {
+        let now = Instant::now();
+        let due = self.stock.select(|pin| {
+            !pin.is_ready()
+                && pin.state.is_some()
+                && !pin.busy
+                && pin.trouble.as_ref().is_none_or(|trouble| trouble.retry <= now)
+        });
+        if !due.is_empty() && self.stock.fill() != Fill::OnDemand {
+            tokio::spawn(self.clone().fetch(due));
+        }
+    }
+
+    async fn see_to(self: Arc<Self>, wanted: Arc<Wanted>, may_fetch: bool) {
+        let check = || {
+            let (store, digest) = (self.stock.store.clone(), wanted.blob.sha256);
+            async move { spawn_blocking(move || store.check(digest)).await.unwrap_or(Ok(Presence::Missing)) }
+        };
+        let (mut found, mut failure) = (check().await, None);
+        let supply = self.stock.supply.lock().clone().filter(|_| may_fetch);
+        if let (Some((upstreams, _)), Ok(presence @ (Presence::Missing | Presence::Damaged(_)))) = (supply, &found) {
+            self.note_damage(&wanted, *presence);
+            failure = upstreams.fill(&wanted).await.err();
+            found = check().await;
+        }
+        self.settle_pin(&wanted, found, failure, true);
+    }
+
+    fn settle_pin(&self, wanted: &Wanted, found: Result<Presence>, failure: Option<FillError>, tell: bool) {
+        let (package, digest) = (&wanted.package, wanted.blob.sha256);
+        let (state, why) = match (found, failure) {
+            (Ok(Presence::Good(stamp)), _) if stamp.size == wanted.blob.size => (FileState::Ready(stamp), None),
+            (Ok(Presence::Good(stamp)), _) => (
+                FileState::Mismatched,
+                Some(format!(
+                    "its lock says {} bytes, but that digest has {}. Restore the lock",
+                    wanted.blob.size, stamp.size
+                )),
+            ),
+            (_, Some(FillError::Mismatch(mismatch))) => {
+                (FileState::Mismatched, Some(self.mismatch(wanted, "at the upstream", mismatch)))
+            }
+            (_, Some(FillError::Other(error))) | (Err(error), _) => (FileState::Failed, Some(error.to_string())),
+            (Ok(damaged @ Presence::Damaged(_)), _) => (FileState::Mismatched, self.note_damage(wanted, damaged)),
+            (Ok(Presence::Missing), _) if self.stock.fill() == Fill::Never => (
+                FileState::Failed,
+                Some("it is not in the store, and nothing is fetched here. Bring it with `door store import`".into()),
+            ),
+            (Ok(Presence::Missing), _) => (FileState::Absent, None),
+        };
+        let mut pins = self.stock.pins.lock();
+        if let Some(pin) = pins.get_mut(&digest) {
+            let before = pin.trouble.take();
+            if let Some(why) = why.as_ref().filter(|why| before.as_ref().is_none_or(|before| before.why != **why)) {
+                tracing::error!("{package} cannot be served: {}", crate::text::printable(why));
+            }
+            let pause = before.map_or(FIRST_RETRY, |before| (before.pause * 2).min(LONGEST_RETRY));
+            pin.trouble = why.map(|why| Box::new(Trouble { why, pause, retry: Instant::now() + pause }));
+            (pin.state, pin.busy) = (Some(state), false);
+            if tell {
+                self.gate.tell(ToGate::Files(vec![(digest, state)]));
+            }
+        }
+        self.stock.settled.notify_waiters();
+    }
+
+    fn note_damage(&self, wanted: &Wanted, presence: Presence) -> Option<String> {
+        let Presence::Damaged(actual) = presence else { return None };
+        Some(self.mismatch(
+            wanted,
+            "in the store",
+            Mismatch { expected: wanted.blob.sha256, expected_size: Some(wanted.blob.size), actual },
+        ))
+    }
+
+    fn mismatch(&self, wanted: &Wanted, place: &str, mismatch: Mismatch) -> String {
+        let why = format!("{place}, {mismatch}");
+        self.alerts.raise(AlertKind::HashMismatch, None, format!("{} {why}", wanted.package), None);
+        why
+    }
+}

@@ -1,0 +1,221 @@
+//! Starts the gate, answers the little that it may ask, and replaces it when it dies or misbehaves.
+
+use std::io::{self, IoSlice, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use jiff::{SignedDuration, Timestamp};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::process::{Child, ChildStderr, Command};
+use tokio::sync::mpsc;
+use tokio::task::{JoinSet, block_in_place};
+use tokio::time::timeout;
+use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
+
+use super::channel::Outgoing;
+use super::ports::Ports;
+use super::{Keeper, scribe};
+use crate::audit::record::AlertKind;
+use crate::error::{Error, Result};
+use crate::link::{FromGate, Setup, ToGate, frame};
+use crate::policy::pass::{Pass, Spent};
+use crate::text::printable;
+
+const START_WAIT: Duration = Duration::from_secs(20);
+/// A little more than the gate gives its own connections.
+const DRAIN_WAIT: Duration = Duration::from_secs(25);
+/// A gate that lived this long is replaced at once.
+const STEADY: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// The most that one gate may write to standard error.
+const STDERR_LIMIT: u64 = 64 << 10;
+/// How far ahead the clock of a machine that mints passes may be.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
+
+type Questions = FramedRead<OwnedReadHalf, LengthDelimitedCodec>;
+
+pub struct Running {
+    child: Child,
+    started: Instant,
+    /// The first of these to end, ends the gate.
+    links: JoinSet<io::Result<()>>,
+}
+
+/// The kernel ends the gate with the thread that started it, so only the main thread may call this.
+pub async fn start(keeper: &Arc<Keeper>, ports: &Ports) -> Result<Running> {
+    let config = keeper.config();
+    let launch = async {
+        let setup = Setup { store: std::path::absolute(keeper.stock.folder())?, confine: config.confine };
+        let (mut child, control, records) = spawn(&setup, ports)?;
+        tokio::spawn(relay(child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?));
+        let (reader, writer) = control.into_split();
+        let mut questions = FramedRead::new(reader, frame::codec(frame::FROM_GATE_LIMIT));
+        match frame::read(&timeout(START_WAIT, questions.next()).await?.ok_or(io::ErrorKind::UnexpectedEof)??)? {
+            FromGate::Confined(held) => io::Result::Ok((child, questions, writer, records, held)),
+            _ => Err(io::ErrorKind::InvalidData.into()),
+        }
+    };
+    let (child, questions, writer, records, held) =
+        launch.await.map_err(|error| Error::failed(format!("cannot start the gate: {error}")))?;
+    let measures = |holding| {
+        FromGate::MEASURES
+            .into_iter()
+            .zip(held)
+            .filter(move |(_, held)| *held == holding)
+            .map(|(name, _)| name.to_owned())
+    };
+    if config.confine && held.contains(&false) && !keeper.is_local() {
+        return Err(Error::usage(format!(
+            "this system cannot confine the gate (it lacks {}), so the door will not listen beyond loopback. \
+             Use Linux 5.13 or later with Landlock on, or accept the risk with `confine = false`",
+            measures(false).collect::<Vec<_>>().join(", ")
+        )));
+    }
+    {
+        let mut status = keeper.gate_status.lock();
+        (status.pid, status.confinement) = (child.id(), measures(true).collect());
+    }
+    let (outgoing, stuck) = keeper.gate.attach();
+    let mut links = JoinSet::new();
+    links.spawn(inform(keeper.clone(), outgoing, writer));
+    links.spawn(answer(keeper.clone(), questions));
+    links.spawn(async move {
+        stuck.notified().await;
+        Err(io::Error::other("it stopped answering"))
+    });
+    let scribe = keeper.clone();
+    links.spawn_blocking(move || scribe::take_down(&scribe, records));
+    block_in_place(|| keeper.brief_gate());
+    Ok(Running { child, started: Instant::now(), links })
+}
+
+/// Keeps a gate in `current` for as long as it is polled.
+pub async fn supervise(keeper: &Arc<Keeper>, ports: &Ports, current: &mut Option<Running>) -> std::convert::Infallible {
+    let mut pause = Duration::ZERO;
+    loop {
+        if let Some(gate) = current {
+            let broken = gate.links.join_next().await.and_then(|link| link.ok()?.err());
+            let lived = gate.started.elapsed();
+            let status = gate.end(keeper).await;
+            *current = None;
+            let why = broken.map_or(status.clone(), |broken| format!("{status}; {broken}"));
+            tracing::error!("the gate has ended ({why}), and is being replaced");
+            keeper.alerts.raise(AlertKind::GateCrash, None, status, None);
+            keeper.gate_status.lock().restarts += 1;
+            pause = if lived >= STEADY { Duration::ZERO } else { pause };
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).clamp(Duration::from_millis(50), LONGEST_PAUSE);
+        *current = start(keeper, ports).await.inspect_err(|error| tracing::error!("{error}")).ok();
+    }
+}
+
+impl Running {
+    /// Lets the responses under way finish.
+    pub async fn drain(mut self, keeper: &Keeper) {
+        keeper.gate.tell(ToGate::Drain);
+        let _ = timeout(DRAIN_WAIT, self.child.wait()).await;
+        self.end(keeper).await;
+    }
+
+    /// Returns once all that the gate sent is on record, so that the next gate gets the right budgets.
+    async fn end(&mut self, keeper: &Keeper) -> String {
+        let _ = self.child.start_kill();
+        let status = self.child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
+        self.links.shutdown().await;
+        keeper.gate.detach();
+        keeper.gate_status.lock().pid = None;
+        status
+    }
+}
+
+fn spawn(setup: &Setup, ports: &Ports) -> io::Result<(Child, tokio::net::UnixStream, UnixStream)> {
+    let ((mut control, gates_control), (records, gates_records)) = (UnixStream::pair()?, UnixStream::pair()?);
+    // What this process inherited must not reach the gate.
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
+    // The same program as this one, even after an upgrade has replaced the file.
+    let program = if cfg!(target_os = "linux") { PathBuf::from("/proc/self/exe") } else { std::env::current_exe()? };
+    let child = Command::new(program)
+        .arg0("door")
+        .arg("gate")
+        .env_clear()
+        .current_dir("/")
+        .process_group(0)
+        .stdin(OwnedFd::from(gates_control))
+        .stdout(OwnedFd::from(gates_records))
+        .stderr(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()?;
+
+    let (listeners, mut space) = (ports.descriptors(), [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))]);
+    let mut ancillary = SendAncillaryBuffer::new(&mut space);
+    ancillary.push(SendAncillaryMessage::ScmRights(&listeners));
+    rustix::net::sendmsg(&control, &[IoSlice::new(&[0])], &mut ancillary, SendFlags::empty())?;
+    let mut bytes = Vec::new();
+    frame::write(setup, &mut bytes);
+    control.write_all(&bytes)?;
+    control.set_nonblocking(true)?;
+    Ok((child, control.try_into()?, records))
+}
+
+/// Passes on a panic's words, as text.
+async fn relay(stderr: ChildStderr) {
+    let mut lines = BufReader::new(stderr.take(STDERR_LIMIT)).lines();
+    while let Ok(Some(line)) = lines.next_line().await {
+        tracing::error!("gate: {}", printable(&line));
+    }
+}
+
+async fn inform(
+    keeper: Arc<Keeper>,
+    mut outgoing: mpsc::Receiver<Outgoing>,
+    mut link: OwnedWriteHalf,
+) -> io::Result<()> {
+    while let Some(next) = outgoing.recv().await {
+        let message = match next {
+            Outgoing::Message(message) => message,
+            Outgoing::Table(policy) => {
+                let json = block_in_place(|| keeper.books.lock().log.policy(policy)).map_err(io::Error::other)?;
+                ToGate::Table { policy, json: String::from_utf8(json).map_err(io::Error::other)? }
+            }
+        };
+        let mut bytes = Vec::new();
+        frame::write(&message, &mut bytes);
+        link.write_all(&bytes).await?;
+    }
+    Ok(())
+}
+
+async fn answer(keeper: Arc<Keeper>, mut questions: Questions) -> io::Result<()> {
+    while let Some(question) = questions.next().await {
+        match frame::read(&question?)? {
+            FromGate::Synced if keeper.gate.synced() => {}
+            FromGate::OpenToken(token) => {
+                // Held until the answer is queued, so that none from an old key follows `ForgetPasses`.
+                let key = keeper.pass_key.lock();
+                keeper.gate.tell(ToGate::Token(key.open(&token).and_then(|pass| admit(&keeper, pass))));
+            }
+            FromGate::Need(digest) => keeper.need(digest),
+            FromGate::Synced | FromGate::Confined(_) => return Err(io::Error::other("it spoke out of turn")),
+        }
+    }
+    Ok(())
+}
+
+fn admit(keeper: &Keeper, pass: Pass) -> Option<(Box<Pass>, Spent)> {
+    // A pass from the future would outlive the revocation of its name.
+    let now = Timestamp::now();
+    if now >= pass.expires || pass.issued.duration_since(now) > CLOCK_SKEW {
+        return None;
+    }
+    let spent = block_in_place(|| keeper.books.lock().open_pass(&pass)).ok()?;
+    Some((Box::new(pass), spent))
+}

@@ -1,0 +1,122 @@
+//! How a command reaches the state: through the running door's admin socket, or by becoming its one writer.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::{SandboxStatus, Status};
+use crate::audit::Event;
+use crate::config::State;
+use crate::error::{AtPath, Error, Result};
+use crate::policy::pass::Pass;
+
+/// The most bytes of one order.
+pub const ADMIN_LINE_LIMIT: u64 = 64 << 20;
+/// Longer than a door takes to drain.
+const LOCK_WAIT: Duration = Duration::from_secs(60);
+const ANSWER_WAIT: Duration = Duration::from_secs(120);
+/// What a socket's address can hold on every platform.
+const SOCKET_PATH_LIMIT: usize = 100;
+
+/// One line of JSON on the admin socket, answered by a `Result<Outcome>`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Order {
+    Record(Vec<Event>),
+    Status,
+    Reload,
+    /// A pass has been minted, so that `sandbox list` has it before its first request.
+    Announce(Box<Pass>),
+    ListSandboxes,
+    Revoke(String),
+    RotatePassKey,
+    Lockdown(bool),
+    RotateLog,
+    /// Another process has changed the store.
+    Recheck,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Done,
+    Status(Box<Status>),
+    Sandboxes(Vec<SandboxStatus>),
+    /// How many passes of the name the door knows.
+    Revoked(usize),
+    LogRotated {
+        sealed: PathBuf,
+        key: String,
+    },
+}
+
+pub enum Access {
+    Door(Admin),
+    Direct(StateLock),
+}
+
+/// A connection to a running door.
+pub struct Admin(UnixStream);
+
+/// Evidence of being the state's one writer.
+pub struct StateLock {
+    _folder: File,
+}
+
+/// Waits until there is a door to ask, or no other writer.
+pub fn access(state: &State) -> Result<Access> {
+    state.create()?;
+    let folder = File::open(state.root()).at("open", state.root())?;
+    let started = Instant::now();
+    loop {
+        match folder.try_lock() {
+            Ok(()) => return Ok(Access::Direct(StateLock { _folder: folder })),
+            Err(TryLockError::Error(error)) => return Err(Error::io("lock", state.root(), &error)),
+            Err(TryLockError::WouldBlock) => {}
+        }
+        match admin_socket(state, |path| UnixStream::connect(path)) {
+            Ok(socket) => return Ok(Access::Door(Admin(socket))),
+            Err(error) if started.elapsed() > LOCK_WAIT || error.kind() == io::ErrorKind::PermissionDenied => {
+                return Err(Error::failed(format!(
+                    "another process holds {} and does not answer on admin.sock ({error}). Run this as the door's user, or stop that process",
+                    state.root().display()
+                )));
+            }
+            Err(_) => std::thread::sleep(Duration::from_millis(5)),
+        }
+    }
+}
+
+/// Gives `use_path` a name for `admin.sock` that fits in a socket's address however deep the state is.
+pub fn admin_socket<T>(state: &State, use_path: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
+    let path = state.root().join("admin.sock");
+    if path.as_os_str().len() <= SOCKET_PATH_LIMIT {
+        return use_path(path);
+    }
+    let folder = File::open(state.root())?;
+    use_path(format!("/proc/self/fd/{}/admin.sock", folder.as_raw_fd()).into())
+}
+
+impl Admin {
+    pub fn send(self, order: &Order) -> Result<Outcome> {
+        let exchange = || -> io::Result<Result<Outcome>> {
+            // A reload waits for files, for as long as `fill_wait` allows.
+            self.0.set_read_timeout(Some(ANSWER_WAIT).filter(|_| !matches!(order, Order::Reload)))?;
+            let mut line = serde_json::to_string(order)? + "\n";
+            (&self.0).write_all(line.as_bytes())?;
+            line.clear();
+            BufReader::new(&self.0).read_line(&mut line)?;
+            Ok(serde_json::from_str(&line)?)
+        };
+        exchange().unwrap_or_else(|error| {
+            Err(Error::failed(format!(
+                "the running door gave no answer ({error}). See its messages and `door status`, and try again"
+            )))
+        })
+    }
+}
