@@ -51,6 +51,11 @@ impl Finding {
         Self { path: Some(clip(path, TEXT_LIMIT).to_owned()), ..self }
     }
 
+    /// Whether it may be about this member. A long path is kept only in part.
+    pub fn is_at(&self, path: &str) -> bool {
+        self.path.as_deref() == Some(clip(path, TEXT_LIMIT))
+    }
+
     pub fn of_code(self, code: &[u8]) -> Self {
         Self { sha256: Some(Digest::of(code)), ..self }
     }

@@ -1,7 +1,9 @@
 //! Commands that review what is pinned.
 
+mod approve;
 mod diff;
 mod explain;
+mod scan;
 mod suggest;
 
 use std::process::ExitCode;
@@ -11,10 +13,14 @@ use crate::error::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Read install-time code, and approve it by digest
+    Approve(approve::Arguments),
     /// Say whether a package is served, through which rule, or what would allow it
     Explain(explain::Arguments),
     /// Sum up a change to a lock, for its reviewer
     Diff(diff::Arguments),
+    /// Check the pins against advisories, and for releases that were yanked or have vanished
+    Scan(scan::Arguments),
     /// List what sandboxes were refused, with the command that would allow each
     Suggest(suggest::Arguments),
 }
@@ -22,8 +28,10 @@ pub enum Command {
 impl Command {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         match self {
+            Self::Approve(arguments) => approve::run(context, &arguments),
             Self::Explain(arguments) => explain::run(context, &arguments),
             Self::Diff(arguments) => diff::run(context, &arguments),
+            Self::Scan(arguments) => scan::run(context, &arguments),
             Self::Suggest(arguments) => suggest::run(context, arguments),
         }
     }

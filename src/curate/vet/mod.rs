@@ -1,5 +1,6 @@
 //! Reviewing what a lock pins: its install-time code, its changes, its advisories, and what it lacks.
 
+pub mod code;
 pub mod diff;
 pub mod explain;
 mod inspector;
@@ -12,4 +13,5 @@ pub mod suggest;
 
 pub use self::inspector::{Inspected, Inspector};
 pub use self::pending::{Pending, pending};
+pub use self::pin::Pin;
 pub use self::remedy::command;

@@ -27,10 +27,7 @@ pub struct Pending {
 
 /// The blocked files of `family[0]`, those it inherits included. It makes no request.
 pub fn pending(family: &[Arc<List>], now: Timestamp) -> Result<Vec<Pending>> {
-    Ok(in_table(&Table::new(compose(family, now)?), family))
-}
-
-pub(super) fn in_table(table: &Table, _family: &[Arc<List>]) -> Vec<Pending> {
+    let table = &Table::new(compose(family, now)?);
     let snapshot = table.snapshot();
     let blocked = Pin::in_snapshot(snapshot).filter(|pin| {
         !pin.findings().is_empty() && pin.refusal(table).is_some_and(|denial| denial.reason == Reason::InstallScript)
@@ -42,7 +39,7 @@ pub(super) fn in_table(table: &Table, _family: &[Arc<List>]) -> Vec<Pending> {
             Pending { package, file: pin.file_name(), sha256, findings, needed: true }
         })
         .collect();
-    waiting
+    Ok(waiting)
 }
 
 impl fmt::Display for Pending {

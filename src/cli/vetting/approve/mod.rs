@@ -1,0 +1,265 @@
+//! `door approve`
+
+mod ask;
+mod report;
+mod show;
+
+use std::collections::HashSet;
+use std::process::ExitCode;
+
+use jiff::Timestamp;
+
+use self::ask::Answer;
+use self::report::{Report, Reviewed};
+use super::Context;
+use crate::cli::output;
+use crate::config::units::{Moment, Period};
+use crate::config::{Config, DEFAULT_LIST};
+use crate::curate::lock::{Desk, Options};
+use crate::curate::vet::code::Reviewer;
+use crate::curate::vet::{Pending, Pin, command, pending};
+use crate::digest::Digest;
+use crate::ecosystem::{FindingKind, Package};
+use crate::error::{Error, Result};
+use crate::policy::{Approval, Lists, Snapshot, compose};
+
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("what").required(true).multiple(true)))]
+pub struct Arguments {
+    /// Such as cargo:syn@1.0.109. Without a version, every pinned version that waits
+    #[arg(value_name = "PACKAGE", group = "what", conflicts_with_all = ["pending", "all"])]
+    packages: Vec<Package>,
+    /// Go through every file that waits and that the listed platforms need
+    #[arg(long, group = "what")]
+    pending: bool,
+    /// Approve all that is pending without showing it or asking
+    #[arg(long, group = "what", requires = "reason", conflicts_with = "unchanged")]
+    all: bool,
+    /// Approve, without asking, each build script that equals the one last approved for its crate
+    #[arg(long, group = "what")]
+    unchanged: bool,
+    /// Also take the files that the listed platforms never need
+    #[arg(long)]
+    unneeded: bool,
+    /// Why the code is safe. With a PACKAGE, nothing is asked
+    #[arg(long, value_name = "TEXT", value_parser = words)]
+    reason: Option<String>,
+    /// Who read it [default: git's user.email, else the login name]
+    #[arg(long, value_name = "NAME", value_parser = words)]
+    by: Option<String>,
+    /// When the approval ends: a date, or a length of time such as 90d
+    #[arg(long, value_name = "WHEN", value_parser = expiry)]
+    expires: Option<Moment>,
+    /// Approve the same .pth file, start-up file or ONBUILD instructions in later releases too
+    #[arg(long, conflicts_with = "unchanged")]
+    any_release: bool,
+    /// Show all of the code, however long
+    #[arg(long)]
+    full: bool,
+    /// Show the code, and approve nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// The allowlist
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_LIST, value_parser = Lists::parse_name)]
+    list: String,
+}
+
+struct Approver<'a> {
+    context: &'a Context,
+    config: &'a Config,
+    arguments: &'a Arguments,
+    reviewer: Reviewer<'a>,
+    report: Report,
+}
+
+pub fn run(context: &Context, arguments: &Arguments) -> Result<ExitCode> {
+    let config = &context.config()?;
+    let (snapshot, _) = read(config, &arguments.list)?;
+    if let Some(absent) = arguments.packages.iter().find(|asked| !Pin::in_snapshot(&snapshot).any(|pin| pin.is(asked)))
+    {
+        let explain = command(&arguments.list, &["explain", &absent.to_string()]);
+        return Err(Error::usage(format!("{absent} is not pinned, so there is nothing to approve. See `{explain}`")));
+    }
+    let reviewer = Reviewer::new(config, context.journal(config))?;
+    let mut approver =
+        Approver { context, config, arguments, reviewer, report: Report::new(&arguments.list, arguments.dry_run) };
+    let outcome = context.block_on(approver.go_through());
+    // What was approved before a failure stays approved, and is reported.
+    if outcome.is_ok() || !approver.report.approved.is_empty() {
+        approver.report.still_waiting(read(config, &arguments.list)?.1);
+        context.report(&approver.report, Report::text)?;
+    }
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+fn read(config: &Config, list: &str) -> Result<(Snapshot, Vec<Pending>)> {
+    let (family, now) = (Lists::new(&config.allowlists).family(list)?, Timestamp::now());
+    Ok((compose(&family, now)?, pending(&family, now)?))
+}
+
+impl Approver<'_> {
+    /// An approved sdist brings its build requirements, which may wait in their turn.
+    async fn go_through(&mut self) -> Result<()> {
+        let mut seen: HashSet<(Package, Digest)> = HashSet::new();
+        loop {
+            let (snapshot, mut waiting) = read(self.config, &self.arguments.list)?;
+            waiting.retain(|file| self.is_chosen(&snapshot, file) && seen.insert((file.package.clone(), file.sha256)));
+            let (mut has_new_sdist, mut has_quit) = (false, false);
+            for files in waiting.chunk_by(|a, b| a.package == b.package) {
+                match self.decide(&snapshot, files).await? {
+                    Answer::Approve { reason, expires } if !self.arguments.dry_run => {
+                        self.record(files, &reason, expires)?;
+                        let mut findings = files.iter().flat_map(|file| &file.findings);
+                        has_new_sdist |= findings.any(|finding| finding.kind == FindingKind::Sdist);
+                    }
+                    Answer::Approve { .. } => self.report.would_approve.push(files[0].package.clone()),
+                    Answer::Skip => {}
+                    Answer::Quit => {
+                        has_quit = true;
+                        break;
+                    }
+                }
+            }
+            if has_new_sdist {
+                self.lock_again().await?;
+            }
+            if has_quit || !has_new_sdist {
+                return Ok(());
+            }
+        }
+    }
+
+    fn is_chosen(&self, snapshot: &Snapshot, file: &Pending) -> bool {
+        let Arguments { packages, unchanged, unneeded, .. } = self.arguments;
+        let is_named = || {
+            let mut pins =
+                Pin::in_snapshot(snapshot).filter(|pin| pin.sha256() == file.sha256 && pin.is(&file.package));
+            pins.any(|pin| packages.iter().any(|asked| pin.is(asked)))
+        };
+        let is_script = file.findings.iter().all(|finding| finding.kind == FindingKind::BuildScript);
+        (is_script || !unchanged)
+            && if packages.is_empty() { file.needed || *unneeded || *unchanged } else { is_named() }
+    }
+
+    /// `files` are those of one release.
+    async fn decide(&mut self, snapshot: &Snapshot, files: &[Pending]) -> Result<Answer> {
+        let Arguments { packages, all, unchanged, reason, expires, full, dry_run, .. } = self.arguments;
+        if *unchanged {
+            return Ok(self.if_unchanged(snapshot, &files[0]).await);
+        }
+        if !all {
+            let mut reviews = Vec::new();
+            for file in files {
+                reviews.push(self.reviewer.review(snapshot, file).await);
+            }
+            let shown = show::release(files, &reviews, *full);
+            if !self.context.json {
+                output::text(&shown)?;
+            } else if !dry_run && (reason.is_none() || packages.is_empty()) {
+                output::note(&shown);
+            }
+            self.report.reviewed.extend(files.iter().zip(&reviews).map(|(file, review)| Reviewed::new(file, review)));
+        }
+        match reason {
+            Some(reason) if *all || !packages.is_empty() => {
+                Ok(Answer::Approve { reason: reason.clone(), expires: *expires })
+            }
+            _ if *dry_run => Ok(Answer::Skip),
+            _ => ask::about(&files[0].package, self.arguments),
+        }
+    }
+
+    /// The new approval ends when the earlier one does, since nobody has read the code again.
+    async fn if_unchanged(&self, snapshot: &Snapshot, file: &Pending) -> Answer {
+        if !snapshot.approvals.iter().any(|approval| approval.package.same_name(&file.package)) {
+            return Answer::Skip;
+        }
+        let review = self.reviewer.review(snapshot, file).await;
+        let review = review.inspect_err(|error| output::note(format_args!("warning: {}: {error}", file.package)));
+        let Some(earlier) = review.as_ref().ok().and_then(|review| review.same_build_script(file)) else {
+            return Answer::Skip;
+        };
+        let inherited = match earlier.reason.starts_with("same build script as ") {
+            true => earlier.reason.clone(),
+            false => {
+                format!("same build script as {}, of which {} wrote: {}", earlier.package, earlier.by, earlier.reason)
+            }
+        };
+        Answer::Approve {
+            reason: self.arguments.reason.clone().unwrap_or(inherited),
+            expires: self.arguments.expires.or(earlier.expires),
+        }
+    }
+
+    /// Writes at once, so that an interrupted review loses nothing.
+    fn record(&mut self, files: &[Pending], reason: &str, expires: Option<Moment>) -> Result<()> {
+        let known = self.arguments.by.clone().or_else(|| Some(self.report.approved.first()?.by.clone()));
+        let by = known.map_or_else(|| ask::approver(&self.config.allowlists), Ok)?;
+        let mut approvals = Vec::new();
+        for (package, sha256, finding_sha256) in subjects(files, self.arguments.any_release)? {
+            let approval =
+                Approval { package, sha256, finding_sha256, reason: reason.to_owned(), by: by.clone(), expires };
+            if !approvals.contains(&approval) && !self.report.approved.contains(&approval) {
+                approvals.push(approval);
+            }
+        }
+        let mut desk = Desk::open(self.config)?;
+        desk.edit(&self.arguments.list, |editor| {
+            approvals.iter().for_each(|approval| editor.approve(approval));
+            Ok(())
+        })?;
+        desk.save()?;
+        self.report.approved.extend(approvals);
+        Ok(())
+    }
+
+    async fn lock_again(&mut self) -> Result<()> {
+        let (list, journal) = (&self.arguments.list, self.context.journal(self.config));
+        let mut desk = Desk::open(self.config)?;
+        let locked =
+            desk.lock(std::slice::from_ref(list), Options::default(), journal, output::progress("locking", 0)).await;
+        let locked = locked.map_err(|error| {
+            let lock = command(list, &["lock"]);
+            error.context(format!(
+                "the approval is written, but the build requirements are not pinned until `{lock}` succeeds"
+            ))
+        })?;
+        for outcome in locked.outcomes {
+            outcome.warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
+            self.report.pinned.extend(outcome.added);
+        }
+        Ok(())
+    }
+}
+
+/// What the approvals of `files` name: the package, and the digest of either a file or a finding.
+type Subject = (Package, Option<Digest>, Option<Digest>);
+
+fn subjects(files: &[Pending], any_release: bool) -> Result<Vec<Subject>> {
+    if !any_release {
+        return Ok(files.iter().map(|file| (file.package.clone(), Some(file.sha256), None)).collect());
+    }
+    let package = &files[0].package;
+    let findings = files.iter().flat_map(|file| &file.findings);
+    findings
+        .map(|finding| match finding.sha256.filter(|_| finding.kind.approvable_in_any_release()) {
+            Some(digest) => Ok((package.without_version(), None, Some(digest))),
+            None => Err(Error::usage(format!(
+                "{package} has {finding}, which can be approved for one file only. Leave out --any-release"
+            ))),
+        })
+        .collect()
+}
+
+fn words(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or("it cannot be empty")
+}
+
+fn expiry(text: &str) -> Result<Moment, String> {
+    let now = Timestamp::now();
+    let from_now = || Timestamp::from_second(now.as_second() + text.parse::<Period>().ok()?.0.as_secs() as i64).ok();
+    let moment = text.parse::<Moment>().ok().or_else(|| from_now().map(Moment));
+    moment
+        .filter(|moment| moment.0 > now)
+        .ok_or_else(|| "give a date in the future, or a length of time such as 90d".into())
+}

@@ -1,0 +1,114 @@
+//! A package's code as inert text. Each of its lines has a margin, so none can pass for a line of door's own.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use similar::TextDiff;
+
+use crate::curate::vet::Pending;
+use crate::curate::vet::code::{Code, Review};
+use crate::digest::Digest;
+use crate::ecosystem::{Ecosystem, FindingKind};
+use crate::error::Result;
+use crate::text::{count, printable, printable_lines};
+
+/// How much of one file, and of one release, is shown without `--full`.
+const FILE_BYTES: usize = 24 << 10;
+const RELEASE_BYTES: usize = 64 << 10;
+
+/// `reviews` go with `files`, which are those of one release.
+pub fn release(files: &[Pending], reviews: &[Result<Review>], full: bool) -> String {
+    let mut lines = vec![format!("\n{}", files[0].package)];
+    for file in files {
+        lines.push(format!("  {}, sha256 {}", file.file, file.sha256));
+        lines.extend(file.findings.iter().map(|finding| format!("    has {finding}")));
+    }
+    // A release's wheels mostly hold the same code.
+    let mut shown: Vec<&Code> = Vec::new();
+    let mut budget = if full { usize::MAX } else { RELEASE_BYTES };
+    for (file, review) in files.iter().zip(reviews) {
+        match review {
+            Ok(review) if shown.contains(&&review.code) => {}
+            Ok(review) => {
+                shown.push(&review.code);
+                lines.extend(code(review, &mut budget, full));
+            }
+            Err(error) => {
+                lines.push(format!("WARNING: cannot show the code of {}: {}", file.file, printable(&error.to_string())))
+            }
+        }
+    }
+    let kinds: BTreeSet<_> = files.iter().flat_map(|file| &file.findings).map(|finding| finding.kind).collect();
+    lines.extend(kinds.into_iter().filter_map(|kind| caveat(kind, files[0].package.ecosystem)).map(String::from));
+    lines.join("\n")
+}
+
+fn code(review: &Review, budget: &mut usize, full: bool) -> Vec<String> {
+    let mut lines = Vec::new();
+    let earlier = review.earlier.as_ref().filter(|_| !full);
+    if let Some((approval, earlier)) = earlier {
+        let (by, reason) = (printable(&approval.by), printable(&approval.reason));
+        lines.push(format!("\nCompared with {}, approved by {by}: {reason}", approval.package));
+        let gone = earlier.files.keys().filter(|path| !review.code.files.contains_key(*path));
+        lines.extend(gone.map(|path| format!("--- {}: no longer used", title(path))));
+    }
+    for (path, content) in &review.code.files {
+        let before = earlier.and_then(|(_, earlier)| earlier.files.get(path));
+        let (note, body) = match before {
+            Some(before) if before == content => (": unchanged".into(), String::new()),
+            _ if is_compiled(path) => (
+                format!(": compiled code, {}, sha256 {}", count(content.len(), "byte"), Digest::of(content)),
+                String::new(),
+            ),
+            Some(before) => (": changed".into(), difference(before, content)),
+            None => (String::new(), String::from_utf8_lossy(content).into_owned()),
+        };
+        lines.push(format!("--- {}{note}", title(path)));
+        lines.extend(quote(&body, budget, if full { usize::MAX } else { FILE_BYTES }));
+    }
+    if review.code.has_gaps {
+        lines.push("WARNING: this code names files that door could not find, so there may be more of it.".into());
+    }
+    lines
+}
+
+fn title(path: &str) -> String {
+    printable(path.trim_start_matches('/')).into_owned()
+}
+
+/// By its name, since a script could hide itself behind one odd byte.
+fn is_compiled(path: &str) -> bool {
+    [".pyc", ".pyo", ".so", ".pyd", ".exe", ".dll"].iter().any(|ending| path.ends_with(ending))
+}
+
+fn difference(before: &[u8], after: &[u8]) -> String {
+    let [before, after] = [before, after].map(String::from_utf8_lossy);
+    let diff = TextDiff::configure().timeout(Duration::from_secs(5)).diff_lines(&*before, &*after);
+    diff.unified_diff().to_string()
+}
+
+/// The lines that fit, and a plain word about those that do not.
+fn quote(body: &str, budget: &mut usize, limit: usize) -> Vec<String> {
+    let fits = crate::text::clip(body, limit.min(*budget));
+    *budget -= fits.len();
+    let mut lines: Vec<_> =
+        fits.lines().map(|line| format!("| {}", printable_lines(line)).trim_end().to_owned()).collect();
+    if fits.len() < body.len() {
+        let rest = count(body[fits.len()..].lines().count(), "more line");
+        lines.push(format!("WARNING: {rest} NOT SHOWN. Add --full to read them."));
+    }
+    lines
+}
+
+/// What the files shown do not tell.
+fn caveat(kind: FindingKind, ecosystem: Ecosystem) -> Option<&'static str> {
+    Some(match kind {
+        FindingKind::Sdist => "Building it runs its build backend, which can run any file of the sdist.",
+        FindingKind::Pth | FindingKind::Startup => "Whatever this code imports runs too, each time Python starts.",
+        FindingKind::ProcMacro => "A macro runs inside the compiler, and so do its dependencies.",
+        FindingKind::AmbiguousArchive if ecosystem != Ecosystem::Oci => {
+            "An installer may unpack other files than door saw."
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,172 @@
+//! `door scan`
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::ExitCode;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Context, listed};
+use crate::cli::output;
+use crate::config::{Config, DEFAULT_LIST, Fill};
+use crate::curate::lock::Desk;
+use crate::curate::vet::scan::{Advisory, Change, Export, Scan, State, Subjects};
+use crate::ecosystem::Package;
+use crate::error::{Error, Result};
+use crate::policy::{Lists, Table, compose};
+use crate::store::Store;
+use crate::text::{count, printable};
+use crate::upstream::Upstreams;
+
+/// Above the size of OSV's export of every ecosystem.
+const EXPORT_LIMIT: u64 = 8 << 30;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// An OSV export: a folder, a ZIP or the URL of one. May be repeated
+    #[arg(long, value_name = "SOURCE")]
+    osv: Vec<String>,
+    /// The allowlist
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_LIST, value_parser = Lists::parse_name)]
+    list: String,
+    /// Scan every allowlist
+    #[arg(long, conflicts_with = "list")]
+    all: bool,
+    /// Add the malware that is found to `deny`
+    #[arg(long, requires = "osv")]
+    deny: bool,
+    /// Do not ask the upstreams what was yanked or has vanished
+    #[arg(long, requires = "osv")]
+    offline: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    scan: Scan,
+    asked_upstreams: bool,
+    /// What `--deny` wrote, by list.
+    denied: BTreeMap<String, BTreeSet<Package>>,
+}
+
+pub fn run(context: &Context, arguments: &Arguments) -> Result<ExitCode> {
+    let config = if arguments.offline { context.config()? } else { context.config_or_init()? };
+    let asked_upstreams = !arguments.offline && config.fill != Fill::Never;
+    if !asked_upstreams && arguments.osv.is_empty() {
+        return Err(Error::usage(
+            "with fill = \"never\" no upstream is asked, so there is nothing to check. Give --osv",
+        ));
+    }
+    let mut lists = Lists::new(&config.allowlists);
+    let names = if arguments.all { lists.names()? } else { vec![arguments.list.clone()] };
+    let table = |name: &String| Ok(Table::new(compose(&lists.family(name)?, Timestamp::now())?));
+    let tables = names.iter().map(table).collect::<Result<Vec<_>>>()?;
+    let scan = context.block_on(scan(context, &config, &arguments.osv, asked_upstreams, &Subjects::new(&tables)))?;
+    let denied = if arguments.deny { deny(&config, &scan)? } else { BTreeMap::new() };
+    let failed = scan.malware.iter().any(|found| !found.lists.is_empty()) || !scan.errors.is_empty();
+    context.report(&Report { scan, asked_upstreams, denied }, text)?;
+    Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+async fn scan(
+    context: &Context,
+    config: &Config,
+    sources: &[String],
+    ask: bool,
+    subjects: &Subjects<'_>,
+) -> Result<Scan> {
+    let upstreams = || Upstreams::new(config, Store::open(config)?, context.journal(config));
+    let mut exports = Vec::new();
+    for source in sources {
+        exports.push(match source.split_once("://") {
+            // A query may hold a signature, so it is not repeated.
+            Some(_) => Export::Downloaded {
+                file: upstreams()?.download_temporary(source, EXPORT_LIMIT).await?,
+                name: source.split('?').next().unwrap_or_default().to_owned(),
+            },
+            None => Export::Path(source.into()),
+        });
+    }
+    let mut scan = subjects.against_advisories(exports)?;
+    if ask {
+        let progress = output::progress("Scanning", subjects.files() as u64);
+        subjects.against_upstreams(&upstreams()?, &mut scan, || progress.inc(1)).await;
+    }
+    Ok(scan)
+}
+
+fn deny(config: &Config, scan: &Scan) -> Result<BTreeMap<String, BTreeSet<Package>>> {
+    let mut denied: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for found in &scan.malware {
+        let pattern = if found.every_version { found.package.without_version() } else { found.package.clone() };
+        for list in &found.lists {
+            denied.entry(list.clone()).or_default().insert(pattern.clone());
+        }
+    }
+    let mut desk = Desk::open(config)?;
+    for (list, packages) in &denied {
+        for package in packages {
+            let pattern = package.to_string().parse().map_err(Error::failed)?;
+            desk.edit(list, |editor| {
+                editor.deny(&pattern);
+                Ok(())
+            })?;
+        }
+    }
+    desk.save()?;
+    Ok(denied)
+}
+
+fn text(Report { scan, asked_upstreams, denied }: &Report) -> String {
+    let mut lines: Vec<_> = scan.malware.iter().map(|found| advisory("MALWARE", found)).collect();
+    lines.extend(scan.advisories.iter().map(|found| advisory("warning", found)));
+    lines.extend(scan.upstream.iter().map(change));
+    lines.extend(scan.unreadable.iter().map(|name| format!("warning: {} is not an OSV record", printable(name))));
+    lines.extend(scan.errors.iter().map(|error| format!("error: {error}")));
+    let advisories = match scan.records {
+        0 => "advisories not checked (give --osv)".into(),
+        records => {
+            let (malware, others) = (scan.malware.len(), scan.advisories.len());
+            format!("{malware} malware and {others} other matches in {}", count(records, "OSV record"))
+        }
+    };
+    let upstreams = match (asked_upstreams, scan.errors.is_empty()) {
+        (false, _) => "upstreams not asked".into(),
+        (true, false) => "some could not be looked up (--offline skips that)".into(),
+        (true, true) => format!("{} upstream", count(scan.upstream.len(), "change")),
+    };
+    lines.push(format!("Scanned {}: {advisories}; {upstreams}.", count(scan.pins, "pin")));
+    lines.extend(denied.iter().map(|(list, patterns)| format!("Denied in the list `{list}`: {}", listed(patterns))));
+    if !denied.is_empty() {
+        lines.push("Run `door reload` if a door is open.".into());
+    } else if scan.malware.iter().any(|found| !found.lists.is_empty()) {
+        lines.push("Add --deny to write the denials.".into());
+    }
+    lines.join("\n")
+}
+
+fn advisory(label: &str, found: &Advisory) -> String {
+    let mut line = format!("{label}: {}: {} {}", found.package, found.id, found.summary).trim_end().to_owned();
+    for (title, items) in [("also", &found.aliases), ("fixed in", &found.fixed_in)] {
+        if !items.is_empty() {
+            line += &format!(" ({title} {})", listed(items));
+        }
+    }
+    if found.lists.is_empty() {
+        line += " [denied already]";
+    } else if found.lists.iter().any(|list| list != DEFAULT_LIST) {
+        line += &format!(" [in {}]", listed(&found.lists));
+    }
+    printable(&line).into_owned()
+}
+
+fn change(Change { package, state, detail }: &Change) -> String {
+    let what = match state {
+        State::Quarantined => "is quarantined as possible malware",
+        State::Changed => "has OTHER BYTES upstream",
+        State::Vanished => "has vanished upstream",
+        State::Yanked => "is yanked",
+        State::Moved => "has moved",
+    };
+    format!("warning: {package} {what}{}{}", if detail.is_empty() { "" } else { ": " }, printable(detail))
+}
