@@ -35,11 +35,11 @@ from_conda_forge() {
 from_pypi() {
     local name=$1 programs=$2 program folder=$DOOR_TEST_TOOLS/$1
     shift 2
-    [[ -f $folder/installed && $(<"$folder/installed") == "$*" ]] && return
-    python3 -m venv --clear --without-pip "$folder"
+    [[ -f $folder/requirements && $(<"$folder/requirements") == "$*" ]] && return
+    python3 -m venv --without-pip "$folder"
     python3 -m pip --python "$folder/bin/python" install --quiet --no-compile "$@"
     for program in $programs; do
         ln -sf "../$name/bin/$program" "$DOOR_TEST_TOOLS/bin/"
     done
-    echo "$*" >"$folder/installed"
+    echo "$*" >"$folder/requirements"
 }

@@ -1,8 +1,27 @@
 """The tier of tests that runs real programs. Start it with `tests/real/run`."""
 
+import shutil
+
 import pytest
 from registry import Registry
-from support import Project, Sandbox
+from support import Island, Project, Sandbox
+
+STOCK = """
+platforms = ["linux/amd64", "linux/arm64"]
+python = ">=3.11,<3.12"
+
+[pypi]
+six = "==1.16.0"
+setuptools = "==80.9.0"  # blocked: its .pth file runs at every start
+
+[cargo]
+itoa = { version = "=1.0.11", features = [] }
+rustversion = "=1.0.17"  # blocked: it has a build script
+
+[oci]
+"docker.io/library/base" = "1.0"
+"docker.io/library/onbuild" = "1.0"  # blocked
+"""
 
 
 @pytest.fixture
@@ -30,3 +49,46 @@ def sandbox(tmp_path):
 def registry(tmp_path):
     with Registry(tmp_path / "registry") as registry:
         yield registry
+
+
+@pytest.fixture
+def island(tmp_path):
+    with Island(tmp_path / "island.log") as island:
+        yield island
+
+
+@pytest.fixture(scope="session")
+def stock(tmp_path_factory):
+    """The folder of a door that has locked and fetched `STOCK`. Its registry is gone again."""
+    root = tmp_path_factory.mktemp("stock")
+    with Registry(root / "registry") as registry, Project(root / "project") as project:
+        registry.push("library/base:1.0", architectures=["amd64", "arm64"])
+        registry.push("library/onbuild:1.0", onbuild="RUN make")
+        project.adopt_real_registries()
+        project.configure(f'upstream.oci."docker.io".url = "{registry.url}"')
+        project.allowlist(STOCK)
+        project.door("lock")
+        project.door("fetch")
+    return project.root
+
+
+@pytest.fixture
+def stocked(stock, tmp_path):
+    """A copy of `stock`, set up to listen on an island."""
+    with Project(shutil.copytree(stock, tmp_path / "stocked")) as project:
+        project.configure(f'listen = "0.0.0.0:7000"\nurl = "http://{Island.NAME}:7000"')
+        yield project
+
+
+@pytest.fixture(params=["anonymous", "token", "token-https"])
+def inside(request, stocked, island, tmp_path):
+    """A sandbox on an island with the `stocked` door, set up by `door env` alone. `name` is its name in the log."""
+    sandbox = Sandbox(tmp_path / "inside", island)
+    sandbox.name, flags = "anonymous", []
+    if request.param != "anonymous":
+        stocked.configure("anonymous = false")
+        sandbox.name, flags = "eval-1", ["--token", stocked.token("eval-1")]
+    if request.param == "token-https":
+        stocked.configure(f'url = "https://{Island.NAME}:7000"\n[tls]')
+    stocked.serve(on=island)
+    return sandbox.enter(stocked, *flags)

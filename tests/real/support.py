@@ -122,6 +122,36 @@ class Door(Daemon):
         return next((line.removeprefix(opening).split()[0] for line in lines if line.startswith(opening)), None)
 
 
+class Island(Daemon):
+    """Network and mount namespaces with no way out, as a real sandbox has none.
+
+    Whatever succeeds here went through the door, and a client's fallback to a public registry reaches nothing.
+    Container daemons find their folders empty, and so cannot disturb this machine's own.
+    """
+
+    NAME = "door.test"
+    SETUP = f"""
+        ip link set lo up
+        ip address add 192.0.2.1/32 dev lo
+        mkdir -p /etc/docker
+        for folder in /run /var/lib /etc/docker; do mount -t tmpfs island $folder; done
+        printf '127.0.0.1 localhost\\n192.0.2.1 {NAME}\\n' >/run/hosts
+        mount --bind /run/hosts /etc/hosts
+        echo nameserver 127.0.0.1 >/run/resolv.conf
+        mount --bind /run/resolv.conf /etc/resolv.conf
+        echo ready
+        exec sleep infinity
+    """
+
+    def __init__(self, log):
+        super().__init__("unshare", "--net", "--mount", "sh", "-ec", self.SETUP, log=log)
+        self.wait_until("the island is ready", lambda: "ready\n" in self.output())
+
+    def entry(self, cwd):
+        """What goes before a command to run it here."""
+        return ["nsenter", f"--target={self.process.pid}", "--net", "--mount", "env", f"--chdir={cwd}"]
+
+
 class Project:
     """A folder with a `door.toml`. Leaving `with` stops the doors that it started."""
 
@@ -155,9 +185,11 @@ class Project:
     def write(self, relative, content):
         return write(self.root / relative, content)
 
-    def serve(self, *arguments):
+    def serve(self, *arguments, on=None):
+        """`on` is the `Island` to listen on, if any."""
+        command = [*(on.entry(self.root) if on else []), self.binary, "serve", *arguments]
         log = self.root.with_name(f"{self.root.name}-serve-{len(self._doors)}.log")
-        self._doors.append(Door(self.binary, "serve", *arguments, log=log, cwd=self.root, env=self.env))
+        self._doors.append(Door(*command, log=log, cwd=self.root, env=self.env))
         return self._doors[-1]
 
     def token(self, name, *terms):
@@ -172,20 +204,24 @@ class Project:
         """The request records that have these values."""
         return [record for record in self.records("request") if fields.items() <= record.items()]
 
+    def stop(self):
+        for door in self._doors:
+            door.stop()
+
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        for door in self._doors:
-            door.stop()
+        self.stop()
 
 
 class Sandbox:
     """Where clients run: an empty home, no cache, and none of this machine's settings."""
 
-    def __init__(self, root):
+    def __init__(self, root, island=None):
         root.mkdir(parents=True, exist_ok=True)
         self.root = root
+        self.island = island
         self.settings = root / "settings"
         self.env = {
             "PATH": os.environ["PATH"],
@@ -194,6 +230,7 @@ class Sandbox:
             "COLUMNS": "1000",
             "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),
             "PIP_CONFIG_FILE": os.devnull,
+            "PYTHON_KEYRING_BACKEND": "keyring.backends.null.Keyring",
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         }
 
@@ -205,7 +242,12 @@ class Sandbox:
         return self
 
     def run(self, *command, cwd=".", env=None, **options):
-        return run(*command, cwd=self.root / cwd, env=self.env | (env or {}), **options)
+        entry = self.island.entry(self.root / cwd) if self.island else []
+        return run(*entry, *command, cwd=self.root / cwd, env=self.env | (env or {}), **options)
+
+    def start(self, *command):
+        """Starts a daemon. Only an island keeps it apart from this machine's own."""
+        return Daemon(*self.island.entry(self.root), *command, log=self.root / f"{command[0]}.log", env=self.env)
 
     def write(self, relative, content):
         return write(self.root / relative, content)
