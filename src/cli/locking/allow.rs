@@ -57,5 +57,5 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
         }
     }
     let options = Options { dry_run: arguments.dry_run, ..Options::default() };
-    summary::lock_and_report(context, &config, desk, &[arguments.list], options)
+    summary::lock_and_report(context, &config, &mut desk, &[arguments.list], options)
 }

@@ -8,9 +8,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Context;
-use super::summary::{Failure, exit_code, list_option};
+use super::summary::{Failure, describe_blocked, exit_code, list_option};
 use crate::config::Config;
 use crate::curate::lock::stale;
+use crate::curate::vet::{Pending, pending};
 use crate::error::Result;
 use crate::policy::{Lists, compose};
 
@@ -26,6 +27,7 @@ struct Checked {
     list: String,
     /// Why, if it is.
     stale: Option<String>,
+    blocked: Vec<Pending>,
 }
 
 pub fn run(context: &Context, config: &Config, names: &[String], keep_going: bool) -> Result<ExitCode> {
@@ -39,7 +41,7 @@ pub fn run(context: &Context, config: &Config, names: &[String], keep_going: boo
         match check(&mut lists, &name, names.contains(&name)) {
             Ok(checked) => {
                 open.extend(lists.get(&name)?.allowlist.extends.iter().cloned());
-                report.ok &= checked.stale.is_none();
+                report.ok &= checked.stale.is_none() && !checked.blocked.iter().any(|file| file.needed);
                 report.lists.push(checked);
             }
             Err(error) if keep_going => report.failures.push(Failure::new(name, &error)),
@@ -52,22 +54,24 @@ pub fn run(context: &Context, config: &Config, names: &[String], keep_going: boo
 }
 
 /// What waits in a base is counted under the list that was asked about, which may approve it.
-fn check(lists: &mut Lists, name: &str, _is_asked: bool) -> Result<Checked> {
+fn check(lists: &mut Lists, name: &str, is_asked: bool) -> Result<Checked> {
     let (family, now) = (lists.family(name)?, Timestamp::now());
     let stale = stale(family.clone(), now)?;
     if stale.is_none() && family.len() > 1 {
         compose(&family, now)?;
     }
-    Ok(Checked { list: name.to_owned(), stale })
+    let blocked = if is_asked { pending(&family, now)? } else { Vec::new() };
+    Ok(Checked { list: name.to_owned(), stale, blocked })
 }
 
 fn describe(report: &Report) -> String {
     let mut text = String::new();
-    for Checked { list, stale } in &report.lists {
+    for Checked { list, stale, blocked } in &report.lists {
         let _ = match stale {
             Some(why) => writeln!(text, "{list} is stale: {why}. Run `door lock{}`", list_option(list)),
             None => writeln!(text, "{list} is up to date"),
         };
+        text += &describe_blocked(list, blocked);
     }
     text
 }

@@ -37,13 +37,13 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
         return check::run(context, &config, &arguments.names(&config)?, keep_going);
     }
     let config = context.config_or_init()?;
-    let desk = Desk::open(&config)?;
+    let mut desk = Desk::open(&config)?;
     summary::lock_and_report(
         context,
         &config,
-        desk,
+        &mut desk,
         &arguments.names(&config)?,
-        Options { upgrade, dry_run, keep_going },
+        Options { upgrade, dry_run, keep_going, from_pins: false },
     )
 }
 

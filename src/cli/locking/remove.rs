@@ -3,12 +3,15 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::{Context, summary};
+use crate::cli::output;
 use crate::config::DEFAULT_LIST;
-use crate::curate::lock::{Desk, Options, Wish};
+use crate::curate::lock::{Desk, Options, Wish, stale};
 use crate::ecosystem::{Package, Via};
 use crate::error::{Error, Result};
-use crate::policy::List;
+use crate::policy::{List, Lists};
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("what").required(true).multiple(true)))]
@@ -48,12 +51,24 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
         Ok(())
     })?;
     let options = Options { dry_run: arguments.dry_run, ..Options::default() };
-    let code = summary::lock_and_report(context, &config, desk, std::slice::from_ref(&arguments.list), options)?;
+    let names = std::slice::from_ref(&arguments.list);
+    // Taking something away should work while the upstream is down, and needs nothing new from it.
+    let is_fresh = |list: &Arc<List>| {
+        Lists::new(&config.allowlists)
+            .family(&list.name)
+            .and_then(|family| stale(family, Timestamp::now()))
+            .is_ok_and(|why| why.is_none())
+    };
+    let from_pins = !arguments.dry_run && family.iter().all(is_fresh);
+    let offline =
+        from_pins.then(|| summary::lock(context, &config, &mut desk, names, Options { from_pins, ..options }).ok());
+    let locked = offline.flatten().map_or_else(|| summary::lock(context, &config, &mut desk, names, options), Ok)?;
+    let code = summary::report(context, &mut desk, locked, options)?;
     if !arguments.dry_run {
-        let family = crate::policy::Lists::new(&config.allowlists).family(&arguments.list)?;
+        let family = desk.lists().family(&arguments.list)?;
         for wish in arguments.packages.iter().filter(|wish| wish.version.is_none()) {
             if let Some(origin) = origin(&family, &wish.package) {
-                crate::cli::output::note(format_args!("warning: {wish} is still served. {origin}"));
+                output::note(format_args!("warning: {wish} is still served. {origin}"));
             }
         }
     }

@@ -9,7 +9,8 @@ use super::Context;
 use crate::cli::output;
 use crate::config::units::Size;
 use crate::config::{Config, DEFAULT_LIST};
-use crate::curate::lock::{Desk, Options, Outcome};
+use crate::curate::lock::{Desk, Locked, Options, Outcome};
+use crate::curate::vet::{Pending, pending};
 use crate::error::{Error, Result};
 use crate::text::{count, printable};
 
@@ -26,6 +27,9 @@ struct Summary {
     outcome: Outcome,
     #[serde(skip_serializing_if = "Option::is_none")]
     download_bytes: Option<u64>,
+    /// A dry run inspects nothing, so it does not know.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blocked: Option<Vec<Pending>>,
 }
 
 #[derive(Serialize)]
@@ -39,18 +43,26 @@ pub struct Failure {
 pub fn lock_and_report(
     context: &Context,
     config: &Config,
-    mut desk: Desk,
+    desk: &mut Desk,
     names: &[String],
     options: Options,
 ) -> Result<ExitCode> {
-    let locked =
-        context.block_on(desk.lock(names, options, context.journal(config), output::progress("locking", 0)))?;
+    let locked = lock(context, config, desk, names, options)?;
+    report(context, desk, locked, options)
+}
+
+pub fn lock(context: &Context, config: &Config, desk: &mut Desk, names: &[String], options: Options) -> Result<Locked> {
+    context.block_on(desk.lock(names, options, context.journal(config), output::progress("locking", 0)))
+}
+
+pub fn report(context: &Context, desk: &mut Desk, locked: Locked, options: Options) -> Result<ExitCode> {
     let failures = locked.failures.into_iter().map(|(list, error)| Failure::new(list, &error)).collect();
     let mut report = Report { dry_run: options.dry_run, lists: Vec::new(), failures };
     for outcome in locked.outcomes {
         outcome.warnings.iter().for_each(|warning| output::note(format_args!("warning: {}", printable(warning))));
+        let blocked = (!options.dry_run).then(|| pending(&desk.lists().family(&outcome.list)?, Timestamp::now()));
         let download_bytes = options.dry_run.then(|| outcome.download_bytes());
-        report.lists.push(Summary { download_bytes, outcome });
+        report.lists.push(Summary { blocked: blocked.transpose()?, download_bytes, outcome });
     }
     context.report(&report, describe)?;
     Ok(exit_code(&report.failures).unwrap_or(ExitCode::SUCCESS))
@@ -84,7 +96,7 @@ fn describe(report: &Report) -> String {
     text
 }
 
-fn describe_list(Summary { outcome, download_bytes }: &Summary) -> String {
+fn describe_list(Summary { outcome, download_bytes, blocked }: &Summary) -> String {
     let Outcome { list, packages, files, bytes, .. } = outcome;
     let state = match (outcome.changed, outcome.downloads.is_some()) {
         (false, _) => "is up to date",
@@ -107,5 +119,23 @@ fn describe_list(Summary { outcome, download_bytes }: &Summary) -> String {
             ));
         }
     }
-    lines.join("\n") + "\n"
+    lines.join("\n") + "\n" + &describe_blocked(list, blocked.as_deref().unwrap_or_default())
+}
+
+pub fn describe_blocked(list: &str, blocked: &[Pending]) -> String {
+    let (needed, unneeded): (Vec<_>, Vec<_>) = blocked.iter().partition(|file| file.needed);
+    let mut text = String::new();
+    if !needed.is_empty() {
+        let files = count(needed.len(), "file");
+        text += &format!(
+            "Blocked until approved: {files}. Review them with `door approve --pending{}`\n",
+            list_option(list)
+        );
+        text.extend(needed.iter().map(|file| format!("  {}\n", printable(&file.to_string()))));
+    }
+    if !unneeded.is_empty() {
+        text += &format!("Blocked, but never needed on the listed platforms: {}\n", count(unneeded.len(), "file"));
+        text.extend(unneeded.iter().map(|file| format!("  {}\n", printable(&file.to_string()))));
+    }
+    text
 }

@@ -231,7 +231,7 @@ impl Planner {
 
     fn fetch_ahead(&self, upstream: &str, name: &str) {
         let is_known = self.catalogs.lock().expect("no holder panics").contains_key(&fold(name));
-        if !is_known && !self.job.request.denies(&Package::new(Ecosystem::Cargo, name, None)) {
+        if !is_known && self.job.asks_about(&Package::new(Ecosystem::Cargo, name, None)) {
             let upstream = self.claims.of(Ecosystem::Cargo, name).unwrap_or(upstream).to_owned();
             let (upstreams, name) = (self.job.session.upstreams.clone(), name.to_owned());
             tokio::spawn(async move { upstreams.cargo_index(&upstream, &name).await.is_ok() });
@@ -290,9 +290,9 @@ impl Source for Planner {
 }
 
 fn catalog(job: &Arc<Job>, upstream: &str, name: &str) -> Result<Catalog> {
-    let listed = match job.request.denies(&Package::new(Ecosystem::Cargo, name, None)) {
-        true => None,
-        false => wait(job.session.upstreams.cargo_index(upstream, name))?,
+    let listed = match job.asks_about(&Package::new(Ecosystem::Cargo, name, None)) {
+        false => None,
+        true => wait(job.session.upstreams.cargo_index(upstream, name))?,
     };
     let is_kept = |old: &&Crate| !job.upgrade && old.upstream == upstream && fold(&old.name) == fold(name);
     let mut kept: Vec<_> = job.old().cargo.iter().rev().filter(is_kept).collect();

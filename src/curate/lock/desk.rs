@@ -46,6 +46,8 @@ pub struct Options {
     pub dry_run: bool,
     /// A list that fails does not stop the others.
     pub keep_going: bool,
+    /// Solve from the pins and the store alone, or fail. Only right for a fresh lock that has since lost rules.
+    pub from_pins: bool,
 }
 
 /// Each list that was looked at, bases first. Without `keep_going` there are no failures.
@@ -126,7 +128,9 @@ impl Desk {
                         session = Some(Arc::new(Session::open(&self.config, journal.clone(), progress.clone())?));
                     }
                     jobs.extend(
-                        session.clone().map(|session| (name, Job::new(session, request, upgrade, options.dry_run))),
+                        session
+                            .clone()
+                            .map(|session| (name, Job::new(session, request, Options { upgrade, ..options }))),
                     );
                 }
             }
@@ -141,6 +145,7 @@ impl Desk {
                     new_locks.extend(lock.filter(|_| outcome.changed).map(|lock| (name, lock)));
                     locked.outcomes.push(outcome);
                 }
+                Err(error) if order.len() > 1 && !options.keep_going => return Err(error.context(name)),
                 Err(error) => locked.fail(name, error, options)?,
             }
         }
@@ -194,16 +199,16 @@ impl Desk {
     pub fn save(&mut self) -> Result<()> {
         // Locks go first: after a crash between the two, a pin that no rule reaches is not served.
         let mut writes = Vec::new();
-        for name in std::mem::take(&mut self.locked) {
-            writes.push((self.lists.lock_path(&name), self.lists.get(&name)?.lock.to_text()));
+        for name in &self.locked {
+            writes.push((self.lists.lock_path(name), self.lists.get(name)?.lock.to_text()));
         }
-        for (name, Edit { before, after }) in std::mem::take(&mut self.edits) {
-            let path = self.lists.allowlist_path(&name);
-            if path.exists().then(|| files::read_text(&path)).transpose()? != before {
+        for (name, Edit { before, after }) in &self.edits {
+            let path = self.lists.allowlist_path(name);
+            if path.exists().then(|| files::read_text(&path)).transpose()? != *before {
                 let fault = "was changed while this command ran, so nothing was written. Run it again";
                 return Err(Error::failed(format!("{} {fault}", path.display())));
             }
-            writes.extend((before.as_ref() != Some(&after)).then_some((path, after)));
+            writes.extend((before.as_ref() != Some(after)).then(|| (path, after.clone())));
         }
         let mut written: Vec<(PathBuf, Option<Vec<u8>>)> = Vec::new();
         for (path, text) in writes {
@@ -214,6 +219,7 @@ impl Desk {
             }
             written.push((path, before));
         }
+        (self.edits, self.locked) = Default::default();
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::outcome::{Item, Outcome};
 use super::request::Request;
 use super::session::Session;
-use super::{cargo, files, inputs, oci, pypi};
+use super::{Options, cargo, files, inputs, oci, pypi};
 use crate::digest::Digest;
 use crate::ecosystem::lockfiles::Unserved;
 use crate::ecosystem::{Ecosystem, Package};
@@ -20,14 +20,17 @@ pub struct Job {
     /// Whether pins move to the newest that their rules admit.
     pub upgrade: bool,
     pub dry_run: bool,
+    /// No page is fetched: the lock is all that there is to choose from.
+    pub from_pins: bool,
     changed: BTreeSet<String>,
     warnings: Mutex<BTreeSet<String>>,
 }
 
 impl Job {
-    pub fn new(session: Arc<Session>, request: Request, upgrade: bool, dry_run: bool) -> Arc<Self> {
+    pub fn new(session: Arc<Session>, request: Request, options: Options) -> Arc<Self> {
+        let Options { upgrade, dry_run, from_pins, .. } = options;
         let changed = inputs::changed(&request);
-        let job = Self { session, request, upgrade, dry_run, changed, warnings: Mutex::default() };
+        let job = Self { session, request, upgrade, dry_run, from_pins, changed, warnings: Mutex::default() };
         let skipped = job.request.lockfiles.iter().flat_map(|(_, lockfile)| &lockfile.skipped);
         skipped.filter(|skipped| skipped.why != Unserved::Local).for_each(|skipped| job.warn(skipped));
         Arc::new(job)
@@ -105,6 +108,11 @@ impl Job {
         !self.changed.contains(inputs::TARGETS)
     }
 
+    /// Whether the upstream is asked about a name. A denied one never is.
+    pub fn asks_about(&self, name: &Package) -> bool {
+        !self.from_pins && !self.request.denies(name)
+    }
+
     pub fn warn(&self, warning: impl Display) {
         self.warnings.lock().expect("no holder panics").insert(warning.to_string());
     }
@@ -115,6 +123,9 @@ impl Job {
     }
 
     pub fn warn_vanished(&self, what: impl Display) {
+        if self.from_pins {
+            return;
+        }
         self.warn(format!(
             "{what} is no longer at the upstream. Its pin is kept, and only a store that has it can serve it"
         ));

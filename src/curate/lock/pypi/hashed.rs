@@ -137,7 +137,7 @@ impl<'a> Planner<'a> {
         targets: &[&Target],
     ) -> Result<Vec<(Version, Vec<Offer>)>> {
         let (wanted, mut releases) = (Requirement::from(pin), Vec::new());
-        let (mut found, mut all_known) = (HashSet::new(), true);
+        let (mut found, mut all_known) = (HashSet::new(), !self.shelf.job.from_pins);
         for version in catalog.versions().filter(|version| wanted.admits(version)) {
             let mut offers = Vec::new();
             for mut offer in catalog.offers(version) {

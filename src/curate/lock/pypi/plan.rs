@@ -13,6 +13,7 @@ use crate::ecosystem::pypi::solve::{
 use crate::ecosystem::{DEFAULT_UPSTREAM, Package, Via};
 use crate::error::{Error, Result};
 use crate::policy::rules::Platform;
+use crate::text::clip;
 
 /// A release, with its files for all targets.
 pub struct Pick {
@@ -207,6 +208,9 @@ impl<'a> Planner<'a> {
                 self.check_origin(&solution.choices[parent], requirement);
             }
         }
+        roots
+            .iter()
+            .try_for_each(|root| self.check_extras(group.subject, root, &solution.choices[&root.name], target))?;
         for choice in solution.choices.values() {
             self.check_metadata(choice, target)?;
         }
@@ -252,6 +256,18 @@ impl<'a> Planner<'a> {
                 requirement.name
             ));
         }
+    }
+
+    fn check_extras(&mut self, subject: &str, root: &Requirement, choice: &Choice, target: &Target) -> Result<()> {
+        let metadata = self.shelf.metadata(choice, target)?;
+        for extra in
+            root.extras().filter(|extra| !metadata.is_dynamic && !metadata.extras.iter().any(|own| own == extra))
+        {
+            let known = clip(&metadata.extras.join(", "), 400).to_owned();
+            self.warnings
+                .insert(format!("{subject}: {} has no extra `{extra}`. Its extras are [{known}]", choice.package()));
+        }
+        Ok(())
     }
 
     fn check_metadata(&mut self, choice: &Choice, target: &Target) -> Result<()> {

@@ -85,11 +85,11 @@ impl Shelf {
     pub async fn load(&self, name: &str) -> Result<Arc<Catalog>> {
         self.catalogs
             .get(name.to_owned(), async {
-                let (request, package) = (&self.job.request, Package::new(Ecosystem::Pypi, name, None));
+                let package = Package::new(Ecosystem::Pypi, name, None);
                 let terms = self.terms(&package);
-                let project = match request.denies(&package) {
-                    true => None,
-                    false => self.job.session.upstreams.pypi_project(&terms.upstream, name).await?,
+                let project = match self.job.asks_about(&package) {
+                    false => None,
+                    true => self.job.session.upstreams.pypi_project(&terms.upstream, name).await?,
                 };
                 Ok(Arc::new(Catalog::new(name, terms, project)))
             })
@@ -119,7 +119,9 @@ impl Shelf {
     /// Brings a file into the store. A locked digest is the one that it must have.
     pub async fn download(&self, choice: &Choice, offer: &Offer) -> Result<Blob> {
         let session = &self.job.session;
-        if let Some(locked) = offer.locked.as_ref().filter(|locked| session.has(Some(locked.sha256))) {
+        if let Some(locked) =
+            offer.locked.as_ref().filter(|locked| offer.listed.is_none() && session.has(Some(locked.sha256)))
+        {
             return Ok(locked.blob());
         }
         let (upstream, package, file) = (&choice.catalog.terms.upstream, choice.package(), listed(choice, offer)?);
@@ -217,6 +219,9 @@ impl Shelf {
             return Ok(Arc::new(Metadata { requires, ..Metadata::default() }));
         }
         let sdist = self.sdist(choice, &choice.files[0]).await?;
+        if self.job.from_pins && sdist.metadata.is_dynamic {
+            return Err(Error::failed(format!("what {} needs cannot be told from its pin", choice.package())));
+        }
         let sibling =
             choice.catalog.offers(&choice.version).into_iter().find(|offer| offer.is_wheel() && offer.listed.is_some());
         match sibling.filter(|_| sdist.metadata.is_dynamic) {

@@ -57,7 +57,7 @@ impl Wording<'_> {
             return known.clone();
         }
         let causes = [&derived.cause1, &derived.cause2];
-        // That no release lies between two that were tried goes without saying.
+        // That no final release lies between two that were tried goes without saying.
         let reworded = match causes.iter().position(|cause| self.is_gap(cause)) {
             Some(gap) => self.reword(causes[1 - gap]),
             None => Tree::Derived(Derived {
@@ -74,7 +74,8 @@ impl Wording<'_> {
     fn is_gap(&self, tree: &Tree<Node>) -> bool {
         let Tree::External(External::NoVersions(node, range)) = tree else { return false };
         let Node::Package(name, _) = node else { return false };
-        let versions = self.versions(node);
+        let mut versions = self.versions(node);
+        versions.retain(Version::is_stable);
         let is_met = |asked: &Requirement| versions.iter().any(|version| asked.admits(version));
         !range.is_empty()
             && !versions.iter().any(|version| range.contains(version))

@@ -4,12 +4,15 @@ use uv_pep440::Version;
 use uv_pypi_types::Metadata23;
 
 use super::{PyProject, Requirement};
+use crate::ecosystem::pypi::fold;
 use crate::text::clip;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Metadata {
     pub requires: Vec<Requirement>,
     pub requires_python: Option<String>,
+    /// Normalised.
+    pub extras: Vec<String>,
     /// Why it cannot be read. Installers pass over such a release.
     pub fault: Option<String>,
     /// Only a build would tell whether `requires` is whole.
@@ -35,7 +38,9 @@ impl Metadata {
         let stated = core.map(Self::of_core).unwrap_or_default();
         match (is_static, pyproject.is_dynamic) {
             (true, _) => stated,
-            (false, false) => Self { requires: pyproject.requires.clone(), fault: None, ..stated },
+            (false, false) => {
+                Self { requires: pyproject.requires.clone(), extras: pyproject.extras.clone(), fault: None, ..stated }
+            }
             (false, true) => Self { is_dynamic: true, fault: None, ..stated },
         }
     }
@@ -50,6 +55,7 @@ impl Metadata {
     fn of_core(core: Metadata23) -> Self {
         let mut metadata =
             Self { requires_python: core.requires_python.filter(|text| !text.is_empty()), ..Self::default() };
+        metadata.extras = core.provides_extra.iter().map(|extra| fold(extra)).collect();
         for line in &core.requires_dist {
             match line.parse() {
                 Ok(requirement) => metadata.requires.push(requirement),
