@@ -140,6 +140,6 @@ fn listed(page: &Page) -> Result<Vec<Descriptor>, Fault> {
 }
 
 fn next_page(page: &Page) -> Option<Url> {
-    let link = header(&page.headers, LINK)?.split(',').find(|link| link.replace('"', "").contains("rel=next"))?;
-    page.url.join(link.split_once('<')?.1.split_once('>')?.0).ok()
+    let link = header(&page.headers, LINK)?.split('<').find(|link| link.replace('"', "").contains("rel=next"))?;
+    page.url.join(link.split_once('>')?.0).ok()
 }

@@ -137,6 +137,28 @@ fn a_manifest_that_leads_past_the_door_is_refused_unless_its_platform_is_left_ou
 }
 
 #[test]
+fn referrers_are_found_across_pages_or_under_their_tag() {
+    let image = catalogue::image("library/base");
+    let referrers = ["one", "two"].map(|content| image.referrer("application/vnd.example.signature", content));
+    let page = |referrer: &Manifest| Reply::ok(media_type::INDEX, Manifest::index([referrer.clone()]).bytes);
+    for no_referrers in [false, true] {
+        let upstream = Upstream::with_catalogue();
+        referrers.iter().for_each(|referrer| upstream.add_referrer("library/base", referrer));
+        upstream.behave(|it| it.no_referrers = no_referrers);
+        if no_referrers {
+            upstream.add_image("library/base", &image.digest().replace(':', "-"), &Manifest::index(referrers.clone()));
+        } else {
+            let first = page(&referrers[0]).header("Link", "</more?after=a,b>; rel=\"next\"");
+            upstream.answer(&format!("/v2/library/base/referrers/{}", image.digest()), first);
+            upstream.answer("/more", page(&referrers[1]));
+        }
+        let project = Project::locked(&upstream, "[oci]\nbase = { version = \"1.0\", referrers = true }");
+        let lock = project.read("allowlists/default.lock");
+        assert!(referrers.iter().all(|referrer| lock.contains(&referrer.digest()[7..])), "{lock}");
+    }
+}
+
+#[test]
 fn schema_1_is_refused_by_name() {
     let upstream = Upstream::with_catalogue();
     upstream.swap(BASE_TAG, r#"{"schemaVersion":1,"fsLayers":[],"signatures":[]}"#);
