@@ -30,9 +30,8 @@ impl<T: Clone + Send + Sync + 'static> Memo<T> {
         found.map_err(Arc::unwrap_or_clone)
     }
 
-    /// Returns whether there was anything to forget.
-    pub async fn forget(&self, key: &str, name: &str) -> bool {
-        self.entries.remove(&(key.to_owned(), name.to_owned())).await.is_some()
+    pub async fn forget(&self, key: &str, name: &str) {
+        self.entries.invalidate(&(key.to_owned(), name.to_owned())).await;
     }
 
     /// moka frees expired entries only while it is used, and a door may not fill again for weeks.

@@ -28,6 +28,8 @@ const RANGES_FROM: u64 = 1 << 20;
 pub struct Memory {
     projects: Memo<Option<Arc<Project>>>,
     metadata: Memo<Vec<u8>>,
+    /// Files that came without a digest, by which the store could otherwise be asked for them again.
+    unhashed: Memo<Blob>,
 }
 
 impl Memory {
@@ -36,7 +38,11 @@ impl Memory {
             let files = project.iter().flat_map(|project| &project.files);
             files.map(|file| size_of::<File>() + file.name.len() + file.url.as_str().len()).sum()
         };
-        Self { projects: Memo::new(64 << 20, weigh), metadata: Memo::new(64 << 20, Vec::len) }
+        Self {
+            projects: Memo::new(64 << 20, weigh),
+            metadata: Memo::new(64 << 20, Vec::len),
+            unhashed: Memo::new(16 << 20, |_| 0),
+        }
     }
 }
 
@@ -162,7 +168,11 @@ impl Upstreams {
 
     async fn listed_file(&self, remote: &Remote, package: &Package, file: &File) -> Result<Blob, Fault> {
         let delivery = Delivery { remote, package, file: None, expected: expected(file) };
-        self.once(delivery, self.pypi_deliver(delivery, &file.name, Some(&file.url))).await
+        let download = self.pypi_deliver(delivery, &file.name, Some(&file.url));
+        match file.sha256 {
+            Some(_) => self.once(delivery, download).await,
+            None => self.0.pypi.unhashed.get(&remote.key, &file.name, download).await,
+        }
     }
 
     async fn stored_metadata(&self, wheel: Digest, filename: &str) -> Result<Vec<u8>, Fault> {

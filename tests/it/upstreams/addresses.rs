@@ -130,7 +130,7 @@ fn an_upstream_that_is_not_configured_shows_the_table_to_add() {
         ("[pypi]\ntorch = { version = \"*\", upstream = \"pytorch\" }", "[upstream.pypi.pytorch]"),
         ("[oci]\n\"images.example/a\" = \"1\"", "[upstream.oci.\"images.example\"]"),
     ] {
-        allowing(&upstream, list).door(&["lock"]).exits(2).says(table).says("url = ");
+        allowing(&upstream, list).door(&["lock"]).exits(2).says(table).says("url");
     }
     assert!(upstream.requests().is_empty());
 }

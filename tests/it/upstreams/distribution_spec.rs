@@ -31,7 +31,8 @@ impl Registry {
         let upstream = Upstream::with_catalogue();
         TAGS.iter().for_each(|tag| upstream.add_image(NAME, tag, if *tag == "latest" { &index } else { &image }));
         referrers.iter().for_each(|referrer| upstream.add_referrer(NAME, referrer));
-        let project = Project::locked(&upstream, &format!("{BASE}\"docker.io/{NAME}\" = {{ version = {TAGS:?}, referrers = true }}"));
+        let rules = TAGS.map(|tag| format!("{{ version = \"{tag}\", referrers = true }}")).join(", ");
+        let project = Project::locked(&upstream, &format!("{BASE}\"docker.io/{NAME}\" = [{rules}]"));
         Self { door: project.serve(), image, index, referrers, _project: project }
     }
 

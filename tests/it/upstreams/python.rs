@@ -187,6 +187,9 @@ fn a_local_version_and_an_sdist_go_through_with_their_bytes_unlabelled() {
     let (upstream, release) = (Upstream::start(), Release::new("torch", "2.5.1+cpu"));
     let files = [release.wheel(), release.sdist()];
     files.iter().for_each(|file| upstream.add_distribution(file));
+    for backend in ["setuptools", "wheel"] {
+        upstream.add_distribution(&Release::new(backend, "80.0").wheel());
+    }
     // Servers that go by the file's ending call a `.tar.gz` a compressed `.tar`.
     upstream.on(&files[1].upstream_path(), |exchange| {
         exchange.send_edited(|usual| usual.header("Content-Encoding", "gzip"))
