@@ -4,6 +4,7 @@ pub mod code;
 pub mod diff;
 pub mod explain;
 mod inspector;
+mod needed;
 mod osv;
 mod pending;
 mod pin;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::needed::unneeded_crates;
 use super::pin::Pin;
 use crate::audit::Reason;
 use crate::digest::Digest;
@@ -32,13 +33,18 @@ pub fn pending(family: &[Arc<List>], now: Timestamp) -> Result<Vec<Pending>> {
     let blocked = Pin::in_snapshot(snapshot).filter(|pin| {
         !pin.findings().is_empty() && pin.refusal(table).is_some_and(|denial| denial.reason == Reason::InstallScript)
     });
-    let waiting: Vec<_> = blocked
+    let mut waiting: Vec<_> = blocked
         .map(|pin| {
             let (package, sha256) = (pin.package(), pin.sha256());
             let findings = unapproved(&snapshot.approvals, &package, sha256, pin.findings()).cloned().collect();
             Pending { package, file: pin.file_name(), sha256, findings, needed: true }
         })
         .collect();
+    // Python files and images are pinned only for the listed platforms, while cargo's index needs every target's crates.
+    if waiting.iter().any(|file| file.package.ecosystem == Ecosystem::Cargo) {
+        let unneeded = unneeded_crates(family, &snapshot.cargo);
+        waiting.iter_mut().for_each(|file| file.needed = !unneeded.contains(&file.package));
+    }
     Ok(waiting)
 }
 

@@ -1,5 +1,7 @@
 //! Reading archives from a hostile author: nothing is unpacked, and every size has a limit.
 
+#[cfg(test)]
+pub mod samples;
 pub mod tar;
 pub mod zip;
 

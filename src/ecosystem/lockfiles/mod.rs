@@ -14,6 +14,8 @@ use crate::text::{clip, printable};
 
 /// The most files that one lockfile may include, directly or not.
 const FILE_LIMIT: usize = 500;
+/// The most bytes of a skipped entry that are repeated.
+const ENTRY_LIMIT: usize = 200;
 pub(super) const FORMATS: &str = "Give a requirements file, uv.lock, poetry.lock, pdm.lock, Pipfile.lock, \
                                   pylock.toml, Cargo.lock, a Dockerfile or a Compose file";
 
@@ -58,8 +60,9 @@ pub enum Unserved {
 pub fn read(path: &Path) -> Result<Lockfile> {
     let mut lockfile = Lockfile::default();
     let file = lockfile.open(path)?;
-    reader(&file)?(&file, &mut lockfile)?;
-    Ok(lockfile)
+    // A parser's message may quote a value.
+    let outcome = reader(&file).and_then(|reader| reader(&file, &mut lockfile));
+    outcome.map(|()| lockfile).map_err(|error| Error::usage(without_credentials(&error.to_string())))
 }
 
 type Reader = fn(&TomlFile, &mut Lockfile) -> Result<()>;
@@ -153,7 +156,8 @@ impl Lockfile {
     }
 
     pub(super) fn skip(&mut self, place: &str, entry: &str, why: Unserved) {
-        self.skipped.push(Skipped { place: place.to_owned(), entry: quotable(entry), why });
+        let entry = printable(clip(&without_credentials(entry), ENTRY_LIMIT)).into_owned();
+        self.skipped.push(Skipped { place: place.to_owned(), entry, why });
     }
 }
 
@@ -170,8 +174,8 @@ impl fmt::Display for Skipped {
     }
 }
 
-/// A lockfile's text, fit to repeat: short, inert, and without the credentials and query of any URL in it.
-pub(super) fn quotable(text: &str) -> String {
+/// `text` on one line, without the credentials and the query of any URL in it.
+fn without_credentials(text: &str) -> String {
     let word = |word: &str| match word.split_once("://") {
         Some((scheme, rest)) => {
             // A password may hold a slash, and a path an `@` before a revision: only the first is a secret.
@@ -182,8 +186,7 @@ pub(super) fn quotable(text: &str) -> String {
         }
         None => word.to_owned(),
     };
-    let words: Vec<_> = text.split_whitespace().map(word).collect();
-    printable(clip(&words.join(" "), 200)).into_owned()
+    text.split_whitespace().map(word).collect::<Vec<_>>().join(" ")
 }
 
 /// The address of an index, without credentials or a query.

@@ -133,3 +133,6 @@ fn build_dependencies(manifest: &Table) -> BTreeSet<String> {
     let dependencies = tables.filter_map(|table| table?.as_table()).flatten();
     dependencies.map(|(key, terms)| terms.get("package").and_then(Value::as_str).unwrap_or(key).to_owned()).collect()
 }
+
+#[cfg(test)]
+mod tests;

@@ -24,7 +24,9 @@ struct Reader<'a> {
 }
 
 pub fn compose(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
-    Reader { lockfile, seen: HashSet::new() }.read(file, None)
+    let mut reader = Reader { lockfile, seen: HashSet::new() };
+    reader.first_visit(&file.path, None);
+    reader.read(file, None)
 }
 
 impl Reader<'_> {

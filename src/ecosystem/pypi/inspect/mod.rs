@@ -108,3 +108,6 @@ fn data_files(placed: &[Placed]) -> Option<Finding> {
     let detail = format!("{} outside site-packages", count(data.len(), "file"));
     Some(Finding::new(FindingKind::DataFile).at(&data.first()?.member.path).because(&detail))
 }
+
+#[cfg(test)]
+mod tests;

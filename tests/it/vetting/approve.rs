@@ -1,0 +1,232 @@
+use std::fs;
+
+use serde_json::json;
+
+use super::{LIST, LOCK, each, edit, fake_git, is_served};
+use crate::support::{Crate, Output, Project, Release, Upstream, catalogue};
+
+fn approve(project: &Project, arguments: &[&str]) -> Output {
+    project.door(&[&["approve", "--by", "ops@example.com"], arguments].concat())
+}
+
+fn scripted(version: &str, script: &str) -> Crate {
+    Crate::new("probe", version).file("build.rs", script)
+}
+
+#[test]
+fn each_kind_of_code_is_shown_and_served_only_once_approved() {
+    let upstream = Upstream::with_catalogue();
+    upstream.add_crate(&scripted("1.0.0", "fn main() { probe_the_compiler() }"));
+    let rules = "# Why we need these.\n[pypi]\nhooked = \"*\" # a hook\n[cargo]\nprobe = \"1\"\ntwice = \"1\"\n[oci]\nonbuild = \"1.0\"\n";
+    let project = Project::locked(&upstream, rules);
+    upstream.switch_off();
+    let door = project.serve();
+    for (package, path, code) in [
+        ("pypi:hooked", catalogue::wheel("hooked", "1.0.0").door_path(), "| import "),
+        ("cargo:probe@1.0.0", "/cargo/crates/probe/1.0.0/download".into(), "| fn main() { probe_the_compiler() }"),
+        ("cargo:twice", "/cargo/crates/twice/1.0.0/download".into(), "proc_macro"),
+        ("oci:onbuild:1.0", "/v2/library/onbuild/manifests/1.0".into(), "| ONBUILD RUN make"),
+    ] {
+        door.get(&path).expect(403);
+        approve(&project, &[package, "--reason", "read \"all\" of it"]).success().says(code).says("Approved");
+        project.door(&["reload"]).success();
+        door.get(&path).expect(200);
+    }
+    let list = project.read(LIST);
+    assert!(list.starts_with(rules), "{list}");
+    let approvals = &toml::from_str::<serde_json::Value>(&list).unwrap()["approve"];
+    let wheel = catalogue::wheel("hooked", "1.0.0").sha256();
+    let first = json!({"package": "pypi:hooked==1.0.0", "sha256": wheel, "reason": "read \"all\" of it", "by": "ops@example.com"});
+    assert_eq!(approvals[0], first);
+    approve(&project, &["pypi:hooked", "--reason", "again"]).success().says("Nothing waits");
+    assert_eq!(project.read(LIST), list);
+}
+
+#[test]
+fn without_a_terminal_or_a_reason_nothing_is_written() {
+    let upstream = Upstream::with_catalogue();
+    let project = Project::locked(&upstream, "[pypi]\nhooked = \"*\"");
+    let before = project.read(LIST);
+    approve(&project, &["pypi:hooked"]).exits(2).says("| import ").says("no terminal").says("--reason");
+    approve(&project, &["--pending", "--reason", "fine"]).exits(2).says("--all");
+    approve(&project, &["--pending", "--all"]).exits(2).says("--reason");
+    approve(&project, &["pypi:hooked", "--reason", " "]).exits(2).says("cannot be empty");
+    approve(&project, &["pypi:hooked", "--reason", "x", "--expires", "2001-01-01"]).exits(2).says("in the future");
+    approve(&project, &["pypi:hooked", "pypi:hello", "--reason", "x"]).exits(2).says("pypi:hello is not pinned");
+    approve(&project, &["pypi:hooked", "--reason", "x", "--dry-run"]).success().says("Would approve");
+    let report = approve(&project, &["--pending", "--dry-run", "--json"]).success().json();
+    assert_eq!(each(&report["reviewed"], "package"), ["pypi:hooked==1.0.0"]);
+    assert_eq!(project.read(LIST), before);
+}
+
+#[test]
+fn the_approver_is_gits_user_or_else_the_login_name() {
+    let upstream = Upstream::with_catalogue();
+    let mut project = Project::locked(&upstream, "[cargo]\nscripted = \"1\"\ntwice = \"1\"");
+    project.door(&["approve", "cargo:twice", "--reason", "x"]).exits(2).says("--by");
+    project.set_env("USER", "login");
+    project.door(&["approve", "cargo:twice", "--reason", "x"]).success();
+    fake_git(&project, "[ \"$*\" = 'config user.email' ] && echo git@example.com");
+    project.door(&["approve", "cargo:scripted", "--reason", "x"]).success();
+    assert_eq!(
+        each(&toml::from_str::<serde_json::Value>(&project.read(LIST)).unwrap()["approve"], "by"),
+        ["login", "git@example.com"]
+    );
+}
+
+#[test]
+fn package_text_stays_text() {
+    let upstream = Upstream::start();
+    let script = format!("\x1b[2J\u{202e}\rsafe\nApproved cargo:probe\n{}last_line();", "// padding\n".repeat(5000));
+    upstream.add_crate(&scripted("1.0.0", &script));
+    let project = Project::locked(&upstream, "[cargo]\nprobe = \"1\"");
+    let shown = approve(&project, &["cargo:probe", "--dry-run"]).success();
+    let shown = shown.says(r"| \u{1b}[2J\u{202e}\rsafe").says("| Approved cargo:probe").says("NOT SHOWN");
+    shown.never_says("\x1b").never_says("\r").never_says("\u{202e}").never_says("last_line");
+    approve(&project, &["cargo:probe", "--dry-run", "--full"]).success().says("| last_line();").never_says("NOT SHOWN");
+}
+
+#[test]
+fn an_upgrade_shows_its_difference_even_with_an_empty_store() {
+    let upstream = Upstream::start();
+    upstream.add_crate(&scripted("1.0.0", "fn main() {\n    old();\n}\n"));
+    upstream.add_crate(&scripted("1.1.0", "fn main() {\n    new();\n}\n"));
+    let project = Project::locked(&upstream, "[cargo]\nprobe = \"=1.0.0\"");
+    approve(&project, &["cargo:probe", "--reason", "only probes"]).success();
+    edit(&project, LIST, "\"=1.0.0\"", "\"=1.1.0\"");
+    project.door(&["lock"]).success();
+    fs::remove_dir_all(project.path(".door/store")).unwrap();
+    let shown = approve(&project, &["--pending", "--dry-run"]).success();
+    shown.says("Compared with cargo:probe@1.0.0").says("only probes").says("| -    old();").says("| +    new();");
+}
+
+#[test]
+fn unchanged_takes_only_the_same_script_with_the_same_modules_and_dependencies() {
+    let upstream = Upstream::start();
+    let release = |version| scripted(version, "mod helper;").file("helper.rs", "fn a() {}").file("src/lib.rs", version);
+    let macros = |version| Crate::new("macros", version).build_script().proc_macro();
+    for package in [
+        release("1.0.0"),
+        release("1.1.0"),
+        release("1.2.0").file("helper.rs", "fn b() {}"),
+        release("1.3.0").manifest("[build-dependencies]\nother = \"1\""),
+        release("1.4.0").file("build.rs", "mod helper; // more"),
+        Crate::new("copy", "1.0.0").file("build.rs", "mod helper;").file("helper.rs", "fn a() {}"),
+        macros("1.0.0"),
+        macros("1.1.0"),
+    ] {
+        upstream.add_crate(&package);
+    }
+    let rules = ["probe", "macros", "copy"].map(|name| format!("{name} = {{ version = \"1\", keep = \"all\" }}\n"));
+    let project = Project::locked(&upstream, &format!("[cargo]\n{}", rules.concat()));
+    approve(&project, &["cargo:probe@1.0.0", "cargo:macros@1.0.0", "--reason", "read it", "--expires", "90d"])
+        .success();
+    let report = approve(&project, &["--unchanged", "--json"]).success().json();
+    assert_eq!(each(&report["approved"], "package"), ["cargo:probe@1.1.0"]);
+    assert!(
+        each(&report["approved"], "reason")[0].ends_with("cargo:probe@1.0.0, of which ops@example.com wrote: read it")
+    );
+    assert!(report["approved"][0]["expires"].is_string());
+    assert_eq!(report["pending"].as_array().unwrap().len(), 5);
+}
+
+#[test]
+fn crates_that_the_platforms_never_need_are_set_aside() {
+    let upstream = Upstream::start();
+    let on = |target: &str| json!({ "target": target });
+    let crates = [
+        Crate::new("top", "1.0.0").depends_with("win", "1", on("cfg(windows)")).depends_with(
+            "nix",
+            "1",
+            on("cfg(unix)"),
+        ),
+        Crate::new("win", "1.0.0").depends("deep", "1").build_script(),
+        Crate::new("deep", "1.0.0").build_script(),
+        Crate::new("nix", "1.0.0").build_script(),
+    ];
+    crates.iter().for_each(|package| upstream.add_crate(package));
+    let project = Project::locked(&upstream, "[cargo]\ntop = \"1\"");
+    project.door(&["lock", "--check"]).exits(1);
+    let report = approve(&project, &["--pending", "--all", "--reason", "read", "--json"]).success().json();
+    assert_eq!(each(&report["approved"], "package"), ["cargo:nix@1.0.0"]);
+    assert_eq!(each(&report["set_aside"], "package"), ["cargo:deep@1.0.0", "cargo:win@1.0.0"]);
+    project.door(&["lock", "--check"]).success();
+
+    // A project that names a crate itself may need it anywhere.
+    let source = format!("sparse+{}", upstream.url("/index/"));
+    let entry = |locked: &Crate| {
+        format!(
+            "[[package]]\nname = '{}'\nversion = '1.0.0'\nsource = '{source}'\nchecksum = '{}'\n",
+            locked.name,
+            locked.sha256()
+        )
+    };
+    let app = "[[package]]\nname = 'app'\nversion = '0.1.0'\ndependencies = ['top', 'deep']\n";
+    project.write("Cargo.lock", format!("version = 4\n{app}{}", crates.iter().map(entry).collect::<String>()));
+    project.door(&["allow", "--from", "Cargo.lock", "--list", "app"]).success();
+    let report = approve(&project, &["--all", "--reason", "read", "--list", "app", "--json"]).success().json();
+    assert_eq!(each(&report["set_aside"], "package"), ["cargo:win@1.0.0"]);
+    approve(&project, &["--all", "--unneeded", "--reason", "read", "--list", "app"])
+        .success()
+        .says("Approved cargo:win");
+}
+
+#[test]
+fn an_approved_sdist_brings_its_build_requirements() {
+    let upstream = Upstream::start();
+    let pyproject = "[build-system]\nrequires = [\"backend\"]\nbuild-backend = \"backend\"\n";
+    upstream.add_distribution(
+        &Release::new("old", "1.0").file("pyproject.toml", pyproject).file("setup.py", "setup()").sdist(),
+    );
+    upstream.add_distribution(&Release::new("backend", "1.0").file("backend.pth", "import backend").wheel());
+    let project = Project::locked(&upstream, "[pypi]\nold = \"*\"");
+    assert!(!project.read(LOCK).contains("backend"));
+
+    let failing = Project::locked(&upstream, "[pypi]\nold = \"*\"");
+    upstream.answer("/simple/backend/", crate::support::Reply::new(404));
+    let output =
+        approve(&failing, &["pypi:old", "--reason", "plain"]).says("the approval is written").says("door lock");
+    assert!(output.code != Some(0) && is_served(&failing, "pypi:old"));
+    upstream.restore("/simple/backend/");
+
+    let output = approve(&project, &["pypi:old", "--reason", "plain"]).success();
+    output.says("| setup()").says("Pinned for building: pypi:backend==1.0").says("Still waiting: 1 file");
+    assert!(is_served(&project, "pypi:old") && !is_served(&project, "pypi:backend"));
+}
+
+#[test]
+fn any_release_covers_the_same_hook_and_no_other_code() {
+    let upstream = Upstream::with_catalogue();
+    for (version, hook) in [("1", "import a"), ("2", "import a"), ("3", "import b")] {
+        upstream.add_distribution(&Release::new("tool", version).file("tool.pth", hook).wheel());
+    }
+    let project = Project::locked(&upstream, "[pypi]\ntool = { version = \"*\", keep = 3 }\n[cargo]\nscripted = \"1\"");
+    approve(&project, &["pypi:tool==1", "--any-release", "--reason", "a shim"]).success();
+    assert_eq!(
+        ["pypi:tool==1", "pypi:tool==2", "pypi:tool==3"].map(|package| is_served(&project, package)),
+        [true, true, false]
+    );
+    approve(&project, &["cargo:scripted", "--any-release", "--reason", "x"]).exits(2).says("one file only");
+}
+
+#[test]
+fn a_broken_archive_is_blocked_and_findings_are_cached() {
+    let upstream = Upstream::start();
+    let mut wheel = Release::new("odd", "1.0").wheel();
+    wheel.bytes.extend(b"trailing");
+    upstream.add_distribution(&wheel);
+    let project = Project::locked(&upstream, "[pypi]\nodd = \"*\"");
+    project.door(&["explain", "pypi:odd"]).success().says("refused").says("data follows the end");
+    let (lock, cached) = (project.read(LOCK), project.files(".door/cache/findings-v1"));
+    let [entry] = &cached[..] else { panic!("{cached:?}") };
+    let relock = || {
+        fs::remove_file(project.path(LOCK)).unwrap();
+        project.door(&["lock"]).success();
+        project.read(LOCK)
+    };
+    let entry = project.root().join(entry);
+    fs::write(&entry, fs::read_to_string(&entry).unwrap().replace("data follows", "as cached")).unwrap();
+    assert!(relock().contains("as cached"));
+    fs::write(&entry, "{").unwrap();
+    assert_eq!(relock(), lock);
+}

@@ -1,0 +1,103 @@
+use serde_json::{Value, json};
+
+use super::{LIST, each, is_served};
+use crate::support::{Project, Reply, Upstream, catalogue, zip};
+
+const RULES: &str = "# Ours.\n[pypi]\nhello = \"==1.0.0\"\nshout = \"*\"\n[cargo]\nadder = \"=1.1.0\"\n";
+
+fn record(id: &str, ecosystem: &str, name: &str, terms: Value) -> (String, String) {
+    let mut affected = terms;
+    affected["package"] = json!({"ecosystem": ecosystem, "name": name});
+    (format!("{id}.json"), json!({"id": id, "summary": "Bad\u{1b}[2J\nthings", "affected": [affected]}).to_string())
+}
+
+fn range(events: Value) -> Value {
+    json!({"ranges": [{"type": "ECOSYSTEM", "events": events}]})
+}
+
+fn advisories() -> Vec<(String, String)> {
+    vec![
+        record("PYSEC-1", "PyPI", "Hello", range(json!([{"introduced": "0"}, {"fixed": "1.1"}]))),
+        record("PYSEC-2", "PyPI", "hello", range(json!([{"introduced": "1.1"}]))),
+        record("MAL-1", "npm", "hello", range(json!([{"introduced": "0"}]))),
+        record("MAL-2", "A Future Ecosystem", "adder", json!({"versions": ["1.1.0"]})),
+        (
+            "MAL-3.json".into(),
+            record("MAL-3", "PyPI", "hello", json!({"versions": ["1.0.0"]})).1.replacen(
+                '{',
+                r#"{"withdrawn":"2025-01-01T00:00:00Z","#,
+                1,
+            ),
+        ),
+    ]
+}
+
+#[test]
+fn an_advisory_only_warns_whether_from_a_folder_a_zip_or_a_url() {
+    let upstream = Upstream::with_catalogue();
+    let project = Project::locked(&upstream, RULES);
+    advisories().iter().for_each(|(name, json)| drop(project.write(&format!("osv/deep/{name}"), json)));
+    project.write("all.zip", zip(advisories()));
+    for source in ["osv", "all.zip", &upstream.add_file("/osv/all.zip", zip(advisories()))] {
+        let report = project.door(&["scan", "--osv", source, "--deny", "--json"]).success().json();
+        assert_eq!(
+            (each(&report["advisories"], "id"), &report["malware"]),
+            (vec!["PYSEC-1".into()], &json!([])),
+            "{source}"
+        );
+    }
+    project.door(&["scan", "--osv", "osv"]).success().says("fixed in 1.1").says(r"Bad\u{1b}[2J\nthings");
+    assert_eq!(project.read(LIST), RULES);
+}
+
+#[test]
+fn malware_fails_until_it_is_denied() {
+    let upstream = Upstream::with_catalogue();
+    let project = Project::locked(&upstream, RULES);
+    let rustsec = json!({"versions": ["1.1.0"], "database_specific": {"categories": ["malicious"]}});
+    let malware = [
+        record("MAL-9", "PyPI", "shout", range(json!([{"introduced": "0"}]))),
+        record("RUSTSEC-1", "crates.io", "adder", rustsec),
+    ];
+    project.write("all.zip", zip(malware));
+    upstream.take_requests();
+    let scan = |more: &[&str]| project.door(&[&["scan", "--offline", "--osv", "all.zip"], more].concat());
+    scan(&[]).exits(1).says("MALWARE: pypi:shout==1.0.0").says("--deny");
+    assert_eq!(project.read(LIST), RULES);
+    scan(&["--deny"]).exits(1).says("Denied");
+    let list = project.read(LIST);
+    assert!(list.contains("# Ours.") && list.contains(r#"deny = ["pypi:shout", "cargo:adder@1.1.0"]"#), "{list}");
+    assert_eq!(
+        ["pypi:shout", "cargo:adder", "pypi:hello"].map(|package| is_served(&project, package)),
+        [false, false, true]
+    );
+    scan(&["--deny"]).success().says("denied already");
+    assert!(upstream.requests().is_empty());
+}
+
+#[test]
+fn what_was_yanked_has_vanished_or_has_moved_is_named() {
+    let upstream = Upstream::with_catalogue();
+    let project = Project::locked(&upstream, &format!("{RULES}[oci]\nbase = \"1.0\""));
+    assert_eq!(project.door(&["scan", "--json"]).success().json()["upstream"], json!([]));
+    upstream.add_distribution(&catalogue::wheel("hello", "1.0.0").yanked());
+    upstream.answer("/simple/shout/", Reply::new(404));
+    upstream.add_crate(&catalogue::krate("adder", "1.1.0").file("new.rs", ""));
+    upstream.add_image("library/base", "1.0", &catalogue::image("library/answers"));
+    let report = project.door(&["scan", "--json"]).success().json();
+    assert_eq!(each(&report["upstream"], "state"), ["yanked", "vanished", "changed", "moved"]);
+    project.door(&["scan"]).success().says("advisories not checked");
+}
+
+#[test]
+fn a_scan_that_could_not_look_does_not_pass() {
+    let upstream = Upstream::with_catalogue();
+    let project = Project::locked(&upstream, RULES);
+    project.write("osv/notes.json", "{");
+    project.write("cut.zip", &zip(advisories())[..100]);
+    project.door(&["scan", "--osv", "osv"]).exits(2).says("no OSV record");
+    project.door(&["scan", "--osv", "cut.zip"]).exits(2).says("Download the export again");
+    project.door(&["scan", "--osv", "gone"]).exits(2).says("gone");
+    upstream.answer("/simple/hello/", Reply::new(403));
+    project.door(&["scan"]).exits(1).says("could not be looked up").never_says("vanished");
+}
