@@ -61,6 +61,16 @@ fn the_address_comes_from_the_flag_or_the_configuration() {
 }
 
 #[test]
+fn a_running_door_is_asked_for_its_ports() {
+    let project = project("listen = '127.0.0.1:0'\nproxy.listen = '127.0.0.1:0'");
+    project.allowlist("default", "");
+    project.door(&["env"]).exits(2).says("Start `door serve` first");
+    let door = project.serve();
+    assert_eq!(evaluated(&project, &[], &[])["DOOR_URL"], door.url);
+    assert_eq!(evaluated(&project, &["--proxy"], &[])["HTTPS_PROXY"], format!("http://{}", door.proxy.unwrap()));
+}
+
+#[test]
 fn clients_wait_longer_for_a_door_that_fills_on_demand() {
     let variables = evaluated(&project("fill = 'on-demand'"), &[], &[]);
     assert_eq!(
@@ -131,17 +141,14 @@ fn files_with_a_token_are_private_and_the_next_run_leaves_none_of_it() {
 #[test]
 fn proxy_mode_sets_a_proxy_and_a_certificate_and_no_index() {
     project("").door(&["env", "--proxy"]).exits(2).says("Add a line `[proxy]`");
+    project("").door(&["env", "--proxy", "--url", "http://door.example:1"]).exits(2).says("--ca");
     let project = project("url = 'https://door.example'\n[proxy]\nlisten = '0.0.0.0:3128'");
-    project.door(&["env", "--proxy"]).exits(2).says("Start `door serve`");
-
-    let ca = Authority::generate().ca;
-    project.write(".door/ca.pem", &ca);
     let flags = ["--proxy", "--token", TOKEN, "--out", "out", "--mounted-at", "/door"];
     let variables = evaluated(&project, &flags, &[("NO_PROXY", "*")]);
     assert_eq!(variables["HTTPS_PROXY"], format!("http://door:{TOKEN}@door.example:3128"));
     assert_eq!(variables["SSL_CERT_FILE"], "/door/ca.pem");
     assert!(!variables.keys().any(|name| name.contains("INDEX") || name == "NO_PROXY"));
-    assert_eq!(project.read("out/ca.pem"), ca);
+    assert_eq!(project.read("out/ca.pem"), project.read(".door/ca.pem"));
     assert_eq!(
         evaluated(&project, &["--proxy", "--url", "http://a.example:80"], &[])["http_proxy"],
         "http://a.example:80"

@@ -12,8 +12,10 @@ use url::{Host, Position, Url};
 
 use self::variables::Variables;
 use crate::cli::{Context, output};
-use crate::config::{self, Config, Fill, HttpUrl};
+use crate::config::{self, Config, Fill, HttpUrl, Proxy};
 use crate::error::{AtPath, Error, Result};
+use crate::keeper;
+use crate::link::{self, Order, Outcome};
 use crate::text::printable;
 
 /// The door ignores the user name that goes with a token, but clients want one.
@@ -69,7 +71,7 @@ struct Report {
 }
 
 pub fn run(context: &Context, arguments: Arguments) -> Result<()> {
-    let config = context.config()?;
+    let config = as_running(context.config()?);
     let url = address(&config, &arguments)?;
     let ca = authority(&config, &arguments, &url)?;
     let folder = arguments.mounted_at.as_deref().or(arguments.out.as_deref()).map(path_text).transpose()?;
@@ -93,6 +95,18 @@ pub fn run(context: &Context, arguments: Arguments) -> Result<()> {
     };
     notes(&config, &arguments, &access).into_iter().for_each(|note| output::note(format_args!("note: {note}")));
     context.report(&Report { variables, files }, |report| report.variables.script())
+}
+
+/// A running door may listen elsewhere than its file says: on port 0, or by `--listen`.
+fn as_running(mut config: Config) -> Config {
+    if config.state.root().join("admin.sock").exists()
+        && let Ok(link::Access::Door(door)) = link::access(&config.state)
+        && let Ok(Outcome::Status(status)) = door.send(&Order::Status)
+    {
+        config.listen = status.listen;
+        config.proxy = status.proxy.map(|listen| Proxy { listen });
+    }
+    config
 }
 
 fn address(config: &Config, arguments: &Arguments) -> Result<HttpUrl> {
@@ -125,20 +139,29 @@ fn authority(config: &Config, arguments: &Arguments, url: &Url) -> Result<Option
     let signs_itself = url.scheme() == "https" && config.tls.as_ref().is_some_and(|tls| tls.cert.is_none());
     let path = match &arguments.ca {
         Some(path) => path.clone(),
-        None if arguments.proxy || signs_itself => config.state.ca_certificate(),
+        None if signs_itself || arguments.proxy && config.proxy.is_some() => own_authority(config)?,
+        None if arguments.proxy => {
+            return Err(Error::usage("the proxy port belongs to another door. Give a copy of its ca.pem with --ca"));
+        }
         None => return Ok(None),
     };
-    if arguments.ca.is_none() && !path.exists() {
-        return Err(Error::usage(format!(
-            "there is no {} yet. Start `door serve`, which makes it, or name a copy with --ca",
-            path.display()
-        )));
-    }
     let pem = crate::files::read_text(&path)?;
     if !pem.contains("-----BEGIN CERTIFICATE-----") || pem.contains("PRIVATE KEY-----") {
         return Err(Error::usage(format!("{} must hold PEM certificates and no key. Check --ca", path.display())));
     }
     Ok(Some((path, pem)))
+}
+
+fn own_authority(config: &Config) -> Result<PathBuf> {
+    let path = config.state.ca_certificate();
+    if !path.exists() {
+        keeper::ensure_authority(&config.state)?;
+        output::note(format_args!(
+            "note: made {}. For a door that runs elsewhere, give its own with --ca",
+            path.display()
+        ));
+    }
+    Ok(path)
 }
 
 /// An empty token is an error, so that a failed `$(door sandbox create)` does not make an anonymous sandbox.
@@ -209,10 +232,12 @@ fn notes(config: &Config, arguments: &Arguments, access: &Access) -> Vec<String>
     match &arguments.out {
         _ if access.proxy => {}
         None => notes.push("cargo and container clients need files, which `door env --out DIR` writes".into()),
-        Some(_) => notes.push(format!(
+        Some(_) => notes.extend([
+"dockerd, containerd and skopeo read no variable: copy the folders docker, containerd and containers into their /etc".into(),
+format!(
             "Docker falls back to Docker Hub whenever a mirror refuses, so name the door in image references: `docker pull {}/library/alpine:3.20`",
             access.host()
-        )),
+        )]),
     }
     if config.listen.ip().is_unspecified() && config.url.is_none() && arguments.url.is_none() {
         notes.push(format!("{} works on this machine alone. For sandboxes elsewhere, give --url", access.host()));
