@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Context;
-use super::summary::{Failure, describe_blocked, exit_code, list_option};
+use super::summary::{Failure, describe_blocked, exit_code};
 use crate::config::Config;
 use crate::curate::lock::stale;
-use crate::curate::vet::{Pending, pending};
+use crate::curate::vet::{Pending, command, pending};
 use crate::error::Result;
 use crate::policy::{Lists, compose};
 
@@ -68,7 +68,7 @@ fn describe(report: &Report) -> String {
     let mut text = String::new();
     for Checked { list, stale, blocked } in &report.lists {
         let _ = match stale {
-            Some(why) => writeln!(text, "{list} is stale: {why}. Run `door lock{}`", list_option(list)),
+            Some(why) => writeln!(text, "{list} is stale: {why}. Run `{}`", command(list, &["lock"])),
             None => writeln!(text, "{list} is up to date"),
         };
         text += &describe_blocked(list, blocked);

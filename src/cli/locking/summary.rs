@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::Context;
 use crate::cli::output;
+use crate::config::Config;
 use crate::config::units::Size;
-use crate::config::{Config, DEFAULT_LIST};
 use crate::curate::lock::{Desk, Locked, Options, Outcome};
-use crate::curate::vet::{Pending, pending};
+use crate::curate::vet::{Pending, command, pending};
 use crate::error::{Error, Result};
 use crate::text::{count, printable};
 
@@ -79,11 +79,6 @@ pub fn exit_code(failures: &[Failure]) -> Option<ExitCode> {
     failures.iter().map(|failure| failure.code).max().map(ExitCode::from)
 }
 
-/// What a suggested command needs to name the list.
-pub fn list_option(list: &str) -> String {
-    if list == DEFAULT_LIST { String::new() } else { format!(" --list {list}") }
-}
-
 fn describe(report: &Report) -> String {
     let mut text: String = report.lists.iter().map(describe_list).collect();
     if !report.failures.is_empty() {
@@ -128,8 +123,8 @@ pub fn describe_blocked(list: &str, blocked: &[Pending]) -> String {
     if !needed.is_empty() {
         let files = count(needed.len(), "file");
         text += &format!(
-            "Blocked until approved: {files}. Review them with `door approve --pending{}`\n",
-            list_option(list)
+            "Blocked until approved: {files}. Review them with `{}`\n",
+            command(list, &["approve", "--pending"])
         );
         text.extend(needed.iter().map(|file| format!("  {}\n", printable(&file.to_string()))));
     }
