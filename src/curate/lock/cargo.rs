@@ -1,6 +1,6 @@
 //! Pins crates: those of lockfiles as they stand, and those of rules with their dependencies.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet, hash_map};
 use std::sync::{Arc, Mutex};
 
 use semver::Version;
@@ -242,10 +242,10 @@ impl Planner {
     fn load(&self, upstream: &str, name: &str) -> Result<Arc<Catalog>> {
         let upstream = self.claims.of(Ecosystem::Cargo, name).unwrap_or(upstream);
         let mut catalogs = self.catalogs.lock().expect("no holder panics");
-        if !catalogs.contains_key(&fold(name)) {
-            catalogs.insert(fold(name), Arc::new(catalog(&self.job, upstream, name)?));
-        }
-        let catalog = &catalogs[&fold(name)];
+        let catalog = match catalogs.entry(fold(name)) {
+            hash_map::Entry::Occupied(known) => known.into_mut(),
+            hash_map::Entry::Vacant(slot) => slot.insert(Arc::new(catalog(&self.job, upstream, name)?)),
+        };
         if catalog.upstream != upstream {
             return Err(Error::failed(format!(
                 "cargo:{name} is needed from both `{upstream}` and `{}`, but a name has one upstream. Give it a rule that names one",

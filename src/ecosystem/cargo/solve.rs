@@ -198,7 +198,10 @@ impl Want {
             why = format!("no version of cargo:{name} matches. Its newest are {}", newest.join(", "));
         }
         match &self.parent {
-            Some(parent) => format!("{parent} needs {name} {}, but {why}\n{LOCKFILES}", self.requirement),
+            Some(parent) => format!(
+                "{parent} needs {name} {}, but {why}\nA rule that names its `features` may not need it. {LOCKFILES}",
+                self.requirement
+            ),
             None => why,
         }
     }

@@ -288,3 +288,27 @@ fn a_release_with_unreadable_metadata_is_passed_over_and_its_text_stays_text() {
         .says("metadata cannot be read")
         .never_says("\u{1b}");
 }
+
+#[test]
+fn the_nearest_miss_of_any_python_is_the_one_explained() {
+    let upstream = with_files(&[Release::new("fast", "1").wheel_for(&format!("cp311-cp311-{LINUX}")).yanked()]);
+    unlocked(&upstream, "[pypi]\nfast = '*'").door(&["lock"]).exits(1).says("pypi:fast==1 is yanked");
+}
+
+#[test]
+fn the_largest_version_numbers_cause_no_crash() {
+    let upstream = with_files(&[wheel("b", "1", &[])]);
+    for (number, bound) in [
+        "==18446744073709551615.*",
+        "~=18446744073709551615.0",
+        ">1.dev18446744073709551615",
+        "; python_version > '3.18446744073709551615'",
+    ]
+    .iter()
+    .enumerate()
+    {
+        upstream.add_distribution(&wheel(&format!("a{number}"), "1", &[&format!("b{bound}")]));
+        let output = unlocked(&upstream, &format!("[pypi]\na{number} = '*'")).door(&["lock"]).never_says("panicked");
+        assert!(matches!(output.code, Some(0 | 1)), "{}", output.text());
+    }
+}

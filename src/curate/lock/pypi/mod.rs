@@ -16,9 +16,11 @@ use super::session::solve;
 use crate::ecosystem::pypi::solve::{Choice, Offer};
 use crate::ecosystem::pypi::{Distribution, Release};
 use crate::error::{Error, Result};
+use crate::text::count;
 
 /// How often solving starts again because a wheel's own metadata was not what the solver had been told.
 const ROUND_LIMIT: usize = 12;
+const NAMES_SHOWN: usize = 5;
 
 pub async fn pins(job: &Arc<Job>) -> Result<Vec<Release>> {
     let shelf = Shelf::open(job).await?;
@@ -30,6 +32,7 @@ pub async fn pins(job: &Arc<Job>) -> Result<Vec<Release>> {
             continue;
         }
         warnings.iter().for_each(|warning| job.warn(warning));
+        warn_unhashed(job, &picks);
         let release = |Pick { choice, via }: Pick| Release {
             name: choice.catalog.name.clone(),
             version: choice.version.to_string(),
@@ -55,6 +58,21 @@ async fn plan(shelf: &Arc<Shelf>) -> Result<(Vec<Pick>, Vec<String>)> {
 
 fn files_of(picks: &[Pick]) -> Vec<(&Choice, &Offer)> {
     picks.iter().flat_map(|pick| pick.choice.files.iter().map(|offer| (&pick.choice, offer))).collect()
+}
+
+/// Only a new file can have no digest: a lock or a lockfile gives the others one.
+fn warn_unhashed(job: &Job, picks: &[Pick]) {
+    let unhashed = files_of(picks).into_iter().filter(|(_, offer)| offer.sha256().is_none());
+    let names: Vec<_> = unhashed.map(|(_, offer)| offer.name.as_str()).collect();
+    if !names.is_empty() {
+        let (shown, rest) = names.split_at(names.len().min(NAMES_SHOWN));
+        job.warn(format!(
+            "the upstream gives no SHA-256 to compare for {}, pinned as downloaded: {}{}",
+            count(names.len(), "file"),
+            shown.join(", "),
+            if rest.is_empty() { "" } else { ", ..." }
+        ));
+    }
 }
 
 async fn item(job: &Job, choice: &Choice, offer: &Offer) -> Result<Item> {

@@ -46,7 +46,7 @@ pub struct Group<'a> {
 enum Later {
     Build(Choice),
     /// A requirement whose marker may or may not hold.
-    Undecided(Via, Requirement),
+    Undecided(Via, Box<Requirement>),
 }
 
 impl<'a> Planner<'a> {
@@ -66,7 +66,7 @@ impl<'a> Planner<'a> {
         while let Some((later, target)) = planner.later.pop() {
             match later {
                 Later::Build(choice) => planner.add_build(&choice, target)?,
-                Later::Undecided(via, requirement) => planner.add_undecided(via, requirement, target)?,
+                Later::Undecided(via, requirement) => planner.add_undecided(via, *requirement, target)?,
             }
         }
         Ok((
@@ -223,7 +223,7 @@ impl<'a> Planner<'a> {
         } else if truth == Truth::Yes {
             self.pick(&solution.choices[&requirement.name], via, target);
         } else if self.queued.insert(format!("{via} {requirement} {target}")) {
-            self.later.push((Later::Undecided(via, requirement.clone()), target));
+            self.later.push((Later::Undecided(via, requirement.clone().into()), target));
         }
     }
 

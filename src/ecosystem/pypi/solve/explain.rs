@@ -31,7 +31,7 @@ pub(super) fn conflict(attempt: &Attempt, tree: Tree<Node>) -> String {
     let mut text = format!("cannot solve {subject} for {target}:\n  {reasoning}");
     for (name, range) in &wording.lacking {
         if let Ok(catalog) = attempt.source.catalog(name) {
-            let hints = catalog.hints(range, &attempt.asked(name), target);
+            let hints = catalog.hints(range, &attempt.asked(name), std::slice::from_ref(target));
             text.extend(hints.iter().map(|hint| format!("\n{hint}")));
         }
     }
@@ -131,7 +131,7 @@ impl Catalog {
     /// Why nothing meets a requirement on any of `targets`, with the ways out.
     pub fn why_none(self: &Arc<Self>, wanted: &Requirement, targets: &[Target]) -> String {
         let asked = std::slice::from_ref(wanted);
-        let hints = targets.first().map(|target| self.hints(&wanted.range, asked, target)).unwrap_or_default();
+        let hints = self.hints(&wanted.range, asked, targets);
         if !hints.is_empty() {
             return hints.join("\n");
         }
@@ -140,7 +140,7 @@ impl Catalog {
     }
 
     /// For each cause that keeps releases in `range` out, the newest of them and the way out.
-    fn hints(self: &Arc<Self>, range: &Ranges<Version>, asked: &[Requirement], target: &Target) -> Vec<String> {
+    fn hints(self: &Arc<Self>, range: &Ranges<Version>, asked: &[Requirement], targets: &[Target]) -> Vec<String> {
         let (name, upstream) = (&self.name, &self.terms.upstream);
         if self.terms.deny.iter().any(|pattern| pattern.matches(&self.package(&Version::new([0])).without_version())) {
             return vec![format!("pypi:{name} is denied. Remove the denial, or what needs it")];
@@ -156,7 +156,10 @@ impl Catalog {
         }
         let mut seen = BTreeSet::new();
         let passed_over = self.versions().rev().filter(|version| range.contains(*version)).filter_map(|version| {
-            let obstacle = self.choose(version, asked, target).err().filter(|obstacle| seen.insert(*obstacle))?;
+            let obstacles =
+                targets.iter().filter_map(|target| Some((self.choose(version, asked, target).err()?, target)));
+            let (obstacle, target) =
+                obstacles.max_by_key(|(obstacle, _)| *obstacle).filter(|(nearest, _)| seen.insert(*nearest))?;
             Some(format!("{} {}", self.package(version), obstacle.advice(target)))
         });
         passed_over.collect()

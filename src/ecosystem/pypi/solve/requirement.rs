@@ -14,8 +14,11 @@ use crate::ecosystem::pypi::lockfiles::{Pin, Unpinned};
 use crate::ecosystem::pypi::{Specifiers, parse_name, parse_version};
 use crate::text::clip;
 
-/// Markers are parsed by recursion, so their length bounds the stack.
 const LENGTH_LIMIT: usize = 4096;
+/// Markers are parsed by recursion, so this bounds the stack.
+const BRACKET_LIMIT: usize = 64;
+/// A marker's tree can double with each pair of `and` and `or`.
+const ALTERNATION_LIMIT: usize = 16;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Requirement {
@@ -145,6 +148,10 @@ impl FromStr for Requirement {
         if text.len() > LENGTH_LIMIT {
             return Err(format!("{shown:?} is over the limit of {LENGTH_LIMIT} bytes for a requirement"));
         }
+        let words = |word| text.split(|c: char| !c.is_ascii_alphabetic()).filter(|found| *found == word).count();
+        if text.matches('(').count() > BRACKET_LIMIT || words("and").min(words("or")) > ALTERNATION_LIMIT {
+            return Err(format!("the marker of {shown:?} is too involved. Split it over several requirements"));
+        }
         // With its default URL type, the parser would expand `${VAR}` from our own environment.
         let parsed = quietly(|| text.parse::<LenientRequirement<Url>>()).map_err(|_| wrong())?;
         let requirement = Self::of_parsed(&parsed.into());
@@ -198,6 +205,18 @@ mod tests {
             ("", None),
         ] {
             assert_eq!(text.parse::<Requirement>().ok().map(|found| found.to_string()).as_deref(), normal, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_marker_cannot_exhaust_the_stack_or_the_memory() {
+        let nested = |depth| format!("a; {}os_name == 'nt'{}", "(".repeat(depth), ")".repeat(depth));
+        let pairs = |count| {
+            let pairs: Vec<_> = (0..count).map(|n| format!("extra=='a{n}'and extra=='b{n}'")).collect();
+            format!("a; {}", pairs.join("or "))
+        };
+        for (text, is_read) in [(nested(64), true), (nested(2000), false), (pairs(8), true), (pairs(60), false)] {
+            assert_eq!(text.parse::<Requirement>().is_ok(), is_read, "{text}");
         }
     }
 }
