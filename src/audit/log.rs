@@ -146,6 +146,7 @@ impl Log {
     pub fn rotate(&mut self) -> Result<Rotation> {
         let state = self.publisher.state.clone();
         if !self.sealed {
+            rotation::check_movable(&state)?;
             self.append([Event::Sealed { next_key: rotation::next_signer(&state)?.key.to_string() }])?;
             self.sealed = true;
             self.leaves.flush();

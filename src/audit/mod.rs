@@ -20,7 +20,6 @@ pub use self::folder::{Folder, records};
 pub use self::keys::{Signer, VerifierKey};
 pub use self::log::Log;
 pub use self::record::{Decision, Event, Reason, Record};
-pub use self::rotation::Rotation;
 use crate::error::Result;
 
 /// Somewhere that records go: the log itself, or the running door that holds it.

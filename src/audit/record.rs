@@ -138,6 +138,8 @@ pub enum Reason {
     Upstream,
     /// Too many connections.
     Limit,
+    /// A replica could not learn of revocations and lockdown.
+    CutOff,
 }
 
 /// One download from an upstream, by whichever command.
@@ -269,7 +271,7 @@ impl Reason {
     pub fn decision(self) -> Decision {
         match self {
             Self::Pinned => Decision::Allow,
-            Self::HashMismatch | Self::Upstream => Decision::Error,
+            Self::HashMismatch | Self::Upstream | Self::CutOff => Decision::Error,
             _ => Decision::Deny,
         }
     }

@@ -4,7 +4,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use tlog_tiles::record_hash;
 
 use super::folder::SEALED;
@@ -15,12 +14,28 @@ use crate::config::State;
 use crate::error::{AtPath, Error, Result};
 use crate::files;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Rotation {
     /// Where the ended log is now.
     pub sealed: PathBuf,
     /// The new log's verifier key.
     pub key: String,
+}
+
+/// A sealed log takes no more records, so one that could not then be moved must not be sealed.
+pub fn check_movable(state: &State) -> Result<()> {
+    let (log, trial) = (state.audit(), state.root().join("audit.trial"));
+    fs::write(&trial, "").at("write", &trial)?;
+    let moved = log.join("trial");
+    let same_mount = fs::rename(&trial, &moved).is_ok();
+    fs::remove_file(if same_mount { &moved } else { &trial }).at("remove", &trial)?;
+    if same_mount && !log.is_symlink() {
+        return Ok(());
+    }
+    Err(Error::failed(format!(
+        "rotating moves {}, so it must be a writable folder, and no link or mount point. Link or mount the whole \
+         state folder instead",
+        log.display()
+    )))
 }
 
 pub fn next_signer(state: &State) -> Result<Signer> {

@@ -1,8 +1,10 @@
 //! Goes through logs in order, keeping what deciding a request again needs: snapshots and the terms of passes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::rc::Rc;
+
+use jiff::{SignedDuration, Timestamp};
 
 use crate::audit::lines::{self, Block, Blocks, Position};
 use crate::audit::record::{PassTerms, Request, Sandbox};
@@ -11,18 +13,21 @@ use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::policy::{Narrowing, Snapshot, Table};
 
-/// Tables are dropped once their snapshots add up to this much JSON.
-const TABLE_BYTES: usize = 16 << 20;
+/// A request is recorded some time after it is decided, such as when its file has been fetched on demand.
+const LONGEST_REQUEST: SignedDuration = SignedDuration::from_hours(1);
 
 /// What one log has said so far.
 pub struct History {
     pub folder: Folder,
-    announced: HashSet<Digest>,
+    /// By list.
+    in_force: HashMap<String, Digest>,
+    /// Each snapshot that has been in force, with the time when it was replaced.
+    ended: HashMap<Digest, Option<Timestamp>>,
     passes: HashMap<String, Rc<Terms>>,
     /// Most passes have the same terms, so they share them.
     distinct_terms: HashMap<String, Rc<Terms>>,
+    /// Only those in force are kept, so this takes no more memory than the gate did.
     tables: HashMap<Digest, Rc<Table>>,
-    table_bytes: usize,
 }
 
 #[derive(Default)]
@@ -53,18 +58,23 @@ impl History {
     pub fn new(folder: &Folder) -> Self {
         Self {
             folder: folder.clone(),
-            announced: HashSet::new(),
+            in_force: HashMap::new(),
+            ended: HashMap::new(),
             passes: HashMap::new(),
             distinct_terms: HashMap::new(),
             tables: HashMap::new(),
-            table_bytes: 0,
         }
     }
 
     /// Takes note of a record that is no request.
     pub fn learn(&mut self, record: &Record) -> Result<()> {
         match &record.event {
-            Event::Policy { policy, .. } => self.announced.extend(*policy),
+            Event::Policy { list, policy } => {
+                self.ended.extend(self.in_force.remove(list).map(|old| (old, Some(record.time))));
+                self.ended.extend(policy.map(|new| (new, None)));
+                self.in_force.extend(policy.map(|new| (list.clone(), new)));
+                self.tables.retain(|policy, _| self.ended.get(policy) == Some(&None));
+            }
             Event::Sandbox(Sandbox { terms: Some(terms), .. }) => {
                 let shared = self.share(terms).map_err(|why| Error::failed(format!("record {}: {why}", record.seq)))?;
                 self.passes.insert(terms.pass.clone(), shared);
@@ -74,9 +84,11 @@ impl History {
         Ok(())
     }
 
-    /// Whether a `policy` record has put this snapshot in force.
-    pub fn announced(&self, policy: Digest) -> bool {
-        self.announced.contains(&policy)
+    /// Whether this snapshot could have decided a request that was recorded at `time`.
+    pub fn was_in_force(&self, policy: Digest, time: Timestamp) -> bool {
+        self.ended
+            .get(&policy)
+            .is_some_and(|ended| ended.is_none_or(|ended| time.duration_since(ended) <= LONGEST_REQUEST))
     }
 
     /// `None` for a pass whose terms the log has not given.
@@ -89,11 +101,6 @@ impl History {
             return Ok(table.clone());
         }
         let json = self.folder.policy(policy).map_err(|error| error.context("a policy snapshot is lost"))?;
-        if self.table_bytes + json.len() > TABLE_BYTES {
-            self.tables.clear();
-            self.table_bytes = 0;
-        }
-        self.table_bytes += json.len();
         let table = Rc::new(Table::new(Snapshot::from_json(&json)?));
         self.tables.insert(policy, table.clone());
         Ok(table)

@@ -32,7 +32,7 @@ pub fn recording(config: &Config, sandbox: &str, include_denied: bool) -> Result
             tracing::warn!("{name} changed during the run, so the replay gives its last answer");
         }
     }
-    snapshot.recorded = by_route.into_values().flatten().collect();
+    snapshot.recorded = by_route.into_values().collect();
     Ok(snapshot)
 }
 
@@ -51,14 +51,14 @@ fn denied_today(config: &Config, run: &Run) -> Result<Vec<Pattern>> {
     Ok(denied)
 }
 
-fn recorded(given: &Given, deny: &[Pattern]) -> Option<Recorded> {
+fn recorded(given: &Given, deny: &[Pattern]) -> Recorded {
     let (content_type, answer) = match given.permit.content() {
         Content::File { blob, content_type } => (content_type.to_string(), RecordedAnswer::File(*blob)),
         Content::Page(page) => {
             let body = String::from_utf8_lossy(&page.body).into_owned();
             (page.content_type.to_string(), RecordedAnswer::Page { body, more_after: page.more_after.clone() })
         }
-        Content::Redirect(_) => return None,
+        Content::Redirect(location) => (String::new(), RecordedAnswer::Redirect(location.clone())),
     };
     // A denial may name a tagged image by a digest. The answer then goes by that name, so that it is refused.
     let digests = given.image().into_iter().flat_map(|image| {
@@ -68,5 +68,5 @@ fn recorded(given: &Given, deny: &[Pattern]) -> Option<Recorded> {
             .map(|manifest| Package::new(Ecosystem::Oci, &image.name, Some(&manifest.sha256.prefixed())))
     });
     let denied_as = digests.into_iter().find(|name| deny.iter().any(|pattern| pattern.matches(name)));
-    Some(Recorded { route: given.route.clone(), package: denied_as.or(given.package().cloned()), content_type, answer })
+    Recorded { route: given.route.clone(), package: denied_as.or(given.package().cloned()), content_type, answer }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::{fmt, fs::File, io};
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::history::{self, History, Terms};
@@ -102,7 +103,7 @@ pub fn replay(paths: &[PathBuf], options: &Options<'_>) -> Result<Replay> {
             match &record.event {
                 Event::Request(request) if options.sandbox.is_none_or(|name| name == request.sandbox) => {
                     replayer.replay.requests += 1;
-                    if let Some(difference) = replayer.difference(request, &mut history)? {
+                    if let Some(difference) = replayer.difference(request, record.time, &mut history)? {
                         replayer.note(&folder.path, record.seq, request, difference);
                     }
                 }
@@ -120,7 +121,7 @@ pub fn replay(paths: &[PathBuf], options: &Options<'_>) -> Result<Replay> {
 }
 
 impl Replayer<'_> {
-    fn difference(&mut self, request: &Request, history: &mut History) -> Result<Option<Difference>> {
+    fn difference(&mut self, request: &Request, time: Timestamp, history: &mut History) -> Result<Option<Difference>> {
         let unfounded = |why| Ok(Some((why, None)));
         let allowed = request.decision == Decision::Allow;
         if request.decision != request.reason.decision() {
@@ -147,7 +148,7 @@ impl Replayer<'_> {
         }
         let why = match self.options.against {
             Some(_) => would_change(request, &decided.answer),
-            None if !history.announced(policy) => Some("no earlier record puts its policy in force"),
+            None if !history.was_in_force(policy, time) => Some("its policy was not in force"),
             None if terms.list.as_ref().is_some_and(|list| *list != decided.list) => {
                 Some("its pass is for another list")
             }

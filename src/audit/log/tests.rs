@@ -117,6 +117,16 @@ fn an_older_checkpoint_replaces_neither_a_newer_nor_the_next_log() {
 }
 
 #[test]
+fn a_log_that_cannot_be_moved_is_not_sealed() {
+    let (folder, state) = state();
+    let mut log = signed_log(&state, 1);
+    fs::rename(state.audit(), folder.path().join("elsewhere")).unwrap();
+    std::os::unix::fs::symlink("../elsewhere", state.audit()).unwrap();
+    assert!(log.rotate().err().unwrap().to_string().contains("no link or mount point"));
+    assert_eq!(log.append([Event::Stop]).unwrap(), 1);
+}
+
+#[test]
 fn a_full_segment_is_followed_by_another() {
     let (_folder, state) = state();
     let mut log = Log::open(&state).unwrap();

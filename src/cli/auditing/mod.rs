@@ -8,6 +8,7 @@ mod logs;
 mod prove;
 mod replay;
 mod report;
+mod rotate;
 mod verify;
 
 use std::io::{self, Write};
@@ -31,6 +32,8 @@ pub enum Command {
     Verify(verify::Arguments),
     /// Write a proof that one record is in the log, which can be checked without the log
     Prove(prove::Arguments),
+    /// Seal the log and start the next, under a new key that the old one vouches for
+    Rotate,
     /// Search the records
     Log(Box<log::Arguments>),
     /// Decide every request again under its recorded policy, or under another allowlist
@@ -48,6 +51,7 @@ impl Command {
             Self::Checkpoint(arguments) => checkpoint::run(context, arguments).map(|()| true),
             Self::Verify(arguments) => verify::run(context, arguments),
             Self::Prove(arguments) => prove::run(context, arguments).map(|()| true),
+            Self::Rotate => rotate::run(context).map(|()| true),
             Self::Log(arguments) => log::run(context, *arguments),
             Self::Replay(arguments) => replay::run(context, arguments),
             Self::Export(arguments) => export::run(context, arguments).map(|()| true),

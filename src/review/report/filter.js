@@ -1,34 +1,91 @@
-// Hides the rows that lack one of the words typed. It only reads text, and never writes markup.
+// Shows the rows that have every word typed, and gives an opened sandbox its files. It moves and copies nodes, and
+// never parses text as markup.
 "use strict";
-const OPEN_AT_MOST = 10;
+const ROWS_SHOWN = Number(document.body.dataset.rowsShown);
+const OPENED_AT_MOST = 5;
 const input = document.getElementById("filter");
-const textOf = (element) => Array.from(element.children, (part) => part.textContent).join(" ").toLowerCase();
-const index = (root, selector) => Array.from(root.querySelectorAll(selector), (row) => ({ row, text: textOf(row) }));
-let rows, sandboxes, timer;
+const all = (root, selector) => Array.from(root.querySelectorAll(selector));
+const fileRows = all(document, "#files tbody tr");
+const sections = all(document, "search ~ section").map((node) => ({
+  node,
+  rows: all(node, node.id === "sandboxes" ? "details" : "tbody tr"),
+  limit: ROWS_SHOWN,
+}));
+let words = [];
+let timer;
+
+function remembered(work) {
+  const known = new Map();
+  return (node) => known.get(node) ?? known.set(node, work(node)).get(node);
+}
+
+const textOf = remembered((node) => Array.from(node.childNodes, (part) => part.textContent).join(" ").toLowerCase());
+const nameOf = remembered((sandbox) => textOf(sandbox.querySelector(".name")));
+const filesOf = remembered((sandbox) => JSON.parse(sandbox.dataset.files).map((row) => fileRows[row]));
+const refusalsOf = remembered((sandbox) => all(sandbox, ".card:not(.fetched) tbody tr"));
+const having = (wanted) => (row) => wanted.every((word) => textOf(row).includes(word));
+// A word that a sandbox's name or labels lack must be in one of its rows.
+const unmet = (sandbox) => words.filter((word) => !nameOf(sandbox).includes(word));
+
+function sandboxMatches(sandbox) {
+  const wanted = unmet(sandbox);
+  return wanted.length === 0 || refusalsOf(sandbox).some(having(wanted)) || filesOf(sandbox).some(having(wanted));
+}
+
+function fill(sandbox) {
+  const matches = having(unmet(sandbox));
+  for (const row of refusalsOf(sandbox)) {
+    row.hidden = !matches(row);
+    row.closest(".card").hidden = !refusalsOf(sandbox).some(matches);
+  }
+  sandbox.querySelector(".fetched")?.remove();
+  const files = filesOf(sandbox).filter(matches);
+  if (files.length === 0) return;
+  const card = Object.assign(document.createElement("div"), { className: "card fetched" });
+  const table = card.appendChild(document.createElement("table"));
+  table.append(document.querySelector("#files thead").cloneNode(true));
+  table.createTBody().append(...files.map((row) => Object.assign(row.cloneNode(true), { hidden: false })));
+  // The last column counts every sandbox's requests.
+  for (const row of table.rows) row.lastChild.remove();
+  sandbox.querySelector(".inside").append(card);
+}
+
+function show(section) {
+  const found = section.rows.filter(section.node.id === "sandboxes" ? sandboxMatches : having(words));
+  const shown = new Set(found.slice(0, section.limit));
+  for (const row of section.rows) if (row.hidden === shown.has(row)) row.hidden = !row.hidden;
+  section.node.hidden = words.length > 0 && found.length === 0;
+  for (const button of all(section.node, ".more")) {
+    button.hidden = found.length <= section.limit;
+    button.textContent = `Show all ${found.length.toLocaleString("en")}`;
+  }
+  return found;
+}
 
 function filter() {
-  rows ??= index(document, "section > .card > table > tbody > tr");
-  sandboxes ??= Array.from(document.querySelectorAll("details"), (details) => ({
-    details,
-    name: details.querySelector(".name").textContent.toLowerCase(),
-    inner: index(details, "tbody > tr"),
-  }));
-  const words = input.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const show = (list, wanted) =>
-    list.filter(({ row, text }) => !(row.hidden = !wanted.every((word) => text.includes(word)))).length;
-  const otherRows = show(rows, words);
-  let found = 0;
-  for (const { details, name, inner } of sandboxes) {
-    const unmet = words.filter((word) => !name.includes(word));
-    details.hidden = show(inner, unmet) === 0 && unmet.length > 0;
-    details.open = !details.hidden && ++found <= OPEN_AT_MOST && words.length > 0;
+  words = input.value.toLowerCase().split(/\s+/).filter(Boolean);
+  for (const section of sections) section.limit = ROWS_SHOWN;
+  const [sandboxes, ...others] = sections.map(show);
+  for (const sandbox of all(document, "details[open]")) sandbox.open = false;
+  for (const sandbox of sandboxes.length <= OPENED_AT_MOST ? sandboxes : []) {
+    sandbox.open = true;
+    fill(sandbox);
   }
-  const caveat = document.querySelector(".partial") ? ", of what is on this page" : "";
-  document.getElementById("matches").value = words.length ? `Sandboxes: ${found}. Other rows: ${otherRows}${caveat}.` : "";
+  const caveat = document.querySelector(".partial") ? " Some lists are cut short." : "";
+  const counts = `Sandboxes: ${sandboxes.length}. Other rows: ${others.flat().length}.${caveat}`;
+  document.getElementById("matches").value = words.length > 0 ? counts : "";
 }
 
 input.addEventListener("input", () => {
   clearTimeout(timer);
   timer = setTimeout(filter, 100);
 });
+document.addEventListener("toggle", ({ target }) => target.open && fill(target), true);
+for (const section of sections) {
+  section.node.querySelector(".more")?.addEventListener("click", () => {
+    section.limit = Infinity;
+    show(section);
+  });
+}
+all(document, "details[open]").forEach(fill);
 input.parentElement.hidden = false;

@@ -1,5 +1,7 @@
 //! One HTML page about a log. It is built in one pass, and both its size and the memory to build it are bounded.
 
+mod fetches;
+mod markup;
 mod page;
 mod sandboxes;
 mod tally;

@@ -1,30 +1,24 @@
-//! The report's markup. maud escapes every value; [`inert`] also disarms what would reorder or hide text.
+//! The report's page, from top to bottom.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest as _, Sha256};
 
-use super::sandboxes::{Activity, Fetched};
+use super::fetches::{files, sandboxes};
+use super::markup::{ROWS_SHOWN, counted, inert, left_out, number, table, time};
 use super::tally::{Granted, Tally};
 use crate::audit::verify::Verdict;
 use crate::config::units::Size;
 use crate::review::describe::{describe, event_name};
-use crate::text::{clip, printable};
 
 const STYLE: &str = include_str!("style.css");
 const SCRIPT: &str = include_str!("filter.js");
 
-const SANDBOXES_SHOWN: usize = 1000;
-/// Shared among the sandboxes shown.
-const FILE_ROWS: usize = 20_000;
-const REFUSALS_SHOWN: usize = 100;
+const REFUSALS_SHOWN: usize = 200;
 const APPROVALS_SHOWN: usize = 2000;
-const TEXT_SHOWN: usize = 1024;
 
 pub fn render(tally: &Tally, paths: &[PathBuf], sandbox: Option<&str>, verdict: Option<&Verdict>) -> Markup {
     let hash = |text| BASE64_STANDARD.encode(Sha256::digest(text));
@@ -44,7 +38,7 @@ pub fn render(tally: &Tally, paths: &[PathBuf], sandbox: Option<&str>, verdict: 
                 title { (title) }
                 style { (PreEscaped(STYLE)) }
             }
-            body {
+            body data-rows-shown=(ROWS_SHOWN) {
                 header {
                     h1 { (title) }
                     p.dim {
@@ -63,7 +57,7 @@ pub fn render(tally: &Tally, paths: &[PathBuf], sandbox: Option<&str>, verdict: 
                             placeholder="Filter by sandbox, label, package, digest or reason";
                         output #matches for="filter" {}
                     }
-                    (sandboxes(tally)) (refusals(tally)) (approvals(tally)) (events(tally))
+                    (sandboxes(&tally.sandboxes)) (refusals(tally)) (files(&tally.sandboxes)) (approvals(tally)) (events(tally))
                     @if let Some(verdict) = verdict { (logs(verdict)) }
                 }
                 footer.dim {
@@ -135,75 +129,6 @@ fn alerts(tally: &Tally) -> Markup {
             h2 { "Alerts" }
             (table(&["Kind", "Sandbox", "Rule", "#Times", "Time", "#Record"], rows, "No alerts."))
             (left_out(alerts.len(), tally.alert_count, "door audit log --event alert"))
-        }
-    }
-}
-
-fn sandboxes(tally: &Tally) -> Markup {
-    let mut ranked = tally.sandboxes.ranked();
-    ranked.truncate(SANDBOXES_SHOWN);
-    // The largest share for each with which all fit.
-    let rows = |share: usize| ranked.iter().map(|(_, activity)| activity.fetched.len().min(share)).sum::<usize>();
-    let share = Vec::from_iter(0..FILE_ROWS).partition_point(|share| rows(share + 1) <= FILE_ROWS);
-    html! {
-        section #sandboxes {
-            h2 { "Sandboxes" }
-            @if ranked.is_empty() { p.card.empty { "No sandboxes." } } @else {
-                div.card {
-                    div.columns.heading {
-                        span { "Name" } span.num { "Files" } span.num { "Served" } span.num { "Allowed" } span.num { "Refused" }
-                    }
-                    @for (name, activity) in &ranked { (sandbox(name, activity, &tally.sandboxes.files, share, ranked.len() == 1)) }
-                }
-            }
-            (left_out(ranked.len(), tally.sandboxes.len() as u64, "door audit log --summary"))
-        }
-    }
-}
-
-fn sandbox(name: &str, activity: &Activity, files: &[Fetched], share: usize, open: bool) -> Markup {
-    let Activity { requests, alerts, span, list, labels, .. } = activity;
-    let mut fetched: Vec<_> = activity.fetched.iter().map(|(at, times)| (&files[*at as usize], *times)).collect();
-    fetched.sort_by_key(|(file, _)| (&file.package, &file.part));
-    let file_rows = fetched.iter().take(share).map(|(file, times)| {
-        html! {
-            td { code { (inert(&file.package)) } }
-            td.wide.dim { (inert(&file.part)) }
-            td { code.digest { (file.sha256) } }
-            td.num { (Size(file.size)) }
-            td.num { (number(u64::from(*times))) }
-        }
-    });
-    let refusal_rows = activity.refusals.iter().map(|(subject, reason, times)| {
-        html! {
-            td.wide { code { (inert(subject)) } } td { span.tag { (reason) } } td.num { (number(*times)) }
-        }
-    });
-    let not_allowed = requests.refused + requests.failed;
-    let listed = activity.refusals.iter().map(|(.., times)| times).sum::<u64>();
-    html! {
-        details open[open] {
-            summary.columns {
-                span.name {
-                    strong { (inert(name)) }
-                    @if *alerts > 0 { " " span.tag.alarm { (counted(*alerts, "alert", "alerts")) } }
-                    " " span.dim { (inert(list)) " " (inert(labels)) }
-                }
-                span.num { (number(fetched.len() as u64)) @if activity.fetched_more { "+" } }
-                span.num { (Size(requests.bytes)) }
-                span.num { (number(requests.allowed)) }
-                span.num.warn[not_allowed > 0] { (number(not_allowed)) }
-            }
-            div.inside {
-                @if let Some((first, last)) = span {
-                    p.dim { (counted(requests.total(), "request", "requests")) " from " (time(*first)) " to " (time(*last)) }
-                }
-                (table(&["Fetched", "File", "SHA-256", "#Size", "#Times"], file_rows, "It fetched no file."))
-                @if not_allowed > 0 { (table(&["Refused or failed", "Reason", "#Times"], refusal_rows, "None is listed.")) }
-                @if fetched.len() > share || activity.fetched_more || listed < not_allowed {
-                    p.dim.partial { "These lists are cut short. " code { "door audit log --sandbox NAME" } " has the rest." }
-                }
-            }
         }
     }
 }
@@ -289,41 +214,4 @@ fn logs(verdict: &Verdict) -> Markup {
         }
     });
     html! { section #logs { h2 { "Checkpoints" } (table(&["Verifier key", "Root", "#Records"], rows, "None was good.")) } }
-}
-
-/// A title that starts with `#` heads numbers.
-fn table(titles: &[&str], rows: impl Iterator<Item = Markup>, if_empty: &str) -> Markup {
-    let mut rows = rows.peekable();
-    html! {
-        @if rows.peek().is_none() { p.card.empty { (if_empty) } } @else {
-            div.card { table {
-                thead { tr { @for title in titles { th.num[title.starts_with('#')] { (title.trim_start_matches('#')) } } } }
-                tbody { @for row in rows { tr { (row) } } }
-            } }
-        }
-    }
-}
-
-fn left_out(shown: usize, all: u64, command: &str) -> Markup {
-    html! {
-        @if (shown as u64) < all {
-            p.dim.partial { (number(shown as u64)) " of " (number(all)) " are on this page. " code { (command) } " has them all." }
-        }
-    }
-}
-
-fn inert(text: &str) -> Cow<'_, str> {
-    printable(clip(text, TEXT_SHOWN))
-}
-
-fn time(time: Timestamp) -> Markup {
-    html! { time { (time.strftime("%F %T")) } }
-}
-
-fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{} {}", number(count), if count == 1 { one } else { many })
-}
-
-pub fn number(number: u64) -> String {
-    if number < 1000 { number.to_string() } else { format!("{},{:03}", self::number(number / 1000), number % 1000) }
 }

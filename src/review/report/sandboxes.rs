@@ -1,7 +1,7 @@
 //! What each sandbox fetched and was refused.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
@@ -14,13 +14,13 @@ use crate::review::describe::{delivered_package, labels};
 use crate::text::{CLIENT_TEXT_LIMIT, clip};
 
 /// Past this many, only sandboxes with an alert are taken in.
-const SANDBOX_LIMIT: usize = 30_000;
-const FILE_LIMIT: usize = 50_000;
+const SANDBOX_LIMIT: usize = 10_000;
+const FILE_LIMIT: usize = 20_000;
 /// Pairs of a sandbox and a file.
 const FETCH_LIMIT: usize = 1_000_000;
 /// Distinct refusals, for one sandbox and for all.
 const REFUSALS_EACH: usize = 20;
-const REFUSAL_LIMIT: usize = 30_000;
+const REFUSAL_LIMIT: usize = 20_000;
 
 #[derive(Default)]
 pub struct Sandboxes {
@@ -29,8 +29,9 @@ pub struct Sandboxes {
     file_index: HashMap<Digest, u32>,
     fetch_count: usize,
     refusal_count: usize,
-    /// Whether some sandbox was left out.
+    /// Whether some sandbox, or some file, was left out.
     pub overflowed: bool,
+    pub files_overflowed: bool,
 }
 
 #[derive(Default)]
@@ -41,8 +42,8 @@ pub struct Activity {
     /// Of its latest pass.
     pub list: String,
     pub labels: String,
-    /// Requests, by place in [`Sandboxes::files`].
-    pub fetched: BTreeMap<u32, u32>,
+    /// Places in [`Sandboxes::files`].
+    pub fetched: BTreeSet<u32>,
     /// Whether `fetched` lacks some.
     pub fetched_more: bool,
     pub refusals: Vec<(String, Reason, u64)>,
@@ -53,6 +54,7 @@ pub struct Fetched {
     pub part: String,
     pub sha256: Digest,
     pub size: u64,
+    pub requests: u64,
 }
 
 impl Sandboxes {
@@ -95,10 +97,8 @@ impl Sandboxes {
         activity.requests.add(request);
         activity.span = Some(activity.span.map_or((time, time), |(first, last)| (first.min(time), last.max(time))));
         match file {
-            Some(Some(file)) if self.fetch_count < FETCH_LIMIT || activity.fetched.contains_key(&file) => {
-                let requests = activity.fetched.entry(file).or_default();
-                self.fetch_count += usize::from(*requests == 0);
-                *requests = requests.saturating_add(1);
+            Some(Some(file)) if self.fetch_count < FETCH_LIMIT || activity.fetched.contains(&file) => {
+                self.fetch_count += usize::from(activity.fetched.insert(file));
             }
             Some(_) => activity.fetched_more = true,
             None if request.decision != Decision::Allow => {
@@ -130,9 +130,11 @@ impl Sandboxes {
             };
             let (package, size) = (short(request.package.as_ref()?), request.size?);
             self.file_index.insert(sha256, self.files.len() as u32);
-            self.files.push(Fetched { package, part: short(part), sha256, size });
+            self.files.push(Fetched { package, part: short(part), sha256, size, requests: 0 });
         }
-        self.file_index.get(&sha256).copied()
+        let place = self.file_index.get(&sha256).copied();
+        self.files_overflowed |= place.is_none();
+        place.inspect(|place| self.files[*place as usize].requests += 1)
     }
 }
 

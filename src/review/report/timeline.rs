@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
-use super::page::number;
+use super::markup::number;
 use super::tally::Counts;
 use crate::config::units::Period;
 
 const MOST_BARS: i64 = 150;
+const MOST_LABELS: i64 = 9;
 /// So that a short log does not give a few huge bars.
 const FEWEST_BARS: i64 = 30;
 /// In seconds. Each divides the next, so bars merge exactly; past the last they double.
@@ -63,7 +64,11 @@ impl Timeline {
             height: 56.0,
             scale: peak(|counts| counts.refused + counts.failed),
         };
-        let label_every = (slots as usize).div_ceil(6);
+        let round = |seconds: &i64| seconds / self.width() * MOST_LABELS >= slots;
+        let label_every =
+            WIDTHS.into_iter().find(round).map_or(slots / MOST_LABELS + 1, |seconds| seconds / self.width());
+        // The last ones would run over the edge.
+        let labelled = (0..slots - slots / 12).filter(|slot| (first + slot) % label_every == 0);
         html! {
             svg.chart width="100%" height="244" role="img" aria-label="Allowed and refused requests over time" {
                 (upper.frame()) (lower.frame())
@@ -82,7 +87,7 @@ impl Timeline {
                         @if *alerts > 0 { circle.alarm cx=(across(slot + 0.5)) cy="215" r="3.5" {} }
                     }
                 }
-                @for slot in (0..slots - slots / 12).step_by(label_every) {
+                @for slot in labelled {
                     text.tick x=(across(slot as f64)) y="238" { (self.start(first + slot).strftime(self.time_format())) }
                 }
             }

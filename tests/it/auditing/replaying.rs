@@ -111,6 +111,11 @@ fn a_signed_record_that_breaks_its_policy_is_found() {
         log.verify(&[]).success();
         log.audit(&["replay"]).exits(1).says(words).says(&format!("first in record {seq}"));
     }
+    log.rewrite(|records| {
+        records.clone_from(&honest);
+        records[seq] = json!({"seq": seq, "time": "2026-06-01T00:00:00Z", "event": "policy", "list": "default"});
+    });
+    log.audit(&["replay"]).exits(1).says("its policy was not in force");
     log.audit(&["replay", "--sandbox", "nobody"]).exits(1).says("no request from");
 }
 

@@ -111,7 +111,15 @@ fn the_report_opens_with_what_is_known_of_the_log() {
     let log = Logged::new(1000);
     log.audit(&["report", "--out", "report.html"]).success();
     let html = log.project.read("report.html");
-    let parts = ["Log verified", "pypi:eval-solutions", "<svg", "eval-4", "Top refusals", "ops@example.com"];
+    let parts = [
+        "Log verified",
+        "pypi:eval-solutions",
+        "<svg",
+        "eval-4",
+        "Top refusals",
+        "-py3-none-any.whl",
+        "ops@example.com",
+    ];
     assert!(parts.map(|part| html.find(part).expect(part)).is_sorted());
 
     let auditor = Project::empty();

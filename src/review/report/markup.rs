@@ -1,0 +1,54 @@
+//! The pieces that the report is made of. maud escapes every value; [`inert`] also disarms what would reorder or hide text.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use maud::{Markup, html};
+
+use crate::text::{clip, printable};
+
+/// Rows past this many are in the page but hidden, which keeps it quick, until the filter finds them.
+pub const ROWS_SHOWN: usize = 200;
+const TEXT_SHOWN: usize = 1024;
+
+/// A title that starts with `#` heads numbers.
+pub fn table(titles: &[&str], rows: impl Iterator<Item = Markup>, if_empty: &str) -> Markup {
+    let rows: Vec<_> = rows.collect();
+    html! {
+        @if rows.is_empty() { p.card.empty { (if_empty) } } @else {
+            div.card { table {
+                thead { tr { @for title in titles { th.num[title.starts_with('#')] { (title.trim_start_matches('#')) } } } }
+                tbody { @for (at, row) in rows.iter().enumerate() { tr hidden[at >= ROWS_SHOWN] { (row) } } }
+            } }
+            (show_all(rows.len()))
+        }
+    }
+}
+
+pub fn show_all(rows: usize) -> Markup {
+    html! { @if rows > ROWS_SHOWN { button.more { "Show all " (number(rows as u64)) } } }
+}
+
+pub fn left_out(shown: usize, all: u64, command: &str) -> Markup {
+    html! {
+        @if (shown as u64) < all {
+            p.dim.partial { (number(shown as u64)) " of " (number(all)) " are on this page. " code { (command) } " has them all." }
+        }
+    }
+}
+
+pub fn inert(text: &str) -> Cow<'_, str> {
+    printable(clip(text, TEXT_SHOWN))
+}
+
+pub fn time(time: Timestamp) -> Markup {
+    html! { time { (time.strftime("%F %T")) } }
+}
+
+pub fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{} {}", number(count), if count == 1 { one } else { many })
+}
+
+pub fn number(number: u64) -> String {
+    if number < 1000 { number.to_string() } else { format!("{},{:03}", self::number(number / 1000), number % 1000) }
+}
