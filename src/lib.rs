@@ -14,6 +14,7 @@ mod gate;
 mod keeper;
 mod link;
 mod policy;
+mod probe;
 mod review;
 mod store;
 mod text;
@@ -21,5 +22,7 @@ mod upstream;
 
 #[doc(hidden)]
 pub use cli::main;
+#[doc(hidden)]
+pub use gate::confine::confine;
 #[doc(hidden)]
 pub mod harness;

@@ -2,6 +2,7 @@
 
 mod auditing;
 mod context;
+mod evidence;
 mod locking;
 mod output;
 mod running;
@@ -41,6 +42,8 @@ enum Command {
     Locking(locking::Command),
     #[command(flatten)]
     Vetting(vetting::Command),
+    #[command(flatten)]
+    Evidence(evidence::Command),
     /// Verify, search and replay the audit log
     #[command(subcommand)]
     Audit(auditing::Command),
@@ -62,6 +65,7 @@ pub fn main() -> ExitCode {
         Command::Running(command) => command.run(&context),
         Command::Locking(command) => command.run(&context),
         Command::Vetting(command) => command.run(&context),
+        Command::Evidence(command) => command.run(&context),
         Command::Audit(command) => command.run(&context),
     };
     outcome.unwrap_or_else(|error| {

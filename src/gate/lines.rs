@@ -107,6 +107,10 @@ impl Line {
         self.phase.get().0
     }
 
+    pub fn in_phase(&self) -> Duration {
+        self.phase.get().1.elapsed()
+    }
+
     pub fn enter(&self, phase: Phase) {
         self.phase.set((phase, Instant::now()));
     }

@@ -296,6 +296,7 @@ impl<'a> Visit<'a> {
             route: self.route.as_ref().map(Cow::Borrowed),
             tripwire: None,
             throttled: false,
+            micros: self.connection.line.in_phase().as_micros().try_into().unwrap_or(u32::MAX),
         }
     }
 }

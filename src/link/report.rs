@@ -43,6 +43,8 @@ pub struct Report<'a> {
     pub tripwire: Option<&'a str>,
     /// Whether the client is past its rate of refusals.
     pub throttled: bool,
+    /// Microseconds from the request's arrival to this report.
+    pub micros: u32,
 }
 
 /// The next `entries` entries are on disk from `first_seq` on or, with none, could not be written.

@@ -2,7 +2,9 @@
 #![allow(dead_code)]
 
 mod auditing;
+mod evidence;
 mod locking;
+mod operating;
 mod serving;
 mod setup;
 mod support;

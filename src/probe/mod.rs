@@ -1,0 +1,1 @@
+//! The negative tests that run inside a sandbox.

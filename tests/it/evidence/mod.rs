@@ -1,0 +1,1 @@
+//! The boundary statement and the probe.

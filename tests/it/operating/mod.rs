@@ -1,0 +1,1 @@
+//! Running a door in production.
