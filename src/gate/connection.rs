@@ -111,6 +111,7 @@ async fn converse<S: AsyncRead + AsyncWrite + Unpin>(
         .half_close(true)
         // Bodies must reach the socket as they are, or it could not tell a file's stand-in.
         .writev(true)
+        .max_header_size(HEAD_LIMIT)
         .max_buf_size(HEAD_LIMIT)
         .header_read_timeout(None)
         .auto_date_header(false)

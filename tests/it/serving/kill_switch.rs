@@ -1,0 +1,52 @@
+//! Revocation, lockdown and a new pass key.
+
+use super::{Open, PAGE, start_download};
+
+#[test]
+fn each_switch_cuts_downloads_and_refuses_the_next_request() {
+    let (open, path, bytes) = Open::with_large_file("");
+    for (switch, status, reason) in [
+        (&["sandbox", "revoke", "a"][..], 403, "revoked"),
+        (&["sandbox", "rotate"], 401, "unauthenticated"),
+        (&["lockdown", "on"], 403, "lockdown"),
+    ] {
+        let token = open.token(&["a"]);
+        let (mut download, head) = start_download(&open.door.client(), &path, Some(&token));
+        let (mut bystander, bystanders_head) = start_download(&open.door.client(), &path, None);
+        open.project.door(switch).success();
+        open.door.client().token(&token).get(PAGE).expect(status);
+        assert_eq!(open.last_request()["reason"], reason);
+        assert!(download.finish(head).body.len() < bytes.len() / 2);
+        assert_eq!(bystander.finish(bystanders_head).body == bytes, reason != "lockdown");
+    }
+    open.project.door(&["lockdown", "off"]).success();
+    open.door.get(PAGE).expect(200);
+}
+
+#[test]
+fn switches_work_while_the_door_is_down_and_survive_a_crash() {
+    let open = Open::new();
+    let [early, late, spared] = ["early", "late", "spared"].map(|name| open.token(&[name]));
+    open.project.door(&["sandbox", "revoke", "early"]).success();
+    let open = open.restart(|door, project| {
+        door.kill();
+        project.door(&["sandbox", "revoke", "late"]).success();
+        project.door(&["lockdown", "on"]).success();
+    });
+    open.door.client().token(&spared).get(PAGE).expect(403);
+    open.project.door(&["status"]).success().says("LOCKDOWN");
+    open.project.door(&["lockdown", "off"]).success();
+    for (token, status) in [(early, 403), (late, 403), (spared, 200), (open.token(&["early"]), 200)] {
+        open.door.client().token(&token).get(PAGE).expect(status);
+    }
+    assert_eq!(open.project.events("lockdown").len(), 2);
+}
+
+#[test]
+fn a_damaged_record_of_revocations_keeps_the_door_shut() {
+    let open = Open::new();
+    open.project.door(&["sandbox", "revoke", "a"]).success();
+    open.door.stop();
+    open.project.write(".door/controls.json", "{\"version\":1,");
+    open.project.door(&["serve"]).exits(1).says("controls.json is damaged");
+}
