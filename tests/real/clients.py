@@ -2,20 +2,25 @@
 
 import contextlib
 
+from support import PYTHON
+
 PYPROJECT = """
 [project]
 name = "app"
 version = "0.1.0"
-requires-python = ">=3.11,<3.12"
+requires-python = "{python}"
 dependencies = {dependencies}
 
 [tool.poetry]
 package-mode = false
+
+[tool.pdm]
+distribution = false
 """
 
 
 def python_project(sandbox, *dependencies):
-    sandbox.write("app/pyproject.toml", PYPROJECT.format(dependencies=list(dependencies)))
+    sandbox.write("app/pyproject.toml", PYPROJECT.format(python=PYTHON, dependencies=list(dependencies)))
 
 
 def cargo_project(sandbox, dependency, statement=""):

@@ -4,11 +4,10 @@ import shutil
 
 import pytest
 from registry import Registry
-from support import Island, Project, Sandbox
+from support import PYTHON, Island, Project, Sandbox
 
 STOCK = """
 platforms = ["linux/amd64", "linux/arm64"]
-python = ">=3.11,<3.12"
 
 [pypi]
 six = "==1.16.0"
@@ -66,7 +65,7 @@ def stock(tmp_path_factory):
         registry.push("library/onbuild:1.0", onbuild="RUN make")
         project.adopt_real_registries()
         project.configure(f'upstream.oci."docker.io".url = "{registry.url}"')
-        project.allowlist(STOCK)
+        project.allowlist(f'python = "{PYTHON}"{STOCK}')
         project.door("lock")
         project.door("fetch")
     return project.root

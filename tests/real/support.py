@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import subprocess
+import sys
 import time
 import tomllib
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ import tomli_w
 REPOSITORY = Path(__file__).resolve().parents[2]
 DOOR = Path(os.environ["DOOR"])
 TOOLS = Path(os.environ["DOOR_TEST_TOOLS"])
+PYTHON = f"==3.{sys.version_info.minor}.*"
 PATIENCE = 300
 
 
