@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use http::StatusCode;
+use http::header::USER_AGENT;
 use url::Url;
 
 use super::download::Expected;
@@ -20,6 +21,8 @@ use crate::error::{Error, Result};
 use crate::policy::{Source, Wanted};
 
 const ACCEPT: &str = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1";
+/// devpi answers an index URL without `+simple`, which works in pip, only if the client names an installer.
+const AGENT: &str = concat!("necessary-door/", env!("CARGO_PKG_VERSION"), " (like pip/25)");
 const PAGE_LIMIT: u64 = 128 << 20;
 const METADATA_LIMIT: u64 = 16 << 20;
 /// A smaller wheel costs less whole than in pieces, and may be pinned in the end anyway.
@@ -148,7 +151,7 @@ impl Upstreams {
 
     async fn project(&self, key: &str, name: &str) -> Result<Option<Arc<Project>>, Fault> {
         let (remote, home) = self.registry(Ecosystem::Pypi, key)?;
-        let ask = |accept| Ask::page(below(home, &format!("{name}/")), accept);
+        let ask = |accept| Ask::page(below(home, &format!("{name}/")), accept).with(USER_AGENT, AGENT);
         let read = async {
             let answer = match remote.page(&ask(ACCEPT), PAGE_LIMIT).await {
                 // Some old servers cannot weigh a list of types.

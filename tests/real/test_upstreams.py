@@ -126,7 +126,7 @@ def test_skopeo_copies_an_index_with_an_attestation(project, registry, tmp_path)
 @pytest.mark.parametrize("credentials", ['token_env = "PASS"', 'username = "inner"\npassword_env = "PASS"'])
 def test_another_door_that_demands_a_pass(project, sandbox, devpi, registry, tmp_path, credentials):
     digest = registry.push("team/base:1.0")
-    packages = ["pypi:app", "cargo:itoa@1.0.11", "oci:images.example/team/base:1.0"]
+    packages = ["pypi:app", "cargo:fnv@1.0.7", "oci:images.example/team/base:1.0"]
     with Project(tmp_path / "outer") as outer:
         outer.adopt_real_registries()
         outer.configure(f'anonymous = false\n[upstream.pypi.default]\nurl = "{devpi}/+simple/"')
