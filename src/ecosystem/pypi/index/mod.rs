@@ -25,9 +25,7 @@ pub struct Project {
     /// `archived`, `deprecated` or `quarantined`; an active project has none.
     pub status: Option<String>,
     pub status_reason: Option<String>,
-    /// How many entries were something else: eggs, installers, other projects' files, unreadable versions.
-    pub skipped: usize,
-    /// Their digests, where the page gave any. Lockfiles list those too.
+    /// The digests of the other entries, such as eggs and unreadable versions. Lockfiles list those too.
     pub skipped_sha256: Vec<Digest>,
 }
 
@@ -88,7 +86,6 @@ impl Project {
             return Err(format!("it has API version {:?}, and door reads only version 1", clip(&version, 20)));
         }
         let base = listing.base.and_then(|base| page.join(&base).ok()).unwrap_or_else(|| page.clone());
-        let entries = listing.links.len();
         let (mut files, mut skipped_sha256, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
         for link in listing.links.into_iter().flatten() {
             let sha256 = link.sha256().and_then(|hex| hex.parse::<Digest>().ok());
@@ -98,7 +95,6 @@ impl Project {
             }
         }
         Ok(Self {
-            skipped: entries - files.len(),
             skipped_sha256,
             files,
             status: listing.status.filter(|status| status != "active").map(short),

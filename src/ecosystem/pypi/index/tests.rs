@@ -56,7 +56,7 @@ fn other_entries_are_skipped_and_their_digests_kept() {
         ["a-b-2004d.tar.gz", "a_b-1.0-py2.7.egg", "a_b-1.0.win32.exe", "a_b-1.0.whl", "c-1.0.zip", "../", WHEEL];
     let anchor = |name: &&str| format!("<a href='{name}#sha256={}'>x</a>", Digest::of(name));
     let project = html(&[WHEEL].iter().chain(&others).map(anchor).collect::<String>());
-    assert_eq!((project.files.len(), project.skipped), (1, others.len()));
+    assert_eq!(project.files.len(), 1);
     assert_eq!(project.skipped_sha256, others.map(Digest::of));
 }
 
