@@ -1,5 +1,6 @@
 //! Commands that set up the door and its clients.
 
+mod completions;
 mod env;
 mod init;
 pub mod starter;
@@ -16,6 +17,10 @@ pub enum Command {
     Init(init::Arguments),
     /// Print the variables, and write the files, that point a sandbox's clients at the door
     Env(env::Arguments),
+    /// Print the script that completes commands and flags in a shell
+    Completions(completions::Completions),
+    /// Write the manual pages
+    Man(completions::Manual),
 }
 
 impl Command {
@@ -23,6 +28,8 @@ impl Command {
         match self {
             Self::Init(arguments) => init::run(context, arguments),
             Self::Env(arguments) => env::run(context, arguments),
+            Self::Completions(arguments) => arguments.run(),
+            Self::Man(arguments) => arguments.run(context),
         }?;
         Ok(ExitCode::SUCCESS)
     }
