@@ -104,6 +104,7 @@ fn entries_are_read_as_their_tools_read_them() {
         ("git+ssh://git@git.example/a\n-e a @ git+https://git.example/a\ngit@git.example:a/b", "Git, Git, Git"),
         ("https://a.example/a.whl#egg=a\na@https://a.example/a.zip ; os_name == 'nt'", "Url, Url"),
         ("six==${HOME}\n-i ${HOME}", "Variable, Variable"),
+        (r#"{"_meta": {}, "default": {"a": {"version": "*"}, "b": {"version": ">=1"}, "c": {}}}"#, "a, b>=1, c"),
         ("version = 3", ""),
         ("[[package]]\nname='a'\nversion='1.0.0'\nsource='registry+https://c.example/'\nchecksum='HASH'", "a@1.0.0 #a"),
         ("[[package]]\nname='a'\nversion='1'\n[metadata]\ncontent-hash='0'", "a==1"),

@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use toml::{Spanned, Value};
-use uv_pep508::MarkerTree;
+use url::Url;
+use uv_pep508::{MarkerTree, Requirement};
 
-use super::{Entry, parse_marker};
+use super::{Entry, Unpinned, parse_marker};
 use crate::config::toml_file::TomlFile;
 use crate::ecosystem::lockfiles::{Lockfile, Places, Unserved, index_url, wrong};
-use crate::ecosystem::pypi::{fold, package_of_file};
+use crate::ecosystem::pypi::{fold, package_of_file, parse_name, parse_version};
 use crate::error::Result;
 
 /// Poetry's and PDM's locks have one shape, and each has keys that the other never writes.
@@ -71,7 +72,7 @@ pub fn poetry_or_pdm_lock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()
             continue;
         }
         let (name, version) = (&package.name, &package.version);
-        let own = crate::ecosystem::pypi::parse_version(version).ok();
+        let own = parse_version(version).ok();
         let old = old_hashes.get(&fold(name)).into_iter().flatten();
         let old = old.filter(|(of, _)| of.as_ref().is_none_or(|of| of.parse().ok() == own)).map(|(_, hash)| hash);
         let hashes = package.files.iter().map(|file| &file.hash).chain(old).cloned().collect();
@@ -177,16 +178,21 @@ pub fn pipfile_lock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
             lockfile.skip(&place, &format!("{name} @ {origin}"), why);
             continue;
         }
-        let version = package
-            .version
-            .as_deref()
-            .ok_or_else(|| wrong(&place, format!("{name:?} has no version. Run `pipenv lock` again")))?;
         // Without an `index`, Pipenv uses the first source.
         let source = lock.meta.sources.iter().find(|source| package.index.is_none() || source.name == package.index);
         let indexes = Vec::from_iter(source.and_then(|source| index_url(&source.url)));
         let marker = parse_marker(package.markers.as_deref(), &place)?;
-        let (version, hashes) = (version.trim_start_matches('='), package.hashes.clone());
-        Entry { name, version, hashes, marker, indexes, place }.add_to(lockfile)?;
+        // Pipenv leaves a package as the Pipfile has it if its marker did not hold where it ran.
+        let version = package.version.as_deref().filter(|version| *version != "*").unwrap_or_default();
+        if package.hashes.is_empty() {
+            let text = format!("{}{version}", parse_name(name).map_err(|why| wrong(&place, why))?);
+            let parsed = (!text.contains(['@', ';'])).then(|| text.parse::<Requirement<Url>>().ok()).flatten();
+            let parsed = parsed.ok_or_else(|| wrong(&place, "this version is not valid. Run `pipenv lock` again"))?;
+            lockfile.requirements.push(Unpinned { requirement: Requirement { marker, ..parsed }, indexes, place });
+        } else {
+            let (version, hashes) = (version.trim_start_matches('='), package.hashes.clone());
+            Entry { name, version, hashes, marker, indexes, place }.add_to(lockfile)?;
+        }
     }
     Ok(())
 }
