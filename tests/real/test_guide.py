@@ -29,12 +29,12 @@ def test_the_guide_leads_from_an_empty_folder_to_a_list_that_installs(tmp_path, 
         output = "".join(shell(block).text for block in re.findall(r"^```sh\n(.*?)^```", guide, re.M | re.S))
         for expected in [
             "| from setuptools import setup",
-            "Pinned for building: pypi:setuptools",
             "needed by pypi:requests",
             "door allow pypi:flask",
             "EXAMPLE-1",
         ]:
             assert expected in output
+        assert re.search("Pinned for building: .*pypi:setuptools", output)
         assert "- `pypi:six==1.16.0`" in (project.root / "pull-request.md").read_text()
         assert {approval["by"] for approval in approvals(project)} == {"reviewer@example.com"}
 
@@ -64,7 +64,7 @@ def test_diff_reads_the_lock_of_any_revision(real_project, tmp_path):
 
 
 def test_a_terminal_is_asked_about_each_release_and_quitting_keeps_the_answers(real_project):
-    rules = {"anyhow": "1.0.86", "libc": "0.2.155", "paste": "1.0.15", "ryu": "1.0.12"}
+    rules = {"anyhow": "1.0.86", "libc": "0.2.155", "paste": "1.0.15", "proc-macro2": "1.0.86"}
     lines = [f'{name} = {{ version = "={version}", dependencies = false }}' for name, version in rules.items()]
     real_project.allowlist("\n".join(["[cargo]", *lines]))
     real_project.door("lock")

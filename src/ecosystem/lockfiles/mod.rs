@@ -62,7 +62,11 @@ pub fn read(path: &Path) -> Result<Lockfile> {
     let file = lockfile.open(path)?;
     // A parser's message may quote a value.
     let outcome = reader(&file).and_then(|reader| reader(&file, &mut lockfile));
-    outcome.map(|()| lockfile).map_err(|error| Error::usage(without_credentials(&error.to_string())))
+    outcome.map_err(|error| Error::usage(without_credentials(&error.to_string())))?;
+    if file.text.trim().is_empty() {
+        tracing::warn!("{} is empty, so it allows nothing. Did its export fail?", path.display());
+    }
+    Ok(lockfile)
 }
 
 type Reader = fn(&TomlFile, &mut Lockfile) -> Result<()>;

@@ -185,6 +185,7 @@ fn mistakes_name_their_line_and_the_way_out() {
         ("{\"lockfileVersion\": 3}", "no lockfile that door reads"),
         ("ARG A\nFROM Upper", "input:2: this is not an image's name"),
         ("services:\n  a: [", "Correct the YAML"),
+        ("services:\n  a:\n    image:\u{a0}a:1", "input:3: this line has a no-break space"),
         (&format!("services: {{}}\na0: &a0 x\n{bomb}"), "expands to over 64 MiB"),
     ] {
         let error = read_str(text).unwrap_err();

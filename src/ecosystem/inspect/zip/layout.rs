@@ -151,12 +151,13 @@ fn check_end(reader: &mut impl Read, count: u64, size: u64, offset: u64) -> Resu
     let Some((end, comment)) = end.split_at_checked(22).filter(|(end, _)| end.starts_with(END)) else {
         return wrong();
     };
-    if !zip64.is_empty()
-        && !(number(&zip64[4..12]) == 44
+    let zip64_agrees = || {
+        number(&zip64[4..12]) == 44
             && [24, 32, 40, 48].map(|at| number(&zip64[at..at + 8])) == expected
             && zip64[56..].starts_with(ZIP64_LOCATOR)
-            && number(&zip64[64..72]) == offset + size)
-    {
+            && number(&zip64[64..72]) == offset + size
+    };
+    if !zip64.is_empty() && !zip64_agrees() {
         return wrong();
     }
     let fields = [&end[8..10], &end[10..12], &end[12..16], &end[16..20]];

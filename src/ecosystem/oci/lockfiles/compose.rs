@@ -117,6 +117,15 @@ impl Reader<'_> {
 }
 
 fn load(file: &TomlFile) -> Result<Vec<Yaml>> {
+    // To YAML a no-break space is a letter, so the key beside it would be lost without a word.
+    let spoils_key = |line: &str| {
+        let key = line.split('\u{a0}').next().filter(|before| before.len() < line.len()).map(str::trim_start);
+        key.is_some_and(|key| key.is_empty() || key.ends_with(':') && !key.contains(' '))
+    };
+    if let Some(index) = file.text.lines().position(spoils_key) {
+        let place = format!("{}:{}", file.path.display(), index + 1);
+        return Err(wrong(&place, "this line has a no-break space. Replace it with a plain one"));
+    }
     check_size(&file.text).and_then(|()| YamlLoader::load_from_str(&file.text)).map_err(|error| {
         let place = format!("{}:{}", file.path.display(), error.marker().line());
         wrong(&place, format!("{}. Correct the YAML on that line", error.info()))
