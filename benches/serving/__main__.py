@@ -1,0 +1,60 @@
+"""Runs the parts of the serving benchmark, and prints a table for each."""
+
+import argparse
+import os
+import statistics
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import installs
+import neighbour
+import scale
+import throughput
+from rig import Rig
+
+PARTS = {
+    "nginx": throughput.against_nginx,
+    "peers": throughput.against_peers,
+    "installs": installs.through_real_clients,
+    "fill": installs.cold_fill,
+    "delay": installs.with_delay,
+    "neighbour": neighbour.beside_a_neighbour,
+    "switches": neighbour.switches,
+    "pins": scale.many_pins,
+    "passes": scale.many_passes,
+    "memory": scale.memory,
+}
+
+
+def sync_microseconds(folder: Path) -> float:
+    """What every response waits for: an append and its fdatasync."""
+    times = []
+    with (folder / "sync").open("ab", buffering=0) as file:
+        for _ in range(500):
+            start = time.perf_counter()
+            file.write(b"x" * 4096)
+            os.fdatasync(file.fileno())
+            times.append(time.perf_counter() - start)
+    return statistics.median(times) * 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
+    parser.add_argument("--pairs", type=int, default=5, help="runs of each side, taken in turn (default: 5)")
+    parser.add_argument("--seconds", type=int, default=2, help="length of each run (default: 2)")
+    parser.add_argument("--only", default="", help="only the rows of `nginx` whose name has this text")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    with tempfile.TemporaryDirectory(prefix="door-bench-") as folder, ExitStack() as running:
+        rig = Rig(Path(folder), running, options.pairs, options.seconds, options.only)
+        print(f"{os.cpu_count()} cores; an append with fdatasync takes {sync_microseconds(rig.folder):.0f} µs")
+        for part in options.parts or PARTS:
+            print(f"\n## {part}\n", flush=True)
+            PARTS[part](rig)
+
+
+main()

@@ -1,0 +1,120 @@
+"""Warm requests a second, beside nginx and beside other package proxies."""
+
+import os
+import random
+import re
+import urllib.request
+from statistics import median
+from urllib.parse import urljoin, urlsplit
+
+import catalogue
+from load import Load, Result, heading, in_pairs, ratio, row
+from rig import Rig, Server, free_port, run
+
+PAGE = "/pypi/simple/bench/"
+WHEEL = "/pypi/packages/bench/bench-1.0-py3-none-any.whl"
+RULE = '[pypi]\nbench = { version = "*", keep = "all" }\n'
+SPREAD = 2000
+
+
+def table() -> None:
+    heading("Work", "Ratio (spread)", "Rate: door, other", "p50 ms", "p99 ms", "CPU", "MiB")
+
+
+def compare(rig: Rig, name: str, ours: Load, theirs: Load, *, by_bytes: bool = False) -> None:
+    if rig.only not in name:
+        return
+    for warming in (ours, theirs):
+        warming.measure(rig, seconds=1)
+    sides = in_pairs(rig, lambda: ours.measure(rig), lambda: theirs.measure(rig))
+
+    def both(field: str, scale: float, form: str) -> str:
+        return ", ".join(format(median(getattr(result, field) for result in side) / scale, form) for side in sides)
+
+    def rates(side: list[Result]) -> list[float]:
+        return [result.bytes_per_second if by_bytes else result.per_second for result in side]
+
+    row(
+        name,
+        ratio(rates(sides[0]), rates(sides[1])),
+        both("bytes_per_second", 1e6, ".0f") + " MB/s" if by_bytes else both("per_second", 1, ".0f") + " a second",
+        both("p50_ms", 1, ".1f"),
+        both("p99_ms", 1, ".1f"),
+        both("cpu_ms_per_gb", 1, ".0f") + " ms/GB" if by_bytes else both("cpu_us_per_request", 1, ".0f") + " µs",
+        f"{ours.server.mebibytes():.0f}, {theirs.server.mebibytes():.0f}",
+    )
+
+
+def against_nginx(rig: Rig) -> None:
+    catalogue.write(rig.root / "large.bin", random.Random(0).randbytes(1 << 20) * 200)
+    names = [f"spread{number}" for number in range(SPREAD)]
+    for name in names:
+        catalogue.add_project(rig.root, name, [catalogue.wheel(name, "1.0", 60_000)])
+    rules = "".join(f'{name} = {{ version = "*", dependencies = false }}\n' for name in names)
+    large = f"{rig.upstream.url}/large.bin"
+    door = rig.serve(rig.project("door", f'files = ["{large}"]\nresolve = "each"\n{RULE}{rules}'))
+    secure = rig.serve(rig.project("door-tls", RULE, tls=True))
+    nginx, secure_nginx = rig.cache("nginx"), rig.cache("nginx-tls", tls=True)
+    token = door.door("sandbox", "create", "bench", "--max-requests", "1000000000")["token"]
+
+    table()
+    for name, path, connections in [("2 KB page", PAGE, 512), ("2 KB page", PAGE, 64), ("60 KB wheel", WHEEL, 64)]:
+        compare(rig, f"{name}, {connections} connections", *(Load(s, [path], connections) for s in (door, nginx)))
+    ours = Load(door, [large.replace("http://", "/files/")], 4)
+    compare(rig, "200 MB file, 4 connections", ours, Load(nginx, ["/large.bin"], 4), by_bytes=True)
+    for name, path in [("2 KB page", PAGE), ("60 KB wheel", WHEEL)]:
+        compare(rig, f"HTTPS, {name}, 64", *(Load(s, [path], 64, tls=True) for s in (secure, secure_nginx)))
+    spread = Load(door, [f"/pypi/packages/{name}/{name}-1.0-py3-none-any.whl" for name in names], 64, token)
+    # The same script on both sides, so that wrk does the same work.
+    compare(rig, "A pass and 2,000 wheels, against anonymous and one", spread, Load(door, [WHEEL] * SPREAD, 64))
+    for server in (door, secure):
+        server.stop()
+        server.door("audit", "verify")
+    print("\nNo answer was an error, each is in a log, and the logs verify.")
+
+
+def first_link(server: Server, page: str) -> str:
+    with urllib.request.urlopen(server.url + page) as response:
+        links = re.findall(r'href="([^"#]+\.whl)', response.read().decode())
+    url = urljoin(server.url + page, links[0])
+    urllib.request.urlopen(url).read()
+    return urlsplit(url).path
+
+
+def against_peers(rig: Rig) -> None:
+    index, image = f"{rig.upstream.url}/pypi/simple/", "/v2/library/bench"
+    layer = catalogue.add_image(rig.root)
+    door = rig.serve(rig.project("door-peers", f'{RULE}[oci]\nbench = "1"\n'))
+
+    port = free_port()
+    gunicorn = f"gunicorn --bind 127.0.0.1:{port} --workers {os.cpu_count()} --threads 4 proxpi.server:app"
+    proxpi = rig.start("proxpi", port, gunicorn.split(), PROXPI_INDEX_URL=index, PROXPI_INDEX_TTL="86400")
+
+    port, data, client = free_port(), rig.folder / "devpi-data", rig.folder / "devpi-client"
+    run(["devpi-init", "--serverdir", data, "--no-root-pypi"])
+    devpi = rig.start("devpi", port, ["devpi-server", "--serverdir", data, "--host=127.0.0.1", f"--port={port}"])
+    mirror = f"index -c mirror type=mirror mirror_url={index}"
+    for command in (f"use {devpi.url}", "login root --password=", mirror):
+        run(["devpi", "--clientdir", client, *command.split()])
+
+    port = free_port()
+    settings = f"version: 0.1\nlog: {{level: error}}\nhttp: {{addr: '127.0.0.1:{port}'}}\n"
+    storage = "storage: {filesystem: {rootdirectory: data}, cache: {blobdescriptor: inmemory}}\n"
+    catalogue.write(
+        rig.folder / "registry/config.yml", f"{settings}{storage}proxy: {{remoteurl: '{rig.upstream.url}'}}"
+    )
+    registry = rig.start("registry", port, ["docker-registry", "serve", "config.yml"])
+    manifest = urllib.request.Request(f"{door.url}{image}/manifests/1", headers={"Accept": catalogue.MANIFEST_TYPE})
+    by_digest = f"{image}/manifests/{urllib.request.urlopen(manifest).headers['Docker-Content-Digest']}"
+
+    table()
+    for name, peer, page in [("proxpi", proxpi, "/index/bench/"), ("devpi", devpi, "/root/mirror/+simple/bench/")]:
+        wheel = first_link(peer, page)
+        compare(rig, f"Page, against {name}", Load(door, [PAGE], 64), Load(peer, [page], 64, installer=True))
+        compare(rig, f"Wheel, against {name}", Load(door, [WHEEL], 64), Load(peer, [wheel], 64, installer=True))
+    for name, path in [("Manifest", by_digest), ("60 KB layer", f"{image}/blobs/{layer}")]:
+        compare(
+            rig, f"{name}, against docker-registry", *(Load(s, [path], 64, installer=True) for s in (door, registry))
+        )
+    for server in (door, proxpi, devpi, registry):
+        server.stop()
