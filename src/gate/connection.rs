@@ -18,11 +18,12 @@ use super::Gate;
 use super::clients::Identity;
 use super::lines::{Line, Phase};
 use super::proxy::Site;
-use super::request;
+use super::rules::Tls;
 use super::wire::Wire;
+use super::{multiplex, request};
 
 /// The most bytes of a request's line and headers.
-const HEAD_LIMIT: usize = 32 << 10;
+pub const HEAD_LIMIT: usize = 32 << 10;
 const TLS_HANDSHAKE: u8 = 0x16;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -75,13 +76,10 @@ async fn serve(gate: &'static Gate, wire: Wire, port: Port) -> io::Result<()> {
     let connection =
         |encrypted, inside| Connection { gate, line: line.clone(), port, encrypted, inside, opens: RefCell::default() };
     // TLS state is large, and boxing it keeps it out of every plain connection.
-    let secured = |acceptor: tokio_rustls::TlsAcceptor, wire, inside| {
-        let connection = connection(true, inside);
-        Box::pin(async move { converse(connection, acceptor.accept(wire).await?).await.map(drop) })
-    };
+    let secured = |tls, wire, inside| Box::pin(converse_securely(connection(true, inside), tls, wire));
     let tls = gate.rules().tls.clone();
-    if let Some(acceptor) = tls.filter(|_| port == Port::Sandbox) {
-        return secured(acceptor, wire, None).await;
+    if let Some(tls) = tls.filter(|_| port == Port::Sandbox) {
+        return secured(tls, wire, None).await;
     }
     let Some((mut wire, read_ahead, mut tunnel)) = converse(connection(false, None), wire).await? else {
         return Ok(());
@@ -92,8 +90,18 @@ async fn serve(gate: &'static Gate, wire: Wire, port: Port) -> io::Result<()> {
     if !tunnel.site.secure {
         return Box::pin(converse(connection(false, Some(tunnel)), wire)).await.map(drop);
     }
-    let acceptor = gate.rules().proxy_tls.get(&tunnel.site.host).cloned().ok_or(io::ErrorKind::NotFound)?;
-    secured(acceptor, wire, Some(tunnel)).await
+    let tls = gate.rules().proxy_tls.get(&tunnel.site.host).cloned().ok_or(io::ErrorKind::NotFound)?;
+    secured(tls, wire, Some(tunnel)).await
+}
+
+async fn converse_securely(connection: Connection, tls: Tls, wire: Wire) -> io::Result<()> {
+    let multiplexes = !wire.line.crowded && wire.line.siblings() <= multiplex::MOST_CONNECTIONS;
+    let stream = if multiplexes { tls.multiplexing } else { tls.serial }.accept(wire).await?;
+    if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
+        Box::pin(multiplex::converse(connection, stream)).await
+    } else {
+        converse(connection, stream).await.map(drop)
+    }
 }
 
 /// Answers requests until the connection ends, or a CONNECT hands it on.

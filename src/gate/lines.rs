@@ -33,13 +33,15 @@ pub struct Line {
     pub peer: SocketAddr,
     /// Over a limit when it was accepted: it gets one refusal.
     pub crowded: bool,
+    /// For a stream of HTTP/2, the connection that carries it.
+    carrier: Option<Rc<Line>>,
     phase: Cell<(Phase, Instant)>,
     share: RefCell<Rc<Share>>,
     /// Whose download is on the line, from the decision until it has surely left the machine.
     pub download: RefCell<Option<Identity>>,
     /// Files that the socket is to send without copying them, in order.
     pub spliced: RefCell<VecDeque<Rc<Transfer>>>,
-    /// Bodies that hyper is still taking from.
+    /// Bodies that hyper is still taking from, or streams that this line carries.
     pub bodies: Cell<u32>,
     /// Whether closing must also discard what the kernel has yet to send.
     pub cut: Cell<bool>,
@@ -54,6 +56,8 @@ pub enum Phase {
     /// Sending without hindrance, or between requests.
     Flowing,
     Stalled,
+    /// Carrying streams, whose progress is what counts.
+    Multiplexing,
 }
 
 /// A line's place among the open ones, which dropping gives up.
@@ -70,6 +74,22 @@ impl Lines {
 
     /// Past a limit a client is told so, at its rate of refusals; the rest are closed unanswered.
     pub fn seat(&'static self, peer: SocketAddr, share: Rc<Share>, limits: &Limits) -> Option<Seat> {
+        self.seat_on(None, peer, share, limits)
+    }
+
+    pub fn seat_stream(&'static self, carrier: &Rc<Line>, limits: &Limits) -> Option<Seat> {
+        let seat = self.seat_on(Some(carrier.clone()), carrier.peer, carrier.share.borrow().clone(), limits)?;
+        carrier.bodies.update(|count| count + 1);
+        Some(seat)
+    }
+
+    fn seat_on(
+        &'static self,
+        carrier: Option<Rc<Line>>,
+        peer: SocketAddr,
+        share: Rc<Share>,
+        limits: &Limits,
+    ) -> Option<Seat> {
         let crowded = self.open.borrow().len() as u64 >= self.most.min(limits.connections.get().into())
             || share.connections.get() >= limits.connections_per_identity.get();
         if crowded {
@@ -82,6 +102,7 @@ impl Lines {
         let line = Rc::new(Line {
             peer,
             crowded,
+            carrier,
             phase: Cell::new((Phase::Receiving, Instant::now())),
             share: RefCell::new(share),
             download: RefCell::default(),
@@ -127,7 +148,15 @@ impl Line {
         true
     }
 
+    /// How many connections its client has, this one included.
+    pub fn siblings(&self) -> u32 {
+        self.share.borrow().connections.get()
+    }
+
     fn close(&self, discard: bool) {
+        if let Some(carrier) = &self.carrier {
+            return carrier.close(discard);
+        }
         self.cut.set(discard);
         if let Some(task) = self.task.get() {
             task.abort();
@@ -138,11 +167,17 @@ impl Line {
         let (phase, since) = self.phase.get();
         let limit = match phase {
             Phase::Deciding => return,
+            _ if self.carrier.is_some() => return,
             _ if self.crowded => CROWDED_TIME,
             Phase::Receiving if draining => CROWDED_TIME,
             Phase::Receiving => limits.request_time.0,
-            Phase::Flowing if draining && self.bodies.get() == 0 && self.spliced.borrow().is_empty() => SWEEP_EVERY,
-            Phase::Flowing => limits.idle_time.0,
+            Phase::Flowing | Phase::Multiplexing
+                if draining && self.bodies.get() == 0 && self.spliced.borrow().is_empty() =>
+            {
+                SWEEP_EVERY
+            }
+            Phase::Multiplexing if self.bodies.get() > 0 => limits.stall_time.0,
+            Phase::Flowing | Phase::Multiplexing => limits.idle_time.0,
             Phase::Stalled => limits.stall_time.0,
         };
         if now.saturating_duration_since(since) >= limit {
@@ -155,6 +190,9 @@ impl Drop for Seat {
     fn drop(&mut self) {
         self.line.share.borrow().connections.update(|count| count - 1);
         self.line.spliced.take();
+        if let Some(carrier) = &self.line.carrier {
+            carrier.bodies.update(|count| count - 1);
+        }
         self.lines.open.borrow_mut().remove(&self.id);
     }
 }

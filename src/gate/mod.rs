@@ -10,6 +10,7 @@ mod connection;
 mod control;
 mod grant;
 mod lines;
+mod multiplex;
 mod proxy;
 mod recorder;
 mod refusal;

@@ -17,8 +17,15 @@ use crate::policy::{Snapshot, Table};
 pub struct Rules {
     pub settings: Settings,
     pub lists: HashMap<String, Rc<Policy>>,
-    pub tls: Option<TlsAcceptor>,
-    pub proxy_tls: HashMap<String, TlsAcceptor>,
+    pub tls: Option<Tls>,
+    pub proxy_tls: HashMap<String, Tls>,
+}
+
+/// One certificate, offered with HTTP/2 and without.
+#[derive(Clone)]
+pub struct Tls {
+    pub multiplexing: TlsAcceptor,
+    pub serial: TlsAcceptor,
 }
 
 pub struct Policy {
@@ -43,11 +50,20 @@ impl Rules {
         let lists =
             settings.lists.iter().map(|(name, digest)| Ok((name.clone(), policy(digest)?))).collect::<Result<_>>()?;
         tables.keep(&settings.lists.values().collect());
-        let acceptor = |certificates: &Certificates| certificates.server_config().map(TlsAcceptor::from);
-        let tls = settings.tls.as_ref().map(acceptor).transpose()?;
+
+        let tls = settings.tls.as_ref().map(Tls::new).transpose()?;
         let proxy_tls =
-            settings.proxy_tls.iter().map(|(host, certificates)| Ok((host.clone(), acceptor(certificates)?)));
+            settings.proxy_tls.iter().map(|(host, certificates)| Ok((host.clone(), Tls::new(certificates)?)));
         Ok(Self { lists, tls, proxy_tls: proxy_tls.collect::<Result<_>>()?, settings })
+    }
+}
+
+impl Tls {
+    fn new(certificates: &Certificates) -> Result<Self> {
+        let serial = certificates.server_config()?;
+        let mut multiplexing = rustls::ServerConfig::clone(&serial);
+        multiplexing.alpn_protocols.insert(0, b"h2".to_vec());
+        Ok(Self { multiplexing: Arc::new(multiplexing).into(), serial: serial.into() })
     }
 }
 
