@@ -33,7 +33,8 @@ pub struct Arguments {
 pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
     if let Some(path) = arguments.from.iter().find(|path| !Path::new(path).is_file()) {
         return Err(Error::usage(format!(
-            "{path} is not a file. Name a lockfile that stays in place, since `door lock` reads it again; a folder goes to --project"
+            "{path} is not a file. Name a lockfile that stays in place, since `door lock` reads it again; a \
+             folder goes to --project"
         )));
     }
     let config = context.config_or_init()?;

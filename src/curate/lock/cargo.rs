@@ -145,12 +145,17 @@ impl Planner {
         let catalog = self.load(DEFAULT_UPSTREAM, &locked.name)?;
         let version = parse_version(&locked.version).map_err(Error::usage)?;
         let upstream = &catalog.upstream;
-        let entry = catalog.ranked().into_iter().find(|entry| entry.version.cmp_precedence(&version).is_eq()).ok_or_else(|| {
-            Error::failed(format!("the upstream `{upstream}` does not have {package}. If it is from another registry, add that to door.toml"))
-        })?;
+        let Some(entry) = catalog.ranked().into_iter().find(|entry| entry.version.cmp_precedence(&version).is_eq())
+        else {
+            return Err(Error::failed(format!(
+                "the upstream `{upstream}` does not have {package}. If it is from another registry, add that to \
+                 door.toml"
+            )));
+        };
         if let Some(sha256) = locked.sha256.filter(|sha256| *sha256 != entry.sha256) {
             return Err(Error::failed(format!(
-                "{package} has the checksum {sha256} here, but {} at the upstream `{upstream}`. One of them has been tampered with, or it is from another registry",
+                "{package} has the checksum {sha256} here, but {} at the upstream `{upstream}`. One of them has \
+                 been tampered with, or it is from another registry",
                 entry.sha256
             )));
         }
@@ -248,7 +253,8 @@ impl Planner {
         };
         if catalog.upstream != upstream {
             return Err(Error::failed(format!(
-                "cargo:{name} is needed from both `{upstream}` and `{}`, but a name has one upstream. Give it a rule that names one",
+                "cargo:{name} is needed from both `{upstream}` and `{}`, but a name has one upstream. Give it a \
+                 rule that names one",
                 catalog.upstream
             )));
         }
@@ -266,7 +272,8 @@ impl Planner {
         let configured = index.and_then(|index| upstream_at(&self.job.session.config, Ecosystem::Cargo, &index));
         configured.or(is_crates_io.then_some(DEFAULT_UPSTREAM)).ok_or_else(|| {
             Error::failed(format!(
-                "it needs cargo:{} from a registry that door.toml does not have. Give that crate a rule that names its `upstream`",
+                "it needs cargo:{} from a registry that door.toml does not have. Give that crate a rule that \
+                 names its `upstream`",
                 dependency.crate_name()
             ))
         })

@@ -19,8 +19,8 @@ use crate::files;
 use crate::policy::allowlist::Scripts;
 use crate::policy::{Allowlist, Approval, List, unapproved};
 
-const UNDATED: &str = "has no upload time at the upstream, and an unknown date never counts as old. Give it a rule with \
-                       `min_age = \"0d\"`, or use an upstream that has upload times";
+const UNDATED: &str = "has no upload time at the upstream, and an unknown date never counts as old. Give it a \
+                       rule with `min_age = \"0d\"`, or use an upstream that has upload times";
 const UNDATED_AS_OF: &str = "has no upload time at the upstream, and an unknown date never counts as old. Remove \
                              `as_of`, or use an upstream that has upload times";
 const TOO_YOUNG: &str = "is younger than `min_age`. Wait, or give it a rule with `min_age = \"0d\"`";
@@ -124,7 +124,8 @@ impl Project {
             false if folder.join("setup.py").exists() => PyProject::default(),
             false => {
                 return Err(Error::usage(format!(
-                    "{} has no pyproject.toml or setup.py. Name a Python project's folder, or give a lockfile to `--from`",
+                    "{} has no pyproject.toml or setup.py. Name a Python project's folder, or give a lockfile \
+                     to `--from`",
                     folder.display()
                 )));
             }
@@ -184,8 +185,8 @@ impl Claims {
         let (first, at) = self.0.entry(package).or_insert_with(|| (upstream.to_owned(), place.to_owned()));
         if first != upstream {
             return Err(Error::usage(format!(
-                "{place}: {ecosystem}:{name} comes from the upstream `{upstream}` here, but from `{first}` at {at}. A name \
-                 has one upstream: make them agree"
+                "{place}: {ecosystem}:{name} comes from the upstream `{upstream}` here, but from `{first}` at \
+                 {at}. A name has one upstream: make them agree"
             )));
         }
         Ok(())
@@ -210,7 +211,8 @@ pub fn require_upstream(config: &Config, ecosystem: Ecosystem, key: &str, place:
         return Ok(());
     }
     Err(Error::usage(format!(
-        "{place}: there is no {ecosystem} upstream `{key}`. Check the name, or add [upstream.{ecosystem}.{}] with a `url` to {}",
+        "{place}: there is no {ecosystem} upstream `{key}`. Check the name, or add [upstream.{ecosystem}.{}] \
+         with a `url` to {}",
         toml_edit::Key::new(key).display_repr(),
         config.path.display()
     )))

@@ -191,7 +191,8 @@ impl Want {
         let mut why = passed_over.take(4).collect::<Vec<_>>().join("\n");
         if all.is_empty() {
             why = format!(
-                "the upstream `{upstream}` has no cargo:{name}. Check the spelling, or give it a rule that names its `upstream`"
+                "the upstream `{upstream}` has no cargo:{name}. Check the spelling, or give it a rule that \
+                 names its `upstream`"
             );
         } else if why.is_empty() {
             let newest: Vec<_> = all.iter().take(5).map(|entry| entry.version.to_string()).collect();

@@ -159,8 +159,8 @@ impl<'a> Planner<'a> {
         found.extend(catalog.project.iter().flat_map(|project| &project.skipped_sha256));
         match pin.hashes.iter().find(|sha256| !found.contains(sha256)) {
             Some(sha256) if all_known => Err(Error::failed(format!(
-                "the upstream `{}` has no file of it with sha256 {sha256}. If it is from another index, add that to door.toml; \
-                 otherwise the lockfile or the upstream has been tampered with",
+                "the upstream `{}` has no file of it with sha256 {sha256}. If it is from another index, add \
+                 that to door.toml; otherwise the lockfile or the upstream has been tampered with",
                 catalog.terms.upstream
             ))),
             _ => Ok(releases),

@@ -111,8 +111,8 @@ impl<'a> Planner<'a> {
     fn add_project(&mut self, Project { entry, extras, pyproject }: &Project) -> Result<()> {
         if pyproject.is_dynamic {
             self.warnings.insert(format!(
-                "only a build would tell all that {entry} needs, and nothing is ever executed. Allow the rest by name, or \
-                 with `--from` and its lockfile"
+                "only a build would tell all that {entry} needs, and nothing is ever executed. Allow the rest \
+                 by name, or with `--from` and its lockfile"
             ));
         }
         let targets: Vec<_> =
@@ -251,7 +251,8 @@ impl<'a> Planner<'a> {
         let upstream = &parent.catalog.terms.upstream;
         if upstream != DEFAULT_UPSTREAM && !requirement.is_url && !self.shelf.is_claimed(&requirement.name) {
             self.warnings.insert(format!(
-                "{} is from `{upstream}`, but its dependency {} is from `{DEFAULT_UPSTREAM}`. If that is wrong, give it a rule that names its `upstream`",
+                "{} is from `{upstream}`, but its dependency {} is from `{DEFAULT_UPSTREAM}`. If that is wrong, \
+                 give it a rule that names its `upstream`",
                 parent.package(),
                 requirement.name
             ));
@@ -276,7 +277,8 @@ impl<'a> Planner<'a> {
             self.warnings.insert(match self.shelf.job.dry_run {
                 true => format!("{package} is an sdist, whose dependencies a dry run may not know"),
                 false => format!(
-                    "{package} is an sdist without static metadata, so it may need more than is pinned. Its rule may give `requires` and `build_requires`"
+                    "{package} is an sdist without static metadata, so it may need more than is pinned. Its \
+                     rule may give `requires` and `build_requires`"
                 ),
             });
         }

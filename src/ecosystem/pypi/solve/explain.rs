@@ -35,8 +35,8 @@ pub(super) fn conflict(attempt: &Attempt, tree: Tree<Node>) -> String {
             text.extend(hints.iter().map(|hint| format!("\n{hint}")));
         }
     }
-    text + "\nLoosen what conflicts, or narrow `python` or `platforms`. Rules that are never installed together can have \
-            `resolve = \"each\"`"
+    text + "\nLoosen what conflicts, or narrow `python` or `platforms`. Rules that are never installed together \
+            can have `resolve = \"each\"`"
 }
 
 /// Restates a derivation with the versions that exist, in place of the solver's open intervals.
@@ -148,7 +148,8 @@ impl Catalog {
         if self.versions().next().is_none() {
             return vec![match self.project.as_ref().map(|project| &project.status) {
                 None => format!(
-                    "the upstream `{upstream}` has no pypi:{name}. Check the spelling, or give it a rule that names its `upstream`"
+                    "the upstream `{upstream}` has no pypi:{name}. Check the spelling, or give it a rule that \
+                     names its `upstream`"
                 ),
                 Some(Some(status)) => format!("pypi:{name} is {status} at the upstream `{upstream}`, and has no files"),
                 Some(None) => format!("the upstream `{upstream}` lists no wheel or sdist of pypi:{name}"),

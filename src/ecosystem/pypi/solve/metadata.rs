@@ -1,4 +1,5 @@
-//! What a release needs, from its core metadata: <https://packaging.python.org/en/latest/specifications/core-metadata/>.
+//! What a release needs, from its core metadata:
+//! <https://packaging.python.org/en/latest/specifications/core-metadata/>.
 
 use uv_pep440::Version;
 use uv_pypi_types::Metadata23;
