@@ -16,7 +16,6 @@ mod session;
 mod wish;
 
 pub use self::desk::{Desk, Locked, Options};
-pub use self::edit::Editor;
 pub use self::inputs::stale;
 pub use self::outcome::Outcome;
 pub use self::wish::{Wish, WishTerms};
