@@ -138,7 +138,8 @@ fn an_earlier_checkpoint_catches_a_rollback_and_a_fork() {
     let kept = log.audit(&["checkpoint"]).success().stdout;
     assert_eq!(kept, log.project.read(CHECKPOINT));
     let kept = log.project.write("kept", format!("\u{feff}{}", kept.replace('\n', "\r\n")));
-    let since = ["--since", kept.to_str().unwrap()];
+    let as_json = log.project.write("kept.json", log.audit(&["checkpoint", "--json"]).stdout);
+    let since = ["--since", kept.to_str().unwrap(), "--since", as_json.to_str().unwrap()];
     necessary_door::harness::audit::write_log(&log.project.path(".door"), 200).unwrap();
     log.verify(&since).success().says("extends the earlier checkpoint");
 
