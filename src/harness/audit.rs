@@ -89,7 +89,7 @@ fn route(run: u64, step: u64) -> Route {
     match step {
         100 if run % 1700 == 3 => page("eval-solutions".into()),
         _ if luck % 200 < scatter(run / 40) % 8 => page(format!("unlisted-{}", (luck % 4096 + 1).ilog2())),
-        _ if step % 2 == 0 => page(format!("project-{project}")),
+        _ if step.is_multiple_of(2) => page(format!("project-{project}")),
         _ => Route::PypiFile { filename: wheel(project) },
     }
 }

@@ -68,8 +68,9 @@ pub async fn run(keeper: Arc<Keeper>) {
 
 pub fn watch_free_space(keeper: &Keeper) {
     let config = keeper.config();
-    let no_room = require_free_space(&config.state.audit(), config.limits.free_space.0).err();
+    // First, since a rotation moves the folder away for a moment.
     let mut books = keeper.books.lock();
+    let no_room = require_free_space(&config.state.audit(), config.limits.free_space.0).err();
     if std::mem::replace(&mut books.no_room, no_room).is_some() != books.no_room.is_some() {
         books.note_fault(None);
     }

@@ -15,7 +15,7 @@ use crate::review::query::inert_json;
 use crate::text::{count, printable};
 
 #[derive(clap::Args)]
-#[command(mut_arg("dirs", |dirs| dirs.help("Copies of audit folders, or one .tlog-proof file [default: this door's own log]")))]
+#[command(mut_arg("dirs", |dirs| dirs.help("Audit folders, or one .tlog-proof [default: this door's log]")))]
 pub struct Arguments {
     #[command(flatten)]
     logs: Logs,

@@ -11,13 +11,14 @@ use crate::review::query::inert_json;
 
 pub fn cyclonedx(run: &Run) -> Result<String> {
     let components = used(run)?.iter().map(|(package, used)| component(package, used)).collect::<Result<Vec<_>>>()?;
+    let tool = json!({ "type": "application", "name": "door", "version": env!("CARGO_PKG_VERSION") });
     let mut bom = json!({
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
         "version": 1,
         "metadata": {
             "timestamp": format!("{:.0}", run.ended),
-            "tools": { "components": [{ "type": "application", "name": "door", "version": env!("CARGO_PKG_VERSION") }] },
+            "tools": { "components": [tool] },
             "component": { "type": "application", "name": run.sandbox, "bom-ref": "sandbox" },
         },
         "components": components,

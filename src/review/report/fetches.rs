@@ -24,7 +24,8 @@ pub fn sandboxes(all: &Sandboxes) -> Markup {
                         span.num { "Allowed" } span.num { "Refused" }
                     }
                     @for (at, (name, activity)) in ranked.iter().enumerate() {
-                        details hidden[at >= ROWS_SHOWN] open[ranked.len() <= FEW] data-files=(rows(activity, &row_of)) {
+                        @let files = rows(activity, &row_of);
+                        details hidden[at >= ROWS_SHOWN] open[ranked.len() <= FEW] data-files=(files) {
                             (summary(name, activity)) (inside(activity))
                         }
                     }
@@ -55,7 +56,9 @@ pub fn files(all: &Sandboxes) -> Markup {
         section #files {
             h2 { "Files served" }
             (table(&["Package", "File", "SHA-256", "#Size", "#Times"], rows, "No file was served."))
-            @if all.files_overflowed { p.dim.partial { "There were more. " code { "door audit log" } " has them all." } }
+            @if all.files_overflowed {
+                p.dim.partial { "There were more. " code { "door audit log" } " has them all." }
+            }
         }
     }
 }
@@ -99,11 +102,15 @@ fn inside(Activity { requests, span, refusals, fetched_more, .. }: &Activity) ->
     html! {
         div.inside {
             @if let Some((first, last)) = span {
-                p.dim { (counted(requests.total(), "request", "requests")) " from " (time(*first)) " to " (time(*last)) }
+                p.dim {
+                    (counted(requests.total(), "request", "requests")) " from " (time(*first)) " to " (time(*last))
+                }
             }
             @if listed > 0 { (table(&["Refused or failed", "Reason", "#Times"], rows, "")) }
             @if *fetched_more || listed < requests.refused + requests.failed {
-                p.dim.partial { "These lists are cut short. " code { "door audit log --sandbox NAME" } " has the rest." }
+                p.dim.partial {
+                    "These lists are cut short. " code { "door audit log --sandbox NAME" } " has the rest."
+                }
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The pieces that the report is made of. maud escapes every value; [`inert`] also disarms what would reorder or hide text.
+//! The report's pieces. maud escapes every value, and [`inert`] disarms what would reorder or hide text.
 
 use std::borrow::Cow;
 
@@ -17,7 +17,9 @@ pub fn table(titles: &[&str], rows: impl Iterator<Item = Markup>, if_empty: &str
     html! {
         @if rows.is_empty() { p.card.empty { (if_empty) } } @else {
             div.card { table {
-                thead { tr { @for title in titles { th.num[title.starts_with('#')] { (title.trim_start_matches('#')) } } } }
+                thead {
+                    tr { @for title in titles { th.num[title.starts_with('#')] { (title.trim_start_matches('#')) } } }
+                }
                 tbody { @for (at, row) in rows.iter().enumerate() { tr hidden[at >= ROWS_SHOWN] { (row) } } }
             } }
             (show_all(rows.len()))
@@ -32,7 +34,9 @@ pub fn show_all(rows: usize) -> Markup {
 pub fn left_out(shown: usize, all: u64, command: &str) -> Markup {
     html! {
         @if (shown as u64) < all {
-            p.dim.partial { (number(shown as u64)) " of " (number(all)) " are on this page. " code { (command) } " has them all." }
+            p.dim.partial {
+                (number(shown as u64)) " of " (number(all)) " are on this page. " code { (command) } " has them all."
+            }
         }
     }
 }

@@ -57,11 +57,13 @@ pub fn render(tally: &Tally, paths: &[PathBuf], sandbox: Option<&str>, verdict: 
                             placeholder="Filter by sandbox, label, package, digest or reason";
                         output #matches for="filter" {}
                     }
-                    (sandboxes(&tally.sandboxes)) (refusals(tally)) (files(&tally.sandboxes)) (approvals(tally)) (events(tally))
+                    (sandboxes(&tally.sandboxes)) (refusals(tally)) (files(&tally.sandboxes))
+                    (approvals(tally)) (events(tally))
                     @if let Some(verdict) = verdict { (logs(verdict)) }
                 }
                 footer.dim {
-                    "Made by door " (env!("CARGO_PKG_VERSION")) ". This page is not signed: if someone else made it, run "
+                    "Made by door " (env!("CARGO_PKG_VERSION")) ". "
+                    "This page is not signed: if someone else made it, run "
                     code { "door audit verify" } " on the log yourself."
                 }
                 script { (PreEscaped(SCRIPT)) }
@@ -90,9 +92,13 @@ fn banner(verdict: Option<&Verdict>, unreadable: u64) -> Markup {
     html! {
         section #verdict class={ "banner " (class) } {
             p { strong { (headline) } " " (text) }
-            @for problem in verdict.iter().flat_map(|verdict| &verdict.problems) { p { code { (inert(&problem.to_string())) } } }
+            @for problem in verdict.iter().flat_map(|verdict| &verdict.problems) {
+                p { code { (inert(&problem.to_string())) } }
+            }
             @for note in verdict.iter().flat_map(|verdict| &verdict.notes) { p.dim { (inert(note)) } }
-            @if unreadable > 0 { p { (counted(unreadable, "line or snapshot", "lines or snapshots")) " could not be read." } }
+            @if unreadable > 0 {
+                p { (counted(unreadable, "line or snapshot", "lines or snapshots")) " could not be read." }
+            }
         }
     }
 }
@@ -150,7 +156,9 @@ fn refusals(tally: &Tally) -> Markup {
             h2 { "Top refusals and failures" }
             (table(&["Asked for", "Reason", "Last from", "#Times"], rows, "Nothing was refused."))
             (left_out(refusals.len(), tally.refusals.len() as u64, "door audit log --decision deny,error"))
-            @if tally.refusals_thinned { p.dim { "There were too many to count each, so rare ones may be counted low." } }
+            @if tally.refusals_thinned {
+                p.dim { "There were too many to count each, so rare ones may be counted low." }
+            }
         }
     }
 }
@@ -181,7 +189,7 @@ fn approvals(tally: &Tally) -> Markup {
     html! {
         section #approvals {
             h2 { "Approvals in force" }
-            (table(&["Package", "List", "Reason", "By", "SHA-256"], open.chain(rows), "No install-time code was approved."))
+            (table(&["Package", "List", "Reason", "By", "SHA-256"], open.chain(rows), "Nothing was approved."))
             (left_out(APPROVALS_SHOWN, tally.approvals.len() as u64, "jq .approvals policies/*.json"))
         }
     }
@@ -213,5 +221,7 @@ fn logs(verdict: &Verdict) -> Markup {
             td.num { (number(log.size)) }
         }
     });
-    html! { section #logs { h2 { "Checkpoints" } (table(&["Verifier key", "Root", "#Records"], rows, "None was good.")) } }
+    html! {
+        section #logs { h2 { "Checkpoints" } (table(&["Verifier key", "Root", "#Records"], rows, "None was good.")) }
+    }
 }

@@ -78,23 +78,30 @@ impl Timeline {
                     g {
                         title {
                             (self.start(*index).strftime("%F %T")) ": " (number(requests.allowed)) " allowed, "
-                            (number(requests.refused)) " refused, " (number(requests.failed)) " failed, " (alerts) " alerts"
+                            (number(requests.refused)) " refused, " (number(requests.failed)) " failed, "
+                            (alerts) " alerts"
                         }
                         rect.slot x=(across(slot)) width=(across(1.0)) y="22" height="200" {}
                         (upper.bar("allowed", &x, &width, requests.allowed))
-                        (lower.bar("failed", &x, &width, if requests.failed > 0 { requests.refused + requests.failed } else { 0 }))
+                        @if requests.failed > 0 {
+                            (lower.bar("failed", &x, &width, requests.refused + requests.failed))
+                        }
                         (lower.bar("refused", &x, &width, requests.refused))
                         @if *alerts > 0 { circle.alarm cx=(across(slot + 0.5)) cy="215" r="3.5" {} }
                     }
                 }
                 @for slot in labelled {
-                    text.tick x=(across(slot as f64)) y="238" { (self.start(first + slot).strftime(self.time_format())) }
+                    text.tick x=(across(slot as f64)) y="238" {
+                        (self.start(first + slot).strftime(self.time_format()))
+                    }
                 }
             }
             p.legend {
                 span.key.allowed { "allowed" } span.key.refused { "refused" } span.key.failed { "failed" }
                 span.key.alarm { "alert" }
-                span { "Each bar is " (Period::from_secs(self.width() as u64)) ". The two strips have their own scales." }
+                span {
+                    "Each bar is " (Period::from_secs(self.width() as u64)) ". The two strips have their own scales."
+                }
             }
         }
     }
@@ -148,7 +155,11 @@ impl Strip {
     /// A single request still shows.
     fn bar(&self, class: &str, x: &str, width: &str, count: u64) -> Markup {
         let height = (count as f64 / self.scale as f64 * self.height).max(2.0).round();
-        html! { @if count > 0 { rect class=(class) x=(x) width=(width) y=(self.top + self.height - height) height=(height) {} } }
+        html! {
+            @if count > 0 {
+                rect class=(class) x=(x) width=(width) y=(self.top + self.height - height) height=(height) {}
+            }
+        }
     }
 }
 

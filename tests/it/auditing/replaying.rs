@@ -12,7 +12,7 @@ pub const CRATE: &str = "/cargo/crates/adder/1.0.0/download";
 
 /// A project that allows something of every kind, and more than [`fetch_all`] takes.
 pub fn stocked(upstream: &Upstream) -> Project {
-    let (file, scripted) = (upstream.url("/data/train.csv"), sha256(&catalogue::krate("scripted", "1.0.0").bytes()));
+    let (file, scripted) = (upstream.url("/data/train.csv"), sha256(catalogue::krate("scripted", "1.0.0").bytes()));
     let list = format!(
         "files = [\"{file}\"]\ntripwires = [\"pypi:answers\"]\n\
          [pypi]\nhello = [\"==1.0.0\", \"==1.1.0\"]\nshout = \"*\"\n\
