@@ -4,12 +4,12 @@ mod auditing;
 mod context;
 mod evidence;
 mod locking;
+mod messages;
 mod output;
 mod running;
 mod setup;
 mod vetting;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -28,6 +28,9 @@ struct Arguments {
     /// Print the report as JSON
     #[arg(long, global = true)]
     json: bool,
+    /// How messages on standard error are written
+    #[arg(long, global = true, env = "DOOR_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    log_format: messages::Format,
     #[command(subcommand)]
     command: Command,
 }
@@ -51,14 +54,8 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let Arguments { config, json, command } = Arguments::parse();
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .without_time()
-        .log_internal_errors(false)
-        .init();
+    let Arguments { config, json, log_format, command } = Arguments::parse();
+    messages::start(log_format, matches!(command, Command::Running(running::Command::Serve(_))));
     let context = Context::new(config, json);
     let outcome = match command {
         Command::Setup(command) => command.run(&context),
@@ -69,7 +66,10 @@ pub fn main() -> ExitCode {
         Command::Audit(command) => command.run(&context),
     };
     outcome.unwrap_or_else(|error| {
-        output::note(format_args!("error: {}", printable_lines(&error.to_string())));
+        match log_format {
+            messages::Format::Text => output::note(format_args!("error: {error}")),
+            messages::Format::Json => tracing::error!("{}", printable_lines(&error.to_string())),
+        }
         ExitCode::from(error.exit_code())
     })
 }

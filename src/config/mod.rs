@@ -1,5 +1,6 @@
 //! `door.toml`: every key is optional, and an unknown one is an error.
 
+mod fleet;
 mod limits;
 mod state;
 pub mod toml_file;
@@ -13,11 +14,13 @@ use ipnet::IpNet;
 use secrecy::SecretString;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+pub use self::fleet::Fleet;
 pub use self::limits::Limits;
 pub use self::state::State;
 use self::toml_file::TomlFile;
 use self::units::Period;
 pub use self::upstream::{Credentials, FileUpstream, HttpUrl, Upstream, UpstreamTables};
+use crate::digest::Digest;
 use crate::error::{Error, Result};
 
 pub const FILE_NAME: &str = "door.toml";
@@ -30,6 +33,9 @@ pub struct Config {
     /// Where this was read from, or would be written.
     #[serde(skip)]
     pub path: PathBuf,
+    /// Of that file's text, if there was one.
+    #[serde(skip)]
+    pub digest: Option<Digest>,
     #[serde(deserialize_with = "listen_address")]
     pub listen: SocketAddr,
     /// Whether `listen` came from the command line, and so outlasts a reload.
@@ -45,9 +51,13 @@ pub struct Config {
     pub fill: Fill,
     pub fill_wait: Period,
     pub confine: bool,
+    /// Whether a change of the files causes a reload.
+    pub watch: bool,
     pub upstream: UpstreamTables,
     pub tls: Option<Tls>,
     pub proxy: Option<Proxy>,
+    pub metrics: Option<Metrics>,
+    pub fleet: Option<Fleet>,
     pub alerts: Alerts,
     pub audit: Audit,
     pub network: Vec<Network>,
@@ -74,6 +84,13 @@ pub struct Tls {
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Proxy {
+    #[serde(deserialize_with = "listen_address")]
+    pub listen: SocketAddr,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Metrics {
     #[serde(deserialize_with = "listen_address")]
     pub listen: SocketAddr,
 }
@@ -114,15 +131,25 @@ impl Config {
             let file = TomlFile::read(path)?;
             config = file.parse()?;
             config.check(&file)?;
+            config.digest = Some(Digest::of(&file.text));
         }
         config.path = path.to_owned();
         let folder = path.parent().unwrap_or(Path::new(""));
-        let tls_files = config.tls.iter_mut().flat_map(|tls| tls.cert.iter_mut().chain(&mut tls.key));
-        let own = [&mut config.state.0, &mut config.allowlists];
-        for path in own.into_iter().chain(tls_files).chain(config.upstream.paths_mut()) {
-            *path = folder.join(&*path);
-        }
+        let relocate = |path: &mut PathBuf| *path = folder.join(&*path);
+        [&mut config.state.0, &mut config.allowlists].into_iter().for_each(relocate);
+        config.named_files().for_each(relocate);
         Ok(config)
+    }
+
+    /// Every file that a reload reads, but the allowlists.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let own = [self.path.clone(), self.state.pass_key(), self.state.ca_key(), self.state.ca_certificate()];
+        self.clone().named_files().map(|path| path.clone()).chain(own).collect()
+    }
+
+    fn named_files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let tls = self.tls.iter_mut().flat_map(|tls| tls.cert.iter_mut().chain(&mut tls.key));
+        tls.chain(self.upstream.paths_mut()).chain(self.fleet.iter_mut().flat_map(Fleet::paths_mut))
     }
 
     /// The address to give clients, without a final slash.
@@ -148,6 +175,7 @@ impl Config {
                 return Err(file.error_at_key(&[table], "give `webhook` or `webhook_env`, not both"));
             }
         }
+        self.fleet.iter().try_for_each(|fleet| fleet.check(file))?;
         self.upstream.check(file)
     }
 }
@@ -156,6 +184,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             path: FILE_NAME.into(),
+            digest: None,
             listen: ([127, 0, 0, 1], 8417).into(),
             listen_is_a_flag: false,
             url: None,
@@ -165,9 +194,12 @@ impl Default for Config {
             fill: Fill::Ahead,
             fill_wait: Period::from_secs(300),
             confine: true,
+            watch: false,
             upstream: UpstreamTables::default(),
             tls: None,
             proxy: None,
+            metrics: None,
+            fleet: None,
             alerts: Alerts::default(),
             audit: Audit::default(),
             network: Vec::new(),
@@ -179,6 +211,12 @@ impl Default for Config {
 impl Default for Proxy {
     fn default() -> Self {
         Self { listen: ([127, 0, 0, 1], 8418).into() }
+    }
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self { listen: ([127, 0, 0, 1], 9417).into() }
     }
 }
 

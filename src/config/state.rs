@@ -32,17 +32,24 @@ impl State {
     }
 
     pub fn pass_key(&self) -> PathBuf {
-        std::env::var_os("DOOR_PASS_KEY_FILE")
-            .filter(|path| !path.is_empty())
-            .map_or_else(|| self.0.join("pass.key"), PathBuf::from)
+        self.shared_key("DOOR_PASS_KEY_FILE", "pass.key")
     }
 
     pub fn ca_certificate(&self) -> PathBuf {
-        self.0.join("ca.pem")
+        self.shared_key("DOOR_CA_CERT_FILE", "ca.pem")
+    }
+
+    pub fn ca_key(&self) -> PathBuf {
+        self.shared_key("DOOR_CA_KEY_FILE", "ca.key")
     }
 
     /// What can be worked out again: deleting it costs only time.
     pub fn cache(&self) -> PathBuf {
         self.0.join("cache")
+    }
+
+    /// What replicas have in common may be mounted elsewhere, read-only.
+    fn shared_key(&self, variable: &str, name: &str) -> PathBuf {
+        std::env::var_os(variable).filter(|path| !path.is_empty()).map_or_else(|| self.0.join(name), PathBuf::from)
     }
 }

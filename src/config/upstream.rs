@@ -122,19 +122,20 @@ fn check_hosts(hosts: &[String], need_port: bool) -> Result<(), String> {
 impl Upstream {
     /// Reads the secret now, so that a reload picks up a new one.
     pub fn credentials(&self) -> Result<Option<Credentials>> {
-        let secret = match (
-            self.password_env.as_ref().or(self.token_env.as_ref()),
-            self.password_file.as_ref().or(self.token_file.as_ref()),
-        ) {
-            (Some(variable), _) => secret_from_env(variable)?,
-            (_, Some(path)) => secret_from_file(path)?,
-            _ => return Ok(None),
-        };
-        Ok(Some(match self.username.clone() {
+        let secret = secret(
+            self.password_env.as_deref().or(self.token_env.as_deref()),
+            self.password_file.as_deref().or(self.token_file.as_deref()),
+        )?;
+        Ok(secret.map(|secret| match self.username.clone() {
             Some(username) => Credentials::Basic { username, password: secret },
             None => Credentials::Token(secret),
         }))
     }
+}
+
+/// From whichever of the two is named.
+pub(super) fn secret(variable: Option<&str>, file: Option<&Path>) -> Result<Option<SecretString>> {
+    variable.map(secret_from_env).or_else(|| file.map(secret_from_file)).transpose()
 }
 
 pub(super) fn secret_from_env(variable: &str) -> Result<SecretString> {

@@ -45,7 +45,9 @@ pub async fn obey(
             }
             ToGate::Controls(controls) => {
                 gate.lines.cut_downloads(|identity| {
-                    controls.lockdown || identity.pass().is_some_and(|held| controls.revokes(&held.pass))
+                    controls.lockdown
+                        || controls.cut_off
+                        || identity.pass().is_some_and(|held| controls.revokes(&held.pass))
                 });
                 *gate.controls.borrow_mut() = controls;
             }

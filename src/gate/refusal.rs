@@ -35,6 +35,8 @@ impl Refusal {
     pub const METHOD: Self = Self::new(Reason::Method, 405, "only GET and HEAD are answered: nothing can be uploaded");
     pub const LOCKDOWN: Self =
         Self::new(Reason::Lockdown, 403, "the door is in lockdown. An operator can end it with `door lockdown off`");
+    pub const CUT_OFF: Self =
+        Self::new(Reason::CutOff, 503, "this replica has lost touch with its fleet. Try again soon");
     pub const REVOKED: Self = Self::new(Reason::Revoked, 403, "this sandbox's pass has been revoked");
     pub const BUDGET: Self = Self::new(
         Reason::Budget,

@@ -192,6 +192,7 @@ impl<'a> Visit<'a> {
         match &self.identity {
             _ if line.crowded => Err(Refusal::CROWDED),
             _ if controls.lockdown => Err(Refusal::LOCKDOWN),
+            _ if controls.cut_off => Err(Refusal::CUT_OFF),
             Identity::Unauthenticated => Err(unauthenticated),
             Identity::Pass(held) if !held.is_valid() => Err(unauthenticated),
             Identity::Pass(held) if !line.join(&held.share, &self.rules.settings.limits) => Err(Refusal::CROWDED),

@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::block_in_place;
 
-use super::{Keeper, PassKey};
+use super::Keeper;
 use crate::config::{State, reachable};
 use crate::error::{AtPath, Error, Result};
 use crate::link::{ADMIN_LINE_LIMIT, LogStatus, Order, Outcome, Status, ToGate, admin_socket};
@@ -59,7 +59,9 @@ impl Keeper {
     async fn carry_out(self: &Arc<Self>, order: Order) -> Result<Outcome> {
         let outcome = match order {
             Order::Status => return Ok(Outcome::Status(Box::new(block_in_place(|| self.status())))),
-            Order::Reload => return self.reload().await.map(|()| Outcome::Status(Box::new(self.status()))),
+            Order::Reload => {
+                return self.reload().await.map(|()| Outcome::Status(Box::new(block_in_place(|| self.status()))));
+            }
             Order::Recheck => {
                 block_in_place(|| self.survey(true));
                 Ok(Outcome::Done)
@@ -67,8 +69,7 @@ impl Keeper {
             Order::Revoke(_) | Order::Lockdown(_) => block_in_place(|| self.switch(order)),
             Order::RotatePassKey => block_in_place(|| {
                 let rotated = self.switch(order);
-                self.use_pass_key(PassKey::load(&self.config().state.pass_key())?);
-                rotated
+                self.read_pass_key().and(rotated)
             }),
             Order::RotateLog => {
                 // A reload has snapshots in this log that no record names yet.
@@ -107,6 +108,7 @@ impl Keeper {
             ready: published.open,
             version: env!("CARGO_PKG_VERSION").into(),
             pid: std::process::id(),
+            config: config.digest,
             url: if config.url.is_some() {
                 config.client_url()
             } else {
@@ -114,6 +116,7 @@ impl Keeper {
             },
             listen: self.listen,
             proxy: self.proxy,
+            metrics: self.metrics_listen,
             fill: config.fill,
             lockdown,
             replay: self.replay.as_ref().map(|replay| replay.sandbox.clone()),

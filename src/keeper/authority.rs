@@ -1,6 +1,6 @@
 //! The door's own certificate authority, and the certificates that the gate presents.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use jiff::{SignedDuration, Timestamp, tz::Offset};
 use rcgen::{
@@ -25,31 +25,41 @@ pub struct Authority {
     gate_key: KeyPair,
 }
 
-/// Makes the authority if there is none, and gives the path of its certificate.
-pub fn ensure_authority(state: &State) -> Result<PathBuf> {
-    Authority::open(state).map(|_| state.ca_certificate())
+/// Makes the authority's two files, unless they are there.
+pub fn ensure_authority(key: &Path, certificate: &Path) -> Result<()> {
+    Authority::at(key, certificate).map(drop)
 }
 
 impl Authority {
     pub fn open(state: &State) -> Result<Self> {
-        state.create()?;
-        let (key_path, certificate_path) = (state.root().join("ca.key"), state.ca_certificate());
+        Self::at(&state.ca_key(), &state.ca_certificate())
+    }
+
+    fn at(key_path: &Path, certificate_path: &Path) -> Result<Self> {
         if certificate_path.exists() && !key_path.exists() {
             return Err(Error::failed(format!(
                 "{} is missing. Restore it, or delete ca.pem too and give sandboxes the new one",
                 key_path.display()
             )));
         }
-        let pem = files::read_or_create_secret(&key_path, || Ok(KeyPair::generate().map_err(failed)?.serialize_pem()))?;
+        let pem = files::read_or_create_secret(key_path, || Ok(KeyPair::generate().map_err(failed)?.serialize_pem()))?;
         let key = KeyPair::from_pem(&pem)
             .map_err(|error| Error::failed(format!("{} is no key ({error}). Restore it", key_path.display())))?;
         // The key's digest is in the name, so that a client that trusts two doors can tell them apart.
-        let mut terms =
-            terms(&format!("door CA {:.16}", crate::digest::Digest::of(key.public_key_raw())), AUTHORITY_DAYS);
+        let name = format!("door CA {:.16}", crate::digest::Digest::of(key.public_key_raw()));
+        let mut terms = terms(&name, AUTHORITY_DAYS);
         terms.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         terms.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         if !certificate_path.exists() {
-            files::replace(&certificate_path, terms.self_signed(&key).map_err(failed)?.pem().as_bytes())?;
+            files::replace(certificate_path, terms.self_signed(&key).map_err(failed)?.pem().as_bytes())?;
+        }
+        let certificate = CertificateDer::from_pem_slice(files::read_text(certificate_path)?.as_bytes());
+        if !certificate.is_ok_and(|der| memchr::memmem::find(&der, name.as_bytes()).is_some()) {
+            return Err(Error::usage(format!(
+                "{} is not the certificate that the door made for {}. Use a pair from `door keys`",
+                certificate_path.display(),
+                key_path.display()
+            )));
         }
         Ok(Self { issuer: Issuer::new(terms, key), gate_key: KeyPair::generate().map_err(failed)? })
     }

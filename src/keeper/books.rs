@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::PassKey;
 use super::ledger::Ledger;
+use super::metrics::Metrics;
 use crate::audit::record::{Sandbox, SandboxAction};
 use crate::audit::{Event, Log, Sink};
 use crate::config::State;
@@ -36,6 +38,9 @@ pub struct Books {
     pub no_room: Option<Error>,
     /// The tripwires and networks that the gate may name. Alerts leave the machine, so they hold no other words of the gate's.
     pub operators_words: HashSet<String>,
+    pub metrics: Arc<Metrics>,
+    /// The door has written its last record. A download that ends later must leave none unsigned.
+    stopped: bool,
     lists: BTreeMap<String, Digest>,
     /// The snapshots that the gate may name, each with when it was last in force if it no longer is.
     policies: HashMap<Digest, Option<Instant>>,
@@ -62,6 +67,8 @@ impl Books {
             fault: None,
             no_room: None,
             operators_words: HashSet::new(),
+            metrics: Arc::new(Metrics::new()),
+            stopped: false,
             lists: BTreeMap::new(),
             policies: HashMap::new(),
             opened: HashSet::new(),
@@ -76,8 +83,20 @@ impl Books {
         self.ledger.unsaved(&self.log).map_or(Ok(()), |unsaved| unsaved.save())
     }
 
+    pub fn stop(&mut self) -> Result<()> {
+        let recorded = self.append([Event::Stop]);
+        self.stopped = true;
+        recorded.and(self.close())
+    }
+
     pub fn append(&mut self, events: impl IntoIterator<Item = Event>) -> Result<u64> {
-        let appended = self.log.append(events.into_iter().inspect(|event| self.ledger.note(event)));
+        if self.stopped {
+            return Err(Error::failed("the door has just closed. Try again"));
+        }
+        let appended = self.log.append(events.into_iter().inspect(|event| match event {
+            Event::Alert(alert) => self.metrics.count_alerts(alert.kind, alert.count),
+            _ => self.ledger.note(event),
+        }));
         self.note_fault(appended.as_ref().err());
         appended
     }

@@ -120,6 +120,6 @@ impl Compiled {
     }
 }
 
-fn stamp(path: &Path) -> Option<Stamp> {
+pub fn stamp(path: &Path) -> Option<Stamp> {
     fs::metadata(path).ok().map(|found| Stamp::from(&found))
 }

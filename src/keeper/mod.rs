@@ -7,8 +7,10 @@ mod authority;
 mod books;
 mod channel;
 mod chores;
+mod health;
 mod ledger;
 mod lists;
+mod metrics;
 mod ports;
 mod reload;
 mod scribe;
@@ -17,11 +19,13 @@ mod settings;
 mod stock;
 mod supervisor;
 mod tokens;
+mod watch;
 mod webhook;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 
@@ -45,6 +49,9 @@ struct Keeper {
     reloading: tokio::sync::Mutex<()>,
     listen: SocketAddr,
     proxy: Option<SocketAddr>,
+    metrics_listen: Option<SocketAddr>,
+    metrics: Arc<metrics::Metrics>,
+    draining: AtomicBool,
     replay: Option<Replay>,
 }
 

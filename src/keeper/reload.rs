@@ -11,9 +11,10 @@ use super::lists::Compilation;
 use super::webhook::Hooks;
 use super::{Keeper, PassKey};
 use crate::config::{Config, Fill};
+use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::link::{Settings, ToGate};
-use crate::text::count;
+use crate::text::{count, printable_lines};
 use crate::upstream::Upstreams;
 
 pub struct Prepared {
@@ -22,7 +23,6 @@ pub struct Prepared {
     settings: Settings,
     hooks: Hooks,
     upstreams: Option<Upstreams>,
-    pass_key: PassKey,
 }
 
 impl Keeper {
@@ -38,17 +38,19 @@ impl Keeper {
             self.apply(block_in_place(|| self.prepare(config))?).await
         };
         let reloaded = reloaded.await.map_err(|error| error.context("the old policy stays in force"));
+        self.metrics.count_reload(reloaded.is_ok());
         match &reloaded {
             Ok(()) => tracing::info!("reloaded"),
-            Err(error) => tracing::error!("{error}"),
+            Err(error) => tracing::error!("{}", printable_lines(&error.to_string())),
         }
-        self.drop_unpinned();
+        self.forget_pins_but(&self.pins_in_force());
         reloaded
     }
 
     pub(super) fn prepare(&self, config: Config) -> Result<Prepared> {
         let before = self.published.lock().lists.clone();
         let lists = self.compile(&config, &before)?;
+        PassKey::of(&config)?;
         let fetches = config.fill != Fill::Never && self.replay.is_none();
         Ok(Prepared {
             settings: self.settings(&config, &lists)?,
@@ -56,19 +58,20 @@ impl Keeper {
             upstreams: fetches
                 .then(|| Upstreams::new(&config, self.stock.store().clone(), self.books.clone()))
                 .transpose()?,
-            pass_key: PassKey::load(&config.state.pass_key())?,
             config: Arc::new(config),
             lists,
         })
     }
 
     pub(super) async fn apply(self: &Arc<Self>, prepared: Prepared) -> Result<()> {
-        let Prepared { config, lists, settings, hooks, upstreams, pass_key } = prepared;
+        let Prepared { config, lists, settings, hooks, upstreams } = prepared;
         let ahead = upstreams.is_some() && config.fill == Fill::Ahead;
         self.stock.supply_from(upstreams.map(|upstreams| (upstreams, config.fill)));
         self.published.lock().hooks = hooks;
         block_in_place(|| self.survey(false));
-        let (missing, new) = if ahead { self.stock.missing() } else { Default::default() };
+        let missing = if ahead { self.stock.missing() } else { Vec::new() };
+        let served = self.pins_in_force();
+        let brings_new = missing.iter().any(|digest| !served.contains(digest));
         let fetch = async {
             if missing.is_empty() {
                 return;
@@ -81,18 +84,17 @@ impl Keeper {
             }
         };
         let publish = async {
-            block_in_place(|| self.publish(config.clone(), lists, settings))?;
-            self.use_pass_key(pass_key);
+            block_in_place(|| self.read_pass_key().and_then(|()| self.publish(config.clone(), lists, settings)))?;
             self.gate.sync().await;
             Result::<()>::Ok(())
         };
-        // A denial must not wait for an upstream that was already failing.
-        if new == 0 {
-            publish.await?;
+        // A denial must not wait for an upstream that was already slow or failing.
+        if brings_new {
             fetch.await;
+            publish.await?;
         } else {
-            fetch.await;
             publish.await?;
+            fetch.await;
         }
         Ok(())
     }
@@ -144,7 +146,7 @@ impl Keeper {
         Ok(())
     }
 
-    fn tell_settings(&self, settings: &Settings, known: &HashSet<&crate::digest::Digest>) {
+    fn tell_settings(&self, settings: &Settings, known: &HashSet<&Digest>) {
         settings
             .lists
             .values()
@@ -166,27 +168,38 @@ impl Keeper {
         }
     }
 
-    pub(super) fn use_pass_key(&self, key: PassKey) {
+    /// Reads it under the lock, so that a reload cannot bring back a key that was rotated meanwhile.
+    pub(super) fn read_pass_key(&self) -> Result<()> {
+        let config = self.config();
         let mut current = self.pass_key.lock();
+        let key = PassKey::of(&config)?;
         if !current.same_as(&key) {
             *current = key;
             self.gate.tell(ToGate::ForgetPasses);
         }
+        Ok(())
     }
 
-    fn drop_unpinned(&self) {
-        let published = self.published.lock();
-        self.forget_pins_but(&published.lists.values().flat_map(|list| &list.files).copied().collect());
+    pub(super) fn pins_in_force(&self) -> HashSet<Digest> {
+        self.published.lock().lists.values().flat_map(|list| &list.files).copied().collect()
     }
 }
 
 fn refuse_what_needs_a_restart(before: &Config, after: &Config) -> Result<()> {
+    // The defaults would let anonymous clients in.
+    if before.digest.is_some() && after.digest.is_none() {
+        return Err(Error::usage(format!("{} is gone. Put it back", after.path.display())));
+    }
+    let metrics = |config: &Config| config.metrics.as_ref().map(|metrics| metrics.listen);
+    let fleet = |config: &Config| config.fleet.clone().map(|fleet| (fleet.bucket, fleet.endpoint, fleet.replica));
     let proxy = |config: &Config| config.proxy.as_ref().map(|proxy| proxy.listen);
     let fixed = [
         ("`listen`", before.listen == after.listen),
         ("`state`", before.state == after.state),
         ("`confine`", before.confine == after.confine),
         ("[proxy]", proxy(before) == proxy(after)),
+        ("[metrics]", metrics(before) == metrics(after)),
+        ("[fleet]'s `bucket`, `endpoint` or `replica`", fleet(before) == fleet(after)),
     ];
     match fixed.into_iter().find(|(_, same)| !same) {
         Some((key, _)) => Err(Error::usage(format!(

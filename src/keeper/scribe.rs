@@ -2,12 +2,14 @@
 
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
+use std::time::Instant;
 
 use bytes::BytesMut;
 use tokio_util::codec::Decoder;
 
 use super::Keeper;
 use super::books::Books;
+use super::metrics::Answered;
 use crate::audit::record::{AlertKind, Request};
 use crate::audit::{Event, Reason};
 use crate::link::{Entry, Receipt, Report, Who, frame};
@@ -28,7 +30,7 @@ struct Raised {
 pub fn take_down(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
     let (mut codec, mut chunk, mut unread) =
         (frame::codec(frame::FROM_GATE_LIMIT), vec![0; BATCH_BYTES], BytesMut::new());
-    let (mut events, mut raised, mut reply) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut events, mut raised, mut answered, mut reply) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     loop {
         match link.read(&mut chunk) {
             Ok(0) => return Ok(()),
@@ -37,14 +39,15 @@ pub fn take_down(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
         }
         let mut books = keeper.books.lock();
         while let Some(bytes) = codec.decode(&mut unread)? {
-            let event = event(&books, frame::read(&bytes)?, events.len(), &mut raised);
+            let event = event(&books, frame::read(&bytes)?, events.len(), &mut raised, &mut answered);
             events.push(event.ok_or_else(|| io::Error::other("it sent a record that is out of bounds"))?);
         }
         if events.is_empty() {
             continue;
         }
-        let entries = events.len();
+        let (entries, started) = (events.len(), Instant::now());
         let first_seq = if books.no_room.is_some() { None } else { books.append(events.drain(..)).ok() };
+        let sync = started.elapsed();
         drop(books);
         events.clear();
         for Raised { index, kind, sandbox, has_pass, rule } in raised.drain(..) {
@@ -55,11 +58,19 @@ pub fn take_down(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
         }
         reply.clear();
         frame::write(&Receipt { entries, first_seq }, &mut reply);
-        link.write_all(&reply)?;
+        let replied = link.write_all(&reply);
+        keeper.metrics.count_batch(&mut answered, sync, first_seq.is_some());
+        replied?;
     }
 }
 
-fn event(books: &Books, entry: Entry, index: usize, raised: &mut Vec<Raised>) -> Option<Event> {
+fn event(
+    books: &Books,
+    entry: Entry,
+    index: usize,
+    raised: &mut Vec<Raised>,
+    answered: &mut Vec<Answered>,
+) -> Option<Event> {
     let report = match entry {
         Entry::Aborted { request, who, sent } => {
             return Some(Event::Aborted { request, sandbox: name(books, who)?.to_owned(), sent });
@@ -80,7 +91,7 @@ fn event(books: &Books, entry: Entry, index: usize, raised: &mut Vec<Raised>) ->
         has_pass: pass.is_some(),
         rule: rule.to_owned(),
     }));
-    Some(Event::Request(Request {
+    let request = Request {
         sandbox: sandbox.to_owned(),
         pass,
         peer: report.peer,
@@ -95,7 +106,9 @@ fn event(books: &Books, entry: Entry, index: usize, raised: &mut Vec<Raised>) ->
         range: report.range,
         policy: report.policy,
         route: report.route.map(std::borrow::Cow::into_owned),
-    }))
+    };
+    answered.push(Answered { reason: request.reason, bytes: request.body_bytes(), micros: report.micros });
+    Some(Event::Request(request))
 }
 
 fn name<'a>(books: &'a Books, who: Who<'a>) -> Option<&'a str> {

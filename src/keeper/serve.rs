@@ -1,7 +1,10 @@
 //! The door's life: claim the state and the ports, fill, open, and at a signal drain and sign.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
+use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -10,12 +13,12 @@ use tokio::task::{JoinSet, block_in_place};
 use super::books::Books;
 use super::ports::Ports;
 use super::stock::Stock;
-use super::{Keeper, PassKey, Published, admin, alerts, chores, supervisor};
+use super::{Keeper, PassKey, Published, admin, alerts, chores, health, supervisor, watch};
 use crate::audit::Event;
 use crate::audit::record::FORMAT_VERSION;
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::link::{self, Access, Status, ToGate};
+use crate::link::{self, Access, StateLock, Status, ToGate};
 use crate::policy::Snapshot;
 use crate::store::{Store, require_free_space};
 
@@ -30,15 +33,24 @@ pub struct Replay {
 pub async fn serve(config: Config, replay: Option<Replay>, opened: impl FnOnce(&Status)) -> Result<()> {
     let (mut terminate, mut interrupt, mut hangup) =
         (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?, listen_for(SignalKind::hangup())?);
-    let (keeper, ports) = claim(config.clone(), replay)?;
+    let sight = watch::Sight::of(&config);
+    let lock = lock_state(&config)?;
+    let monitor = OptionFuture::from(config.metrics.as_ref().map(|metrics| health::bind(metrics.listen)));
+    let monitor = monitor.await.transpose()?;
+    let (keeper, ports) =
+        claim(config.clone(), lock, replay, monitor.as_ref().and_then(|port| port.local_addr().ok()))?;
     let starting = keeper.reloading.lock().await;
     let mut tasks = JoinSet::new();
     tasks.spawn(admin::run(keeper.clone(), admin::bind(&config.state)?));
+    if let Some(listener) = monitor {
+        tasks.spawn(health::run(keeper.clone(), listener));
+    }
     let prepared = block_in_place(|| keeper.prepare(config))?;
     let mut gate = Some(supervisor::start(&keeper, &ports).await?);
     keeper.record_start()?;
     tasks.spawn(alerts::run(keeper.clone()));
     tasks.spawn(chores::run(keeper.clone()));
+    tasks.spawn(watch::run(keeper.clone(), sight));
 
     let run = async {
         keeper.apply(prepared).await?;
@@ -59,6 +71,7 @@ pub async fn serve(config: Config, replay: Option<Replay>, opened: impl FnOnce(&
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };
+    keeper.draining.store(true, Ordering::Relaxed);
     drop(ports);
     if let Some(gate) = gate {
         gate.drain(&keeper).await;
@@ -67,13 +80,22 @@ pub async fn serve(config: Config, replay: Option<Replay>, opened: impl FnOnce(&
     outcome.and(keeper.stop().await)
 }
 
-fn claim(config: Config, replay: Option<Replay>) -> Result<(Arc<Keeper>, Ports)> {
+fn lock_state(config: &Config) -> Result<StateLock> {
     let Access::Direct(lock) = link::access(&config.state)? else {
         return Err(Error::failed(format!(
             "a door is already running on {}. See it with `door status`, or give this one a `state` of its own",
             config.state.root().display()
         )));
     };
+    Ok(lock)
+}
+
+fn claim(
+    config: Config,
+    lock: StateLock,
+    replay: Option<Replay>,
+    metrics_listen: Option<SocketAddr>,
+) -> Result<(Arc<Keeper>, Ports)> {
     // A dump would hold every key.
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
@@ -84,12 +106,15 @@ fn claim(config: Config, replay: Option<Replay>) -> Result<(Arc<Keeper>, Ports)>
     let mut books = Books::open(&config.state, lock)?;
     books.close()?;
     let keeper = Keeper {
+        metrics: books.metrics.clone(),
+        metrics_listen,
+        draining: false.into(),
         books: Arc::new(Mutex::new(books)),
         stock: Stock::new(Store::open(&config)?),
         gate: Default::default(),
         gate_status: Mutex::default(),
         alerts: Default::default(),
-        pass_key: Mutex::new(PassKey::load(&config.state.pass_key())?),
+        pass_key: Mutex::new(PassKey::of(&config)?),
         reloading: Default::default(),
         listen: ports.sandbox.address,
         proxy: ports.proxy.as_ref().map(|proxy| proxy.address),
@@ -134,11 +159,7 @@ impl Keeper {
     async fn stop(&self) -> Result<()> {
         alerts::flush(self);
         let _ = std::fs::remove_file(self.config().state.root().join("admin.sock"));
-        {
-            let mut books = self.books.lock();
-            books.append([Event::Stop])?;
-            books.close()?;
-        }
+        self.books.lock().stop()?;
         chores::send_checkpoint(self)?;
         let hooks = self.published.lock().hooks.clone();
         hooks.settle().await;

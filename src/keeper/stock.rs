@@ -99,10 +99,9 @@ impl Stock {
         status
     }
 
-    /// The pins that the store lacks, and how many of them have not failed before.
-    pub fn missing(&self) -> (Vec<Digest>, usize) {
-        let missing = self.select(|pin| !pin.is_ready());
-        (missing, self.select(|pin| !pin.is_ready() && !pin.busy && pin.trouble.is_none()).len())
+    /// The pins that the store lacks.
+    pub fn missing(&self) -> Vec<Digest> {
+        self.select(|pin| !pin.is_ready())
     }
 
     /// Returns once no pin is being hashed or fetched.
@@ -206,7 +205,16 @@ impl Keeper {
         let supply = self.stock.supply.lock().clone().filter(|_| may_fetch);
         if let (Some((upstreams, _)), Ok(presence @ (Presence::Missing | Presence::Damaged(_)))) = (supply, &found) {
             self.note_damage(&wanted, *presence);
-            failure = upstreams.fill(&wanted).await.err();
+            failure = upstreams
+                .fill(&wanted)
+                .await
+                .inspect(|()| self.metrics.count_fill_bytes("registry", wanted.blob.size))
+                .err();
+            self.metrics.count_fill(match failure {
+                None => "ok",
+                Some(FillError::Mismatch(_)) => "mismatch",
+                Some(FillError::Other(_)) => "failed",
+            });
             found = check().await;
         }
         self.settle_pin(&wanted, found, failure, true);

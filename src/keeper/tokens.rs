@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use secrecy::{ExposeSecret, SecretBox};
 
+use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::policy::pass::{Pass, TOKEN_LIMIT, TOKEN_PREFIX};
@@ -18,6 +19,19 @@ const PADDING: usize = 256;
 pub struct PassKey(SecretBox<[u8; 32]>);
 
 impl PassKey {
+    /// A fleet's key is never made in passing: a machine with one of its own would be heard by no other.
+    pub fn of(config: &Config) -> Result<Self> {
+        let path = config.state.pass_key();
+        if config.fleet.is_some() && !path.exists() {
+            return Err(Error::usage(format!(
+                "there is no {}, and a fleet shares one. Copy it here, or name it with DOOR_PASS_KEY_FILE. \
+                 `door keys --out DIR` makes the first",
+                path.display()
+            )));
+        }
+        Self::load(&path)
+    }
+
     /// Reads the key, making it if there is none.
     pub fn load(path: &Path) -> Result<Self> {
         let text = files::read_or_create_secret(path, new_key_text)?;

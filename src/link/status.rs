@@ -16,9 +16,12 @@ pub struct Status {
     pub ready: bool,
     pub version: String,
     pub pid: u32,
+    /// The digest of the text of the `door.toml` that is in force.
+    pub config: Option<Digest>,
     pub url: String,
     pub listen: SocketAddr,
     pub proxy: Option<SocketAddr>,
+    pub metrics: Option<SocketAddr>,
     pub fill: Fill,
     pub lockdown: bool,
     pub replay: Option<String>,

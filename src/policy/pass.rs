@@ -50,6 +50,12 @@ pub struct Spent {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Controls {
     pub lockdown: bool,
+    /// When `lockdown` was last set. In a fleet the latest setting holds, in whatever order they arrive.
+    #[serde(default)]
+    pub lockdown_set: Option<Timestamp>,
+    /// A replica cannot read its fleet's bucket, so there may be a switch that it has not heard of.
+    #[serde(default)]
+    pub cut_off: bool,
     /// For each name, the time up to which its passes were issued.
     pub revoked: BTreeMap<String, Timestamp>,
     /// When the pass key was last replaced.

@@ -133,10 +133,15 @@ impl Store {
     }
 }
 
+/// The bytes that are free on the disk that holds `folder`.
+pub fn free_space(folder: &Path) -> Result<u64> {
+    let disk = rustix::fs::statvfs(folder).at("measure", folder)?;
+    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
 /// Fails unless the disk that holds `folder` has `needed` bytes free.
 pub fn require_free_space(folder: &Path, needed: u64) -> Result<()> {
-    let disk = rustix::fs::statvfs(folder).at("measure", folder)?;
-    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+    let free = free_space(folder)?;
     if free < needed {
         return Err(Error::failed(format!(
             "the disk that holds {} is too full: {} free, {} needed. Free some space, or lower `free_space` under [limits]",

@@ -1,6 +1,7 @@
 //! Commands that run and control the door.
 
 mod fetch;
+mod keys;
 mod lockdown;
 mod sandbox;
 mod serve;
@@ -32,6 +33,8 @@ pub enum Command {
     Sandbox(sandbox::Command),
     /// Refuse every request and cut every download, or stop doing so
     Lockdown(lockdown::Arguments),
+    /// Make the keys that the replicas of a fleet share
+    Keys(keys::Arguments),
     /// The process that `serve` starts to face the sandboxes
     #[command(hide = true)]
     Gate,
@@ -47,6 +50,7 @@ impl Command {
             Self::Store(command) => command.run(context),
             Self::Sandbox(command) => command.run(context),
             Self::Lockdown(arguments) => arguments.run(context),
+            Self::Keys(arguments) => arguments.run(context),
             Self::Gate => {
                 crate::gate::run().map(|()| ExitCode::SUCCESS).map_err(|error| Error::failed(error.to_string()))
             }
@@ -55,7 +59,7 @@ impl Command {
 }
 
 /// The running door's answer, or `None` if there is no door.
-fn ask_door(config: &Config, order: &Order) -> Result<Option<Outcome>> {
+pub(super) fn ask_door(config: &Config, order: &Order) -> Result<Option<Outcome>> {
     if !config.state.root().exists() {
         return Ok(None);
     }

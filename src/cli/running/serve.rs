@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use crate::cli::{Context, output};
+use crate::cli::Context;
 use crate::config::Config;
 use crate::error::Result;
 use crate::keeper::{self, Replay};
@@ -35,13 +35,15 @@ impl Arguments {
         });
         let opened = |status: &Status| drop(context.report(status, |status| welcome(&config, status)));
         context.block_on(keeper::serve(config.clone(), replay, opened))?;
-        output::note("door is closed, and its log is signed");
+        tracing::info!("door is closed, and its log is signed");
         Ok(ExitCode::SUCCESS)
     }
 }
 
 fn welcome(config: &Config, status: &Status) -> String {
-    let mut lines: Vec<_> = status.proxy.iter().map(|proxy| format!("proxy port is open at http://{proxy}")).collect();
+    let mut lines: Vec<_> =
+        status.metrics.iter().map(|address| format!("metrics are open at http://{address}")).collect();
+    lines.extend(status.proxy.map(|proxy| format!("proxy port is open at http://{proxy}")));
     lines.push(format!("door is open at {}://{}", if config.tls.is_some() { "https" } else { "http" }, status.listen));
     lines.push(match &status.replay {
         Some(sandbox) => format!("It serves the {} that {sandbox} got.", count(status.store.ready, "file")),

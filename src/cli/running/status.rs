@@ -45,6 +45,7 @@ fn describe(status: &Status) -> String {
     };
     let mut lines = vec![format!("door    {state} {} (version {}, pid {})", status.url, status.version, status.pid)];
     lines.extend(status.proxy.map(|proxy| format!("proxy   http://{proxy}")));
+    lines.extend(status.metrics.map(|metrics| format!("metrics http://{metrics}")));
     let confinement = if gate.confinement.is_empty() { "nothing".into() } else { gate.confinement.join(", ") };
     lines.push(match gate.pid {
         Some(pid) => {
