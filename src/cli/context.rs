@@ -3,23 +3,26 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::Serialize;
+use tempfile::TempDir;
 
 use super::output;
 use crate::audit::Sink;
 use crate::config::{self, Config};
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::link::Journal;
 
 pub struct Context {
     /// From `--config` or `DOOR_CONFIG`.
     named_config: Option<PathBuf>,
     pub json: bool,
+    scratch: Mutex<Vec<TempDir>>,
 }
 
 impl Context {
     pub fn new(named_config: Option<PathBuf>, json: bool) -> Self {
-        Self { named_config, json }
+        Self { named_config, json, scratch: Mutex::default() }
     }
 
     pub fn config_path(&self) -> PathBuf {
@@ -54,6 +57,14 @@ impl Context {
             ));
         }
         Ok(config)
+    }
+
+    /// A new folder, which is removed when the command ends.
+    pub fn scratch(&self) -> Result<PathBuf> {
+        let folder = TempDir::with_prefix("door-").at("write in", &std::env::temp_dir())?;
+        let path = folder.path().to_owned();
+        self.scratch.lock().push(folder);
+        Ok(path)
     }
 
     /// Where this command's records go.

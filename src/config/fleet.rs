@@ -1,4 +1,5 @@
 //! `[fleet]`: the bucket that replicas share.
+#![cfg_attr(not(feature = "fleet"), allow(dead_code, reason = "the table is still read, to be refused by name"))]
 
 use std::path::PathBuf;
 use std::{fmt, str::FromStr};

@@ -14,7 +14,7 @@ use ipnet::IpNet;
 use secrecy::SecretString;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-pub use self::fleet::Fleet;
+pub use self::fleet::{BucketUrl, Fleet};
 pub use self::limits::Limits;
 pub use self::state::State;
 use self::toml_file::TomlFile;

@@ -62,6 +62,7 @@ impl Keeper {
             Order::Reload => {
                 return self.reload().await.map(|()| Outcome::Status(Box::new(block_in_place(|| self.status()))));
             }
+            Order::ListFiles => return Ok(Outcome::Files(self.pins_in_force().into_iter().collect())),
             Order::Recheck => {
                 block_in_place(|| self.survey(true));
                 Ok(Outcome::Done)
@@ -89,6 +90,7 @@ impl Keeper {
         let mut books = self.books.lock();
         let outcome = books.carry_out(order);
         self.gate.tell(ToGate::Controls(books.controls.clone()));
+        self.replica.iter().for_each(|replica| replica.news.notify_one());
         outcome
             .map_err(|error| error.context("what this closes is closed until the door stops, but it is not on record"))
     }
@@ -123,6 +125,7 @@ impl Keeper {
             gate: self.gate_status.lock().clone(),
             lists: published.lists.values().map(|list| list.status.clone()).collect(),
             store: self.stock.status(),
+            fleet: self.replica.as_ref().map(|replica| replica.status(&log)),
             log,
             warnings,
         }

@@ -1,6 +1,6 @@
 //! The door's own certificate authority, and the certificates that the gate presents.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp, tz::Offset};
 use rcgen::{
@@ -25,8 +25,14 @@ pub struct Authority {
     gate_key: KeyPair,
 }
 
-/// Makes the authority's two files, unless they are there.
-pub fn ensure_authority(key: &Path, certificate: &Path) -> Result<()> {
+/// Makes the state's authority if there is none, and gives the path of its certificate.
+pub fn ensure_authority(state: &State) -> Result<PathBuf> {
+    state.create()?;
+    Authority::open(state).map(|_| state.ca_certificate())
+}
+
+/// Makes an authority's two files, unless they are there.
+pub fn ensure_authority_at(key: &Path, certificate: &Path) -> Result<()> {
     Authority::at(key, certificate).map(drop)
 }
 

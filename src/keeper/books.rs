@@ -60,9 +60,10 @@ struct Versioned<T> {
 impl Books {
     pub fn open(state: &State, lock: StateLock) -> Result<Self> {
         let log = Log::open(state)?;
+        let saved: Controls = read_json(&state.root().join(CONTROLS_FILE))?.unwrap_or_default();
         Ok(Self {
             ledger: Ledger::open(state, &log)?,
-            controls: read_json(&state.root().join(CONTROLS_FILE))?.unwrap_or_default(),
+            controls: Controls { cut_off: false, ..saved },
             log,
             fault: None,
             no_room: None,
@@ -164,39 +165,42 @@ impl Books {
                     .copied()
                     .fold(Timestamp::now(), Timestamp::max);
                 self.controls.revoked.insert(name.clone(), until);
-                self.save_controls(Event::Sandbox(Sandbox {
+                self.save_controls([Event::Sandbox(Sandbox {
                     action: SandboxAction::Revoked,
                     sandbox: Some(name),
                     terms: None,
-                }))?;
+                })])?;
                 return Ok(Outcome::Revoked(issued.len()));
             }
             Order::Lockdown(on) => {
-                self.controls.lockdown = on;
+                // The last setting may have come from a clock that is ahead of this one.
+                let after_last =
+                    self.controls.lockdown_set.and_then(|set| set.checked_add(Duration::from_micros(1)).ok());
+                (self.controls.lockdown, self.controls.lockdown_set) = (on, after_last.max(Some(Timestamp::now())));
                 // Lifting a lockdown fails closed.
-                self.save_controls(Event::Lockdown { on }).inspect_err(|_| self.controls.lockdown = true)?;
+                self.save_controls([Event::Lockdown { on }]).inspect_err(|_| self.controls.lockdown = true)?;
             }
             Order::RotatePassKey => {
                 PassKey::replace(&self.state.pass_key())?;
                 self.controls.key_rotated = Some(Timestamp::now());
-                self.save_controls(Event::Sandbox(Sandbox {
+                self.save_controls([Event::Sandbox(Sandbox {
                     action: SandboxAction::Rotated,
                     sandbox: None,
                     terms: None,
-                }))?;
+                })])?;
             }
             Order::RotateLog => return self.rotate_log(),
             Order::Recheck => {}
-            Order::Status | Order::Reload => {
+            Order::Status | Order::Reload | Order::ListFiles => {
                 return Err(Error::failed("no door is running on this state. Start one with `door serve`"));
             }
         }
         Ok(Outcome::Done)
     }
 
-    fn save_controls(&mut self, event: Event) -> Result<()> {
+    pub fn save_controls(&mut self, events: impl IntoIterator<Item = Event>) -> Result<()> {
         write_json(&self.state.root().join(CONTROLS_FILE), &self.controls)?;
-        self.append([event]).map(drop)
+        self.append(events).map(drop)
     }
 
     /// The next log gets all that its requests will refer to, so that it can be replayed alone.

@@ -16,6 +16,7 @@ use crate::audit::record::AlertKind;
 use crate::audit::{Folder, Reason};
 use crate::link::{FromGate, Status};
 use crate::store::free_space;
+use crate::upstream::{FillError, Origin};
 
 const SECONDS: [f64; 15] = [1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0];
 
@@ -99,12 +100,15 @@ impl Metrics {
         batch.clear();
     }
 
-    pub fn count_fill(&self, outcome: &'static str) {
+    pub fn count_fill(&self, origin: Origin, bytes: Result<u64, &FillError>) {
+        let outcome = match bytes {
+            Ok(_) => "ok",
+            Err(FillError::Mismatch(_)) => "mismatch",
+            Err(FillError::Other(_)) => "failed",
+        };
+        let source = if origin == Origin::Bucket { "bucket" } else { "registry" };
         self.fills.get_or_create(&[("outcome", outcome)]).inc();
-    }
-
-    pub fn count_fill_bytes(&self, source: &'static str, bytes: u64) {
-        self.fill_bytes.get_or_create(&[("source", source)]).inc_by(bytes);
+        self.fill_bytes.get_or_create(&[("source", source)]).inc_by(bytes.unwrap_or(0));
     }
 
     pub fn count_alerts(&self, kind: impl Display, times: u64) {
@@ -162,7 +166,7 @@ impl Keeper {
         let signed = Folder::at(&audit).checkpoint_path().metadata().and_then(|file| file.modified());
         let age = signed.map_or(f64::INFINITY, |signed| signed.elapsed().unwrap_or_default().as_secs_f64());
         let confined = gate.confinement.len() == FromGate::MEASURES.len();
-        vec![
+        let mut gauges = vec![
             ("ready", "Whether /readyz answers 200", self.why_not_ready().is_none().into()),
             ("lockdown", "Whether lockdown is on", status.lockdown.into()),
             ("gate_confined", "Whether every measure that confines the gate holds", confined.into()),
@@ -171,7 +175,16 @@ impl Keeper {
             ("log_records", "Records in the current log", log.records as f64),
             ("log_writable", "Whether the log takes records", log.error.is_none().into()),
             ("checkpoint_age_seconds", "Time since the log was last signed", age),
-        ]
+        ];
+        if let Some(fleet) = &status.fleet {
+            let unread = fleet.seconds_since_read.unwrap_or(f64::INFINITY);
+            gauges.extend([
+                ("fleet_cut_off", "Whether requests get 503 for want of the bucket", fleet.cut_off.into()),
+                ("fleet_read_age_seconds", "Time since revocations and lockdown were read", unread),
+                ("fleet_unshipped_records", "Records that the bucket lacks", fleet.unshipped as f64),
+            ]);
+        }
+        gauges
     }
 }
 

@@ -7,6 +7,7 @@ mod authority;
 mod books;
 mod channel;
 mod chores;
+mod fleet;
 mod health;
 mod ledger;
 mod lists;
@@ -29,7 +30,8 @@ use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 
-pub use self::authority::ensure_authority;
+pub use self::authority::{ensure_authority, ensure_authority_at};
+pub use self::fleet::tell_fleet;
 pub use self::serve::{Replay, serve};
 pub use self::tokens::{PassKey, random};
 use crate::config::Config;
@@ -52,6 +54,7 @@ struct Keeper {
     metrics_listen: Option<SocketAddr>,
     metrics: Arc<metrics::Metrics>,
     draining: AtomicBool,
+    replica: Option<Arc<fleet::Replica>>,
     replay: Option<Replay>,
 }
 

@@ -15,14 +15,17 @@ use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::link::{Settings, ToGate};
 use crate::text::{count, printable_lines};
-use crate::upstream::Upstreams;
+use crate::upstream::{Bucket, Supply};
 
 pub struct Prepared {
     config: Arc<Config>,
     lists: Compilation,
     settings: Settings,
     hooks: Hooks,
-    upstreams: Option<Upstreams>,
+    supply: Option<Supply>,
+    bucket: Option<Bucket>,
+    /// Keeps `store gc` from files that are about to be served.
+    _hold: std::fs::File,
 }
 
 impl Keeper {
@@ -48,25 +51,32 @@ impl Keeper {
     }
 
     pub(super) fn prepare(&self, config: Config) -> Result<Prepared> {
+        let hold = self.stock.store().hold()?;
         let before = self.published.lock().lists.clone();
         let lists = self.compile(&config, &before)?;
         PassKey::of(&config)?;
-        let fetches = config.fill != Fill::Never && self.replay.is_none();
+        let bucket = Bucket::of(&config)?;
+        let fetches = (config.fill != Fill::Never || bucket.is_some()) && self.replay.is_none();
         Ok(Prepared {
             settings: self.settings(&config, &lists)?,
             hooks: Hooks::new(&config)?,
-            upstreams: fetches
-                .then(|| Upstreams::new(&config, self.stock.store().clone(), self.books.clone()))
+            supply: fetches
+                .then(|| Supply::new(&config, bucket.clone(), self.stock.store().clone(), self.books.clone()))
                 .transpose()?,
+            bucket,
+            _hold: hold,
             config: Arc::new(config),
             lists,
         })
     }
 
     pub(super) async fn apply(self: &Arc<Self>, prepared: Prepared) -> Result<()> {
-        let Prepared { config, lists, settings, hooks, upstreams } = prepared;
-        let ahead = upstreams.is_some() && config.fill == Fill::Ahead;
-        self.stock.supply_from(upstreams.map(|upstreams| (upstreams, config.fill)));
+        let Prepared { config, lists, settings, hooks, supply, bucket, _hold } = prepared;
+        if let (Some(replica), Some(fleet), Some(bucket)) = (&self.replica, &config.fleet, bucket) {
+            replica.configure(fleet, bucket);
+        }
+        let ahead = supply.is_some() && config.fill != Fill::OnDemand;
+        self.stock.supply_from(supply.map(|supply| (supply, config.fill)));
         self.published.lock().hooks = hooks;
         block_in_place(|| self.survey(false));
         let missing = if ahead { self.stock.missing() } else { Vec::new() };

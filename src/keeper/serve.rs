@@ -11,6 +11,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::{JoinSet, block_in_place};
 
 use super::books::Books;
+use super::fleet::Replica;
 use super::ports::Ports;
 use super::stock::Stock;
 use super::{Keeper, PassKey, Published, admin, alerts, chores, health, supervisor, watch};
@@ -51,9 +52,13 @@ pub async fn serve(config: Config, replay: Option<Replay>, opened: impl FnOnce(&
     tasks.spawn(alerts::run(keeper.clone()));
     tasks.spawn(chores::run(keeper.clone()));
     tasks.spawn(watch::run(keeper.clone(), sight));
+    keeper.replica.iter().for_each(|replica| replica.start(&keeper, &mut tasks));
 
     let run = async {
         keeper.apply(prepared).await?;
+        if let Some(replica) = &keeper.replica {
+            replica.await_first_read().await;
+        }
         ports.open()?;
         keeper.open_gate().await;
         drop(starting);
@@ -105,6 +110,8 @@ fn claim(
     let ports = Ports::bind(&config)?;
     let mut books = Books::open(&config.state, lock)?;
     books.close()?;
+    let replica = Replica::of(&config)?;
+    books.controls.cut_off = replica.is_some();
     let keeper = Keeper {
         metrics: books.metrics.clone(),
         metrics_listen,
@@ -119,6 +126,7 @@ fn claim(
         listen: ports.sandbox.address,
         proxy: ports.proxy.as_ref().map(|proxy| proxy.address),
         replay,
+        replica,
         published: Mutex::new(Published {
             config: Arc::new(config),
             settings: Default::default(),
@@ -159,7 +167,11 @@ impl Keeper {
     async fn stop(&self) -> Result<()> {
         alerts::flush(self);
         let _ = std::fs::remove_file(self.config().state.root().join("admin.sock"));
-        self.books.lock().stop()?;
+        let stopped = self.books.lock().stop();
+        if let Some(replica) = &self.replica {
+            replica.part(self).await;
+        }
+        stopped?;
         chores::send_checkpoint(self)?;
         let hooks = self.published.lock().hooks.clone();
         hooks.settle().await;

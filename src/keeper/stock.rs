@@ -18,17 +18,19 @@ use crate::error::Result;
 use crate::link::{FailedPin, FileState, StoreStatus, ToGate};
 use crate::policy::Wanted;
 use crate::store::{Mismatch, Presence, Store};
-use crate::upstream::{FillError, Upstreams};
+use crate::upstream::{FillError, Origin, Supply};
 
 const AT_ONCE: usize = 64;
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
+/// Where no registry is asked.
+const LONGEST_LOCAL_RETRY: Duration = Duration::from_secs(15);
 
 pub struct Stock {
     store: Store,
     pins: Mutex<HashMap<Digest, Pin>>,
     /// `None` where nothing may be fetched.
-    supply: Mutex<Option<(Upstreams, Fill)>>,
+    supply: Mutex<Option<(Supply, Fill)>>,
     settled: Notify,
 }
 
@@ -59,7 +61,7 @@ impl Stock {
         self.store.folder()
     }
 
-    pub fn supply_from(&self, supply: Option<(Upstreams, Fill)>) {
+    pub fn supply_from(&self, supply: Option<(Supply, Fill)>) {
         *self.supply.lock() = supply;
     }
 
@@ -203,24 +205,17 @@ impl Keeper {
         };
         let (mut found, mut failure) = (check().await, None);
         let supply = self.stock.supply.lock().clone().filter(|_| may_fetch);
-        if let (Some((upstreams, _)), Ok(presence @ (Presence::Missing | Presence::Damaged(_)))) = (supply, &found) {
+        if let (Some((supply, _)), Ok(presence @ (Presence::Missing | Presence::Damaged(_)))) = (supply, &found) {
             self.note_damage(&wanted, *presence);
-            failure = upstreams
-                .fill(&wanted)
-                .await
-                .inspect(|()| self.metrics.count_fill_bytes("registry", wanted.blob.size))
-                .err();
-            self.metrics.count_fill(match failure {
-                None => "ok",
-                Some(FillError::Mismatch(_)) => "mismatch",
-                Some(FillError::Other(_)) => "failed",
-            });
+            let (origin, filled) = supply.fill(&wanted).await;
+            self.metrics.count_fill(origin, filled.as_ref().map(|()| wanted.blob.size));
+            failure = filled.err().map(|failure| (origin, failure));
             found = check().await;
         }
         self.settle_pin(&wanted, found, failure, true);
     }
 
-    fn settle_pin(&self, wanted: &Wanted, found: Result<Presence>, failure: Option<FillError>, tell: bool) {
+    fn settle_pin(&self, wanted: &Wanted, found: Result<Presence>, failure: Option<(Origin, FillError)>, tell: bool) {
         let (package, digest) = (&wanted.package, wanted.blob.sha256);
         let (state, why) = match (found, failure) {
             (Ok(Presence::Good(stamp)), _) if stamp.size == wanted.blob.size => (FileState::Ready(stamp), None),
@@ -231,24 +226,29 @@ impl Keeper {
                     wanted.blob.size, stamp.size
                 )),
             ),
-            (_, Some(FillError::Mismatch(mismatch))) => {
+            (_, Some((Origin::Bucket, FillError::Mismatch(mismatch)))) => {
+                let why = self.mismatch(wanted, "in the bucket", mismatch);
+                (FileState::Mismatched, Some(format!("{why}. Run `door store push --verify`")))
+            }
+            (_, Some((Origin::Registry, FillError::Mismatch(mismatch)))) => {
                 (FileState::Mismatched, Some(self.mismatch(wanted, "at the upstream", mismatch)))
             }
-            (_, Some(FillError::Other(error))) | (Err(error), _) => (FileState::Failed, Some(error.to_string())),
+            (_, Some((_, FillError::Other(error)))) | (Err(error), _) => (FileState::Failed, Some(error.to_string())),
             (Ok(damaged @ Presence::Damaged(_)), _) => (FileState::Mismatched, self.note_damage(wanted, damaged)),
-            (Ok(Presence::Missing), _) if self.stock.fill() == Fill::Never => (
+            (Ok(Presence::Missing), _) if self.stock.supply.lock().is_none() => (
                 FileState::Failed,
                 Some("it is not in the store, and nothing is fetched here. Bring it with `door store import`".into()),
             ),
             (Ok(Presence::Missing), _) => (FileState::Absent, None),
         };
+        let longest = if self.stock.fill() == Fill::Never { LONGEST_LOCAL_RETRY } else { LONGEST_RETRY };
         let mut pins = self.stock.pins.lock();
         if let Some(pin) = pins.get_mut(&digest) {
             let before = pin.trouble.take();
             if let Some(why) = why.as_ref().filter(|why| before.as_ref().is_none_or(|before| before.why != **why)) {
                 tracing::error!("{package} cannot be served: {}", crate::text::printable(why));
             }
-            let pause = before.map_or(FIRST_RETRY, |before| (before.pause * 2).min(LONGEST_RETRY));
+            let pause = before.map_or(FIRST_RETRY, |before| (before.pause * 2).min(longest));
             pin.trouble = why.map(|why| Box::new(Trouble { why, pause, retry: Instant::now() + pause }));
             (pin.state, pin.busy) = (Some(state), false);
             if tell {

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{SandboxStatus, Status};
 use crate::audit::Event;
 use crate::config::State;
+use crate::digest::Digest;
 use crate::error::{AtPath, Error, Result};
 use crate::policy::pass::Pass;
 
@@ -24,7 +25,7 @@ const ANSWER_WAIT: Duration = Duration::from_secs(120);
 const SOCKET_PATH_LIMIT: usize = 100;
 
 /// One line of JSON on the admin socket, answered by a `Result<Outcome>`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Order {
     Record(Vec<Event>),
@@ -39,6 +40,8 @@ pub enum Order {
     RotateLog,
     /// Another process has changed the store.
     Recheck,
+    /// The files that the lists in force serve.
+    ListFiles,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -47,6 +50,7 @@ pub enum Outcome {
     Done,
     Status(Box<Status>),
     Sandboxes(Vec<SandboxStatus>),
+    Files(Vec<Digest>),
     /// How many passes of the name the door knows.
     Revoked(usize),
     LogRotated {

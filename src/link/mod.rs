@@ -16,5 +16,5 @@ pub use self::control::{Alias, Certificates, FileState, FromGate, NetworkRule, S
 pub use self::journal::Journal;
 pub use self::report::{Entry, Receipt, Report, Who};
 pub use self::status::{
-    FailedPin, GateStatus, ListStatus, LogStatus, SandboxState, SandboxStatus, Status, StoreStatus,
+    FailedPin, FleetStatus, GateStatus, ListStatus, LogStatus, SandboxState, SandboxStatus, Status, StoreStatus,
 };

@@ -29,6 +29,7 @@ pub struct Status {
     pub lists: Vec<ListStatus>,
     pub store: StoreStatus,
     pub log: LogStatus,
+    pub fleet: Option<FleetStatus>,
     pub warnings: Vec<String>,
 }
 
@@ -70,6 +71,19 @@ pub struct LogStatus {
     pub records: u64,
     pub key: String,
     /// Why records cannot be written, and so requests get 503.
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FleetStatus {
+    pub bucket: String,
+    pub replica: String,
+    /// Whether requests get 503 because the bucket has gone unread.
+    pub cut_off: bool,
+    /// Missing until the first read.
+    pub seconds_since_read: Option<f64>,
+    /// Records of the current log that the bucket is not known to have.
+    pub unshipped: u64,
     pub error: Option<String>,
 }
 

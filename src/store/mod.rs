@@ -1,13 +1,16 @@
 //! Files by digest. Only [`Verified`] bytes get in, and a file whose stamp has changed is hashed again before use.
 
+mod archive;
 mod spool;
 mod stamps;
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use self::archive::Archive;
 pub use self::spool::{Mismatch, Spool, Verified};
 pub use self::stamps::Stamp;
 use self::stamps::Stamps;
@@ -36,6 +39,11 @@ pub enum Presence {
     Missing,
     /// The file had these other bytes, and has been removed.
     Damaged(Blob),
+}
+
+/// Evidence that no reload is choosing files.
+pub struct Alone {
+    _folder: File,
 }
 
 impl Store {
@@ -115,6 +123,48 @@ impl Store {
         let path = self.path(digest);
         let file = File::open(&path).at("read", &path)?;
         Ok((Stamp::of(&file).at("read", &path)? == stamp).then_some(file))
+    }
+
+    /// As [`Store::read`], for a file that was there a moment ago.
+    pub fn require(&self, blob: Blob) -> Result<File> {
+        let file = self.read(blob.sha256)?.filter(|file| file.metadata().is_ok_and(|found| found.len() == blob.size));
+        file.ok_or_else(|| {
+            Error::failed(format!("the store has no good copy of sha256 {}. Run `door fetch`", blob.sha256))
+        })
+    }
+
+    /// No file is removed as unneeded while the result is held.
+    pub fn hold(&self) -> Result<File> {
+        let folder = File::open(self.folder()).at("open", self.folder())?;
+        folder.lock_shared().at("lock", self.folder()).map(|()| folder)
+    }
+
+    /// Waits until nobody has a [`Store::hold`].
+    pub fn hold_alone(&self) -> Result<Alone> {
+        let folder = File::open(self.folder()).at("open", self.folder())?;
+        if folder.try_lock().is_err() {
+            tracing::info!("waiting for the door to finish loading");
+        }
+        folder.lock().at("lock", self.folder()).map(|()| Alone { _folder: folder })
+    }
+
+    /// How many of its files are `needed`, and the others.
+    pub fn sort_out(&self, needed: &HashSet<Digest>) -> Result<(usize, Vec<Blob>)> {
+        let (kept, others): (Vec<_>, _) = self.digests()?.into_iter().partition(|digest| needed.contains(digest));
+        let measure = |sha256| Some(Blob { sha256, size: fs::symlink_metadata(self.path(sha256)).ok()?.len() });
+        Ok((kept.len(), others.into_iter().filter_map(measure).collect()))
+    }
+
+    /// Also drops the stamps of all files that are gone.
+    pub fn remove(&self, _: &Alone, unneeded: &[Blob]) -> Result<()> {
+        for path in unneeded.iter().map(|blob| self.path(blob.sha256)) {
+            match fs::remove_file(&path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                removed => removed.at("remove", &path)?,
+            }
+        }
+        self.0.stamps.compact(|digest| self.path(digest).exists());
+        Ok(())
     }
 
     /// The digests that name a file, sorted.

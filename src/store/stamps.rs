@@ -49,6 +49,8 @@ pub(super) struct Stamps {
 #[derive(Default)]
 struct Known {
     stamps: HashMap<Digest, Stamp>,
+    /// How far the file with this inode has been read. Compacting makes another.
+    inode: u64,
     bytes_read: u64,
 }
 
@@ -69,14 +71,27 @@ impl Stamps {
     pub fn remember(&self, digest: Digest, stamp: Stamp) {
         let before = self.known.lock().stamps.insert(digest, stamp);
         if before != Some(stamp) {
-            let line = format!("{}\n", serde_json::json!((digest, stamp)));
             let journal = OpenOptions::new().append(true).create(true).open(&self.path);
-            let _ = journal.and_then(|mut journal| journal.write_all(line.as_bytes()));
+            let _ = journal.and_then(|mut journal| journal.write_all(line(digest, stamp).as_bytes()));
+        }
+    }
+
+    /// Rewrites the file with one line for each digest that is to be kept.
+    pub fn compact(&self, keep: impl Fn(Digest) -> bool) {
+        let mut known = self.known.lock();
+        if self.catch_up(&mut known).is_ok() {
+            known.stamps.retain(|digest, _| keep(*digest));
+            let lines: String = known.stamps.iter().map(|(digest, stamp)| line(*digest, *stamp)).collect();
+            let _ = crate::files::replace(&self.path, lines.as_bytes());
         }
     }
 
     fn catch_up(&self, known: &mut Known) -> io::Result<()> {
         let mut journal = File::open(&self.path)?;
+        let found = journal.metadata()?;
+        if std::mem::replace(&mut known.inode, found.ino()) != found.ino() || found.len() < known.bytes_read {
+            known.bytes_read = 0;
+        }
         journal.seek(SeekFrom::Start(known.bytes_read))?;
         let mut lines = Vec::new();
         journal.read_to_end(&mut lines)?;
@@ -86,4 +101,8 @@ impl Stamps {
         }
         Ok(())
     }
+}
+
+fn line(digest: Digest, stamp: Stamp) -> String {
+    format!("{}\n", serde_json::json!((digest, stamp)))
 }

@@ -2,6 +2,7 @@
 //! upstream names is checked before it is dialled.
 
 mod address;
+mod bucket;
 mod cargo;
 mod dialer;
 mod download;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 use moka::future::Cache;
 use url::{Position, Url};
 
+pub use self::bucket::{Bucket, Origin, Shipper, Supply};
 use self::fault::Fault;
 pub use self::fill::FillError;
 use self::recorder::Recorder;

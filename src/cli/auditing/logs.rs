@@ -6,11 +6,12 @@ use super::Context;
 use crate::audit::verify::{Verdict, verify};
 use crate::audit::{Folder, Signer, VerifierKey};
 use crate::cli::output;
+use crate::config::Fleet;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::text::{count, printable};
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Logs {
     /// Copies of audit folders [default: this door's own]
     #[arg(value_name = "DIR")]
@@ -18,20 +19,44 @@ pub struct Logs {
     /// A verifier key, or a file of them; repeat it for several doors [default: this door's own]
     #[arg(long = "key", value_name = "KEY")]
     keys: Vec<String>,
+    /// Read every replica's logs from the bucket that [fleet] names
+    #[arg(long, conflicts_with = "dirs")]
+    fleet: bool,
+    /// With --fleet, only this replica's logs; may be repeated
+    #[arg(long = "replica", value_name = "NAME", requires = "fleet", value_parser = Fleet::parse_replica)]
+    replicas: Vec<String>,
 }
 
 /// The folder of one log.
 pub fn one(context: &Context, dir: Option<PathBuf>) -> Result<Folder> {
-    let logs = Logs { dirs: dir.into_iter().collect(), keys: Vec::new() };
+    let logs = Logs { dirs: dir.into_iter().collect(), ..Logs::default() };
     Ok(Folder::at(logs.paths(context)?.remove(0)))
 }
 
 impl Logs {
     /// At least one, and each holds a log.
     pub fn paths(&self, context: &Context) -> Result<Vec<PathBuf>> {
+        if self.fleet {
+            return self.mirrored(context);
+        }
         let paths = if self.dirs.is_empty() { vec![context.config()?.state.audit()] } else { self.dirs.clone() };
         paths.iter().try_for_each(|path| Folder::chain(path).map(drop))?;
         Ok(paths)
+    }
+
+    /// A bucket that lost a whole log would leave nothing to fail, so each key must find its own.
+    fn mirrored(&self, context: &Context) -> Result<Vec<PathBuf>> {
+        let keys = self.keys(context)?;
+        let paths = super::pull::mirror(context, &self.replicas, &context.scratch()?)?;
+        let origins: Vec<_> =
+            paths.iter().filter_map(|path| Some(Folder::at(path).checkpoint().ok()?.origin)).collect();
+        match keys.iter().find(|key| !origins.iter().any(|origin| origin == key.origin())) {
+            Some(key) if self.replicas.is_empty() => Err(Error::failed(format!(
+                "the bucket lacks the log {}: it was deleted, or never shipped. If it is archived, leave its key out",
+                key.origin()
+            ))),
+            _ => Ok(paths),
+        }
     }
 
     pub fn has_key(&self) -> bool {
@@ -42,6 +67,9 @@ impl Logs {
     pub fn keys(&self, context: &Context) -> Result<Vec<VerifierKey>> {
         if self.has_key() {
             return Ok(self.keys.iter().map(|key| read_keys(key)).collect::<Result<Vec<_>>>()?.concat());
+        }
+        if self.fleet {
+            return Ok(Vec::new());
         }
         let state = context.config()?.state;
         state.signing_key().exists().then(|| Ok(Signer::of(&state)?.key)).into_iter().collect()

@@ -6,6 +6,7 @@ mod key;
 mod log;
 mod logs;
 mod prove;
+mod pull;
 mod replay;
 mod report;
 mod rotate;
@@ -34,6 +35,8 @@ pub enum Command {
     Prove(prove::Arguments),
     /// Seal the log and start the next, under a new key that the old one vouches for
     Rotate,
+    /// Copy every replica's logs from the fleet's bucket
+    Pull(pull::Arguments),
     /// Search the records
     Log(Box<log::Arguments>),
     /// Decide every request again under its recorded policy, or under another allowlist
@@ -51,6 +54,7 @@ impl Command {
             Self::Checkpoint(arguments) => checkpoint::run(context, arguments).map(|()| true),
             Self::Verify(arguments) => verify::run(context, arguments),
             Self::Prove(arguments) => prove::run(context, arguments).map(|()| true),
+            Self::Pull(arguments) => pull::run(context, arguments).map(|()| true),
             Self::Rotate => rotate::run(context).map(|()| true),
             Self::Log(arguments) => log::run(context, *arguments),
             Self::Replay(arguments) => replay::run(context, arguments),

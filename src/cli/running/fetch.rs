@@ -11,12 +11,12 @@ use super::{ask_door, exit_code};
 use crate::cli::{Context, output};
 use crate::config::Config;
 use crate::config::units::Size;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::link::{FailedPin, Order};
 use crate::policy::{Lists, Table, Wanted, compose};
 use crate::store::{Presence, Store};
 use crate::text::{count, printable};
-use crate::upstream::Upstreams;
+use crate::upstream::{Bucket, FillError, Origin, Supply};
 
 const AT_ONCE: usize = 64;
 
@@ -28,65 +28,95 @@ pub struct Arguments {
 }
 
 #[derive(Default, Serialize)]
-struct Report {
+pub(super) struct Report {
     fetched: usize,
     bytes: u64,
     present: usize,
-    failed: Vec<FailedPin>,
+    pub failed: Vec<FailedPin>,
 }
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let config = context.config_or_init()?;
-        let (store, mut report, mut missing) = (Store::open(&config)?, Report::default(), Vec::new());
-        for wanted in served_files(&config, self.list)? {
-            match store.check(wanted.blob.sha256)? {
-                Presence::Good(_) => report.present += 1,
-                Presence::Missing => missing.push(wanted),
-                Presence::Damaged(found) => {
-                    output::note(format_args!(
-                        "{}: the store's copy of {} had sha256 {}",
-                        wanted.package, wanted.blob.sha256, found.sha256
-                    ));
-                    missing.push(wanted);
-                }
-            }
-        }
-        context.block_on(async {
-            let upstreams = &Upstreams::new(&config, store, context.journal(&config))?;
-            let progress = output::progress("Fetching", missing.len() as u64);
-            let mut fills = futures_util::stream::iter(&missing)
-                .map(|wanted| async move { (wanted, upstreams.fill(wanted).await) })
-                .buffer_unordered(AT_ONCE);
-            while let Some((wanted, filled)) = fills.next().await {
-                progress.inc(1);
-                match filled {
-                    Ok(()) => (report.fetched, report.bytes) = (report.fetched + 1, report.bytes + wanted.blob.size),
-                    Err(error) => report.failed.push(FailedPin {
-                        package: wanted.package.to_string(),
-                        sha256: wanted.blob.sha256,
-                        error: error.to_string(),
-                    }),
-                }
-            }
-            Ok(())
-        })?;
-        report.failed.sort_by(|a, b| a.package.cmp(&b.package));
+        let (store, files) = (Store::open(&config)?, served_files(&config, self.list)?);
+        let report = fetch(context, &config, &store, &files, || Bucket::of(&config))?;
         ask_door(&config, &Order::Recheck)?;
-        for pin in &report.failed {
-            output::note(format_args!("error: {}: {}", pin.package, printable(&pin.error)));
-        }
-        context.report(&report, |report| {
-            format!(
-                "Fetched {} ({}); {} in the store already, {} failed.",
-                count(report.fetched, "file"),
-                Size(report.bytes),
-                report.present,
-                report.failed.len()
-            )
+        context.report(&report, |Report { fetched, bytes, present, failed }| {
+            let (files, size) = (count(*fetched, "file"), Size(*bytes));
+            format!("Fetched {files} ({size}); {present} in the store already, {} failed.", failed.len())
         })?;
         Ok(exit_code(report.failed.is_empty()))
     }
+}
+
+impl Report {
+    pub fn require_all(self, otherwise: &str) -> Result<()> {
+        match self.failed.len() {
+            0 => Ok(()),
+            failed => Err(Error::failed(format!("{otherwise}: {} could not be fetched", count(failed, "file")))),
+        }
+    }
+}
+
+/// Brings those of `files` that the store lacks, and says why on standard error for each that fails. Credentials
+/// are read only if there is something to fetch.
+pub(super) fn fetch(
+    context: &Context,
+    config: &Config,
+    store: &Store,
+    files: &[Wanted],
+    bucket: impl FnOnce() -> Result<Option<Bucket>>,
+) -> Result<Report> {
+    let missing = missing(store, files)?;
+    let mut report = Report { present: files.len() - missing.len(), ..Report::default() };
+    if missing.is_empty() {
+        return Ok(report);
+    }
+    context.block_on(async {
+        let supply = &Supply::new(config, bucket()?, store.clone(), context.journal(config))?;
+        let progress = output::progress("Fetching", missing.len() as u64);
+        let mut fills = futures_util::stream::iter(missing)
+            .map(|wanted| async move { (wanted, supply.fill(wanted).await) })
+            .buffer_unordered(AT_ONCE);
+        while let Some((wanted, (origin, filled))) = fills.next().await {
+            progress.inc(1);
+            match filled {
+                Ok(()) => (report.fetched, report.bytes) = (report.fetched + 1, report.bytes + wanted.blob.size),
+                Err(error) => report.failed.push(FailedPin {
+                    package: wanted.package.to_string(),
+                    sha256: wanted.blob.sha256,
+                    error: match (origin, error) {
+                        (Origin::Bucket, FillError::Mismatch(mismatch)) => {
+                            format!("in the bucket, {mismatch}. Run `door store push --verify`")
+                        }
+                        (_, error) => error.to_string(),
+                    },
+                }),
+            }
+        }
+        Ok(())
+    })?;
+    report.failed.sort_by(|a, b| a.package.cmp(&b.package));
+    for pin in &report.failed {
+        output::note(format_args!("error: {}: {}", pin.package, printable(&pin.error)));
+    }
+    Ok(report)
+}
+
+fn missing<'a>(store: &Store, files: &'a [Wanted]) -> Result<Vec<&'a Wanted>> {
+    let mut missing = Vec::new();
+    for wanted in files {
+        match store.check(wanted.blob.sha256)? {
+            Presence::Good(_) => continue,
+            Presence::Missing => {}
+            Presence::Damaged(found) => output::note(format_args!(
+                "{}: the store's copy of {} had sha256 {}",
+                wanted.package, wanted.blob.sha256, found.sha256
+            )),
+        }
+        missing.push(wanted);
+    }
+    Ok(missing)
 }
 
 /// Each file that one list, or any, serves: once.

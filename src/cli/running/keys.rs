@@ -22,7 +22,7 @@ impl Arguments {
         State(self.out.clone()).create()?;
         let [pass_key, ca_key, ca_cert] = ["pass.key", "ca.key", "ca.pem"].map(|name| self.out.join(name));
         PassKey::load(&pass_key)?;
-        keeper::ensure_authority(&ca_key, &ca_cert)?;
+        keeper::ensure_authority_at(&ca_key, &ca_cert)?;
         let [pass_key, ca_key, ca_cert] = [pass_key, ca_key, ca_cert].map(|path| path.display().to_string());
         context.report(&json!({"pass_key": pass_key, "ca_key": ca_key, "ca_cert": ca_cert}), |_| {
             format!(

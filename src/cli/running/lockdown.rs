@@ -4,7 +4,6 @@ use std::process::ExitCode;
 
 use crate::cli::Context;
 use crate::error::Result;
-use crate::keeper;
 use crate::link::Order;
 
 #[derive(clap::Args)]
@@ -21,7 +20,7 @@ enum Switch {
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let on = self.switch == Switch::On;
-        keeper::carry_out(&context.config_of_a_door()?, Order::Lockdown(on))?;
+        super::throw_switch(context, Order::Lockdown(on))?;
         let words =
             if on { "Lockdown is on: every request is refused until `door lockdown off`." } else { "Lockdown is off." };
         context.report(&serde_json::json!({"lockdown": on}), |_| words.into())?;

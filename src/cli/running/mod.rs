@@ -13,6 +13,7 @@ use std::process::ExitCode;
 use super::Context;
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::keeper;
 use crate::link::{self, Access, Order, Outcome};
 
 #[derive(clap::Subcommand)]
@@ -67,6 +68,22 @@ pub(super) fn ask_door(config: &Config, order: &Order) -> Result<Option<Outcome>
         Access::Door(door) => door.send(order).map(Some),
         Access::Direct(_) => Ok(None),
     }
+}
+
+/// Throws a kill switch on this door and, in a fleet, on all of them. `None` is a machine with no door of its own.
+fn throw_switch(context: &Context, order: Order) -> Result<Option<Outcome>> {
+    let config = context.config_of_a_door()?;
+    if config.fleet.is_none() {
+        return keeper::carry_out(&config, order).map(Some);
+    }
+    // The replica here closes first, whatever the bucket does, and the fleet hears even if this one fails.
+    let is_replica = config.state.root().join("replica").exists();
+    let here = is_replica.then(|| keeper::carry_out(&config, order.clone())).transpose();
+    context.block_on(keeper::tell_fleet(&config, &order)).map_err(|error| match here {
+        Ok(Some(_)) => error.context("only this replica has it so far, and will pass it on when it can"),
+        _ => error.context("the fleet has not been told"),
+    })?;
+    here.map_err(|error| error.context("the fleet has been told, but this replica failed"))
 }
 
 fn exit_code(success: bool) -> ExitCode {

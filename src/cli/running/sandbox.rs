@@ -82,8 +82,11 @@ impl Command {
                 context.report(&json!({"sandboxes": sandboxes}), |_| table(&sandboxes))?;
             }
             Self::Revoke { name } => {
-                let known = if let Outcome::Revoked(known) = order(Order::Revoke(name.clone()))? { known } else { 0 };
-                let doubt = if known == 0 {
+                let known = match super::throw_switch(context, Order::Revoke(name.clone()))? {
+                    Some(Outcome::Revoked(known)) => Some(known),
+                    _ => None,
+                };
+                let doubt = if known == Some(0) && context.config()?.fleet.is_none() {
                     " The door has seen none of that name: check it with `door sandbox list`."
                 } else {
                     ""
@@ -91,6 +94,12 @@ impl Command {
                 context.report(&json!({"revoked": name, "passes": known}), |_| {
                     format!("Revoked every pass of {name} issued so far.{doubt}")
                 })?;
+            }
+            Self::Rotate if context.config()?.fleet.is_some() => {
+                return Err(Error::usage(
+                    "a fleet's replicas share pass.key, so it cannot be replaced here. Make one with `door keys --out DIR`, \
+                     give it to every replica, and reload them",
+                ));
             }
             Self::Rotate => {
                 order(Order::RotatePassKey)?;
@@ -116,7 +125,7 @@ impl Create {
             )));
         }
         let key_path = config.state.pass_key();
-        if !key_path.exists() {
+        if !key_path.exists() && config.fleet.is_none() {
             if key_path.starts_with(config.state.root()) {
                 config.state.create()?;
             }
@@ -135,8 +144,7 @@ impl Create {
             issued,
             expires: issued + self.ttl.0,
         };
-        let minted =
-            Minted { name: pass.name.clone(), token: PassKey::load(&key_path)?.seal(&pass)?, terms: pass.terms() };
+        let minted = Minted { name: pass.name.clone(), token: PassKey::of(&config)?.seal(&pass)?, terms: pass.terms() };
         if config.state.audit().exists() {
             keeper::carry_out(&config, Order::Announce(Box::new(pass)))?;
         }

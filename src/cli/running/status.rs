@@ -40,6 +40,7 @@ fn describe(status: &Status) -> String {
     let state = match &status.replay {
         _ if !status.ready => "starting, at".into(),
         _ if status.lockdown => "IN LOCKDOWN at".into(),
+        _ if status.fleet.as_ref().is_some_and(|fleet| fleet.cut_off) => "CUT OFF from its bucket, at".into(),
         Some(sandbox) => format!("replaying {sandbox} at"),
         None => "open at".into(),
     };
@@ -62,6 +63,10 @@ fn describe(status: &Status) -> String {
         status.fill.as_str()
     ));
     lines.push(format!("log     {}, key {}", count(log.records as usize, "record"), log.key));
+    lines.extend(status.fleet.iter().map(|fleet| {
+        let unshipped = count(fleet.unshipped as usize, "record");
+        format!("fleet   replica {} of {}, {unshipped} to ship", fleet.replica, fleet.bucket)
+    }));
     lines.extend(shortened(status.lists.iter().map(|list| {
         format!(
             "list    {}: {}, {} awaiting approval, policy {:.12}",
@@ -79,7 +84,8 @@ fn troubles(status: &Status) -> impl Iterator<Item = String> {
     let log = status.log.error.iter().map(|error| format!("error   every request gets 503: {error}"));
     let failed =
         shortened(status.store.failed.iter().map(|pin| format!("failed  {}: {}", pin.package, printable(&pin.error))));
-    log.chain(failed).chain(shortened(status.warnings.iter().map(|warning| format!("warning {warning}"))))
+    let fleet = status.fleet.iter().filter_map(|fleet| Some(format!("error   {}", fleet.error.as_ref()?)));
+    log.chain(fleet).chain(failed).chain(shortened(status.warnings.iter().map(|warning| format!("warning {warning}"))))
 }
 
 fn shortened(lines: impl ExactSizeIterator<Item = String>) -> impl Iterator<Item = String> {

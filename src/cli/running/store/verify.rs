@@ -1,10 +1,10 @@
-//! `door store`.
+//! `door store verify`.
 
 use std::process::ExitCode;
 
 use serde::Serialize;
 
-use super::{ask_door, exit_code};
+use crate::cli::running::{ask_door, exit_code};
 use crate::cli::{Context, output};
 use crate::config::units::Size;
 use crate::digest::Digest;
@@ -12,12 +12,6 @@ use crate::error::Result;
 use crate::link::Order;
 use crate::store::{Presence, Store};
 use crate::text::count;
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Hash every file again, and remove those that have changed
-    Verify,
-}
 
 #[derive(Default, Serialize)]
 struct Verification {
@@ -32,16 +26,8 @@ struct Damage {
     actual: Digest,
 }
 
-impl Command {
-    pub fn run(self, context: &Context) -> Result<ExitCode> {
-        match self {
-            Self::Verify => verify(context),
-        }
-    }
-}
-
-fn verify(context: &Context) -> Result<ExitCode> {
-    let config = context.config()?;
+pub fn run(context: &Context) -> Result<ExitCode> {
+    let config = context.config_of_a_door()?;
     let (store, mut report) = (Store::open(&config)?, Verification::default());
     let digests = store.digests()?;
     for expected in output::progress("Hashing", digests.len() as u64).wrap_iter(digests.into_iter()) {

@@ -1,0 +1,62 @@
+//! `door store`.
+
+mod export;
+mod gc;
+mod import;
+mod push;
+mod verify;
+
+use std::collections::HashMap;
+use std::process::ExitCode;
+
+use crate::cli::Context;
+use crate::digest::Blob;
+use crate::ecosystem::Package;
+use crate::error::Result;
+use crate::policy::{Lists, Lock, Wanted};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Hash every file again, and remove those that have changed
+    Verify,
+    /// Remove the files that no lock pins and no log here has served
+    Gc(gc::Arguments),
+    /// Write the files that are served to one archive, to carry across an air gap
+    Export(export::Arguments),
+    /// Verify an archive against the locks, and add its files
+    Import(import::Arguments),
+    /// Give the fleet's bucket the files that are served
+    Push(push::Arguments),
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        match self {
+            Self::Verify => verify::run(context),
+            Self::Gc(arguments) => arguments.run(context),
+            Self::Export(arguments) => arguments.run(context),
+            Self::Import(arguments) => arguments.run(context),
+            Self::Push(arguments) => arguments.run(context),
+        }
+    }
+}
+
+/// Every file that any lock names, be it served, blocked or denied.
+fn pinned_files(lists: &mut Lists) -> Result<HashMap<Blob, Package>> {
+    let mut pinned = HashMap::new();
+    for name in lists.names()? {
+        let list = lists.get(&name)?;
+        lists.forget(&name);
+        let Lock { pypi, cargo, oci, file, .. } = &list.lock;
+        let python = pypi.iter().flat_map(|release| {
+            let files = release.files.iter();
+            files.flat_map(move |file| {
+                Wanted::metadata(release, file).into_iter().chain([Wanted::distribution(release, file)])
+            })
+        });
+        let others = cargo.iter().map(Wanted::of_crate).chain(file.iter().map(Wanted::of_file));
+        let all = python.chain(others).chain(oci.iter().flat_map(Wanted::of_image));
+        pinned.extend(all.map(|wanted| (wanted.blob, wanted.package)));
+    }
+    Ok(pinned)
+}

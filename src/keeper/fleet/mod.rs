@@ -1,0 +1,219 @@
+//! A door as one replica of many: it relays switches through the bucket, and ships its log there.
+
+mod relay;
+mod switches;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use self::switches::{Board, Switch};
+use super::{Keeper, PassKey};
+use crate::audit::record::{Sandbox, SandboxAction};
+use crate::audit::{Event, Note};
+use crate::config::{Config, Fleet};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::link::{FleetStatus, LogStatus, Order, ToGate};
+use crate::upstream::{Bucket, Shipper};
+
+/// How long the port stays shut for the first read. After that it opens, and answers 503.
+const FIRST_READ_WAIT: Duration = Duration::from_secs(2);
+const PARTING_WAIT: Duration = Duration::from_secs(15);
+const COMMAND_WAIT: Duration = Duration::from_secs(20);
+
+pub struct Replica {
+    name: String,
+    settings: Mutex<Fleet>,
+    bucket: Mutex<Bucket>,
+    heard: Mutex<relay::Heard>,
+    /// When the last complete read of the switches began.
+    read: Mutex<Option<Instant>>,
+    read_error: Mutex<Option<String>>,
+    cut_off: AtomicBool,
+    /// The gate has been told that it is not cut off.
+    in_touch: Notify,
+    /// A poll has succeeded.
+    surveyed: Notify,
+    /// This replica may have a switch that the bucket lacks.
+    pub news: Notify,
+    shipper: tokio::sync::Mutex<Shipper>,
+    shipped: Mutex<Option<Note>>,
+    ship_error: Mutex<Option<String>>,
+}
+
+/// Says once that something fails, and once that it works again.
+struct Complaint {
+    relief: &'static str,
+    failing: bool,
+}
+
+/// Posts a revocation or a change of lockdown for every replica. It needs no state but the pass key.
+pub async fn tell_fleet(config: &Config, order: &Order) -> Result<()> {
+    let board = Board { bucket: Bucket::required(config)?, key: PassKey::of(config)? };
+    let post = async {
+        let (now, time) = (Timestamp::now(), board.next_time().await?);
+        let switch = match order {
+            Order::Revoke(name) => Switch::Revoke { name: name.clone(), until: now },
+            Order::Lockdown(on) => Switch::Lockdown { on: *on, set: time },
+            _ => return Ok(()),
+        };
+        board.post(&switch, time).await?;
+        board.require_in_use().await
+    };
+    timeout(COMMAND_WAIT, post).await.unwrap_or_else(|_| {
+        Err(Error::failed(format!("the bucket {} is silent. Check the network, and try again", board.bucket.url())))
+    })
+}
+
+impl Replica {
+    pub fn of(config: &Config) -> Result<Option<Arc<Self>>> {
+        let Some(fleet) = &config.fleet else { return Ok(None) };
+        let (bucket, name) = (Bucket::required(config)?, name(config, fleet)?);
+        Ok(Some(Arc::new(Self {
+            shipper: Shipper::new(config.state.audit(), name.clone()).into(),
+            name,
+            settings: fleet.clone().into(),
+            bucket: bucket.into(),
+            heard: Mutex::default(),
+            read: Mutex::default(),
+            read_error: Mutex::default(),
+            cut_off: true.into(),
+            in_touch: Notify::new(),
+            surveyed: Notify::new(),
+            news: Notify::new(),
+            shipped: Mutex::default(),
+            ship_error: Mutex::default(),
+        })))
+    }
+
+    pub fn start(self: &Arc<Self>, keeper: &Arc<Keeper>, tasks: &mut JoinSet<()>) {
+        tracing::info!("this is the replica {}, and auditors need its key {}", self.name, keeper.status().log.key);
+        tasks.spawn(relay::run(keeper.clone(), self.clone()));
+        tasks.spawn(self.clone().keep_shipping());
+    }
+
+    pub async fn await_first_read(&self) {
+        if timeout(FIRST_READ_WAIT, self.in_touch.notified()).await.is_err() {
+            tracing::warn!("every request gets 503 until the bucket has been read");
+        }
+    }
+
+    /// A reload brings new credentials and times.
+    pub fn configure(&self, fleet: &Fleet, bucket: Bucket) {
+        (*self.settings.lock(), *self.bucket.lock()) = (fleet.clone(), bucket);
+    }
+
+    /// Gives the bucket the last switches and the end of the log.
+    pub async fn part(&self, keeper: &Keeper) {
+        let parting = async {
+            let (told, shipped) = tokio::join!(relay::flush(keeper, self), self.ship());
+            told.and(shipped)
+        };
+        if let Err(error) = timeout(PARTING_WAIT, parting).await.unwrap_or(Err(Error::failed("it took too long"))) {
+            tracing::error!("the bucket gets the rest of the log at the next start, so keep this state: {error}");
+        }
+    }
+
+    pub fn status(&self, log: &LogStatus) -> FleetStatus {
+        let shipped = self.shipped.lock().clone().filter(|note| log.key.starts_with(&format!("{}+", note.origin)));
+        FleetStatus {
+            bucket: self.bucket().url().to_string(),
+            replica: self.name.clone(),
+            cut_off: self.cut_off.load(Ordering::Relaxed),
+            seconds_since_read: self.read.lock().map(|read| read.elapsed().as_secs_f64()),
+            unshipped: log.records.saturating_sub(shipped.map_or(0, |note| note.size)),
+            error: self.read_error.lock().clone().or(self.ship_error.lock().clone()),
+        }
+    }
+
+    async fn keep_shipping(self: Arc<Self>) {
+        let mut complaint = Complaint::new("the log is being shipped again");
+        loop {
+            let outcome = self.ship().await.map_err(|error| error.context("the log is not being shipped"));
+            *self.ship_error.lock() = outcome.as_ref().err().map(Error::to_string);
+            complaint.note(outcome);
+            let pause = self.settings.lock().ship_every.0;
+            sleep(pause).await;
+        }
+    }
+
+    async fn ship(&self) -> Result<()> {
+        let shipped = self.shipper.lock().await.ship(&self.bucket()).await?;
+        *self.shipped.lock() = shipped;
+        Ok(())
+    }
+
+    /// Whether that is a change.
+    fn note_cut_off(&self, cut_off: bool) -> bool {
+        let changed = self.cut_off.swap(cut_off, Ordering::Relaxed) != cut_off;
+        if changed && cut_off {
+            tracing::error!("the bucket has gone unread for `close_after`, so every request gets 503");
+        }
+        changed
+    }
+
+    fn bucket(&self) -> Bucket {
+        self.bucket.lock().clone()
+    }
+}
+
+impl Keeper {
+    /// Obeys the fleet. The gate hears first, so that a failing disk delays nothing.
+    fn adopt_switches<'a>(&self, switches: impl Iterator<Item = &'a Switch>) {
+        let (mut books, mut events, mut changed) = (self.books.lock(), Vec::new(), false);
+        let was_locked = books.controls.lockdown;
+        for switch in switches.filter(|switch| switch.apply(&mut books.controls)) {
+            changed = true;
+            if let Switch::Revoke { name, .. } = switch {
+                let revoked = Sandbox { action: SandboxAction::Revoked, sandbox: Some(name.clone()), terms: None };
+                events.push(Event::Sandbox(revoked));
+            }
+        }
+        if changed {
+            let on = books.controls.lockdown;
+            events.extend((on != was_locked).then_some(Event::Lockdown { on }));
+            self.gate.tell(ToGate::Controls(books.controls.clone()));
+            if let Err(error) = books.save_controls(events) {
+                tracing::error!("a switch from the fleet is in force, but not on record: {error}");
+            }
+        }
+    }
+}
+
+impl Complaint {
+    fn new(relief: &'static str) -> Self {
+        Self { relief, failing: false }
+    }
+
+    /// Whether it worked.
+    fn note(&mut self, outcome: Result<()>) -> bool {
+        match (std::mem::replace(&mut self.failing, outcome.is_err()), &outcome) {
+            (false, Err(error)) => tracing::error!("{error}"),
+            (true, Ok(())) => tracing::info!("{}", self.relief),
+            _ => {}
+        }
+        outcome.is_ok()
+    }
+}
+
+/// The first name stays with the state, or its logs would be in the bucket twice.
+fn name(config: &Config, fleet: &Fleet) -> Result<String> {
+    let path = config.state.root().join("replica");
+    let given = std::env::var("DOOR_REPLICA").ok().filter(|name| !name.is_empty()).or(fleet.replica.clone());
+    let name = files::read_or_create_secret(&path, || {
+        let name = given.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
+        Fleet::parse_replica(&name).map_err(|why| Error::usage(format!("{why}, in DOOR_REPLICA")))
+    })?;
+    let name = Fleet::parse_replica(name.trim()).map_err(|why| Error::usage(format!("{}: {why}", path.display())))?;
+    if let Some(given) = given.filter(|given| *given != name) {
+        tracing::warn!("this state's logs are filed under {name}, so it keeps that name and does not become {given}");
+    }
+    Ok(name)
+}

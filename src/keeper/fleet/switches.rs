@@ -1,0 +1,139 @@
+//! Revocations and lockdown in the bucket: each change is an object of its own, sealed under the pass key.
+//!
+//! Changes only ever add up. A name's latest revocation and the latest setting of lockdown hold, so their order
+//! does not matter, and neither a deleted object nor an old one that comes again lifts anything.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::keeper::{PassKey, random};
+use crate::policy::pass::Controls;
+use crate::upstream::Bucket;
+
+const OBJECT_LIMIT: usize = 4096;
+const KEYS: &str = "keys";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Switch {
+    Revoke { name: String, until: Timestamp },
+    Lockdown { on: bool, set: Timestamp },
+}
+
+/// The switches of one pass key.
+pub struct Board {
+    pub bucket: Bucket,
+    pub key: PassKey,
+}
+
+impl Switch {
+    /// Those that `ours` has and `theirs` lacks.
+    pub fn between(ours: &Controls, theirs: &Controls) -> Vec<Self> {
+        let lockdown = ours.lockdown_set.map(|set| Self::Lockdown { on: ours.lockdown, set });
+        let revoked = ours.revoked.iter().filter(|(name, until)| theirs.revoked.get(*name) < Some(until));
+        let revoked = revoked.map(|(name, until)| Self::Revoke { name: name.clone(), until: *until });
+        lockdown.into_iter().filter(|switch| switch.is_news_to(theirs)).chain(revoked).collect()
+    }
+
+    /// Whether it changed anything.
+    pub fn apply(&self, controls: &mut Controls) -> bool {
+        let is_news = self.is_news_to(controls);
+        match self {
+            _ if !is_news => {}
+            Self::Revoke { name, until } => drop(controls.revoked.insert(name.clone(), *until)),
+            Self::Lockdown { on, set } => (controls.lockdown, controls.lockdown_set) = (*on, Some(*set)),
+        }
+        is_news
+    }
+
+    fn is_news_to(&self, controls: &Controls) -> bool {
+        match self {
+            Self::Revoke { name, until } => controls.revoked.get(name) < Some(until),
+            // In a tie, lockdown holds.
+            Self::Lockdown { on, set } => (controls.lockdown_set, controls.lockdown) < (Some(*set), *on),
+        }
+    }
+
+    fn time(&self) -> Timestamp {
+        match self {
+            Self::Revoke { until: time, .. } | Self::Lockdown { set: time, .. } => *time,
+        }
+    }
+}
+
+impl Board {
+    /// The names of the objects that were posted at `since` or later, or of all, oldest first.
+    pub async fn names(&self, since: Option<Timestamp>) -> Result<Vec<String>> {
+        let after = since.map(|since| format!("{:020}", since.as_microsecond()));
+        let objects = self.bucket.list(&self.folder(), after.as_deref()).await?;
+        Ok(objects.into_iter().map(|object| object.name).filter(|name| posted_at(name).is_some()).collect())
+    }
+
+    /// `None` for an object that was not sealed with this key, under this name, for this bucket.
+    pub async fn read(&self, name: &str) -> Result<Option<Switch>> {
+        let key = format!("{}/{name}", self.folder());
+        let sealed = self.bucket.get(&key, OBJECT_LIMIT).await?.unwrap_or_default();
+        Ok(self.key.open_bytes(&self.purpose(&key), sealed).and_then(|json| serde_json::from_slice(&json).ok()))
+    }
+
+    /// Now, or just after the last object if a clock that is ahead of this one posted it. So a later order is
+    /// always later by its time too, and replicas need to list only what follows the last that they saw.
+    pub async fn next_time(&self) -> Result<Timestamp> {
+        let now = Timestamp::now();
+        for name in self.names(Some(now)).await?.iter().rev() {
+            if let (Some(_), Some(posted)) = (self.read(name).await?, posted_at(name)) {
+                return Ok(Timestamp::from_microsecond(posted.as_microsecond() + 1).unwrap_or(posted));
+            }
+        }
+        Ok(now)
+    }
+
+    /// Gives the new object's name.
+    pub async fn post(&self, switch: &Switch, time: Timestamp) -> Result<String> {
+        let name = format!("{:020}-{}", time.max(switch.time()).as_microsecond(), hex::encode(random::<8>()?));
+        let (key, json) = (format!("{}/{name}", self.folder()), serde_json::to_vec(switch).expect("it has no map"));
+        self.bucket.put(&key, self.key.seal_bytes(&self.purpose(&key), json)?).await?;
+        Ok(name)
+    }
+
+    /// Tells commands that a replica reads this key's switches.
+    pub async fn mark_in_use(&self) -> Result<()> {
+        self.bucket.put(&format!("{KEYS}/{}", self.key.id()), b"in use\n".into()).await
+    }
+
+    /// A switch under a key that no replica has would seem to work, and do nothing.
+    pub async fn require_in_use(&self) -> Result<()> {
+        let (marks, id) = (self.bucket.list(KEYS, None).await?, self.key.id());
+        match marks.iter().find(|mark| mark.name == id) {
+            Some(ours) if marks.iter().any(|mark| mark.modified > ours.modified) => {
+                tracing::warn!(
+                    "some replica has another pass.key, and will not hear of this. Is this one out of date?"
+                );
+            }
+            Some(_) => {}
+            None if marks.is_empty() => tracing::warn!("no replica has used {} yet", self.bucket.url()),
+            None => {
+                return Err(Error::failed(
+                    "no replica has this machine's pass.key, so none will hear of this. Copy the fleet's key here",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn folder(&self) -> String {
+        format!("controls/{}", self.key.id())
+    }
+
+    /// What the seal binds an object to. The digit is the version of its format.
+    fn purpose(&self, key: &str) -> String {
+        format!("door-control-1 {}/{key}", self.bucket.url())
+    }
+}
+
+pub fn posted_at(name: &str) -> Option<Timestamp> {
+    let (time, random) = name.split_once('-')?;
+    let is_ours = time.len() == 20 && random.len() == 16 && random.bytes().all(|byte| byte.is_ascii_hexdigit());
+    Timestamp::from_microsecond(time.parse().ok().filter(|_| is_ours)?).ok()
+}

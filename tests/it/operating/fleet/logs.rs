@@ -1,0 +1,81 @@
+use super::super::{PAGE, metric};
+use super::Fleet;
+use crate::support::{Door, Project, eventually};
+
+fn key(replica: &Project) -> String {
+    replica.door(&["audit", "key"]).success().stdout
+}
+
+fn ask(door: &Door, times: usize) {
+    (0..times).for_each(|_| drop(door.get(PAGE)));
+}
+
+fn shipped(door: &Door) {
+    eventually("the log is shipped", || metric(door, "door_fleet_unshipped_records") == 0.0);
+}
+
+#[test]
+fn every_answer_is_in_the_bucket_after_a_cut_a_crash_and_a_rotation() {
+    let fleet = Fleet::new();
+    let (a, b, auditor) = (fleet.replica("a"), fleet.replica("b"), fleet.harness());
+    let (door_a, door_b) = (a.serve(), b.serve());
+    auditor.write("keys", key(&a) + &key(&b));
+    ask(&door_a, 3);
+    ask(&door_b, 2);
+    shipped(&door_a);
+
+    // A piece without its checkpoint, which the next start sends again as part of a longer one.
+    fleet.bucket.state().refused = vec!["a PUT */checkpoint"];
+    let pieces = fleet.bucket.count("logs/a/");
+    ask(&door_a, 4);
+    eventually("a piece is shipped", || fleet.bucket.count("logs/a/") > pieces);
+    fleet.bucket.state().refused = vec!["a PUT *", "b PUT *"];
+    ask(&door_a, 5);
+    door_a.kill();
+    ask(&door_b, 1);
+    b.door(&["audit", "rotate"]).success();
+    ask(&door_b, 6);
+    auditor.door(&["audit", "verify", "--fleet", "--key", "keys", "--replica", "a"]).success();
+
+    fleet.bucket.state().refused.clear();
+    a.serve().stop();
+    door_b.stop();
+    let verdict = auditor.door(&["audit", "verify", "--fleet", "--key", "keys", "--strict", "--json"]).success().json();
+    assert_eq!(verdict["logs"].as_array().unwrap().len(), 3);
+    let log = auditor.door(&["audit", "log", "--fleet", "--key", "keys", "--json"]).success().stdout;
+    assert_eq!(log.matches(r#""event":"request""#).count(), 21, "{log}");
+    auditor.door(&["audit", "replay", "--fleet", "--key", "keys"]).success();
+
+    let pulled = auditor.door(&["audit", "pull", "--out", "copy", "--replica", "a", "--json"]).success().json();
+    let segment = format!("{}/00000000000000000000.jsonl", pulled["logs"][0].as_str().unwrap());
+    assert_eq!(auditor.read(&segment), a.read(".door/audit/00000000000000000000.jsonl"));
+}
+
+#[test]
+fn the_bucket_is_not_trusted_with_logs() {
+    let fleet = Fleet::new();
+    let (a, b, auditor) = (fleet.replica("a"), fleet.replica("b"), fleet.harness());
+    for replica in [&a, &b] {
+        let door = replica.serve();
+        ask(&door, 2);
+        door.stop();
+    }
+    auditor.write("keys", key(&a) + &key(&b));
+    let verify = || auditor.door(&["audit", "verify", "--fleet", "--key", "keys"]);
+    verify().success();
+    a.door(&["audit", "verify", "--fleet"]).exits(2).says("--key");
+    auditor.door(&["audit", "verify", "--fleet", "--key", key(&a).trim()]).exits(1).says("no key leads");
+
+    let pieces = fleet.bucket.take("/records/");
+    verify().exits(1).says("lacks record 0");
+    let altered = |bytes| String::from_utf8(bytes).unwrap().replace("simple/hello", "simple/hallo").into_bytes();
+    fleet.bucket.state().objects.extend(pieces.into_iter().map(|(key, bytes)| (key, altered(bytes))));
+    verify().exits(1).says("FAILED");
+    fleet.bucket.take("logs/b/");
+    verify().exits(1).says("the bucket lacks the log");
+
+    // Whatever has no checkpoint in the bucket is shipped again from its start.
+    fleet.bucket.take("logs/a/");
+    [&a, &b].into_iter().for_each(|replica| drop(replica.serve().stop()));
+    verify().success();
+}

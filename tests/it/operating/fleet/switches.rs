@@ -1,0 +1,125 @@
+use std::time::Duration;
+
+use super::super::{PAGE, metric, monitor};
+use super::{Fleet, SECRET};
+use crate::support::{Door, Project, eventually};
+
+fn mint(harness: &Project, name: &str) -> String {
+    harness.door(&["sandbox", "create", name]).success().stdout.trim().to_owned()
+}
+
+#[track_caller]
+fn comes_to_answer(door: &Door, token: &str, status: u16) {
+    eventually(&format!("the answer is {status}"), || door.client().token(token).get(PAGE).status == status);
+}
+
+#[test]
+fn a_revocation_and_a_tripwire_reach_every_replica() {
+    let fleet = Fleet::new();
+    let (a, b, harness) = (fleet.replica("a"), fleet.replica("b"), fleet.harness());
+    let doors = [a.serve(), b.serve()];
+    let [one, two, three] = ["one", "two", "three"].map(|name| mint(&harness, name));
+    doors.iter().for_each(|door| comes_to_answer(door, &one, 200));
+
+    harness.door(&["sandbox", "revoke", "one"]).success();
+    doors.iter().for_each(|door| comes_to_answer(door, &one, 403));
+    doors[0].client().token(&two).get("/pypi/simple/answers/").expect(404);
+    comes_to_answer(&doors[1], &two, 403);
+
+    doors[1].client().token(&three).get(PAGE).expect(200);
+    doors[1].client().token(&mint(&harness, "one")).get(PAGE).expect(200);
+    assert_eq!(harness.files(".door").len(), 1, "the harness needs no state");
+    comes_to_answer(&fleet.replica("late").serve(), &one, 403);
+}
+
+#[test]
+fn neither_a_deletion_nor_an_old_object_lifts_anything() {
+    let fleet = Fleet::new();
+    let (replica, harness) = (fleet.replica("a"), fleet.harness());
+    let (revoked, other) = (mint(&harness, "revoked"), mint(&harness, "other"));
+    harness.door(&["lockdown", "off"]).success();
+    let old = fleet.bucket.take("/controls/");
+    let door = replica.serve();
+    harness.door(&["sandbox", "revoke", "revoked"]).success();
+    harness.door(&["lockdown", "on"]).success();
+    comes_to_answer(&door, &other, 403);
+
+    fleet.bucket.take("/controls/");
+    for (key, bytes) in old {
+        // Under its own name, and under one from the future.
+        fleet.bucket.state().objects.extend([(key.replace("/00001", "/00009"), bytes.clone()), (key, bytes)]);
+    }
+    eventually("the forgery is noticed", || door.output().stderr.contains("is ignored"));
+    std::thread::sleep(Duration::from_millis(1500));
+    door.client().token(&other).get(PAGE).expect(403);
+    door.kill();
+
+    let door = replica.serve();
+    door.client().token(&other).get(PAGE).expect(403);
+    eventually("what was deleted is back", || fleet.bucket.count("/controls/") == 4);
+    let newcomer = fleet.replica("b");
+    let new_door = newcomer.serve();
+    comes_to_answer(&new_door, &other, 403);
+    harness.door(&["lockdown", "off"]).success();
+    for door in [&door, &new_door] {
+        comes_to_answer(door, &other, 200);
+        door.client().token(&revoked).get(PAGE).expect(403);
+    }
+}
+
+#[test]
+fn a_replica_is_closed_while_it_cannot_read_the_bucket() {
+    let fleet = Fleet::new();
+    let (replica, harness) = (fleet.replica("a"), fleet.harness());
+    replica.configure("[fleet]\nclose_after = \"3s\"");
+    let token = mint(&harness, "one");
+    fleet.bucket.state().refused = vec!["a *"];
+    let door = replica.serve();
+    door.client().token(&token).get(PAGE).expect(503);
+    assert_eq!(replica.requests()[0]["reason"], "cut-off");
+    monitor(&door).get("/readyz").expect(503);
+    replica.door(&["status"]).says("CUT OFF").says("AccessDenied").never_says(SECRET);
+
+    fleet.bucket.state().refused.clear();
+    comes_to_answer(&door, &token, 200);
+    fleet.bucket.state().refused = vec!["a *"];
+    comes_to_answer(&door, &token, 503);
+    assert_eq!(metric(&door, "door_fleet_cut_off"), 1.0);
+
+    // What it is told meanwhile, it passes on.
+    replica.door(&["sandbox", "revoke", "one"]).exits(1).says("only this replica");
+    fleet.bucket.state().refused.clear();
+    eventually("the revocation is posted", || fleet.bucket.count("/controls/") > 0);
+    comes_to_answer(&fleet.replica("b").serve(), &token, 403);
+    replica.door(&["audit", "replay"]).success();
+}
+
+#[test]
+fn a_switch_under_another_key_fails_loudly() {
+    let fleet = Fleet::new();
+    let (replica, mut harness) = (fleet.replica("a"), fleet.harness());
+    let _door = replica.serve();
+    eventually("the key is marked", || fleet.bucket.count("/keys/") == 1);
+    harness.door(&["keys", "--out", "other"]).success();
+    harness.set_env("DOOR_PASS_KEY_FILE", "other/pass.key");
+    harness.door(&["lockdown", "on"]).exits(1).says("no replica has this machine's pass.key");
+}
+
+#[test]
+fn a_new_pass_key_ends_every_pass_and_keeps_a_lockdown() {
+    let fleet = Fleet::new();
+    let (replica, harness) = (fleet.replica("a"), fleet.harness());
+    let (door, old) = (replica.serve(), mint(&harness, "one"));
+    harness.door(&["lockdown", "on"]).success();
+    comes_to_answer(&door, &old, 403);
+
+    harness.door(&["keys", "--out", "new"]).success();
+    for machine in [&replica, &harness] {
+        machine.write(".door/pass.key", harness.read("new/pass.key"));
+    }
+    replica.door(&["reload"]).success();
+    eventually("it is sealed again", || fleet.bucket.count("/controls/") == 2 && fleet.bucket.count("/keys/") == 2);
+    harness.door(&["lockdown", "off"]).success();
+    comes_to_answer(&door, &old, 401);
+    door.client().token(&mint(&harness, "two")).get(PAGE).expect(200);
+}
