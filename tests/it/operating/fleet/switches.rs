@@ -10,7 +10,9 @@ fn mint(harness: &Project, name: &str) -> String {
 
 #[track_caller]
 fn comes_to_answer(door: &Door, token: &str, status: u16) {
-    eventually(&format!("the answer is {status}"), || door.client().token(token).get(PAGE).status == status);
+    // A switch cuts the response that is under way.
+    let answer = || door.client().token(token).try_request("GET", PAGE, b"");
+    eventually(&format!("the answer is {status}"), || answer().is_ok_and(|answer| answer.status == status));
 }
 
 #[test]
