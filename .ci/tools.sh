@@ -20,14 +20,14 @@ from_debian() {
         apt-get -o DPkg::Lock::Timeout=300 install -qq --no-install-recommends --no-upgrade --no-remove "${missing[@]}" >/dev/null
 }
 
-# from_conda_forge PROGRAM: a package with a program of the same name.
+# from_conda_forge PROGRAM [PACKAGE]: by default, the package of the same name.
 from_conda_forge() {
     command -v "$1" >/dev/null && return
     command -v micromamba >/dev/null || {
         echo "$1 is missing. Install it, or install micromamba so that this script can" >&2
         return 1
     }
-    micromamba create -q -y -p "$DOOR_TEST_TOOLS/$1" -c conda-forge "$1" >/dev/null
+    micromamba create -q -y -p "$DOOR_TEST_TOOLS/$1" -c conda-forge "${2:-$1}" >/dev/null
     ln -sf "../$1/bin/$1" "$DOOR_TEST_TOOLS/bin/"
 }
 

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from images import image_of_the_door
 from registry import Registry
 from support import PYTHON, Island, Project, Sandbox
 
@@ -91,3 +92,9 @@ def inside(request, stocked, island, tmp_path):
         stocked.configure(f'url = "https://{Island.NAME}:7000"\n[tls]')
     stocked.serve(on=island)
     return sandbox.enter(stocked, *flags)
+
+
+@pytest.fixture(scope="session")
+def door_image(tmp_path_factory):
+    with image_of_the_door(tmp_path_factory.mktemp("image")) as tag:
+        yield tag
