@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::PassKey;
-use super::ledger::Ledger;
+use super::ledger::{Entry, Ledger, Sum};
 use super::metrics::Metrics;
 use crate::audit::record::{Sandbox, SandboxAction};
 use crate::audit::{Event, Log, Sink};
@@ -61,7 +61,7 @@ impl Books {
     pub fn open(state: &State, lock: StateLock) -> Result<Self> {
         let log = Log::open(state)?;
         let saved: Controls = read_json(&state.root().join(CONTROLS_FILE))?.unwrap_or_default();
-        Ok(Self {
+        let mut books = Self {
             ledger: Ledger::open(state, &log)?,
             controls: Controls { cut_off: false, ..saved },
             log,
@@ -75,13 +75,28 @@ impl Books {
             opened: HashSet::new(),
             state: state.clone(),
             _lock: lock,
-        })
+        };
+        books.drop_old_revocations();
+        Ok(books)
     }
 
     /// Signs the log and saves the budgets.
     pub fn close(&mut self) -> Result<()> {
         self.log.sign()?;
-        self.ledger.unsaved(&self.log).map_or(Ok(()), |unsaved| unsaved.save())
+        self.unsaved().map_or(Ok(()), |unsaved| unsaved.save())
+    }
+
+    /// The budgets, if they have moved. Passes that expired long ago are forgotten.
+    pub fn unsaved(&mut self) -> Option<Sum> {
+        let sum = self.ledger.unsaved(&self.log);
+        self.opened.retain(|id| self.ledger.pass(*id).is_some());
+        sum
+    }
+
+    /// Revocations from before the last new key name passes that no longer open. The gate must have forgotten those.
+    pub fn drop_old_revocations(&mut self) {
+        let rotated = self.controls.key_rotated;
+        self.controls.revoked.retain(|_, until| Some(*until) > rotated);
     }
 
     pub fn stop(&mut self) -> Result<()> {
@@ -94,10 +109,14 @@ impl Books {
         if self.stopped {
             return Err(Error::failed("the door has just closed. Try again"));
         }
+        let mut entries = Vec::new();
         let appended = self.log.append(events.into_iter().inspect(|event| match event {
             Event::Alert(alert) => self.metrics.count_alerts(alert.kind, alert.count),
-            _ => self.ledger.note(event),
+            _ => entries.extend(Entry::of(event)),
         }));
+        if appended.is_ok() {
+            entries.into_iter().for_each(|entry| self.ledger.enter(entry));
+        }
         self.note_fault(appended.as_ref().err());
         appended
     }
@@ -172,14 +191,7 @@ impl Books {
                 })])?;
                 return Ok(Outcome::Revoked(issued.len()));
             }
-            Order::Lockdown(on) => {
-                // The last setting may have come from a clock that is ahead of this one.
-                let after_last =
-                    self.controls.lockdown_set.and_then(|set| set.checked_add(Duration::from_micros(1)).ok());
-                (self.controls.lockdown, self.controls.lockdown_set) = (on, after_last.max(Some(Timestamp::now())));
-                // Lifting a lockdown fails closed.
-                self.save_controls([Event::Lockdown { on }]).inspect_err(|_| self.controls.lockdown = true)?;
-            }
+            Order::Lockdown(on) => self.set_lockdown(on)?,
             Order::RotatePassKey => {
                 PassKey::replace(&self.state.pass_key())?;
                 self.controls.key_rotated = Some(Timestamp::now());
@@ -198,6 +210,24 @@ impl Books {
         Ok(Outcome::Done)
     }
 
+    /// Both ways fail closed: it starts before it is on record, and ends only after.
+    fn set_lockdown(&mut self, on: bool) -> Result<()> {
+        // The last setting may have come from a clock that is ahead of this one.
+        let after_last = self.controls.lockdown_set.and_then(|set| set.checked_add(Duration::from_micros(1)).ok());
+        let lockdown_set = after_last.max(Some(Timestamp::now()));
+        let controls = Controls { lockdown: on, lockdown_set, ..self.controls.clone() };
+        if on {
+            self.controls = controls;
+            return self.save_controls([Event::Lockdown { on }]);
+        }
+        self.append([Event::Lockdown { on }])?;
+        if let Err(error) = write_json(&self.state.root().join(CONTROLS_FILE), &controls) {
+            return self.append([Event::Lockdown { on: self.controls.lockdown }]).and(Err(error));
+        }
+        self.controls = controls;
+        Ok(())
+    }
+
     pub fn save_controls(&mut self, events: impl IntoIterator<Item = Event>) -> Result<()> {
         write_json(&self.state.root().join(CONTROLS_FILE), &self.controls)?;
         self.append(events).map(drop)
@@ -209,7 +239,6 @@ impl Books {
         let snapshots = self.policies.keys().map(|policy| self.log.policy(*policy)).collect::<Result<Vec<_>>>()?;
         let rotation = self.log.rotate()?;
         snapshots.iter().try_for_each(|json| self.log.save_policy(json).map(drop))?;
-        self.opened.retain(|id| self.ledger.pass(*id).is_some());
         let lists = self.lists.iter().map(|(list, policy)| Event::Policy { list: list.clone(), policy: Some(*policy) });
         let passes = self
             .opened

@@ -85,10 +85,7 @@ fn sign_log(keeper: &Keeper) -> Result<()> {
 fn save_ledger(keeper: &Keeper) -> Result<()> {
     // A rotation saves the ledger too, and an older sum must not land on top of that.
     let Ok(_alone) = keeper.reloading.try_lock() else { return Ok(()) };
-    let unsaved = {
-        let books = &mut *keeper.books.lock();
-        books.ledger.unsaved(&books.log)
-    };
+    let unsaved = keeper.books.lock().unsaved();
     unsaved.map_or(Ok(()), |sum| sum.save())
 }
 

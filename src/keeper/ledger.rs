@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::books::{read_json, write_json};
-use crate::audit::{Event, Log};
+use crate::audit::{Event, Log, Reason};
 use crate::config::State;
 use crate::error::Result;
 use crate::link::{SandboxState, SandboxStatus};
@@ -30,6 +30,12 @@ pub struct Ledger {
 struct Account {
     pass: Arc<Pass>,
     spent: Spent,
+}
+
+/// What a record means for the accounts, once it is on disk.
+pub enum Entry {
+    Request { pass: PassId, reason: Reason, bytes: u64 },
+    Pass(Arc<Pass>),
 }
 
 /// A copy to write while the log goes on.
@@ -57,32 +63,20 @@ impl Ledger {
         let mut ledger = Self { path, accounts, saved };
         if from < log.next_seq() {
             for record in log.records_since(from)? {
-                ledger.note(&record?.event);
+                Entry::of(&record?.event).into_iter().for_each(|entry| ledger.enter(entry));
             }
         }
         Ok(ledger)
     }
 
-    pub fn note(&mut self, event: &Event) {
-        match event {
-            Event::Request(request) => {
-                if let Some(account) = request.pass.as_ref().and_then(|id| self.accounts.get_mut(&id.parse().ok()?)) {
-                    account.spent.charge(request.reason, request.body_bytes());
-                }
+    pub fn enter(&mut self, entry: Entry) {
+        match entry {
+            Entry::Request { pass, reason, bytes } => {
+                self.accounts.entry(pass).and_modify(|account| account.spent.charge(reason, bytes));
             }
-            Event::Sandbox(sandbox) => {
-                if let Some(Ok(pass)) = sandbox
-                    .sandbox
-                    .clone()
-                    .zip(sandbox.terms.clone())
-                    .map(|(name, terms)| Pass::from_terms(name, terms))
-                {
-                    self.accounts
-                        .entry(pass.id)
-                        .or_insert_with(|| Account { pass: Arc::new(pass), spent: Spent::default() });
-                }
+            Entry::Pass(pass) => {
+                self.accounts.entry(pass.id).or_insert_with(|| Account { pass, spent: Spent::default() });
             }
-            _ => {}
         }
     }
 
@@ -141,6 +135,21 @@ impl Ledger {
             .collect();
         all.sort_by(|a, b| (&a.name, a.issued).cmp(&(&b.name, b.issued)));
         all
+    }
+}
+
+impl Entry {
+    pub fn of(event: &Event) -> Option<Self> {
+        match event {
+            Event::Request(request) => {
+                let pass = request.pass.as_ref()?.parse().ok()?;
+                Some(Self::Request { pass, reason: request.reason, bytes: request.body_bytes() })
+            }
+            Event::Sandbox(sandbox) => {
+                Some(Self::Pass(Pass::from_terms(sandbox.sandbox.clone()?, sandbox.terms.clone()?).ok()?.into()))
+            }
+            _ => None,
+        }
     }
 }
 

@@ -10,7 +10,6 @@ use jiff::Timestamp;
 
 use super::Keeper;
 use crate::config::Config;
-use crate::digest::Digest;
 use crate::ecosystem::file;
 use crate::error::Result;
 use crate::link::ListStatus;
@@ -25,7 +24,7 @@ pub type Compilation = BTreeMap<String, Arc<Compiled>>;
 /// What the keeper keeps of a list. The snapshot itself is in the log.
 pub struct Compiled {
     pub status: ListStatus,
-    pub files: Vec<Digest>,
+    pub files: Vec<Arc<Wanted>>,
     /// Where its plain files come from.
     pub hosts: Vec<String>,
     /// When an approval in it ends.

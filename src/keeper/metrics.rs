@@ -8,7 +8,6 @@ use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
-use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
 use super::Keeper;
@@ -144,7 +143,10 @@ impl Keeper {
     pub(super) fn scrape(&self) -> String {
         let (status, mut registry) = (self.status(), Registry::with_prefix("door"));
         self.metrics.register(&mut registry);
-        registry.register("build", "The running version", Info::new([("version", status.version.clone())]));
+        // A gauge, since readers of the older text format know no `info` type.
+        let build = Family::<[(&str, &str); 1], Gauge>::default();
+        build.get_or_create(&[("version", env!("CARGO_PKG_VERSION"))]).set(1);
+        registry.register("build_info", "The running version", build);
         registry.register("gate_restarts", "Gates that were replaced", ConstCounter::new(status.gate.restarts));
         let files = Family::<[(&str, &str); 1], Gauge>::default();
         let store = &status.store;

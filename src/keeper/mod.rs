@@ -49,6 +49,8 @@ struct Keeper {
     pass_key: Mutex<PassKey>,
     /// Held for the whole of a reload.
     reloading: tokio::sync::Mutex<()>,
+    /// How many reloads wait for that.
+    queued: tokio::sync::watch::Sender<usize>,
     listen: SocketAddr,
     proxy: Option<SocketAddr>,
     metrics_listen: Option<SocketAddr>,

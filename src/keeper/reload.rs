@@ -29,8 +29,16 @@ pub struct Prepared {
 }
 
 impl Keeper {
+    /// For a cause that waits for no answer. The reload says for itself how it went.
+    pub(super) fn start_reload(self: &Arc<Self>) {
+        let keeper = self.clone();
+        tokio::spawn(async move { keeper.reload().await });
+    }
+
     pub(super) async fn reload(self: &Arc<Self>) -> Result<()> {
+        self.queued.send_modify(|queued| *queued += 1);
         let _alone = self.reloading.lock().await;
+        self.queued.send_modify(|queued| *queued -= 1);
         let reloaded = async {
             let before = self.config();
             let mut config = Config::load(&before.path)?;
@@ -87,11 +95,14 @@ impl Keeper {
                 return;
             }
             tracing::info!("fetching {}", count(missing.len(), "pinned file"));
-            if tokio::time::timeout(config.fill_wait.0, tokio::spawn(self.clone().fetch(missing))).await.is_err() {
-                tracing::warn!(
-                    "some files are still being fetched after `fill_wait`. They answer 503 until they arrive"
-                );
-            }
+            let (is_open, mut queued) = (self.published.lock().open, self.queued.subscribe());
+            let when = tokio::select! {
+                _ = tokio::spawn(self.clone().fetch(missing)) => return,
+                () = tokio::time::sleep(config.fill_wait.0) => "after `fill_wait`",
+                // The next may bring a denial.
+                _ = queued.wait_for(|queued| *queued > 0), if is_open => "at the next reload",
+            };
+            tracing::warn!("some files are still being fetched {when}. They answer 503 until they arrive");
         };
         let publish = async {
             block_in_place(|| self.read_pass_key().and_then(|()| self.publish(config.clone(), lists, settings)))?;
@@ -191,7 +202,7 @@ impl Keeper {
     }
 
     pub(super) fn pins_in_force(&self) -> HashSet<Digest> {
-        self.published.lock().lists.values().flat_map(|list| &list.files).copied().collect()
+        self.published.lock().lists.values().flat_map(|list| &list.files).map(|file| file.blob.sha256).collect()
     }
 }
 

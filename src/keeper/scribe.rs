@@ -129,3 +129,51 @@ fn alerts<'a>(report: &Report<'a>) -> impl Iterator<Item = (AlertKind, &'a str)>
     };
     by_reason.into_iter().chain(report.throttled.then_some((AlertKind::RefusalBurst, "refusals_per_second")))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::State;
+    use crate::digest::Digest;
+    use crate::link::{Access, access};
+
+    #[test]
+    fn what_no_working_gate_would_send_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let state = State(folder.path().into());
+        let Access::Direct(lock) = access(&state).unwrap() else { panic!("no door runs here") };
+        let (books, long) = (Books::open(&state, lock).unwrap(), "x".repeat(3000));
+        let is_taken = |entry| event(&books, entry, 0, &mut Vec::new(), &mut Vec::new()).is_some();
+        let good = || Report {
+            who: Who::Anonymous,
+            peer: ([127, 0, 0, 1], 1).into(),
+            method: "GET",
+            path: "/",
+            package: None,
+            reason: Reason::NotAllowed,
+            status: 404,
+            body: None,
+            range: None,
+            policy: None,
+            route: None,
+            tripwire: None,
+            throttled: false,
+            micros: 0,
+        };
+        assert!(is_taken(Entry::Request(good())));
+        assert!(!is_taken(Entry::Aborted { request: 0, who: Who::Pass(1), sent: 0 }));
+        for report in [
+            Report { who: Who::Pass(1), ..good() },
+            Report { who: Who::Network("invented"), ..good() },
+            Report { policy: Some(Digest::of("invented")), ..good() },
+            Report { tripwire: Some("invented"), ..good() },
+            Report { method: &long, ..good() },
+            Report { path: &long, ..good() },
+            Report { package: Some(&long), ..good() },
+            Report { status: 99, ..good() },
+        ] {
+            let shown = format!("{report:?}");
+            assert!(!is_taken(Entry::Request(report)), "{shown}");
+        }
+    }
+}

@@ -64,8 +64,7 @@ pub async fn serve(config: Config, replay: Option<Replay>, opened: impl FnOnce(&
         drop(starting);
         opened(&keeper.status());
         while hangup.recv().await.is_some() {
-            // It has said why.
-            let _ = keeper.reload().await;
+            keeper.start_reload();
         }
         Ok(())
     };
@@ -123,6 +122,7 @@ fn claim(
         alerts: Default::default(),
         pass_key: Mutex::new(PassKey::of(&config)?),
         reloading: Default::default(),
+        queued: Default::default(),
         listen: ports.sandbox.address,
         proxy: ports.proxy.as_ref().map(|proxy| proxy.address),
         replay,

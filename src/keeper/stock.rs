@@ -21,6 +21,7 @@ use crate::store::{Mismatch, Presence, Store};
 use crate::upstream::{FillError, Origin, Supply};
 
 const AT_ONCE: usize = 64;
+const EAGER_ATTEMPTS: u32 = 3;
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
 /// Where no registry is asked.
@@ -34,8 +35,10 @@ pub struct Stock {
     settled: Notify,
 }
 
+#[derive(Default)]
 struct Pin {
-    wanted: Arc<Wanted>,
+    /// Lists may get the same bytes from several places. There is at least one, and the newest is first.
+    sources: Vec<Arc<Wanted>>,
     /// `None` until the store has been looked at.
     state: Option<FileState>,
     busy: bool,
@@ -44,7 +47,8 @@ struct Pin {
 
 struct Trouble {
     why: String,
-    pause: Duration,
+    /// In a row.
+    failures: u32,
     retry: Instant,
 }
 
@@ -65,21 +69,17 @@ impl Stock {
         *self.supply.lock() = supply;
     }
 
-    pub fn want(&self, files: Vec<Wanted>) -> Vec<Digest> {
+    /// Each stays a source of its digest for as long as the result is kept.
+    pub fn want(&self, files: Vec<Wanted>) -> Vec<Arc<Wanted>> {
         let mut pins = self.pins.lock();
-        let mut digests = Vec::with_capacity(files.len());
-        for wanted in files {
-            digests.push(wanted.blob.sha256);
-            match pins.get_mut(&wanted.blob.sha256) {
-                Some(pin) if *pin.wanted == wanted => {}
-                Some(pin) => pin.wanted = Arc::new(wanted),
-                None => drop(pins.insert(
-                    wanted.blob.sha256,
-                    Pin { wanted: Arc::new(wanted), state: None, busy: false, trouble: None },
-                )),
-            }
-        }
-        digests
+        let share = |wanted: Wanted| {
+            let sources = &mut pins.entry(wanted.blob.sha256).or_default().sources;
+            let known = sources.iter().position(|source| **source == wanted);
+            let source = known.map_or_else(|| Arc::new(wanted), |at| sources.remove(at));
+            sources.insert(0, source.clone());
+            source
+        };
+        files.into_iter().map(share).collect()
     }
 
     pub fn status(&self) -> StoreStatus {
@@ -90,7 +90,7 @@ impl Stock {
                     (status.ready, status.bytes) = (status.ready + 1, status.bytes + stamp.size)
                 }
                 (_, Some(trouble)) => status.failed.push(FailedPin {
-                    package: pin.wanted.package.to_string(),
+                    package: pin.sources[0].package.to_string(),
                     sha256: *digest,
                     error: trouble.why.clone(),
                 }),
@@ -126,14 +126,21 @@ impl Stock {
     }
 
     /// Marks a pin as being seen to, unless it already is.
-    fn claim(&self, digest: Digest) -> Option<Arc<Wanted>> {
+    fn claim(&self, digest: Digest) -> Option<Vec<Arc<Wanted>>> {
         let mut pins = self.pins.lock();
         let pin = pins.get_mut(&digest)?;
-        (!std::mem::replace(&mut pin.busy, true)).then(|| pin.wanted.clone())
+        (!std::mem::replace(&mut pin.busy, true)).then(|| pin.sources.clone())
     }
 }
 
 impl Pin {
+    /// Whether it has failed so often that requests must not cause another attempt yet.
+    fn is_resting(&self) -> bool {
+        self.trouble
+            .as_ref()
+            .is_some_and(|trouble| trouble.failures >= EAGER_ATTEMPTS && trouble.retry > Instant::now())
+    }
+
     fn is_ready(&self) -> bool {
         matches!(self.state, Some(FileState::Ready(_)))
     }
@@ -143,8 +150,8 @@ impl Keeper {
     /// Looks in the store for the new pins, or for all. It blocks, and fetches nothing.
     pub(super) fn survey(&self, all: bool) {
         let digests = self.stock.select(|pin| all || pin.state.is_none());
-        for wanted in digests.iter().filter_map(|digest| self.stock.claim(*digest)) {
-            self.settle_pin(&wanted, self.stock.store.check(wanted.blob.sha256), None, false);
+        for sources in digests.iter().filter_map(|digest| self.stock.claim(*digest)) {
+            self.settle_pin(&sources[0], self.stock.store.check(sources[0].blob.sha256), None, false);
         }
         self.tell_files(Some(&digests));
     }
@@ -164,12 +171,18 @@ impl Keeper {
         self.gate.tell(ToGate::ForgetFiles(
             pins.extract_if(|digest, _| !kept.contains(digest)).map(|(digest, _)| digest).collect(),
         ));
+        let is_listed = |source: &Arc<Wanted>| Arc::strong_count(source) > 1;
+        for pin in pins.values_mut().filter(|pin| pin.sources.iter().any(is_listed)) {
+            pin.sources.retain(is_listed);
+        }
     }
 
     /// The gate found a file missing or changed. Only `on-demand` lets that cause a request upstream.
     pub(super) fn need(self: &Arc<Self>, digest: Digest) {
-        if let Some(wanted) = self.stock.claim(digest) {
-            tokio::spawn(self.clone().see_to(wanted, self.stock.fill() == Fill::OnDemand));
+        if self.stock.pins.lock().get(&digest).is_some_and(Pin::is_resting) {
+            self.tell_files(Some(&[digest]));
+        } else if let Some(sources) = self.stock.claim(digest) {
+            tokio::spawn(self.clone().see_to(sources, self.stock.fill() == Fill::OnDemand));
         } else if !self.stock.pins.lock().contains_key(&digest) {
             self.gate.tell(ToGate::ForgetFiles(vec![digest]));
         }
@@ -179,7 +192,7 @@ impl Keeper {
     pub(super) async fn fetch(self: Arc<Self>, digests: Vec<Digest>) {
         let claimed: Vec<_> = digests.into_iter().filter_map(|digest| self.stock.claim(digest)).collect();
         futures_util::stream::iter(claimed)
-            .for_each_concurrent(AT_ONCE, |wanted| self.clone().see_to(wanted, true))
+            .for_each_concurrent(AT_ONCE, |sources| self.clone().see_to(sources, true))
             .await;
         self.stock.settle().await;
     }
@@ -198,24 +211,43 @@ impl Keeper {
         }
     }
 
-    async fn see_to(self: Arc<Self>, wanted: Arc<Wanted>, may_fetch: bool) {
+    async fn see_to(self: Arc<Self>, sources: Vec<Arc<Wanted>>, may_fetch: bool) {
         let check = || {
-            let (store, digest) = (self.stock.store.clone(), wanted.blob.sha256);
+            let (store, digest) = (self.stock.store.clone(), sources[0].blob.sha256);
             async move { spawn_blocking(move || store.check(digest)).await.unwrap_or(Ok(Presence::Missing)) }
         };
         let (mut found, mut failure) = (check().await, None);
         let supply = self.stock.supply.lock().clone().filter(|_| may_fetch);
         if let (Some((supply, _)), Ok(presence @ (Presence::Missing | Presence::Damaged(_)))) = (supply, &found) {
-            self.note_damage(&wanted, *presence);
-            let (origin, filled) = supply.fill(&wanted).await;
-            self.metrics.count_fill(origin, filled.as_ref().map(|()| wanted.blob.size));
-            failure = filled.err().map(|failure| (origin, failure));
+            self.note_damage(&sources[0], *presence);
+            failure = self.fill_from_any(&supply, &sources).await.err();
             found = check().await;
         }
-        self.settle_pin(&wanted, found, failure, true);
+        self.settle_pin(&sources[0], found, failure, true);
     }
 
-    fn settle_pin(&self, wanted: &Wanted, found: Result<Presence>, failure: Option<(Origin, FillError)>, tell: bool) {
+    /// Fails with what is wrong with the first source.
+    async fn fill_from_any(&self, supply: &Supply, sources: &[Arc<Wanted>]) -> Result<(), (FileState, String)> {
+        let mut outcome = Ok(());
+        for wanted in sources {
+            let (origin, filled) = supply.fill(wanted).await;
+            self.metrics.count_fill(origin, filled.as_ref().map(|()| wanted.blob.size));
+            outcome = outcome.and(Err(match (origin, filled) {
+                (_, Ok(())) => return Ok(()),
+                (_, Err(FillError::Other(error))) => (FileState::Failed, error.to_string()),
+                (Origin::Registry, Err(FillError::Mismatch(mismatch))) => {
+                    (FileState::Mismatched, self.mismatch(wanted, "at the upstream", mismatch))
+                }
+                (Origin::Bucket, Err(FillError::Mismatch(mismatch))) => {
+                    let why = self.mismatch(wanted, "in the bucket", mismatch);
+                    return Err((FileState::Mismatched, format!("{why}. Run `door store push --verify`")));
+                }
+            }));
+        }
+        outcome
+    }
+
+    fn settle_pin(&self, wanted: &Wanted, found: Result<Presence>, failure: Option<(FileState, String)>, tell: bool) {
         let (package, digest) = (&wanted.package, wanted.blob.sha256);
         let (state, why) = match (found, failure) {
             (Ok(Presence::Good(stamp)), _) if stamp.size == wanted.blob.size => (FileState::Ready(stamp), None),
@@ -226,14 +258,8 @@ impl Keeper {
                     wanted.blob.size, stamp.size
                 )),
             ),
-            (_, Some((Origin::Bucket, FillError::Mismatch(mismatch)))) => {
-                let why = self.mismatch(wanted, "in the bucket", mismatch);
-                (FileState::Mismatched, Some(format!("{why}. Run `door store push --verify`")))
-            }
-            (_, Some((Origin::Registry, FillError::Mismatch(mismatch)))) => {
-                (FileState::Mismatched, Some(self.mismatch(wanted, "at the upstream", mismatch)))
-            }
-            (_, Some((_, FillError::Other(error)))) | (Err(error), _) => (FileState::Failed, Some(error.to_string())),
+            (_, Some((state, why))) => (state, Some(why)),
+            (Err(error), _) => (FileState::Failed, Some(error.to_string())),
             (Ok(damaged @ Presence::Damaged(_)), _) => (FileState::Mismatched, self.note_damage(wanted, damaged)),
             (Ok(Presence::Missing), _) if self.stock.supply.lock().is_none() => (
                 FileState::Failed,
@@ -248,8 +274,10 @@ impl Keeper {
             if let Some(why) = why.as_ref().filter(|why| before.as_ref().is_none_or(|before| before.why != **why)) {
                 tracing::error!("{package} cannot be served: {}", crate::text::printable(why));
             }
-            let pause = before.map_or(FIRST_RETRY, |before| (before.pause * 2).min(longest));
-            pin.trouble = why.map(|why| Box::new(Trouble { why, pause, retry: Instant::now() + pause }));
+            let earlier = before.map_or(0, |before| before.failures);
+            let pause = FIRST_RETRY.saturating_mul(2u32.saturating_pow(earlier)).min(longest);
+            pin.trouble =
+                why.map(|why| Box::new(Trouble { why, failures: earlier + 1, retry: Instant::now() + pause }));
             (pin.state, pin.busy) = (Some(state), false);
             if tell {
                 self.gate.tell(ToGate::Files(vec![(digest, state)]));

@@ -38,8 +38,7 @@ pub async fn run(keeper: Arc<Keeper>, mut tried: Sight) {
         }
         wished = block_in_place(|| Config::load(&config.path).ok());
         tried = block_in_place(|| Sight::of(wished.as_ref().unwrap_or(&config)));
-        // It has said why, and the same files are not tried again.
-        let _ = keeper.reload().await;
+        keeper.start_reload();
     }
 }
 

@@ -1,6 +1,7 @@
 //! Running a door: monitoring, its life cycle, the store's upkeep, and a fleet.
 
 mod air_gap;
+mod faults;
 #[cfg(feature = "fleet")]
 mod fleet;
 mod gc;
