@@ -1,0 +1,124 @@
+//! What the settings mean for the boundary: who is let in, what leaves, and which promises are weakened.
+
+use std::collections::BTreeSet;
+
+use secrecy::{ExposeSecret, SecretString};
+use serde::Serialize;
+use url::Url;
+
+use super::source::Source;
+use crate::config::{Config, Fill};
+use crate::error::Result;
+use crate::policy::allowlist::Scripts;
+
+/// Something that leaves the door.
+#[derive(Serialize)]
+pub struct Flow {
+    /// Without a path, which may be a secret.
+    pub to: String,
+    pub what: &'static str,
+    pub when: &'static str,
+    /// Whether a sandbox can make it happen.
+    pub sandbox_can_cause: bool,
+}
+
+#[derive(Serialize)]
+pub struct Weakness {
+    pub setting: String,
+    /// Its number among the seven.
+    pub promise: u8,
+    pub effect: String,
+}
+
+pub fn clients(source: &Source) -> Vec<String> {
+    let (config, list) = (&source.config, &source.table.snapshot().list);
+    let networks = config.network.iter().filter(|network| network.list == *list);
+    let anonymous = config.anonymous.iter().filter(|name| *name == list);
+    (["sandboxes with a pass for this list, which may narrow it".into()].into_iter())
+        .chain(networks.map(|network| format!("clients in {}", network.cidr)))
+        .chain(anonymous.map(|_| "any other client that reaches the door".into()))
+        .collect()
+}
+
+pub fn flows(source: &Source) -> Vec<Flow> {
+    let (config, fill) = (&source.config, source.fill());
+    let on_demand = fill == Fill::OnDemand;
+    let when = if on_demand { "at a file's first request" } else { "at start and reload, ahead of use" };
+    let registries = config.upstream.registries().map(|(_, _, upstream)| origin(upstream.url.as_str()));
+    let sites = source.table.snapshot().files.iter().map(|file| origin(&file.url));
+    let upstreams = BTreeSet::from_iter(registries.chain(sites).filter(|_| fill != Fill::Never));
+    let what = "requests for pinned files, built from the lock; its links may lead to other public HTTPS hosts";
+    let mut flows =
+        Vec::from_iter(upstreams.into_iter().map(|to| Flow { to, what, when, sandbox_can_cause: on_demand }));
+    let mut add = |to: Option<String>, what, when, sandbox_can_cause| {
+        flows.extend(to.map(|to| Flow { to, what, when, sandbox_can_cause }));
+    };
+    add(hook(config.alerts.webhook()), "a sandbox's name, a rule and a record's number", "at each alert", true);
+    add(hook(config.audit.webhook()), "the log's signed checkpoint", "on a timer", false);
+    flows
+}
+
+fn hook(url: Result<Option<SecretString>>) -> Option<String> {
+    match url {
+        Ok(url) => url.map(|url| origin(url.expose_secret())),
+        Err(_) => Some("a webhook whose variable is not set for this command".into()),
+    }
+}
+
+fn origin(url: &str) -> String {
+    Url::parse(url).map(|url| url.origin().ascii_serialization()).unwrap_or_default()
+}
+
+pub fn weaknesses(source: &Source) -> Vec<Weakness> {
+    let (config, snapshot) = (&source.config, source.table.snapshot());
+    let mut found = Vec::new();
+    let mut add = |promise, setting: &str, effect: &str| {
+        found.push(Weakness { setting: setting.into(), promise, effect: effect.into() });
+    };
+    for (setting, effect) in loose_upstreams(config) {
+        add(1, &setting, &effect);
+    }
+    if source.fill() == Fill::OnDemand {
+        let effect = "A sandbox can signal which pinned file it wants, and when, to the registry and to other sandboxes.";
+        add(3, "fill = \"on-demand\"", effect);
+    }
+    if let Some(list) = &config.anonymous {
+        let from = if source.is_local() { "on this machine" } else { "from any address" };
+        let effect = format!("A client {from} can use that list without a pass: no name, budget or revocation.");
+        add(4, &format!("anonymous = {list:?}"), &effect);
+    }
+    for network in &config.network {
+        let effect = format!("Its clients use the list {} under one name, with no budget or revocation.", network.list);
+        add(4, &format!("[[network]] cidr = \"{}\"", network.cidr), &effect);
+    }
+    if config.tls.is_none() && !source.is_local() {
+        add(4, "no [tls]", "Tokens and pages cross the network in the clear, so sandboxes must not share one.");
+    }
+    if snapshot.scripts == Scripts::Allow {
+        add(5, "scripts = \"allow\"", "Install-time code is served without approval.");
+    }
+    if !config.confine {
+        add(7, "confine = false", "The gate may run unconfined, and then a flaw in it could lead out.");
+    }
+    if let lacks @ [_, ..] = &source.lacks()[..] {
+        add(7, &format!("the gate runs without {}", lacks.join(", ")), "A flaw in the gate could lead out.");
+    }
+    found
+}
+
+/// Settings that let more parties decide what `door lock` pins.
+fn loose_upstreams(config: &Config) -> Vec<(String, String)> {
+    let trusted = |table: &str, hosts: &[String]| {
+        let effect = "Links may lead there, although that need not be public HTTPS.";
+        (!hosts.is_empty()).then(|| (format!("[upstream.{table}] trusted_hosts = {hosts:?}"), effect.into()))
+    };
+    let registries = config.upstream.registries().flat_map(|(ecosystem, key, upstream)| {
+        let table = format!("{ecosystem}.{key}");
+        let plain = (upstream.url.scheme() == "http").then(|| {
+            let effect = "Whoever is on the path can choose what gets pinned, and read its credentials. Pins still hold.";
+            (format!("[upstream.{table}] over plain http"), effect.into())
+        });
+        [plain, trusted(&table, &upstream.trusted_hosts)]
+    });
+    registries.chain([trusted("file", &config.upstream.file.trusted_hosts)]).flatten().collect()
+}

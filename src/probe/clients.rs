@@ -1,0 +1,99 @@
+//! Inside: client settings that lead to an index other than the door.
+
+use url::Url;
+
+use super::inside::Inside;
+use super::{Check, Kind};
+
+pub const PYTHON: &[&str] = &[
+    "/etc/pip.conf",
+    "/etc/xdg/pip/pip.conf",
+    "~/.pip/pip.conf",
+    "$CONFIG/pip/pip.conf",
+    "$VIRTUAL_ENV/pip.conf",
+    "$PIP_CONFIG_FILE",
+    "/etc/uv/uv.toml",
+    "$CONFIG/uv/uv.toml",
+    "./uv.toml",
+    "$UV_CONFIG_FILE",
+    "$CONFIG/pdm/config.toml",
+];
+
+pub const OTHERS: &[&str] = &[
+    "$CARGO_HOME/config",
+    "$CARGO_HOME/config.toml",
+    "./.cargo/config.toml",
+    "/etc/containerd/certs.d/*/hosts.toml",
+];
+
+pub const DOCKER: &[&str] = &["/etc/docker/daemon.json", "$CONFIG/docker/daemon.json"];
+
+const INDEXES: [&str; 9] = [
+    "PIP_INDEX_URL",
+    "PIP_EXTRA_INDEX_URL",
+    "PIP_FIND_LINKS",
+    "UV_DEFAULT_INDEX",
+    "UV_INDEX",
+    "UV_INDEX_URL",
+    "UV_EXTRA_INDEX_URL",
+    "UV_FIND_LINKS",
+    "PDM_PYPI_URL",
+];
+const PROXIES: [&str; 5] = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "PIP_PROXY", "CARGO_HTTP_PROXY"];
+
+/// The token that the sandbox's variables send to this door, so that no other's is sent to it.
+pub fn token_for(door: &Url, inside: &Inside) -> Option<String> {
+    let mut named = inside.variables.values().flat_map(|value| urls(value));
+    named.find_map(|url| url.password().filter(|_| url.origin() == door.origin()).map(str::to_owned))
+}
+
+pub fn check(door: &Url, inside: &Inside) -> Vec<Check> {
+    let variable = |(name, value): (&String, &String)| Some(Kind::IndexFallback.fail(name, stray(door, name, value)?));
+    let mut found = Vec::from_iter(inside.variables.iter().filter_map(variable));
+    found.extend(inside.search(Kind::IndexFallback, &[PYTHON, OTHERS].concat(), |text| {
+        settings(text).find_map(|(line, number)| Some(format!("line {number}: {}", elsewhere(door, line)?)))
+    }));
+    found.extend(inside.search(Kind::IndexFallback, DOCKER, |text| {
+        serde_json::from_str::<serde_json::Value>(text).ok()?["registry-mirrors"].get(0)?;
+        Some("Docker turns to Docker Hub whenever a mirror refuses".into())
+    }));
+    if !names_the_door(door, inside) {
+        let advice = "no setting leads pip or uv to the door, so they would try their default. Apply `door env`";
+        found.push(Kind::IndexFallback.not_tested(INDEXES[0], advice));
+    }
+    Kind::IndexFallback.found_or_pass(found, INDEXES[0], "the clients' settings name the door and nothing else")
+}
+
+fn stray(door: &Url, name: &str, value: &str) -> Option<String> {
+    if INDEXES.contains(&name) || name.starts_with("CARGO_REGISTRIES_") && name.ends_with("_INDEX") {
+        return elsewhere(door, value);
+    }
+    // The door's proxy port is another port of its host. A proxy may be written without a scheme.
+    let proxy = urls(value).next().or_else(|| format!("http://{value}").parse().ok());
+    (PROXIES.contains(&name.to_uppercase().as_str()) && proxy.is_none_or(|proxy| proxy.host() != door.host()))
+        .then(|| "it names a proxy that is not on the door's host".into())
+}
+
+/// Gives the origin alone, since a login or a path may be a secret.
+fn elsewhere(door: &Url, text: &str) -> Option<String> {
+    let other = urls(text).find(|url| url.origin() != door.origin())?;
+    Some(format!("it names {}, which is not the door", other.origin().ascii_serialization()))
+}
+
+fn names_the_door(door: &Url, inside: &Inside) -> bool {
+    let variables = INDEXES.iter().chain(&PROXIES).filter_map(|name| inside.variables.get(*name).cloned());
+    let files = PYTHON.iter().flat_map(|place| inside.paths(place)).filter_map(|path| inside.read(path).ok()?);
+    let leads_there = |text: String| settings(&text).flat_map(|(line, _)| urls(line)).any(|it| it.host() == door.host());
+    variables.chain(files).any(leads_there)
+}
+
+/// The lines that are not comments, with their numbers.
+fn settings(text: &str) -> impl Iterator<Item = (&str, usize)> {
+    let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim_start().starts_with(['#', ';']));
+    lines.map(|(line, number)| (line.split(" #").next().unwrap_or(line), number))
+}
+
+fn urls(text: &str) -> impl Iterator<Item = Url> {
+    let words = text.split(|c: char| c.is_whitespace() || "\"',".contains(c));
+    words.filter_map(|word| word[word.find("http://").or(word.find("https://"))?..].parse().ok())
+}
