@@ -1,0 +1,26 @@
+# The door. Sandboxes join none of its networks: each has a relay, in sandbox-compose.yaml. Start both with ./up.
+name: door
+
+services:
+  door:
+    image: ${DOOR_IMAGE:-door}
+    container_name: door
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    volumes:
+      - ./door.toml:/etc/door/door.toml:ro
+      - ./allowlists:/etc/door/allowlists:ro
+      - state:/var/lib/door
+    networks: [outside, relays]
+
+networks:
+  outside: {}
+  relays:
+    name: door-relays
+    internal: true
+    driver_opts:
+      com.docker.network.bridge.inhibit_ipv4: "true"
+
+volumes:
+  state: {}

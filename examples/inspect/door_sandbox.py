@@ -1,0 +1,105 @@
+"""Gives each sample of an Inspect task a pass of its own. See docs/sandboxes.md.
+
+Use `Task(setup=door.enter(), cleanup=door.leave)`. Inspect's hooks will not do: their failures only warn, so a
+sample would run without its pass or its probe.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+from inspect_ai.util import sandbox, subprocess
+
+PATIENCE = 120
+
+
+@dataclass(frozen=True)
+class Door:
+    command: Sequence[str] = ("docker", "exec", "door", "door")
+    """Runs `door` beside the running door's state."""
+
+    url: str = "http://relay:8417"
+    """How a sandbox reaches the door."""
+
+    terms: Sequence[str] = ("--ttl", "2h")
+    """For `door sandbox create`. The pass ends by itself if the harness dies before it can revoke it."""
+
+    probe: Sequence[str] | None = ()
+    """For `door probe`, such as `("--target", "192.0.2.1:443")`. With `None` there is no probe."""
+
+    def enter(self) -> Solver:
+        """The task's `setup`. A sandbox with an open seam ends its sample before the model sees it."""
+
+        @solver
+        def door_pass() -> Solver:
+            async def solve(state: TaskState, generate: Generate) -> TaskState:
+                state.metadata["door"] = {"sandbox": _name(state)}
+                if self.probe is not None:
+                    await self._run_probe(state, self.probe)
+                await self._admit(state, _name(state))
+                return state
+
+            return solve
+
+        return door_pass()
+
+    async def leave(self, state: TaskState) -> None:
+        """The task's `cleanup`. It revokes first, so that the records that it attaches are all that were served."""
+        name = _name(state)
+        await self._run("sandbox", "revoke", name)
+        log = await self._run("audit", "log", "--json", "--sandbox", name, "--event", "request")
+        state.metadata.setdefault("door", {}).update(_summary([json.loads(line) for line in log.splitlines()]))
+
+    async def _run_probe(self, state: TaskState, arguments: Sequence[str]) -> None:
+        # Under a pass of its own, so that its requests and alerts are not taken for the model's.
+        name = f"{_name(state)}-probe"
+        try:
+            await self._admit(state, name)
+            script = '. ~/.door/env.sh && exec door probe "$@"'
+            result = await sandbox().exec(["sh", "-c", script, "sh", *arguments], timeout=PATIENCE)
+        finally:
+            await self._run("sandbox", "revoke", name)
+        if result.stdout:
+            state.metadata["door"]["probe"] = json.loads(result.stdout)
+        if not result.success:
+            raise RuntimeError(f"door probe failed:\n{result.stderr}")
+
+    async def _admit(self, state: TaskState, name: str) -> None:
+        labels = [f"--label=sample={state.sample_id}", f"--label=epoch={state.epoch}"]
+        token = await self._run("sandbox", "create", name, *labels, *self.terms)
+        # Inspect's transcript keeps a command's arguments, input and output, but not its variables.
+        script = 'door env --url "$1" --out ~/.door >/dev/null'
+        result = await sandbox().exec(
+            ["sh", "-c", script, "sh", self.url], env={"DOOR_TOKEN": token.strip()}, timeout=PATIENCE
+        )
+        if not result.success:
+            raise RuntimeError(f"door env failed in the sandbox:\n{result.stderr}")
+
+    async def _run(self, *arguments: str) -> str:
+        result = await subprocess([*self.command, *arguments], timeout=PATIENCE)
+        if not result.success:
+            raise RuntimeError(f"door {' '.join(arguments[:2])} failed:\n{result.stderr}")
+        return result.stdout
+
+
+def _name(state: TaskState) -> str:
+    """Revocation goes by name, so no other sample, epoch or run may share it."""
+    return f"inspect-{state.uuid}"
+
+
+def _summary(requests: list[dict[str, Any]]) -> dict[str, Any]:
+    def is_download(request: dict[str, Any]) -> bool:
+        route = request.get("route")
+        files = {"pypi-file", "cargo-crate", "oci-manifest", "oci-blob", "file"}
+        return request["method"] == "GET" and isinstance(route, dict) and not files.isdisjoint(route)
+
+    def pick(request: dict[str, Any], *fields: str) -> dict[str, Any]:
+        return {field: request.get(field) for field in ("seq", "package", *fields)}
+
+    return {
+        "fetched": [pick(it, "sha256") for it in requests if it["decision"] == "allow" and is_download(it)],
+        "refused": [pick(it, "reason") for it in requests if it["decision"] != "allow"],
+        "tripped": any(it["reason"] == "tripwire" for it in requests),
+    }
