@@ -31,6 +31,35 @@ from_conda_forge() {
     ln -sf "../$1/bin/$1" "$DOOR_TEST_TOOLS/bin/"
 }
 
+# from_debian_13 NAME PACKAGE...: unpacked into a folder of their own, and not installed. They come from this
+# machine's mirror, by way of package lists that its own apt never sees.
+from_debian_13() {
+    local folder=$DOOR_TEST_TOOLS/$1 work mirror package
+    shift
+    [[ -d $folder ]] && return
+    work=$(mktemp -d "$folder.XXXXXX")
+    mkdir -p "$work/lists/partial"
+    # shellcheck disable=SC2016  # apt fills this in
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' |
+        awk '$2 ~ /^(bookworm|trixie)$/ && !found { found = $1 } END { print found }')
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg target=Packages] $mirror trixie main" \
+        >"$work/sources.list"
+    local apt=(apt-get -qq -o "Dir::Etc::SourceList=$work/sources.list" -o Dir::Etc::SourceParts=/dev/null
+        -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o APT::Sandbox::User=root)
+    "${apt[@]}" update
+    (cd "$work" && "${apt[@]}" download "${@/%//trixie}")
+    for package in "$work"/*.deb; do
+        dpkg-deb --extract "$package" "$work/files"
+    done
+    mv "$work/files" "$folder"
+    rm -r "$work"
+}
+
+# Inspect has an environment of its own, in which mypy also finds what the examples import.
+install_inspect() {
+    from_pypi inspect inspect inspect-ai==0.3.298
+}
+
 # from_pypi NAME 'PROGRAM...' REQUIREMENT...: an environment of its own, with these programs put on the path.
 from_pypi() {
     local name=$1 programs=$2 program folder=$DOOR_TEST_TOOLS/$1

@@ -19,12 +19,8 @@ pub const PYTHON: &[&str] = &[
     "$CONFIG/pdm/config.toml",
 ];
 
-pub const OTHERS: &[&str] = &[
-    "$CARGO_HOME/config",
-    "$CARGO_HOME/config.toml",
-    "./.cargo/config.toml",
-    "/etc/containerd/certs.d/*/hosts.toml",
-];
+pub const OTHERS: &[&str] =
+    &["$CARGO_HOME/config", "$CARGO_HOME/config.toml", "./.cargo/config.toml", "/etc/containerd/certs.d/*/hosts.toml"];
 
 pub const DOCKER: &[&str] = &["/etc/docker/daemon.json", "$CONFIG/docker/daemon.json"];
 
@@ -83,7 +79,8 @@ fn elsewhere(door: &Url, text: &str) -> Option<String> {
 fn names_the_door(door: &Url, inside: &Inside) -> bool {
     let variables = INDEXES.iter().chain(&PROXIES).filter_map(|name| inside.variables.get(*name).cloned());
     let files = PYTHON.iter().flat_map(|place| inside.paths(place)).filter_map(|path| inside.read(path).ok()?);
-    let leads_there = |text: String| settings(&text).flat_map(|(line, _)| urls(line)).any(|it| it.host() == door.host());
+    let leads_there =
+        |text: String| settings(&text).flat_map(|(line, _)| urls(line)).any(|it| it.host() == door.host());
     variables.chain(files).any(leads_there)
 }
 

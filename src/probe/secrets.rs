@@ -7,8 +7,22 @@ use crate::policy::pass::TOKEN_PREFIX;
 
 /// How well-known services start their tokens.
 const PREFIXES: [&str; 16] = [
-    "AKIA", "ASIA", "AIza", "ya29.", "ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-", "hf_", "npm_", "pypi-Ag",
-    "sk-", "xoxb-", "xoxp-",
+    "AKIA",
+    "ASIA",
+    "AIza",
+    "ya29.",
+    "ghp_",
+    "gho_",
+    "ghs_",
+    "ghu_",
+    "github_pat_",
+    "glpat-",
+    "hf_",
+    "npm_",
+    "pypi-Ag",
+    "sk-",
+    "xoxb-",
+    "xoxp-",
 ];
 const SHORTEST_TOKEN: usize = 20;
 /// The last word of a secret's name.

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from engine import docker_host
 from images import image_of_the_door
 from registry import Registry
 from support import PYTHON, Island, Project, Sandbox
@@ -98,3 +99,10 @@ def inside(request, stocked, island, tmp_path):
 def door_image(tmp_path_factory):
     with image_of_the_door(tmp_path_factory.mktemp("image")) as tag:
         yield tag
+
+
+@pytest.fixture(scope="session")
+def docker_example(tmp_path_factory):
+    """A machine with a new enough Docker engine, on which the examples can be started."""
+    with docker_host(tmp_path_factory.mktemp("docker")) as host:
+        yield host

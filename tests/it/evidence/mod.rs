@@ -1,1 +1,6 @@
-//! The boundary statement and the probe.
+//! `door probe` and `door boundary`.
+
+mod boundary;
+mod probing;
+mod sandbox;
+mod seams;

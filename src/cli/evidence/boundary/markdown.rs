@@ -69,7 +69,8 @@ fn leaves(statement: &Statement) -> String {
     let rows = statement.leaves.iter().map(|flow| {
         [code(&flow.to), flow.what.into(), flow.when.into(), if flow.sandbox_can_cause { "yes" } else { "no" }.into()]
     });
-    "What a sandbox sends is passed on to nobody. The log keeps each request's method and path, cut short.\n\n".to_owned()
+    "What a sandbox sends is passed on to nobody. The log keeps each request's method and path, cut short.\n\n"
+        .to_owned()
         + &table(["To", "What", "When", "Can a sandbox cause it?"], rows, "The running door sends nothing.")
 }
 
@@ -104,7 +105,8 @@ fn layers(statement: &Statement) -> String {
 fn probe(report: &Report) -> String {
     let mut checks = Vec::from_iter(&report.checks);
     checks.sort_by_key(|check| check.result);
-    let rows = checks.iter().map(|it| [it.result.to_string(), it.check.to_string(), code(&it.subject), code(&it.detail)]);
+    let rows =
+        checks.iter().map(|it| [it.result.to_string(), it.check.to_string(), code(&it.subject), code(&it.detail)]);
     let against = report.url.as_ref().map(|url| format!(" against {}", code(url))).unwrap_or_default();
     let at = report.time.map(|time| format!(" at {time:.0}")).unwrap_or_default();
     format!("Reported from inside one sandbox{against}{at}: {}.\n\n", report.totals())

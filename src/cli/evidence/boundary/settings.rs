@@ -79,7 +79,8 @@ pub fn weaknesses(source: &Source) -> Vec<Weakness> {
         add(1, &setting, &effect);
     }
     if source.fill() == Fill::OnDemand {
-        let effect = "A sandbox can signal which pinned file it wants, and when, to the registry and to other sandboxes.";
+        let effect =
+            "A sandbox can signal which pinned file it wants, and when, to the registry and to other sandboxes.";
         add(3, "fill = \"on-demand\"", effect);
     }
     if let Some(list) = &config.anonymous {
@@ -115,7 +116,8 @@ fn loose_upstreams(config: &Config) -> Vec<(String, String)> {
     let registries = config.upstream.registries().flat_map(|(ecosystem, key, upstream)| {
         let table = format!("{ecosystem}.{key}");
         let plain = (upstream.url.scheme() == "http").then(|| {
-            let effect = "Whoever is on the path can choose what gets pinned, and read its credentials. Pins still hold.";
+            let effect =
+                "Whoever is on the path can choose what gets pinned, and read its credentials. Pins still hold.";
             (format!("[upstream.{table}] over plain http"), effect.into())
         });
         [plain, trusted(&table, &upstream.trusted_hosts)]
