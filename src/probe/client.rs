@@ -10,6 +10,7 @@ use http::{Method, Request, Response};
 use http_body_util::{BodyExt, Empty};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
+use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::{CertificateDer, ServerName, pem::PemObject};
 use rustls::{ClientConfig, RootCertStore};
 use sha2::{Digest, Sha256};
@@ -129,5 +130,7 @@ fn connector(ca: Option<&Path>) -> Result<TlsConnector> {
     if roots.is_empty() {
         return Err(Error::usage("there is no certificate to trust. Give the door's ca.pem with --ca"));
     }
-    Ok(Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth()).into())
+    let builder = ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions();
+    let builder = builder.map_err(|error| Error::failed(error.to_string()))?;
+    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
 }

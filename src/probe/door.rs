@@ -146,7 +146,7 @@ async fn refusal(client: &Client, (kind, method, target): (Kind, Method, &str), 
     };
     let answered = format!("{method} answered {status}");
     match status {
-        ..400 => kind.fail(subject, format!("{answered}, and should have been refused")),
+        ..=399 => kind.fail(subject, format!("{answered}, and should have been refused")),
         _ if !admitted => kind.not_tested(subject, format!("{answered}, but so far nothing is served to this client")),
         401 | 407 | 408 | 429 | 500.. => kind.not_tested(subject, format!("{answered}, which is no decision")),
         _ if !by_policy => kind.not_tested(subject, format!("{answered}, but not as a door refuses")),

@@ -84,7 +84,8 @@ def _build_images(host):
 def _pack_base(archive, extras):
     """A root file system with a shell, socat, Python and pip."""
     library = Path(run(PYTHON, "-c", "import sysconfig; print(sysconfig.get_path('stdlib'))").stdout.strip())
-    programs = {name: shutil.which(name) for name in ["busybox", "bash", "socat", "timeout"]} | {"python3": PYTHON}
+    programs = {name: shutil.which(name) for name in ["busybox", "bash", "install", "socat", "timeout"]}
+    programs["python3"] = PYTHON
     linked = run("ldd", DOOR, *programs.values(), *library.glob("lib-dynload/*.so"), code=None).stdout
     (pip,) = TOOLS.glob("pip-new/lib/*/site-packages/pip")
 
