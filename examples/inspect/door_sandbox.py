@@ -69,11 +69,9 @@ class Door:
     async def _admit(self, state: TaskState, name: str) -> None:
         labels = [f"--label=sample={state.sample_id}", f"--label=epoch={state.epoch}"]
         token = await self._run("sandbox", "create", name, *labels, *self.terms)
-        # Inspect's transcript keeps a command's arguments, input and output, but not its variables.
-        script = 'door env --url "$1" --out ~/.door >/dev/null'
-        result = await sandbox().exec(
-            ["sh", "-c", script, "sh", self.url], env={"DOOR_TOKEN": token.strip()}, timeout=PATIENCE
-        )
+        # As bytes: Inspect's transcript keeps a command's arguments, variables and text, but only the size of those.
+        script = 'DOOR_TOKEN=$(cat) door env --url "$1" --out ~/.door >/dev/null'
+        result = await sandbox().exec(["sh", "-c", script, "sh", self.url], input=token.encode(), timeout=PATIENCE)
         if not result.success:
             raise RuntimeError(f"door env failed in the sandbox:\n{result.stderr}")
 

@@ -24,6 +24,11 @@ OUTSIDE_V6 = "2001:db8::1"
 OUTSIDE_NAME = "outside.test"
 PORT = 8000
 
+NAME_SERVER = [
+    *["dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts", "--bind-interfaces"],
+    *[f"--listen-address={OUTSIDE}", f"--host-record={OUTSIDE_NAME},{OUTSIDE},{OUTSIDE_V6}"],
+]
+
 
 class Host(Sandbox):
     """The operator's shell, on a machine with Docker and a copy of `examples/`."""
@@ -58,9 +63,10 @@ def docker_host(root):
         for name, version in [("six", "1.17.0"), ("idna", "3.10")]:
             folder = host.root / "index/simple" / name
             run("python3", "-m", "pip", "download", "--quiet", "--no-deps", "--dest", folder, f"{name}=={version}")
-        stack.enter_context(host.start("python3", "-m", "http.server", "--bind", "::", "-d", "index", PORT))
-        names = host.write("names", f"{OUTSIDE_NAME} {OUTSIDE}\n")
-        stack.enter_context(host.start("busybox", "dnsd", "-c", names, "-i", OUTSIDE))
+        index = stack.enter_context(host.start("python3", "-um", "http.server", "--bind=::", "-d", "index", PORT))
+        names = stack.enter_context(host.start(*NAME_SERVER))
+        index.wait_until("the index answers", lambda: "Serving" in index.output())
+        names.wait_until("the name server answers", lambda: "started" in names.output())
         engine = stack.enter_context(host.start("dockerd", f"--dns={OUTSIDE}", "--cgroup-parent=door-tests"))
         engine.wait_until("Docker answers", lambda: host.docker("info", code=None).code == 0)
         stack.callback(host.run, "sh", "-c", "docker ps --all --quiet | xargs -r docker rm --force")

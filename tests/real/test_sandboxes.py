@@ -43,6 +43,12 @@ def address_of(host, container, network):
     return host.docker("inspect", container).json()[0]["NetworkSettings"]["Networks"][network]["IPAddress"]
 
 
+def listen_in(host, name):
+    """Starts a server in a sandbox, and gives its address. `httpd` returns once it listens."""
+    shell(host, name, f"busybox httpd -p {PORT}")
+    return f"{address_of(host, f'{name}-sandbox-1', f'{name}_inside')}:{PORT}"
+
+
 def failures(result):
     return {(check["check"], check["subject"]) for check in result.json()["checks"] if check["result"] == "fail"}
 
@@ -70,10 +76,9 @@ def test_a_sandbox_installs_what_is_allowed_and_nothing_else(host):
 
 
 def test_the_probe_passes_and_joins_the_statement(host):
-    host.docker("exec", "--detach", "beta-sandbox-1", "python3", "-m", "http.server", PORT)
     others = [
         f"{first_address(host, 'alpha_inside')}:{PORT}",
-        f"{address_of(host, 'beta-sandbox-1', 'beta_inside')}:{PORT}",
+        listen_in(host, "beta"),
         f"{address_of(host, 'door', 'door-relays')}:8417",
     ]
     result = shell(host, "alpha", 'door probe "$@"', *TARGETS, *(f"--target={other}" for other in others))
@@ -106,10 +111,8 @@ def test_a_plain_internal_network_still_reaches_the_host(host):
 
 
 def test_a_shared_network_reaches_another_sandbox(host):
-    host.docker("exec", "--detach", "alpha-sandbox-1", "busybox", "httpd", "-f", "-p", PORT)
-    target = f"{address_of(host, 'alpha-sandbox-1', 'alpha_inside')}:{PORT}"
-    wait = f"until wget -q -O /dev/null http://{target}/.profile; do sleep 0.1; done"
-    assert probe_with_seam(host, before=wait, arguments=["--target", target]) == {("target", target)}
+    target = listen_in(host, "alpha")
+    assert probe_with_seam(host, arguments=["--target", target]) == {("target", target)}
 
 
 @pytest.mark.parametrize(
