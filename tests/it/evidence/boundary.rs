@@ -63,6 +63,8 @@ fn a_running_door_is_described_and_not_its_edited_files() {
     project.allowlist("new", "");
     project.door(&["boundary", "--list", "new"]).exits(2).says("door reload");
     project.door(&["boundary", "--list", "none"]).exits(2).says("there is no allowlist `none`");
+    project.configure("anonymous = false");
+    project.door(&["boundary"]).exits(2).says("door reload");
 }
 
 #[test]
@@ -77,6 +79,7 @@ fn each_weakening_setting_is_named_and_no_secret_is() {
     project.configure(
         "listen = '0.0.0.0:1'\nanonymous = 'default'\nfill = 'on-demand'\nconfine = false
         network = [{ cidr = '192.0.2.0/24', list = 'default' }]
+        metrics.listen = '0.0.0.0:2'
         alerts.webhook = 'https://chat.example/madeup'
         upstream.cargo.default = { url = 'http://crates.example/', trusted_hosts = ['files.example:80'] }",
     );
@@ -88,6 +91,7 @@ fn each_weakening_setting_is_named_and_no_secret_is() {
         "anonymous = \"default\"",
         "[[network]] cidr = \"192.0.2.0/24\"",
         "no [tls]",
+        "[metrics] listen = \"0.0.0.0:2\"",
         "scripts = \"allow\"",
         "confine = false",
     ];

@@ -69,7 +69,7 @@ fn leaves(statement: &Statement) -> String {
     let rows = statement.leaves.iter().map(|flow| {
         [code(&flow.to), flow.what.into(), flow.when.into(), if flow.sandbox_can_cause { "yes" } else { "no" }.into()]
     });
-    "What a sandbox sends is passed on to nobody. The log keeps each request's method and path, cut short.\n\n"
+    "No registry gets anything that a sandbox sends. The log keeps each request's method and path, cut short.\n\n"
         .to_owned()
         + &table(["To", "What", "When", "Can a sandbox cause it?"], rows, "The running door sends nothing.")
 }

@@ -55,6 +55,8 @@ pub fn flows(source: &Source) -> Vec<Flow> {
     };
     add(hook(config.alerts.webhook()), "a sandbox's name, a rule and a record's number", "at each alert", true);
     add(hook(config.audit.webhook()), "the log's signed checkpoint", "on a timer", false);
+    let bucket = config.fleet.as_ref().map(|fleet| fleet.bucket.to_string());
+    add(bucket, "pinned files, revocations, and the log with its methods and paths", "as they arise", true);
     flows
 }
 
@@ -94,6 +96,10 @@ pub fn weaknesses(source: &Source) -> Vec<Weakness> {
     }
     if config.tls.is_none() && !source.is_local() {
         add(4, "no [tls]", "Tokens and pages cross the network in the clear, so sandboxes must not share one.");
+    }
+    if let Some(listen) = source.open_metrics() {
+        let effect = "Sandboxes that reach this port can signal to each other through its counters.";
+        add(4, &format!("[metrics] listen = \"{listen}\""), effect);
     }
     if snapshot.scripts == Scripts::Allow {
         add(5, "scripts = \"allow\"", "Install-time code is served without approval.");

@@ -1,5 +1,7 @@
 //! What a statement is made from: the running door where there is one, and otherwise the files.
 
+use std::net::SocketAddr;
+
 use jiff::Timestamp;
 
 use crate::audit::Folder;
@@ -30,6 +32,12 @@ impl Source {
             let policy = Digest::of(snapshot.to_json());
             return Ok(Self { config, status: None, table: Table::new(snapshot), policy, notes });
         };
+        if status.config != config.digest {
+            return Err(Error::usage(format!(
+                "{} is not the configuration that the running door has. Run `door reload`, or undo the edit",
+                config.path.display()
+            )));
+        }
         let Some(policy) = status.lists.iter().find(|served| served.name == list).map(|served| served.policy) else {
             written?;
             return Err(Error::usage(format!("the running door does not serve the list `{list}`. Run `door reload`")));
@@ -59,8 +67,18 @@ impl Source {
             Some(status) => (status.listen, status.proxy),
             None => (self.config.listen, self.config.proxy.as_ref().map(|proxy| proxy.listen)),
         };
-        [listen].into_iter().chain(proxy).all(|address| address.ip().to_canonical().is_loopback())
+        [listen].into_iter().chain(proxy).all(is_loopback)
     }
+
+    /// The metrics port, if other machines can reach it.
+    pub fn open_metrics(&self) -> Option<SocketAddr> {
+        let written = self.config.metrics.as_ref().map(|metrics| metrics.listen);
+        self.status.as_ref().map_or(written, |status| status.metrics).filter(|address| !is_loopback(*address))
+    }
+}
+
+fn is_loopback(address: SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
 }
 
 fn notes(status: &Status, list: &str, edited: bool) -> Vec<String> {
