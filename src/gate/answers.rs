@@ -35,6 +35,7 @@ struct Question {
 }
 
 pub struct Answer {
+    pub route: Route,
     pub permit: Permit,
     pub package: Option<String>,
     /// Of the page or the file. A redirect has none.
@@ -123,6 +124,6 @@ impl Answer {
             _ => {}
         }
         let etag = headers.iter().find(|(name, _)| name == ETAG).map(|(_, value)| value.clone());
-        Self { package: permit.package().map(ToString::to_string), permit, blob, etag, headers }
+        Self { package: permit.package().map(ToString::to_string), route: route.clone(), permit, blob, etag, headers }
     }
 }

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use tokio::sync::oneshot;
 
 use super::Gate;
-use super::rules::Rules;
+use super::rules::{Policy, Rules};
 use crate::link::{FromGate, Who};
 use crate::policy::Narrowing;
 use crate::policy::pass::{Pass, Spent, TOKEN_LIMIT, TOKEN_PREFIX};
@@ -78,7 +78,11 @@ impl Identity {
         }
     }
 
-    pub fn list<'a>(&'a self, rules: &'a Rules, address: IpAddr) -> Option<&'a str> {
+    pub fn policy(&self, rules: &Rules, address: IpAddr) -> Option<Rc<Policy>> {
+        rules.lists.get(self.list(rules, address)?).cloned()
+    }
+
+    fn list<'a>(&'a self, rules: &'a Rules, address: IpAddr) -> Option<&'a str> {
         match self {
             Self::Pass(held) => Some(&held.pass.list),
             Self::Network(_) => rules

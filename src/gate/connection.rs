@@ -24,6 +24,8 @@ use super::{multiplex, request};
 
 /// The most bytes of a request's line and headers.
 pub const HEAD_LIMIT: usize = 32 << 10;
+/// A head and one piece of a file. A stalled reader holds this much.
+const TLS_BUFFER: usize = 40 << 10;
 const TLS_HANDSHAKE: u8 = 0x16;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -96,7 +98,8 @@ async fn serve(gate: &'static Gate, wire: Wire, port: Port) -> io::Result<()> {
 
 async fn converse_securely(connection: Connection, tls: Tls, wire: Wire) -> io::Result<()> {
     let multiplexes = !wire.line.crowded && wire.line.siblings() <= multiplex::MOST_CONNECTIONS;
-    let stream = if multiplexes { tls.multiplexing } else { tls.serial }.accept(wire).await?;
+    let acceptor = if multiplexes { tls.multiplexing } else { tls.serial };
+    let stream = acceptor.accept_with(wire, |session| session.set_buffer_limit(Some(TLS_BUFFER))).await?;
     if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
         Box::pin(multiplex::converse(connection, stream)).await
     } else {
@@ -127,7 +130,14 @@ async fn converse<S: AsyncRead + AsyncWrite + Unpin>(
     match conversation.without_shutdown().await {
         Ok(parts) => match (parts.io.into_inner(), connection.opens.take()) {
             (stream, Some(tunnel)) => Ok(Some((stream, parts.read_buf, tunnel))),
-            (mut stream, None) => stream.shutdown().await.map(|()| None),
+            (mut stream, None) => {
+                stream.shutdown().await?;
+                // A closed socket goes on sending what it holds, out of the kill switch's reach.
+                if connection.line.is_exposed() {
+                    let _ = stream.read_u8().await;
+                }
+                Ok(None)
+            }
         },
         Err(error) if error.is_parse() => {
             Box::pin(request::record_unparsable(&connection, if error.is_parse_too_large() { 431 } else { 400 })).await;

@@ -42,6 +42,7 @@ pub async fn obey(
             }
             ToGate::Settings(settings) => {
                 *gate.rules.borrow_mut() = Rc::new(Rules::new(*settings, &mut tables).map_err(io::Error::other)?);
+                gate.lines.cut_what_is_refused(gate);
             }
             ToGate::Controls(controls) => {
                 gate.lines.cut_downloads(|identity| {

@@ -6,13 +6,15 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{HashMap, VecDeque};
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::task::AbortHandle;
 
 use super::Gate;
+use super::answers::Answer;
 use super::clients::{Identity, Share};
-use super::transfer::Transfer;
+use super::transfer::{LEAVES_AT_ONCE, Transfer};
 use crate::config::Limits;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(250);
@@ -37,8 +39,10 @@ pub struct Line {
     carrier: Option<Rc<Line>>,
     phase: Cell<(Phase, Instant)>,
     share: RefCell<Rc<Share>>,
-    /// Whose download is on the line, from the decision until it has surely left the machine.
-    pub download: RefCell<Option<Identity>>,
+    /// What was last allowed and to whom, from the decision until the response or, if that is large, the next request.
+    pub download: RefCell<Option<(Identity, Arc<Answer>)>>,
+    /// Who has been sent something large, of which the kernel may still hold a part.
+    exposed: RefCell<Option<Identity>>,
     /// Files that the socket is to send without copying them, in order.
     pub spliced: RefCell<VecDeque<Rc<Transfer>>>,
     /// Bodies that hyper is still taking from, or streams that this line carries.
@@ -106,6 +110,7 @@ impl Lines {
             phase: Cell::new((Phase::Receiving, Instant::now())),
             share: RefCell::new(share),
             download: RefCell::default(),
+            exposed: RefCell::default(),
             spliced: RefCell::default(),
             bodies: Cell::new(0),
             cut: Cell::new(false),
@@ -117,9 +122,25 @@ impl Lines {
     }
 
     pub fn cut_downloads(&self, of: impl Fn(&Identity) -> bool) {
-        for line in self.open.borrow().values().filter(|line| line.download.borrow().as_ref().is_some_and(&of)) {
-            line.close(true);
-        }
+        self.cut(|line| {
+            line.download.borrow().iter().map(|(identity, _)| identity).chain(&*line.exposed.borrow()).any(&of)
+        });
+    }
+
+    /// After a reload: what is no longer served stops on its way.
+    pub fn cut_what_is_refused(&self, gate: &Gate) {
+        let rules = gate.rules();
+        self.cut(|line| {
+            line.download.borrow().as_ref().is_some_and(|(identity, answer)| {
+                let policy = identity.policy(&rules, line.peer.ip());
+                answer.blob.is_some_and(|blob| blob.size > LEAVES_AT_ONCE)
+                    && policy.is_none_or(|policy| gate.answers.decide(&policy, identity.pass(), &answer.route).is_err())
+            })
+        });
+    }
+
+    fn cut(&self, which: impl Fn(&Line) -> bool) {
+        self.open.borrow().values().filter(|line| which(line)).for_each(|line| line.close(true));
     }
 }
 
@@ -146,6 +167,14 @@ impl Line {
             self.share.replace(share.clone()).connections.update(|count| count - 1);
         }
         true
+    }
+
+    pub fn expose(&self, identity: &Identity) {
+        *self.carrier.as_deref().unwrap_or(self).exposed.borrow_mut() = Some(identity.clone());
+    }
+
+    pub fn is_exposed(&self) -> bool {
+        self.exposed.borrow().is_some()
     }
 
     /// How many connections its client has, this one included.
@@ -209,12 +238,13 @@ pub async fn watch(gate: &'static Gate) {
             swept = now;
         }
         if now - tidied >= Duration::from_secs(5) {
+            gate.lines.cut_downloads(|identity| identity.pass().is_some_and(|held| !held.is_valid()));
             gate.clients.tidy();
             tidied = now;
         }
         if draining {
             if now - *draining_since.get_or_insert(now) >= DRAIN_LIMIT {
-                gate.lines.open.borrow().values().for_each(|line| line.close(true));
+                gate.lines.cut(|_| true);
             }
             if gate.lines.open.borrow().is_empty() && gate.recorder.is_idle() {
                 return;

@@ -26,7 +26,7 @@ use super::transfer::Body;
 /// A client that already has this many connections gets HTTP/1.1, so that its streams stay few.
 pub const MOST_CONNECTIONS: u32 = 16;
 const MOST_STREAMS: u32 = 32;
-const SEND_BUFFER: usize = 128 << 10;
+const SEND_BUFFER: usize = 64 << 10;
 
 struct Multiplexed {
     connection: Connection,

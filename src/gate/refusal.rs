@@ -93,6 +93,16 @@ impl Refusal {
         Self { message, package: package.map(str::to_owned), ..Self::new(reason, status, "") }
     }
 
+    /// The client is told the same.
+    pub fn with_tripwire(self, tripwire: Option<String>) -> Self {
+        Self { reason: if tripwire.is_some() { Reason::Tripwire } else { self.reason }, tripwire, ..self }
+    }
+
+    pub fn follows_from_route(&self) -> bool {
+        use Reason::{Budget, CutOff, Limit, Lockdown, Method, Revoked, Unauthenticated};
+        !matches!(self.reason, Method | Unauthenticated | Revoked | Budget | Lockdown | Limit | CutOff)
+    }
+
     /// `shape` is whose client asked.
     pub fn respond(&self, shape: Option<Ecosystem>, route: Option<&Route>) -> Response<Body> {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::FORBIDDEN);

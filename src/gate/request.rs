@@ -13,14 +13,15 @@ use super::connection::{Connection, Port, Tunnel};
 use super::grant::Grant;
 use super::lines::Phase;
 use super::proxy::Site;
+use super::recorder::Recorded;
 use super::refusal::{self, Refusal};
 use super::rules::{Policy, Rules};
 use super::transfer::Body;
 use crate::audit::Reason;
-use crate::ecosystem::{Ecosystem, Route, Target, cargo};
+use crate::ecosystem::{Ecosystem, Route, Target, cargo, file};
 use crate::link::{Entry, Report};
 use crate::policy::Narrowing;
-use crate::policy::pass::TOKEN_PREFIX;
+use crate::policy::pass::{Spent, TOKEN_PREFIX};
 use crate::text::{CLIENT_TEXT_LIMIT, clip};
 
 /// Shorter than any token, and longer than any name that might start as one does.
@@ -87,7 +88,7 @@ impl<'a> Visit<'a> {
         let rules = connection.gate.rules();
         let identity =
             if identity.pass().is_some_and(|held| !held.is_valid()) { Identity::Unauthenticated } else { identity };
-        let policy = identity.list(&rules, connection.line.peer.ip()).and_then(|list| rules.lists.get(list)).cloned();
+        let policy = identity.policy(&rules, connection.line.peer.ip());
         Self { connection, identity, rules, policy, method, path: "".into(), route: None, shape: None }
     }
 
@@ -117,8 +118,12 @@ impl<'a> Visit<'a> {
         let narrowing = identity.pass().map_or(&whole, |held| &held.narrowing);
         let known = policy.as_ref().is_some_and(|policy| site.is_known(&rules, policy, narrowing));
         if connects {
+            // Only a tripwire on the whole host: a CONNECT does not say which of its files is wanted.
+            let whole_host = Route::File { location: format!("{}/", file::location(&site.url())) };
+            let denial = policy.filter(|_| !known).and_then(|policy| policy.table.decide(&whole_host, narrowing).err());
             self.path = format!("{}:{}", site.host, site.port).into();
-            return self.connect(site, known).await;
+            let refusal = Refusal::UNKNOWN_HOST.with_tripwire(denial.and_then(|denial| denial.tripwire));
+            return self.connect(site, if known { Ok(()) } else { Err(refusal) }).await;
         }
         let base = site.url();
         self.path = format!("{base}{rest}").into();
@@ -133,12 +138,11 @@ impl<'a> Visit<'a> {
     }
 
     /// The tunnel leads back into this gate, whatever it names.
-    async fn connect(&mut self, site: Site, known: bool) -> Response<Body> {
-        if let Err(refusal) = self.admit().and(if known { Ok(()) } else { Err(Refusal::UNKNOWN_HOST) }) {
+    async fn connect(&mut self, site: Site, known: Result<(), Refusal>) -> Response<Body> {
+        if let Err(refusal) = self.admit().and(known) {
             return self.refuse(refusal).await;
         }
-        self.charge(Reason::Pinned, 0);
-        if self.connection.gate.recorder.record(&Entry::Request(self.report(Reason::Pinned, 200))).await.is_err() {
+        if self.record(self.report(Reason::Pinned, 200), 0).await.is_none() {
             return refusal::unrecorded();
         }
         let identity = Some(self.identity.clone()).filter(|identity| identity.pass().is_some());
@@ -178,6 +182,11 @@ impl<'a> Visit<'a> {
             let stored = gate.shelf.take(gate, blob, on_demand).await;
             grant.stored = Some(stored.map_err(|state| Refusal::unavailable(state, grant.answer.package.as_deref()))?);
             // A fetch may have taken minutes.
+            if !Rc::ptr_eq(&self.rules, &gate.rules()) {
+                self.rules = gate.rules();
+                self.policy = self.identity.policy(&self.rules, self.connection.line.peer.ip());
+                return Box::pin(self.decide(head, target, known_site)).await;
+            }
             self.admit()?;
             self.afford(grant.body_bytes())?;
         }
@@ -210,22 +219,31 @@ impl<'a> Visit<'a> {
         }
     }
 
-    fn charge(&self, reason: Reason, bytes: u64) {
-        if let Some(held) = self.identity.pass() {
-            let mut spent = held.spent.get();
-            spent.charge(reason, bytes);
-            held.spent.set(spent);
-        }
+    /// Charges the pass at once, so that requests in flight cannot overdraw it, and refunds what gets no record.
+    async fn record(&self, report: Report<'_>, bytes: u64) -> Option<Recorded> {
+        let (mut cost, spent) = (Spent::default(), self.identity.pass().map(|held| &held.spent));
+        cost.charge(report.reason, bytes);
+        let adjust = |by: fn(u64, u64) -> u64| {
+            if let Some(spent) = spent {
+                spent.update(|spent| Spent {
+                    requests: by(spent.requests, cost.requests),
+                    bytes: by(spent.bytes, cost.bytes),
+                });
+            }
+        };
+        adjust(u64::saturating_add);
+        let recording = self.connection.gate.recorder.record(&Entry::Request(report));
+        recording.await.inspect_err(|_| adjust(u64::saturating_sub)).ok()
     }
 
     async fn grant(&self, grant: Grant, target: &Target<'_>) -> Response<Body> {
         let Connection { gate, line, encrypted, .. } = self.connection;
-        self.charge(Reason::Pinned, grant.body_bytes());
-        *line.download.borrow_mut() = Some(self.identity.clone());
+        *line.download.borrow_mut() = Some((self.identity.clone(), grant.answer.clone()));
         let report = self.report(Reason::Pinned, grant.status.as_u16());
         let report =
             Report { package: grant.answer.package.as_deref(), body: grant.answer.blob, range: grant.range, ..report };
-        let Ok(recorded) = gate.recorder.record(&Entry::Request(report)).await else {
+        let Some(recorded) = self.record(report, grant.body_bytes()).await else {
+            line.download.take();
             return refusal::unrecorded();
         };
         let echoed = self
@@ -237,7 +255,9 @@ impl<'a> Visit<'a> {
         if let Some(echoed) = echoed {
             response.headers_mut().extend(echoed);
         }
-        if !response.body().takes_time() && line.spliced.borrow().len() <= 1 {
+        if response.body().takes_time() {
+            line.expose(&self.identity);
+        } else {
             line.download.take();
         }
         response
@@ -257,24 +277,23 @@ impl<'a> Visit<'a> {
             Some(held) => held.share.refuse(if ended { 1 } else { rate }),
             None => gate.clients.address(line.peer.ip()).refuse(rate),
         };
-        self.charge(refusal.reason, 0);
-        if line.spliced.borrow().is_empty() {
-            line.download.take();
-        }
+        line.download.take();
         let named = refusal.package.clone().or_else(|| Some(self.route.as_ref()?.package()?.to_string()));
         let report = Report {
             package: named.as_deref().map(|package| clip(package, CLIENT_TEXT_LIMIT)),
             tripwire: refusal.tripwire.as_deref(),
             throttled: !ended && !delay.is_zero(),
+            // A route is kept whole, so a client that may have nothing does not get to write one.
+            route: self.route.as_ref().filter(|_| refusal.follows_from_route()).map(Cow::Borrowed),
             ..self.report(refusal.reason, refusal.status)
         };
-        let recorded = gate.recorder.record(&Entry::Request(report)).await;
+        let recorded = self.record(report, 0).await;
         let due = tokio::time::Instant::now() + delay;
         while !gate.draining.get() && tokio::time::Instant::now() < due {
             tokio::time::sleep_until(due.min(tokio::time::Instant::now() + Duration::from_secs(1))).await;
         }
         let mut response =
-            recorded.map_or_else(|_| refusal::unrecorded(), |_| refusal.respond(self.shape, self.route.as_ref()));
+            recorded.map_or_else(refusal::unrecorded, |_| refusal.respond(self.shape, self.route.as_ref()));
         if line.crowded {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }

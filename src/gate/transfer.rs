@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
@@ -21,9 +21,11 @@ use crate::link::Entry;
 /// Up to here, one write of head and bytes beats a write and a `sendfile`.
 const COPY_UP_TO: u64 = 16 << 10;
 /// The piece that is read at a time for TLS.
-const PIECE: u64 = 128 << 10;
+const PIECE: u64 = 32 << 10;
+/// What one response sends before the others get their turn.
+const TURN: usize = 512 << 10;
 /// A body up to this size has left by the time that an operator could cut it.
-const LEAVES_AT_ONCE: u64 = 64 << 10;
+pub const LEAVES_AT_ONCE: u64 = 64 << 10;
 
 pub enum Body {
     Whole(Option<Bytes>),
@@ -36,7 +38,7 @@ pub struct FileBody {
     /// What hyper has yet to take.
     remaining: u64,
     spliced: bool,
-    had_turn: bool,
+    this_turn: usize,
 }
 
 /// A stretch of a file on its way out. Dropping it unfinished records that.
@@ -60,7 +62,7 @@ impl Body {
             line.spliced.borrow_mut().push_back(transfer.clone());
         }
         line.bodies.update(|count| count + 1);
-        Self::File(FileBody { transfer, line: line.clone(), remaining, spliced, had_turn: false })
+        Self::File(FileBody { transfer, line: line.clone(), remaining, spliced, this_turn: 0 })
     }
 
     /// Whether the kill switch could still keep some of it from the client.
@@ -87,12 +89,13 @@ impl hyper::body::Body for Body {
             Self::File(file) => file,
         };
         // A fast reader of a large file must not keep the loop from everyone else.
-        if std::mem::take(&mut file.had_turn) && pin!(tokio::task::yield_now()).poll(context).is_pending() {
-            return Poll::Pending;
+        if file.this_turn >= TURN {
+            file.this_turn = 0;
+            ready!(pin!(tokio::task::yield_now()).poll(context));
         }
         let piece = if file.spliced { wire::stand_in(file.remaining) } else { file.transfer.read()? };
         file.remaining -= piece.len() as u64;
-        file.had_turn = true;
+        file.this_turn += piece.len();
         Poll::Ready(Some(Ok(Frame::data(piece))))
     }
 

@@ -107,6 +107,22 @@ fn on_demand_one_download_serves_all_and_outlives_its_asker() {
 }
 
 #[test]
+fn on_demand_a_request_that_waits_is_decided_again() {
+    let (upstream, project) = cold("fill = \"on-demand\"");
+    let (barrier, door) = (hold_wheel(&upstream), project.serve());
+    let mut asker = door.client().connect().unwrap();
+    asker.send(get_request(&wheel_path(), None)).unwrap();
+    barrier.wait();
+    // Another list keeps the pin, so its download goes on.
+    project.allowlist("base", LIST);
+    project.write("allowlists/base.lock", project.read("allowlists/default.lock"));
+    project.allowlist("default", "");
+    project.door(&["reload"]).success();
+    barrier.wait();
+    asker.response_head().unwrap().expect(403);
+}
+
+#[test]
 fn ahead_a_file_that_outlasts_fill_wait_answers_503_until_it_arrives() {
     let (upstream, project) = cold("fill_wait = \"300ms\"");
     let (barrier, door) = (hold_wheel(&upstream), project.serve());

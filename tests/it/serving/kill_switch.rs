@@ -24,6 +24,34 @@ fn each_switch_cuts_downloads_and_refuses_the_next_request() {
 }
 
 #[test]
+fn a_download_that_the_kernel_already_holds_is_cut_too() {
+    let (open, path, _) = Open::with_large_file("");
+    for (name, ending) in
+        [("closing", "Connection: close\r\n\r\n"), ("pipelining", "\r\nGET /nothing HTTP/1.1\r\n\r\n")]
+    {
+        let (token, mut connection) = (open.token(&[name]), open.door.client().connect().unwrap());
+        connection
+            .send(format!("GET {path} HTTP/1.1\r\nAuthorization: {token}\r\nRange: bytes=1-1000000\r\n{ending}"))
+            .unwrap();
+        let head = connection.response_head().unwrap().expect(206);
+        open.project.door(&["sandbox", "revoke", name]).success();
+        assert!(connection.finish(head).body.len() < 1_000_000, "{name}");
+    }
+}
+
+#[test]
+fn a_denial_and_an_expiry_cut_a_download() {
+    let (open, path, bytes) = Open::with_large_file("");
+    let brief = open.token(&["brief", "--ttl", "4s"]);
+    let (mut expiring, head) = start_download(&open.door.client(), &path, Some(&brief));
+    let (mut denied, denieds_head) = start_download(&open.door.client(), &path, None);
+    crate::support::eventually("the expiry has cut it", || open.project.events("aborted").len() == 1);
+    assert!(expiring.finish(head).body.len() < bytes.len());
+    open.reload_with(&format!("deny = [\"file:*\"]\n{}", open.project.read("allowlists/default.toml")));
+    assert!(denied.finish(denieds_head).body.len() < bytes.len());
+}
+
+#[test]
 fn switches_work_while_the_door_is_down_and_survive_a_crash() {
     let open = Open::new();
     let [early, late, spared] = ["early", "late", "spared"].map(|name| open.token(&[name]));

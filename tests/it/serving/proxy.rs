@@ -87,6 +87,15 @@ fn any_other_name_or_port_is_refused_and_recorded_and_never_dialled() {
 }
 
 #[test]
+fn a_connect_to_a_host_that_is_a_tripwire_trips_it() {
+    let open = Open::with(SETTINGS);
+    open.reload_with("tripwires = [\"file:https://answers.example/*\"]");
+    let plain = connect(&open, "other.example:443", None).1;
+    assert_eq!(connect(&open, "answers.example:443", None).1, plain);
+    assert_eq!(open.last_request()["reason"], "tripwire");
+}
+
+#[test]
 fn the_connect_fixes_the_identity_and_each_request_is_decided_afresh() {
     let open = Open::with(&format!("anonymous = false\n{SETTINGS}"));
     for token in [None, Some("wrong")] {

@@ -50,6 +50,13 @@ fn client_text_is_cut_and_stays_text() {
 }
 
 #[test]
+fn a_client_with_no_identity_writes_little_to_the_log() {
+    let open = Open::with("anonymous = false");
+    open.door.get(&format!("/files/a.example/?{}", "\\".repeat(2000))).expect(401);
+    assert!(open.last_request().to_string().len() < 1400);
+}
+
+#[test]
 fn unparsable_http_is_recorded_too() {
     let open = Open::new();
     open.door.client().raw("NOT HTTP AT ALL\r\n\r\n").unwrap().expect(400);
@@ -70,17 +77,22 @@ fn a_download_that_the_client_leaves_is_recorded_as_aborted() {
 #[test]
 fn while_the_log_cannot_be_written_every_request_gets_503_and_no_body() {
     let open = Open::new();
+    let frugal = open.sandbox(&["frugal", "--max-requests", "2"]);
+    frugal.get(PAGE).expect(200);
     let (audit, away) = (open.project.path(".door/audit"), open.project.path("away"));
     fs::rename(&audit, &away).unwrap();
     for path in [PAGE, &wheel_path(), "/pypi/simple/answers/", "/nothing"] {
         assert_eq!(open.door.get(path).expect(503).body, b"");
+        frugal.get(path).expect(503);
     }
     open.project.door(&["status"]).says("every request gets 503");
     fs::rename(&away, &audit).unwrap();
     eventually("service returns", || open.door.get(PAGE).status == 200);
+    // What got no record cost the pass nothing.
+    frugal.get(PAGE).expect(200);
     open.door.stop();
     open.project.door(&["audit", "verify"]).success();
-    assert_eq!(open.project.requests().len(), 1);
+    assert_eq!(open.project.requests().len(), 3);
 }
 
 #[test]
