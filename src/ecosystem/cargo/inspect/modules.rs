@@ -27,10 +27,14 @@ pub fn named_by(path: &str, source: &[u8]) -> Vec<Vec<String>> {
 
     let relocated: Vec<_> = after("path")
         .filter_map(|rest| literal(rest.trim_start().strip_prefix('=')?))
-        .filter(|(_, rest)| rest.trim_start().starts_with([']', ')']))
+        .filter(|(_, rest)| rest.trim_start().starts_with([']', ')', ',']))
         .flat_map(|(file, _)| beside(Some(file)))
         .take(NAMED_LIMIT)
         .collect();
+    // Such a string may send a module anywhere, whatever file has the module's usual name.
+    let is_relocation_unknown = after("path").filter_map(|rest| rest.trim_start().strip_prefix('=')).any(|value| {
+        ["\"", "r\"", "r#"].iter().any(|quote| value.trim_start().starts_with(quote)) && literal(value).is_none()
+    });
     let modules = after("mod").map(str::trim_start).filter_map(|rest| {
         if rest.starts_with("/*") || rest.starts_with('$') {
             return Some(Vec::new());
@@ -39,7 +43,8 @@ pub fn named_by(path: &str, source: &[u8]) -> Vec<Vec<String>> {
         let (name, rest) = rest.split_at(rest.find(|c| !is_word(c))?);
         let places = [folder, own_folder].map(|base| [format!("{base}/{name}.rs"), format!("{base}/{name}/mod.rs")]);
         let places = places.into_iter().flatten().filter_map(|place| resolve(&place));
-        rest.trim_start().starts_with([';', '/']).then(|| places.chain(relocated.iter().cloned()).collect())
+        let places = places.chain(relocated.iter().cloned()).filter(|_| !is_relocation_unknown);
+        rest.trim_start().starts_with([';', '/']).then(|| places.collect())
     });
     let included = ["include", "include_str", "include_bytes"].into_iter().flat_map(after).filter_map(|rest| {
         let argument = rest.trim_start().strip_prefix('!')?.trim_start().get(1..)?;
@@ -79,7 +84,13 @@ mod tests {
 
     #[test]
     fn a_computed_name_is_reported_as_unknown() {
-        for source in ["include!(concat!(\"a\", \".rs\"));", "mod /* */ a;", "mod $name;"] {
+        for source in [
+            "include!(concat!(\"a\", \".rs\"));",
+            "mod /* */ a;",
+            "mod $name;",
+            "#[path = r\"b.rs\"] mod a;",
+            "#[path = \"\\x62.rs\"] mod a;",
+        ] {
             assert_eq!(named_by("build.rs", source.as_bytes()), [Vec::<String>::new()], "{source}");
         }
     }

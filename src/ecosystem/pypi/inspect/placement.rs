@@ -42,6 +42,11 @@ impl<'a> Placed<'a> {
         Self { member, place, path: path.to_owned() }
     }
 
+    /// Where the file lands if an installer does not take its top folder for the wheel's `.data`, on which they differ.
+    pub fn as_written(&self) -> Self {
+        Self { member: self.member, place: Place::SitePackages, path: fold(&self.member.path) }
+    }
+
     pub fn is_entry_points(&self) -> bool {
         self.place == Place::SitePackages
             && self.path.split_once('/').is_some_and(|(folder, file)| {

@@ -13,6 +13,7 @@ pub const LINE_BREAKS: [char; 10] =
     ['\n', '\r', '\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}'];
 /// The most folders that a wheel may add to the import path.
 const PATH_LIMIT: usize = 1000;
+const WORD_LIMIT: usize = 100_000;
 
 /// The folders of the wheel that are on the import path.
 struct ImportPath {
@@ -20,10 +21,13 @@ struct ImportPath {
     folders: HashSet<String>,
     /// A line left site-packages or cannot be read for certain, so it may lead to any folder.
     anywhere: bool,
+    /// The plain words of all lines, folded. A line that may lead anywhere still has to name a file to enter it.
+    words: HashSet<String>,
 }
 
 pub fn find(placed: &[Placed], zip: &mut Zip<impl Read + Seek>, findings: &mut Vec<Finding>) -> Result<(), Doubt> {
-    let mut import_path = ImportPath { folders: HashSet::from([String::new()]), anywhere: false };
+    let mut import_path =
+        ImportPath { folders: HashSet::from([String::new()]), anywhere: false, words: HashSet::new() };
     for file in placed.iter().filter(|file| file.place == Place::SitePackages && !file.path.contains('/')) {
         let kind = match file.path.rsplit_once('.') {
             Some((_, "pth")) => FindingKind::Pth,
@@ -37,13 +41,16 @@ pub fn find(placed: &[Placed], zip: &mut Zip<impl Read + Seek>, findings: &mut V
             findings.push(Finding::new(kind).at(&file.member.path).of_code(&code));
         }
         if kind == FindingKind::Pth {
+            // Pythons differ on byte order marks, and on what ends a line or a comment.
+            import_path.anywhere |= !code.iter().all(|byte| byte.is_ascii_graphic() || b" \t\r\n".contains(byte));
             import_path.extend(&text).map_err(|why| Doubt::at(&file.member.path, why))?;
         }
     }
     for file in placed {
-        if import_path.reaches_customisation(file) {
+        let readings = [file, &file.as_written()];
+        if readings.iter().any(|file| import_path.reaches_hook(file)) {
             findings.push(Finding::new(FindingKind::Startup).at(&file.member.path).of_code(&zip.read(file.member)?));
-        } else if import_path.enters(file) {
+        } else if readings.iter().any(|file| import_path.enters(file)) {
             findings.push(Doubt::at(&file.member.path, "a .pth file puts this archive on the import path").into());
         }
     }
@@ -53,7 +60,8 @@ pub fn find(placed: &[Placed], zip: &mut Zip<impl Read + Seek>, findings: &mut V
 impl ImportPath {
     fn extend(&mut self, pth: &str) -> Result<(), &'static str> {
         for line in lines(pth).filter(|line| !is_import(line)).map(str::trim_end).filter(|line| !line.is_empty()) {
-            match resolve(line).filter(|_| line.is_ascii()) {
+            let is_certain = line.chars().all(|c| is_plain(c) || c == '/') && !line.contains("..");
+            match resolve(line).filter(|_| is_certain) {
                 Some(folder) => drop(self.folders.insert(fold(&folder))),
                 None => self.anywhere = true,
             }
@@ -61,12 +69,24 @@ impl ImportPath {
                 return Err("it adds over 1000 folders to the import path");
             }
         }
+        let paths = pth.split(['\n', '\r']).filter(|line| !is_import(line));
+        for word in paths.flat_map(|line| line.split(|c| !is_plain(c))) {
+            if self.words.insert(fold(word)) && self.words.len() > WORD_LIMIT {
+                return Err("it has over 100000 different words");
+            }
+        }
         Ok(())
     }
 
-    fn reaches_customisation(&self, file: &Placed) -> bool {
+    fn reaches_hook(&self, file: &Placed) -> bool {
         let starts = [0].into_iter().chain(file.path.match_indices('/').map(|(at, _)| at + 1));
-        starts.filter(|at| matches!(top_module(&file.path[*at..]), Some("sitecustomize" | "usercustomize"))).any(|at| {
+        let is_hook = |at: &usize| match top_module(&file.path[*at..]) {
+            Some("sitecustomize" | "usercustomize") => true,
+            // Debian's `sitecustomize` imports it. At the top of site-packages it counts as a replaced tool.
+            Some("apport_python_hook") => *at > 0 || file.place != Place::SitePackages,
+            _ => false,
+        };
+        starts.filter(is_hook).any(|at| {
             let folder = file.path[..at].trim_end_matches('/');
             self.anywhere || file.place == Place::SitePackages && self.folders.contains(folder)
         })
@@ -77,8 +97,12 @@ impl ImportPath {
         let within = |folder: &String| {
             folder.strip_prefix(&file.path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
+        let name = file.path.rsplit('/').next().unwrap_or_default();
+        let may_be_named =
+            || name.split(|c| !is_plain(c)).all(|word| word.is_empty() || self.words.contains(&fold(word)));
+        let is_archive = || [".zip", ".egg", ".whl", ".pyz"].iter().any(|ending| name.ends_with(ending));
         file.place == Place::SitePackages && self.folders.iter().any(within)
-            || self.anywhere && [".zip", ".egg", ".whl", ".pyz"].iter().any(|ending| file.path.ends_with(ending))
+            || self.anywhere && (is_archive() || may_be_named())
     }
 }
 
@@ -90,6 +114,11 @@ fn decode(code: &[u8]) -> String {
 
 fn lines(text: &str) -> impl Iterator<Item = &str> {
     text.split(LINE_BREAKS).filter(|line| !line.starts_with('#'))
+}
+
+/// Whether every Python and every file system reads this character of a name alike.
+fn is_plain(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "_-.".contains(c)
 }
 
 fn is_import(line: &str) -> bool {

@@ -99,6 +99,29 @@ fn a_path_line_can_bring_start_up_code_into_reach() {
 }
 
 #[test]
+fn no_spelling_of_a_path_line_hides_start_up_code() {
+    for (line, hook) in [
+        ("boot\x1f", "boot/sitecustomize.py"),
+        ("x\x0c#/../boot", "boot/sitecustomize.py"),
+        ("\u{feff}#/../boot", "boot/sitecustomize.py"),
+        ("a\u{2028}b", "a\u{2028}b/sitecustomize.py"),
+        ("a\\x/../boot", "boot/sitecustomize.py"),
+        ("boot/...", "boot/.../sitecustomize.py"),
+        ("a-1.DATA/headers", "a-1.DATA/headers/sitecustomize.py"),
+        ("other.data/purelib/boot", "other.data/purelib/boot/sitecustomize.py"),
+        ("boot", "boot/apport_python_hook.py"),
+    ] {
+        assert_eq!(blocking(&[("a.pth", line), (hook, "")]), [Startup], "{line:?}");
+    }
+    for (line, archive) in
+        [("../site-packages/a/more.dat", "a/more.dat"), ("a/é b", "a/é b"), ("b.data/data/c", "b.data/data/c")]
+    {
+        assert_eq!(blocking(&[("a.pth", line), (archive, "PK")]), [AmbiguousArchive], "{line:?}");
+    }
+    assert_eq!(blocking(&[("a.pth", "# é\n../../share/a"), ("a/__init__.py", ""), ("a/more.dat", "")]), []);
+}
+
+#[test]
 fn commands_are_matched_by_their_exact_names() {
     let tools = [
         "python",
