@@ -121,7 +121,8 @@ impl Desk {
             match self.lists.family(name).and_then(|family| Request::read(family, now)) {
                 Err(error) => locked.fail(name, error, options)?,
                 Ok(request) if !upgrade && !options.dry_run && inputs::changed(&request).is_empty() => {
-                    locked.outcomes.push(Outcome::new(request.list(), &Item::of_lock(&request.list().lock)));
+                    let outcome = Outcome::new(request.list(), &Item::of_lock(&request.list().lock));
+                    locked.outcomes.push(Outcome { warnings: request.unserved().collect(), ..outcome });
                 }
                 Ok(request) => {
                     if session.is_none() {

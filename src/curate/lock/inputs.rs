@@ -1,6 +1,6 @@
 //! The digests by which a lock knows that it is fresh.
 //!
-//! They are taken from parsed values, so comments, order, line endings, URLs and the machine make no difference.
+//! They are taken from parsed values, so comments, order, line endings, hashed URLs and the machine make no difference.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -79,6 +79,15 @@ fn pypi(request: &Request) -> BTreeSet<String> {
         }
         for (kind, entries) in [("requirement", &lockfile.requirements), ("constraint", &lockfile.constraints)] {
             asked.extend(entries.iter().map(|unpinned| line(&(entry, kind, Requirement::from(unpinned).to_string()))));
+        }
+        // Without a hash, only its index says whose package an entry is.
+        for unpinned in lockfile.requirements.iter().filter(|unpinned| !unpinned.indexes.is_empty()) {
+            asked.insert(line(&(
+                entry,
+                unpinned.requirement.name.as_str(),
+                &unpinned.indexes,
+                lockfile.keeps_default_index,
+            )));
         }
     }
     for project in &request.projects {

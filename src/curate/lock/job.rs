@@ -9,7 +9,6 @@ use super::request::Request;
 use super::session::Session;
 use super::{Options, cargo, files, inputs, oci, pypi};
 use crate::digest::Digest;
-use crate::ecosystem::lockfiles::Unserved;
 use crate::ecosystem::{Ecosystem, Package};
 use crate::error::{Error, Result};
 use crate::policy::Lock;
@@ -30,10 +29,8 @@ impl Job {
     pub fn new(session: Arc<Session>, request: Request, options: Options) -> Arc<Self> {
         let Options { upgrade, dry_run, from_pins, .. } = options;
         let changed = inputs::changed(&request);
-        let job = Self { session, request, upgrade, dry_run, from_pins, changed, warnings: Mutex::default() };
-        let skipped = job.request.lockfiles.iter().flat_map(|(_, lockfile)| &lockfile.skipped);
-        skipped.filter(|skipped| skipped.why != Unserved::Local).for_each(|skipped| job.warn(skipped));
-        Arc::new(job)
+        let warnings = Mutex::new(request.unserved().collect());
+        Arc::new(Self { session, request, upgrade, dry_run, from_pins, changed, warnings })
     }
 
     /// The new lock, which a dry run does not have.

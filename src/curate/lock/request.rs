@@ -11,7 +11,7 @@ use crate::config::toml_file::TomlFile;
 use crate::config::units::Period;
 use crate::config::{Config, Upstream};
 use crate::digest::Digest;
-use crate::ecosystem::lockfiles::{self, Lockfile};
+use crate::ecosystem::lockfiles::{self, Lockfile, Unserved};
 use crate::ecosystem::pypi::solve::{PyProject, Requirement};
 use crate::ecosystem::{Ecosystem, Finding, FindingKind, Package, Pattern, pypi};
 use crate::error::{Error, Result};
@@ -77,6 +77,12 @@ impl Request {
 
     pub fn allowlist(&self) -> &Allowlist {
         &self.list().allowlist
+    }
+
+    /// A warning for each entry of a lockfile that no registry serves. The lock has no trace of these, fresh or not.
+    pub fn unserved(&self) -> impl Iterator<Item = String> {
+        let skipped = self.lockfiles.iter().flat_map(|(_, lockfile)| &lockfile.skipped);
+        skipped.filter(|skipped| skipped.why != Unserved::Local).map(ToString::to_string)
     }
 
     pub fn denies(&self, package: &Package) -> bool {

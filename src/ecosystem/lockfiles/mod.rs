@@ -28,6 +28,8 @@ pub struct Lockfile {
     pub requirements: Vec<pypi::lockfiles::Unpinned>,
     /// Limits on that solving, from `-c`.
     pub constraints: Vec<pypi::lockfiles::Unpinned>,
+    /// Whether the Python entries' indexes come on top of the installer's own, as with `--extra-index-url` alone.
+    pub keeps_default_index: bool,
     pub crates: Vec<cargo::lockfile::LockedCrate>,
     pub images: Vec<oci::lockfiles::NamedImage>,
     pub skipped: Vec<Skipped>,

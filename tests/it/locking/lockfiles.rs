@@ -91,3 +91,46 @@ fn a_dockerfile_pins_its_images() {
     project.door(&["allow", "--from", "Dockerfile"]).success().says("+ oci:docker.io/library/base:1.0");
     assert_eq!(entries(&project, "default", "oci")[0]["via"][0], "lockfile:../Dockerfile");
 }
+
+#[test]
+fn what_cannot_be_pinned_is_named_even_when_the_lock_is_fresh() {
+    let upstream = Upstream::with_catalogue();
+    let project = Project::new(&upstream);
+    project.write("Dockerfile", "ARG BASE\nFROM ${BASE}\n");
+    project.door(&["allow", "--from", "Dockerfile"]).success().says("depends on a variable");
+    project.write("needs.txt", "hello\n");
+    project.door(&["allow", "--from", "needs.txt"]).success();
+    project.write("needs.txt", "hello\ntool @ git+https://git.example/tool\n");
+    project.door(&["lock"]).success().says("needs.txt:2").says("comes from a repository");
+}
+
+#[test]
+fn an_empty_file_gets_a_warning() {
+    let upstream = Upstream::start();
+    let project = Project::new(&upstream);
+    project.write("needs.txt", "\r\n");
+    project.door(&["allow", "--from", "needs.txt"]).success().says("needs.txt is empty");
+}
+
+#[test]
+fn an_extra_index_adds_to_the_default_and_an_only_index_replaces_it() {
+    let (public, private) = (Upstream::with_catalogue(), with_files(&[wheel("torch", "2.5+cpu", &[])]));
+    let (project, index) = (Project::new(&public), private.url("/simple/"));
+    project.configure(&format!("[upstream.pypi.cpu]\nurl = '{index}'"));
+    project.write("needs.txt", format!("--extra-index-url {index}\ntorch\nhello\n"));
+    project.door(&["allow", "--from", "needs.txt"]).success().never_says("stranger");
+    assert_eq!(texts(&entries(&project, "default", "pypi"), |pin| &pin["upstream"]), ["default", "cpu"]);
+
+    project.write("needs.txt", format!("--index-url {index}\ntorch\nhello\n"));
+    project.door(&["lock", "--check"]).exits(1).says("stale");
+    project.door(&["lock"]).exits(1).says("hello");
+}
+
+#[test]
+fn an_unhashed_entry_from_an_unknown_index_gets_a_warning() {
+    let upstream = Upstream::with_catalogue();
+    let project = Project::new(&upstream);
+    project.write("needs.txt", "-i https://me:secret@corp.example/secret/simple\nhello\n");
+    let output = project.door(&["allow", "--from", "needs.txt"]).success();
+    output.says("an index at https://corp.example that door.toml lacks").never_says("secret");
+}

@@ -195,6 +195,21 @@ fn an_approved_sdist_brings_its_build_requirements() {
 }
 
 #[test]
+fn approving_a_bases_sdist_names_the_way_to_its_build_requirements() {
+    let upstream = Upstream::start();
+    let pyproject = "[build-system]\nrequires = [\"backend\"]\nbuild-backend = \"backend\"\n";
+    upstream.add_distribution(&Release::new("old", "1.0").file("pyproject.toml", pyproject).sdist());
+    upstream.add_distribution(&Release::new("backend", "1.0").wheel());
+    let project = Project::new(&upstream);
+    project.allowlist("base", "[pypi]\nold = \"*\"");
+    project.allowlist("default", "extends = [\"base\"]");
+    project.door(&["lock"]).success();
+    approve(&project, &["pypi:old", "--reason", "plain"]).success().says("door allow pypi:old==1.0");
+    project.door(&["allow", "pypi:old==1.0"]).success();
+    assert!(is_served(&project, "pypi:old") && is_served(&project, "pypi:backend"));
+}
+
+#[test]
 fn any_release_covers_the_same_hook_and_no_other_code() {
     let upstream = Upstream::with_catalogue();
     for (version, hook) in [("1", "import a"), ("2", "import a"), ("3", "import b")] {

@@ -110,7 +110,10 @@ impl Approver<'_> {
                     Answer::Approve { reason, expires } if !self.arguments.dry_run => {
                         self.record(files, &reason, expires)?;
                         let mut findings = files.iter().flat_map(|file| &file.findings);
-                        has_new_sdist |= findings.any(|finding| finding.kind == FindingKind::Sdist);
+                        if findings.any(|finding| finding.kind == FindingKind::Sdist) {
+                            has_new_sdist = true;
+                            self.warn_if_inherited(&files[0].package)?;
+                        }
                     }
                     Answer::Approve { .. } => self.report.would_approve.push(files[0].package.clone()),
                     Answer::Skip => {}
@@ -210,6 +213,20 @@ impl Approver<'_> {
         })?;
         desk.save()?;
         self.report.approved.extend(approvals);
+        Ok(())
+    }
+
+    /// A lock holds the build requirements of its own sdists only.
+    fn warn_if_inherited(&self, sdist: &Package) -> Result<()> {
+        let list = &self.arguments.list;
+        let own = Lists::new(&self.config.allowlists).get(list)?;
+        if !own.lock.pypi.iter().any(|release| release.package() == *sdist) {
+            let allow = command(list, &["allow", &sdist.to_string()]);
+            output::note(format_args!(
+                "warning: {sdist} is pinned by a list that `{list}` extends, so what builds it is not pinned yet. \
+                 Approve it in that list too, or run `{allow}`"
+            ));
+        }
         Ok(())
     }
 

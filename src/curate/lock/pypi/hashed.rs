@@ -21,6 +21,7 @@ struct Sourced<'a> {
     wanted: Requirement,
     hashes: &'a [Digest],
     indexes: &'a [Url],
+    keeps_default_index: bool,
     place: &'a str,
 }
 
@@ -32,6 +33,7 @@ pub async fn claims(job: &Job) -> Result<Claims> {
             wanted: pin.into(),
             hashes: &pin.hashes,
             indexes: &pin.indexes,
+            keeps_default_index: lockfile.keeps_default_index,
             place: &pin.place,
         });
         let unpinned = lockfile.requirements.iter();
@@ -39,6 +41,7 @@ pub async fn claims(job: &Job) -> Result<Claims> {
             wanted: entry.into(),
             hashes: &[],
             indexes: &entry.indexes,
+            keeps_default_index: lockfile.keeps_default_index,
             place: &entry.place,
         }))
     });
@@ -53,7 +56,26 @@ pub async fn claims(job: &Job) -> Result<Claims> {
     for (entry, upstream) in entries.iter().zip(found) {
         claims.claim(Ecosystem::Pypi, &entry.wanted.name, upstream, entry.place)?;
     }
+    warn_of_unknown_indexes(job, &claims);
     Ok(claims)
+}
+
+/// With no hash to hold it to, a name from an index that door.toml lacks may be a stranger's at the default upstream.
+fn warn_of_unknown_indexes(job: &Job, claims: &Claims) {
+    let is_unknown = |index: &&Url| upstream_at(&job.session.config, Ecosystem::Pypi, index).is_none();
+    for (entry, lockfile) in &job.request.lockfiles {
+        let from_default = lockfile.requirements.iter().filter(|wanted| {
+            claims.of(Ecosystem::Pypi, wanted.requirement.name.as_str()).is_none_or(|key| key == DEFAULT_UPSTREAM)
+        });
+        for index in from_default.flat_map(|wanted| &wanted.indexes).filter(is_unknown) {
+            job.warn(format!(
+                "{entry} names an index at {} that door.toml lacks, so its entries without hashes come from \
+                 `{DEFAULT_UPSTREAM}`, where a name may be a stranger's. Unless that is the same registry, add the \
+                 index under [upstream.pypi] and run `door lock --upgrade`",
+                index.origin().ascii_serialization()
+            ));
+        }
+    }
 }
 
 impl Sourced<'_> {
@@ -72,7 +94,7 @@ impl Sourced<'_> {
                 self.wanted.admits(&file.version) && file.sha256.is_none_or(|sha256| self.hashes.contains(&sha256))
             };
             let has_it = match self.hashes {
-                [] => project.is_some() || self.indexes.len() == 1,
+                [] => project.is_some() || self.indexes.len() == 1 && !self.keeps_default_index,
                 _ => project.is_some_and(|project| project.files.iter().any(is_hashed)),
             };
             if has_it {

@@ -43,6 +43,7 @@ pub fn requirements(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
     let mut reader = Reader { lockfile, seen, index: None, extra_indexes: Vec::new() };
     reader.read(file, false)?;
     // An index option holds for the whole run, wherever it stands.
+    reader.lockfile.keeps_default_index = reader.index.is_none();
     let indexes: Vec<_> = reader.index.into_iter().chain(reader.extra_indexes).collect();
     lockfile.pins.iter_mut().for_each(|pin| pin.indexes.clone_from(&indexes));
     lockfile.requirements.iter_mut().for_each(|wanted| wanted.indexes.clone_from(&indexes));
