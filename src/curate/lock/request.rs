@@ -11,7 +11,7 @@ use crate::config::toml_file::TomlFile;
 use crate::config::units::Period;
 use crate::config::{Config, Upstream};
 use crate::digest::Digest;
-use crate::ecosystem::lockfiles::{self, Lockfile, Unserved};
+use crate::ecosystem::lockfiles::{self, Lockfile, Skipped, Unserved};
 use crate::ecosystem::pypi::solve::{PyProject, Requirement};
 use crate::ecosystem::{Ecosystem, Finding, FindingKind, Package, Pattern, pypi};
 use crate::error::{Error, Result};
@@ -43,6 +43,8 @@ pub struct Project {
     pub entry: String,
     pub extras: Vec<String>,
     pub pyproject: PyProject,
+    /// Of the files that hold its dynamic dependencies.
+    skipped: Vec<Skipped>,
 }
 
 /// The limits on a file's date.
@@ -82,6 +84,7 @@ impl Request {
     /// A warning for each entry of a lockfile that no registry serves. The lock has no trace of these, fresh or not.
     pub fn unserved(&self) -> impl Iterator<Item = String> {
         let skipped = self.lockfiles.iter().flat_map(|(_, lockfile)| &lockfile.skipped);
+        let skipped = skipped.chain(self.projects.iter().flat_map(|project| &project.skipped));
         skipped.filter(|skipped| skipped.why != Unserved::Local).map(ToString::to_string)
     }
 
@@ -136,9 +139,12 @@ impl Project {
                 )));
             }
         };
-        let mut listed = Vec::new();
+        let (mut listed, mut skipped) = (Vec::new(), Vec::new());
         for file in &pyproject.requirement_files {
-            listed.extend(lockfiles::read(&folder.join(file))?.requirements.iter().map(Requirement::from));
+            let read = lockfiles::read(&folder.join(file))?;
+            listed.extend(read.requirements.iter().map(Requirement::from));
+            listed.extend(read.pins.iter().map(Requirement::from));
+            skipped.extend(read.skipped);
         }
         pyproject.supply(listed);
         let extras: Vec<_> =
@@ -147,7 +153,7 @@ impl Project {
             let known = pyproject.extras.join(", ");
             return Err(Error::usage(format!("{} has no extra {unknown:?}. Its extras are [{known}]", path.display())));
         }
-        Ok(Self { entry: entry.to_owned(), extras, pyproject })
+        Ok(Self { entry: entry.to_owned(), extras, pyproject, skipped })
     }
 }
 

@@ -79,6 +79,8 @@ fn dynamic_dependencies_are_read_from_files_or_else_said_to_be_unknown() {
     project.write("a/pyproject.toml", dynamic);
     project.write("a/needs.txt", "runtime\n");
     project.door(&["allow", "--project", "a"]).success().says("+ pypi:runtime").never_says("warning");
+    project.write("a/needs.txt", "runtime\ntool @ git+https://git.example/tool\n");
+    project.door(&["lock"]).success().says("needs.txt:2").says("comes from a repository");
     project.write("b/setup.py", "raise SystemExit");
     project.door(&["allow", "--project", "b"]).success().says("only a build would tell all that ../b needs");
     project.write("c/README", "");

@@ -108,7 +108,7 @@ impl<'a> Planner<'a> {
         self.targets.iter().try_for_each(|target| Ok(self.solve(&group, target).map(drop)?))
     }
 
-    fn add_project(&mut self, Project { entry, extras, pyproject }: &Project) -> Result<()> {
+    fn add_project(&mut self, Project { entry, extras, pyproject, .. }: &Project) -> Result<()> {
         if pyproject.is_dynamic {
             self.warnings.insert(format!(
                 "only a build would tell all that {entry} needs, and nothing is ever executed. Allow the rest \
