@@ -19,7 +19,7 @@ pub use self::limits::Limits;
 pub use self::state::State;
 use self::toml_file::TomlFile;
 use self::units::Period;
-pub use self::upstream::{Credentials, FileUpstream, HttpUrl, Upstream, UpstreamTables};
+pub use self::upstream::{Credentials, HttpUrl, Upstream, UpstreamTables};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 

@@ -27,8 +27,10 @@ use crate::store::{Store, require_free_space};
 pub struct Replay {
     pub sandbox: String,
     /// Called again at each reload, which may bring new denials.
-    pub recording: Box<dyn Fn(&Config) -> Result<Snapshot> + Send + Sync>,
+    pub recording: Box<Recording>,
 }
+
+type Recording = dyn Fn(&Config) -> Result<Snapshot> + Send + Sync;
 
 /// Runs until SIGTERM or SIGINT. It must be polled on the main thread. `opened` is called once the port is open.
 pub async fn serve(config: Config, replay: Option<Replay>, opened: impl FnOnce(&Status)) -> Result<()> {

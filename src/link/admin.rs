@@ -83,7 +83,7 @@ pub fn access(state: &State) -> Result<Access> {
             Err(TryLockError::Error(error)) => return Err(Error::io("lock", state.root(), &error)),
             Err(TryLockError::WouldBlock) => {}
         }
-        match admin_socket(state, |path| UnixStream::connect(path)) {
+        match admin_socket(state, UnixStream::connect) {
             Ok(socket) => return Ok(Access::Door(Admin(socket))),
             Err(error) if started.elapsed() > LOCK_WAIT || error.kind() == io::ErrorKind::PermissionDenied => {
                 return Err(Error::failed(format!(

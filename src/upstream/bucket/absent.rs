@@ -8,7 +8,7 @@ use crate::config::{BucketUrl, Fleet};
 use crate::error::{Error, Result};
 
 #[derive(Clone)]
-pub enum Bucket {}
+pub struct Bucket(std::convert::Infallible);
 
 impl Bucket {
     pub(super) fn open(_: &Fleet) -> Result<Self> {
@@ -16,26 +16,26 @@ impl Bucket {
     }
 
     pub fn url(&self) -> &BucketUrl {
-        match *self {}
+        match self.0 {}
     }
 
     pub async fn put(&self, _: &str, _: Vec<u8>) -> Result<()> {
-        match *self {}
+        match self.0 {}
     }
 
     pub(super) async fn put_file(&self, _: &str, _: std::fs::File) -> Result<()> {
-        match *self {}
+        match self.0 {}
     }
 
     pub(super) async fn stream(&self, _: &str) -> Result<Option<BoxStream<'_, Result<Bytes>>>> {
-        match *self {}
+        match self.0 {}
     }
 
     pub async fn list(&self, _: &str, _: Option<&str>) -> Result<Vec<Object>> {
-        match *self {}
+        match self.0 {}
     }
 
     pub(super) async fn folders(&self, _: &str) -> Result<Vec<String>> {
-        match *self {}
+        match self.0 {}
     }
 }

@@ -50,9 +50,7 @@ impl Arguments {
         let push = async |wanted: &Wanted| {
             bucket.push(wanted.blob.sha256, store.require(wanted.blob)?).await.map(|()| progress.inc(1))
         };
-        context.block_on(
-            stream::iter(&lacking).map(|wanted| push(wanted)).buffer_unordered(AT_ONCE).try_collect::<()>(),
-        )?;
+        context.block_on(stream::iter(&lacking).map(push).buffer_unordered(AT_ONCE).try_collect::<()>())?;
         drop(progress);
         let bytes = lacking.iter().map(|wanted| wanted.blob.size).sum();
         let report = Report { pushed: lacking.len(), bytes, present, failed };
@@ -75,6 +73,6 @@ async fn lacking(bucket: Bucket, files: &[Wanted], verify: bool) -> Result<Vec<W
         progress.inc(1);
         Result::<_>::Ok((!is_good).then(|| wanted.clone()))
     };
-    let found: Vec<_> = stream::iter(files).map(|wanted| compare(wanted)).buffered(AT_ONCE).try_collect().await?;
+    let found: Vec<_> = stream::iter(files).map(compare).buffered(AT_ONCE).try_collect().await?;
     Ok(found.into_iter().flatten().collect())
 }
