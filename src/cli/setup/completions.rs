@@ -25,9 +25,14 @@ pub struct Manual {
 
 impl Completions {
     pub fn run(self) -> Result<()> {
-        // The generator panics at a closed pipe, so it gets a buffer.
+        // The generator would offer hidden commands.
+        let all = Arguments::command();
+        let public = all.get_subcommands().filter(|command| !command.is_hide_set());
+        let mut door = clap::Command::new("door").version(env!("CARGO_PKG_VERSION"));
+        door = door.args(all.get_arguments()).subcommands(public);
+        // It panics at a closed pipe, so it gets a buffer.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Arguments::command(), "door", &mut script);
+        clap_complete::generate(self.shell, &mut door, "door", &mut script);
         output::written(io::stdout().write_all(&script))
     }
 }

@@ -7,6 +7,7 @@ fn every_shell_gets_a_script_and_no_file_is_made() {
     for shell in ["bash", "elvish", "fish", "powershell", "zsh"] {
         project.door(&["completions", shell]).success().says("lockdown").says("max-requests");
     }
+    project.door(&["completions", "fish"]).never_says("\"gate\"");
     project.door(&["completions", "csh"]).exits(2).says("bash");
     assert_eq!(project.files(""), before);
 }
