@@ -2,14 +2,19 @@
 groups:
   - name: door-containment
     rules:
+      # The second line of these two is for what happened before the first scrape, which increase() cannot see.
       - alert: DoorTripwire
-        expr: increase(door_requests_total{reason="tripwire"}[10m]) > 0
+        expr: |
+          increase(door_requests_total{reason="tripwire"}[10m]) > 0
+          or (door_requests_total{reason="tripwire"} > 0 unless door_requests_total{reason="tripwire"} offset 10m)
         labels: { severity: critical }
         annotations:
           summary: "A sandbox asked {{ $labels.instance }} for a tripwire"
           description: "`door audit log --reason tripwire` names the sandbox."
       - alert: DoorHashMismatch
-        expr: increase(door_alerts_total{kind="hash-mismatch"}[10m]) > 0
+        expr: |
+          increase(door_alerts_total{kind="hash-mismatch"}[10m]) > 0
+          or (door_alerts_total{kind="hash-mismatch"} > 0 unless door_alerts_total{kind="hash-mismatch"} offset 10m)
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.instance }} withheld a file that differs from its pin"

@@ -37,7 +37,7 @@ def test_each_rule_fires_when_it_should_and_only_then(tmp_path):
     assert re.findall(r"alert: (\w+)", RULES.read_text()) == list(CASES)
 
     def case(series, firing):
-        series |= dict.fromkeys(GROWING, "0+100x40")
+        series = series | dict.fromkeys(GROWING, "0+100x40")
         alerts = [{"labels": f'{{alertname="{alert}"}}', "value": 1} for alert in firing]
         expression = 'count by (alertname) (ALERTS{alertstate="firing"})'
         return {
@@ -46,9 +46,12 @@ def test_each_rule_fires_when_it_should_and_only_then(tmp_path):
             "promql_expr_test": [{"expr": expression, "eval_time": "40m", "exp_samples": alerts}],
         }
 
+    well = {name: values for name, values, _ in CASES.values()}
+    before_the_first_scrape = ["DoorTripwire", "DoorHashMismatch"]
     tests = [
-        case({name: well for name, well, _ in CASES.values()}, firing=[]),
-        case({name: ill for name, _, ill in CASES.values()}, firing=CASES),
+        case(well, firing=[]),
+        case({name: values for name, _, values in CASES.values()}, firing=CASES),
+        case(well | {CASES[alert][0]: "_x35 1x5" for alert in before_the_first_scrape}, before_the_first_scrape),
     ]
     cases = write(tmp_path / "cases.json", json.dumps({"rule_files": [str(RULES)], "tests": tests}))
     run("promtool", "test", "rules", cases)
@@ -75,7 +78,7 @@ def test_prometheus_scrapes_a_door_and_raises_its_alerts(stocked, inside, island
         prometheus.wait_until("the door is scraped", lambda: query("door_ready == 1"))
         # The fleet's test looks for the rest.
         selectors = set(re.findall(r"door_(?!fleet)\w+(?:\{.*?\})?", RULES.read_text()))
-        assert [selector for selector in selectors if not query(selector)] == []
+        assert [selector for selector in selectors if not query(f"{selector}[1h]")] == []
 
         python = inside.venv()
         inside.pip(python, "install", "six")

@@ -61,11 +61,13 @@ def cluster(tmp_path_factory):
             --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key --watch-cache=false
         """
         # On the island's tmpfs, since etcd gives up on a slow disk.
-        with cluster.start("etcd", "--data-dir=/run/etcd"), cluster.start("kube-apiserver", *flags.split()) as server:
-            server.wait_until("the API server is ready", lambda: cluster.api("/readyz", code=None).code == 0)
-            cluster.api("/api/v1/namespaces", {"metadata": {"name": "sandboxes"}})
-            yield cluster
-            server.process.kill()
+        with cluster.start("etcd", "--data-dir=/run/etcd") as etcd:
+            etcd.wait_until("etcd is ready", lambda: "ready to serve client requests" in etcd.output())
+            with cluster.start("kube-apiserver", *flags.split()) as server:
+                server.wait_until("the API server is ready", lambda: cluster.api("/readyz", code=None).code == 0)
+                cluster.api("/api/v1/namespaces", {"metadata": {"name": "sandboxes"}})
+                yield cluster
+                server.process.kill()
 
 
 @pytest.mark.parametrize("values", [[], FLEET, EVERYTHING], ids=["default", "fleet", "everything"])
