@@ -15,6 +15,8 @@ use crate::error::{AtPath, Error, Result};
 /// The longest record, with its newline.
 pub const LINE_LIMIT: usize = 1 << 20;
 const READ_SIZE: u64 = 256 << 10;
+/// More than a read holds of records. Each line that is none costs its reader an error.
+const BLOCK_LINES: usize = 4096;
 /// More would wait for the one thread that reads.
 const MOST_WORKERS: usize = 8;
 const BLOCKS_PER_WORKER: usize = 3;
@@ -143,8 +145,9 @@ impl Blocks {
                 }
             };
             self.carried.reserve(READ_SIZE as usize);
-            let at_end = file.take(READ_SIZE).read_to_end(&mut self.carried).at("read", &path)? == 0;
-            let length = match memchr::memrchr(b'\n', &self.carried) {
+            let at_end = !self.carried.contains(&b'\n')
+                && file.take(READ_SIZE).read_to_end(&mut self.carried).at("read", &path)? == 0;
+            let length = match memchr::memchr_iter(b'\n', &self.carried).take(BLOCK_LINES).last() {
                 Some(last) => last + 1,
                 None if self.carried.len() >= LINE_LIMIT => {
                     let (offset, path) = (start.offset, path.display());

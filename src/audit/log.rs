@@ -37,6 +37,20 @@ pub struct Log {
 impl Log {
     /// Opens the state's log, making it and its key if need be, and mends what a crash left.
     pub fn open(state: &State) -> Result<Self> {
+        Self::mend(state).map(|(log, _)| log)
+    }
+
+    /// As [`Log::open`], and says on record which records it found unsigned. A crash leaves such records, but so
+    /// could anyone who can write the folder, and the next checkpoint will cover them.
+    pub fn resume(state: &State) -> Result<Self> {
+        let (mut log, unsigned) = Self::mend(state)?;
+        if !unsigned.is_empty() {
+            log.append([Event::Adopted { first: unsigned.start, count: unsigned.end - unsigned.start }])?;
+        }
+        Ok(log)
+    }
+
+    fn mend(state: &State) -> Result<(Self, std::ops::Range<u64>)> {
         rotation::move_in(state)?;
         let (folder, signer) = (Folder::at(state.audit()), Signer::of(state)?);
         let Found { checkpoint, tail } = recovery::recover(state, &signer)?;
@@ -49,19 +63,22 @@ impl Log {
             sealed: false,
             folder,
         };
-        if log.next_seq() > log.publisher.size() {
+        let unsigned = log.publisher.size()..log.next_seq();
+        if !unsigned.is_empty() {
             // The last writer may have died between its write and its sync.
             log.segment.sync()?;
         }
         if let Some(Record { time, event: Event::Sealed { next_key }, .. }) = tail.last_record {
+            // Before signing, or a forged line would end the log for good.
+            rotation::named_signer(state, &next_key)?;
             let last_checkpoint = log.sign()?;
             rotation::start_next(state, &log.publisher.signer.key, last_checkpoint, time, &next_key)?;
-            return Self::open(state);
+            return Self::mend(state);
         }
         if let Some(torn) = tail.torn {
             log.append([Event::Recovered { bytes: torn.size, sha256: torn.sha256 }])?;
         }
-        Ok(log)
+        Ok((log, unsigned))
     }
 
     /// Numbers and times `events`, and returns the first one's `seq` once all are on disk. After a failure none

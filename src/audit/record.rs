@@ -57,6 +57,11 @@ pub enum Event {
     },
     Alert(Alert),
     Heartbeat,
+    /// The `count` records from `first` on were in the folder, unsigned, when this writer opened it.
+    Adopted {
+        first: u64,
+        count: u64,
+    },
     /// A crash left `bytes` after the last whole record, which were cut.
     Recovered {
         bytes: u64,
@@ -232,7 +237,10 @@ impl Record {
     fn parse_request(line: &str) -> Option<Self> {
         let (seq, rest) = line.strip_prefix(r#"{"seq":"#)?.split_once(',')?;
         let (time, rest) = rest.strip_prefix(r#""time":""#)?.split_once('"')?;
-        let request = rest.starts_with(r#","event":"request","#).then(|| serde_json::from_str(line).ok())??;
+        let rest = rest.strip_prefix(r#","event":"request","#)?;
+        // Other readers take the last of two keys, so a line that could repeat one goes the way that refuses it.
+        let plain = !["\\", r#""seq""#, r#""time""#, r#""event""#].iter().any(|text| rest.contains(text));
+        let request = plain.then(|| serde_json::from_str(line).ok())??;
         Some(Self { seq: seq.parse().ok()?, time: time.parse().ok()?, event: Event::Request(request) })
     }
 }

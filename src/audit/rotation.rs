@@ -42,14 +42,8 @@ pub fn next_signer(state: &State) -> Result<Signer> {
     Signer::read_or_create(&next_key_path(state))
 }
 
-/// Builds the next log beside the sealed one, moves every sealed log into it, and puts it in place.
-pub fn start_next(
-    state: &State,
-    key: &VerifierKey,
-    checkpoint: String,
-    sealed: Timestamp,
-    next_key: &str,
-) -> Result<()> {
+/// The key that a `sealed` record names, which only a true rotation has made.
+pub fn named_signer(state: &State, next_key: &str) -> Result<Signer> {
     let signer = next_signer(state)?;
     if signer.key.to_string() != next_key {
         return Err(Error::failed(format!(
@@ -59,6 +53,18 @@ pub fn start_next(
             state.signing_key().display()
         )));
     }
+    Ok(signer)
+}
+
+/// Builds the next log beside the sealed one, moves every sealed log into it, and puts it in place.
+pub fn start_next(
+    state: &State,
+    key: &VerifierKey,
+    checkpoint: String,
+    sealed: Timestamp,
+    next_key: &str,
+) -> Result<()> {
+    let signer = named_signer(state, next_key)?;
     let next = staging(state);
     let first = Event::Continued { format: FORMAT_VERSION, previous_key: key.to_string(), checkpoint };
     // With the time of sealing, a second attempt signs the same bytes as the first.

@@ -59,7 +59,7 @@ struct Versioned<T> {
 
 impl Books {
     pub fn open(state: &State, lock: StateLock) -> Result<Self> {
-        let log = Log::open(state)?;
+        let log = Log::resume(state)?;
         let saved: Controls = read_json(&state.root().join(CONTROLS_FILE))?.unwrap_or_default();
         let mut books = Self {
             ledger: Ledger::open(state, &log)?,

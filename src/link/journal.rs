@@ -21,7 +21,7 @@ impl Sink for Journal {
         match access(&self.state)? {
             Access::Door(door) => door.send(&Order::Record(events)).map(drop),
             Access::Direct(_lock) => {
-                let mut log = Log::open(&self.state)?;
+                let mut log = Log::resume(&self.state)?;
                 log.append(events)?;
                 log.sign().map(drop)
             }

@@ -6,7 +6,7 @@ use crate::config::units::Size;
 use crate::ecosystem::Route;
 
 /// The values of the `event` field.
-pub const EVENTS: [&str; 13] = [
+pub const EVENTS: [&str; 14] = [
     "request",
     "start",
     "stop",
@@ -18,6 +18,7 @@ pub const EVENTS: [&str; 13] = [
     "alert",
     "heartbeat",
     "recovered",
+    "adopted",
     "sealed",
     "continued",
 ];
@@ -35,6 +36,7 @@ pub fn event_name(event: &Event) -> &'static str {
         Event::Alert(_) => "alert",
         Event::Heartbeat => "heartbeat",
         Event::Recovered { .. } => "recovered",
+        Event::Adopted { .. } => "adopted",
         Event::Sealed { .. } => "sealed",
         Event::Continued { .. } => "continued",
         Event::Unknown => "unknown",
@@ -63,6 +65,9 @@ pub fn describe(event: &Event) -> String {
         Event::Lockdown { on } => if *on { "on" } else { "off" }.into(),
         Event::Alert(Alert { kind, rule, count: 1, .. }) => format!("{kind}: {rule}"),
         Event::Alert(Alert { kind, rule, count, .. }) => format!("{kind}: {rule}, {count} times"),
+        Event::Adopted { first, count } => {
+            format!("found unsigned records, as a crash leaves: {count} from {first} on")
+        }
         Event::Recovered { bytes, .. } => format!("cut {} of a record that a crash left unfinished", Size(*bytes)),
         Event::Sealed { next_key } => format!("goes on under the key {next_key}"),
         Event::Continued { previous_key, .. } => format!("follows the log of the key {previous_key}"),

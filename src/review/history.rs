@@ -8,13 +8,16 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::audit::lines::{self, Block, Blocks, Position};
 use crate::audit::record::{PassTerms, Request, Sandbox};
-use crate::audit::{Event, Folder, Record};
+use crate::audit::{Decision, Event, Folder, Record};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::policy::{Narrowing, Snapshot, Table};
 
 /// A request is recorded some time after it is decided, such as when its file has been fetched on demand.
 const LONGEST_REQUEST: SignedDuration = SignedDuration::from_hours(1);
+
+/// The most by which the record of an allowed request follows its decision.
+const RECORDING_TIME: SignedDuration = SignedDuration::from_mins(2);
 
 /// What one log has said so far.
 pub struct History {
@@ -23,11 +26,18 @@ pub struct History {
     in_force: HashMap<String, Digest>,
     /// Each snapshot that has been in force, with the time when it was replaced.
     ended: HashMap<Digest, Option<Timestamp>>,
-    passes: HashMap<String, Rc<Terms>>,
+    passes: HashMap<String, Holder>,
+    locked_down_since: Option<Timestamp>,
     /// Most passes have the same terms, so they share them.
     distinct_terms: HashMap<String, Rc<Terms>>,
     /// Only those in force are kept, so this takes no more memory than the gate did.
     tables: HashMap<Digest, Rc<Table>>,
+}
+
+struct Holder {
+    sandbox: Option<String>,
+    expires: Timestamp,
+    terms: Rc<Terms>,
 }
 
 #[derive(Default)]
@@ -61,6 +71,7 @@ impl History {
             in_force: HashMap::new(),
             ended: HashMap::new(),
             passes: HashMap::new(),
+            locked_down_since: None,
             distinct_terms: HashMap::new(),
             tables: HashMap::new(),
         }
@@ -75,9 +86,17 @@ impl History {
                 self.in_force.extend(policy.map(|new| (list.clone(), new)));
                 self.tables.retain(|policy, _| self.ended.get(policy) == Some(&None));
             }
-            Event::Sandbox(Sandbox { terms: Some(terms), .. }) => {
+            // Each start announces its lists again.
+            Event::Start { .. } => self.ended.extend(self.in_force.drain().map(|(_, old)| (old, Some(record.time)))),
+            Event::Lockdown { on } => {
+                self.locked_down_since = on.then(|| self.locked_down_since.unwrap_or(record.time))
+            }
+            Event::Sandbox(Sandbox { terms: Some(terms), sandbox, .. }) => {
                 let shared = self.share(terms).map_err(|why| Error::failed(format!("record {}: {why}", record.seq)))?;
-                self.passes.insert(terms.pass.clone(), shared);
+                self.passes.insert(
+                    terms.pass.clone(),
+                    Holder { sandbox: sandbox.clone(), expires: terms.expires, terms: shared },
+                );
             }
             _ => {}
         }
@@ -91,9 +110,24 @@ impl History {
             .is_some_and(|ended| ended.is_none_or(|ended| time.duration_since(ended) <= LONGEST_REQUEST))
     }
 
+    /// What the log has said that rules out this request, whatever its allowlist.
+    pub fn contradicts(&self, request: &Request, time: Timestamp) -> Option<&'static str> {
+        let holder = request.pass.as_ref().and_then(|pass| self.passes.get(pass));
+        let allowed_after =
+            |moment| request.decision == Decision::Allow && time.duration_since(moment) > RECORDING_TIME;
+        match holder {
+            Some(holder) if holder.sandbox.as_ref() != Some(&request.sandbox) => Some("its pass is another sandbox's"),
+            Some(holder) if allowed_after(holder.expires) => Some("its pass had expired"),
+            _ => self.locked_down_since.is_some_and(allowed_after).then_some("the door was in lockdown"),
+        }
+    }
+
     /// `None` for a pass whose terms the log has not given.
     pub fn terms(&self, request: &Request) -> Option<Rc<Terms>> {
-        request.pass.as_ref().map_or_else(|| Some(Rc::default()), |pass| self.passes.get(pass).cloned())
+        request
+            .pass
+            .as_ref()
+            .map_or_else(|| Some(Rc::default()), |pass| self.passes.get(pass).map(|holder| holder.terms.clone()))
     }
 
     pub fn table(&mut self, policy: Digest) -> Result<Rc<Table>> {

@@ -9,6 +9,5 @@ pub mod replay;
 pub mod report;
 mod run;
 
-pub use self::describe::describe;
 pub use self::recording::recording;
 pub use self::run::Run;

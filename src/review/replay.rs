@@ -130,11 +130,17 @@ impl Replayer<'_> {
         if !allowed && (request.status < 400 || request.sha256.is_some()) {
             return unfounded("it was refused, yet answered");
         }
+        if let Some(why) = history.contradicts(request, time) {
+            return unfounded(why);
+        }
         let (Some(policy), Some(route), true) = (request.policy, &request.route, allowlist_decides(request.reason))
         else {
             // A tunnel carries no bytes of its own: each request inside it has a record.
             if allowed && (request.method != "CONNECT" || request.sha256.is_some()) {
                 return unfounded("it was allowed without a policy or a route");
+            }
+            if matches!(request.reason, Reason::NotPinned | Reason::Denied | Reason::InstallScript) {
+                return unfounded("an allowlist refused it without a policy or a route");
             }
             self.replay.as_recorded += 1;
             return Ok(None);

@@ -49,7 +49,10 @@ pub fn run(context: &Context, Arguments { logs, sandbox, format, out }: Argument
     deliver(out.as_deref(), &document)?;
     out.filter(|out| out != "-").map_or(Ok(()), |out| {
         let out = out.display().to_string();
-        show(context, &json!({ "out": out, "verified": verdict.is_some() }), |_| format!("wrote {out}"))
+        let unsigned = verdict.as_ref().map_or(0, |verdict| verdict.unsigned);
+        show(context, &json!({ "out": out, "verified": verdict.is_some(), "unsigned": unsigned }), |_| {
+            format!("wrote {out}")
+        })
     })
 }
 

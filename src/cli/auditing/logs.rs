@@ -92,6 +92,7 @@ impl Logs {
             let unsigned = count(verdict.unsigned as usize, "unsigned record");
             output::note(format_args!("note: the log is verified, but for {unsigned} at its end"));
         }
+        verdict.notes.iter().for_each(|note| output::note(format_args!("note: {}", printable(note))));
         Ok(Some(verdict))
     }
 }

@@ -33,6 +33,8 @@ pub struct Arguments {
 struct Report {
     ok: bool,
     verified: bool,
+    /// Records past the checkpoint, which were replayed too.
+    unsigned: u64,
     against: Option<String>,
     #[serde(flatten)]
     replay: Replay,
@@ -50,7 +52,7 @@ pub fn run(context: &Context, Arguments { logs, sandbox, against, check_store }:
         against: against.as_deref().map(table).transpose()?,
         store: store.as_ref().map(Store::folder),
     };
-    let verified = logs.check(context, &paths)?.map(|verdict| verdict.ok);
+    let (verified, unsigned) = logs.check(context, &paths)?.map(|verdict| (verdict.ok, verdict.unsigned)).unzip();
     let replay = replay(&paths, &options)?;
     // What another list would have changed is the answer to a question, not a fault.
     let as_logged = replay.changed.iter().all(|change| against.is_some() && change.replayed.is_some());
@@ -58,6 +60,7 @@ pub fn run(context: &Context, Arguments { logs, sandbox, against, check_store }:
     let report = Report {
         ok: verified != Some(false) && as_logged && stored,
         verified: verified == Some(true),
+        unsigned: unsigned.unwrap_or(0),
         against,
         replay,
     };

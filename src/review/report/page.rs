@@ -76,6 +76,9 @@ fn banner(verdict: Option<&Verdict>, unreadable: u64) -> Markup {
     let (class, headline, text) = match verdict {
         None => ("unsure", "Not verified", "There was no key to check the log with. Pass --key.".to_owned()),
         Some(verdict) if !verdict.ok => ("bad", "Verification failed", "Do not rely on anything below.".into()),
+        Some(Verdict { unsigned: 0, notes, .. }) if !notes.is_empty() => {
+            ("unsure", "Log verified, but not its whole chain", "A log before or after it was not given.".into())
+        }
         Some(Verdict { signed, unsigned: 0, .. }) => {
             ("good", "Log verified", format!("{} signed and whole.", counted(*signed, "record is", "records are")))
         }

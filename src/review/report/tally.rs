@@ -133,6 +133,7 @@ impl Tally {
     fn add_event(&mut self, record: Record) {
         match &record.event {
             Event::Policy { list, policy: Some(policy) } => drop(self.in_force.insert(list.clone(), *policy)),
+            Event::Start { .. } => self.in_force.clear(),
             Event::Policy { list, policy: None } => drop(self.in_force.remove(list)),
             _ => {}
         }

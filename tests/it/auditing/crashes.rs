@@ -86,6 +86,26 @@ fn a_door_mends_a_torn_line_but_does_not_start_on_a_cut_log() {
 }
 
 #[test]
+fn lines_added_between_runs_are_named_before_they_are_signed() {
+    let project = Project::locked(&Upstream::with_catalogue(), LIST);
+    let (whole, seq, checkpoint) =
+        (project.read(SEGMENT), project.records().len(), project.read(".door/audit/checkpoint"));
+    let add = |event: &str| {
+        project.write(SEGMENT, format!("{whole}{{\"seq\":{seq},\"time\":\"2026-01-01T00:00:00Z\",{event}}}\n"))
+    };
+    add(r#""event":"sealed","next_key":"junk""#);
+    project.door(&["serve"]).exits(1);
+    assert_eq!(project.read(".door/audit/checkpoint"), checkpoint);
+    let request = r#""event":"request","sandbox":"a","peer":"192.0.2.1:1","method":"GET","path":"/","decision":"deny","reason":"bad-request","status":404"#;
+    add(&format!(r#"{request},"event":"heartbeat""#));
+    project.door(&["audit", "log"]).says("is not a record");
+    add(request);
+    project.serve().stop();
+    let adopted = &project.events("adopted")[0];
+    assert!(adopted["first"] == seq && adopted["count"] == 1, "{adopted}");
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn a_write_that_fails_halfway_leaves_nothing_and_the_next_succeeds() {
     use rustix::process::{Pid, Resource, Rlimit, prlimit};

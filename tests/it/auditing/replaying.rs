@@ -116,6 +116,17 @@ fn a_signed_record_that_breaks_its_policy_is_found() {
         records[seq] = json!({"seq": seq, "time": "2026-06-01T00:00:00Z", "event": "policy", "list": "default"});
     });
     log.audit(&["replay"]).exits(1).says("its policy was not in force");
+    let start = json!({"event": "start", "format": 1, "version": "1", "listen": "127.0.0.1:1", "fill": "ahead", "confinement": []});
+    for (mut event, words) in
+        [(start, "its policy was not in force"), (json!({"event": "lockdown", "on": true}), "in lockdown")]
+    {
+        (event["seq"], event["time"]) = (seq.into(), "2026-06-01T00:00:00Z".into());
+        log.rewrite(|records| {
+            records.clone_from(&honest);
+            records[seq] = event.clone();
+        });
+        log.audit(&["replay"]).exits(1).says(words);
+    }
     log.audit(&["replay", "--sandbox", "nobody"]).exits(1).says("no request from");
 }
 
