@@ -1,6 +1,5 @@
 //! The `door` command. This library exists for the binary, its tests, benchmarks and fuzz targets, and
 //! has no stable interface.
-#![allow(dead_code, unused_imports)]
 
 mod audit;
 mod cli;

@@ -18,7 +18,7 @@ pub use self::finding::{Finding, FindingKind};
 pub use self::package::{Ecosystem, Package};
 pub use self::pattern::Pattern;
 pub use self::route::{Page, Route, Unrouted};
-pub use self::target::{PATH_LIMIT, Target};
+pub use self::target::Target;
 pub use self::via::Via;
 
 /// The upstream of a rule that names none.

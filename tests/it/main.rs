@@ -1,5 +1,4 @@
 //! Drives the real binary against a fake upstream on loopback. One binary keeps the build short.
-#![allow(dead_code)]
 
 mod auditing;
 mod evidence;

@@ -12,7 +12,7 @@ mod remedy;
 pub mod scan;
 pub mod suggest;
 
-pub use self::inspector::{Inspected, Inspector};
+pub use self::inspector::Inspector;
 pub use self::pending::{Pending, pending};
 pub use self::pin::Pin;
 pub use self::remedy::command;

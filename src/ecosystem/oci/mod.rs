@@ -8,5 +8,5 @@ pub mod pages;
 mod pin;
 pub mod routes;
 
-pub use self::names::{DEFAULT_REGISTRY, Reference, parse_name, qualify, split_name, split_reference};
+pub use self::names::{Reference, parse_name, qualify, split_name, split_reference};
 pub use self::pin::{Image, Manifest, Referrer};

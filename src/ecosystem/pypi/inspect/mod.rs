@@ -10,7 +10,7 @@ use std::fs::File;
 use std::io::{Read, Seek};
 
 use self::placement::{Place, Placed};
-pub use self::sdist::{SdistFiles, sdist_code, sdist_files};
+pub use self::sdist::{sdist_code, sdist_files};
 use super::{fold, package_of_file};
 use crate::ecosystem::inspect::zip::{Member, Zip};
 use crate::ecosystem::inspect::{Doubt, condense};
