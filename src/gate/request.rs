@@ -194,7 +194,6 @@ impl<'a> Visit<'a> {
     }
 
     /// Whether this client may have anything at all.
-    #[expect(clippy::result_large_err, reason = "a refusal goes up one call")]
     fn admit(&self) -> Result<(), Refusal> {
         let (line, controls) = (&self.connection.line, self.connection.gate.controls.borrow());
         let unauthenticated = Refusal::unauthenticated(self.connection.port == Port::Proxy);
@@ -210,7 +209,6 @@ impl<'a> Visit<'a> {
         }
     }
 
-    #[expect(clippy::result_large_err, reason = "a refusal goes up one call")]
     fn afford(&self, bytes: u64) -> Result<(), Refusal> {
         if self.identity.pass().is_none_or(|held| held.pass.affords(held.spent.get(), bytes)) {
             Ok(())

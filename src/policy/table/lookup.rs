@@ -1,5 +1,4 @@
 //! The rows that each route selects.
-#![expect(clippy::result_large_err, reason = "a refusal is as common, and as large, as a permit")]
 
 use std::borrow::Cow;
 

@@ -57,7 +57,6 @@ impl Table {
     }
 
     /// Refuses whatever no row names.
-    #[expect(clippy::result_large_err, reason = "a refusal is as common, and as large, as a permit")]
     pub fn decide(&self, route: &Route, narrowing: &Narrowing) -> Result<Permit, Denial> {
         View { snapshot: &self.0, narrowing, route }.decide()
     }

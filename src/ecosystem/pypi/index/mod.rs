@@ -103,12 +103,6 @@ impl Project {
     }
 }
 
-impl File {
-    pub fn is_wheel(&self) -> bool {
-        self.name.ends_with(".whl")
-    }
-}
-
 impl Link {
     fn sha256(&self) -> Option<&str> {
         self.sha256.as_deref().or_else(|| sha256_of(self.href.split_once('#')?.1))
