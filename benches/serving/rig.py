@@ -67,9 +67,10 @@ class Server:
         return sum(int(stat[11]) + int(stat[12]) for stat in fields) / os.sysconf("SC_CLK_TCK")
 
     def mebibytes(self, field: str = "VmRSS") -> float:
-        """Of all its processes together. `VmHWM` is each one's peak."""
-        statuses = [Path(f"/proc/{pid}/status").read_text() for pid in self.pids()]
-        return sum(int(status.split(f"{field}:")[1].split()[0]) for status in statuses) / 1024
+        """Of all its processes together. `VmHWM` is each one's peak; only `Pss` counts shared pages once."""
+        source = "smaps_rollup" if field == "Pss" else "status"
+        statuses = [Path(f"/proc/{pid}/{source}").read_text() for pid in self.pids()]
+        return sum(int(status.split(f"\n{field}:")[1].split()[0]) for status in statuses) / 1024
 
     def door(self, *arguments: str) -> Any:  # noqa: ANN401 - JSON
         return json.loads(run([DOOR, "--json", *arguments], self.folder))

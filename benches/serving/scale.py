@@ -104,7 +104,8 @@ def memory(rig: Rig) -> None:
     run([DOOR, "fetch"], project)
     door = rig.serve(project)
     Load(door, ["/pypi/simple/requests/", "/cargo/index/se/rd/serde_json"], 64).measure(rig)
-    row("The shipped allowlist, under load", f"{door.mebibytes('VmHWM'):.0f}")
+    shared_once = f"{door.mebibytes('Pss'):.0f} with the program's pages counted once"
+    row("The shipped allowlist, under load", f"{door.mebibytes('VmHWM'):.0f}; {shared_once}")
     door.stop()
 
     for megabytes in (500, 5000):

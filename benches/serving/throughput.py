@@ -15,6 +15,7 @@ PAGE = "/pypi/simple/bench/"
 WHEEL = "/pypi/packages/bench/bench-1.0-py3-none-any.whl"
 RULE = '[pypi]\nbench = { version = "*", keep = "all" }\n'
 SPREAD = 2000
+AS_PIP = {"Accept": "text/html", "User-Agent": "pip/25.0"}
 
 
 def table() -> None:
@@ -55,6 +56,7 @@ def against_nginx(rig: Rig) -> None:
     door = rig.serve(rig.project("door", f'files = ["{large}"]\nresolve = "each"\n{RULE}{rules}'))
     secure = rig.serve(rig.project("door-tls", RULE, tls=True))
     nginx, secure_nginx = rig.cache("nginx"), rig.cache("nginx-tls", tls=True)
+    run(["curl", "-fsS", "-o", "/dev/null", f"{nginx.url}/large.bin"])
     token = door.door("sandbox", "create", "bench", "--max-requests", "1000000000")["token"]
 
     table()
@@ -74,7 +76,7 @@ def against_nginx(rig: Rig) -> None:
 
 
 def first_link(server: Server, page: str) -> str:
-    with urllib.request.urlopen(server.url + page) as response:
+    with urllib.request.urlopen(urllib.request.Request(server.url + page, headers=AS_PIP)) as response:
         links = re.findall(r'href="([^"#]+\.whl)', response.read().decode())
     url = urljoin(server.url + page, links[0])
     urllib.request.urlopen(url).read()

@@ -51,6 +51,9 @@ struct Gate {
 
 /// Runs until the keeper says to drain, or is gone.
 pub fn run() -> io::Result<()> {
+    // Started by way of /proc, it would show in `top` as "exe".
+    #[cfg(target_os = "linux")]
+    rustix::thread::set_name(c"door-gate")?;
     let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let records = UnixStream::from(io::stdout().as_fd().try_clone_to_owned()?);
     let (setup, listeners) = receive_setup(&control)?;

@@ -3,6 +3,7 @@
 mod alerts;
 mod confinement;
 mod fill;
+mod formats;
 mod integrity;
 mod kill_switch;
 mod layers;
