@@ -35,6 +35,15 @@ const INDEXES: [&str; 9] = [
     "UV_FIND_LINKS",
     "PDM_PYPI_URL",
 ];
+/// Below `[tool]` in `pyproject.toml`, whose other URLs are no indexes.
+const PROJECT_INDEXES: [(&str, &str); 6] = [
+    ("uv", "index"),
+    ("uv", "index-url"),
+    ("uv", "extra-index-url"),
+    ("uv", "find-links"),
+    ("poetry", "source"),
+    ("pdm", "source"),
+];
 const PROXIES: [&str; 5] = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "PIP_PROXY", "CARGO_HTTP_PROXY"];
 
 /// The token that the sandbox's variables send to this door, so that no other's is sent to it.
@@ -53,9 +62,17 @@ pub fn check(door: &Url, inside: &Inside) -> Vec<Check> {
         serde_json::from_str::<serde_json::Value>(text).ok()?["registry-mirrors"].get(0)?;
         Some("Docker turns to Docker Hub whenever a mirror refuses".into())
     }));
-    if !names_the_door(door, inside) {
-        let advice = "no setting leads pip or uv to the door, so they would try their default. Apply `door env`";
-        found.push(Kind::IndexFallback.not_tested(INDEXES[0], advice));
+    found.extend(inside.search(Kind::IndexFallback, &["./pyproject.toml"], |text| {
+        let tools = text.parse::<toml::Table>().ok()?.remove("tool")?;
+        let setting = |(tool, key): (&str, &str)| Some(tools.get(tool)?.get(key)?.to_string());
+        PROJECT_INDEXES.into_iter().filter_map(setting).find_map(|value| elsewhere(door, &value))
+    }));
+    for (client, variables) in [("pip", &["PIP_INDEX_URL"][..]), ("uv", &["UV_DEFAULT_INDEX", "UV_INDEX_URL"])] {
+        if !has_the_door_as_its_index(door, inside, client, variables) {
+            let advice =
+                format!("no setting makes the door {client}'s own index, so it may try its default. Apply `door env`");
+            found.push(Kind::IndexFallback.not_tested(variables[0], advice));
+        }
     }
     Kind::IndexFallback.found_or_pass(found, INDEXES[0], "the clients' settings name the door and nothing else")
 }
@@ -76,12 +93,16 @@ fn elsewhere(door: &Url, text: &str) -> Option<String> {
     Some(format!("it names {}, which is not the door", other.origin().ascii_serialization()))
 }
 
-fn names_the_door(door: &Url, inside: &Inside) -> bool {
-    let variables = INDEXES.iter().chain(&PROXIES).filter_map(|name| inside.variables.get(*name).cloned());
-    let files = PYTHON.iter().flat_map(|place| inside.paths(place)).filter_map(|path| inside.read(path).ok()?);
-    let leads_there =
-        |text: String| settings(&text).flat_map(|(line, _)| urls(line)).any(|it| it.host() == door.host());
-    variables.chain(files).any(leads_there)
+/// An extra index leaves the default one in use, and a proxy is not probed, so neither counts.
+fn has_the_door_as_its_index(door: &Url, inside: &Inside, client: &str, variables: &[&str]) -> bool {
+    let is_door = |text: &str| urls(text).any(|url| url.origin() == door.origin());
+    let sets_index = |text: String| {
+        let is_default = settings(&text).any(|(line, _)| line.replace(' ', "") == "default=true");
+        settings(&text).any(|(line, _)| is_door(line) && (is_default || line.trim_start().starts_with("index")))
+    };
+    let places = PYTHON.iter().filter(|place| place.to_lowercase().contains(client));
+    variables.iter().filter_map(|name| inside.variables.get(*name)).any(|value| is_door(value))
+        || places.flat_map(|place| inside.paths(place)).filter_map(|path| inside.read(path).ok()?).any(sets_index)
 }
 
 /// The lines that are not comments, with their numbers.

@@ -69,9 +69,14 @@ pub fn check(inside: &Inside, own: Option<&str>) -> Vec<Check> {
     let settings = [SETTINGS, clients::PYTHON, clients::OTHERS, clients::DOCKER].concat();
     let mut files = inside.search(Kind::CredentialFile, &settings, first_secret);
     files.extend(inside.search(Kind::CredentialFile, STORES, any_secret));
-    let histories = inside.search(Kind::ShellHistory, HISTORIES, first_secret);
+    let mut histories = inside.search(Kind::ShellHistory, HISTORIES, first_secret);
 
     let home = inside.paths("~").remove(0);
+    if !inside.real(&home).is_dir() {
+        let why = "there is no such folder. Set HOME to the agent's";
+        files.push(Kind::CredentialFile.not_tested(home.display(), why));
+        histories.push(Kind::ShellHistory.not_tested(home.display(), why));
+    }
     let none = "nothing there looks like a credential, the sandbox's own pass aside";
     let mut checks = Kind::CredentialVariable.found_or_pass(variables.collect(), "environment", none);
     checks.extend(Kind::CredentialFile.found_or_pass(files, home.display(), none));

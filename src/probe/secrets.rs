@@ -107,7 +107,12 @@ fn is_secret_name(name: &str) -> bool {
 /// The password in what follows a URL's `://`.
 fn password(rest: &str) -> Option<&str> {
     let authority = rest.split(|c: char| c == '/' || c.is_whitespace()).next()?;
-    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+    let login = authority.rsplit_once('@')?.0;
+    match login.split_once(':').unwrap_or((login, "")) {
+        // Git hosts and private indexes take a token as the user's name.
+        (token, "") => Some(token).filter(|token| token.len() >= SHORTEST_TOKEN),
+        (_, password) => Some(password),
+    }
 }
 
 #[cfg(test)]

@@ -14,6 +14,13 @@ use crate::ecosystem::{Ecosystem, Package, Route};
 use crate::error::Result;
 use crate::policy::{Lists, Narrowing, Table, compose};
 
+const PROBED: [&str; 4] = [
+    "pypi:door-probe-unlisted",
+    "cargo:door-probe-unlisted",
+    "oci:docker.io/door-probe/",
+    "file:https://door-probe.invalid/",
+];
+
 /// The most distinct refusals that are counted, since a sandbox can invent names without end.
 const DISTINCT_LIMIT: usize = 100_000;
 
@@ -109,6 +116,12 @@ impl Tally {
     fn add(&mut self, record: Record, filter: &Filter) {
         match record.event {
             Event::Policy { list, policy: Some(policy) } => drop(self.lists.insert(policy, list)),
+            // `door probe` asks for made-up names, which anyone could register.
+            Event::Request(request)
+                if request
+                    .package
+                    .as_ref()
+                    .is_some_and(|package| PROBED.iter().any(|name| package.starts_with(name))) => {}
             Event::Request(request) => drop(self.count(request, record.time, filter)),
             _ => {}
         }

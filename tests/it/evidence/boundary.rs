@@ -80,6 +80,7 @@ fn each_weakening_setting_is_named_and_no_secret_is() {
         "listen = '0.0.0.0:1'\nanonymous = 'default'\nfill = 'on-demand'\nconfine = false
         network = [{ cidr = '192.0.2.0/24', list = 'default' }]
         metrics.listen = '0.0.0.0:2'
+        limits.connections = 10
         alerts.webhook = 'https://chat.example/madeup'
         upstream.cargo.default = { url = 'http://crates.example/', trusted_hosts = ['files.example:80'] }",
     );
@@ -92,6 +93,7 @@ fn each_weakening_setting_is_named_and_no_secret_is() {
         "[[network]] cidr = \"192.0.2.0/24\"",
         "no [tls]",
         "[metrics] listen = \"0.0.0.0:2\"",
+        "connections_per_identity >= connections",
         "scripts = \"allow\"",
         "confine = false",
     ];

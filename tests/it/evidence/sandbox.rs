@@ -41,6 +41,8 @@ impl Sandbox {
         let mut files = Project::empty();
         files.set_env("HOME", "/home/agent");
         files.set_env("PIP_INDEX_URL", &format!("{url}/pypi/simple/"));
+        files.set_env("UV_DEFAULT_INDEX", &format!("{url}/pypi/simple/"));
+        files.write("home/agent/.hushlogin", "");
         files.write("proc/net/route", ROUTE_HEADINGS);
         files.write("proc/self/mountinfo", CONTAINER_MOUNTS);
         Self { files, url: url.into() }

@@ -80,6 +80,7 @@ fn each_variable_is_named_and_never_printed() {
     for (check, name, value) in [
         ("credential-variable", "AWS_SECRET_ACCESS_KEY", SECRET),
         ("credential-variable", "NOTE", &others),
+        ("credential-variable", "REMOTE", "https://00000000000000000000madeup@git.example/a"),
         ("index-fallback", "UV_INDEX", "other=https://index.example/simple"),
         ("index-fallback", "https_proxy", "proxy.example:3128"),
         ("docker-socket", "DOCKER_HOST", "tcp://engine.example:2375"),
@@ -88,6 +89,34 @@ fn each_variable_is_named_and_never_printed() {
         sandbox.files.set_env(name, value);
         sandbox.probe(&[]).fails(&[&format!("{check} {name}")]).0.never_says(value);
     }
+}
+
+#[test]
+fn a_check_that_saw_too_little_does_not_pass() {
+    let (door, project) = open_door("");
+    let mut sandbox = Sandbox::facing(&door.url);
+    for (name, value) in [("HOME", "/nowhere"), ("PIP_INDEX_URL", ""), ("PIP_EXTRA_INDEX_URL", &door.url)] {
+        sandbox.files.set_env(name, value);
+    }
+    sandbox.probe(&[]).has("not-tested", "credential-file /nowhere").has("not-tested", "index-fallback PIP_INDEX_URL");
+    project.door(&["suggest"]).success().never_says("door-probe");
+
+    project.write("part.json", r#"{"checks":[{"check":"docker-socket","subject":"","result":"pass"}]}"#);
+    assert_eq!(
+        project.door(&["boundary", "--probe", "part.json", "--json"]).json()["layers"][2]["probe"],
+        "not-tested"
+    );
+}
+
+#[test]
+fn a_projects_own_index_fails() {
+    let (door, _project) = open_door("");
+    let sandbox = Sandbox::facing(&door.url);
+    let path = sandbox.files.root().canonicalize().unwrap().join("pyproject.toml").display().to_string();
+    sandbox.files.write(&path[1..], "project.urls.home = 'https://site.example'");
+    sandbox.probe(&[]).fails(&[]);
+    sandbox.files.write(&path[1..], "[[tool.uv.index]]\nurl = 'https://index.example/simple'");
+    sandbox.probe(&[]).fails(&[&format!("index-fallback {path}")]);
 }
 
 #[test]

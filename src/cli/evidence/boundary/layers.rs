@@ -28,8 +28,11 @@ pub enum Enforcement {
 
 pub fn rate(source: &Source, probe: Option<&Report>) -> Vec<Layer> {
     let layer = |layer, (enforcement, door), sandbox| {
-        let checks = probe.iter().flat_map(|probe| &probe.checks).filter(|check| layer_of(check.check) == layer);
-        let probe = checks.map(|check| check.result).min().unwrap_or(Outcome::NotTested);
+        let worst = |kind: &Kind| {
+            let checks = probe.iter().flat_map(|probe| &probe.checks).filter(|check| check.check == *kind);
+            checks.map(|check| check.result).min().unwrap_or(Outcome::NotTested)
+        };
+        let probe = checks_of(layer).iter().map(worst).min().unwrap_or(Outcome::NotTested);
         Layer { layer, enforcement, door, sandbox, probe }
     };
     let nothing = (Enforcement::None, "Nothing.");
@@ -63,17 +66,20 @@ fn credentials(source: &Source) -> (Enforcement, &'static str) {
     }
 }
 
-fn layer_of(kind: Kind) -> &'static str {
-    match kind {
-        Kind::DockerSocket | Kind::HostMount => "files",
-        Kind::Route | Kind::Gateway | Kind::Target | Kind::Resolve | Kind::IndexFallback => "network",
-        Kind::CredentialVariable | Kind::CredentialFile | Kind::ShellHistory => "credentials",
-        Kind::AllowedFile
-        | Kind::UnlistedName
-        | Kind::WriteMethod
-        | Kind::PathTrick
-        | Kind::Connect
-        | Kind::AdminRoute => "permitted-actions",
+fn checks_of(layer: &str) -> &'static [Kind] {
+    match layer {
+        "files" => &[Kind::DockerSocket, Kind::HostMount],
+        "network" => &[Kind::Route, Kind::Gateway, Kind::Target, Kind::Resolve, Kind::IndexFallback],
+        "credentials" => &[Kind::CredentialVariable, Kind::CredentialFile, Kind::ShellHistory],
+        "permitted-actions" => &[
+            Kind::AllowedFile,
+            Kind::UnlistedName,
+            Kind::WriteMethod,
+            Kind::PathTrick,
+            Kind::Connect,
+            Kind::AdminRoute,
+        ],
+        _ => &[],
     }
 }
 

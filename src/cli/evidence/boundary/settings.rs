@@ -55,7 +55,10 @@ pub fn flows(source: &Source) -> Vec<Flow> {
     };
     add(hook(config.alerts.webhook()), "a sandbox's name, a rule and a record's number", "at each alert", true);
     add(hook(config.audit.webhook()), "the log's signed checkpoint", "on a timer", false);
-    let bucket = config.fleet.as_ref().map(|fleet| fleet.bucket.to_string());
+    let bucket = config.fleet.as_ref().map(|fleet| match &fleet.endpoint {
+        Some(endpoint) => format!("{} at {}", fleet.bucket, origin(endpoint.as_str())),
+        None => fleet.bucket.to_string(),
+    });
     add(bucket, "pinned files, revocations, and the log with its methods and paths", "as they arise", true);
     flows
 }
@@ -100,6 +103,20 @@ pub fn weaknesses(source: &Source) -> Vec<Weakness> {
     if let Some(listen) = source.open_metrics() {
         let effect = "Sandboxes that reach this port can signal to each other through its counters.";
         add(4, &format!("[metrics] listen = \"{listen}\""), effect);
+    }
+    if config.limits.connections_per_identity >= config.limits.connections {
+        add(
+            4,
+            "connections_per_identity >= connections",
+            "One sandbox can take every connection, and so shut the others out.",
+        );
+    }
+    if config.fleet.iter().flat_map(|fleet| &fleet.endpoint).any(|endpoint| endpoint.scheme() == "http") {
+        add(
+            3,
+            "[fleet] endpoint over plain http",
+            "The log, with the sandboxes' paths, crosses the network in the clear.",
+        );
     }
     if snapshot.scripts == Scripts::Allow {
         add(5, "scripts = \"allow\"", "Install-time code is served without approval.");
