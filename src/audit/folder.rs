@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::lines::{Blocks, Position};
+use super::tree::Tree;
 use super::{Note, Record};
 use crate::config::State;
 use crate::digest::{Blob, Digest};
@@ -63,6 +64,17 @@ impl Folder {
 
     pub fn segment_path(&self, first: u64) -> PathBuf {
         self.path.join(format!("{first:020}.jsonl"))
+    }
+
+    /// Whether this log starts with the records that `earlier` signed. It reads all of those.
+    pub fn extends(&self, earlier: &Note) -> Result<bool> {
+        let (mut tree, mut blocks) = (Tree::default(), Blocks::new(self, Position::default())?);
+        while tree.size() < earlier.size {
+            let Some(block) = blocks.next().transpose()? else { return Ok(false) };
+            let wanted = usize::try_from(earlier.size - tree.size()).unwrap_or(usize::MAX);
+            block.lines().take(wanted).for_each(|line| tree.push(tlog_tiles::record_hash(line.bytes)));
+        }
+        Ok(tree.root() == earlier.root)
     }
 
     pub fn checkpoint_path(&self) -> PathBuf {

@@ -152,6 +152,13 @@ impl Config {
         tls.chain(self.upstream.paths_mut()).chain(self.fleet.iter_mut().flat_map(Fleet::paths_mut))
     }
 
+    /// The defaults, with the `state` of a file that cannot be loaded as far as that can be made out.
+    pub fn state_alone(path: &Path) -> Self {
+        let table = TomlFile::read(path).and_then(|file| file.parse::<toml::Table>()).unwrap_or_default();
+        let state = table.get("state").and_then(toml::Value::as_str).map_or(Self::default().state.0, PathBuf::from);
+        Self { state: State(crate::files::parent(path).join(state)), ..Self::default() }
+    }
+
     /// The address to give clients, without a final slash.
     pub fn client_url(&self) -> String {
         match &self.url {

@@ -70,7 +70,7 @@ impl Keeper {
             Order::Revoke(_) | Order::Lockdown(_) => block_in_place(|| self.switch(order)),
             Order::RotatePassKey => block_in_place(|| {
                 let rotated = self.switch(order);
-                self.read_pass_key().and(rotated).inspect(|_| self.books.lock().drop_old_revocations())
+                self.read_pass_key().and(rotated)
             }),
             Order::RotateLog => {
                 // A reload has snapshots in this log that no record names yet.

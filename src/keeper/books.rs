@@ -61,7 +61,7 @@ impl Books {
     pub fn open(state: &State, lock: StateLock) -> Result<Self> {
         let log = Log::resume(state)?;
         let saved: Controls = read_json(&state.root().join(CONTROLS_FILE))?.unwrap_or_default();
-        let mut books = Self {
+        Ok(Self {
             ledger: Ledger::open(state, &log)?,
             controls: Controls { cut_off: false, ..saved },
             log,
@@ -75,9 +75,7 @@ impl Books {
             opened: HashSet::new(),
             state: state.clone(),
             _lock: lock,
-        };
-        books.drop_old_revocations();
-        Ok(books)
+        })
     }
 
     /// Signs the log and saves the budgets.
@@ -91,12 +89,6 @@ impl Books {
         let sum = self.ledger.unsaved(&self.log);
         self.opened.retain(|id| self.ledger.pass(*id).is_some());
         sum
-    }
-
-    /// Revocations from before the last new key name passes that no longer open. The gate must have forgotten those.
-    pub fn drop_old_revocations(&mut self) {
-        let rotated = self.controls.key_rotated;
-        self.controls.revoked.retain(|_, until| Some(*until) > rotated);
     }
 
     pub fn stop(&mut self) -> Result<()> {
@@ -193,7 +185,15 @@ impl Books {
             }
             Order::Lockdown(on) => self.set_lockdown(on)?,
             Order::RotatePassKey => {
-                PassKey::replace(&self.state.pass_key())?;
+                // Revocations stay even so: an old key can come back from a backup.
+                let key = self.state.pass_key();
+                if !key.exists() {
+                    return Err(Error::usage(format!(
+                        "there is no {} to replace. Set DOOR_PASS_KEY_FILE as the door has it",
+                        key.display()
+                    )));
+                }
+                PassKey::replace(&key)?;
                 self.controls.key_rotated = Some(Timestamp::now());
                 self.save_controls([Event::Sandbox(Sandbox {
                     action: SandboxAction::Rotated,

@@ -72,18 +72,33 @@ pub(super) fn ask_door(config: &Config, order: &Order) -> Result<Option<Outcome>
 
 /// Throws a kill switch on this door and, in a fleet, on all of them. `None` is a machine with no door of its own.
 fn throw_switch(context: &Context, order: Order) -> Result<Option<Outcome>> {
-    let config = context.config_of_a_door()?;
+    let config = context.config_of_a_door().map_err(|error| close_despite(context, &order, error))?;
     if config.fleet.is_none() {
+        if !config.state.audit().exists() {
+            super::output::note(format_args!(
+                "warning: no door has run on {}. Is `state` right?",
+                config.state.root().display()
+            ));
+        }
         return keeper::carry_out(&config, order).map(Some);
     }
     // The replica here closes first, whatever the bucket does, and the fleet hears even if this one fails.
-    let is_replica = config.state.root().join("replica").exists();
+    let is_replica = ["replica", "admin.sock"].iter().any(|name| config.state.root().join(name).exists());
     let here = is_replica.then(|| keeper::carry_out(&config, order.clone())).transpose();
     context.block_on(keeper::tell_fleet(&config, &order)).map_err(|error| match here {
         Ok(Some(_)) => error.context("only this replica has it so far, and will pass it on when it can"),
         _ => error.context("the fleet has not been told"),
     })?;
     here.map_err(|error| error.context("the fleet has been told, but this replica failed"))
+}
+
+/// A door that refused a bad `door.toml` is still serving, and a mistake there must not keep it open.
+fn close_despite(context: &Context, order: &Order, error: Error) -> Error {
+    let closes = !matches!(order, Order::Lockdown(false));
+    match closes.then(|| ask_door(&Config::state_alone(&context.config_path()), order)) {
+        Some(Ok(Some(_))) => error.context("the door that runs here has obeyed, but its configuration is wrong"),
+        _ => error,
+    }
 }
 
 fn exit_code(success: bool) -> ExitCode {

@@ -65,6 +65,11 @@ pub async fn tell_fleet(config: &Config, order: &Order) -> Result<()> {
             _ => return Ok(()),
         };
         board.post(&switch, time).await?;
+        if board.require_in_use().await.is_ok() {
+            return Ok(());
+        }
+        // A replica marks its key just after it opens.
+        sleep(Duration::from_secs(2)).await;
         board.require_in_use().await
     };
     timeout(COMMAND_WAIT, post).await.unwrap_or_else(|_| {

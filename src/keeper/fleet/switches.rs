@@ -105,21 +105,19 @@ impl Board {
     /// A switch under a key that no replica has would seem to work, and do nothing.
     pub async fn require_in_use(&self) -> Result<()> {
         let (marks, id) = (self.bucket.list(KEYS, None).await?, self.key.id());
-        match marks.iter().find(|mark| mark.name == id) {
-            Some(ours) if marks.iter().any(|mark| mark.modified > ours.modified) => {
-                tracing::warn!(
-                    "some replica has another pass.key, and will not hear of this. Is this one out of date?"
-                );
+        let why = match marks.iter().find(|mark| mark.name == id) {
+            Some(ours) if marks.iter().all(|mark| mark.modified <= ours.modified) => return Ok(()),
+            Some(_) => {
+                "some replica has another pass.key, and will not hear of this. Run it again with that key".into()
             }
-            Some(_) => {}
-            None if marks.is_empty() => tracing::warn!("no replica has used {} yet", self.bucket.url()),
+            None if marks.is_empty() => {
+                format!("no replica has used {} yet. Check `bucket` in door.toml", self.bucket.url())
+            }
             None => {
-                return Err(Error::failed(
-                    "no replica has this machine's pass.key, so none will hear of this. Copy the fleet's key here",
-                ));
+                "no replica has this machine's pass.key, so none will hear of this. Copy the fleet's key here".into()
             }
-        }
-        Ok(())
+        };
+        Err(Error::failed(why))
     }
 
     fn folder(&self) -> String {

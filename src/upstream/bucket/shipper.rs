@@ -57,7 +57,7 @@ impl Shipper {
         let checkpoint = log.checkpoint()?;
         let home = format!("{LOGS}/{}/{:.16}", self.replica, Digest::of(&checkpoint.origin));
         if !self.progress.contains_key(&checkpoint.origin) {
-            self.progress.insert(checkpoint.origin.clone(), Progress::of(bucket, &home, &checkpoint).await?);
+            self.progress.insert(checkpoint.origin.clone(), Progress::of(bucket, &home, &log, &checkpoint).await?);
         }
         let progress = self.progress.get_mut(&checkpoint.origin).expect("it was just put there");
         if progress.signed == Some(checkpoint.size) {
@@ -88,13 +88,20 @@ impl Shipper {
 }
 
 impl Progress {
-    async fn of(bucket: &Bucket, home: &str, ours: &Note) -> Result<Self> {
+    async fn of(bucket: &Bucket, home: &str, log: &Folder, ours: &Note) -> Result<Self> {
         let theirs = bucket.checkpoint(home).await?.filter(|theirs| theirs.origin == ours.origin);
-        let is_ahead = |theirs: &Note| theirs.size > ours.size || theirs.size == ours.size && theirs.root != ours.root;
-        if theirs.as_ref().is_some_and(is_ahead) {
+        let continues = match theirs.clone() {
+            None => true,
+            Some(theirs) if theirs.size >= ours.size => (theirs.size, theirs.root) == (ours.size, ours.root),
+            Some(theirs) => {
+                let log = log.clone();
+                off_thread(move || log.extends(&theirs)).await?
+            }
+        };
+        if !continues {
             return Err(Error::failed(format!(
                 "{}/{home} has records that this replica lacks: its state was restored or copied, or the bucket was \
-                 altered. Keep both as evidence, and start a new log with `door audit rotate`",
+                 altered. Keep both as evidence, and start the replica on an empty state",
                 bucket.url()
             )));
         }

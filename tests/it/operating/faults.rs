@@ -31,7 +31,6 @@ fn a_reload_that_is_fetching_holds_up_no_denial_and_restores_no_key() {
     door.signal(Signal::HUP);
     eventually("the fetch is under way", || upstream.hits(&slow.upstream_path()) > 0);
 
-    project.door(&["sandbox", "revoke", "one"]).success();
     project.door(&["sandbox", "rotate"]).success();
     project.allowlist("default", &format!("deny = [\"pypi:hello\"]\n{both}"));
     door.signal(Signal::HUP);
@@ -40,9 +39,6 @@ fn a_reload_that_is_fetching_holds_up_no_denial_and_restores_no_key() {
     drop(release);
     eventually("the file arrives", || door.get(&slow.door_path()).status == 200);
     door.client().token(&token).get(PAGE).expect(401);
-
-    project.door(&["sandbox", "revoke", "two"]).success();
-    assert!(!project.read(".door/controls.json").contains("\"one\""));
 }
 
 #[test]

@@ -71,6 +71,30 @@ fn switches_work_while_the_door_is_down_and_survive_a_crash() {
 }
 
 #[test]
+fn a_wrong_configuration_does_not_keep_a_door_open() {
+    let open = Open::new();
+    open.project.configure("misspelt = true");
+    open.project.door(&["lockdown", "on"]).exits(2).says("has obeyed");
+    open.project.door(&["lockdown", "off"]).exits(2);
+    open.door.get(PAGE).expect(403);
+}
+
+#[test]
+fn a_revocation_outlasts_a_key_that_comes_back() {
+    let open = Open::new();
+    let (token, key) = (open.token(&["a"]), open.project.read(".door/pass.key"));
+    open.project.door(&["sandbox", "revoke", "a"]).success();
+    let open = open.restart(|door, project| {
+        door.stop();
+        project.door(&["sandbox", "rotate"]).success();
+        std::fs::remove_file(project.path(".door/pass.key")).unwrap();
+        project.door(&["sandbox", "rotate"]).exits(2).says("DOOR_PASS_KEY_FILE");
+        project.write(".door/pass.key", key);
+    });
+    open.door.client().token(&token).get(PAGE).expect(403);
+}
+
+#[test]
 fn a_damaged_record_of_revocations_keeps_the_door_shut() {
     let open = Open::new();
     open.project.door(&["sandbox", "revoke", "a"]).success();

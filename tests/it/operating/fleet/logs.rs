@@ -52,6 +52,28 @@ fn every_answer_is_in_the_bucket_after_a_cut_a_crash_and_a_rotation() {
 }
 
 #[test]
+fn a_replica_restored_from_a_backup_leaves_the_buckets_log_alone() {
+    let fleet = Fleet::new();
+    let replica = fleet.replica("a");
+    replica.serve().stop();
+    let saved = replica.files(".door").into_iter().filter(|path| path.to_string_lossy().contains(".door/audit"));
+    let backup: Vec<_> = saved.map(|path| (std::fs::read(&path).unwrap(), path)).collect();
+    replica.serve().stop();
+    backup.iter().for_each(|(bytes, path)| std::fs::write(path, bytes).unwrap());
+    let door = replica.serve();
+    ask(&door, 20);
+    door.stop().says("has records that this replica lacks");
+    assert!(
+        !fleet
+            .harness()
+            .door(&["audit", "log", "--fleet", "--key", key(&replica).trim()])
+            .success()
+            .stdout
+            .contains("(index)")
+    );
+}
+
+#[test]
 fn the_bucket_is_not_trusted_with_logs() {
     let fleet = Fleet::new();
     let (a, b, auditor) = (fleet.replica("a"), fleet.replica("b"), fleet.harness());

@@ -39,7 +39,7 @@ fn neither_a_deletion_nor_an_old_object_lifts_anything() {
     let fleet = Fleet::new();
     let (replica, harness) = (fleet.replica("a"), fleet.harness());
     let (revoked, other) = (mint(&harness, "revoked"), mint(&harness, "other"));
-    harness.door(&["lockdown", "off"]).success();
+    harness.door(&["lockdown", "off"]).exits(1).says("no replica has used");
     let old = fleet.bucket.take("/controls/");
     let door = replica.serve();
     harness.door(&["sandbox", "revoke", "revoked"]).success();
@@ -100,6 +100,7 @@ fn a_replica_is_closed_while_it_cannot_read_the_bucket() {
 fn a_switch_under_another_key_fails_loudly() {
     let fleet = Fleet::new();
     let (replica, mut harness) = (fleet.replica("a"), fleet.harness());
+    harness.door(&["lockdown", "off"]).exits(1).says("no replica has used");
     let _door = replica.serve();
     eventually("the key is marked", || fleet.bucket.count("/keys/") == 1);
     harness.door(&["keys", "--out", "other"]).success();
