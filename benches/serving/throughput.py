@@ -86,6 +86,8 @@ def first_link(server: Server, page: str) -> str:
 def against_peers(rig: Rig) -> None:
     index, image = f"{rig.upstream.url}/pypi/simple/", "/v2/library/bench"
     layer = catalogue.add_image(rig.root)
+    # devpi believes in no project that the root page lacks.
+    catalogue.write(rig.root / "pypi/simple/index.html", '<a href="bench/">bench</a>')
     door = rig.serve(rig.project("door-peers", f'{RULE}[oci]\nbench = "1"\n'))
 
     port = free_port()
