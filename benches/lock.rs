@@ -106,7 +106,13 @@ fn beside_uv() {
             let requirements = project.write("requirements.in", stack.replace(' ', "\n"));
             let target = ["--python-version", PYTHON, "--python-platform", "x86_64-manylinux_2_34"];
             theirs.push(
-                timed(Command::new("uv").args(["pip", "compile", "--no-cache"]).args(target).arg(requirements)).0,
+                timed(
+                    Command::new("uv")
+                        .args(["pip", "compile", "--no-cache", "--no-python-downloads"])
+                        .args(target)
+                        .arg(requirements),
+                )
+                .0,
             );
         }
         let (ours, theirs) = (median(ours), median(theirs));
