@@ -12,6 +12,8 @@ use std::time::Instant;
 use support::Project;
 
 const RUNS: usize = 3;
+/// jq takes minutes beyond this many records.
+const JQ_UP_TO: u64 = 1_000_000;
 
 /// The median of the runs, and the largest peak.
 struct Cost {
@@ -41,7 +43,7 @@ fn bench(records: u64) {
 
     let row = |name: &str, arguments: &[&str], jq_filter: Option<&str>| {
         let cost = measure(&project, &project.command(&[&["audit"], arguments].concat()), RUNS);
-        let against = jq_filter.map(|filter| {
+        let against = jq_filter.filter(|_| records <= JQ_UP_TO).map(|filter| {
             let jq = measure(&project, Command::new("jq").args(["-c", filter]).args(&segments), 1);
             assert_eq!(jq.lines, cost.lines, "jq and the door must find the same records");
             format!("{:.1} times as fast", jq.seconds / cost.seconds)
