@@ -11,6 +11,7 @@ use super::checkpoint::Publisher;
 use super::edge::Edge;
 use super::lines::{LINE_LIMIT, Position};
 use super::recovery::{self, Found};
+use super::ring::Ring;
 use super::rotation::{self, Rotation};
 use super::segment::Segment;
 use super::{Checkpoint, Event, Folder, Record, Signer, leaves};
@@ -26,6 +27,7 @@ pub struct Log {
     folder: Folder,
     publisher: Arc<Publisher>,
     segment: Segment,
+    ring: Ring,
     edge: Edge,
     leaves: leaves::Writer,
     /// The batch in hand, kept for its capacity.
@@ -53,8 +55,11 @@ impl Log {
     fn mend(state: &State) -> Result<(Self, std::ops::Range<u64>)> {
         rotation::move_in(state)?;
         let (folder, signer) = (Folder::at(state.audit()), Signer::of(state)?);
-        let Found { checkpoint, tail } = recovery::recover(state, &signer)?;
+        let mut ring = Ring::of(state, &signer.key);
+        let Found { checkpoint, tail } = recovery::recover(state, &signer, &ring)?;
+        ring.remove()?;
         let mut log = Self {
+            ring,
             publisher: Publisher::new(state, signer, checkpoint),
             segment: Segment::open(&folder, tail.end)?,
             leaves: leaves::Writer::open(&folder, tail.edge.tree.size())?,
@@ -66,7 +71,7 @@ impl Log {
         let unsigned = log.publisher.size()..log.next_seq();
         if !unsigned.is_empty() {
             // The last writer may have died between its write and its sync.
-            log.segment.sync()?;
+            log.segment.sync(&mut log.ring)?;
         }
         if let Some(Record { time, event: Event::Sealed { next_key }, .. }) = tail.last_record {
             // Before signing, or a forged line would end the log for good.
@@ -98,11 +103,12 @@ impl Log {
             return Ok(first);
         }
         if self.segment.end.offset >= SEGMENT_SIZE {
-            self.segment.check()?;
+            self.segment.check(&mut self.ring)?;
+            self.segment.catch_up(&mut self.ring)?;
             self.segment = Segment::open(&self.folder, Position { segment: first, offset: 0 })?;
         }
         let batch = self.segment.end;
-        self.segment.append(&self.lines)?;
+        self.segment.append(&mut self.ring, first, &self.lines)?;
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', &self.lines) {
             if end + 1 == self.lines.len() {
@@ -145,17 +151,25 @@ impl Log {
         self.folder.records_since(seq)
     }
 
-    /// What there is to sign, if any record has not been signed yet.
-    pub fn checkpoint(&mut self) -> Option<Checkpoint> {
-        (self.next_seq() > self.publisher.size()).then(|| {
+    /// What there is to sign, if any record has not been signed yet. What is signed never depends on the ring.
+    pub fn checkpoint(&mut self) -> Result<Option<Checkpoint>> {
+        self.segment.catch_up(&mut self.ring)?;
+        self.ring.note_checkpoint();
+        Ok((self.next_seq() > self.publisher.size()).then(|| {
             self.leaves.flush();
             Checkpoint { publisher: self.publisher.clone(), edge: self.edge.clone() }
-        })
+        }))
     }
 
     /// Signs whatever is new, here and now, and gives the newest checkpoint.
     pub fn sign(&mut self) -> Result<String> {
-        self.checkpoint().map_or_else(|| Ok(self.publisher.newest().clone()), Checkpoint::publish)
+        self.checkpoint()?.map_or_else(|| Ok(self.publisher.newest().clone()), Checkpoint::publish)
+    }
+
+    /// Signs, and leaves no ring behind.
+    pub fn close(&mut self) -> Result<()> {
+        self.sign()?;
+        self.ring.remove()
     }
 
     /// Ends this log and starts the next, which has a key of its own and no policy snapshots yet. If this fails

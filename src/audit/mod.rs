@@ -10,6 +10,7 @@ mod log;
 pub mod proof;
 pub mod record;
 mod recovery;
+mod ring;
 mod rotation;
 mod segment;
 mod tree;
@@ -20,6 +21,7 @@ pub use self::folder::{Folder, records};
 pub use self::keys::{Signer, VerifierKey};
 pub use self::log::Log;
 pub use self::record::{Decision, Event, Reason, Record};
+pub use self::ring::Ring;
 use crate::error::Result;
 
 /// Somewhere that records go: the log itself, or the running door that holds it.

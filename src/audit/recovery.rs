@@ -6,6 +6,7 @@ use tlog_tiles::{Hash, record_hash};
 
 use super::edge::Edge;
 use super::lines::{Block, Blocks, Position};
+use super::ring::Ring;
 use super::tree::Tree;
 use super::{Folder, Note, Record, Signer, leaves};
 use crate::config::State;
@@ -27,7 +28,7 @@ pub struct Tail {
     pub torn: Option<Blob>,
 }
 
-pub fn recover(state: &State, signer: &Signer) -> Result<Found> {
+pub fn recover(state: &State, signer: &Signer, ring: &Ring) -> Result<Found> {
     let folder = Folder::at(state.audit());
     let refuse = |why: Error| {
         Error::failed(format!(
@@ -42,6 +43,7 @@ pub fn recover(state: &State, signer: &Signer) -> Result<Found> {
         if saved.is_some() {
             return Err(refuse(Error::failed("its folder is gone or empty, and one key never signs two logs")));
         }
+        ring.set_aside()?;
         create(&folder, signer)?;
     }
     let checkpoint = folder.checkpoint().map_err(refuse)?;
@@ -52,6 +54,18 @@ pub fn recover(state: &State, signer: &Signer) -> Result<Found> {
     let signed = [Some((checkpoint.size, checkpoint.root)), later.map(|tree| (tree.size(), tree.root()))];
     let signed: Vec<_> = signed.into_iter().flatten().collect();
     let shortcut = saved.filter(|edge| edge.before_last.size() < checkpoint.size);
+    if let Some((first, at)) = ring.start_from(signed[signed.len() - 1].0)? {
+        let mut starts = shortcut.iter().map(|edge| (edge.before_last.clone(), edge.last)).chain([Default::default()]);
+        if !starts.any(|start| leads_to(&folder, start, &signed, (first, at))) {
+            read_tail(&folder, Tree::default(), Position::default(), &signed).map_err(refuse)?;
+            return Err(Error::failed(format!(
+                "{} holds records from {first} on, but the log does not lead up to them. Restore the log, or move \
+                 that file away as evidence to go on without them",
+                Ring::path(state).display()
+            )));
+        }
+        ring.restore(|batch| batch.first >= first)?;
+    }
     let tail = match shortcut.and_then(|edge| read_tail(&folder, edge.before_last, edge.last, &signed).ok()) {
         Some(tail) => tail,
         None => {
@@ -71,6 +85,27 @@ fn create(folder: &Folder, signer: &Signer) -> Result<()> {
     fs::create_dir_all(&policies).at("create", &policies)?;
     files::sync_folder(files::parent(&folder.path))?;
     files::replace(&folder.checkpoint_path(), signer.sign(&Tree::default())?.as_bytes())
+}
+
+/// Whether record `first` belongs `at` there, after all that was signed. Until that is known, nothing is written.
+fn leads_to(folder: &Folder, start: (Tree, Position), signed: &[(u64, Hash)], (first, at): (u64, Position)) -> bool {
+    let (mut tree, mut end) = start;
+    let mut blocks = Blocks::new(folder, end).into_iter().flatten();
+    while tree.size() < first {
+        let Some(Ok(block)) = blocks.next() else { return false };
+        for line in block.lines().take(usize::try_from(first - tree.size()).unwrap_or(usize::MAX)) {
+            tree.push(record_hash(line.bytes));
+            end = Position { offset: line.start.offset + line.bytes.len() as u64 + 1, ..line.start };
+            if departs(&tree, signed) {
+                return false;
+            }
+        }
+    }
+    at == end || at == Position { segment: first, offset: 0 }
+}
+
+fn departs(tree: &Tree, signed: &[(u64, Hash)]) -> bool {
+    signed.iter().any(|(size, root)| *size == tree.size() && *root != tree.root())
 }
 
 /// Reads from `from`, where `tree` ends, and checks each size and root in `signed` on the way.
@@ -126,7 +161,7 @@ impl Tail {
                 (self.edge.before_last, self.edge.last) = (self.edge.tree.clone(), line.start);
             }
             self.edge.tree.push(leaf);
-            if signed.iter().any(|(size, root)| *size == seq + 1 && *root != self.edge.tree.root()) {
+            if departs(&self.edge.tree, signed) {
                 return Err(Error::failed(format!("its first {} records are not the ones that were signed", seq + 1)));
             }
             each(seq, leaf)?;

@@ -1,4 +1,5 @@
-//! The segment that is being written: after each call it holds whole, durable records and nothing else.
+//! The segment that is being written: after each call it holds whole records and nothing else, and each of them is
+//! on disk, here or in the ring.
 
 use std::fs::{self, File, OpenOptions};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -6,6 +7,7 @@ use std::path::PathBuf;
 
 use super::Folder;
 use super::lines::Position;
+use super::ring::{Batch, Ring};
 use crate::error::{AtPath, Error, Result};
 use crate::files;
 
@@ -15,7 +17,7 @@ pub struct Segment {
     /// Its device and inode.
     identity: (u64, u64),
     pub end: Position,
-    /// Bytes that are no record may follow `end`.
+    /// Bytes that are no record may follow `end`, and a failed sync may have dropped some before it.
     untidy: bool,
 }
 
@@ -28,28 +30,44 @@ impl Segment {
         if end.offset == 0 {
             files::sync_folder(&folder.path)?;
         }
-        Ok(Self { identity: (found.dev(), found.ino()), untidy: found.len() > end.offset, path, file, end })
+        let (identity, untidy) = ((found.dev(), found.ino()), found.len() > end.offset);
+        Ok(Self { identity, untidy, path, file, end })
     }
 
-    pub fn append(&mut self, lines: &[u8]) -> Result<()> {
-        self.check()?;
-        let written = self.file.write_all_at(lines, self.end.offset).and_then(|()| self.file.sync_data());
+    pub fn append(&mut self, ring: &mut Ring, first: u64, lines: &[u8]) -> Result<()> {
+        self.check(ring)?;
+        let written = self
+            .file
+            .write_all_at(lines, self.end.offset)
+            .at("write", &self.path)
+            .and_then(|()| if ring.keep(Batch { first, at: self.end, lines }) { Ok(()) } else { self.sync(ring) });
         if written.is_ok() {
             self.end.offset += lines.len() as u64;
         } else {
             self.untidy = true;
-            let _ = self.tidy();
+            let _ = self.tidy(ring);
         }
-        written.at("write", &self.path)
+        written
     }
 
-    pub fn sync(&self) -> Result<()> {
-        self.file.sync_data().at("sync", &self.path)
+    /// Leaves no record that only the ring has on disk.
+    pub fn catch_up(&mut self, ring: &mut Ring) -> Result<()> {
+        match (ring.is_ahead(), self.untidy) {
+            (false, _) => Ok(()),
+            (true, false) => self.sync(ring),
+            (true, true) => self.tidy(ring),
+        }
+    }
+
+    pub fn sync(&mut self, ring: &mut Ring) -> Result<()> {
+        self.file.sync_data().inspect_err(|_| self.untidy = true).at("write", &self.path)?;
+        ring.note_synced_segment();
+        Ok(())
     }
 
     /// A write to a file that has been removed succeeds, and leaves no record.
-    pub fn check(&mut self) -> Result<()> {
-        self.tidy()?;
+    pub fn check(&mut self, ring: &mut Ring) -> Result<()> {
+        self.tidy(ring)?;
         match fs::metadata(&self.path) {
             Ok(found) if (found.dev(), found.ino()) == self.identity && found.len() == self.end.offset => Ok(()),
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(Error::io("write", &self.path, &error)),
@@ -60,11 +78,44 @@ impl Segment {
         }
     }
 
-    fn tidy(&mut self) -> Result<()> {
+    fn tidy(&mut self, ring: &mut Ring) -> Result<()> {
         if self.untidy {
-            self.file.set_len(self.end.offset).and_then(|()| self.file.sync_data()).at("write", &self.path)?;
+            if ring.is_ahead() {
+                // The kernel does not try a page again once it has failed to write it.
+                ring.restore(|batch| batch.at.offset < self.end.offset)?;
+            }
+            self.file.set_len(self.end.offset).at("write", &self.path)?;
+            self.sync(ring)?;
+            ring.remove()?;
             self.untidy = false;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::audit::Signer;
+    use crate::config::State;
+
+    #[test]
+    fn after_a_failure_what_the_kernel_dropped_is_written_again_and_the_failed_batch_is_gone() {
+        let root = tempfile::tempdir().unwrap();
+        let state = State(root.path().into());
+        let (mut ring, folder) = (Ring::of(&state, &Signer::of(&state).unwrap().key), Folder::at(state.audit()));
+        fs::create_dir(&folder.path).unwrap();
+        let mut segment = Segment::open(&folder, Position::default()).unwrap();
+        (0..10).for_each(|seq| segment.append(&mut ring, seq, b"kept\n").unwrap());
+        ring.keep(Batch { first: 10, at: segment.end, lines: b"failed\n" });
+
+        let working = std::mem::replace(&mut segment.file, File::open("/dev/null").unwrap());
+        assert!(segment.catch_up(&mut ring).is_err() && segment.append(&mut ring, 10, b"refused\n").is_err());
+        working.write_all_at(b"\0\0\0\0\0\0\0\0\0\0failed\n", 40).unwrap();
+        segment.file = working;
+        segment.append(&mut ring, 10, b"next\n").unwrap();
+        segment.catch_up(&mut ring).unwrap();
+        ring.restore(|_| true).unwrap();
+        assert_eq!(fs::read_to_string(folder.segment_path(0)).unwrap(), "kept\n".repeat(10) + "next\n");
     }
 }

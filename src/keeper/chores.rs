@@ -78,7 +78,7 @@ pub fn watch_free_space(keeper: &Keeper) {
 
 /// The writing is done outside the lock, so that requests go on.
 fn sign_log(keeper: &Keeper) -> Result<()> {
-    let checkpoint = keeper.books.lock().log.checkpoint();
+    let checkpoint = keeper.books.lock().log.checkpoint()?;
     checkpoint.map_or(Ok(()), |checkpoint| checkpoint.publish().map(drop))
 }
 

@@ -95,7 +95,8 @@ pub fn run(context: &Context, arguments: Arguments) -> Result<bool> {
         since,
         until,
     };
-    let mut search = Search::new(&paths, filter, Some(format).filter(|_| !arguments.summary));
+    let mut search =
+        Search::new(&paths, |path| logs.name_of(path), filter, Some(format).filter(|_| !arguments.summary));
     let out = BufWriter::with_capacity(128 << 10, io::stdout().lock());
     let mut printer = Printer { out, written: Ok(()), summary: arguments.summary.then(Summary::default), damaged: 0 };
     if !arguments.summary {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Context;
 use crate::audit::verify::{Verdict, verify};
-use crate::audit::{Folder, Signer, VerifierKey};
+use crate::audit::{Folder, Ring, Signer, VerifierKey};
 use crate::cli::output;
 use crate::config::Fleet;
 use crate::error::{Error, Result};
@@ -39,7 +39,7 @@ impl Logs {
         if self.fleet {
             return self.mirrored(context);
         }
-        let paths = if self.dirs.is_empty() { vec![context.config()?.state.audit()] } else { self.dirs.clone() };
+        let paths = if self.dirs.is_empty() { vec![own(context)?] } else { self.dirs.clone() };
         paths.iter().try_for_each(|path| Folder::chain(path).map(drop))?;
         Ok(paths)
     }
@@ -57,6 +57,12 @@ impl Logs {
             ))),
             _ => Ok(paths),
         }
+    }
+
+    /// A fleet's copies lie in a temporary folder, whose name would tell a reader nothing.
+    pub fn name_of(&self, path: &Path) -> String {
+        let folder = path.ancestors().nth(2).filter(|_| self.fleet);
+        folder.and_then(|folder| path.strip_prefix(folder).ok()).unwrap_or(path).display().to_string()
     }
 
     pub fn has_key(&self) -> bool {
@@ -95,6 +101,17 @@ impl Logs {
         verdict.notes.iter().for_each(|note| output::note(format_args!("note: {}", printable(note))));
         Ok(Some(verdict))
     }
+}
+
+fn own(context: &Context) -> Result<PathBuf> {
+    let state = context.config()?.state;
+    if Ring::is_needed(&state) {
+        output::note(format_args!(
+            "warning: the log lacks its newest records, which are in {}. Start the door once to put them back",
+            Ring::path(&state).display()
+        ));
+    }
+    Ok(state.audit())
 }
 
 pub fn warn_unverified() {

@@ -33,6 +33,8 @@ pub struct Sieve {
     escape: Finder<'static>,
     /// Set where labels are asked for, since these records hold them.
     terms: Option<Finder<'static>>,
+    /// Set where packages are asked for.
+    package: Option<Finder<'static>>,
 }
 
 /// The passes that have the labels asked for, as far as the log has been read.
@@ -62,7 +64,7 @@ impl Filter {
             && (self.packages.is_empty() || package.is_some_and(|package| self.wants_package(package, known)))
     }
 
-    fn wants_package(&self, package: &str, known: &mut HashMap<String, bool>) -> bool {
+    pub fn wants_package(&self, package: &str, known: &mut HashMap<String, bool>) -> bool {
         if let Some(wanted) = known.get(package) {
             return *wanted;
         }
@@ -89,17 +91,27 @@ impl Sieve {
             groups: groups.into_iter().filter(|group| !group.is_empty()).collect(),
             escape: Finder::new(b"\\"),
             terms: (!filter.labels.is_empty()).then(|| Finder::new(b"\"labels\"")),
+            package: (!filter.packages.is_empty()).then(|| Finder::new(b"\"package\"")),
         }
     }
 
     /// Lines with escapes could spell anything, and damaged lines must be reported, so both pass.
-    pub fn passes(&self, line: &[u8]) -> bool {
+    pub fn passes(&self, line: &[u8], mut wants_package: impl FnMut(&str) -> bool) -> bool {
         let has = |text: &Finder<'_>| text.find(line).is_some();
-        self.groups.iter().all(|group| group.iter().any(has))
+        let may_want = |key: &Finder<'_>| {
+            key.find_iter(line).any(|at| text_value(&line[at + key.needle().len()..]).is_none_or(&mut wants_package))
+        };
+        (self.groups.iter().all(|group| group.iter().any(has)) && self.package.as_ref().is_none_or(may_want))
             || has(&self.escape)
             || self.terms.iter().any(has)
             || !(line.starts_with(b"{\"seq\":") && line.ends_with(b"}"))
     }
+}
+
+/// The string that follows a key, if it is written as the door writes one.
+fn text_value(after_key: &[u8]) -> Option<&str> {
+    let value = after_key.strip_prefix(b":\"")?;
+    str::from_utf8(&value[..memchr::memchr(b'"', value)?]).ok()
 }
 
 impl Labelled {

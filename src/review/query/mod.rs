@@ -6,7 +6,7 @@ mod summary;
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use self::filter::Filter;
@@ -65,10 +65,10 @@ struct Hit {
 pub type Found<'a> = Result<(&'a Record, &'a [u8])>;
 
 impl Search {
-    pub fn new(paths: &[PathBuf], filter: Filter, format: Option<Format>) -> Self {
+    pub fn new(paths: &[PathBuf], name_of: impl Fn(&Path) -> String, filter: Filter, format: Option<Format>) -> Self {
         let filter = Arc::new(filter);
         let source = |path: &PathBuf| {
-            let name = (paths.len() > 1).then(|| path.display().to_string());
+            let name = (paths.len() > 1).then(|| name_of(path));
             Source {
                 path: path.clone(),
                 sifter: Arc::new(Sifter { sieve: Sieve::of(&filter), filter: filter.clone(), format, name }),
@@ -161,7 +161,10 @@ fn origin_of(folder: &Folder) -> Option<String> {
 impl Sifter {
     fn sift(&self, block: &Block) -> Batch {
         let (mut batch, mut packages) = (Batch::default(), HashMap::new());
-        for line in block.lines().filter(|line| self.sieve.passes(line.bytes)) {
+        for line in block.lines() {
+            if !self.sieve.passes(line.bytes, |package| self.filter.wants_package(package, &mut packages)) {
+                continue;
+            }
             match block.record(line) {
                 Ok(record) if self.filter.matches(&record, &mut packages) => {
                     let start = batch.text.len();

@@ -51,6 +51,11 @@ fn collect(config: &Config, dry_run: bool) -> Result<Report> {
         let folder = config.allowlists.display();
         return Err(unsure(Error::usage(format!("there is no {folder} to say what is pinned. Check `allowlists`"))));
     }
+    if audit::Ring::is_needed(&config.state) {
+        return Err(unsure(Error::failed(
+            "a power cut took the log's newest records. Start the door once to put them back",
+        )));
+    }
     let store = Store::open(config)?;
     // Reading the logs takes long, so it holds nobody up. What is served meanwhile is in force before or after it.
     let mut needed: HashSet<_> = in_force(config).map_err(unsure)?.into_iter().collect();
