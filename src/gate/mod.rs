@@ -11,6 +11,7 @@ mod control;
 mod grant;
 mod lines;
 mod multiplex;
+mod overheard;
 mod proxy;
 mod recorder;
 mod refusal;
@@ -36,6 +37,10 @@ use tokio::sync::mpsc;
 use crate::link::{FromGate, Setup, frame};
 use crate::policy::pass::Controls;
 
+/// Fewer than the 61 tasks that tokio runs between two looks at its sockets. A crowd then reaches the keeper in
+/// several batches, and one is synced while the next is read.
+const SOCKETS_A_TURN: usize = 60;
+
 /// All that requests share. It lives as long as the process.
 struct Gate {
     rules: RefCell<Rc<rules::Rules>>,
@@ -58,7 +63,8 @@ pub fn run() -> io::Result<()> {
     let records = UnixStream::from(io::stdout().as_fd().try_clone_to_owned()?);
     let (setup, listeners) = receive_setup(&control)?;
     let store = File::open(&setup.store)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().max_io_events_per_tick(SOCKETS_A_TURN).enable_all().build()?;
     tokio::task::LocalSet::new().block_on(&runtime, async {
         // A service manager may signal both processes. The keeper decides when this one ends.
         let _ignored = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);

@@ -20,6 +20,7 @@ use tokio::task::spawn_local;
 
 use super::connection::{Connection, HEAD_LIMIT};
 use super::lines::{Line, Phase, Seat};
+use super::overheard::Overheard;
 use super::request;
 use super::transfer::Body;
 
@@ -37,6 +38,10 @@ struct Multiplexed {
 /// A body that keeps its stream's place.
 struct Streamed {
     body: Body,
+    /// The head is of a body that is not sent, so it must not get this one's length.
+    describes_another: bool,
+    /// Even an empty body gets a frame, by which [`Overheard`] tells a response of ours.
+    begun: bool,
     carrier: Rc<Line>,
     _seat: Seat,
 }
@@ -61,9 +66,12 @@ pub async fn converse<S: AsyncRead + AsyncWrite + Unpin + 'static>(
         let answering = spawn_local(answer(shared.clone(), request.into_parts().0));
         async { answering.await? }
     });
+    let stream = Overheard::new(stream, |status| record_unparsable(&shared, status));
     let mut conversation = pin!(
         http2::Builder::new(OnThisThread)
             .max_concurrent_streams(MOST_STREAMS)
+            // A client may cancel all that it has asked for, and each request still gets its record.
+            .max_pending_accept_reset_streams(MOST_STREAMS as usize)
             .max_header_list_size(HEAD_LIMIT as u32)
             .max_send_buf_size(SEND_BUFFER)
             // No request has a body that is read.
@@ -79,21 +87,32 @@ pub async fn converse<S: AsyncRead + AsyncWrite + Unpin + 'static>(
     conversation.await.map_err(io::Error::other)
 }
 
+impl Multiplexed {
+    fn open_stream(&self) -> io::Result<(Connection, Seat)> {
+        let Connection { gate, line: carrier, port, inside, .. } = &self.connection;
+        let seat = gate.lines.seat_stream(carrier, &gate.rules().settings.limits).ok_or(io::ErrorKind::ResourceBusy)?;
+        let (line, inside) = (seat.line.clone(), inside.clone());
+        Ok((Connection { gate, line, port: *port, encrypted: true, inside, opens: RefCell::default() }, seat))
+    }
+}
+
+/// It keeps a place for as long as any other refusal would, which bounds a flood of them.
+fn record_unparsable(shared: &Multiplexed, status: u16) -> io::Result<()> {
+    let (stream, seat) = shared.open_stream()?;
+    spawn_local(async move {
+        request::record_unparsable(&stream, status).await;
+        drop(seat);
+    });
+    Ok(())
+}
+
 async fn answer(shared: Rc<Multiplexed>, mut head: Parts) -> io::Result<Response<Streamed>> {
-    let Connection { gate, line: carrier, port, inside, .. } = &shared.connection;
-    let seat = gate.lines.seat_stream(carrier, &gate.rules().settings.limits).ok_or(io::ErrorKind::ResourceBusy)?;
+    let Connection { gate, line: carrier, .. } = &shared.connection;
+    let (stream, seat) = shared.open_stream()?;
     if gate.draining.get() {
         shared.closing.notify_one();
     }
     head.headers.extend(head.uri.authority().and_then(|host| Some((HOST, HeaderValue::from_str(host.as_str()).ok()?))));
-    let stream = Connection {
-        gate,
-        line: seat.line.clone(),
-        port: *port,
-        encrypted: true,
-        inside: inside.clone(),
-        opens: RefCell::default(),
-    };
     shared.deciding.update(|count| count + 1);
     carrier.enter(Phase::Deciding);
     let mut response = request::answer(&stream, &head).await;
@@ -101,10 +120,11 @@ async fn answer(shared: Rc<Multiplexed>, mut head: Parts) -> io::Result<Response
     if shared.deciding.get() == 0 {
         carrier.enter(Phase::Multiplexing);
     }
-    if head.method == http::Method::HEAD {
+    let describes_another = head.method == http::Method::HEAD || response.status() == http::StatusCode::NOT_MODIFIED;
+    if describes_another {
         *response.body_mut() = Body::EMPTY;
     }
-    Ok(response.map(|body| Streamed { body, carrier: carrier.clone(), _seat: seat }))
+    Ok(response.map(|body| Streamed { body, describes_another, begun: false, carrier: carrier.clone(), _seat: seat }))
 }
 
 impl hyper::body::Body for Streamed {
@@ -113,14 +133,15 @@ impl hyper::body::Body for Streamed {
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         self.carrier.enter(self.carrier.phase());
+        self.begun = true;
         Pin::new(&mut self.body).poll_frame(context)
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        self.begun && self.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        if self.describes_another { SizeHint::default() } else { self.body.size_hint() }
     }
 }

@@ -2,7 +2,11 @@
 
 import hashlib
 import random
+import shutil
+import socket
+import ssl
 import subprocess
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -66,10 +70,17 @@ def test_http2_serves_files_ranges_and_reasons(weights, tmp_path):
     run(*curl(weights, "-r", "70000-900000", "-o", tmp_path / "part", door.url + PATH))
     assert (tmp_path / "part").read_bytes() == CONTENT[70000:900001]
     assert f"content-length: {len(CONTENT)}" in run(*curl(weights, "-I", door.url + PATH)).stdout
-    assert "HTTP/2 403" in run(*curl(weights, "-I", f"{door.url}/cargo/crates/a/1.0.0/download")).stdout
+    unchanged = f'If-None-Match: "{hashlib.sha256(CONTENT).hexdigest()}"'
+    for status, arguments in [
+        (403, ["-I", f"{door.url}/cargo/crates/a/1.0.0/download"]),
+        (304, ["-i", "-H", unchanged, door.url + PATH]),
+    ]:
+        head = run(*curl(weights, *arguments)).stdout
+        assert head.startswith(f"HTTP/2 {status}")
+        assert "content-length" not in head
     assert "cargo:a@1.0.0 is not on" in run(*curl(weights, f"{door.url}/cargo/crates/a/1.0.0/download")).stdout
     assert run(*curl(weights, f"{door.url}/cargo/index/config.json")).json()["dl"] == f"{door.url}/cargo/crates"
-    assert len(weights.requests()) == 9
+    assert len(weights.requests()) == 10
 
 
 @pytest.mark.parametrize("ending", ["revoke", "stall"])
@@ -86,3 +97,102 @@ def test_an_http2_download_is_cut(weights, ending):
     assert download.returncode != 0
     assert len(received) < len(CONTENT)
     assert CONTENT.startswith(received)
+
+
+def frame(kind, flags, stream, payload=b""):
+    return len(payload).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + payload
+
+
+# In HPACK: GET, https and / from the static table, and `:authority: a`.
+GET = b"\x82\x87\x84\x01\x01a"
+# A field of 4,000 bytes enters the table, and ten bytes repeat it ten times.
+OVERSIZED = GET + b"\x40\x01x\x7f\xa1\x1e" + b"x" * 4000 + b"\xbe" * 10
+HEADERS, RST_STREAM, SETTINGS = 1, 3, 4
+HEAD_ALONE, WHOLE_REQUEST = 4, 5
+
+
+@contextmanager
+def http2(project, door):
+    context = ssl.create_default_context(cafile=project.root / ".door/ca.pem")
+    context.set_alpn_protocols(["h2"])
+    host, port = door.host.rsplit(":", 1)
+    with context.wrap_socket(socket.create_connection((host, int(port)), timeout=20), server_hostname=host) as line:
+        line.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(SETTINGS, 0, 0))
+        yield line
+
+
+@pytest.mark.parametrize(
+    ("flags", "block", "status"),
+    [
+        (WHOLE_REQUEST, OVERSIZED, 431),
+        (HEAD_ALONE, OVERSIZED, 431),
+        (WHOLE_REQUEST, GET + b"\x00\x0aconnection\x01x", 400),
+        (WHOLE_REQUEST, b"\x87\x84", 400),
+        (WHOLE_REQUEST, b"\xff\x7f", 400),
+    ],
+    ids=["oversized", "oversized-with-a-body", "forbidden-header", "no-method", "bad-index"],
+)
+def test_what_the_http2_library_refuses_by_itself_is_recorded(weights, flags, block, status):
+    weights.configure("[tls]")
+    door = weights.serve()
+    with http2(weights, door) as line:
+        line.sendall(frame(HEADERS, flags, 1, block))
+        eventually("it is on record", weights.requests)
+    door.stop()
+    assert [(record["reason"], record["status"]) for record in weights.requests()] == [("bad-request", status)]
+
+
+def test_http2_requests_that_are_cancelled_at_once_are_each_recorded(weights):
+    weights.configure("[tls]")
+    door, cancel = weights.serve(), (8).to_bytes(4)
+    with http2(weights, door) as line:
+        streams = range(1, 60, 2)
+        line.sendall(b"".join(frame(HEADERS, WHOLE_REQUEST, n, GET) + frame(RST_STREAM, 0, n, cancel) for n in streams))
+        eventually("they are on record", lambda: len(weights.requests()) >= len(streams))
+    door.stop()
+    assert [record["path"] for record in weights.requests()] == ["/"] * len(streams)
+
+
+def test_a_flood_of_malformed_http2_is_held_to_the_rate_of_refusals(weights):
+    weights.configure("[tls]\n[limits]\nconnections_per_identity = 10\nrefusals_per_second = 5")
+    door = weights.serve()
+    with http2(weights, door) as line:
+        line.sendall(b"".join(frame(HEADERS, WHOLE_REQUEST, stream, b"\x87\x84") for stream in range(1, 1000, 2)))
+        with suppress(ConnectionError):
+            while line.recv(65536):
+                pass
+    door.stop()
+    assert 5 <= len(weights.requests()) <= 20
+
+
+def test_a_power_cut_loses_no_record_of_an_answered_request(project, island, tmp_path):
+    """A copy of a disk's image lacks whatever the kernel has not yet written to that disk."""
+    state, inside, image = project.root / ".door", island.entry(project.root), tmp_path / "disk"
+    state.mkdir(exist_ok=True)
+    project.configure('listen = "127.0.0.1:0"\nlimits.free_space = 0')
+    project.allowlist("")
+    run("mkfs.ext4", "-q", image, "32M")
+    run(*inside, "mount", "-o", "loop", image, state)
+
+    def recorded():
+        return run(*inside, "sh", "-c", "cat .door/audit/*.jsonl").stdout.count('"event":"request"')
+
+    # A cut just after a checkpoint needs no ring, so this goes on until one has.
+    for cut in range(10):
+        before, door = recorded() if cut else 0, project.serve(on=island)
+        client = [*inside, "curl", "-sN", "--fail-early", f"{door.url}/v2/?[1-1000000]"]
+        with subprocess.Popen(client, stdout=subprocess.PIPE) as asking:
+            answers = asking.stdout.read(600)
+            door.process.kill()
+            answered = (answers + asking.stdout.read()).count(b"{}")
+        door.process.wait()
+        image = shutil.copy(image, tmp_path / f"disk{cut}")
+        run(*inside, "umount", "--lazy", state)
+        run(*inside, "mount", "-o", "loop", image, state)
+        in_segments = recorded() - before
+        assert project.serve(on=island).stop() == 0
+        run(*inside, DOOR, "audit", "verify")
+        assert recorded() - before >= answered >= 300
+        if in_segments < answered:
+            return
+    pytest.fail("no cut fell while the ring was ahead")
