@@ -123,6 +123,12 @@ pub struct Network {
     pub name: Option<String>,
 }
 
+impl Network {
+    pub fn name(&self) -> String {
+        self.name.clone().unwrap_or_else(|| self.cidr.to_string())
+    }
+}
+
 impl Config {
     /// Reads `path`, or gives the defaults if there is no such file.
     pub fn load(path: &Path) -> Result<Self> {

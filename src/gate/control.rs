@@ -45,12 +45,12 @@ pub async fn obey(
                 gate.lines.cut_what_is_refused(gate);
             }
             ToGate::Controls(controls) => {
-                gate.lines.cut_downloads(|identity| {
-                    controls.lockdown
-                        || controls.cut_off
-                        || identity.pass().is_some_and(|held| controls.revokes(&held.pass))
-                });
                 *gate.controls.borrow_mut() = controls;
+                cut_what_is_closed(gate);
+            }
+            ToGate::Revoke { name, until } => {
+                gate.controls.borrow_mut().revoked.insert(name, until);
+                cut_what_is_closed(gate);
             }
             ToGate::Files(files) => gate.shelf.update(files),
             ToGate::ForgetFiles(digests) => gate.shelf.forget(&digests),
@@ -77,4 +77,11 @@ pub async fn obey(
         }
     }
     Ok(())
+}
+
+fn cut_what_is_closed(gate: &Gate) {
+    let controls = gate.controls.borrow();
+    gate.lines.cut_downloads(|identity| {
+        controls.lockdown || controls.cut_off || identity.pass().is_some_and(|held| controls.revokes(&held.pass))
+    });
 }

@@ -88,8 +88,14 @@ impl Keeper {
     /// Throws a kill switch. The gate hears of it even if the disk does not.
     pub(super) fn switch(&self, order: Order) -> Result<Outcome> {
         let mut books = self.books.lock();
-        let outcome = books.carry_out(order);
-        self.gate.tell(ToGate::Controls(books.controls.clone()));
+        let outcome = match order {
+            Order::Revoke(name) => books.revoke(name, |name, until| self.gate.tell(ToGate::Revoke { name, until })),
+            order => {
+                let outcome = books.carry_out(order);
+                self.gate.tell(ToGate::Controls(books.controls.clone()));
+                outcome
+            }
+        };
         self.replica.iter().for_each(|replica| replica.news.notify_one());
         outcome
             .map_err(|error| error.context("what this closes is closed until the door stops, but it is not on record"))

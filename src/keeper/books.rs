@@ -80,7 +80,7 @@ impl Books {
 
     /// Signs the log and saves the budgets.
     pub fn close(&mut self) -> Result<()> {
-        self.log.sign()?;
+        self.log.close()?;
         self.unsaved().map_or(Ok(()), |unsaved| unsaved.save())
     }
 
@@ -146,13 +146,18 @@ impl Books {
         self.policies.contains_key(&policy)
     }
 
-    /// Puts a pass's terms in the log ahead of its first request, and says what it has spent.
-    pub fn open_pass(&mut self, pass: &Pass) -> Result<Spent> {
-        if !self.opened.contains(&pass.id) {
-            self.append([with_terms(SandboxAction::Opened, pass)])?;
-            self.opened.insert(pass.id);
+    /// Puts each pass's terms in the log ahead of its first request. If that fails, they stay unopened.
+    pub fn open_passes<'a>(&mut self, passes: impl Iterator<Item = &'a Pass>) {
+        let mut new = HashSet::new();
+        let unopened = passes.filter(|pass| !self.opened.contains(&pass.id) && new.insert(pass.id));
+        let events: Vec<_> = unopened.map(|pass| with_terms(SandboxAction::Opened, pass)).collect();
+        if !events.is_empty() && self.append(events).is_ok() {
+            self.opened.extend(new);
         }
-        Ok(self.ledger.spent(pass.id))
+    }
+
+    pub fn spent_if_opened(&self, id: PassId) -> Option<Spent> {
+        self.opened.contains(&id).then(|| self.ledger.spent(id))
     }
 
     /// The name of a pass that the gate has been given.
@@ -166,23 +171,7 @@ impl Books {
             Order::Record(events) => drop(self.append(events)?),
             Order::Announce(pass) => drop(self.append([with_terms(SandboxAction::Created, &pass)])?),
             Order::ListSandboxes => return Ok(Outcome::Sandboxes(self.ledger.list(&self.controls, Timestamp::now()))),
-            Order::Revoke(name) => {
-                // The clock of the machine that minted a pass may be ahead of this one.
-                let issued: Vec<_> =
-                    self.ledger.passes().filter(|pass| pass.name == name).map(|pass| pass.issued).collect();
-                let until = issued
-                    .iter()
-                    .chain(self.controls.revoked.get(&name))
-                    .copied()
-                    .fold(Timestamp::now(), Timestamp::max);
-                self.controls.revoked.insert(name.clone(), until);
-                self.save_controls([Event::Sandbox(Sandbox {
-                    action: SandboxAction::Revoked,
-                    sandbox: Some(name),
-                    terms: None,
-                })])?;
-                return Ok(Outcome::Revoked(issued.len()));
-            }
+            Order::Revoke(name) => return self.revoke(name, |_, _| ()),
             Order::Lockdown(on) => self.set_lockdown(on)?,
             Order::RotatePassKey => {
                 // Revocations stay even so: an old key can come back from a backup.
@@ -208,6 +197,22 @@ impl Books {
             }
         }
         Ok(Outcome::Done)
+    }
+
+    /// `enforce` gets the name and the last issue time that is revoked, before anything waits for the disk.
+    pub fn revoke(&mut self, name: String, enforce: impl FnOnce(String, Timestamp)) -> Result<Outcome> {
+        // The clock of the machine that minted a pass may be ahead of this one.
+        let issued: Vec<_> = self.ledger.passes().filter(|pass| pass.name == name).map(|pass| pass.issued).collect();
+        let until =
+            issued.iter().chain(self.controls.revoked.get(&name)).copied().fold(Timestamp::now(), Timestamp::max);
+        self.controls.revoked.insert(name.clone(), until);
+        enforce(name.clone(), until);
+        self.save_controls([Event::Sandbox(Sandbox {
+            action: SandboxAction::Revoked,
+            sandbox: Some(name),
+            terms: None,
+        })])?;
+        Ok(Outcome::Revoked(issued.len()))
     }
 
     /// Both ways fail closed: it starts before it is on record, and ends only after.

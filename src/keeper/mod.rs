@@ -9,6 +9,7 @@ mod channel;
 mod chores;
 mod fleet;
 mod health;
+pub mod key_in_use;
 mod ledger;
 mod lists;
 mod metrics;
@@ -74,6 +75,9 @@ pub fn carry_out(config: &Config, order: Order) -> Result<Outcome> {
     match link::access(&config.state)? {
         Access::Door(door) => door.send(&order),
         Access::Direct(lock) => {
+            if matches!(order, Order::RotatePassKey) {
+                key_in_use::require_same_file(&config.state)?;
+            }
             let mut books = books::Books::open(&config.state, lock)?;
             let outcome = books.carry_out(order)?;
             books.close()?;

@@ -197,6 +197,7 @@ impl Keeper {
         if !current.same_as(&key) {
             *current = key;
             self.gate.tell(ToGate::ForgetPasses);
+            super::key_in_use::note(&config.state, &current)?;
         }
         Ok(())
     }

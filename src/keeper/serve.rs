@@ -14,7 +14,7 @@ use super::books::Books;
 use super::fleet::Replica;
 use super::ports::Ports;
 use super::stock::Stock;
-use super::{Keeper, PassKey, Published, admin, alerts, chores, health, supervisor, watch};
+use super::{Keeper, PassKey, Published, admin, alerts, chores, health, key_in_use, supervisor, watch};
 use crate::audit::Event;
 use crate::audit::record::FORMAT_VERSION;
 use crate::config::Config;
@@ -113,6 +113,8 @@ fn claim(
     books.close()?;
     let replica = Replica::of(&config)?;
     books.controls.cut_off = replica.is_some();
+    let pass_key = PassKey::of(&config)?;
+    key_in_use::note(&config.state, &pass_key)?;
     let keeper = Keeper {
         metrics: books.metrics.clone(),
         metrics_listen,
@@ -122,7 +124,7 @@ fn claim(
         gate: Default::default(),
         gate_status: Mutex::default(),
         alerts: Default::default(),
-        pass_key: Mutex::new(PassKey::of(&config)?),
+        pass_key: Mutex::new(pass_key),
         reloading: Default::default(),
         queued: Default::default(),
         listen: ports.sandbox.address,

@@ -18,11 +18,7 @@ impl Keeper {
             .network
             .iter()
             .filter(|_| !replaying)
-            .map(|network| NetworkRule {
-                cidr: network.cidr,
-                name: network.name.clone().unwrap_or_else(|| network.cidr.to_string()),
-                list: network.list.clone(),
-            })
+            .map(|network| NetworkRule { cidr: network.cidr, name: network.name(), list: network.list.clone() })
             .collect();
         networks.sort_by_key(|network| std::cmp::Reverse(network.cidr.prefix_len()));
         let mut settings = Settings {

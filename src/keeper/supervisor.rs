@@ -26,7 +26,7 @@ use super::{Keeper, scribe};
 use crate::audit::record::AlertKind;
 use crate::error::{Error, Result};
 use crate::link::{FromGate, Setup, ToGate, frame};
-use crate::policy::pass::{Pass, Spent};
+use crate::policy::pass::Pass;
 use crate::text::printable;
 
 const START_WAIT: Duration = Duration::from_secs(20);
@@ -37,6 +37,7 @@ const STEADY: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// The most that one gate may write to standard error.
 const STDERR_LIMIT: u64 = 64 << 10;
+const QUESTIONS_AT_ONCE: usize = 128;
 /// How far ahead the clock of a machine that mints passes may be.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
 
@@ -194,28 +195,41 @@ async fn inform(
     Ok(())
 }
 
-async fn answer(keeper: Arc<Keeper>, mut questions: Questions) -> io::Result<()> {
-    while let Some(question) = questions.next().await {
-        match frame::read(&question?)? {
-            FromGate::Synced if keeper.gate.synced() => {}
-            FromGate::OpenToken(token) => {
-                // Held until the answer is queued, so that none from an old key follows `ForgetPasses`.
-                let key = keeper.pass_key.lock();
-                keeper.gate.tell(ToGate::Token(key.open(&token).and_then(|pass| admit(&keeper, pass))));
+async fn answer(keeper: Arc<Keeper>, questions: Questions) -> io::Result<()> {
+    let mut batches = questions.ready_chunks(QUESTIONS_AT_ONCE);
+    while let Some(batch) = batches.next().await {
+        let mut tokens = Vec::new();
+        for question in batch {
+            match frame::read(&question?)? {
+                FromGate::Synced if keeper.gate.synced() => {}
+                FromGate::OpenToken(token) => tokens.push(token),
+                FromGate::Need(digest) => keeper.need(digest),
+                FromGate::Synced | FromGate::Confined(_) => return Err(io::Error::other("it spoke out of turn")),
             }
-            FromGate::Need(digest) => keeper.need(digest),
-            FromGate::Synced | FromGate::Confined(_) => return Err(io::Error::other("it spoke out of turn")),
+        }
+        if !tokens.is_empty() {
+            open_tokens(&keeper, &tokens);
         }
     }
     Ok(())
 }
 
-fn admit(keeper: &Keeper, pass: Pass) -> Option<(Box<Pass>, Spent)> {
+/// Sandboxes that start together share one sync of the log.
+fn open_tokens(keeper: &Keeper, tokens: &[String]) {
+    // Held until the answers are queued, so that none from an old key follows `ForgetPasses`.
+    let (key, now) = (keeper.pass_key.lock(), Timestamp::now());
     // A pass from the future would outlive the revocation of its name.
-    let now = Timestamp::now();
-    if now >= pass.expires || pass.issued.duration_since(now) > CLOCK_SKEW {
-        return None;
+    let is_current = |pass: &Pass| now < pass.expires && pass.issued.duration_since(now) <= CLOCK_SKEW;
+    let passes: Vec<_> = tokens.iter().map(|token| key.open(token).filter(is_current)).collect();
+    let books = passes.iter().any(Option::is_some).then(|| {
+        block_in_place(|| {
+            let mut books = keeper.books.lock();
+            books.open_passes(passes.iter().flatten());
+            books
+        })
+    });
+    for pass in passes {
+        let spent = pass.as_ref().zip(books.as_ref()).and_then(|(pass, books)| books.spent_if_opened(pass.id));
+        keeper.gate.tell(ToGate::Token(pass.map(Box::new).zip(spent)));
     }
-    let spent = block_in_place(|| keeper.books.lock().open_pass(&pass)).ok()?;
-    Some((Box::new(pass), spent))
 }

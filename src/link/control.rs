@@ -32,6 +32,11 @@ pub enum ToGate {
     },
     Settings(Box<Settings>),
     Controls(Controls),
+    /// Adds to the controls, which may be too large to send again for each sandbox that ends.
+    Revoke {
+        name: String,
+        until: jiff::Timestamp,
+    },
     Files(Vec<(Digest, FileState)>),
     /// No list pins these any more.
     ForgetFiles(Vec<Digest>),

@@ -25,7 +25,9 @@ pub struct Stamp {
 
 impl Stamp {
     pub fn of(file: &File) -> io::Result<Self> {
-        Ok(Self::from(&file.metadata()?))
+        // Twice for each download, and less work than the `statx` behind `File::metadata`.
+        let file = rustix::fs::fstat(file)?;
+        Ok(Self { inode: file.st_ino, size: file.st_size as u64, changed: (file.st_ctime, file.st_ctime_nsec as _) })
     }
 
     pub fn changed_before(&self, moment: SystemTime) -> bool {

@@ -97,8 +97,12 @@ pub(super) fn fetch(
         Ok(())
     })?;
     report.failed.sort_by(|a, b| a.package.cmp(&b.package));
-    for pin in &report.failed {
-        output::note(format_args!("error: {}: {}", pin.package, printable(&pin.error)));
+    // A fault of the configuration is every file's.
+    for alike in report.failed.chunk_by(|a, b| a.error == b.error) {
+        let others =
+            if alike.len() > 1 { format!(" and {}", count(alike.len() - 1, "more file")) } else { String::new() };
+        let why = Vec::from_iter(alike[0].error.lines().map(printable)).join("\n    ");
+        output::note(format_args!("error: {}{others}: {why}", alike[0].package));
     }
     Ok(report)
 }

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use crate::audit::record::PassTerms;
 use crate::cli::{Context, output};
-use crate::config::DEFAULT_LIST;
 use crate::config::units::{Moment, Period, Size};
+use crate::config::{Config, DEFAULT_LIST};
 use crate::ecosystem::Pattern;
 use crate::error::{Error, Result};
 use crate::keeper::{self, PassKey};
@@ -86,7 +86,9 @@ impl Command {
                     Some(Outcome::Revoked(known)) => Some(known),
                     _ => None,
                 };
-                let doubt = if known == Some(0) && context.config()?.fleet.is_none() {
+                let config = context.config()?;
+                refuse_what_has_no_pass(&config, &name, known)?;
+                let doubt = if known == Some(0) && config.fleet.is_none() {
                     " The door has seen none of that name: check it with `door sandbox list`."
                 } else {
                     ""
@@ -144,7 +146,14 @@ impl Create {
             issued,
             expires: issued + self.ttl.0,
         };
-        let minted = Minted { name: pass.name.clone(), token: PassKey::of(&config)?.seal(&pass)?, terms: pass.terms() };
+        let key = PassKey::of(&config)?;
+        if let Some(doors) = keeper::key_in_use::other_than(&config.state, &key) {
+            output::note(format_args!(
+                "warning: the door last ran with another key, {}, and would refuse this token. Set DOOR_PASS_KEY_FILE as the door has it",
+                doors.display()
+            ));
+        }
+        let minted = Minted { name: pass.name.clone(), token: key.seal(&pass)?, terms: pass.terms() };
         if config.state.audit().exists() {
             keeper::carry_out(&config, Order::Announce(Box::new(pass)))?;
         }
@@ -156,6 +165,22 @@ impl Create {
             minted.token.clone()
         })
     }
+}
+
+/// Clients that are known by address go on being served, and an operator in a hurry must not think otherwise.
+fn refuse_what_has_no_pass(config: &Config, name: &str, passes: Option<usize>) -> Result<()> {
+    if config.network.iter().all(|network| network.name() != name) {
+        return Ok(());
+    }
+    let why = format!(
+        "{name} is a [[network]], whose clients need no pass and are still served. Remove it from door.toml and run \
+         `door reload`, or run `door lockdown on`"
+    );
+    if passes.is_some_and(|passes| passes > 0) {
+        output::note(format_args!("warning: {why}"));
+        return Ok(());
+    }
+    Err(Error::failed(why))
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {

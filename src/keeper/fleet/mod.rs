@@ -176,15 +176,18 @@ impl Keeper {
         let was_locked = books.controls.lockdown;
         for switch in switches.filter(|switch| switch.apply(&mut books.controls)) {
             changed = true;
-            if let Switch::Revoke { name, .. } = switch {
+            if let Switch::Revoke { name, until } = switch {
+                self.gate.tell(ToGate::Revoke { name: name.clone(), until: *until });
                 let revoked = Sandbox { action: SandboxAction::Revoked, sandbox: Some(name.clone()), terms: None };
                 events.push(Event::Sandbox(revoked));
             }
         }
         if changed {
             let on = books.controls.lockdown;
-            events.extend((on != was_locked).then_some(Event::Lockdown { on }));
-            self.gate.tell(ToGate::Controls(books.controls.clone()));
+            if on != was_locked {
+                events.push(Event::Lockdown { on });
+                self.gate.tell(ToGate::Controls(books.controls.clone()));
+            }
             if let Err(error) = books.save_controls(events) {
                 tracing::error!("a switch from the fleet is in force, but not on record: {error}");
             }

@@ -102,3 +102,28 @@ fn a_damaged_record_of_revocations_keeps_the_door_shut() {
     open.project.write(".door/controls.json", "{\"version\":1,");
     open.project.door(&["serve"]).exits(1).says("controls.json is damaged");
 }
+
+#[test]
+fn a_shell_that_names_another_key_than_the_door_rotates_nothing_and_is_warned_when_it_mints() {
+    let Open { door, mut project, upstream: _upstream } = Open::new();
+    door.stop();
+    let unused = project.read(".door/pass.key");
+    project.set_env("DOOR_PASS_KEY_FILE", "service.key");
+    project.serve().stop();
+    project.door(&["sandbox", "create", "a"]).success().never_says("warning");
+    project.set_env("DOOR_PASS_KEY_FILE", ".door/pass.key");
+    project.door(&["sandbox", "rotate"]).exits(2).says("no pass has ended").says("service.key");
+    assert_eq!(project.read(".door/pass.key"), unused);
+    project.door(&["sandbox", "create", "a"]).success().says("would refuse this token");
+    project.set_env("DOOR_PASS_KEY_FILE", "./service.key");
+    project.door(&["sandbox", "rotate"]).success();
+}
+
+#[test]
+fn revoking_a_networks_name_fails_and_says_what_would_stop_it() {
+    let open = Open::with("[[network]]\ncidr = \"127.0.0.1\"\nlist = \"default\"\nname = \"ci\"");
+    open.project.door(&["sandbox", "revoke", "ci"]).exits(1).says("still served").says("door lockdown on");
+    let pass = open.sandbox(&["ci"]);
+    open.project.door(&["sandbox", "revoke", "ci"]).success().says("still served");
+    pass.get(PAGE).expect(403);
+}

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::{JSON, Open, PAGE, wheel_path};
+use super::{JSON, Open, PAGE, get_request, wheel_path};
 use crate::support::{Client, Project, Response, basic, catalogue, eventually};
 
 #[test]
@@ -204,4 +204,25 @@ fn bad_terms_are_refused_before_a_token_is_made() {
     ] {
         open.project.door(&[&["sandbox", "create"], arguments].concat()).exits(2).says(words).never_says("door1_");
     }
+}
+
+#[test]
+fn tokens_that_arrive_together_each_get_their_own_answer_and_open_once() {
+    let open = Open::with("anonymous = false");
+    let tokens: Vec<_> = (0..20).map(|number| open.token(&[&format!("s{number}")])).collect();
+    // Each comes twice, with a wrong one between.
+    let sent: Vec<_> = tokens.iter().flat_map(|token| [token.clone(), format!("{token}A"), token.clone()]).collect();
+    let mut connections: Vec<_> = sent.iter().map(|_| open.door.client().connect().unwrap()).collect();
+    for (index, (connection, token)) in connections.iter_mut().zip(&sent).enumerate() {
+        connection.send(get_request(&format!("{PAGE}?s{}", index / 3), Some(token))).unwrap();
+    }
+    for (index, connection) in connections.iter_mut().enumerate() {
+        connection.response_head().unwrap().expect(if index % 3 == 1 { 401 } else { 200 });
+    }
+    let allowed: Vec<_> = open.project.requests().into_iter().filter(|record| record["status"] == 200).collect();
+    assert_eq!(allowed.len(), 40);
+    for record in allowed {
+        assert_eq!(record["path"], format!("{PAGE}?{}", record["sandbox"].as_str().unwrap()));
+    }
+    assert_eq!(open.project.events("sandbox").iter().filter(|record| record["action"] == "opened").count(), 20);
 }

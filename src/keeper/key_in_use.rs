@@ -1,0 +1,56 @@
+//! `STATE/pass-key.json`: which pass key the door last ran with.
+//!
+//! A variable names the key, and an operator's shell may lack what the service has. Replacing or minting with
+//! another file would then seem to work.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::PassKey;
+use super::books::{read_json, write_json};
+use crate::config::State;
+use crate::error::{Error, Result};
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct KeyInUse {
+    path: String,
+    id: String,
+}
+
+pub(super) fn note(state: &State, key: &PassKey) -> Result<()> {
+    let in_use = KeyInUse { path: location(state), id: key.id() };
+    if noted(state).as_ref() == Some(&in_use) { Ok(()) } else { write_json(&file(state), &in_use) }
+}
+
+pub(super) fn require_same_file(state: &State) -> Result<()> {
+    match noted(state).filter(|in_use| in_use.path != location(state)) {
+        None => Ok(()),
+        Some(in_use) => Err(Error::usage(format!(
+            "no pass has ended: the door last ran with {}, not {}. Set DOOR_PASS_KEY_FILE as the door has it, or \
+             rotate while it runs",
+            state.root().join(in_use.path).display(),
+            state.pass_key().display()
+        ))),
+    }
+}
+
+/// Where the door's key was, if `key` is another.
+pub fn other_than(state: &State, key: &PassKey) -> Option<PathBuf> {
+    let other = noted(state).filter(|in_use| in_use.path != location(state) && in_use.id != key.id())?;
+    Some(state.root().join(other.path))
+}
+
+fn noted(state: &State) -> Option<KeyInUse> {
+    read_json(&file(state)).ok().flatten()
+}
+
+fn file(state: &State) -> PathBuf {
+    state.root().join("pass-key.json")
+}
+
+/// Relative where it is in the state, which may be moved or mounted elsewhere.
+fn location(state: &State) -> String {
+    let [key, root] = [state.pass_key(), state.root().into()].map(|path| path.canonicalize().unwrap_or(path));
+    key.strip_prefix(root).unwrap_or(&key).display().to_string()
+}
