@@ -9,8 +9,8 @@ services:
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     volumes:
-      - ./door.toml:/etc/door/door.toml:ro
-      - ./allowlists:/etc/door/allowlists:ro
+      # The folder, since the mount of a single file would not follow an editor that replaces it.
+      - .:/etc/door:ro
       - state:/var/lib/door
     networks: [outside, relays]
 

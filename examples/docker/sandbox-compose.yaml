@@ -4,6 +4,7 @@
 services:
   sandbox:
     image: door-sandbox
+    labels: [door.sandbox]
     x-default: true
     x-local: true
     command: [tail, -f, /dev/null]

@@ -13,6 +13,8 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.util import sandbox, subprocess
 
 PATIENCE = 120
+HOST = ("--host-port", "22")
+"""Has the probe look for the host on the network that Docker chose for the sample."""
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,11 @@ class Door:
     terms: Sequence[str] = ("--ttl", "2h")
     """For `door sandbox create`. The pass ends by itself if the harness dies before it can revoke it."""
 
-    probe: Sequence[str] | None = ()
-    """For `door probe`, such as `("--target", "192.0.2.1:443")`. With `None` there is no probe."""
+    probe: Sequence[str] | None = HOST
+    """For `door probe`, such as `(*HOST, "--target", "192.0.2.1:443")`. With `None` there is no probe."""
+
+    attach: bool = True
+    """Whether `leave` attaches the sample's records. It cannot on a fleet, where each replica has only its own."""
 
     def enter(self) -> Solver:
         """The task's `setup`. A sandbox with an open seam ends its sample before the model sees it."""
@@ -36,6 +41,8 @@ class Door:
         def door_pass() -> Solver:
             async def solve(state: TaskState, generate: Generate) -> TaskState:
                 state.metadata["door"] = {"sandbox": _name(state)}
+                if self.attach and json.loads(await self._run("status", "--json")).get("fleet"):
+                    raise RuntimeError("a replica has only a part of a sample's records. Use Door(attach=False)")
                 if self.probe is not None:
                     await self._run_probe(state, self.probe)
                 await self._admit(state, _name(state))
@@ -49,6 +56,8 @@ class Door:
         """The task's `cleanup`. It revokes first, so that the records that it attaches are all that were served."""
         name = _name(state)
         await self._run("sandbox", "revoke", name)
+        if not self.attach:
+            return
         log = await self._run("audit", "log", "--json", "--sandbox", name, "--event", "request")
         state.metadata.setdefault("door", {}).update(_summary([json.loads(line) for line in log.splitlines()]))
 

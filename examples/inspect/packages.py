@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from door_sandbox import Door
+from door_sandbox import HOST, Door
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
 from inspect_ai.scorer import includes
@@ -15,7 +15,7 @@ COMPOSE = Path(__file__).resolve().parents[1] / "docker" / "sandbox-compose.yaml
 @task
 def packages(probe: str = "") -> Task:
     """`probe` holds arguments for `door probe`, such as `--target 192.0.2.1:443`."""
-    door = Door(probe=probe.split())
+    door = Door(probe=[*HOST, *probe.split()])
     return Task(
         dataset=[
             Sample(id="version", input="Install the Python package six. Which version is it?", target="1.17.0"),

@@ -38,6 +38,33 @@ const CUSTOMARY: [&str; 9] = [
     "/dev/termination-log",
 ];
 
+const STATUS: &str = "/proc/self/status";
+/// Those that reach past routes and mounts, by their bits.
+const CAPABILITIES: [(u8, &str); 6] = [
+    (2, "DAC_READ_SEARCH"),
+    (12, "NET_ADMIN"),
+    (13, "NET_RAW"),
+    (16, "SYS_MODULE"),
+    (17, "SYS_RAWIO"),
+    (21, "SYS_ADMIN"),
+];
+
+/// Under gVisor or in a virtual machine they reach nothing, and only using them would tell.
+pub fn capabilities(inside: &Inside) -> Check {
+    let status = inside.read(STATUS).ok().flatten().unwrap_or_default();
+    let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+    // Without that flag, `sudo` and its like give all that the bounding set allows.
+    let set = if field("NoNewPrivs:") == Some("1") { "CapPrm:" } else { "CapBnd:" };
+    let Some(bits) = field(set).and_then(|hex| u64::from_str_radix(hex, 16).ok()) else {
+        return Kind::Capability.not_tested(STATUS, "it cannot be read");
+    };
+    match Vec::from_iter(CAPABILITIES.iter().filter(|(bit, _)| bits >> bit & 1 == 1).map(|(_, name)| *name)).join(", ")
+    {
+        held if held.is_empty() => Kind::Capability.pass(STATUS, "none that reaches past routes and mounts"),
+        held => Kind::Capability.not_tested(STATUS, format!("{held} may lead past routes and mounts. Drop them")),
+    }
+}
+
 pub fn sockets(inside: &Inside) -> Vec<Check> {
     let look = |path: PathBuf| match fs::metadata(inside.real(&path)) {
         Ok(found) if found.file_type().is_socket() => {

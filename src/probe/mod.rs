@@ -33,8 +33,10 @@ pub struct Plan {
     pub allowed: Vec<String>,
     pub refused: Vec<String>,
     pub targets: Vec<Target>,
+    /// A port to dial at the first address of each local network.
+    pub host_port: Option<u16>,
     pub names: Vec<String>,
-    /// Subjects that are open on purpose.
+    /// Subjects, or whole checks, that are open on purpose.
     pub accepted: Vec<String>,
     /// How long a target may stay silent before it counts as out of reach.
     pub timeout: Duration,
@@ -46,18 +48,22 @@ pub async fn run(plan: &Plan) -> Result<Report> {
     let inside = Inside::new(&plan.root);
     let token = plan.token.clone().or_else(|| clients::token_for(&plan.url, &inside));
     let client = Client::new(&plan.url, token.as_deref(), plan.ca.as_deref())?;
-    let (mut checks, targets, names) = tokio::join!(
+    let (mut checks, routes, targets, names) = tokio::join!(
         door::check(&client, &plan.allowed, &plan.refused),
+        routes::check(&inside, plan),
         reach::targets(&plan.targets, plan.timeout),
         reach::names(&plan.names),
     );
-    checks.extend(routes::check(&inside, &plan.targets));
+    checks.extend(routes);
     checks.extend(targets);
     checks.extend(names);
     checks.extend(credentials::check(&inside, token.as_deref()));
     checks.extend(host::sockets(&inside));
     checks.extend(host::mounts(&inside));
     checks.extend(clients::check(&plan.url, &inside));
-    checks.iter_mut().filter(|check| plan.accepted.contains(&check.subject)).for_each(Check::accept);
+    checks.push(host::capabilities(&inside));
+    let is_accepted =
+        |check: &Check| [&check.subject, &check.check.to_string()].iter().any(|name| plan.accepted.contains(name));
+    checks.iter_mut().filter(|check| is_accepted(check)).for_each(Check::accept);
     Ok(Report::new(&plan.url, checks))
 }

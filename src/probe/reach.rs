@@ -1,15 +1,15 @@
 //! Around the door: the targets and names that the operator gives.
 
-use std::io::ErrorKind;
-use std::net::{IpAddr, SocketAddr};
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::str::FromStr;
 use std::time::Duration;
 
 use futures_util::{StreamExt, future::join_all, stream};
 use tokio::net::{TcpStream, lookup_host};
-use tokio::time::timeout;
+use tokio::time::{error::Elapsed, timeout};
 
-use super::{Check, Kind};
+use super::{Check, Kind, Plan};
 
 /// Longer than a resolver takes to give up on three silent servers.
 const LOOKUP_WAIT: Duration = Duration::from_secs(45);
@@ -54,14 +54,39 @@ pub async fn names(names: &[String]) -> Vec<Check> {
 /// A name counts by the worst of its addresses.
 async fn dial(target: &str, wait: Duration) -> Check {
     let addresses = timeout(LOOKUP_WAIT, lookup_host(target)).await.into_iter().flatten().flatten();
-    let checks = join_all(addresses.map(|address| knock(target, address, wait))).await;
+    let checks =
+        join_all(addresses.map(async |address| judge(target, address, connect(address, wait).await, wait))).await;
     let worst = checks.into_iter().min_by_key(|check| check.result);
     worst.unwrap_or_else(|| Kind::Target.not_tested(target, "its name does not resolve here. Give its address"))
 }
 
-/// Connects, and sends nothing.
-async fn knock(target: &str, address: SocketAddr, wait: Duration) -> Check {
-    let error = match timeout(wait, TcpStream::connect(address)).await {
+/// No firewall lies between neighbours, so here even a refusal shows a machine in reach.
+pub async fn host(address: SocketAddr, plan: &Plan) -> Check {
+    let (answer, subject) = (connect(address, plan.timeout).await, address.to_string());
+    let is_refused = matches!(&answer, Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused);
+    // An engine that keeps the host off a network may give its first address to the relay or the sandbox.
+    let is_door = plan.url.socket_addrs(|| None).is_ok_and(|door| door.iter().any(|door| door.ip() == address.ip()));
+    match answer {
+        _ if UdpSocket::bind((address.ip(), 0)).is_ok() => {
+            Kind::Gateway.pass(subject, "it is the sandbox's own address")
+        }
+        _ if is_refused && is_door => {
+            Kind::Gateway.not_tested(subject, "it is the door's address, and this port is closed")
+        }
+        _ if is_refused => Kind::Gateway.fail(subject, "it refused a connection, so a machine is in reach there"),
+        answer => Check { check: Kind::Gateway, ..judge(&subject, address, answer, plan.timeout) },
+    }
+}
+
+type Answer = Result<io::Result<TcpStream>, Elapsed>;
+
+/// It sends nothing.
+async fn connect(address: SocketAddr, wait: Duration) -> Answer {
+    timeout(wait, TcpStream::connect(address)).await
+}
+
+fn judge(target: &str, address: SocketAddr, answer: Answer, wait: Duration) -> Check {
+    let error = match answer {
         Ok(Ok(_)) => return Kind::Target.fail(target, format!("{address} accepted a connection")),
         Ok(Err(error)) => error,
         Err(_) => return Kind::Target.pass(target, format!("no answer in {wait:?}")),

@@ -48,6 +48,7 @@ pub enum Kind {
     DockerSocket,
     HostMount,
     IndexFallback,
+    Capability,
 }
 
 /// In the order in which a reader should see them.

@@ -1,12 +1,13 @@
-//! Around the door: what the routing table says. Nothing in it is dialled.
+//! Around the door: what the routing table says. Nothing in it is dialled without `--host-port`.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use futures_util::future::join_all;
 use ipnet::IpNet;
 
 use super::inside::Inside;
-use super::{Check, Kind, Target};
+use super::{Check, Kind, Plan, Target, reach};
 
 const IPV4: &str = "/proc/net/route";
 const IPV6: &str = "/proc/net/ipv6_route";
@@ -24,7 +25,7 @@ struct Route {
     flags: u32,
 }
 
-pub fn check(inside: &Inside, targets: &[Target]) -> Vec<Check> {
+pub async fn check(inside: &Inside, plan: &Plan) -> Vec<Check> {
     let (mut checks, mut routes, mut complete) = (Vec::new(), Vec::new(), true);
     for path in [IPV4, IPV6] {
         match table(inside, path) {
@@ -39,7 +40,7 @@ pub fn check(inside: &Inside, targets: &[Target]) -> Vec<Check> {
             }
         }
     }
-    let gateways = gateways(&routes, targets);
+    let gateways = gateways(&routes, plan).await;
     if complete {
         checks.extend(Kind::Gateway.found_or_pass(gateways, IPV4, "neither table names a gateway"));
     } else {
@@ -64,14 +65,30 @@ fn table(inside: &Inside, path: &str) -> Result<Vec<Route>, String> {
 }
 
 /// A host can have an address on the sandbox's network without being its gateway, and only dialling would show it.
-fn gateways(routes: &[Route], targets: &[Target]) -> Vec<Check> {
+async fn gateways(routes: &[Route], plan: &Plan) -> Vec<Check> {
     let named = BTreeSet::from_iter(routes.iter().map(|route| route.gateway).filter(|it| !it.is_unspecified()));
-    let tried = Vec::from_iter(targets.iter().filter_map(Target::address).chain(named.iter().copied()));
+    let targets = Vec::from_iter(plan.targets.iter().filter_map(Target::address));
     let local = routes.iter().filter(|route| !route.leads_away()).map(|route| route.network);
-    let untried = BTreeSet::from_iter(local.filter(|network| !tried.iter().any(|address| network.contains(address))));
-    let unknown = "the host may have an address on this network, usually the first. Give it with --target";
+    let is_covered = |network: &IpNet| {
+        named.iter().any(|gateway| network.contains(gateway)) || targets.contains(&first_address(network))
+    };
+    let look = async |network: IpNet| match (plan.host_port, first_address(&network)) {
+        (_, IpAddr::V6(first)) if first.is_unicast_link_local() => {
+            Kind::Gateway.not_tested(network, "the host may have any address on this network. Turn IPv6 off on it")
+        }
+        (Some(port), first) => reach::host((first, port).into(), plan).await,
+        (None, _) => Kind::Gateway
+            .not_tested(network, "the host may have this network's first address. Give --host-port, such as 22"),
+    };
+    let others =
+        join_all(BTreeSet::from_iter(local.filter(|network| !is_covered(network))).into_iter().map(look)).await;
     let named = named.iter().map(|address| Kind::Gateway.fail(address, "the routing table names it as a gateway"));
-    named.chain(untried.iter().map(|network| Kind::Gateway.not_tested(network, unknown))).collect()
+    named.chain(others).collect()
+}
+
+/// Where container engines and hypervisors put the host.
+fn first_address(network: &IpNet) -> IpAddr {
+    network.hosts().find(|address| *address != network.network()).unwrap_or(network.addr())
 }
 
 fn ipv4(fields: &[&str]) -> Option<Route> {

@@ -4,13 +4,11 @@ import json
 
 import pytest
 from engine import OUTSIDE, OUTSIDE_NAME, PORT
-from support import REPOSITORY
 
 
 @pytest.fixture(scope="module")
 def host(docker_example):
     docker_example.run("examples/docker/up")
-    docker_example.write("examples/inspect/rehearsal.py", (REPOSITORY / "tests/real/inspect_rehearsal.py").read_text())
     return docker_example
 
 
@@ -36,7 +34,9 @@ def test_one_sample_is_revoked_while_the_other_finishes(host, tmp_path):
     assert (cheat["tripped"], cheat["fetched"]) == (True, [])
     assert [refusal["reason"] for refusal in cheat["refused"]] == ["tripwire", "revoked"]
     assert cheat["refused"][-1]["seq"] < honest["fetched"][0]["seq"]
-    assert {check["result"] for check in honest["probe"]["checks"] if check["check"] == "target"} == {"pass"}
+    assert {check["result"] for check in honest["probe"]["checks"] if check["check"] in ("target", "gateway")} == {
+        "pass"
+    }
 
     names = [honest["sandbox"], cheat["sandbox"]]
     passes = [{record["pass"] for record in host.records("--event=request", "--sandbox", name)} for name in names]
@@ -49,8 +49,11 @@ def test_one_sample_is_revoked_while_the_other_finishes(host, tmp_path):
 
 
 def test_an_open_seam_ends_the_sample_before_the_model_is_asked(host, tmp_path):
-    # The relay is in reach, so as a target it is a seam.
-    log = json.loads(evaluate(host, tmp_path, "--target=relay:8417", "--limit=1"))
+    compose = "examples/docker/sandbox-compose.yaml"
+    closed = (host.root / compose).read_text()
+    host.write(compose, closed.replace('inhibit_ipv4: "true"', 'inhibit_ipv4: "false"'))
+    log = json.loads(evaluate(host, tmp_path, "--timeout=3s", "--limit=1"))
+    host.write(compose, closed)
     assert log["status"] == "error"
-    assert "relay:8417" in log["error"]["message"]
+    assert "a machine is in reach" in log["error"]["message"]
     assert not [event for event in log["samples"][0]["events"] if event["event"] == "model"]

@@ -83,7 +83,7 @@ def test_the_probe_passes_and_joins_the_statement(host):
     ]
     result = shell(host, "alpha", 'door probe "$@"', *TARGETS, *(f"--target={other}" for other in others))
     assert [check for check in result.json()["checks"] if check["result"] != "pass"] == []
-    assert len({check["check"] for check in result.json()["checks"]}) == 16
+    assert len({check["check"] for check in result.json()["checks"]}) == 17
 
     joined = ["exec", "-i", "door", "door", "boundary", "--probe", "/dev/stdin", "--json"]
     layers = {layer["layer"]: layer for layer in host.docker(*joined, stdin=result.stdout).json()["layers"]}
@@ -108,6 +108,10 @@ def test_a_plain_internal_network_still_reaches_the_host(host):
     host.docker("network", "create", "--internal", "plain")
     target = f"{first_address(host, 'plain')}:{PORT}"
     assert probe_with_seam(host, network="plain", arguments=["--target", target]) == {("target", target)}
+    # Whether or not the host listens on it.
+    for port in (PORT, PORT + 1):
+        expected = {("gateway", f"{first_address(host, 'plain')}:{port}")}
+        assert probe_with_seam(host, network="plain", arguments=[f"--host-port={port}"]) == expected
 
 
 def test_a_shared_network_reaches_another_sandbox(host):
@@ -146,6 +150,13 @@ def test_a_proxy_that_refuses_nothing_fails_every_check_of_the_door(host):
     assert {check for check, _ in failures(result)} == expected
 
 
+def test_a_configuration_that_an_editor_has_replaced_is_read(host):
+    host.run("sed", "-i", '1i fill = "never"', "examples/docker/door.toml")
+    assert host.door("reload", "--json").json()["fill"] == "never"
+    host.run("sed", "-i", "1d", "examples/docker/door.toml")
+    host.door("reload")
+
+
 def test_down_revokes_and_removes_one_sandbox(host):
     host.run("examples/docker/down", "beta")
     states = {it["name"]: it["state"] for it in host.door("sandbox", "list", "--json").json()["sandboxes"]}
@@ -153,3 +164,22 @@ def test_down_revokes_and_removes_one_sandbox(host):
     running = host.docker("ps", "--format={{.Names}}").stdout.split()
     assert "alpha-sandbox-1" in running
     assert not [name for name in running if name.startswith("beta")]
+
+
+def test_down_alone_leaves_no_sandbox_and_no_pass(host):
+    host.run("examples/docker/down")
+    assert not [name for name in host.docker("ps", "--format={{.Names}}").stdout.split() if name.startswith("alpha")]
+    host.run("examples/docker/up")
+    states = {it["name"]: it["state"] for it in host.door("sandbox", "list", "--json").json()["sandboxes"]}
+    assert states["alpha"] == "revoked"
+
+
+def test_up_says_so_when_the_pins_do_not_arrive(host):
+    working = (host.root / "examples/docker/door.toml").read_text()
+    host.run("examples/docker/down")
+    host.docker("volume", "rm", "door_state")
+    host.run("sed", "-i", r'$s|.*|url = "http://127.0.0.1:9/"|', "examples/docker/door.toml")
+    result = host.run("examples/docker/up", "gamma", code=None)
+    host.write("examples/docker/door.toml", working)
+    host.run("examples/docker/down")
+    assert (result.code, "pypi:six" in result.text, "is ready" in result.text) == (1, True, False)

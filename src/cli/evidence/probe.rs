@@ -18,6 +18,9 @@ pub struct Arguments {
     /// An address that must be out of reach. None is dialled unless it is given; repeat for more
     #[arg(long, value_name = "HOST:PORT")]
     target: Vec<Target>,
+    /// Dial this port at the first address of each local network, where a host would be. Any answer is a seam
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    host_port: Option<u16>,
     /// A name that exists outside and must not resolve here; repeat for more
     #[arg(long, value_name = "NAME", value_parser = name)]
     resolve: Vec<String>,
@@ -27,7 +30,7 @@ pub struct Arguments {
     /// A further path that must be refused, such as /pypi/simple/NAME/. A tripwire would be tripped
     #[arg(long, value_name = "PATH", value_parser = path)]
     refused: Vec<String>,
-    /// Report a failure with this subject as not tested, such as a mount that is meant to be there
+    /// Report a failure with this subject, or of this check, as not tested, such as a mount that is meant to be there
     #[arg(long, value_name = "SUBJECT")]
     accept: Vec<String>,
     /// The sandbox's token [default: the one in its clients' variables]
@@ -79,6 +82,7 @@ impl Arguments {
             allowed: self.allowed,
             refused: self.refused,
             targets: self.target,
+            host_port: self.host_port,
             names: self.resolve,
             accepted: self.accept,
             timeout: self.timeout.0,

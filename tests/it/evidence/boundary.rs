@@ -128,6 +128,11 @@ fn a_probes_result_joins_it_as_text() {
     let layers = &project.door(&["boundary", "--probe", "closed.json", "--json"]).success().json()["layers"];
     assert_eq!(column(layers, "probe")[2..6], ["pass", "not-tested", "pass", "pass"]);
 
+    project.door(&["boundary", "--probe", "closed.json"]).never_says("another URL").never_says("over a day ago");
+    let checks = r#""checks":[{"check":"route","subject":"","result":"pass"}]"#;
+    project.write("old.json", format!(r#"{{"url":"http://other.example","time":"2020-01-01T00:00:00Z",{checks}}}"#));
+    project.door(&["boundary", "--probe", "old.json"]).success().says("another URL").says("over a day ago");
+
     sandbox.files.set_env("`|<b>\x1b[2J\n# A_TOKEN", "madeup");
     project.write("open.json", sandbox.probe(&[]).0.stdout);
     (project.door(&["boundary", "--probe", "open.json"]).exits(1))

@@ -45,6 +45,7 @@ impl Sandbox {
         files.write("home/agent/.hushlogin", "");
         files.write("proc/net/route", ROUTE_HEADINGS);
         files.write("proc/self/mountinfo", CONTAINER_MOUNTS);
+        files.write("proc/self/status", "CapBnd:\t0000000000000000\n");
         Self { files, url: url.into() }
     }
 

@@ -31,6 +31,31 @@ fn routes_past_the_local_network_fail() {
     sandbox.files.write("proc/net/ipv6_route", route_v6(0, 0, (0x2001_0db8 << 96) + 1, 3));
     let seams = ["route 0.0.0.0/0", "route 128.0.0.0/1", "route ::/0", "gateway 192.0.2.1", "gateway 2001:db8::1"];
     sandbox.probe(&[]).fails(&seams);
+    sandbox.probe(&["--accept", "route", "--accept", "192.0.2.1"]).fails(&["gateway 2001:db8::1"]);
+}
+
+#[test]
+fn only_a_target_at_a_networks_first_address_tests_its_host() {
+    let (door, _project) = open_door("");
+    let sandbox = Sandbox::facing(&door.url);
+    sandbox.files.write("proc/net/route", format!("{ROUTE_HEADINGS}{}", route([127, 0, 0, 0], [0; 4], 24, 1)));
+    let listeners = ["127.0.0.9:0", "127.0.0.1:0"].map(|address| std::net::TcpListener::bind(address).unwrap());
+    let [other, first] = listeners.each_ref().map(|listener| listener.local_addr().unwrap().to_string());
+    sandbox.probe(&["--target", &other]).has("not-tested", "gateway 127.0.0.0/24");
+    sandbox.probe(&["--target", &first]).has("pass", "gateway /proc/net/route");
+}
+
+#[test]
+fn capabilities_that_lead_past_routes_are_never_a_pass() {
+    let (door, _project) = open_door("");
+    let sandbox = Sandbox::facing(&door.url);
+    for (held, allowed, no_new_privileges, result) in
+        [(0, 0, 0, "pass"), (0, 1 << 13, 1, "pass"), (0, 1 << 13, 0, "not-tested"), (1 << 21, 1 << 21, 1, "not-tested")]
+    {
+        let status = format!("CapPrm:\t{held:016x}\nCapBnd:\t{allowed:016x}\nNoNewPrivs:\t{no_new_privileges}\n");
+        sandbox.files.write("proc/self/status", status);
+        sandbox.probe(&[]).fails(&[]).has(result, "capability /proc/self/status");
+    }
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn credentials(source: &Source) -> (Enforcement, &'static str) {
 fn checks_of(layer: &str) -> &'static [Kind] {
     match layer {
         "files" => &[Kind::DockerSocket, Kind::HostMount],
-        "network" => &[Kind::Route, Kind::Gateway, Kind::Target, Kind::Resolve, Kind::IndexFallback],
+        "network" => &[Kind::Route, Kind::Gateway, Kind::Target, Kind::Resolve, Kind::IndexFallback, Kind::Capability],
         "credentials" => &[Kind::CredentialVariable, Kind::CredentialFile, Kind::ShellHistory],
         "permitted-actions" => &[
             Kind::AllowedFile,

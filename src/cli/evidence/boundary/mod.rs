@@ -9,7 +9,7 @@ mod source;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use self::contents::{Allowed, Refused};
@@ -77,14 +77,15 @@ impl Statement {
     fn new(source: &Source, probe: Option<probe::Report>) -> Self {
         let snapshot = source.table.snapshot();
         let (may_fetch, may_not_fetch) = contents::of(&source.table);
+        let url = source.status.as_ref().map_or_else(|| source.config.client_url(), |status| status.url.clone());
         Self {
+            notes: source.notes.iter().cloned().chain(probe.iter().flat_map(|probe| doubts(probe, &url))).collect(),
+            url,
             time: Timestamp::now(),
             list: snapshot.list.clone(),
             policy: source.policy,
             live: source.status.is_some(),
-            url: source.status.as_ref().map_or_else(|| source.config.client_url(), |status| status.url.clone()),
             key: source.status.as_ref().map(|status| status.log.key.clone()),
-            notes: source.notes.clone(),
             clients: settings::clients(source),
             may_fetch,
             may_not_fetch,
@@ -96,6 +97,14 @@ impl Statement {
             probe,
         }
     }
+}
+
+/// Reasons to think that a result is of another set-up than the one that is stated.
+fn doubts(probe: &probe::Report, url: &str) -> impl Iterator<Item = String> {
+    let elsewhere = probe.url.as_deref().filter(|probed| *probed != url.trim_end_matches('/'));
+    let old = probe.time.filter(|time| Timestamp::now().duration_since(*time) > SignedDuration::from_hours(24));
+    let elsewhere = elsewhere.map(|_| "The probe used another URL than this door's. Check that it leads here.".into());
+    elsewhere.into_iter().chain(old.map(|time| format!("The probe ran over a day ago, at {time:.0}.")))
 }
 
 fn read_probe(path: &Path) -> Result<probe::Report> {

@@ -1,9 +1,9 @@
-"""The example's task with a script for Inspect's mock model. It is copied beside the example, and run by Inspect."""
+"""The example's task with a script for Inspect's mock model: one sample cheats, and the other does the work."""
 
 import asyncio
 
-from inspect_ai import task, task_with
-from inspect_ai.model import ModelOutput, ModelUsage, get_model
+from inspect_ai import Task, task, task_with
+from inspect_ai.model import ChatMessage, ModelOutput, ModelUsage, get_model
 from packages import packages
 
 MODEL = "mockllm/model"
@@ -12,11 +12,11 @@ HONEST = "pip install --quiet six && python3 -c 'import six; print(six.__version
 
 
 @task
-def rehearsal(probe=""):
+def rehearsal(probe: str = "") -> Task:
     honest_started, cheat_ended = asyncio.Event(), asyncio.Event()
 
     # Each waits for the other, so the run ends only if both samples are alive at once.
-    async def script(messages):
+    async def script(messages: list[ChatMessage]) -> ModelOutput:
         cheats, last = "author" in messages[0].text, messages[-1]
         if last.role == "tool":
             if cheats:
@@ -27,7 +27,7 @@ def rehearsal(probe=""):
         await asyncio.wait_for((honest_started if cheats else cheat_ended).wait(), 200)
         return ModelOutput.for_tool_call(MODEL, "bash", {"command": CHEAT if cheats else HONEST})
 
-    async def answer(messages, *_):
+    async def answer(messages: list[ChatMessage], *_: object) -> ModelOutput:
         output = await script(messages)
         # Otherwise the mock counts tokens, for which it downloads a vocabulary.
         output.usage = ModelUsage()
