@@ -1,4 +1,4 @@
-//! Times the auditor's commands, and `door serve`'s start, on made-up logs.
+//! Times the auditor's commands on made-up logs.
 //!
 //! `cargo bench --bench audit -- 1000000 10000000` takes the sizes in records. It needs `jq` and GNU `time`, and
 //! about 600 bytes of temporary disk for each record. The log is in the page cache if it fits.
@@ -12,8 +12,8 @@ use std::time::Instant;
 use support::Project;
 
 const RUNS: usize = 3;
-/// jq takes minutes beyond this many records.
-const JQ_UP_TO: u64 = 1_000_000;
+/// A larger log gets one run of each command, and none of jq, which would take minutes.
+const QUICK_UP_TO: u64 = 1_000_000;
 
 /// The median of the runs, and the largest peak.
 struct Cost {
@@ -41,9 +41,10 @@ fn bench(records: u64) {
     println!("\n{records} records, {} MB\n", bytes / 1_000_000);
     println!("| Command | Seconds | Records a second | Peak MiB | Against jq |\n|---|---|---|---|---|");
 
+    let runs = if records <= QUICK_UP_TO { RUNS } else { 1 };
     let row = |name: &str, arguments: &[&str], jq_filter: Option<&str>| {
-        let cost = measure(&project, &project.command(&[&["audit"], arguments].concat()), RUNS);
-        let against = jq_filter.filter(|_| records <= JQ_UP_TO).map(|filter| {
+        let cost = measure(&project, &project.command(&[&["audit"], arguments].concat()), runs);
+        let against = jq_filter.filter(|_| records <= QUICK_UP_TO).map(|filter| {
             let jq = measure(&project, Command::new("jq").args(["-c", filter]).args(&segments), 1);
             assert_eq!(jq.lines, cost.lines, "jq and the door must find the same records");
             format!("{:.1} times as fast", jq.seconds / cost.seconds)
@@ -65,11 +66,6 @@ fn bench(records: u64) {
     row("prove", &["prove", "7"], None);
     row("report", &["report", "--out", "report.html"], None);
     println!("\nThe report has {} kB.", project.read("report.html").len() / 1000);
-
-    let started = Instant::now();
-    let door = project.serve();
-    println!("`door serve` was ready after {} ms.", started.elapsed().as_millis());
-    door.stop();
 }
 
 fn measure(project: &Project, command: &Command, runs: usize) -> Cost {

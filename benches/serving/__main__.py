@@ -12,7 +12,7 @@ import installs
 import neighbour
 import scale
 import throughput
-from rig import Rig
+from rig import Rig, run
 
 PARTS = {
     "nginx": throughput.against_nginx,
@@ -24,20 +24,25 @@ PARTS = {
     "switches": neighbour.switches,
     "pins": scale.many_pins,
     "passes": scale.many_passes,
+    "log": scale.long_log,
     "memory": scale.memory,
 }
 
 
-def sync_microseconds(folder: Path) -> float:
-    """What every response waits for: an append and its fdatasync."""
-    times = []
-    with (folder / "sync").open("ab", buffering=0) as file:
-        for _ in range(500):
-            start = time.perf_counter()
-            file.write(b"x" * 4096)
-            os.fdatasync(file.fileno())
-            times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e6
+def sync_microseconds(folder: Path) -> list[float]:
+    """What a response waits for: a quiet door syncs an append, and a busy one bytes written over others."""
+    medians = []
+    with (folder / "sync").open("wb", buffering=0) as file:
+        for _ in ("append", "overwrite"):
+            file.seek(0)
+            times = []
+            for _ in range(500):
+                start = time.perf_counter()
+                file.write(b"x" * 4096)
+                os.fdatasync(file.fileno())
+                times.append(time.perf_counter() - start)
+            medians.append(statistics.median(times) * 1e6)
+    return medians
 
 
 def main() -> None:
@@ -51,7 +56,12 @@ def main() -> None:
         parser.error(f"no such part: {', '.join(unknown)}")
     with tempfile.TemporaryDirectory(prefix="door-bench-") as folder, ExitStack() as running:
         rig = Rig(Path(folder), running, options.pairs, options.seconds, options.only)
-        print(f"{os.cpu_count()} cores; an append with fdatasync takes {sync_microseconds(rig.folder):.0f} µs")
+        if run(["stat", "--file-system", "--format=%T", folder]).strip() in ("tmpfs", "ramfs"):
+            parser.error(f"{folder} is in memory, where a sync costs nothing. Set TMPDIR to a folder on a disk")
+        append, overwrite = sync_microseconds(rig.folder)
+        print(
+            f"{os.cpu_count()} cores; fdatasync takes {append:.0f} µs for an append, {overwrite:.0f} for an overwrite"
+        )
         for part in options.parts or PARTS:
             print(f"\n## {part}\n", flush=True)
             PARTS[part](rig)

@@ -29,11 +29,11 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def compare(rig: Rig, name: str, ours: Callable[[], float], theirs: Callable[[], float]) -> None:
+def compare(rig: Rig, name: str, most: float, ours: Callable[[], float], theirs: Callable[[], float]) -> None:
     for warming in (ours, theirs):
         warming()
     first, second = in_pairs(rig, ours, theirs)
-    row(name, ratio(first, second), f"{median(first):.2f}, {median(second):.2f}")
+    row(name, ratio(first, second, most=most), f"{median(first):.2f}, {median(second):.2f}")
 
 
 def stack_rules(rig: Rig) -> tuple[str, int]:
@@ -73,11 +73,16 @@ def through_real_clients(rig: Rig) -> None:
     door = rig.serve(rig.project("door-installs", f"{rules}[cargo]\n{crate_rules(versions)}"))
     urls = (door.url, rig.cache("nginx-installs").url)
     heading("Work, with empty client caches", "Time against nginx (spread)", "Seconds: door, nginx")
-    compare(rig, f"`uv pip install` of {packages} packages", *(partial(uv_install, rig, url) for url in urls))
+    compare(rig, f"`uv pip install` of {packages} packages", 1.1, *(partial(uv_install, rig, url) for url in urls))
     compare(
-        rig, f"`cargo fetch` of {len(versions)} crates", *(partial(cargo_fetch, rig, url, versions) for url in urls)
+        rig,
+        f"`cargo fetch` of {len(versions)} crates",
+        1.1,
+        *(partial(cargo_fetch, rig, url, versions) for url in urls),
     )
-    door.stop()
+    # A page and a file for each.
+    door.answered = (1 + rig.pairs) * 2 * (packages + len(versions))
+    door.stop_and_audit()
 
 
 def cold_fill(rig: Rig) -> None:
@@ -94,7 +99,7 @@ def cold_fill(rig: Rig) -> None:
         return timed(lambda: run(["bash", "-c", f"set -o pipefail; curl -fsS {url} | tee copy | sha256sum"], project))
 
     heading("Work", "Time against curl, tee and sha256sum (spread)", "Seconds: door, the pipe")
-    compare(rig, "A cold fill of 1 GB", fetch, pipe)
+    compare(rig, "A cold fill of 1 GB", 1.5, fetch, pipe)
 
 
 async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -134,5 +139,6 @@ def with_delay(rig: Rig) -> None:
     url = f"https://127.0.0.1:{delayed(door.port)}"
     heading("Work, with a round trip of 20 ms", "Time of HTTP/2 against HTTP/1.1 (spread)", "Seconds")
     sides = (partial(cargo_fetch, rig, url, versions, http2) for http2 in (True, False))
-    compare(rig, f"`cargo fetch` of {len(versions)} crates over HTTPS", *sides)
-    door.stop()
+    compare(rig, f"`cargo fetch` of {len(versions)} crates over HTTPS", 0, *sides)
+    door.answered = (1 + rig.pairs) * 2 * 2 * len(versions)
+    door.stop_and_audit()

@@ -1,9 +1,12 @@
 """Load from wrk, and the tables that compare two servers."""
 
+import http.client
 import json
 import os
+import ssl
 import statistics
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -11,6 +14,8 @@ from catalogue import MANIFEST_TYPE
 from rig import Rig, Server, run
 
 T = TypeVar("T")
+
+CHECKED_PATHS = 50
 
 REPORT = """
 done = function(summary, latency)
@@ -47,29 +52,40 @@ class Load:
     installer: bool = False
 
     def measure(self, rig: Rig, seconds: int | None = None) -> Result:
-        """Fails if any answer was an error or, at a door, is missing from the log."""
+        """Fails if any answer was an error, or if they were shorter than their bodies, as redirects would be."""
         (rig.folder / "paths").write_text("\n".join(self.paths))
         (rig.folder / "load.lua").write_text(REPORT + (IN_TURN if len(self.paths) > 1 else ""))
         url = self.server.url.replace("http", "https" if self.tls else "http") + self.paths[0]
-        header = ["-H", f"Authorization: Bearer {self.token}"] if self.token else []
-        header += ["-H", "User-Agent: pip/25.0", "-H", f"Accept: text/html, {MANIFEST_TYPE}"] if self.installer else []
+        header = [word for name, value in self.headers().items() for word in ("-H", f"{name}: {value}")]
+        smallest = min(self.body_size(rig, path) for path in self.paths[:CHECKED_PATHS])
         wrk = f"wrk -t1 -c{self.connections} -d{seconds or rig.seconds}s --timeout 30s -s load.lua"
         # So that neither side pays for the other's unwritten log.
         os.sync()
-        records, cpu = self.records(), self.server.cpu_seconds()
+        cpu = self.server.cpu_seconds()
         output = run([*wrk.split(), *header, url], rig.folder)
         cpu = self.server.cpu_seconds() - cpu
         requests, size, microseconds, errors, p50, p99 = json.loads(output.splitlines()[-1])
-        if errors or not requests:
+        if errors or not requests or size < requests * smallest:
             raise RuntimeError(f"{url} gave errors:\n{output}")
-        if records is not None and (self.records() or 0) - records < requests:
-            raise RuntimeError(f"the log lacks some of the {requests} answers")
+        self.server.answered += requests
         time = microseconds / 1e6
         return Result(requests / time, size / time, p50 / 1e3, p99 / 1e3, cpu / requests * 1e6, cpu / size * 1e12)
 
-    def records(self) -> int | None:
-        is_door = (self.server.folder / "door.toml").exists()
-        return int(self.server.door("status")["log"]["records"]) if is_door else None
+    def headers(self) -> dict[str, str]:
+        installer = {"User-Agent": "pip/25.0", "Accept": f"text/html, {MANIFEST_TYPE}"} if self.installer else {}
+        return installer | ({"Authorization": f"Bearer {self.token}"} if self.token else {})
+
+    def body_size(self, rig: Rig, path: str) -> int:
+        client = http.client.HTTPConnection("127.0.0.1", self.server.port)
+        if self.tls:
+            context = ssl.create_default_context(cafile=rig.certificate[0])
+            client = http.client.HTTPSConnection("127.0.0.1", self.server.port, context=context)
+        with closing(client):
+            client.request("GET", path, headers=self.headers())
+            response = client.getresponse()
+            if response.status != 200:
+                raise RuntimeError(f"{self.server.url}{path} gave {response.status}")
+            return len(response.read())
 
 
 def in_pairs(rig: Rig, ours: Callable[[], T], theirs: Callable[[], T]) -> tuple[list[T], list[T]]:
@@ -81,10 +97,17 @@ def in_pairs(rig: Rig, ours: Callable[[], T], theirs: Callable[[], T]) -> tuple[
     return results
 
 
-def ratio(ours: Sequence[float], theirs: Sequence[float]) -> str:
-    """The median of the pairs, with the lowest and the highest."""
+def ratio(ours: Sequence[float], theirs: Sequence[float], *, least: float = 0, most: float = 0) -> str:
+    """The median of the pairs, with the lowest and the highest, and whether it keeps to its bound."""
     ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+    middle = statistics.median(ratios)
+    return f"{middle:.2f} ({min(ratios):.2f} to {max(ratios):.2f}){verdict(middle, least=least, most=most)}"
+
+
+def verdict(value: float, *, least: float = 0, most: float = 0) -> str:
+    if least:
+        return f"; at least {least:g}: {'met' if value >= least else 'MISSED'}"
+    return f"; at most {most:g}: {'met' if value <= most else 'MISSED'}" if most else ""
 
 
 def row(*cells: object) -> None:

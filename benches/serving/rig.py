@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -44,6 +45,8 @@ class Server:
     process: subprocess.Popen[bytes]
     port: int
     folder: Path
+    answered: int = 0
+    """The allowed requests that its clients have counted."""
 
     @property
     def url(self) -> str:
@@ -78,6 +81,17 @@ class Server:
     def stop(self) -> None:
         self.process.terminate()
         self.process.wait(PATIENCE)
+
+    def stop_and_audit(self, *, refusals: bool = False) -> None:
+        """Fails unless the log verifies, holds every answer, and holds no error."""
+        self.stop()
+        self.door("audit", "verify", "--strict")
+        decisions = Counter[str]()
+        for segment in self.folder.glob(".door/audit/*.jsonl"):
+            text = segment.read_bytes()
+            decisions.update({word: text.count(f'"decision":"{word}"'.encode()) for word in ("allow", "deny", "error")})
+        if decisions["allow"] < self.answered or decisions["error"] or (decisions["deny"] and not refusals):
+            raise RuntimeError(f"after {self.answered} answers the log holds {decisions}")
 
 
 @dataclass

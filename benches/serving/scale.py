@@ -1,10 +1,12 @@
-"""Many pins, many passes and a huge file, each also at a tenth of its size."""
+"""Many pins, many passes, a long log and a huge file, each also at a tenth of its size."""
 
 import asyncio
 import hashlib
+import json
 import random
 import shutil
 import time
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -12,11 +14,12 @@ from statistics import median
 
 import catalogue
 from installs import timed
-from load import Load, heading, row
+from load import Load, heading, row, verdict
 from rig import DOOR, Rig, run
 from throughput import PAGE, RULE
 
 PINS_IN_A_LIST = 200
+RECORDS_IN_A_SEGMENT = 125_000
 
 
 def stored_pin(project: Path, name: str) -> str:
@@ -58,7 +61,10 @@ def many_pins(rig: Rig) -> None:
             door.stop()
         # The first start hashes the store.
         ready, reload = median(starts[1:]), median(reloads[1:]) * 1e3
-        row(f"{lists * PINS_IN_A_LIST:,}", lists, f"{len(pool):,}", f"{ready:.2f}", f"{memory:.0f}", f"{reload:.0f}")
+        cells = [
+            f"{value:.3g}{verdict(value, most=most)}" for value, most in [(ready, 2), (memory, 200), (reload, 200)]
+        ]
+        row(f"{lists * PINS_IN_A_LIST:,}", lists, f"{len(pool):,}", *cells)
 
 
 async def all_at_once(port: int, tokens: list[str]) -> None:
@@ -89,12 +95,68 @@ def many_passes(rig: Rig) -> None:
     with ThreadPoolExecutor(4) as pool:
         tokens += pool.map(mint, range(1, 10_000))
     heading("Passes", "Connections at once", "First request of each pass, all in s", "Peak MiB")
+    answered = 0
     for count in (1000, 10_000):
         door = rig.serve(project)
         start = time.perf_counter()
         asyncio.run(all_at_once(door.port, tokens[:count]))
         row(f"{count:,}", f"{count // 2:,}", f"{time.perf_counter() - start:.2f}", f"{door.mebibytes('VmHWM'):.0f}")
+        answered += count
+        door.answered = answered
+        door.stop_and_audit()
+
+
+def lengthen_log(project: Path, records: int) -> None:
+    """Repeats the last request in new segments, which the next start signs as it would those of a crash."""
+    audit = project / ".door/audit"
+    written = [json.loads(line) for line in next(audit.glob("*.jsonl")).read_text().splitlines()]
+    request = next(record for record in reversed(written) if record["event"] == "request")
+    rest = json.dumps(request, separators=(",", ":")).split(",", 1)[1]
+    for first in range(len(written), records, RECORDS_IN_A_SEGMENT):
+        numbers = range(first, min(first + RECORDS_IN_A_SEGMENT, records))
+        catalogue.write(audit / f"{first:020}.jsonl", "".join(f'{{"seq":{seq},{rest}\n' for seq in numbers))
+
+
+def long_log(rig: Rig) -> None:
+    heading("Records", "Ready after a stop, s", "Ready after a kill under load, s", "Peak MiB")
+    for records in (1_000_000, 10_000_000):
+        project = rig.project(f"door-log-{records}", RULE)
+        door = rig.serve(project)
+        token = door.door("sandbox", "create", "bench", "--max-requests", "1000000000")["token"]
+        run(["curl", "-fsS", "--oauth2-bearer", token, door.url + PAGE])
         door.stop()
+        lengthen_log(project, records)
+        door = rig.serve(project)
+        starts: dict[bool, list[float]] = {False: [], True: []}
+        for killed in (False, True) * rig.pairs:
+            if killed:
+                # A start reads what passes have spent since their last sum, which is saved every five seconds.
+                Load(door, [PAGE], 64, token).measure(rig, seconds=4)
+                door.process.kill()
+            door.stop()
+            start = time.perf_counter()
+            door = rig.serve(project)
+            starts[killed].append(time.perf_counter() - start)
+        if door.door("status")["log"]["records"] < records:
+            raise RuntimeError("the door did not take the log")
+        row(
+            f"{records:,}",
+            *(f"{median(each):.2f}{verdict(median(each), most=2)}" for each in starts.values()),
+            f"{door.mebibytes('VmHWM'):.0f}",
+        )
+        door.stop()
+        shutil.rmtree(project / ".door")
+
+
+def every_path(lock: Path) -> list[str]:
+    pins, paths = tomllib.loads(lock.read_text()), []
+    for pin in pins["pypi"]:
+        paths += [f"/pypi/simple/{pin['name']}/", *(f"/pypi/packages/a/{file['name']}" for file in pin["files"])]
+    for pin in pins["cargo"]:
+        name = pin["name"]
+        folder = f"{name[:2]}/{name[2:4]}" if len(name) > 3 else f"3/{name[0]}"
+        paths += [f"/cargo/index/{folder}/{name}", f"/cargo/crates/{name}/{pin['version']}/download"]
+    return paths
 
 
 def memory(rig: Rig) -> None:
@@ -103,10 +165,11 @@ def memory(rig: Rig) -> None:
     shutil.copytree(catalogue.REPOSITORY / "allowlists", project / "allowlists")
     run([DOOR, "fetch"], project)
     door = rig.serve(project)
-    Load(door, ["/pypi/simple/requests/", "/cargo/index/se/rd/serde_json"], 64).measure(rig)
+    Load(door, every_path(project / "allowlists/default.lock"), 64).measure(rig)
+    peak = door.mebibytes("VmHWM")
     shared_once = f"{door.mebibytes('Pss'):.0f} with the program's pages counted once"
-    row("The shipped allowlist, under load", f"{door.mebibytes('VmHWM'):.0f}; {shared_once}")
-    door.stop()
+    row("The shipped allowlist, under load", f"{peak:.1f}{verdict(peak, most=40)}; {shared_once}")
+    door.stop_and_audit()
 
     for megabytes in (500, 5000):
         path, url = rig.root / f"huge{megabytes}", f"{rig.upstream.url}/huge{megabytes}"
@@ -119,7 +182,11 @@ def memory(rig: Rig) -> None:
         catalogue.write(project / "allowlists/default.lock", f"version = 1\n[[file]]\n{pin}\n")
         door = rig.serve(project)
         before = door.mebibytes()
-        run(["curl", "-fsS", "-o", "/dev/null", door.url + url.replace("http://", "/files/")])
-        row(f"Added by filling and serving {megabytes:,} MB", f"{door.mebibytes('VmHWM') - before:.1f}")
+        seconds = timed(partial(run, ["curl", "-fsS", "-o", "/dev/null", door.url + url.replace("http://", "/files/")]))
+        added = door.mebibytes("VmHWM") - before
+        row(
+            f"Added by filling and serving {megabytes:,} MB, in {seconds:.1f} s",
+            f"{added:.1f}{verdict(added, most=20)}",
+        )
         door.stop()
         shutil.rmtree(project / ".door")

@@ -19,10 +19,10 @@ AS_PIP = {"Accept": "text/html", "User-Agent": "pip/25.0"}
 
 
 def table() -> None:
-    heading("Work", "Ratio (spread)", "Rate: door, other", "p50 ms", "p99 ms", "CPU", "MiB")
+    heading("Work", "Ratio (spread)", "Rate: door, other", "p50 ms", "p99 ms", "CPU", "Shared once, MiB")
 
 
-def compare(rig: Rig, name: str, ours: Load, theirs: Load, *, by_bytes: bool = False) -> None:
+def compare(rig: Rig, name: str, ours: Load, theirs: Load, least: float, *, by_bytes: bool = False) -> None:
     if rig.only not in name:
         return
     for warming in (ours, theirs):
@@ -35,14 +35,18 @@ def compare(rig: Rig, name: str, ours: Load, theirs: Load, *, by_bytes: bool = F
     def rates(side: list[Result]) -> list[float]:
         return [result.bytes_per_second if by_bytes else result.per_second for result in side]
 
+    our_cpu, their_cpu = ([result.cpu_ms_per_gb for result in side] for side in sides)
+    cpu_ratio = ratio(our_cpu, their_cpu, most=1.5) if by_bytes else ""
     row(
         name,
-        ratio(rates(sides[0]), rates(sides[1])),
+        ratio(rates(sides[0]), rates(sides[1]), least=least),
         both("bytes_per_second", 1e6, ".0f") + " MB/s" if by_bytes else both("per_second", 1, ".0f") + " a second",
         both("p50_ms", 1, ".1f"),
         both("p99_ms", 1, ".1f"),
-        both("cpu_ms_per_gb", 1, ".0f") + " ms/GB" if by_bytes else both("cpu_us_per_request", 1, ".0f") + " µs",
-        f"{ours.server.mebibytes():.0f}, {theirs.server.mebibytes():.0f}",
+        both("cpu_ms_per_gb", 1, ".0f") + f" ms/GB; {cpu_ratio}"
+        if by_bytes
+        else both("cpu_us_per_request", 1, ".0f") + " µs",
+        f"{ours.server.mebibytes('Pss'):.0f}, {theirs.server.mebibytes('Pss'):.0f}",
     )
 
 
@@ -60,19 +64,23 @@ def against_nginx(rig: Rig) -> None:
     token = door.door("sandbox", "create", "bench", "--max-requests", "1000000000")["token"]
 
     table()
-    for name, path, connections in [("2 KB page", PAGE, 512), ("2 KB page", PAGE, 64), ("60 KB wheel", WHEEL, 64)]:
-        compare(rig, f"{name}, {connections} connections", *(Load(s, [path], connections) for s in (door, nginx)))
+    for name, path, connections, least in [
+        ("2 KB page", PAGE, 512, 1),
+        ("2 KB page", PAGE, 64, 0.75),
+        ("60 KB wheel", WHEEL, 64, 0.7),
+    ]:
+        ours, theirs = (Load(server, [path], connections) for server in (door, nginx))
+        compare(rig, f"{name}, {connections} connections", ours, theirs, least)
     ours = Load(door, [large.replace("http://", "/files/")], 4)
-    compare(rig, "200 MB file, 4 connections", ours, Load(nginx, ["/large.bin"], 4), by_bytes=True)
+    compare(rig, "200 MB file, 4 connections", ours, Load(nginx, ["/large.bin"], 4), 0.9, by_bytes=True)
     for name, path in [("2 KB page", PAGE), ("60 KB wheel", WHEEL)]:
-        compare(rig, f"HTTPS, {name}, 64", *(Load(s, [path], 64, tls=True) for s in (secure, secure_nginx)))
+        ours, theirs = (Load(server, [path], 64, tls=True) for server in (secure, secure_nginx))
+        compare(rig, f"HTTPS, {name}, 64", ours, theirs, 0.7)
     spread = Load(door, [f"/pypi/packages/{name}/{name}-1.0-py3-none-any.whl" for name in names], 64, token)
     # The same script on both sides, so that wrk does the same work.
-    compare(rig, "A pass and 2,000 wheels, against anonymous and one", spread, Load(door, [WHEEL] * SPREAD, 64))
+    compare(rig, "A pass and 2,000 wheels, against anonymous and one", spread, Load(door, [WHEEL] * SPREAD, 64), 0.85)
     for server in (door, secure):
-        server.stop()
-        server.door("audit", "verify")
-    print("\nNo answer was an error, each is in a log, and the logs verify.")
+        server.stop_and_audit()
 
 
 def first_link(server: Server, page: str) -> str:
@@ -90,9 +98,14 @@ def against_peers(rig: Rig) -> None:
     catalogue.write(rig.root / "pypi/simple/index.html", '<a href="bench/">bench</a>')
     door = rig.serve(rig.project("door-peers", f'{RULE}[oci]\nbench = "1"\n'))
 
-    port = free_port()
-    gunicorn = f"gunicorn --bind 127.0.0.1:{port} --workers {os.cpu_count()} --threads 4 proxpi.server:app"
-    proxpi = rig.start("proxpi", port, gunicorn.split(), PROXPI_INDEX_URL=index, PROXPI_INDEX_TTL="86400")
+    def start_proxpi(name: str, options: str) -> Server:
+        port = free_port()
+        gunicorn = f"gunicorn --bind 127.0.0.1:{port} {options} proxpi.server:app"
+        return rig.start(name, port, gunicorn.split(), PROXPI_INDEX_URL=index, PROXPI_INDEX_TTL="86400")
+
+    # Its own image runs one worker with two threads.
+    proxpi = start_proxpi("proxpi", "--threads 2")
+    tuned = start_proxpi("proxpi-tuned", f"--workers {os.cpu_count()} --threads 4")
 
     port, data, client = free_port(), rig.folder / "devpi-data", rig.folder / "devpi-client"
     run(["devpi-init", "--serverdir", data, "--no-root-pypi"])
@@ -112,13 +125,17 @@ def against_peers(rig: Rig) -> None:
     by_digest = f"{image}/manifests/{urllib.request.urlopen(manifest).headers['Docker-Content-Digest']}"
 
     table()
-    for name, peer, page in [("proxpi", proxpi, "/index/bench/"), ("devpi", devpi, "/root/mirror/+simple/bench/")]:
+    for name, peer, page, least in [
+        ("proxpi as it ships", proxpi, "/index/bench/", 20),
+        ("proxpi with a worker for each core", tuned, "/index/bench/", 20),
+        ("devpi", devpi, "/root/mirror/+simple/bench/", 20),
+    ]:
         wheel = first_link(peer, page)
-        compare(rig, f"Page, against {name}", Load(door, [PAGE], 64), Load(peer, [page], 64, installer=True))
-        compare(rig, f"Wheel, against {name}", Load(door, [WHEEL], 64), Load(peer, [wheel], 64, installer=True))
+        compare(rig, f"Page, against {name}", Load(door, [PAGE], 64), Load(peer, [page], 64, installer=True), least)
+        compare(rig, f"Wheel, against {name}", Load(door, [WHEEL], 64), Load(peer, [wheel], 64, installer=True), least)
     for name, path in [("Manifest", by_digest), ("60 KB layer", f"{image}/blobs/{layer}")]:
-        compare(
-            rig, f"{name}, against docker-registry", *(Load(s, [path], 64, installer=True) for s in (door, registry))
-        )
-    for server in (door, proxpi, devpi, registry):
+        ours, theirs = (Load(server, [path], 64, installer=True) for server in (door, registry))
+        compare(rig, f"{name}, against docker-registry", ours, theirs, 20)
+    door.stop_and_audit()
+    for server in (proxpi, tuned, devpi, registry):
         server.stop()
