@@ -70,6 +70,11 @@ def cargo_fetch(rig: Rig, url: str, versions: dict[str, str], http2: bool = True
 
 def through_real_clients(rig: Rig) -> None:
     (rules, packages), versions = stack_rules(rig), catalogue.add_crates(rig.root, CRATES)
+    crates = f'scripts = "allow"\n[cargo]\n{crate_rules(versions)}'
+    secure = rig.serve(rig.project("door-installs-tls", crates, tls=True))
+    secure_urls = [
+        server.url.replace("http", "https") for server in (secure, rig.cache("nginx-installs-tls", tls=True))
+    ]
     door = rig.serve(rig.project("door-installs", f"{rules}[cargo]\n{crate_rules(versions)}"))
     urls = (door.url, rig.cache("nginx-installs").url)
     heading("Work, with empty client caches", "Time against nginx (spread)", "Seconds: door, nginx")
@@ -80,7 +85,15 @@ def through_real_clients(rig: Rig) -> None:
         1.1,
         *(partial(cargo_fetch, rig, url, versions) for url in urls),
     )
+    compare(
+        rig,
+        "The same over HTTPS, where both speak HTTP/2",
+        1.1,
+        *(partial(cargo_fetch, rig, url, versions) for url in secure_urls),
+    )
     # A page and a file for each.
+    secure.answered = (1 + rig.pairs) * 2 * len(versions)
+    secure.stop_and_audit()
     door.answered = (1 + rig.pairs) * 2 * (packages + len(versions))
     door.stop_and_audit()
 

@@ -127,7 +127,7 @@ class Rig:
         http = "access_log access.log; proxy_cache_path cache keys_zone=all:20m inactive=1d;"
         proxy = f"location / {{ proxy_pass {self.upstream.url}; proxy_cache all; proxy_cache_valid 200 1d; }}"
         keys = "ssl_protocols TLSv1.3; ssl_certificate {}; ssl_certificate_key {};".format(*self.certificate[1:])
-        return self.nginx(name, http, proxy + (keys if tls else ""), "ssl" if tls else "")
+        return self.nginx(name, http, proxy + (keys if tls else ""), "ssl http2" if tls else "")
 
     def nginx(self, name: str, http: str, server: str, listen: str = "") -> Server:
         port, folder = free_port(), self.folder / name

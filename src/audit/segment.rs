@@ -1,9 +1,10 @@
 //! The segment that is being written: after each call it holds whole records and nothing else, and each of them is
 //! on disk, here or in the ring.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{File, OpenOptions};
+use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Folder;
 use super::lines::Position;
@@ -68,9 +69,9 @@ impl Segment {
     /// A write to a file that has been removed succeeds, and leaves no record.
     pub fn check(&mut self, ring: &mut Ring) -> Result<()> {
         self.tidy(ring)?;
-        match fs::metadata(&self.path) {
-            Ok(found) if (found.dev(), found.ino()) == self.identity && found.len() == self.end.offset => Ok(()),
-            Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(Error::io("write", &self.path, &error)),
+        match identity_and_size(&self.path) {
+            Ok(found) if found == (self.identity, self.end.offset) => Ok(()),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::io("write", &self.path, &error)),
             _ => Err(Error::failed(format!(
                 "{} was removed, replaced or changed by another program. Put it back as it was, and restart the door",
                 self.path.display()
@@ -93,8 +94,24 @@ impl Segment {
     }
 }
 
+/// Asks for no time. Once one has been read, Linux gives the next write a finer one, and then every other file too:
+/// each sync of the ring would have to write its inode.
+#[cfg(target_os = "linux")]
+fn identity_and_size(path: &Path) -> io::Result<((u64, u64), u64)> {
+    use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+    let found = statx(CWD, path, AtFlags::empty(), StatxFlags::INO | StatxFlags::SIZE)?;
+    Ok(((makedev(found.stx_dev_major, found.stx_dev_minor), found.stx_ino), found.stx_size))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn identity_and_size(path: &Path) -> io::Result<((u64, u64), u64)> {
+    std::fs::metadata(path).map(|found| ((found.dev(), found.ino()), found.len()))
+}
+
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
     use crate::audit::Signer;
     use crate::config::State;

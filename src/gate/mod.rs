@@ -19,6 +19,7 @@ mod request;
 mod rules;
 mod shelf;
 mod transfer;
+mod vigil;
 mod wire;
 
 use std::cell::{Cell, RefCell};

@@ -10,6 +10,7 @@ use tokio::net::UnixStream;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::codec::FramedRead;
 
+use super::vigil::Vigil;
 use crate::link::{Entry, Receipt, frame};
 
 #[derive(Default)]
@@ -48,6 +49,7 @@ impl Recorder {
     /// Returns when the link closes.
     pub async fn run(&self, mut link: UnixStream) -> io::Result<()> {
         let (reader, mut writer) = link.split();
+        let vigil = Vigil::default();
         let sending = async {
             let mut batch = Vec::new();
             loop {
@@ -55,12 +57,14 @@ impl Recorder {
                 std::mem::swap(&mut batch, &mut self.unsent.borrow_mut());
                 writer.write_all(&batch).await?;
                 batch.clear();
+                vigil.keep(|| if self.unsent.borrow().is_empty() { self.waiting.borrow().len() } else { 0 }).await;
             }
         };
         let receiving = async {
             let mut receipts = FramedRead::new(reader, frame::codec(64));
             while let Some(bytes) = receipts.next().await {
                 let receipt: Receipt = frame::read(&bytes?)?;
+                vigil.note_sync(receipt.sync);
                 for (offset, done) in self.waiting.borrow_mut().drain(..receipt.entries).enumerate() {
                     if let Some(first) = receipt.first_seq {
                         let _ = done.send(Recorded(first + offset as u64));
