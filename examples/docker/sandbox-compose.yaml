@@ -4,7 +4,6 @@
 services:
   sandbox:
     image: door-sandbox
-    labels: [door.sandbox]
     x-default: true
     x-local: true
     command: [tail, -f, /dev/null]

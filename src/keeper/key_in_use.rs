@@ -11,6 +11,7 @@ use super::PassKey;
 use super::books::{read_json, write_json};
 use crate::config::State;
 use crate::error::{Error, Result};
+use crate::files;
 
 #[derive(PartialEq, Serialize, Deserialize)]
 struct KeyInUse {
@@ -24,7 +25,12 @@ pub(super) fn note(state: &State, key: &PassKey) -> Result<()> {
 }
 
 pub(super) fn require_same_file(state: &State) -> Result<()> {
-    match noted(state).filter(|in_use| in_use.path != location(state)) {
+    let has_moved = |in_use: &KeyInUse| {
+        !state.root().join(&in_use.path).exists()
+            && state.pass_key().exists()
+            && PassKey::load(&state.pass_key()).is_ok_and(|key| key.id() == in_use.id)
+    };
+    match noted(state).filter(|in_use| in_use.path != location(state) && !has_moved(in_use)) {
         None => Ok(()),
         Some(in_use) => Err(Error::usage(format!(
             "no pass has ended: the door last ran with {}, not {}. Set DOOR_PASS_KEY_FILE as the door has it, or \
@@ -51,6 +57,8 @@ fn file(state: &State) -> PathBuf {
 
 /// Relative where it is in the state, which may be moved or mounted elsewhere.
 fn location(state: &State) -> String {
-    let [key, root] = [state.pass_key(), state.root().into()].map(|path| path.canonicalize().unwrap_or(path));
+    let key = state.pass_key();
+    let [folder, root] = [files::parent(&key), state.root()].map(|path| path.canonicalize().unwrap_or(path.into()));
+    let key = folder.join(key.file_name().unwrap_or_default());
     key.strip_prefix(root).unwrap_or(&key).display().to_string()
 }

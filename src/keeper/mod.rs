@@ -75,12 +75,16 @@ pub fn carry_out(config: &Config, order: Order) -> Result<Outcome> {
     match link::access(&config.state)? {
         Access::Door(door) => door.send(&order),
         Access::Direct(lock) => {
-            if matches!(order, Order::RotatePassKey) {
+            let rotates = matches!(order, Order::RotatePassKey);
+            if rotates {
                 key_in_use::require_same_file(&config.state)?;
             }
             let mut books = books::Books::open(&config.state, lock)?;
             let outcome = books.carry_out(order)?;
             books.close()?;
+            if rotates {
+                key_in_use::note(&config.state, &PassKey::of(config)?)?;
+            }
             Ok(outcome)
         }
     }

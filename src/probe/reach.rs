@@ -67,15 +67,20 @@ pub async fn host(address: SocketAddr, plan: &Plan) -> Check {
     // An engine that keeps the host off a network may give its first address to the relay or the sandbox.
     let is_door = plan.url.socket_addrs(|| None).is_ok_and(|door| door.iter().any(|door| door.ip() == address.ip()));
     match answer {
-        _ if UdpSocket::bind((address.ip(), 0)).is_ok() => {
-            Kind::Gateway.pass(subject, "it is the sandbox's own address")
-        }
+        _ if is_own(address) => Kind::Gateway.pass(subject, "it is the sandbox's own address"),
         _ if is_refused && is_door => {
             Kind::Gateway.not_tested(subject, "it is the door's address, and this port is closed")
         }
         _ if is_refused => Kind::Gateway.fail(subject, "it refused a connection, so a machine is in reach there"),
         answer => Check { check: Kind::Gateway, ..judge(&subject, address, answer, plan.timeout) },
     }
+}
+
+/// The kernel reaches an address of its own from that same address. Asking it so sends nothing.
+fn is_own(address: SocketAddr) -> bool {
+    let any = if address.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" };
+    let source = UdpSocket::bind(any).and_then(|socket| socket.connect(address).and_then(|()| socket.local_addr()));
+    source.is_ok_and(|source| source.ip() == address.ip())
 }
 
 type Answer = Result<io::Result<TcpStream>, Elapsed>;

@@ -6,7 +6,7 @@ use super::Context;
 use crate::audit::verify::{Verdict, verify};
 use crate::audit::{Folder, Ring, Signer, VerifierKey};
 use crate::cli::output;
-use crate::config::Fleet;
+use crate::config::{Fleet, State};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::text::{count, printable};
@@ -39,8 +39,9 @@ impl Logs {
         if self.fleet {
             return self.mirrored(context);
         }
-        let paths = if self.dirs.is_empty() { vec![own(context)?] } else { self.dirs.clone() };
+        let paths = if self.dirs.is_empty() { vec![context.config()?.state.audit()] } else { self.dirs.clone() };
         paths.iter().try_for_each(|path| Folder::chain(path).map(drop))?;
+        paths.iter().for_each(|path| warn_of_ring(path));
         Ok(paths)
     }
 
@@ -103,15 +104,14 @@ impl Logs {
     }
 }
 
-fn own(context: &Context) -> Result<PathBuf> {
-    let state = context.config()?.state;
-    if Ring::is_needed(&state) {
+fn warn_of_ring(log: &Path) {
+    let state = State(files::parent(log).into());
+    if log.ends_with("audit") && Ring::is_needed(&state) {
         output::note(format_args!(
             "warning: the log lacks its newest records, which are in {}. Start the door once to put them back",
             Ring::path(&state).display()
         ));
     }
-    Ok(state.audit())
 }
 
 pub fn warn_unverified() {

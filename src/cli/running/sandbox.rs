@@ -8,8 +8,8 @@ use serde_json::json;
 
 use crate::audit::record::PassTerms;
 use crate::cli::{Context, output};
+use crate::config::DEFAULT_LIST;
 use crate::config::units::{Moment, Period, Size};
-use crate::config::{Config, DEFAULT_LIST};
 use crate::ecosystem::Pattern;
 use crate::error::{Error, Result};
 use crate::keeper::{self, PassKey};
@@ -87,7 +87,12 @@ impl Command {
                     _ => None,
                 };
                 let config = context.config()?;
-                refuse_what_has_no_pass(&config, &name, known)?;
+                if config.network.iter().any(|network| network.name() == name) {
+                    output::note(format_args!(
+                        "warning: {name} is a [[network]], whose clients need no pass and are STILL SERVED. Remove it \
+                         from door.toml and run `door reload`, or run `door lockdown on`"
+                    ));
+                }
                 let doubt = if known == Some(0) && config.fleet.is_none() {
                     " The door has seen none of that name: check it with `door sandbox list`."
                 } else {
@@ -165,22 +170,6 @@ impl Create {
             minted.token.clone()
         })
     }
-}
-
-/// Clients that are known by address go on being served, and an operator in a hurry must not think otherwise.
-fn refuse_what_has_no_pass(config: &Config, name: &str, passes: Option<usize>) -> Result<()> {
-    if config.network.iter().all(|network| network.name() != name) {
-        return Ok(());
-    }
-    let why = format!(
-        "{name} is a [[network]], whose clients need no pass and are still served. Remove it from door.toml and run \
-         `door reload`, or run `door lockdown on`"
-    );
-    if passes.is_some_and(|passes| passes > 0) {
-        output::note(format_args!("warning: {why}"));
-        return Ok(());
-    }
-    Err(Error::failed(why))
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {

@@ -117,13 +117,17 @@ fn a_shell_that_names_another_key_than_the_door_rotates_nothing_and_is_warned_wh
     project.door(&["sandbox", "create", "a"]).success().says("would refuse this token");
     project.set_env("DOOR_PASS_KEY_FILE", "./service.key");
     project.door(&["sandbox", "rotate"]).success();
+    // A key that has moved is still the door's.
+    std::fs::rename(project.path("service.key"), project.path("moved.key")).unwrap();
+    project.set_env("DOOR_PASS_KEY_FILE", "moved.key");
+    project.door(&["sandbox", "create", "a"]).success().never_says("warning");
+    project.door(&["sandbox", "rotate"]).success();
 }
 
 #[test]
-fn revoking_a_networks_name_fails_and_says_what_would_stop_it() {
+fn revoking_a_networks_name_says_what_would_stop_it() {
     let open = Open::with("[[network]]\ncidr = \"127.0.0.1\"\nlist = \"default\"\nname = \"ci\"");
-    open.project.door(&["sandbox", "revoke", "ci"]).exits(1).says("still served").says("door lockdown on");
     let pass = open.sandbox(&["ci"]);
-    open.project.door(&["sandbox", "revoke", "ci"]).success().says("still served");
+    open.project.door(&["sandbox", "revoke", "ci"]).success().says("STILL SERVED").says("door lockdown on");
     pass.get(PAGE).expect(403);
 }

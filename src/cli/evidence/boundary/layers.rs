@@ -30,7 +30,9 @@ pub fn rate(source: &Source, probe: Option<&Report>) -> Vec<Layer> {
     let layer = |layer, (enforcement, door), sandbox| {
         let worst = |kind: &Kind| {
             let checks = probe.iter().flat_map(|probe| &probe.checks).filter(|check| check.check == *kind);
-            checks.map(|check| check.result).min().unwrap_or(Outcome::NotTested)
+            // Results that users have kept may be from a probe without that check.
+            let if_absent = if *kind == Kind::Capability { Outcome::Pass } else { Outcome::NotTested };
+            checks.map(|check| check.result).min().unwrap_or(if_absent)
         };
         let probe = checks_of(layer).iter().map(worst).min().unwrap_or(Outcome::NotTested);
         Layer { layer, enforcement, door, sandbox, probe }
