@@ -19,6 +19,9 @@ const RULES: usize = 10;
 const VERSIONS: usize = 3;
 const FILE_SIZE: usize = 20_000;
 const RUNS: usize = 5;
+/// Seconds. uv may take far longer over one of the stacks.
+const UV_PATIENCE: &str = "10";
+const TIMED_OUT: i32 = 124;
 const PYTHON: &str = "3.12";
 const STACKS: [&str; 4] =
     ["pandas scikit-learn matplotlib pytest", "boto3 aiobotocore", "fastapi[standard]", "requests"];
@@ -85,7 +88,7 @@ fn allowlist(list: usize, pairs: usize) -> String {
 
 /// A dry run is the solving alone. The two take turns, and each run has an empty cache.
 fn beside_uv() {
-    println!("| Stack | Packages | `door` seconds | `uv` seconds | Ratio |\n|---|---|---|---|---|");
+    println!("| Stack | Packages | `door` seconds | `uv` seconds |\n|---|---|---|---|");
     for stack in STACKS {
         let (mut ours, mut theirs, mut packages) = (Vec::new(), Vec::new(), 0);
         for _ in 0..RUNS {
@@ -105,18 +108,15 @@ fn beside_uv() {
 
             let requirements = project.write("requirements.in", stack.replace(' ', "\n"));
             let target = ["--python-version", PYTHON, "--python-platform", "x86_64-manylinux_2_34"];
-            theirs.push(
-                timed(
-                    Command::new("uv")
-                        .args(["pip", "compile", "--no-cache", "--no-python-downloads"])
-                        .args(target)
-                        .arg(requirements),
-                )
-                .0,
-            );
+            if theirs.last() != Some(&f64::INFINITY) {
+                let mut uv = Command::new("timeout");
+                uv.args([UV_PATIENCE, "uv", "pip", "compile", "--no-cache", "--no-python-downloads"]);
+                theirs.push(timed(uv.args(target).arg(requirements)).0);
+            }
         }
         let (ours, theirs) = (median(ours), median(theirs));
-        println!("| `{stack}` | {packages} | {ours:.2} | {theirs:.2} | {:.1} |", ours / theirs);
+        let theirs = if theirs.is_finite() { format!("{theirs:.2}") } else { format!("Stopped after {UV_PATIENCE}") };
+        println!("| `{stack}` | {packages} | {ours:.2} | {theirs} |");
     }
 }
 
@@ -125,6 +125,9 @@ fn timed(command: &mut Command) -> (f64, String) {
     let started = Instant::now();
     let output = command.output().unwrap_or_else(|error| panic!("{command:?} must be installed: {error}"));
     let seconds = started.elapsed().as_secs_f64();
+    if output.status.code() == Some(TIMED_OUT) {
+        return (f64::INFINITY, String::new());
+    }
     assert!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
     (seconds, String::from_utf8(output.stdout).unwrap())
 }

@@ -79,6 +79,11 @@ def against_nginx(rig: Rig) -> None:
     spread = Load(door, [f"/pypi/packages/{name}/{name}-1.0-py3-none-any.whl" for name in names], 64, token)
     # The same script on both sides, so that wrk does the same work.
     compare(rig, "A pass and 2,000 wheels, against anonymous and one", spread, Load(door, [WHEEL] * SPREAD, 64), 0.85)
+    # What the spread costs any server: 120 MB of files no longer fit the processor's cache.
+    Load(nginx, spread.paths, 64).measure(rig)
+    compare(
+        rig, "nginx: 2,000 wheels, against one", Load(nginx, spread.paths, 64), Load(nginx, [WHEEL] * SPREAD, 64), 0
+    )
     for server in (door, secure):
         server.stop_and_audit()
 
