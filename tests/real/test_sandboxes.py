@@ -167,6 +167,7 @@ def test_down_revokes_and_removes_one_sandbox(host):
 
 
 def test_down_alone_leaves_no_sandbox_and_no_pass(host):
+    host.docker("stop", "door")
     host.run("examples/docker/down")
     assert not [name for name in host.docker("ps", "--format={{.Names}}").stdout.split() if name.startswith("alpha")]
     host.run("examples/docker/up")
