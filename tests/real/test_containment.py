@@ -190,6 +190,9 @@ def test_a_power_cut_loses_no_record_of_an_answered_request(project, island, tmp
         run(*inside, "umount", "--lazy", state)
         run(*inside, "mount", "-o", "loop", image, state)
         in_segments = recorded() - before
+        if in_segments < answered:
+            assert "lacks its newest records" in run(*inside, DOOR, "audit", "verify", ".door/audit").text
+            assert "nothing was removed" in run(*inside, DOOR, "store", "gc", code=1).text
         assert project.serve(on=island).stop() == 0
         run(*inside, DOOR, "audit", "verify")
         assert recorded() - before >= answered >= 300
