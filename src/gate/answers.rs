@@ -1,13 +1,16 @@
 //! Permits, with their pages rendered and their headers made, kept for the next client that asks the same.
 
-use std::sync::Arc;
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::rc::Rc;
 
+use bytes::Bytes;
 use http::header::{
     ACCEPT_RANGES, CACHE_CONTROL, CONTENT_TYPE, ETAG, LOCATION, VARY, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
 };
 use http::{HeaderName, HeaderValue};
-use moka::policy::EvictionPolicy;
-use moka::sync::Cache;
+use quick_cache::unsync::Cache;
+use quick_cache::{Equivalent, Weighter};
 
 use super::clients::Held;
 use super::refusal::CHALLENGE;
@@ -19,20 +22,23 @@ use crate::policy::{Content, Denial, Narrowing, Permit};
 
 const MEMORY_LIMIT: u64 = 24 << 20;
 /// About what an answer takes besides its page.
-const OVERHEAD: usize = 1500;
+const OVERHEAD: u64 = 1500;
 
 pub const API_VERSION: (HeaderName, HeaderValue) =
     (HeaderName::from_static("docker-distribution-api-version"), HeaderValue::from_static("registry/2.0"));
 
-pub struct Answers(Cache<Question, Arc<Answer>>);
+pub struct Answers(RefCell<Cache<Question<Route>, Rc<Answer>, BySize>>);
 
 /// All that a decision depends on. A pass that narrows nothing shares its list's answers.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Question {
+#[derive(PartialEq, Eq, Hash)]
+struct Question<R> {
     policy: Digest,
     narrowed_by: Option<PassId>,
-    route: Route,
+    route: R,
 }
+
+#[derive(Clone)]
+struct BySize;
 
 pub struct Answer {
     pub route: Route,
@@ -46,50 +52,60 @@ pub struct Answer {
 
 impl Answers {
     pub fn new() -> Self {
-        let weigh = |_: &Question, answer: &Arc<Answer>| {
-            let page = if let Content::Page(page) = answer.permit.content() { page.body.len() } else { 0 };
-            u32::try_from(page + OVERHEAD).unwrap_or(u32::MAX)
-        };
-        Self(Cache::builder().max_capacity(MEMORY_LIMIT).weigher(weigh).eviction_policy(EvictionPolicy::lru()).build())
+        Self(Cache::with_weighter(MEMORY_LIMIT, BySize).into())
     }
 
-    pub fn decide(&self, policy: &Policy, pass: Option<&Held>, route: &Route) -> Result<Arc<Answer>, Box<Denial>> {
+    pub fn decide(&self, policy: &Policy, pass: Option<&Held>, route: &Route) -> Result<Rc<Answer>, Box<Denial>> {
         let whole = Narrowing::default();
         let narrowing = pass.map_or(&whole, |held| &held.narrowing);
         let narrowed_by = pass.filter(|_| *narrowing != whole).map(|held| held.pass.id);
-        let question = Question { policy: policy.digest, narrowed_by, route: route.clone() };
-        if let Some(answer) = self.0.get(&question) {
-            return Ok(answer);
+        let mut kept = self.0.borrow_mut();
+        if let Some(answer) = kept.get(&Question { policy: policy.digest, narrowed_by, route }) {
+            return Ok(answer.clone());
         }
-        let answer = Arc::new(Answer::new(route, policy.table.decide(route, narrowing)?));
-        self.0.insert(question, answer.clone());
+        let answer = Rc::new(Answer::new(route, policy.table.decide(route, narrowing)?));
+        kept.insert(Question { policy: policy.digest, narrowed_by, route: route.clone() }, answer.clone());
         Ok(answer)
+    }
+}
+
+impl Equivalent<Question<Route>> for Question<&Route> {
+    fn equivalent(&self, Question { policy, narrowed_by, route }: &Question<Route>) -> bool {
+        *self == Question { policy: *policy, narrowed_by: *narrowed_by, route }
+    }
+}
+
+impl Weighter<Question<Route>, Rc<Answer>> for BySize {
+    fn weight(&self, _: &Question<Route>, answer: &Rc<Answer>) -> u64 {
+        OVERHEAD + if let Content::Page(page) = answer.permit.content() { page.body.len() as u64 } else { 0 }
     }
 }
 
 impl Answer {
     fn new(route: &Route, permit: Permit) -> Self {
         let mut headers = Vec::new();
-        // Locks are checked for what a header cannot hold. Shared bytes make each later copy free.
-        let mut add = |name: HeaderName, text: &str| {
-            headers.extend(
-                HeaderValue::from_maybe_shared(bytes::Bytes::copy_from_slice(text.as_bytes()))
-                    .map(|value| (name, value)),
-            );
+        // Locks are checked for what a header cannot hold. A fixed text is not copied, so that the answers for
+        // thousands of files share it in the processor's cache.
+        let mut add = |name: HeaderName, text: Cow<'static, str>| {
+            let bytes = match text {
+                Cow::Borrowed(fixed) => Bytes::from(fixed),
+                Cow::Owned(own) => Bytes::from(own),
+            };
+            headers.extend(HeaderValue::from_maybe_shared(bytes).map(|value| (name, value)));
         };
         let blob = match permit.content() {
             Content::Page(page) => {
-                add(CONTENT_TYPE, &page.content_type);
+                add(CONTENT_TYPE, page.content_type.clone());
                 Some(Blob::of(&page.body))
             }
             Content::File { blob, content_type } => {
-                add(CONTENT_TYPE, content_type);
-                add(ACCEPT_RANGES, "bytes");
-                add(X_CONTENT_TYPE_OPTIONS, "nosniff");
+                add(CONTENT_TYPE, content_type.clone());
+                add(ACCEPT_RANGES, "bytes".into());
+                add(X_CONTENT_TYPE_OPTIONS, "nosniff".into());
                 Some(*blob)
             }
             Content::Redirect(location) => {
-                add(LOCATION, location);
+                add(LOCATION, location.clone().into());
                 None
             }
         };
@@ -98,28 +114,28 @@ impl Answer {
             route,
             Route::PypiFile { .. } | Route::PypiMetadata { .. } | Route::CargoCrate { .. } | Route::OciBlob { .. }
         );
-        add(CACHE_CONTROL, if lasting { "private, max-age=31536000, immutable" } else { "private, no-cache" });
+        add(CACHE_CONTROL, if lasting { "private, max-age=31536000, immutable" } else { "private, no-cache" }.into());
         let etag = match (route, blob) {
             // cargo cannot take a 304 for its configuration.
             (Route::CargoConfig { .. }, _) | (_, None) => None,
             (Route::PypiPage { format, .. } | Route::PypiRoot { format }, Some(blob)) => {
-                add(VARY, "Accept");
+                add(VARY, "Accept".into());
                 Some(format!("\"{}-{}\"", blob.sha256, *format as u8))
             }
             (Route::OciManifest { .. } | Route::OciBlob { .. }, Some(blob)) => {
-                add(HeaderName::from_static("docker-content-digest"), &blob.sha256.prefixed());
+                add(HeaderName::from_static("docker-content-digest"), blob.sha256.prefixed().into());
                 Some(format!("\"{}\"", blob.sha256.prefixed()))
             }
             (_, Some(blob)) => Some(format!("\"{}\"", blob.sha256)),
         };
-        if let Some(etag) = &etag {
-            add(ETAG, etag);
+        if let Some(etag) = etag {
+            add(ETAG, etag.into());
         }
         match route {
             // podman and skopeo send a token only if the ping has a challenge, whatever its status.
             Route::OciPing => headers.extend([API_VERSION, (WWW_AUTHENTICATE, CHALLENGE)]),
             Route::OciReferrers { artifact_type: Some(_), .. } => {
-                add(HeaderName::from_static("oci-filters-applied"), "artifactType")
+                add(HeaderName::from_static("oci-filters-applied"), "artifactType".into())
             }
             _ => {}
         }

@@ -1,7 +1,6 @@
 //! The response to an allowed request: all of it, a range of it, or word that the client has it.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
 use headers::{ETag, HeaderMapExt, IfNoneMatch};
 use http::header::{CONTENT_LENGTH, CONTENT_RANGE, IF_RANGE, LINK, RANGE};
@@ -19,7 +18,7 @@ use crate::ecosystem::{Route, Target, oci};
 use crate::policy::Content;
 
 pub struct Grant {
-    pub answer: Arc<Answer>,
+    pub answer: Rc<Answer>,
     pub status: StatusCode,
     /// The first and last byte of a 206.
     pub range: Option<(u64, u64)>,
@@ -28,7 +27,7 @@ pub struct Grant {
 }
 
 impl Grant {
-    pub fn new(answer: Arc<Answer>, head_only: bool, headers: &HeaderMap) -> Self {
+    pub fn new(answer: Rc<Answer>, head_only: bool, headers: &HeaderMap) -> Self {
         let (status, range) = match (answer.permit.content(), &answer.etag) {
             (Content::Redirect(_), _) => (StatusCode::MOVED_PERMANENTLY, None),
             (_, Some(etag)) if client_has(etag, headers) => (StatusCode::NOT_MODIFIED, None),

@@ -6,7 +6,6 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{HashMap, VecDeque};
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::task::AbortHandle;
@@ -40,7 +39,7 @@ pub struct Line {
     phase: Cell<(Phase, Instant)>,
     share: RefCell<Rc<Share>>,
     /// What was last allowed and to whom, from the decision until the response or, if that is large, the next request.
-    pub download: RefCell<Option<(Identity, Arc<Answer>)>>,
+    pub download: RefCell<Option<(Identity, Rc<Answer>)>>,
     /// Who has been sent something large, of which the kernel may still hold a part.
     exposed: RefCell<Option<Identity>>,
     /// Files that the socket is to send without copying them, in order.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use http::header::{ACCEPT, AUTHORIZATION, CONNECTION, HOST, PROXY_AUTHORIZATION};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Response};
@@ -178,8 +179,10 @@ impl<'a> Visit<'a> {
         self.afford(grant.body_bytes())?;
         let on_demand = self.rules.settings.on_demand;
         // On demand, what needs no bytes is answered from the lock, so it cannot tell what another client has fetched.
-        if let Some(blob) = grant.file().filter(|_| grant.has_body() || !on_demand) {
-            let stored = gate.shelf.take(gate, blob, on_demand).await;
+        let Some(blob) = grant.file().filter(|_| grant.has_body() || !on_demand) else { return Ok(grant) };
+        grant.stored = gate.shelf.at_hand(blob);
+        if grant.stored.is_none() {
+            let stored = Box::pin(gate.shelf.take(gate, blob, on_demand)).await;
             grant.stored = Some(stored.map_err(|state| Refusal::unavailable(state, grant.answer.package.as_deref()))?);
             // A fetch may have taken minutes.
             if !Rc::ptr_eq(&self.rules, &gate.rules()) {
@@ -218,10 +221,11 @@ impl<'a> Visit<'a> {
     }
 
     /// Charges the pass at once, so that requests in flight cannot overdraw it, and refunds what gets no record.
-    async fn record(&self, report: Report<'_>, bytes: u64) -> Option<Recorded> {
+    /// It is no `async fn`, or each waiting request would hold its report.
+    fn record(&self, report: Report<'_>, bytes: u64) -> impl Future<Output = Option<Recorded>> + use<'_> {
         let (mut cost, spent) = (Spent::default(), self.identity.pass().map(|held| &held.spent));
         cost.charge(report.reason, bytes);
-        let adjust = |by: fn(u64, u64) -> u64| {
+        let adjust = move |by: fn(u64, u64) -> u64| {
             if let Some(spent) = spent {
                 spent.update(|spent| Spent {
                     requests: by(spent.requests, cost.requests),
@@ -231,16 +235,18 @@ impl<'a> Visit<'a> {
         };
         adjust(u64::saturating_add);
         let recording = self.connection.gate.recorder.record(&Entry::Request(report));
-        recording.await.inspect_err(|_| adjust(u64::saturating_sub)).ok()
+        recording.map(move |recorded| recorded.inspect_err(|_| adjust(u64::saturating_sub)).ok())
     }
 
     async fn grant(&self, grant: Grant, target: &Target<'_>) -> Response<Body> {
         let Connection { gate, line, encrypted, .. } = self.connection;
         *line.download.borrow_mut() = Some((self.identity.clone(), grant.answer.clone()));
-        let report = self.report(Reason::Pinned, grant.status.as_u16());
-        let report =
-            Report { package: grant.answer.package.as_deref(), body: grant.answer.blob, range: grant.range, ..report };
-        let Some(recorded) = self.record(report, grant.body_bytes()).await else {
+        let recording = {
+            let (package, body) = (grant.answer.package.as_deref(), grant.answer.blob);
+            let report = self.report(Reason::Pinned, grant.status.as_u16());
+            self.record(Report { package, body, range: grant.range, ..report }, grant.body_bytes())
+        };
+        let Some(recorded) = recording.await else {
             line.download.take();
             return refusal::unrecorded();
         };

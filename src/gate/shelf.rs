@@ -4,10 +4,9 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
-use std::sync::Arc;
+use std::rc::Rc;
 
-use moka::policy::EvictionPolicy;
-use moka::sync::Cache;
+use quick_cache::unsync::Cache;
 use rustix::fs::{Mode, OFlags, openat};
 use tokio::sync::oneshot;
 
@@ -21,13 +20,15 @@ const MOST_OPEN_FILES: u64 = 4096;
 pub struct Shelf {
     folder: File,
     files: RefCell<HashMap<Digest, FileState>>,
-    open: Cache<Digest, Arc<File>>,
+    /// Only what `files` has as ready, with that stamp.
+    open: RefCell<Cache<Digest, Stored>>,
     waiting: RefCell<HashMap<Digest, Vec<oneshot::Sender<()>>>>,
 }
 
 /// Evidence that a file is the one that the keeper hashed.
+#[derive(Clone)]
 pub struct Stored {
-    file: Arc<File>,
+    file: Rc<File>,
     stamp: Stamp,
 }
 
@@ -46,11 +47,14 @@ impl Stored {
 
 impl Shelf {
     pub fn new(folder: File, descriptors: u64) -> Self {
-        let open = Cache::builder()
-            .max_capacity(descriptors.min(MOST_OPEN_FILES))
-            .eviction_policy(EvictionPolicy::lru())
-            .build();
+        let open = Cache::new(descriptors.min(MOST_OPEN_FILES) as usize).into();
         Self { folder, files: RefCell::default(), open, waiting: RefCell::default() }
+    }
+
+    /// The file, if it is open already and as it was verified.
+    pub fn at_hand(&self, blob: Blob) -> Option<Stored> {
+        let open = self.open.borrow();
+        open.get(&blob.sha256).filter(|stored| stored.stamp.size == blob.size && stored.unchanged().is_ok()).cloned()
     }
 
     /// The file, after the keeper has hashed it again if its stamp changed, or fetched it if `on_demand`.
@@ -75,7 +79,7 @@ impl Shelf {
     pub fn update(&self, files: Vec<(Digest, FileState)>) {
         for (digest, state) in files {
             if self.files.borrow_mut().insert(digest, state).is_some_and(|before| before != state) {
-                self.open.invalidate(&digest);
+                self.open.borrow_mut().remove(&digest);
             }
             self.waiting.borrow_mut().remove(&digest);
         }
@@ -85,10 +89,8 @@ impl Shelf {
         for digest in digests {
             self.files.borrow_mut().remove(digest);
             self.waiting.borrow_mut().remove(digest);
-            self.open.invalidate(digest);
+            self.open.borrow_mut().remove(digest);
         }
-        // Or a deleted file would keep its space until the next request.
-        self.open.run_pending_tasks();
     }
 
     /// `Err(Ready)` is a file that is no longer as the keeper saw it.
@@ -98,15 +100,15 @@ impl Shelf {
         if stamp.size != blob.size {
             return Err(FileState::Mismatched);
         }
-        let verified = |file| Some(Stored { file, stamp }).filter(|stored| stored.unchanged().is_ok());
-        if let Some(stored) = self.open.get(&blob.sha256).and_then(verified) {
+        if let Some(stored) = self.at_hand(blob) {
             return Ok(stored);
         }
         // Without waiting, in case someone has put a pipe in the file's place.
         let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
         let file = openat(&self.folder, blob.sha256.to_string(), flags, Mode::empty()).map_err(|_| state)?;
-        let stored = verified(Arc::new(file.into())).ok_or(state)?;
-        self.open.insert(blob.sha256, stored.file.clone());
+        let stored = Stored { file: Rc::new(file.into()), stamp };
+        stored.unchanged().map_err(|_| state)?;
+        self.open.borrow_mut().insert(blob.sha256, stored.clone());
         Ok(stored)
     }
 }

@@ -1,7 +1,7 @@
 //! A file on its way into the store, hashed while it is written.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -15,10 +15,12 @@ use crate::files;
 
 /// One sync at the end of a large file would stall the log's own syncs for as long as it takes.
 const SYNC_EVERY: u64 = 4 << 20;
+/// Linux caches a file in pieces no larger than the writes that made it, and sends large pieces with less work.
+const WRITE_SIZE: usize = 256 << 10;
 
 /// Dropping it removes the file.
 pub struct Spool {
-    file: NamedTempFile,
+    file: BufWriter<NamedTempFile>,
     hasher: Sha256,
     size: u64,
     synced: u64,
@@ -29,7 +31,7 @@ pub struct Spool {
 
 /// Evidence that a spool's bytes are the pinned ones.
 pub struct Verified {
-    file: NamedTempFile,
+    file: BufWriter<NamedTempFile>,
     blob: Blob,
     _in_use: File,
 }
@@ -48,18 +50,18 @@ impl Spool {
         require_free_space(folder, floor.saturating_add(size))?;
         let in_use = File::open(folder).at("open", folder)?;
         in_use.lock_shared().at("lock", folder)?;
-        let file = NamedTempFile::new_in(folder).at("write in", folder)?;
+        let file = BufWriter::with_capacity(WRITE_SIZE, NamedTempFile::new_in(folder).at("write in", folder)?);
         Ok(Self { file, hasher: Sha256::new(), size: 0, synced: 0, floor, _in_use: in_use })
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.file.as_file().write_all(bytes).at("write", self.file.path())?;
+        self.file.write_all(bytes).at("write", self.file.get_ref().path())?;
         self.hasher.update(bytes);
         self.size += bytes.len() as u64;
         if self.size - self.synced >= SYNC_EVERY {
-            self.file.as_file().sync_data().at("write", self.file.path())?;
+            self.file.get_ref().as_file().sync_data().at("write", self.file.get_ref().path())?;
             self.synced = self.size;
-            require_free_space(files::parent(self.file.path()), self.floor)?;
+            require_free_space(files::parent(self.file.get_ref().path()), self.floor)?;
         }
         Ok(())
     }
@@ -91,9 +93,10 @@ impl Verified {
 
     /// Moves the file to `path`, unless another download of the same bytes got there first.
     pub(super) fn publish(self, path: &Path) -> io::Result<Option<File>> {
-        self.file.as_file().set_permissions(Permissions::from_mode(0o444))?;
-        self.file.as_file().sync_all()?;
-        match self.file.persist_noclobber(path) {
+        let file = self.file.into_inner()?;
+        file.as_file().set_permissions(Permissions::from_mode(0o444))?;
+        file.as_file().sync_all()?;
+        match file.persist_noclobber(path) {
             Ok(file) => Ok(Some(file)),
             Err(lost) if lost.error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
             Err(failed) => Err(failed.error),
