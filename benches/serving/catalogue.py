@@ -5,15 +5,11 @@ import io
 import json
 import random
 import re
-import subprocess
-import sys
-import tomllib
 import zipfile
 from pathlib import Path
 
-REPOSITORY = Path(__file__).parents[2]
 MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
-STACK = ["pandas", "scikit-learn", "matplotlib", "pytest", "requests", "rich"]
+JSON_PAGE = "application/vnd.pypi.simple.v1+json"
 
 
 def sha256(content: bytes) -> str:
@@ -36,14 +32,20 @@ def wheel(name: str, version: str, size: int) -> tuple[str, bytes]:
     return f"{name}-{version}-py3-none-any.whl", archive.getvalue()
 
 
+def add_wheel(root: Path, name: str, filename: str, content: bytes) -> str:
+    """Gives the digest of its metadata."""
+    with zipfile.ZipFile(io.BytesIO(content)) as members:
+        metadata = members.read(next(m for m in members.namelist() if re.match(r"[^/]+-info/METADATA$", m)))
+    write(root / "pypi/packages" / name / filename, content)
+    write(root / "pypi/packages" / name / f"{filename}.metadata", metadata)
+    return sha256(metadata)
+
+
 def add_project(root: Path, name: str, wheels: list[tuple[str, bytes]]) -> None:
     links = []
     for filename, content in wheels:
-        with zipfile.ZipFile(io.BytesIO(content)) as members:
-            metadata = members.read(next(m for m in members.namelist() if re.match(r"[^/]+-info/METADATA$", m)))
-        write(root / "pypi/packages" / name / filename, content)
-        write(root / "pypi/packages" / name / f"{filename}.metadata", metadata)
-        marks = " ".join(f'data-{key}-metadata="sha256={sha256(metadata)}"' for key in ("core", "dist-info"))
+        metadata = add_wheel(root, name, filename, content)
+        marks = " ".join(f'data-{key}-metadata="sha256={metadata}"' for key in ("core", "dist-info"))
         links.append(f'<a href="../../packages/{name}/{filename}#sha256={sha256(content)}" {marks}>{filename}</a><br>')
     head = f'<meta charset="utf-8"><meta name="pypi:repository-version" content="1.1"><title>{name}</title>'
     page = "\n".join(["<!DOCTYPE html>", f"<html><head>{head}</head><body>", *links, "</body></html>\n"])
@@ -65,28 +67,3 @@ def add_image(root: Path) -> str:
         write(root / "v2/library/bench/manifests" / reference, manifest)
     write(root / "v2/index.html", "{}")
     return str(layer["digest"])
-
-
-def add_stack(root: Path) -> list[str]:
-    """The real wheels of a data-science stack, from PyPI. Gives their projects."""
-    folder = root.parent / "stack"
-    download = [sys.executable, "-m", "pip", "download", "--quiet", "--only-binary=:all:", "--dest", str(folder)]
-    subprocess.run([*download, *STACK], check=True)
-    files = {re.sub(r"[_.]+", "-", file.name.split("-")[0]).lower(): file for file in folder.glob("*.whl")}
-    for name, file in files.items():
-        add_project(root, name, [(file.name, file.read_bytes())])
-    return sorted(files)
-
-
-def add_crates(root: Path, count: int) -> dict[str, str]:
-    """Real crates that this repository builds with, listed without their dependencies. Gives their versions."""
-    cached = {file.name: file for file in Path.home().glob(".cargo/registry/cache/*/*.crate")}
-    locked = tomllib.loads((REPOSITORY / "Cargo.lock").read_text())["package"]
-    versions = {p["name"]: p["version"] for p in locked if f"{p['name']}-{p['version']}.crate" in cached}
-    chosen = dict([(name, version) for name, version in versions.items() if len(name) > 3][:count])
-    for name, version in chosen.items():
-        content, lower = cached[f"{name}-{version}.crate"].read_bytes(), name.lower()
-        line = {"name": name, "vers": version, "deps": [], "cksum": sha256(content), "features": {}, "yanked": False}
-        write(root / "cargo/index" / lower[:2] / lower[2:4] / lower, json.dumps(line) + "\n")
-        write(root / "cargo/crates" / name / version / "download", content)
-    return chosen

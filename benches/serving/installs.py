@@ -15,10 +15,10 @@ from pathlib import Path
 from statistics import median
 
 import catalogue
+import mirror
 from load import heading, in_pairs, ratio, row
 from rig import DOOR, Rig, free_port, run
 
-CRATES = 150
 ROUND_TRIP = 0.020
 
 
@@ -36,66 +36,56 @@ def compare(rig: Rig, name: str, most: float, ours: Callable[[], float], theirs:
     row(name, ratio(first, second, most=most), f"{median(first):.2f}, {median(second):.2f}")
 
 
-def stack_rules(rig: Rig) -> tuple[str, int]:
-    projects = catalogue.add_stack(rig.root)
-    rules = "".join(f'{name} = "*"\n' for name in catalogue.STACK)
-    return f'scripts = "allow"\npython = "=={sys.version_info[0]}.{sys.version_info[1]}.*"\n[pypi]\n{rules}', len(
-        projects
-    )
+def stack_rules(rig: Rig) -> str:
+    rules = "".join(f'{name} = "=={version}"\n' for name, version in mirror.stack(rig.root).items())
+    return f'scripts = "allow"\npython = "=={sys.version_info[0]}.{sys.version_info[1]}.*"\n[pypi]\n{rules}'
 
 
 def uv_install(rig: Rig, url: str) -> float:
+    pins = [f"{name}=={version}" for name, version in mirror.stack(rig.root).items()]
     with tempfile.TemporaryDirectory(dir=rig.folder) as scratch:
         uv = f"uv pip install --no-config --python {sys.executable} --cache-dir cache --target site --index-url"
-        return timed(lambda: run([*uv.split(), f"{url}/pypi/simple/", *catalogue.STACK], Path(scratch)))
+        return timed(lambda: run([*uv.split(), f"{url}/pypi/simple/", *pins], Path(scratch)))
 
 
-def crate_rules(versions: dict[str, str]) -> str:
-    return "".join(f'{name} = "={version.split("+")[0]}"\n' for name, version in versions.items())
+def service_rules(rig: Rig) -> str:
+    return f'scripts = "allow"\nlockfiles = ["{mirror.service(rig.root).folder}/Cargo.lock"]\n'
 
 
-def cargo_fetch(rig: Rig, url: str, versions: dict[str, str], http2: bool = True) -> float:
-    with tempfile.TemporaryDirectory(dir=rig.folder) as scratch:
-        folder = Path(scratch)
-        package = '[package]\nname = "bench"\nversion = "0.1.0"\nedition = "2021"\n[lib]\npath = "lib.rs"\n'
-        catalogue.write(folder / "Cargo.toml", f"{package}[dependencies]\n{crate_rules(versions)}")
+def cargo_fetch(rig: Rig, url: str, http2: bool = True) -> float:
+    project = mirror.service(rig.root).folder
+    with tempfile.TemporaryDirectory(dir=rig.folder) as home:
         catalogue.write(
-            folder / "home/config.toml",
+            Path(home, "config.toml"),
             f"""source.crates-io.replace-with = "door"
             source.door.registry = "sparse+{url}/cargo/index/"
             http = {{ cainfo = "{rig.certificate[0]}", multiplexing = {str(http2).lower()} }}""",
         )
-        return timed(lambda: run(["cargo", "fetch"], folder, CARGO_HOME=str(folder / "home")))
+        return timed(lambda: run(["cargo", "fetch", "--locked"], project, CARGO_HOME=home))
 
 
 def through_real_clients(rig: Rig) -> None:
-    (rules, packages), versions = stack_rules(rig), catalogue.add_crates(rig.root, CRATES)
-    crates = f'scripts = "allow"\n[cargo]\n{crate_rules(versions)}'
-    secure = rig.serve(rig.project("door-installs-tls", crates, tls=True))
-    secure_urls = [
-        server.url.replace("http", "https") for server in (secure, rig.cache("nginx-installs-tls", tls=True))
-    ]
-    door = rig.serve(rig.project("door-installs", f"{rules}[cargo]\n{crate_rules(versions)}"))
-    urls = (door.url, rig.cache("nginx-installs").url)
+    packages, crates = len(mirror.stack(rig.root)), mirror.service(rig.root).crates
+    for_uv = rig.serve(rig.project("door-uv", stack_rules(rig)))
+    plain = rig.serve(rig.project("door-cargo", service_rules(rig)))
+    secure = rig.serve(rig.project("door-cargo-tls", service_rules(rig), tls=True))
+    nginx, secure_nginx = rig.cache("nginx-installs"), rig.cache("nginx-installs-tls", tls=True)
+
     heading("Work, with empty client caches", "Time against nginx (spread)", "Seconds: door, nginx")
-    compare(rig, f"`uv pip install` of {packages} packages", 1.1, *(partial(uv_install, rig, url) for url in urls))
-    compare(
-        rig,
-        f"`cargo fetch` of {len(versions)} crates",
-        1.1,
-        *(partial(cargo_fetch, rig, url, versions) for url in urls),
-    )
-    compare(
-        rig,
-        "The same over HTTPS, where both speak HTTP/2",
-        1.1,
-        *(partial(cargo_fetch, rig, url, versions) for url in secure_urls),
-    )
-    # A page and a file for each.
-    secure.answered = (1 + rig.pairs) * 2 * len(versions)
-    secure.stop_and_audit()
-    door.answered = (1 + rig.pairs) * 2 * (packages + len(versions))
-    door.stop_and_audit()
+    for name, client, door, peer in [
+        (f"`uv pip install` of {packages} packages", uv_install, for_uv, nginx),
+        (f"`cargo fetch` of {crates} crates", cargo_fetch, plain, nginx),
+    ]:
+        compare(rig, name, 1.1, *(partial(client, rig, server.url) for server in (door, peer)))
+        # No plain cache has such pages. This shows what the record costs, without what they save.
+        copy = rig.cache(f"nginx-of-{door.folder.name}", of=door)
+        sides = (partial(client, rig, server.url) for server in (door, copy))
+        compare(rig, "The same, where nginx is given the door's own short pages", 0, *sides)
+    sides = (partial(cargo_fetch, rig, server.url.replace("http", "https")) for server in (secure, secure_nginx))
+    compare(rig, "`cargo fetch` over HTTPS, where both speak HTTP/2", 1.1, *sides)
+    for door, fetched in [(for_uv, 2 * packages), (plain, 2 * crates), (secure, crates)]:
+        door.answered = (1 + rig.pairs) * fetched
+        door.stop_and_audit()
 
 
 def cold_fill(rig: Rig) -> None:
@@ -147,11 +137,11 @@ def delayed(target: int) -> int:
 
 
 def with_delay(rig: Rig) -> None:
-    versions = catalogue.add_crates(rig.root, CRATES)
-    door = rig.serve(rig.project("door-delay", f'scripts = "allow"\n[cargo]\n{crate_rules(versions)}', tls=True))
+    crates = mirror.service(rig.root).crates
+    door = rig.serve(rig.project("door-delay", service_rules(rig), tls=True))
     url = f"https://127.0.0.1:{delayed(door.port)}"
     heading("Work, with a round trip of 20 ms", "Time of HTTP/2 against HTTP/1.1 (spread)", "Seconds")
-    sides = (partial(cargo_fetch, rig, url, versions, http2) for http2 in (True, False))
-    compare(rig, f"`cargo fetch` of {len(versions)} crates over HTTPS", 0, *sides)
-    door.answered = (1 + rig.pairs) * 2 * 2 * len(versions)
+    sides = (partial(cargo_fetch, rig, url, http2) for http2 in (True, False))
+    compare(rig, f"`cargo fetch` of {crates} crates over HTTPS", 0, *sides)
+    door.answered = (1 + rig.pairs) * 2 * crates
     door.stop_and_audit()

@@ -12,6 +12,7 @@ from statistics import median
 
 import catalogue
 import hostile
+import mirror
 from installs import stack_rules, uv_install
 from load import Load, heading, in_pairs, ratio, row
 from rig import DOOR, PATIENCE, Rig, Server, free_port
@@ -21,8 +22,8 @@ STALLED_READERS = 1000
 
 
 def beside_a_neighbour(rig: Rig) -> None:
-    rules, packages = stack_rules(rig)
-    door = rig.serve(rig.project("door-neighbour", rules))
+    packages = len(mirror.stack(rig.root))
+    door = rig.serve(rig.project("door-neighbour", stack_rules(rig)))
     load = Load(door, ["/pypi/simple/pandas/"], 16)
     efforts: list[hostile.Effort] = []
 

@@ -17,6 +17,7 @@ import catalogue
 
 DOOR = os.environ["DOOR"]
 PATIENCE = 120
+REPOSITORY = Path(__file__).parents[2]
 
 
 def free_port() -> int:
@@ -120,12 +121,13 @@ class Rig:
     def upstream(self) -> Server:
         catalogue.add_project(self.root, "bench", [catalogue.wheel("bench", f"1.{n}", 60_000) for n in range(5)])
         manifests = f"location ~ /manifests/ {{ default_type {catalogue.MANIFEST_TYPE}; }}"
-        return self.nginx("upstream", "access_log off;", f"root {self.root}; {manifests}")
+        return self.nginx("upstream", "access_log off;", f"root {self.root}; index index.html index.json; {manifests}")
 
-    def cache(self, name: str, tls: bool = False) -> Server:
-        """nginx as a plain cache of the upstream."""
+    def cache(self, name: str, tls: bool = False, of: Server | None = None) -> Server:
+        """nginx as a plain cache, by default of the upstream."""
         http = "access_log access.log; proxy_cache_path cache keys_zone=all:20m inactive=1d;"
-        proxy = f"location / {{ proxy_pass {self.upstream.url}; proxy_cache all; proxy_cache_valid 200 1d; }}"
+        keep = "proxy_cache all; proxy_cache_valid 200 1d; proxy_ignore_headers Cache-Control;"
+        proxy = f"location / {{ proxy_pass {(of or self.upstream).url}; {keep} }}"
         keys = "ssl_protocols TLSv1.3; ssl_certificate {}; ssl_certificate_key {};".format(*self.certificate[1:])
         return self.nginx(name, http, proxy + (keys if tls else ""), "ssl http2" if tls else "")
 
@@ -138,7 +140,8 @@ class Rig:
             worker_rlimit_nofile 16384; events {{ worker_connections 8192; }}
             http {{
                 sendfile on; tcp_nopush on; keepalive_requests 10000000; proxy_temp_path temporary;
-                types {{ text/html html; }} default_type application/octet-stream; {http}
+                types {{ text/html html; {catalogue.JSON_PAGE} json; }} default_type application/octet-stream;
+                {http}
                 server {{
                     listen 127.0.0.1:{port} {listen}; {server}
                     location = {config} {{ return 200 '{{"dl": "$scheme://$http_host/cargo/crates"}}'; }}

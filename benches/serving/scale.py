@@ -15,7 +15,7 @@ from statistics import median
 import catalogue
 from installs import timed
 from load import Load, heading, row, verdict
-from rig import DOOR, Rig, run
+from rig import DOOR, REPOSITORY, Rig, run
 from throughput import PAGE, RULE
 
 PINS_IN_A_LIST = 200
@@ -162,7 +162,7 @@ def every_path(lock: Path) -> list[str]:
 def memory(rig: Rig) -> None:
     heading("Work", "Peak MiB of both processes")
     project = rig.folder / "door-shipped"
-    shutil.copytree(catalogue.REPOSITORY / "allowlists", project / "allowlists")
+    shutil.copytree(REPOSITORY / "allowlists", project / "allowlists")
     run([DOOR, "fetch"], project)
     door = rig.serve(project)
     Load(door, every_path(project / "allowlists/default.lock"), 64).measure(rig)
