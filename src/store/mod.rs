@@ -6,7 +6,8 @@ mod stamps;
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -100,13 +101,14 @@ impl Store {
     /// Hashes a file whatever its stamp says.
     pub fn rehash(&self, digest: Digest) -> Result<Presence> {
         let path = self.path(digest);
-        let file = match File::open(&path) {
+        let file = match open_without_waiting(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Presence::Missing),
             opened => opened.at("read", &path)?,
         };
         // Taken first, so that a write during hashing leaves a stamp that no longer matches.
         let stamp = Stamp::of(&file).at("read", &path)?;
-        let found = Blob::read(&file).at("read", &path)?;
+        // A pipe or a device has no size, and may have no end.
+        let found = Blob::read((&file).take(stamp.size)).at("read", &path)?;
         if found.sha256 != digest {
             fs::remove_file(&path).at("remove the damaged file", &path)?;
             return Ok(Presence::Damaged(found));
@@ -121,7 +123,7 @@ impl Store {
             return Ok(None);
         };
         let path = self.path(digest);
-        let file = File::open(&path).at("read", &path)?;
+        let file = open_without_waiting(&path).at("read", &path)?;
         Ok((Stamp::of(&file).at("read", &path)? == stamp).then_some(file))
     }
 
@@ -181,6 +183,11 @@ impl Store {
     fn path(&self, digest: Digest) -> PathBuf {
         self.0.files.join(digest.to_string())
     }
+}
+
+/// In case someone has put a pipe in a file's place.
+fn open_without_waiting(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
 }
 
 /// The bytes that are free on the disk that holds `folder`.

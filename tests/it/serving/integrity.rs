@@ -1,6 +1,8 @@
 //! Promise 2: no unverified byte is sent.
 
 use std::fs;
+use std::path::Path;
+use std::process::Command;
 
 use super::{LIST, Open, start_download, tamper, wheel_path};
 use crate::support::{Project, Upstream, catalogue, eventually, sha256};
@@ -47,6 +49,22 @@ fn a_file_changed_in_the_store_reaches_no_client_and_is_fetched_again() {
     eventually("it is an alert", || open.project.events("alert").iter().any(|alert| alert["kind"] == "hash-mismatch"));
     open.upstream.switch_on();
     eventually("the timer has fetched it again", || open.door.get(&wheel_path()).body == wheel.bytes);
+}
+
+#[test]
+fn a_pipe_or_a_device_in_the_store_is_damage_like_any_other() {
+    let make_pipe: fn(&Path) = |path| assert!(Command::new("mkfifo").arg(path).status().unwrap().success());
+    for make in [make_pipe, |path| std::os::unix::fs::symlink("/dev/zero", path).unwrap()] {
+        let (open, wheel) = (Open::new(), catalogue::wheel("hello", "1.0.0"));
+        open.door.get(&wheel_path()).expect(200);
+        open.upstream.switch_off();
+        let path = open.project.stored(&wheel.sha256()).unwrap();
+        fs::remove_file(&path).unwrap();
+        make(&path);
+        open.door.get(&wheel_path()).expect(502);
+        open.upstream.switch_on();
+        eventually("the timer has fetched it again", || open.door.get(&wheel_path()).body == wheel.bytes);
+    }
 }
 
 #[test]
