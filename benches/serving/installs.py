@@ -65,7 +65,7 @@ def cargo_fetch(rig: Rig, url: str, http2: bool = True) -> float:
 
 
 def through_real_clients(rig: Rig) -> None:
-    packages, crates = len(mirror.stack(rig.root)), mirror.service(rig.root).crates
+    packages, (_, crates, requests) = len(mirror.stack(rig.root)), mirror.service(rig.root)
     for_uv = rig.serve(rig.project("door-uv", stack_rules(rig)))
     plain = rig.serve(rig.project("door-cargo", service_rules(rig)))
     secure = rig.serve(rig.project("door-cargo-tls", service_rules(rig), tls=True))
@@ -83,8 +83,9 @@ def through_real_clients(rig: Rig) -> None:
         compare(rig, "The same, where nginx is given the door's own short pages", 0, *sides)
     sides = (partial(cargo_fetch, rig, server.url.replace("http", "https")) for server in (secure, secure_nginx))
     compare(rig, "`cargo fetch` over HTTPS, where both speak HTTP/2", 1.1, *sides)
-    for door, fetched in [(for_uv, 2 * packages), (plain, 2 * crates), (secure, crates)]:
-        door.answered = (1 + rig.pairs) * fetched
+    # uv asks for at least a page and a file of each package.
+    for door, rows, each_run in [(for_uv, 2, 2 * packages), (plain, 2, requests), (secure, 1, requests)]:
+        door.answered = rows * (1 + rig.pairs) * each_run
         door.stop_and_audit()
 
 
@@ -137,11 +138,11 @@ def delayed(target: int) -> int:
 
 
 def with_delay(rig: Rig) -> None:
-    crates = mirror.service(rig.root).crates
+    _, crates, requests = mirror.service(rig.root)
     door = rig.serve(rig.project("door-delay", service_rules(rig), tls=True))
     url = f"https://127.0.0.1:{delayed(door.port)}"
     heading("Work, with a round trip of 20 ms", "Time of HTTP/2 against HTTP/1.1 (spread)", "Seconds")
     sides = (partial(cargo_fetch, rig, url, http2) for http2 in (True, False))
     compare(rig, f"`cargo fetch` of {crates} crates over HTTPS", 0, *sides)
-    door.answered = (1 + rig.pairs) * 2 * crates
+    door.answered = (1 + rig.pairs) * 2 * requests
     door.stop_and_audit()

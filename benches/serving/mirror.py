@@ -29,6 +29,8 @@ tokio = { version = "*", features = ["rt-multi-thread", "macros", "signal"] }
 class Service(NamedTuple):
     folder: Path
     crates: int
+    requests: int
+    """Of one fetch: a file for each crate, and a page for each name."""
 
 
 @cache
@@ -88,7 +90,7 @@ def service(root: Path) -> Service:
         catalogue.write(
             root / "cargo/crates" / name / version / "download", (archives / f"{name}-{version}.crate").read_bytes()
         )
-    return Service(folder, len(crates))
+    return Service(folder, len(crates), len(crates) + len({crate["name"] for crate in crates}))
 
 
 def index_path(name: str) -> str:

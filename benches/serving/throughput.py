@@ -132,7 +132,7 @@ def against_peers(rig: Rig) -> None:
     table()
     for name, peer, page, least in [
         ("proxpi as it ships", proxpi, "/index/bench/", 20),
-        # The target is for each peer as it ships. Twenty times this one is about nginx's own rate, or more.
+        # Shown without a target: twenty times this one is about nginx's own rate, or more.
         ("proxpi with a worker for each core", tuned, "/index/bench/", 0),
         ("devpi", devpi, "/root/mirror/+simple/bench/", 20),
     ]:
