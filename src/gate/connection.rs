@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -115,7 +116,8 @@ async fn converse<S: AsyncRead + AsyncWrite + Unpin>(
     let connection = Rc::new(connection);
     let service = hyper::service::service_fn(|request: http::Request<_>| {
         let (connection, (head, _body)) = (connection.clone(), request.into_parts());
-        Box::pin(async move { Ok::<_, Infallible>(request::answer(&connection, &head).await) })
+        let considering = async move { (request::consider(&connection, &head).await, connection) };
+        Box::pin(considering).then(|(reply, connection)| reply.response(&connection)).map(Ok::<_, Infallible>)
     });
     let conversation = http1::Builder::new()
         // A client that hangs up must not cancel its request: the record, and the delay of a refusal, still count.

@@ -14,7 +14,7 @@ use super::recorder::Recorded;
 use super::shelf::Stored;
 use super::transfer::{Body, Transfer};
 use crate::digest::Blob;
-use crate::ecosystem::{Route, Target, oci};
+use crate::ecosystem::{Ecosystem, Route, Target, oci};
 use crate::policy::Content;
 
 pub struct Grant {
@@ -57,6 +57,7 @@ impl Grant {
     /// A body needs all three: the permit, the record, and for a file the store's word.
     pub fn respond(
         self,
+        headers: HeaderMap,
         gate: &'static Gate,
         recorded: Recorded,
         identity: &Identity,
@@ -74,26 +75,35 @@ impl Grant {
         };
         let mut response = Response::new(body);
         *response.status_mut() = self.status;
-        let headers = response.headers_mut();
-        headers.reserve(self.answer.headers.len() + 1);
+        *response.headers_mut() = headers;
+        response
+    }
+
+    pub fn headers(&self, target: &Target) -> HeaderMap {
+        let mut headers = HeaderMap::with_capacity(self.answer.headers.len() + 1);
         for (name, value) in &self.answer.headers {
             headers.insert(name, value.clone());
         }
         let size = self.answer.blob.map_or(0, |blob| blob.size);
         match self.range {
-            Some((first, last)) => add(headers, CONTENT_RANGE, format!("bytes {first}-{last}/{size}")),
+            Some((first, last)) => add(&mut headers, CONTENT_RANGE, format!("bytes {first}-{last}/{size}")),
             None if self.status == StatusCode::RANGE_NOT_SATISFIABLE => {
-                add(headers, CONTENT_RANGE, format!("bytes */{size}"))
+                add(&mut headers, CONTENT_RANGE, format!("bytes */{size}"))
             }
-            None if self.head_only && self.status == StatusCode::OK => add(headers, CONTENT_LENGTH, size.to_string()),
+            None if self.head_only && self.status == StatusCode::OK => {
+                add(&mut headers, CONTENT_LENGTH, size.to_string())
+            }
             None => {}
         }
-        response
+        if target.query.is_some() && self.answer.route.ecosystem() == Ecosystem::Oci {
+            self.echo(target, &mut headers);
+        }
+        headers
     }
 
-    /// The headers of the OCI API that repeat a part of the request.
-    pub fn oci_headers(&self, route: &Route, target: &Target) -> HeaderMap {
-        let (mut headers, namespace) = (HeaderMap::new(), oci::routes::namespace(target));
+    /// Adds the headers of the OCI API that repeat a part of the request.
+    fn echo(&self, target: &Target, headers: &mut HeaderMap) {
+        let (route, namespace) = (&self.answer.route, oci::routes::namespace(target));
         if let (Route::OciTags { asked, n: Some(n), .. }, Content::Page(page)) = (route, self.answer.permit.content())
             && let Some(last) = &page.more_after
         {
@@ -102,12 +112,11 @@ impl Grant {
                 .append_pair("n", &n.to_string())
                 .append_pair("last", last)
                 .extend_pairs(namespace.iter().map(|registry| ("ns", registry)));
-            add(&mut headers, LINK, format!("</v2/{asked}/tags/list?{}>; rel=\"next\"", query.finish()));
+            add(headers, LINK, format!("</v2/{asked}/tags/list?{}>; rel=\"next\"", query.finish()));
         }
         if let Some(registry) = namespace.filter(|_| *route != Route::OciPing) {
-            add(&mut headers, HeaderName::from_static("oci-namespace"), registry);
+            add(headers, HeaderName::from_static("oci-namespace"), registry);
         }
-        headers
     }
 
     fn length(&self) -> u64 {

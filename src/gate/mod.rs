@@ -15,6 +15,7 @@ mod overheard;
 mod proxy;
 mod recorder;
 mod refusal;
+mod reply;
 mod request;
 mod rules;
 mod shelf;
@@ -38,9 +39,9 @@ use tokio::sync::mpsc;
 use crate::link::{FromGate, Setup, frame};
 use crate::policy::pass::Controls;
 
-/// Fewer than the 61 tasks that tokio runs between two looks at its sockets. A crowd then reaches the keeper in
-/// several batches, and one is synced while the next is read.
-const SOCKETS_A_TURN: usize = 60;
+/// Half of the 61 tasks that tokio runs between two looks at its sockets, as each request runs twice: to be read,
+/// and to be answered. A crowd then reaches the keeper in several batches, and one is synced while the next is read.
+const SOCKETS_A_TURN: usize = 30;
 
 /// All that requests share. It lives as long as the process.
 struct Gate {

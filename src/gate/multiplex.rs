@@ -115,7 +115,7 @@ async fn answer(shared: Rc<Multiplexed>, mut head: Parts) -> io::Result<Response
     head.headers.extend(head.uri.authority().and_then(|host| Some((HOST, HeaderValue::from_str(host.as_str()).ok()?))));
     shared.deciding.update(|count| count + 1);
     carrier.enter(Phase::Deciding);
-    let mut response = request::answer(&stream, &head).await;
+    let mut response = request::consider(&stream, &head).await.response(&stream).await;
     shared.deciding.update(|count| count - 1);
     if shared.deciding.get() == 0 {
         carrier.enter(Phase::Multiplexing);

@@ -1,28 +1,26 @@
-//! One request, in order: identify, parse, decide, record, send.
+//! One request, in order: identify, parse, decide, record. Its [`Reply`] does the sending.
 
 use std::borrow::Cow;
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use http::header::{ACCEPT, AUTHORIZATION, CONNECTION, HOST, PROXY_AUTHORIZATION};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, Response};
+use http::{HeaderMap, HeaderValue, Method};
 
 use super::clients::{Identity, token_in};
 use super::connection::{Connection, Port, Tunnel};
 use super::grant::Grant;
 use super::lines::Phase;
 use super::proxy::Site;
-use super::recorder::Recorded;
 use super::refusal::{self, Refusal};
+use super::reply::{Recording, Reply};
 use super::rules::{Policy, Rules};
-use super::transfer::Body;
 use crate::audit::Reason;
 use crate::ecosystem::{Ecosystem, Route, Target, cargo, file};
-use crate::link::{Entry, Report};
+use crate::link::Report;
 use crate::policy::Narrowing;
-use crate::policy::pass::{Spent, TOKEN_PREFIX};
+use crate::policy::pass::TOKEN_PREFIX;
 use crate::text::{CLIENT_TEXT_LIMIT, clip};
 
 /// Shorter than any token, and longer than any name that might start as one does.
@@ -42,19 +40,14 @@ struct Visit<'a> {
     shape: Option<Ecosystem>,
 }
 
-pub async fn answer(connection: &Connection, head: &Parts) -> Response<Body> {
+pub async fn consider(connection: &Connection, head: &Parts) -> Reply {
     connection.line.enter(Phase::Deciding);
     let identity = identify(connection, head).await;
     let mut visit = Visit::new(connection, identity, clip(head.method.as_str(), 32));
-    let mut response = match (connection.port, &connection.inside) {
+    match (connection.port, &connection.inside) {
         (Port::Sandbox, _) => visit.on_sandbox_port(head).await,
         (Port::Proxy, inside) => Box::pin(visit.on_proxy_port(head, inside.as_ref())).await,
-    };
-    if connection.gate.draining.get() && head.method != Method::CONNECT {
-        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
-    connection.line.enter(Phase::Flowing);
-    response
 }
 
 /// hyper has already sent its fixed answer, which holds nothing of ours.
@@ -93,7 +86,7 @@ impl<'a> Visit<'a> {
         Self { connection, identity, rules, policy, method, path: "".into(), route: None, shape: None }
     }
 
-    async fn on_sandbox_port(&mut self, head: &'a Parts) -> Response<Body> {
+    async fn on_sandbox_port(&mut self, head: &'a Parts) -> Reply {
         self.path =
             head.uri.path_and_query().map_or_else(|| head.uri.host().unwrap_or_default(), |all| all.as_str()).into();
         let (path, query) = (head.uri.path(), head.uri.query());
@@ -107,7 +100,7 @@ impl<'a> Visit<'a> {
             .await
     }
 
-    async fn on_proxy_port(&mut self, head: &'a Parts, inside: Option<&Tunnel>) -> Response<Body> {
+    async fn on_proxy_port(&mut self, head: &'a Parts, inside: Option<&Tunnel>) -> Reply {
         let rest = head.uri.path_and_query().map_or("", |all| all.as_str());
         let connects = head.method == Method::CONNECT && inside.is_none();
         let Some(site) = inside.map(|tunnel| tunnel.site.clone()).or_else(|| Site::of(&head.uri)) else {
@@ -139,22 +132,22 @@ impl<'a> Visit<'a> {
     }
 
     /// The tunnel leads back into this gate, whatever it names.
-    async fn connect(&mut self, site: Site, known: Result<(), Refusal>) -> Response<Body> {
+    async fn connect(&mut self, site: Site, known: Result<(), Refusal>) -> Reply {
         if let Err(refusal) = self.admit().and(known) {
             return self.refuse(refusal).await;
         }
-        if self.record(self.report(Reason::Pinned, 200), 0).await.is_none() {
-            return refusal::unrecorded();
+        if self.record(self.report(Reason::Pinned, 200), 0).finish().await.is_none() {
+            return Reply::Refused(refusal::unrecorded());
         }
         let identity = Some(self.identity.clone()).filter(|identity| identity.pass().is_some());
         *self.connection.opens.borrow_mut() = Some(Tunnel { site, identity });
-        Response::new(Body::EMPTY)
+        Reply::Connected
     }
 
-    async fn serve(&mut self, head: &Parts, target: Target<'_>, known_site: bool) -> Response<Body> {
+    async fn serve(&mut self, head: &Parts, target: Target<'_>, known_site: bool) -> Reply {
         self.shape = Target::ecosystem_of(target.path);
         match self.decide(head, &target, known_site).await {
-            Ok(grant) => self.grant(grant, &target).await,
+            Ok(grant) => self.grant(grant, &target),
             Err(refusal) => Box::pin(self.refuse(refusal)).await,
         }
     }
@@ -220,55 +213,20 @@ impl<'a> Visit<'a> {
         }
     }
 
-    /// Charges the pass at once, so that requests in flight cannot overdraw it, and refunds what gets no record.
-    /// It is no `async fn`, or each waiting request would hold its report.
-    fn record(&self, report: Report<'_>, bytes: u64) -> impl Future<Output = Option<Recorded>> + use<'_> {
-        let (mut cost, spent) = (Spent::default(), self.identity.pass().map(|held| &held.spent));
-        cost.charge(report.reason, bytes);
-        let adjust = move |by: fn(u64, u64) -> u64| {
-            if let Some(spent) = spent {
-                spent.update(|spent| Spent {
-                    requests: by(spent.requests, cost.requests),
-                    bytes: by(spent.bytes, cost.bytes),
-                });
-            }
-        };
-        adjust(u64::saturating_add);
-        let recording = self.connection.gate.recorder.record(&Entry::Request(report));
-        recording.map(move |recorded| recorded.inspect_err(|_| adjust(u64::saturating_sub)).ok())
+    fn record(&self, report: Report<'_>, bytes: u64) -> Recording {
+        Recording::start(self.connection.gate, &self.identity, report, bytes)
     }
 
-    async fn grant(&self, grant: Grant, target: &Target<'_>) -> Response<Body> {
-        let Connection { gate, line, encrypted, .. } = self.connection;
-        *line.download.borrow_mut() = Some((self.identity.clone(), grant.answer.clone()));
-        let recording = {
-            let (package, body) = (grant.answer.package.as_deref(), grant.answer.blob);
-            let report = self.report(Reason::Pinned, grant.status.as_u16());
-            self.record(Report { package, body, range: grant.range, ..report }, grant.body_bytes())
-        };
-        let Some(recorded) = recording.await else {
-            line.download.take();
-            return refusal::unrecorded();
-        };
-        let echoed = self
-            .route
-            .as_ref()
-            .filter(|route| target.query.is_some() && route.ecosystem() == Ecosystem::Oci)
-            .map(|route| grant.oci_headers(route, target));
-        let mut response = grant.respond(gate, recorded, &self.identity, line, *encrypted);
-        if let Some(echoed) = echoed {
-            response.headers_mut().extend(echoed);
-        }
-        if response.body().takes_time() {
-            line.expose(&self.identity);
-        } else {
-            line.download.take();
-        }
-        response
+    fn grant(&self, grant: Grant, target: &Target<'_>) -> Reply {
+        *self.connection.line.download.borrow_mut() = Some((self.identity.clone(), grant.answer.clone()));
+        let (package, body) = (grant.answer.package.as_deref(), grant.answer.blob);
+        let report = Report { package, body, range: grant.range, ..self.report(Reason::Pinned, grant.status.as_u16()) };
+        let (recording, headers) = (self.record(report, grant.body_bytes()), grant.headers(target));
+        Reply::Granted(recording, grant, headers)
     }
 
     /// Recorded at once, so that no flood can delay an alert, and then held back to the client's rate.
-    async fn refuse(&self, refusal: Refusal) -> Response<Body> {
+    async fn refuse(&self, refusal: Refusal) -> Reply {
         let Connection { gate, line, .. } = self.connection;
         let rate = self.rules.settings.limits.refusals_per_second.get();
         let ended = self
@@ -291,7 +249,7 @@ impl<'a> Visit<'a> {
             route: self.route.as_ref().filter(|_| refusal.follows_from_route()).map(Cow::Borrowed),
             ..self.report(refusal.reason, refusal.status)
         };
-        let recorded = self.record(report, 0).await;
+        let recorded = self.record(report, 0).finish().await;
         let due = tokio::time::Instant::now() + delay;
         while !gate.draining.get() && tokio::time::Instant::now() < due {
             tokio::time::sleep_until(due.min(tokio::time::Instant::now() + Duration::from_secs(1))).await;
@@ -301,7 +259,7 @@ impl<'a> Visit<'a> {
         if line.crowded {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        response
+        Reply::Refused(response)
     }
 
     fn report(&self, reason: Reason, status: u16) -> Report<'_> {

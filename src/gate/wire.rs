@@ -43,22 +43,26 @@ impl Wire {
         written
     }
 
+    /// Sends the buffers up to the first stand-in or, if that comes first, the file that it stands for.
     #[cfg(target_os = "linux")]
-    fn splice(&self, context: &mut Context<'_>, before: &[IoSlice<'_>], length: usize) -> Poll<io::Result<usize>> {
+    fn send(&self, context: &mut Context<'_>, buffers: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
         use rustix::net::{SendAncillaryBuffer, SendFlags, sendmsg};
+        let file_at = buffers.iter().position(|buffer| STAND_IN.as_ptr_range().contains(&buffer.as_ptr()));
         let send = || {
-            if !before.is_empty() {
-                // The head waits for the file, so that they share a packet.
+            if file_at != Some(0) {
+                // A head waits for its file, so that they share a packet.
+                let (bytes, more) =
+                    file_at.map_or((buffers, SendFlags::empty()), |at| (&buffers[..at], SendFlags::MORE));
                 return Ok(sendmsg(
                     &self.stream,
-                    before,
+                    bytes,
                     &mut SendAncillaryBuffer::default(),
-                    SendFlags::MORE | SendFlags::NOSIGNAL,
+                    more | SendFlags::NOSIGNAL,
                 )?);
             }
             let mut files = self.line.spliced.borrow_mut();
             let transfer = files.front().ok_or(io::ErrorKind::NotFound)?;
-            let sent = transfer.send_to(&self.stream, length)?;
+            let sent = transfer.send_to(&self.stream, buffers[0].len())?;
             if transfer.remaining() == 0 {
                 files.pop_front();
             }
@@ -100,16 +104,16 @@ impl AsyncWrite for Wire {
     }
 
     fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         context: &mut Context<'_>,
         buffers: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        let wire = self.get_mut();
         #[cfg(target_os = "linux")]
-        if let Some(at) = buffers.iter().position(|buffer| STAND_IN.as_ptr_range().contains(&buffer.as_ptr())) {
-            return self.note(self.splice(context, &buffers[..at], buffers[at].len()));
-        }
-        let written = Pin::new(&mut self.stream).poll_write_vectored(context, buffers);
-        self.note(written)
+        let written = wire.send(context, buffers);
+        #[cfg(not(target_os = "linux"))]
+        let written = Pin::new(&mut wire.stream).poll_write_vectored(context, buffers);
+        wire.note(written)
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -1,0 +1,99 @@
+//! What is left of a request once it is decided: the wait for its record, and then its response.
+//!
+//! Hundreds may wait at once. They hold no more than this, so that all the rest is freed, and used for the next
+//! request, while it is still in the processor's cache.
+
+use futures_util::FutureExt;
+use http::header::CONNECTION;
+use http::{HeaderMap, HeaderValue, Response};
+use tokio::sync::oneshot;
+
+use super::Gate;
+use super::clients::Identity;
+use super::connection::Connection;
+use super::grant::Grant;
+use super::lines::{Line, Phase};
+use super::recorder::Recorded;
+use super::refusal;
+use super::transfer::Body;
+use crate::link::{Entry, Report};
+use crate::policy::pass::Spent;
+
+pub enum Reply {
+    /// A refusal, which has waited for its record already.
+    Refused(Response<Body>),
+    Granted(Recording, Grant, HeaderMap),
+    /// To a CONNECT that is on record.
+    Connected,
+}
+
+/// A record on its way to the disk, and what its client has paid for it.
+pub struct Recording {
+    recorded: oneshot::Receiver<Recorded>,
+    identity: Identity,
+    cost: Spent,
+}
+
+impl Recording {
+    /// Charges the pass at once, so that requests in flight cannot overdraw it.
+    pub fn start(gate: &Gate, identity: &Identity, report: Report<'_>, bytes: u64) -> Self {
+        let mut cost = Spent::default();
+        cost.charge(report.reason, bytes);
+        adjust(identity, u64::saturating_add, cost);
+        Self { recorded: gate.recorder.record(&Entry::Request(report)), identity: identity.clone(), cost }
+    }
+
+    /// Refunds what gets no record.
+    pub fn finish(self) -> impl Future<Output = Option<(Recorded, Identity)>> + Unpin {
+        let Self { recorded, identity, cost } = self;
+        recorded.map(move |recorded| {
+            let recorded = recorded.inspect_err(|_| adjust(&identity, u64::saturating_sub, cost));
+            Some((recorded.ok()?, identity))
+        })
+    }
+}
+
+impl Reply {
+    pub fn response(self, connection: &Connection) -> impl Future<Output = Response<Body>> + Unpin + use<> {
+        let (gate, line, encrypted) = (connection.gate, connection.line.clone(), connection.encrypted);
+        let ready = |response| std::future::ready(response).left_future();
+        match self {
+            Self::Connected => {
+                line.enter(Phase::Flowing);
+                ready(Response::new(Body::EMPTY))
+            }
+            Self::Refused(response) => ready(let_flow(gate, &line, response)),
+            Self::Granted(recording, grant, headers) => {
+                let respond = move |recorded: Option<(Recorded, Identity)>| {
+                    let Some((recorded, identity)) = recorded else {
+                        line.download.take();
+                        return let_flow(gate, &line, refusal::unrecorded());
+                    };
+                    let response = grant.respond(headers, gate, recorded, &identity, &line, encrypted);
+                    if response.body().takes_time() {
+                        line.expose(&identity);
+                    } else {
+                        line.download.take();
+                    }
+                    let_flow(gate, &line, response)
+                };
+                recording.finish().map(respond).right_future()
+            }
+        }
+    }
+}
+
+fn let_flow(gate: &Gate, line: &Line, mut response: Response<Body>) -> Response<Body> {
+    if gate.draining.get() {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    line.enter(Phase::Flowing);
+    response
+}
+
+fn adjust(identity: &Identity, by: fn(u64, u64) -> u64, cost: Spent) {
+    if let Some(held) = identity.pass() {
+        held.spent
+            .update(|spent| Spent { requests: by(spent.requests, cost.requests), bytes: by(spent.bytes, cost.bytes) });
+    }
+}
