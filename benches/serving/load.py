@@ -8,6 +8,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 from catalogue import MANIFEST_TYPE
@@ -39,6 +40,13 @@ class Result:
     p99_ms: float
     cpu_us_per_request: float
     cpu_ms_per_gb: float
+    stolen_percent: float
+
+
+def stolen_seconds() -> float:
+    """How long the average core of a virtual machine has waited for its host."""
+    ticks = int(Path("/proc/stat").read_text().split()[8])
+    return ticks / os.sysconf("SC_CLK_TCK") / (os.cpu_count() or 1)
 
 
 @dataclass
@@ -61,15 +69,16 @@ class Load:
         wrk = f"wrk -t1 -c{self.connections} -d{seconds or rig.seconds}s --timeout 30s -s load.lua"
         # So that neither side pays for the other's unwritten log.
         os.sync()
-        cpu = self.server.cpu_seconds()
+        cpu, stolen = self.server.cpu_seconds(), stolen_seconds()
         output = run([*wrk.split(), *header, url], rig.folder)
-        cpu = self.server.cpu_seconds() - cpu
+        cpu, stolen = self.server.cpu_seconds() - cpu, stolen_seconds() - stolen
         requests, size, microseconds, errors, p50, p99 = json.loads(output.splitlines()[-1])
         if errors or not requests or size < requests * smallest:
             raise RuntimeError(f"{url} gave errors:\n{output}")
         self.server.answered += requests
         time = microseconds / 1e6
-        return Result(requests / time, size / time, p50 / 1e3, p99 / 1e3, cpu / requests * 1e6, cpu / size * 1e12)
+        costs = cpu / requests * 1e6, cpu / size * 1e12, stolen / time * 100
+        return Result(requests / time, size / time, p50 / 1e3, p99 / 1e3, *costs)
 
     def headers(self) -> dict[str, str]:
         installer = {"User-Agent": "pip/25.0", "Accept": f"text/html, {MANIFEST_TYPE}"} if self.installer else {}

@@ -19,7 +19,7 @@ AS_PIP = {"Accept": "text/html", "User-Agent": "pip/25.0"}
 
 
 def table() -> None:
-    heading("Work", "Ratio (spread)", "Rate: door, other", "p50 ms", "p99 ms", "CPU", "Shared once, MiB")
+    heading("Work", "Ratio (spread)", "Rate: door, other", "p50 ms", "p99 ms", "CPU", "Shared once, MiB", "Stolen")
 
 
 def compare(rig: Rig, name: str, ours: Load, theirs: Load, least: float, *, by_bytes: bool = False) -> None:
@@ -47,6 +47,7 @@ def compare(rig: Rig, name: str, ours: Load, theirs: Load, least: float, *, by_b
         if by_bytes
         else both("cpu_us_per_request", 1, ".0f") + " µs",
         f"{ours.server.mebibytes('Pss'):.0f}, {theirs.server.mebibytes('Pss'):.0f}",
+        both("stolen_percent", 1, ".0f") + "%",
     )
 
 
