@@ -38,7 +38,7 @@ fn reloads_under_load_fail_no_request() {
 }
 
 #[test]
-fn sigterm_lets_a_download_finish() {
+fn sigterm_lets_a_download_finish_and_the_next_response_says_close() {
     let upstream = Upstream::with_catalogue();
     let (project, path, bytes) = with_large_file(&upstream, 32 << 20);
     project.configure(METRICS);
@@ -50,7 +50,9 @@ fn sigterm_lets_a_download_finish() {
     door.signal(Signal::TERM);
     eventually("the door is not ready", || monitor(&door).get("/readyz").status == 503);
     std::thread::sleep(Duration::from_secs(1));
+    connection.send(format!("GET {PAGE} HTTP/1.1\r\nHost: door\r\n\r\n")).unwrap();
     assert!(connection.finish(head).expect(200).body == bytes);
+    assert_eq!(connection.response_head().unwrap().header("connection"), Some("close"));
     door.stop();
     assert_eq!(project.records().last().unwrap()["event"], "stop");
     project.door(&["audit", "verify", "--strict"]).success();

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::{JSON, Open, PAGE, get_request, wheel_path};
@@ -188,6 +189,24 @@ fn budgets_follow_the_pass_through_a_crash_and_a_rotation() {
     let started = Instant::now();
     (0..3).for_each(|_| drop(counted.get(PAGE).expect(403)));
     assert!(started.elapsed() >= Duration::from_secs(1), "a spent pass gets one refusal a second");
+}
+
+#[test]
+fn requests_that_wait_for_their_records_cannot_overdraw_a_pass() {
+    let open = Open::new();
+    let token = open.token(&["frugal", "--max-requests", "3"]);
+    open.door.client().token(&token).get(PAGE).expect(200);
+    let mut connections = [(); 4].map(|()| open.door.client().connect().unwrap());
+    // With the keeper paused, all are decided before any is on record.
+    open.door.signal(Signal::STOP);
+    for connection in &mut connections {
+        connection.send(get_request(PAGE, Some(&token))).unwrap();
+    }
+    std::thread::sleep(Duration::from_millis(300));
+    open.door.signal(Signal::CONT);
+    let mut statuses = connections.map(|mut connection| connection.response_head().unwrap().status);
+    statuses.sort_unstable();
+    assert_eq!(statuses, [200, 200, 403, 403]);
 }
 
 #[test]
