@@ -13,9 +13,11 @@ use crate::config::toml_file::TomlFile;
 use crate::config::units::{Moment, Period};
 use crate::digest::Digest;
 use crate::ecosystem::{Pattern, cargo, file, oci, pypi};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 const FORMAT_VERSION: u32 = 1;
+/// Room for 200,000 rules. Parsing takes over fifty times a file's size in memory.
+const SIZE_LIMIT: usize = 8 << 20;
 
 #[derive(Debug, Clone)]
 pub struct Allowlist {
@@ -92,6 +94,10 @@ struct Document {
 
 impl Allowlist {
     pub fn parse(file: &TomlFile) -> Result<Self> {
+        if file.text.len() > SIZE_LIMIT {
+            let (path, limit) = (file.path.display(), SIZE_LIMIT >> 20);
+            return Err(Error::usage(format!("{path} is over the limit of {limit} MiB. Split it, and use `extends`")));
+        }
         let document: Document = file.parse()?;
         if let Some(version) = document.version.filter(|version| *version != FORMAT_VERSION) {
             return Err(file.error_at_key(
@@ -122,7 +128,7 @@ impl Allowlist {
             scripts: document.scripts,
             deny: patterns(&document.deny)?,
             tripwires: patterns(&document.tripwires)?,
-            files: document.files.iter().map(|url| file_rule(file, url)).collect::<Result<_>>()?,
+            files: file_rules(file, &document.files)?,
             pypi: rules(file, document.pypi, pypi::parse_name)?,
             cargo: rules(file, document.cargo, cargo::parse_name)?,
             oci: rules(file, document.oci, oci::parse_name)?,
@@ -144,23 +150,35 @@ fn rules<T>(
 ) -> Result<Vec<Rule<T>>> {
     let mut entries: Vec<_> = table.into_iter().collect();
     entries.sort_by_key(|(key, _)| key.span().start);
-    let (mut rules, mut line, mut counted) = (Vec::new(), 1, 0);
+    let (mut rules, mut line_of) = (Vec::new(), line_counter(file));
     for (key, written) in entries {
         let start = key.span().start;
-        line += file.text[counted..start].matches('\n').count();
-        counted = start;
+        let line = line_of(start);
         let name = parse_name(key.get_ref()).map_err(|why| file.error_at(start, why))?;
         rules.extend(written.0.into_iter().map(|terms| Rule { name: name.clone(), line, terms }));
     }
     Ok(rules)
 }
 
-fn file_rule(source: &TomlFile, url: &Spanned<String>) -> Result<Rule<Option<Digest>>> {
-    let wrong = |why| source.error_at(url.span().start, why);
-    let digest = url.get_ref().split_once("#sha256=").map(|(_, hex)| hex.parse()).transpose().map_err(wrong)?;
-    Ok(Rule {
-        name: file::parse_url(url.get_ref()).map_err(wrong)?,
-        line: source.line(url.span().start),
-        terms: digest,
-    })
+fn file_rules(source: &TomlFile, urls: &[Spanned<String>]) -> Result<Vec<Rule<Option<Digest>>>> {
+    let mut line_of = line_counter(source);
+    let rule = |url: &Spanned<String>| {
+        let wrong = |why| source.error_at(url.span().start, why);
+        let digest = url.get_ref().split_once("#sha256=").map(|(_, hex)| hex.parse()).transpose().map_err(wrong)?;
+        Ok(Rule {
+            name: file::parse_url(url.get_ref()).map_err(wrong)?,
+            line: line_of(url.span().start),
+            terms: digest,
+        })
+    };
+    urls.iter().map(rule).collect()
+}
+
+/// Gives the line of each offset in a rising series, and reads the text only once for them all.
+fn line_counter(file: &TomlFile) -> impl FnMut(usize) -> usize {
+    let (mut line, mut counted) = (1, 0);
+    move |offset| {
+        line += file.text[std::mem::replace(&mut counted, offset)..offset].matches('\n').count();
+        line
+    }
 }

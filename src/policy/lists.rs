@@ -9,6 +9,9 @@ use super::{Allowlist, Lock};
 use crate::config::toml_file::TomlFile;
 use crate::error::{AtPath, Error, Result};
 
+/// The most steps of `extends` from one list to another.
+const DEPTH_LIMIT: usize = 64;
+
 /// An allowlist and its lock, which is empty if there is none yet.
 #[derive(Debug, Clone)]
 pub struct List {
@@ -113,6 +116,8 @@ impl Lists {
         for base in &list.allowlist.extends {
             let fault = if path.contains(base) {
                 format!("`extends` goes in a circle ({} -> {base}). Remove one step", path.join(" -> "))
+            } else if path.len() > DEPTH_LIMIT {
+                format!("`extends` leads over {DEPTH_LIMIT} lists deep from `{}`. Name the bases directly", path[0])
             } else if !self.read.contains_key(base) && !self.allowlist_path(base).exists() {
                 format!(
                     "`extends` names {base:?}, but there is no {}. Give a list's name, without .toml",

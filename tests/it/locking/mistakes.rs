@@ -83,3 +83,21 @@ fn a_wrong_command_says_how_to_write_it() {
     }
     assert_eq!(project.read(LIST), "");
 }
+
+#[test]
+fn a_huge_allowlist_and_an_endless_chain_of_bases_are_refused() {
+    let project = Project::new(&Upstream::start());
+    let rules = |count| (0..count).map(|number| format!("project-{number} = \"==1.0.0\"\n")).collect::<String>();
+    project.allowlist("default", &format!("[pypi]\n{}", rules(400_000)));
+    for command in [&["lock", "--check"][..], &["explain", "pypi:six"], &["serve"]] {
+        project.door(command).exits(2).says("default.toml is over the limit of 8 MiB");
+    }
+
+    project.allowlist("default", "");
+    (0..5000).for_each(|depth| project.allowlist(&format!("l{depth}"), &format!("extends = [\"l{}\"]", depth + 1)));
+    project.allowlist("l5000", "");
+    for command in [&["lock", "--list", "l0"][..], &["serve"]] {
+        project.door(command).exits(2).says("l64.toml:1: `extends` leads over 64 lists deep from `l0`");
+    }
+    project.door(&["lock", "--list", "l4936"]).success();
+}
