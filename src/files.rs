@@ -5,9 +5,8 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use tempfile::NamedTempFile;
-
 use crate::error::{AtPath, Error, Result};
+use crate::staged::Staged;
 
 /// The largest configuration file, allowlist, lock or lockfile.
 const TEXT_LIMIT: u64 = 256 << 20;
@@ -35,13 +34,13 @@ pub fn read_text(path: &Path) -> Result<String> {
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let path = &fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let mode = fs::metadata(path).map_or(0o644, |found| found.permissions().mode());
-    staged(path, bytes, mode).and_then(|file| Ok(file.persist(path)?)).at("write", path)?;
+    staged(path, bytes, mode).and_then(|file| file.replace(path)).at("write", path)?;
     sync_folder(parent(path))
 }
 
 /// As [`replace`], for a file that only its owner may read.
 pub fn replace_secret(path: &Path, bytes: &[u8]) -> Result<()> {
-    staged(path, bytes, 0o600).and_then(|file| Ok(file.persist(path)?)).at("write", path)?;
+    staged(path, bytes, 0o600).and_then(|file| file.replace(path)).at("write", path)?;
     sync_folder(parent(path))
 }
 
@@ -49,9 +48,9 @@ pub fn replace_secret(path: &Path, bytes: &[u8]) -> Result<()> {
 pub fn read_or_create_secret(path: &Path, make: impl FnOnce() -> Result<String>) -> Result<String> {
     if !path.try_exists().at("read", path)? {
         let file = staged(path, make()?.as_bytes(), 0o600).at("write", path)?;
-        match file.persist_noclobber(path) {
-            Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => {
-                return Err(Error::io("write", path, &lost.error));
+        match file.create(path) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+                return Err(Error::io("write", path, &error));
             }
             _ => sync_folder(parent(path))?,
         }
@@ -69,10 +68,10 @@ pub fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn staged(path: &Path, bytes: &[u8], mode: u32) -> io::Result<NamedTempFile> {
-    let mut file = NamedTempFile::new_in(parent(path))?;
-    file.as_file().set_permissions(Permissions::from_mode(mode))?;
-    file.as_file_mut().write_all(bytes)?;
-    file.as_file().sync_all()?;
+fn staged(path: &Path, bytes: &[u8], mode: u32) -> io::Result<Staged> {
+    let mut file = Staged::new_in(parent(path))?;
+    file.file().set_permissions(Permissions::from_mode(mode))?;
+    file.write_all(bytes)?;
+    file.file().sync_all()?;
     Ok(file)
 }

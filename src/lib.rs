@@ -15,6 +15,7 @@ mod link;
 mod policy;
 mod probe;
 mod review;
+mod staged;
 mod store;
 mod text;
 mod upstream;

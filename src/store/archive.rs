@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use tar::{EntryType, Header};
-use tempfile::NamedTempFile;
 
 use super::{Presence, Store, require_free_space};
 use crate::digest::Blob;
 use crate::error::{AtPath, Error, Result};
 use crate::files;
+use crate::staged::Staged;
 
 const FORMAT_VERSION: u32 = 1;
 const CONTENTS: &str = "door-store.json";
@@ -38,8 +38,8 @@ pub struct Archive {
 impl Store {
     /// The same files always give the same bytes. `out` is replaced only by a whole archive.
     pub fn export(&self, blobs: &[Blob], out: &Path, each: impl Fn()) -> Result<()> {
-        let staged = NamedTempFile::new_in(files::parent(out)).at("write", out)?;
-        let mut tar = tar::Builder::new(BufWriter::with_capacity(BUFFER_SIZE, staged.as_file()));
+        let staged = Staged::new_in(files::parent(out)).at("write", out)?;
+        let mut tar = tar::Builder::new(BufWriter::with_capacity(BUFFER_SIZE, staged.file()));
         let contents = Contents { version: FORMAT_VERSION, files: blobs.to_vec() };
         let contents = serde_json::to_vec(&contents).expect("it has no map");
         tar.append_data(&mut header(contents.len() as u64), CONTENTS, &contents[..]).at("write", out)?;
@@ -48,7 +48,7 @@ impl Store {
             each();
         }
         tar.into_inner().and_then(|buffer| buffer.into_inner()?.sync_all()).at("write", out)?;
-        staged.persist(out).at("write", out)?;
+        staged.replace(out).at("write", out)?;
         files::sync_folder(files::parent(out))
     }
 

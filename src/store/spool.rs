@@ -6,12 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use sha2::{Digest as _, Sha256};
-use tempfile::NamedTempFile;
 
 use super::require_free_space;
 use crate::digest::{Blob, Digest};
 use crate::error::{AtPath, Result};
-use crate::files;
+use crate::staged::Staged;
 
 /// One sync at the end of a large file would stall the log's own syncs for as long as it takes.
 const SYNC_EVERY: u64 = 4 << 20;
@@ -20,7 +19,7 @@ const WRITE_SIZE: usize = 256 << 10;
 
 /// Dropping it removes the file.
 pub struct Spool {
-    file: BufWriter<NamedTempFile>,
+    file: BufWriter<Staged>,
     hasher: Sha256,
     size: u64,
     synced: u64,
@@ -31,7 +30,7 @@ pub struct Spool {
 
 /// Evidence that a spool's bytes are the pinned ones.
 pub struct Verified {
-    file: BufWriter<NamedTempFile>,
+    file: BufWriter<Staged>,
     blob: Blob,
     _in_use: File,
 }
@@ -50,18 +49,18 @@ impl Spool {
         require_free_space(folder, floor.saturating_add(size))?;
         let in_use = File::open(folder).at("open", folder)?;
         in_use.lock_shared().at("lock", folder)?;
-        let file = BufWriter::with_capacity(WRITE_SIZE, NamedTempFile::new_in(folder).at("write in", folder)?);
+        let file = BufWriter::with_capacity(WRITE_SIZE, Staged::new_in(folder).at("write in", folder)?);
         Ok(Self { file, hasher: Sha256::new(), size: 0, synced: 0, floor, _in_use: in_use })
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.file.write_all(bytes).at("write", self.file.get_ref().path())?;
+        self.file.write_all(bytes).at("write in", self.file.get_ref().folder())?;
         self.hasher.update(bytes);
         self.size += bytes.len() as u64;
         if self.size - self.synced >= SYNC_EVERY {
-            self.file.get_ref().as_file().sync_data().at("write", self.file.get_ref().path())?;
+            self.file.get_ref().file().sync_data().at("write in", self.file.get_ref().folder())?;
             self.synced = self.size;
-            require_free_space(files::parent(self.file.get_ref().path()), self.floor)?;
+            require_free_space(self.file.get_ref().folder(), self.floor)?;
         }
         Ok(())
     }
@@ -94,17 +93,17 @@ impl Verified {
     /// Moves the file to `path`, unless another download of the same bytes got there first.
     pub(super) fn publish(self, path: &Path) -> io::Result<Option<File>> {
         let file = self.file.into_inner()?;
-        file.as_file().set_permissions(Permissions::from_mode(0o444))?;
-        file.as_file().sync_all()?;
-        match file.persist_noclobber(path) {
+        file.file().set_permissions(Permissions::from_mode(0o444))?;
+        file.file().sync_all()?;
+        match file.create(path) {
             Ok(file) => Ok(Some(file)),
-            Err(lost) if lost.error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
-            Err(failed) => Err(failed.error),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
+            Err(error) => Err(error),
         }
     }
 }
 
-/// Removes what killed processes left, unless a live one is downloading.
+/// Removes what killed processes left where files need names, unless a live one is downloading.
 pub(super) fn sweep(folder: &Path) -> Result<()> {
     let lock = File::open(folder).at("open", folder)?;
     if lock.try_lock().is_ok() {

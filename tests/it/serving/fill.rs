@@ -1,6 +1,7 @@
 //! Promise 3: nothing that a sandbox sends goes out, in each `fill` mode.
 
 use std::fs;
+use std::process::Stdio;
 use std::sync::{Arc, Barrier};
 
 use super::{LIST, PAGE, get_request, wheel_path};
@@ -146,13 +147,25 @@ fn never_fetches_nothing_until_the_operator_does() {
 }
 
 #[test]
-fn a_kill_during_a_download_leaves_no_partial_file() {
-    let ((upstream, project), wheel) = (cold("fill_wait = \"1ms\""), catalogue::wheel("hello", "1.0.0"));
-    let (barrier, door) = (hold_wheel(&upstream), project.serve());
-    barrier.wait();
-    eventually("the download is on disk", || !project.files(".door/spool").is_empty());
-    door.kill();
-    barrier.wait();
-    project.door(&["store", "verify"]).success();
-    assert!(project.stored(&wheel.sha256()).is_none() && project.files(".door/spool").is_empty());
+#[cfg(target_os = "linux")]
+fn a_killed_download_leaves_no_file_at_all() {
+    for command in ["serve", "lock", "fetch"] {
+        let (upstream, project) = cold("fill_wait = \"1ms\"");
+        if command == "lock" {
+            fs::remove_file(project.path("allowlists/default.lock")).unwrap();
+        }
+        let barrier = hold_wheel(&upstream);
+        let mut child = project.command(&[command]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        barrier.wait();
+        eventually("the download is on disk", || {
+            let open = fs::read_dir(format!("/proc/{}/fd", child.id())).unwrap().flatten();
+            open.filter_map(|file| file.path().read_link().ok()).any(|path| path.to_string_lossy().contains("/spool/"))
+        });
+        child.kill().unwrap();
+        child.wait().unwrap();
+        barrier.wait();
+        assert_eq!(project.files(".door/spool"), Vec::<std::path::PathBuf>::new(), "{command}");
+        project.door(&["store", "verify"]).success();
+        assert!(project.stored(&catalogue::wheel("hello", "1.0.0").sha256()).is_none());
+    }
 }
