@@ -32,8 +32,8 @@ pub struct Arguments {
     /// Scan every allowlist
     #[arg(long, conflicts_with = "list")]
     all: bool,
-    /// Add the malware that is found to `deny`
-    #[arg(long, requires = "osv")]
+    /// Add the malware that is found, and quarantined projects, to `deny`
+    #[arg(long)]
     deny: bool,
     /// Do not ask the upstreams what was yanked or has vanished
     #[arg(long, requires = "osv")]
@@ -120,7 +120,7 @@ fn deny(config: &Config, scan: &Scan) -> Result<BTreeMap<String, BTreeSet<Packag
 fn text(Report { scan, asked_upstreams, denied }: &Report) -> String {
     let mut lines: Vec<_> = scan.malware.iter().map(|found| advisory("MALWARE", found)).collect();
     lines.extend(scan.advisories.iter().map(|found| advisory("warning", found)));
-    lines.extend(scan.upstream.iter().map(change));
+    lines.extend(scan.upstream.iter().filter_map(change));
     lines.extend(scan.unreadable.iter().map(|name| format!("warning: {} is not an OSV record", printable(name))));
     lines.extend(scan.errors.iter().map(|error| format!("error: {error}")));
     let advisories = match scan.records {
@@ -160,13 +160,14 @@ fn advisory(label: &str, found: &Advisory) -> String {
     printable(&line).into_owned()
 }
 
-fn change(Change { package, state, detail }: &Change) -> String {
+/// A quarantine has its line among the malware.
+fn change(Change { package, state, detail }: &Change) -> Option<String> {
     let what = match state {
-        State::Quarantined => "is quarantined as possible malware",
+        State::Quarantined => return None,
         State::Changed => "has OTHER BYTES upstream",
         State::Vanished => "has vanished upstream",
         State::Yanked => "is yanked",
         State::Moved => "has moved",
     };
-    format!("warning: {package} {what}{}{}", if detail.is_empty() { "" } else { ": " }, printable(detail))
+    Some(format!("warning: {package} {what}{}{}", if detail.is_empty() { "" } else { ": " }, printable(detail)))
 }

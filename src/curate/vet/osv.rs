@@ -1,5 +1,8 @@
 //! Advisories in the OSV format: <https://ossf.github.io/osv-schema/>.
 
+mod wording;
+
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
 use std::path::Path;
@@ -12,11 +15,15 @@ use crate::error::{AtPath, Error, Result};
 
 /// The largest record. Real ones reach a few MiB.
 const RECORD_LIMIT: u64 = 64 << 20;
+/// "Hidden functionality", and "embedded malicious code" with its kinds.
+const MALWARE_WEAKNESSES: [&str; 8] =
+    ["CWE-912", "CWE-506", "CWE-507", "CWE-508", "CWE-509", "CWE-510", "CWE-511", "CWE-512"];
 
 #[derive(Deserialize)]
 pub struct Record {
     pub id: String,
-    pub summary: Option<String>,
+    summary: Option<String>,
+    details: Option<String>,
     pub aliases: Option<Vec<String>>,
     withdrawn: Option<String>,
     affected: Option<Vec<Affected>>,
@@ -54,6 +61,14 @@ struct Event {
     limit: Option<String>,
 }
 
+/// A range's events at one version.
+#[derive(Default)]
+struct Bound {
+    introduces: bool,
+    fixes: usize,
+    is_last: bool,
+}
+
 /// How a source read.
 #[derive(Default)]
 pub struct Tally {
@@ -74,9 +89,9 @@ impl Tally {
             let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
             // A link to a folder is not followed, since it may lead in a circle.
             let is_folder = entry.file_type().at("read", &path)?.is_dir();
-            if !name.starts_with('.')
-                && (is_folder || path.is_file() && (name.ends_with(".json") || name.ends_with(".zip")))
-            {
+            // A record in YAML is not read, but is named as unreadable.
+            let is_record = [".json", ".zip", ".yaml"].iter().any(|ending| name.ends_with(ending));
+            if !name.starts_with('.') && (is_folder || path.is_file() && is_record) {
                 self.read_path(&path, visit)?;
             }
         }
@@ -129,12 +144,21 @@ impl Record {
         })
     }
 
-    /// The OpenSSF's list, GitHub's weakness "embedded malicious code", or RustSec's category.
+    /// Its summary or else its details, on one line.
+    pub fn description(&self) -> String {
+        match self.summary.as_deref().filter(|summary| !summary.trim().is_empty()) {
+            Some(summary) => summary.to_owned(),
+            None => Vec::from_iter(self.details.iter().flat_map(|details| details.split_whitespace())).join(" "),
+        }
+    }
+
+    /// By the OpenSSF's list, GitHub's weaknesses, RustSec's category, or its own description.
     pub fn is_malware(&self, affected: &Affected) -> bool {
         let lists = |list: &Value, word: &str| list.as_array().is_some_and(|list| list.iter().any(|item| item == word));
         [&self.id].into_iter().chain(self.aliases.iter().flatten()).any(|id| id.starts_with("MAL-"))
-            || lists(&self.database_specific["cwe_ids"], "CWE-506")
+            || MALWARE_WEAKNESSES.iter().any(|weakness| lists(&self.database_specific["cwe_ids"], weakness))
             || lists(&affected.database_specific["categories"], "malicious")
+            || wording::reports_malware(&self.description())
     }
 }
 
@@ -152,7 +176,7 @@ impl Affected {
     }
 
     pub fn includes_every_version(&self) -> bool {
-        let is_open = |event: &Event| event.introduced.as_deref() == Some("0");
+        let is_open = |event: &Event| matches!(event.introduced.as_deref(), Some("0" | "0.0.0-0"));
         self.ordered_ranges().any(|range| !range.events.is_empty() && range.events.iter().all(is_open))
     }
 
@@ -180,17 +204,26 @@ impl Range {
             |field: fn(&Event) -> &Option<String>| self.events.iter().filter_map(move |event| field(event).as_deref());
         // `None` sorts before every version, as "0" must, pre-releases of 0 included.
         let starts = all(|event| &event.introduced).map(|text| parse(text).filter(|_| text != "0"));
-        let Some(start) = starts.filter(|start| start.as_ref() <= Some(version)).max() else {
-            return false;
-        };
-        let is_fixed =
-            all(|event| &event.fixed).filter_map(parse).any(|end| Some(&end) > start.as_ref() && end <= *version);
-        let is_past = all(|event| &event.last_affected)
-            .filter_map(parse)
-            .any(|end| Some(&end) >= start.as_ref() && end < *version);
+        let mut bounds: BTreeMap<_, Bound> = BTreeMap::new();
+        starts.for_each(|start| bounds.entry(start).or_default().introduces = true);
+        for end in all(|event| &event.fixed).filter_map(parse) {
+            bounds.entry(Some(end)).or_default().fixes += 1;
+        }
+        for last in all(|event| &event.last_affected).filter_map(parse).filter(|last| last < version) {
+            bounds.entry(Some(last)).or_default().is_last = true;
+        }
+        let passed = bounds.iter().take_while(|(at, _)| at.as_ref() <= Some(version));
+        let is_affected = passed.fold(false, |was_affected, (_, bound)| bound.leaves_affected(was_affected));
         let mut limits = all(|event| &event.limit).map(parse).peekable();
         let is_within = limits.peek().is_none() || limits.any(|limit| limit.is_none_or(|limit| *version < limit));
-        is_within && !is_fixed && !is_past
+        is_within && is_affected
+    }
+}
+
+impl Bound {
+    /// A fix first ends the stretch that leads up to it. Only one that is left over cancels a start at its version.
+    fn leaves_affected(&self, was_affected: bool) -> bool {
+        self.introduces && !self.is_last && self.fixes <= usize::from(was_affected)
     }
 }
 
@@ -217,6 +250,12 @@ mod tests {
             ("pypi:a==2.0", two_ranges, true),
             ("pypi:a==2.1", two_ranges, false),
             ("pypi:a==2.0", "introduced=1 fixed=2.0 introduced=2.0", true),
+            ("pypi:a==2.0", "introduced=2.0 introduced=1 fixed=2.0", true),
+            ("pypi:a==2.0", "introduced=1 fixed=2.0 introduced=2.0 fixed=2.0", false),
+            ("cargo:a@1.2.0", "introduced=0.0.0-0 fixed=1.1.5 introduced=1.2.0 fixed=1.2.0", false),
+            ("cargo:a@1.3.0", "introduced=0.0.0-0 fixed=1.1.5 introduced=1.2.0 fixed=1.2.0", false),
+            ("pypi:a==2.0", "introduced=2.0 last_affected=2.0", true),
+            ("pypi:a==2.1", "introduced=2.0 last_affected=2.0", false),
             ("pypi:a==3", "introduced=0 fixed=someday", true),
             ("pypi:a==3", "introduced=0 limit=2", false),
             ("pypi:a==3", "introduced=0 limit=*", true),

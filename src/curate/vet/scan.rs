@@ -5,6 +5,7 @@ use std::fs::File;
 use std::path::PathBuf;
 
 use futures_util::{StreamExt, stream};
+use percent_encoding::percent_decode_str;
 use serde::Serialize;
 
 use super::osv::{Record, Tally};
@@ -15,10 +16,12 @@ use crate::ecosystem::{Package, cargo, oci, pypi};
 use crate::error::{Error, Result};
 use crate::policy::Table;
 use crate::text::clip;
-use crate::upstream::Upstreams;
+use crate::upstream::{Listing, Upstreams};
 
 const QUERIES_AT_ONCE: usize = 16;
 const SUMMARY_LIMIT: usize = 300;
+/// Stands where an advisory has its id.
+const QUARANTINE: &str = "QUARANTINED";
 
 /// An OSV export.
 pub enum Export {
@@ -84,7 +87,7 @@ impl<'a> Subjects<'a> {
     pub fn new(tables: &'a [Table]) -> Self {
         let mut subjects = BTreeMap::new();
         for table in tables {
-            for pin in Pin::in_snapshot(table.snapshot()).filter(|pin| !matches!(pin, Pin::File(_))) {
+            for pin in Pin::in_snapshot(table.snapshot()).filter(|pin| release_of(pin).is_some()) {
                 let subject =
                     subjects.entry((pin.package(), pin.sha256())).or_insert(Subject { pin, lists: BTreeSet::new() });
                 if !pin.refusal(table).is_some_and(|denial| matches!(denial.reason, Reason::Denied | Reason::Tripwire))
@@ -101,22 +104,23 @@ impl<'a> Subjects<'a> {
     }
 
     pub fn against_advisories(&self, exports: Vec<Export>) -> Result<Scan> {
-        let mut by_name: HashMap<Package, BTreeMap<&Package, BTreeSet<String>>> = HashMap::new();
+        let mut by_name: HashMap<Package, BTreeMap<(&Package, Package), BTreeSet<String>>> = HashMap::new();
         for ((package, _), subject) in &self.0 {
-            let name = Package::new(package.ecosystem, &package.ecosystem.fold(&package.name), None);
-            by_name.entry(name).or_default().entry(package).or_default().extend(subject.lists.clone());
+            let Some(release) = release_of(&subject.pin) else { continue };
+            let name = Package::new(release.ecosystem, &release.ecosystem.fold(&release.name), None);
+            by_name.entry(name).or_default().entry((package, release)).or_default().extend(subject.lists.clone());
         }
         let mut found = BTreeMap::new();
         let mut visit = |record: &Record| {
             for (name, affected) in record.affected() {
-                for (package, lists) in
-                    by_name.get(&name).into_iter().flatten().filter(|(pin, _)| affected.includes(pin))
+                for ((package, _), lists) in
+                    by_name.get(&name).into_iter().flatten().filter(|((_, release), _)| affected.includes(release))
                 {
                     let advisory = Advisory {
                         package: (*package).clone(),
                         id: record.id.clone(),
                         aliases: record.aliases.clone().unwrap_or_default(),
-                        summary: clip(record.summary.as_deref().unwrap_or_default(), SUMMARY_LIMIT).to_owned(),
+                        summary: clip(&record.description(), SUMMARY_LIMIT).to_owned(),
                         fixed_in: affected.fixed_in(),
                         every_version: affected.includes_every_version(),
                         lists: lists.clone(),
@@ -146,12 +150,13 @@ impl<'a> Subjects<'a> {
                 Pin::Image(image) => look_up_image(upstreams, image).await,
                 Pin::File(_) => Ok(None),
             };
-            (subject.pin.package(), outcome)
+            (subject.pin.package(), &subject.lists, outcome)
         });
         let mut outcomes = stream::iter(lookups).buffer_unordered(QUERIES_AT_ONCE);
-        while let Some((package, outcome)) = outcomes.next().await {
+        while let Some((package, lists, outcome)) = outcomes.next().await {
             match outcome {
-                Ok(change) => scan.upstream.extend(change.map(|(state, detail)| Change { package, state, detail })),
+                Ok(Some((state, detail))) => scan.note(Change { package, state, detail }, lists),
+                Ok(None) => {}
                 Err(error) => drop(scan.errors.insert(error.to_string())),
             }
             // An upstream that is down would otherwise be waited for once for each pin.
@@ -163,6 +168,43 @@ impl<'a> Subjects<'a> {
         }
         scan.upstream.sort();
         scan.upstream.dedup();
+        scan.malware.sort_by(|a, b| (&a.package, &a.id).cmp(&(&b.package, &b.id)));
+    }
+}
+
+impl Scan {
+    /// An index quarantines a project as malware, often before any advisory exists.
+    fn note(&mut self, change: Change, lists: &BTreeSet<String>) {
+        if change.state == State::Quarantined {
+            let known = self.malware.iter_mut().find(|found| found.id == QUARANTINE && found.package == change.package);
+            match known {
+                Some(found) => found.lists.extend(lists.clone()),
+                None => self.malware.push(Advisory {
+                    package: change.package.clone(),
+                    id: QUARANTINE.into(),
+                    aliases: Vec::new(),
+                    summary: clip(&format!("Its index has quarantined it. {}", change.detail), SUMMARY_LIMIT)
+                        .trim_end()
+                        .to_owned(),
+                    fixed_in: Vec::new(),
+                    every_version: true,
+                    lists: lists.clone(),
+                }),
+            }
+        }
+        self.upstream.push(change);
+    }
+}
+
+/// What advisories would call a pin. A plain file is a release if it is named as a wheel, an sdist or a crate.
+fn release_of(pin: &Pin) -> Option<Package> {
+    let Pin::File(file) = pin else { return Some(pin.package()) };
+    let name = percent_decode_str(file.url.split('?').next()?.rsplit('/').next()?).decode_utf8_lossy();
+    match name.strip_suffix(".crate") {
+        Some(stem) => stem
+            .match_indices('-')
+            .find_map(|(at, _)| format!("cargo:{}@{}", &stem[..at], &stem[at + 1..]).parse().ok()),
+        None => pypi::package_of_file(&name),
     }
 }
 
@@ -210,10 +252,11 @@ async fn look_up_crate(upstreams: &Upstreams, pin: &cargo::Crate) -> Lookup {
 
 async fn look_up_image(upstreams: &Upstreams, image: &oci::Image) -> Lookup {
     let reference = oci::Reference { tag: image.tag.clone(), digest: image.tag.is_none().then_some(image.sha256) };
-    Ok(match upstreams.oci_manifest(&image.name, &reference).await? {
-        None => Some((State::Vanished, "the registry no longer has it".into())),
-        Some((now, _)) => {
-            (now.sha256 != image.sha256).then(|| (State::Moved, format!("the tag now names {}", now.sha256.prefixed())))
+    Ok(match upstreams.oci_listing(&image.name, &reference).await? {
+        Listing::Missing => Some((State::Vanished, "the registry no longer has it".into())),
+        Listing::Withheld => Some((State::Vanished, "its repository was deleted, or made private".into())),
+        Listing::At(now) => {
+            (now != image.sha256).then(|| (State::Moved, format!("the tag now names {}", now.prefixed())))
         }
     })
 }

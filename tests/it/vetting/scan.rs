@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{LIST, each, is_served};
-use crate::support::{Project, Reply, Upstream, catalogue, zip};
+use crate::support::{Output, Project, Reply, Upstream, catalogue, zip};
 
 const RULES: &str = "# Ours.\n[pypi]\nhello = \"==1.0.0\"\nshout = \"*\"\n[cargo]\nadder = \"=1.1.0\"\n";
 
@@ -100,4 +100,80 @@ fn a_scan_that_could_not_look_does_not_pass() {
     project.door(&["scan", "--osv", "gone"]).exits(2).says("gone");
     upstream.answer("/simple/hello/", Reply::new(403));
     project.door(&["scan"]).exits(1).says("could not be looked up").never_says("vanished");
+}
+
+/// Scans `RULES` against one record of `package`, which has `fields` and these `events`.
+fn scan_with(project: &Project, package: (&str, &str), events: Value, mut fields: Value) -> Output {
+    let mut affected = range(events);
+    affected["package"] = json!({"ecosystem": package.0, "name": package.1});
+    affected["database_specific"] = json!({"categories": []});
+    (fields["id"], fields["affected"]) = ("ADVISORY-1".into(), json!([affected]));
+    project.write("record.json", fields.to_string());
+    project.door(&["scan", "--offline", "--osv", "record.json", "--deny"])
+}
+
+#[test]
+fn malware_is_known_without_the_usual_tags() {
+    let project = Project::locked(&Upstream::with_catalogue(), RULES);
+    let (hello, adder) = (("PyPI", "hello"), ("crates.io", "adder"));
+    let stolen = "The hello project's account was taken over, and a malicious release\nfollowed that runs at install";
+    for (package, introduced, fields, denial) in [
+        (hello, "1.0.0", json!({"details": stolen}), "pypi:hello==1.0.0"),
+        (hello, "0", json!({"details": "Malicious package. It posts keys to its author."}), "pypi:hello"),
+        (
+            hello,
+            "0",
+            json!({"summary": "A hidden upload", "database_specific": {"cwe_ids": ["CWE-912"]}}),
+            "pypi:hello",
+        ),
+        (adder, "0.0.0-0", json!({"summary": "`adder` was removed from crates.io for malicious code"}), "cargo:adder"),
+    ] {
+        project.allowlist("default", RULES);
+        scan_with(&project, package, json!([{"introduced": introduced}]), fields).exits(1).says("MALWARE");
+        assert!(project.read(LIST).contains(&format!("deny = [\"{denial}\"]")), "{}", project.read(LIST));
+    }
+}
+
+#[test]
+fn a_record_with_only_details_shows_them_and_a_flaw_is_not_denied() {
+    let project = Project::locked(&Upstream::with_catalogue(), RULES);
+    let flaw = json!({"details": "A malicious package could make\nhello overwrite files."});
+    let scan = scan_with(&project, ("PyPI", "hello"), json!([{"introduced": "0"}]), flaw).success();
+    scan.says("warning: pypi:hello==1.0.0: ADVISORY-1 A malicious package could make hello overwrite files.");
+    assert_eq!(project.read(LIST), RULES);
+}
+
+#[test]
+fn a_stretch_that_is_fixed_where_it_starts_holds_no_version() {
+    let project = Project::locked(&Upstream::with_catalogue(), RULES);
+    for version in ["1.0.5", "1.1.0"] {
+        let events =
+            json!([{"introduced": "0.0.0-0"}, {"fixed": "0.9.2"}, {"introduced": version}, {"fixed": version}]);
+        scan_with(&project, ("crates.io", "adder"), events, json!({})).success().never_says("ADVISORY-1");
+    }
+}
+
+#[test]
+fn a_quarantined_project_fails_until_it_is_denied() {
+    let json = json!({"meta": {"api-version": "1.4"}, "files": [], "project-status": {"status": "quarantined"}});
+    let html = r#"<meta name="pypi:project-status" content="quarantined">"#;
+    for page in [Reply::ok("application/json", json.to_string()), Reply::ok("text/html", html)] {
+        let upstream = Upstream::with_catalogue();
+        let project = Project::locked(&upstream, RULES);
+        upstream.answer("/simple/shout/", page);
+        let report = project.door(&["scan", "--json"]).exits(1).json();
+        assert_eq!(each(&report["upstream"], "state"), ["quarantined"]);
+        project.door(&["scan", "--deny"]).exits(1).says("MALWARE: pypi:shout==1.0.0").says("quarantined");
+        assert!(project.read(LIST).contains(r#"deny = ["pypi:shout"]"#));
+        project.door(&["scan"]).success().says("denied already");
+    }
+}
+
+#[test]
+fn a_wheel_that_is_pinned_by_its_url_is_scanned_too() {
+    let upstream = Upstream::with_catalogue();
+    let url = upstream.url(&catalogue::wheel("hello", "1.0.0").upstream_path());
+    let project = Project::locked(&upstream, &format!("files = [\"{url}\"]"));
+    scan_with(&project, ("PyPI", "hello"), json!([{"introduced": "0"}]), json!({"aliases": ["MAL-1"]})).exits(1);
+    assert!(!is_served(&project, &format!("file:{url}")));
 }

@@ -1,0 +1,91 @@
+//! Whether an advisory's prose says that the package itself is malware.
+//!
+//! PyPA's records have no tag for that, and some of RustSec's and GitHub's lack theirs. Ordinary flaws are described
+//! with the same words ("a malicious package could..."), so a sentence counts only if it states a fact.
+
+/// What "malicious" describes when the package is the culprit.
+const PUBLISHED: &str = "code crate crates dependency miner package packages project release releases software \
+    update version versions";
+const MALWARE: &str = "backdoor backdoored cryptominer infostealer malware spyware trojan trojanized";
+/// Words of a report on what happened.
+const FACTUAL: &str = "backdoored compromised contain contained containing contains embedded hijacked included \
+    inserted introduced published removed replaced shipped ships taken trojanized typosquat typosquatting uploaded";
+/// Words of a flaw that someone might use, or of a tool that looks for malware.
+const HYPOTHETICAL: &str = "allow allowed allowing allows analysis analyzer bypass can could crafted detect detection \
+    detects enables identify if inject injection lead leads lets may might no not possible sandbox scanner \
+    vulnerability vulnerable would";
+
+pub fn reports_malware(text: &str) -> bool {
+    let text = text.replace("\n\n", ". ").to_lowercase();
+    let words: Vec<_> = text.split_whitespace().collect();
+    words.split_inclusive(|word| word.ends_with(['.', '!', '?'])).any(|sentence| {
+        let bare = sentence.iter().map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()));
+        states_malware(&Vec::from_iter(bare.filter(|word| !word.is_empty())))
+    })
+}
+
+fn states_malware(sentence: &[&str]) -> bool {
+    let has = |list| sentence.iter().any(|word| is_among(word, list));
+    let is_named = (0..sentence.len()).any(|at| after_malware(&sentence[at..]).is_some());
+    // A headline has no verb: "Malicious package", "Malware in NAME", "Malicious crate NAME".
+    let is_headline = after_malware(sentence).is_some_and(|rest| match rest {
+        [] | ["in", ..] => true,
+        [name] => *name != "execution",
+        _ => false,
+    });
+    (is_headline || is_named && has(FACTUAL)) && !has(HYPOTHETICAL)
+}
+
+/// The words that follow, if `words` start by naming malware.
+fn after_malware<'a>(words: &'a [&'a str]) -> Option<&'a [&'a str]> {
+    match words {
+        [word, rest @ ..] if is_among(word, MALWARE) => Some(rest),
+        ["malicious", noun, rest @ ..] if is_among(noun, PUBLISHED) => Some(rest),
+        ["malicious", "crypto" | "pypi" | "python", noun, rest @ ..] if is_among(noun, PUBLISHED) => Some(rest),
+        _ => None,
+    }
+}
+
+fn is_among(word: &str, list: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_of_malware_counts() {
+        for text in [
+            "Malicious package. It sent tokens to its author.",
+            "Malware in abc",
+            "malicious crate `abc`",
+            "Embedded Malicious Code in abc",
+            "`abc` was removed from crates.io due to malicious code",
+            "The owner's account was taken over, and a malicious\nrelease followed",
+            "abc draws charts. Version 0.3.1 introduced hidden, malicious code that reads wallets.",
+            "abc 0.1.0, as found on PyPI, included a code-execution backdoor",
+            "Two releases were uploaded containing malware",
+            "Several releases contained malicious crypto miner software.",
+        ] {
+            assert!(reports_malware(text), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_flaw_that_malware_could_use_does_not() {
+        for text in [
+            "A malicious package could overwrite files that were published earlier",
+            "Malicious package names cause a panic",
+            "Malicious code execution",
+            "abc contains a flaw that allows a user to run malicious code",
+            "abc is a malware analysis framework, and contains a path traversal",
+            "Opening a crafted wheel containing malicious code runs it",
+            "The parser contains a bug. Malicious input makes it loop.",
+            "abc was removed with its siblings, but did not contain malicious code",
+            "",
+        ] {
+            assert!(!reports_malware(text), "{text}");
+        }
+    }
+}
