@@ -1,6 +1,7 @@
 //! `door.toml`: every key is optional, and an unknown one is an error.
 
 mod fleet;
+pub mod gitignore;
 mod limits;
 mod state;
 pub mod toml_file;
@@ -14,6 +15,8 @@ use ipnet::IpNet;
 use secrecy::SecretString;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+#[cfg(feature = "fleet")]
+pub use self::fleet::BucketCredentials;
 pub use self::fleet::{BucketUrl, Fleet};
 pub use self::limits::Limits;
 pub use self::state::State;

@@ -4,14 +4,28 @@ use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use super::gitignore;
 use crate::error::{AtPath, Result};
+
+/// For a state folder that is also the project's own, where not everything can be ignored.
+const SECRETS: [&str; 7] = ["/*.key", "/audit/", "/audit.ring", "/store/", "/spool/", "/cache/", "/passes.json"];
 
 #[derive(Debug, Clone, PartialEq, serde::Deserialize)]
 pub struct State(pub PathBuf);
 
 impl State {
-    /// Makes the folder, for its owner alone.
+    /// Makes the folder, for its owner alone, and keeps it out of git.
     pub fn create(&self) -> Result<()> {
+        self.create_folder()?;
+        let is_shared = [".git", "door.toml"].iter().any(|name| self.0.join(name).exists());
+        // A full or read-only disk must not stop a lockdown, and the next command tries again.
+        if let Err(error) = gitignore::add(&self.0, if is_shared { &SECRETS } else { &["*"] }) {
+            tracing::debug!("{error}");
+        }
+        Ok(())
+    }
+
+    pub fn create_folder(&self) -> Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.0).at("create", &self.0)
     }
 

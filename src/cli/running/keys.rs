@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use crate::cli::Context;
-use crate::config::State;
+use crate::config::{State, gitignore};
 use crate::error::Result;
 use crate::keeper::{self, PassKey};
 
@@ -19,7 +19,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
-        State(self.out.clone()).create()?;
+        State(self.out.clone()).create_folder()?;
+        gitignore::add(&self.out, &["/pass.key", "/ca.key"])?;
         let [pass_key, ca_key, ca_cert] = ["pass.key", "ca.key", "ca.pem"].map(|name| self.out.join(name));
         PassKey::load(&pass_key)?;
         keeper::ensure_authority_at(&ca_key, &ca_cert)?;

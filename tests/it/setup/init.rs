@@ -3,7 +3,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::support::{Project, Reply, Upstream};
+use crate::support::{Output, Project, Reply, Upstream};
 
 /// Puts a shell script on the project's path.
 fn install(project: &Project, name: &str, script: &str) {
@@ -175,4 +175,45 @@ fn the_first_allowlist_is_empty_and_lies_beside_the_configuration() {
     let list: Value = toml::from_str(&project.read("etc/allowlists/default.toml")).unwrap();
     assert_eq!(list, json!({ "python": "==3.13.*" }));
     assert!(project.path("etc/gate.toml").exists());
+}
+
+/// What `git add -A` would stage.
+fn staged(project: &Project) -> Vec<String> {
+    let git = |arguments: &[&str]| {
+        let mut git = std::process::Command::new("git");
+        git.args(arguments).current_dir(project.root()).env("HOME", project.path("home"));
+        git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+        Output::of(git).success().stdout
+    };
+    git(&["init"]);
+    git(&["ls-files", "--others", "--exclude-standard"]).lines().map(String::from).collect()
+}
+
+#[test]
+fn git_stages_the_lists_and_no_key_or_state() {
+    let (upstream, project) = (Upstream::with_catalogue(), Project::empty());
+    project.write(".gitignore", "notes\r\n*.log");
+    let init = ["init", "--force", "--pypi", &upstream.url("/simple/"), "--cargo", &upstream.url("/index/")];
+    project.door(&init).success();
+    project.door(&init).success();
+    assert_eq!(project.read(".gitignore"), "notes\r\n*.log\r\n/.door/\r\n/door.toml\r\n");
+    project.door(&["allow", "pypi:hello"]).success();
+    project.door(&["keys", "--out", "keys"]).success();
+    let lists = ["allowlists/default.lock", "allowlists/default.toml"];
+    assert_eq!(staged(&project), [&[".gitignore"][..], &lists, &["keys/.gitignore", "keys/ca.pem"]].concat());
+}
+
+#[test]
+fn a_state_folder_from_before_is_kept_out_of_git_by_the_next_serve() {
+    for state in [".door", "var/door", "."] {
+        let project = Project::new(&Upstream::start());
+        project.configure(&format!("state = \"{state}\""));
+        project.serve().stop();
+        let _ = fs::remove_file(project.path(state).join(".gitignore"));
+        assert!(staged(&project).iter().any(|path| path.ends_with("signing.key")));
+        project.serve().stop();
+        let staged = staged(&project);
+        assert!(!staged.iter().any(|path| path.ends_with(".key") || path.contains("audit/")), "{staged:?}");
+        assert!(staged.contains(&"allowlists/default.toml".into()));
+    }
 }

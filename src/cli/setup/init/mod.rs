@@ -15,7 +15,7 @@ use serde::Serialize;
 use self::index::{Found, Index};
 use super::{quoted, starter};
 use crate::cli::{Context, output};
-use crate::config::{Config, DEFAULT_LIST, State};
+use crate::config::{Config, DEFAULT_LIST, State, gitignore};
 use crate::ecosystem::{DEFAULT_UPSTREAM, Ecosystem};
 use crate::error::{AtPath, Error, Result};
 use crate::files;
@@ -92,6 +92,8 @@ fn initialise(context: &Context, arguments: Arguments) -> Result<Report> {
     let folder = path.parent().unwrap_or(Path::new(""));
     fs::create_dir_all(folder).at("create", folder)?;
     let allowlist = start_allowlists(&folder.join(Config::default().allowlists))?;
+    let state = format!("/{}/", Config::default().state.root().display());
+    gitignore::add(folder, &[&state, "/door.toml"])?;
     files::replace(&path, configuration(&found.indexes).as_bytes())?;
     Ok(Report { config: path, allowlist, upstreams: found.indexes, notes: found.notes })
 }
@@ -160,6 +162,7 @@ impl Report {
         let row = |index: &Index| format!("  {:width$}  {}  ({})", index.name(), index.url, index.source);
         lines.extend(self.upstreams.iter().map(row));
         lines.extend(self.allowlist.iter().map(|path| format!("Wrote {}, which allows nothing yet.", path.display())));
+        lines.push(".gitignore keeps door.toml, the keys and the state out of git.".into());
         lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
         lines.join("\n") + "\n"
     }
