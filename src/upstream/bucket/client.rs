@@ -1,26 +1,20 @@
 //! S3, with the credentials that `door.toml` names and no others.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
-use object_store::aws::{AmazonS3, AmazonS3Builder};
-use object_store::client::{HttpClient, HttpConnector};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key, Checksum};
 use object_store::path::Path;
-use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
 use secrecy::ExposeSecret;
 use tokio::io::AsyncReadExt;
 
 use super::Object;
-use crate::config::{BucketUrl, Fleet};
+use super::transport::{CONNECT_WAIT, Transport};
+use crate::config::{BucketCredentials, BucketUrl, Fleet};
 use crate::error::{Error, Result};
 use crate::text::{clip, printable};
-use crate::upstream::dialer::read_authorities;
-use crate::upstream::fault::root_cause;
 
-const CONNECT_WAIT: Duration = Duration::from_secs(3);
-const SILENCE: Duration = Duration::from_secs(60);
 const PART_SIZE: u64 = 8 << 20;
 /// S3 takes 10,000.
 const MOST_PARTS: u64 = 9000;
@@ -33,23 +27,15 @@ pub struct Bucket {
     url: BucketUrl,
 }
 
-/// The library's own client follows redirects, by which the bucket could send the door to any address.
-#[derive(Debug)]
-struct Connector(reqwest::Client);
-
 impl Bucket {
     pub(super) fn open(fleet: &Fleet) -> Result<Self> {
-        let credentials = fleet.credentials()?;
-        // With a key given, the builder turns to no variable, file or metadata address for one.
-        let mut builder = AmazonS3Builder::new()
-            .with_access_key_id(credentials.key_id.expose_secret())
-            .with_secret_access_key(credentials.secret.expose_secret())
+        let mut builder = with_credentials(fleet.credentials()?)
             .with_bucket_name(&fleet.bucket.name)
             .with_region(&fleet.region)
             .with_retry(RetryConfig { max_retries: 2, retry_timeout: CONNECT_WAIT, ..RetryConfig::default() })
-            .with_http_connector(Connector::new(fleet)?);
-        if let Some(session) = &credentials.session {
-            builder = builder.with_token(session.expose_secret());
+            .with_http_connector(Transport::new(fleet)?);
+        if fleet.checksums {
+            builder = builder.with_checksum_algorithm(Checksum::SHA256);
         }
         if let Some(endpoint) = &fleet.endpoint {
             builder = builder.with_endpoint(endpoint.as_str()).with_allow_http(true);
@@ -133,7 +119,11 @@ impl Bucket {
         let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
         let cause = causes.last().map(ToString::to_string).unwrap_or_default();
         let code = cause.split_once("<Code>").and_then(|(_, rest)| rest.split('<').next()).unwrap_or_default();
-        let words = format!("{}{code}", cause.split('<').next().unwrap_or_default());
+        // The library gives a refusal as "PREAMBLE status code: STATUS: BODY".
+        let words = match cause.split_once("status code: ") {
+            Some((_, answer)) => format!("it answered {}: {code}", answer.split(':').next().unwrap_or_default()),
+            None => format!("{}{code}", cause.split('<').next().unwrap_or_default()),
+        };
         Error::failed(format!(
             "cannot {verb} the bucket {}: {}. Check the network, and [fleet] in door.toml with its credentials",
             self.url,
@@ -142,35 +132,30 @@ impl Bucket {
     }
 }
 
+/// Each arm gives all that its way needs. With less, the builder would turn to the metadata address.
+fn with_credentials(credentials: BucketCredentials) -> AmazonS3Builder {
+    let builder = AmazonS3Builder::new();
+    match credentials {
+        BucketCredentials::Key { key_id, secret, session } => {
+            let builder =
+                builder.with_access_key_id(key_id.expose_secret()).with_secret_access_key(secret.expose_secret());
+            match session {
+                Some(session) => builder.with_token(session.expose_secret()),
+                None => builder,
+            }
+        }
+        BucketCredentials::Role { token_file, arn, service } => builder
+            .with_config(Key::WebIdentityTokenFile, token_file)
+            .with_config(Key::RoleArn, arn)
+            .with_config(Key::RoleSessionName, "necessary-door")
+            .with_config(Key::StsEndpoint, service),
+        BucketCredentials::Agent { token_file, url } => builder
+            .with_config(Key::ContainerAuthorizationTokenFile, token_file)
+            .with_config(Key::ContainerCredentialsFullUri, url),
+    }
+}
+
 async fn read_part(file: &mut tokio::fs::File, size: u64) -> std::io::Result<Vec<u8>> {
     let mut part = Vec::with_capacity(size as usize);
     file.take(size).read_to_end(&mut part).await.map(|_| part)
-}
-
-impl Connector {
-    fn new(fleet: &Fleet) -> Result<Self> {
-        let builder = reqwest::Client::builder()
-            .user_agent(concat!("necessary-door/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            .no_gzip()
-            .connect_timeout(CONNECT_WAIT)
-            .read_timeout(SILENCE);
-        let builder = match &fleet.endpoint {
-            // An image may have no authorities at all.
-            Some(endpoint) if endpoint.scheme() == "http" => builder.tls_certs_only([]),
-            _ => builder.tls_certs_merge(read_authorities(fleet.ca_file.as_deref())?),
-        };
-        builder.build().map(Self).map_err(|error| {
-            Error::failed(format!(
-                "cannot set up TLS: {}. Check the system's certificates, SSL_CERT_FILE, and `ca_file` under [fleet]",
-                root_cause(error)
-            ))
-        })
-    }
-}
-
-impl HttpConnector for Connector {
-    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(self.0.clone()))
-    }
 }

@@ -6,6 +6,8 @@ mod client;
 mod files;
 mod mirror;
 mod shipper;
+#[cfg(feature = "fleet")]
+mod transport;
 
 use futures_util::TryStreamExt;
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::{Method, Request, Response};
 use http_body_util::{BodyExt, Full};
@@ -27,6 +28,10 @@ pub struct State {
     /// Requests that match one of these, as `KEY-ID METHOD OBJECT`, are refused.
     pub refused: Vec<&'static str>,
     pub redirect: Option<String>,
+    /// Whether an upload must have a checksum, as under Object Lock, or must have none.
+    pub checksums: Option<bool>,
+    /// How long it takes over each upload.
+    pub upload_time: Duration,
     parts: HashMap<String, Vec<u8>>,
 }
 
@@ -64,6 +69,11 @@ impl Bucket {
 
 async fn answer(state: Arc<Mutex<State>>, request: Request<Incoming>) -> Result<Response<Full<Bytes>>, Infallible> {
     let (head, body) = request.into_parts();
+    let is_upload = head.method == Method::PUT;
+    let upload_time = state.lock().upload_time;
+    if is_upload && !upload_time.is_zero() {
+        tokio::time::sleep(upload_time).await;
+    }
     let body = body.collect().await.map(|body| body.to_bytes().to_vec()).ok();
     let query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
     let key = head.uri.path().trim_start_matches("/door").trim_start_matches('/');
@@ -76,6 +86,9 @@ async fn answer(state: Arc<Mutex<State>>, request: Request<Incoming>) -> Result<
         (_, Some(location)) => {
             response = response.header("location", location);
             (307, Vec::new())
+        }
+        _ if is_upload && state.checksums == Some(!head.headers.contains_key("x-amz-checksum-sha256")) => {
+            (400, b"<Error><Code>InvalidRequest</Code></Error>".into())
         }
         (Some(body), _) if !is_refused => state.carry_out(&head.method, key, &query, body),
         _ => (403, b"<Error><Code>AccessDenied</Code></Error>".into()),

@@ -1,7 +1,9 @@
 mod bucket;
 mod files;
+mod identity;
 mod logs;
 mod switches;
+mod uploads;
 
 use self::bucket::Bucket;
 use super::{HELLO, METRICS, machine_like};

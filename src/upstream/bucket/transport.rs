@@ -1,0 +1,88 @@
+//! The HTTP under the S3 client. The library's own follows redirects, by which the bucket could send the door to any
+//! address, and takes a slow upload for silence.
+
+use std::io;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use object_store::ClientOptions;
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+};
+
+use crate::config::Fleet;
+use crate::config::units::Period;
+use crate::error::{Error, Result};
+use crate::upstream::dialer::read_authorities;
+use crate::upstream::fault::root_cause;
+
+pub const CONNECT_WAIT: Duration = Duration::from_secs(3);
+/// In bytes a second, for each upload. A link that has died is noticed sooner, by TCP.
+const SLOWEST_UPLOAD: u64 = 8 << 10;
+
+#[derive(Debug, Clone)]
+pub struct Transport {
+    /// Gives up after `silence`, which it counts from the start of a request.
+    downloads: reqwest::Client,
+    uploads: reqwest::Client,
+    silence: Duration,
+}
+
+impl Transport {
+    pub fn new(fleet: &Fleet) -> Result<Self> {
+        // An image may have no authorities at all.
+        let authorities = fleet.uses_tls().then(|| read_authorities(fleet.ca_file.as_deref())).transpose()?;
+        let client = |builder: reqwest::ClientBuilder| {
+            let builder = builder
+                .user_agent(concat!("necessary-door/", env!("CARGO_PKG_VERSION")))
+                .redirect(reqwest::redirect::Policy::none())
+                .no_gzip()
+                .connect_timeout(CONNECT_WAIT);
+            let builder = match authorities.clone() {
+                Some(authorities) => builder.tls_certs_merge(authorities),
+                None => builder.tls_certs_only([]),
+            };
+            builder.build().map_err(|error| {
+                Error::failed(format!(
+                    "cannot set up TLS: {}. Check the system's certificates, SSL_CERT_FILE, and `ca_file` under [fleet]",
+                    root_cause(error)
+                ))
+            })
+        };
+        let silence = fleet.timeout.0;
+        let downloads = client(reqwest::Client::builder().read_timeout(silence))?;
+        Ok(Self { downloads, uploads: client(reqwest::Client::builder())?, silence })
+    }
+
+    /// The bucket has nothing to say until it has the whole body, so the wait grows with that.
+    async fn upload(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let limit = self.silence + Duration::from_secs(request.body().content_length() as u64 / SLOWEST_UPLOAD);
+        let exchange = async {
+            let (head, body) = self.uploads.call(request).await?.into_parts();
+            Ok(HttpResponse::from_parts(head, body.bytes().await?.into()))
+        };
+        tokio::time::timeout(limit, exchange).await.unwrap_or_else(|_| {
+            let late = io::Error::other(format!("an upload had no answer in {}", Period(limit)));
+            Err(HttpError::new(HttpErrorKind::Timeout, late))
+        })
+    }
+}
+
+impl HttpService for Transport {
+    fn call<'own, 'call>(&'own self, request: HttpRequest) -> BoxFuture<'call, Result<HttpResponse, HttpError>>
+    where
+        'own: 'call,
+        Self: 'call,
+    {
+        match *request.method() {
+            http::Method::PUT => Box::pin(self.upload(request)),
+            _ => self.downloads.call(request),
+        }
+    }
+}
+
+impl HttpConnector for Transport {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(self.clone()))
+    }
+}
