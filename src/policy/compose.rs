@@ -172,7 +172,7 @@ fn add_pins(
         }
     }
     for image in list.lock.oci.iter().filter(|pin| reached.contains(&image_key(pin))) {
-        pins.oci.push(crate::ecosystem::oci::Image { via: Vec::new(), ..image.clone() });
+        pins.oci.push(crate::ecosystem::oci::Image { via: Vec::new(), referrers: None, ..image.clone() });
     }
     let files: HashMap<_, _> = list.lock.file.iter().map(|pin| (&pin.url, pin)).collect();
     for rule in &list.allowlist.files {

@@ -70,7 +70,7 @@ impl Upstreams {
         let size = async {
             match self.stored(expected(entry)).await? {
                 Some(blob) => Ok(Some(blob.size)),
-                None => remote.size(self.crate_link(key, package, entry.sha256).await?).await,
+                None => remote.size(self.crate_ask(key, package, entry.sha256).await?).await,
             }
         };
         size.await.map_err(|fault| remote.blame(package, fault))
@@ -78,33 +78,37 @@ impl Upstreams {
 
     /// Where some crate would be downloaded from.
     pub(super) async fn cargo_sample_link(&self, key: &str) -> Result<Url, Fault> {
-        self.crate_link(key, &Package::new(Ecosystem::Cargo, "serde", Some("1.0.0")), Digest::of("")).await
+        Ok(self.crate_ask(key, &Package::new(Ecosystem::Cargo, "serde", Some("1.0.0")), Digest::of("")).await?.url)
     }
 
     pub(super) async fn cargo_deliver(&self, delivery: Delivery<'_>, sha256: Digest) -> Result<Blob, Fault> {
         let key = &delivery.remote.key;
-        let first = self.crate_link(key, delivery.package, sha256).await?;
-        let fault = match self.deliver(delivery, &Ask::get(first.clone())).await {
+        let first = self.crate_ask(key, delivery.package, sha256).await?;
+        let fault = match self.deliver(delivery, &first).await {
             Ok(blob) => return Ok(blob),
             Err(fault) => fault,
         };
         // Downloads may have moved since `dl` was read.
         self.0.cargo.configs.forget(key, "").await;
         if matches!(fault.kind, Kind::Refused(_)) {
-            let fresh = self.crate_link(key, delivery.package, sha256).await?;
-            if fresh != first {
-                return self.deliver(delivery, &Ask::get(fresh)).await;
+            let fresh = self.crate_ask(key, delivery.package, sha256).await?;
+            if (&fresh.url, fresh.takes_login) != (&first.url, first.takes_login) {
+                return self.deliver(delivery, &fresh).await;
             }
         }
         Err(fault)
     }
 
-    async fn crate_link(&self, key: &str, package: &Package, sha256: Digest) -> Result<Url, Fault> {
+    async fn crate_ask(&self, key: &str, package: &Package, sha256: Digest) -> Result<Ask, Fault> {
         let (_, home) = self.registry(Ecosystem::Cargo, key)?;
         let name = cargo::parse_name(&package.name).map_err(Error::usage)?;
         let version = cargo::parse_version(package.version.as_deref().unwrap_or_default()).map_err(Error::usage)?;
-        let link = self.index_config(key).await?.download_url(&below(home, ""), &name, &version.to_string(), sha256);
-        link.map_err(|why| Fault::unreadable("its config.json", &why))
+        let config = self.index_config(key).await?;
+        let link = config.download_url(&below(home, ""), &name, &version.to_string(), sha256);
+        let link = link.map_err(|why| Fault::unreadable("its config.json", &why))?;
+        // Credentials that the operator keeps under TLS never travel without it.
+        let takes_login = config.auth_required && (link.scheme() == "https" || home.scheme() == "http");
+        Ok(Ask { takes_login, ..Ask::get(link) })
     }
 
     async fn index_config(&self, key: &str) -> Result<IndexConfig, Fault> {
@@ -117,7 +121,11 @@ impl Upstreams {
                     remote.table
                 ))
             })?;
-            IndexConfig::parse(&page.body).map_err(|why| Fault::unreadable("its config.json", &why))
+            let mut config =
+                IndexConfig::parse(&page.body).map_err(|why| Fault::unreadable("its config.json", &why))?;
+            // Only the index itself says where its credentials go, not a host that it redirects to.
+            config.auth_required &= page.url.origin() == home.origin();
+            Ok(config)
         };
         self.0.cargo.configs.get(key, "", read).await
     }

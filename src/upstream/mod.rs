@@ -27,6 +27,7 @@ use url::{Position, Url};
 pub use self::bucket::{Bucket, Origin, Shipper, Supply};
 use self::fault::Fault;
 pub use self::fill::FillError;
+pub use self::oci::Listing;
 use self::recorder::Recorder;
 use self::remote::Remote;
 use crate::audit::Sink;

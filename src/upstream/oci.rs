@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use http::Method;
 use http::header::{ACCEPT, LINK};
 use url::Url;
 
@@ -24,6 +25,14 @@ pub struct Memory {
     manifests: Memo<Option<(Blob, Document)>>,
 }
 
+/// What a registry says of a reference today.
+pub enum Listing {
+    At(Digest),
+    Missing,
+    /// It gave a token for the repository and then refused that, as Docker Hub does for one that is gone.
+    Withheld,
+}
+
 impl Memory {
     pub fn new() -> Self {
         Self { manifests: Memo::new(64 << 20, |found| found.as_ref().map_or(0, |(blob, _)| 2 * blob.size as usize)) }
@@ -36,13 +45,41 @@ impl Upstreams {
         let (remote, _) = self.registry(Ecosystem::Oci, oci::split_name(name).0)?;
         let package = Package::new(Ecosystem::Oci, name, Some(&reference.to_string()));
         let find = async {
-            match self.stored_manifest(reference.digest).await? {
-                Some(body) => Ok(Some((Blob::of(&body), parse(&body, "")?))),
+            // Docker Hub counts each GET of a manifest and no HEAD. So a lock that has run out of them keeps what it
+            // got, and the next one goes on from there.
+            let head = match reference.digest {
+                Some(_) => None,
+                None => head(remote, &self.oci_ask_reference(name, reference)?).await?,
+            };
+            match self.stored_manifest(reference.digest.or(head.as_ref().and_then(announced))).await? {
+                Some(body) => Ok(Some((Blob::of(&body), parse(&body, head.as_ref().map_or("", Page::content_type))?))),
                 None => self.fetch_manifest(remote, &package, reference).await,
             }
         };
         let found = self.0.oci.manifests.get(name, &reference.to_string(), find).await;
         found.map_err(|fault| remote.blame(&package, fault))
+    }
+
+    /// Asks the registry whatever the store holds, and downloads the manifest only where HEAD does not tell.
+    pub async fn oci_listing(&self, name: &str, reference: &Reference) -> Result<Listing> {
+        let (remote, _) = self.registry(Ecosystem::Oci, oci::split_name(name).0)?;
+        let package = Package::new(Ecosystem::Oci, name, Some(&reference.to_string()));
+        let ask = self.oci_ask_reference(name, reference)?;
+        let find = async {
+            if let Some(digest) = head(remote, &ask).await?.and_then(|head| reference.digest.or(announced(&head))) {
+                return Ok(Listing::At(digest));
+            }
+            match self.fetch_manifest(remote, &package, reference).await {
+                Ok(found) => Ok(found.map_or(Listing::Missing, |(blob, _)| Listing::At(blob.sha256))),
+                Err(Fault { kind: Kind::Refused(status), .. })
+                    if matches!(status.as_u16(), 401 | 403) && remote.tokens.was_granted(&ask) =>
+                {
+                    Ok(Listing::Withheld)
+                }
+                Err(fault) => Err(fault),
+            }
+        };
+        find.await.map_err(|fault| remote.blame(&package, fault))
     }
 
     /// The manifests that name `subject` as theirs: signatures, bills of materials and the like.
@@ -74,6 +111,11 @@ impl Upstreams {
 
     pub(super) fn oci_ask_manifest(&self, name: &str, tag_or_digest: &str) -> Result<Ask> {
         Ok(self.oci_ask(name, &format!("manifests/{tag_or_digest}"))?.with(ACCEPT, &MEDIA_TYPES.join(", ")))
+    }
+
+    fn oci_ask_reference(&self, name: &str, reference: &Reference) -> Result<Ask> {
+        let wanted = reference.digest.as_ref().map(Digest::prefixed).or(reference.tag.clone()).unwrap_or_default();
+        self.oci_ask_manifest(name, &wanted)
     }
 
     pub(super) fn oci_ask_blob(&self, name: &str, digest: Digest) -> Result<Ask> {
@@ -108,19 +150,31 @@ impl Upstreams {
         package: &Package,
         reference: &Reference,
     ) -> Result<Option<(Blob, Document)>, Fault> {
-        let wanted = reference.digest.as_ref().map(Digest::prefixed).or(reference.tag.clone()).unwrap_or_default();
-        let ask = self.oci_ask_manifest(&package.name, &wanted)?;
+        let ask = self.oci_ask_reference(&package.name, reference)?;
         let Some(page) = if_present(remote.page(&ask, SIZE_LIMIT).await)? else {
             return Ok(None);
         };
         let document = parse(&page.body, page.content_type());
-        // The header is optional, may use another algorithm, and for schema 1 is not the body's digest at all.
-        let announced = header(&page.headers, "docker-content-digest").and_then(|digest| digest.parse().ok());
-        let expected = Expected { sha256: reference.digest.or(announced.filter(|_| document.is_ok())), size: None };
+        // For schema 1, the header is not the body's digest at all.
+        let announced = announced(&page).filter(|_| document.is_ok());
+        let expected = Expected { sha256: reference.digest.or(announced), size: None };
         let delivery = Delivery { remote, package, file: None, expected };
         let blob = self.settle(delivery, self.spool(page.body).await?).await?;
         Ok(Some((blob, document?)))
     }
+}
+
+/// `None` after a refusal: some registries have no HEAD, and only a GET brings the reason.
+async fn head(remote: &Remote, ask: &Ask) -> Result<Option<Page>, Fault> {
+    match remote.page(&Ask { method: Method::HEAD, ..ask.clone() }, 0).await {
+        Err(Fault { kind: Kind::Refused(_), .. }) => Ok(None),
+        answer => answer.map(Some),
+    }
+}
+
+/// The header is optional, and may use another algorithm.
+fn announced(page: &Page) -> Option<Digest> {
+    header(&page.headers, "docker-content-digest")?.parse().ok()
 }
 
 fn parse(body: &[u8], content_type: &str) -> Result<Document, Fault> {

@@ -61,6 +61,8 @@ pub struct Ask {
     pub headers: HeaderMap,
     /// The image repository that a token would be for.
     pub repository: Option<String>,
+    /// Whether the upstream itself has said that `url`, wherever that is, takes its credentials.
+    pub takes_login: bool,
 }
 
 /// A small response, whole and decoded.
@@ -73,7 +75,7 @@ pub struct Page {
 
 impl Ask {
     pub fn get(url: Url) -> Self {
-        let ask = Self { method: Method::GET, url, headers: HeaderMap::new(), repository: None };
+        let ask = Self { method: Method::GET, url, headers: HeaderMap::new(), repository: None, takes_login: false };
         ask.with(ACCEPT_ENCODING, "identity")
     }
 
@@ -86,6 +88,12 @@ impl Ask {
     /// For an index page, which is not hashed and so may be compressed.
     pub fn page(url: Url, accept: &str) -> Self {
         Self::get(url).with(ACCEPT, accept).with(ACCEPT_ENCODING, "gzip")
+    }
+}
+
+impl From<Url> for Ask {
+    fn from(url: Url) -> Self {
+        Self::get(url)
     }
 }
 
@@ -158,8 +166,8 @@ impl Remote {
     }
 
     /// A file's size, if a HEAD request tells it.
-    pub async fn size(&self, url: Url) -> Result<Option<u64>, Fault> {
-        match self.page(&Ask { method: Method::HEAD, ..Ask::get(url) }, 0).await {
+    pub async fn size(&self, ask: impl Into<Ask>) -> Result<Option<u64>, Fault> {
+        match self.page(&Ask { method: Method::HEAD, ..ask.into() }, 0).await {
             Ok(page) => Ok(content_length(&page.headers).filter(|size| *size > 0)),
             // A link that is signed for GET refuses HEAD, and some servers have none.
             Err(Fault { kind: Kind::Refused(_), .. }) => Ok(None),
@@ -180,7 +188,8 @@ impl Remote {
         self.accept(response, sent.as_ref()).await
     }
 
-    /// Follows redirects, checking each. The authorization goes only to the origin that it is paired with.
+    /// Follows redirects, checking each. The authorization goes only to the origin that it is paired with, and to
+    /// that of a request which takes the login.
     pub async fn follow(&self, ask: &Ask, authorization: Option<(&Url, &HeaderValue)>) -> Result<Response, Fault> {
         if self.offline {
             return Err(Fault::lasting(
@@ -191,7 +200,8 @@ impl Remote {
         let mut url = ask.url.clone();
         for _ in 0..=REDIRECT_LIMIT {
             let mut headers = ask.headers.clone();
-            if let Some((_, value)) = authorization.filter(|(owner, _)| owner.origin() == url.origin()) {
+            let is_named = ask.takes_login && url.origin() == ask.url.origin();
+            if let Some((_, value)) = authorization.filter(|(owner, _)| is_named || owner.origin() == url.origin()) {
                 headers.insert(AUTHORIZATION, value.clone());
             }
             let response = self.dialer.send(ask.method.clone(), &url, headers).await?;
@@ -222,6 +232,14 @@ impl Remote {
             _ => Kind::Lasting,
         };
         let advice = match status.as_u16() {
+            401 if self.login.is_some()
+                && self.home.as_ref().is_some_and(|home| home.origin() != response.url().origin()) =>
+            {
+                format!(
+                    "Check the credentials under [{table}]. They go only to its `url`, a registry's token realm, and \
+                     the `dl` of a cargo index that says `auth-required`"
+                )
+            }
             401 | 403 if self.login.is_some() => {
                 format!("Check the credentials under [{table}], and what they may read")
             }

@@ -44,6 +44,11 @@ impl Tokens {
         let by_repository = Cache::builder().max_capacity(1024).expire_after(Expiry).build();
         Self { by_repository, has_realm: OnceCell::new() }
     }
+
+    /// Whether the realm gave a token for the repository of `ask`, and so had no quarrel with the credentials.
+    pub fn was_granted(&self, ask: &Ask) -> bool {
+        ask.repository.as_ref().is_some_and(|repository| self.by_repository.contains_key(repository))
+    }
 }
 
 impl Remote {

@@ -44,10 +44,12 @@ pub async fn pins(job: &Job) -> Result<Vec<Image>> {
         // A tag may be named both with and without its digest.
         match images.iter_mut().find(|known| known.package() == image.package() && known.sha256 == image.sha256) {
             Some(known) => {
+                let has_referrers = known.has_referrers() || image.has_referrers();
                 known.via.extend(image.via);
                 known.manifests.extend(image.manifests);
                 known.blobs.extend(image.blobs);
                 known.findings.extend(image.findings);
+                known.set_has_referrers(has_referrers);
             }
             None => images.push(image),
         }
@@ -108,10 +110,8 @@ impl Want {
                 old.name == self.name && old.tag == *tag && digest.is_none_or(|digest| digest == old.sha256)
             });
         let kept = old.filter(|_| !job.upgrade);
-        let has_referrers =
-            |image: &Image| image.manifests.iter().any(|part| part.refers.is_some() && part.sha256 != image.sha256);
         let is_whole =
-            |kept: &&Image| job.is_intact() && job.has_same_targets() && has_referrers(kept) == self.referrers;
+            |kept: &&Image| job.is_intact() && job.has_same_targets() && kept.has_referrers() == self.referrers;
         if let Some(kept) = kept.filter(is_whole) {
             return Ok(Walked { image: Image { via: self.via.clone(), ..kept.clone() }, configs: None });
         }
@@ -138,11 +138,11 @@ impl Want {
     async fn walk(&self, job: &Job, top: Blob, document: Document) -> Result<Walked> {
         let (manifests, blobs, findings) = Default::default();
         let (name, tag, via) = (self.name.clone(), self.reference.tag.clone(), self.via.clone());
-        let mut image = Image { name, tag, sha256: top.sha256, via, manifests, blobs, findings };
+        let mut image = Image { name, tag, sha256: top.sha256, via, referrers: None, manifests, blobs, findings };
         let (mut configs, mut seen, mut others) = (Vec::new(), HashSet::from([top.sha256]), BTreeSet::new());
-        let (mut level, mut has_platform) = (vec![(top, document)], false);
+        let (mut level, mut has_platform, mut has_referrer) = (vec![(top, document)], false, false);
         while !level.is_empty() {
-            let mut next = Vec::new();
+            let (mut next, mut listed) = (Vec::new(), Vec::new());
             for (blob, document) in level {
                 image.manifests.push(document.pin(blob));
                 match document.children {
@@ -156,10 +156,13 @@ impl Want {
                     }
                 }
                 if self.referrers {
-                    next.extend(job.session.upstreams.oci_referrers(&self.name, blob.sha256).await?);
+                    listed.extend(job.session.upstreams.oci_referrers(&self.name, blob.sha256).await?);
                 }
             }
             next.retain(|child| seen.insert(child.blob.sha256));
+            listed.retain(|referrer| seen.insert(referrer.blob.sha256));
+            has_referrer |= !listed.is_empty();
+            next.extend(listed);
             if seen.len() > MANIFEST_LIMIT {
                 return Err(Error::failed(format!(
                     "it has over {MANIFEST_LIMIT} manifests. List fewer platforms, or no referrers"
@@ -173,6 +176,15 @@ impl Want {
                 "it has no image for the listed platforms, only for [{others}]. Change `platforms`"
             )));
         }
+        if self.referrers && !has_referrer {
+            job.warn(format!(
+                "{}: the registry lists no referrer of {}, so no signature is pinned. One that is kept under a tag \
+                 needs a rule of its own",
+                self.place,
+                self.package()
+            ));
+        }
+        image.set_has_referrers(self.referrers);
         Ok(Walked { image, configs: Some(configs) })
     }
 

@@ -63,6 +63,9 @@ pub enum Kind {
 #[derive(Debug, Clone, Deserialize)]
 pub struct IndexConfig {
     dl: String,
+    /// Whether downloads need the index's credentials too.
+    #[serde(default, rename = "auth-required", deserialize_with = "null_as_default")]
+    pub auth_required: bool,
 }
 
 #[derive(Deserialize)]
@@ -222,7 +225,8 @@ mod tests {
             ("https://dl.example/{prefix}/{lowerprefix}/{crate}", "https://dl.example/3/A/3/a/Abc".into()),
             ("../{sha256-checksum}?v={version}", format!("https://index.example/{digest}?v=1.0.0%2Bb")),
         ] {
-            let found = IndexConfig { dl: dl.into() }.download_url(&index, "Abc", "1.0.0+b", digest);
+            let found =
+                IndexConfig { dl: dl.into(), auth_required: false }.download_url(&index, "Abc", "1.0.0+b", digest);
             assert_eq!(found.unwrap().as_str(), url);
         }
         assert_eq!(["A", "Ab", "Abc", "Ab-c"].map(path), ["1/a", "2/ab", "3/a/abc", "ab/-c/ab-c"]);

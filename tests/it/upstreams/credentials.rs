@@ -181,3 +181,52 @@ fn a_ca_file_without_a_certificate_is_a_usage_error() {
         project.door(&["lock"]).exits(2).says("upstream-ca.pem").says("PEM");
     }
 }
+
+/// A project with a token for the cargo index at `index`, which may dial all of `others`.
+fn with_cargo_token(index: &Upstream, others: &[&Upstream]) -> Project {
+    let project = allowing(index, ADDER);
+    let hosts = Vec::from_iter(others.iter().map(|other| other.address.to_string()));
+    project.write("token", "t0ken");
+    project.configure(&format!("[upstream.cargo.default]\ntoken_file = \"token\"\ntrusted_hosts = {hosts:?}"));
+    project
+}
+
+fn cargo_config(dl: &Upstream, auth_required: bool) -> Reply {
+    let config = serde_json::json!({ "dl": dl.url("/crates"), "auth-required": auth_required });
+    Reply::ok("application/json", config.to_string())
+}
+
+#[test]
+fn auth_required_gives_the_token_to_dl_and_not_to_where_that_redirects() {
+    let [index, dl, storage] = [(); 3].map(|()| Upstream::with_catalogue());
+    index.answer("/index/config.json", cargo_config(&dl, true));
+    let stored_at = storage.url("");
+    dl.on("/crates/*", move |exchange| {
+        let moved = Reply::redirect(&format!("{stored_at}{}", exchange.request.target));
+        let is_known = exchange.request.header("authorization") == Some("t0ken");
+        exchange.send(if is_known { moved } else { Reply::new(401) })
+    });
+    let project = with_cargo_token(&index, &[&dl, &storage]);
+    project.door(&["lock", "--dry-run"]).success();
+    project.door(&["lock"]).success();
+    empty_store(&project);
+    project.door(&["fetch"]).success();
+    assert_eq!((has_authorization(&dl), has_authorization(&storage)), (vec![true], vec![false]));
+}
+
+#[test]
+fn dl_gets_no_token_unasked_by_a_strangers_word_or_without_tls() {
+    let dl = Upstream::with_catalogue();
+    let (unasked, redirecting, secure) =
+        (Upstream::with_catalogue(), Upstream::with_catalogue(), Upstream::start_tls());
+    unasked.answer("/index/config.json", cargo_config(&dl, false));
+    redirecting.answer("/index/config.json", Reply::redirect(&dl.url("/config.json")));
+    dl.answer("/config.json", cargo_config(&dl, true));
+    secure.add_crate(&catalogue::krate("adder", "1.0.0"));
+    secure.answer("/index/config.json", cargo_config(&dl, true));
+    dl.answer("/crates/*", Reply::new(401));
+    for index in [unasked, redirecting, secure] {
+        with_cargo_token(&index, &[&dl]).door(&["lock"]).exits(1).says("401").says("`auth-required`");
+    }
+    assert_eq!(has_authorization(&dl), [false]);
+}

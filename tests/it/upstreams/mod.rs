@@ -1,11 +1,13 @@
 //! Imperfect and hostile upstreams, and what container clients and `curl` may expect of the door in turn.
 
 mod addresses;
+mod attestations;
 mod crates;
 mod credentials;
 mod distribution_spec;
 mod plain_files;
 mod python;
+mod quotas;
 mod registries;
 mod transfers;
 

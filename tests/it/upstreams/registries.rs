@@ -65,7 +65,7 @@ fn a_realm_that_fails_is_not_mistaken_for_a_missing_image_or_asked_for_ever() {
         upstream.behave(|it| it.oci_tokens = true);
         upstream.answer("/token", answer);
         allowing(&upstream, BASE).door(&["lock"]).exits(1).says(words);
-        assert!(upstream.hits("/token") <= 2);
+        assert!(upstream.hits("/token") <= 4, "twice for HEAD, and twice for GET");
     }
 }
 
