@@ -54,7 +54,9 @@ services:
 
   bucket:
     <<: *hardened
-    image: ${MINIO_IMAGE:-quay.io/minio/minio}
+    # Built here, unless MINIO_IMAGE names an image that this machine has.
+    image: ${MINIO_IMAGE:-localhost/door-minio}
+    build: ./minio
     entrypoint: [sh, -c, "mkdir -p /data/door && exec minio server --certs-dir /tmp/certs /data"]
     environment:
       MINIO_ROOT_USER_FILE: /run/secrets/access-key-id

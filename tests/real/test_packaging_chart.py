@@ -15,8 +15,12 @@ EVERYTHING = [
     *("--set", "tls.enabled=true,proxy.enabled=true,url=https://door.example:8417,secrets.environment=hooks"),
     *("--set", "networkPolicy.sandboxLabels.role=sandbox,storage.className=fast,service.clusterIP=10.96.0.17"),
     *("--set-string", 'config=fill_wait = "1s"\n[limits]\nconnections = 50000'),
-    *("--set", "fleet.endpoint=http://127.0.0.1:9"),
+    *("--set", "fleet.endpoint=https://127.0.0.1:9,fleet.sessionToken=true,fleet.caConfigMap=authorities"),
+    *("--set", "listenAddress=::,secrets.files=upstream-secrets"),
+    *("--set-string", 'fleet.config=close_after = "2m"'),
 ]
+ROLE = ["--set", "fleet.identity.roleArn=arn:aws:iam::1:role/door,fleet.identity.stsEndpoint=http://127.0.0.1:9"]
+AGENT = ["--set", "fleet.identity.credentialsUrl=http://127.0.0.1:9/key,fleet.identity.audience=agent.example"]
 SERVER, TOKEN = "https://192.0.2.1:6443", "a-token-for-this-island"
 
 
@@ -83,6 +87,10 @@ def test_helm_lint_passes(values):
         (["--set", "tls.enabled=true"], "Set url"),
         (["--set", "networkPolicy.sandboxNamespace={sandboxes}"], "sandboxNamespace"),
         ([*FLEET, "--namespace", "sandboxes"], "must not share a namespace"),
+        ([*FLEET, *ROLE, *AGENT], "Keep one of"),
+        ([*FLEET, "--set", "fleet.identity.roleArn=a"], "Set fleet.identity.stsEndpoint"),
+        (["--set", "listenAddress=localhost"], "listenAddress"),
+        (["--set", "image.pullSecrets[0].secret=a"], "pullSecrets"),
     ],
 )
 def test_values_that_would_not_work_are_refused(values, advice):
@@ -94,6 +102,30 @@ def test_by_default_nothing_reaches_the_door_and_it_reaches_nothing(cluster):
     assert cluster.pod("alone")["spec"]["automountServiceAccountToken"] is False
     policy = cluster.policy("alone", "alone-door")
     assert (policy["policyTypes"], policy.get("ingress"), policy.get("egress")) == (["Ingress", "Egress"], None, None)
+
+
+def test_pull_secrets_are_names_or_references(cluster):
+    cluster.install("pulling", "--set", "image.pullSecrets[0]=first,image.pullSecrets[1].name=second")
+    assert cluster.pod("pulling")["spec"]["imagePullSecrets"] == [{"name": "first"}, {"name": "second"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "audience"), [("role", ROLE, "sts.amazonaws.com"), ("agent", AGENT, "agent.example")]
+)
+def test_workload_identity_takes_the_place_of_the_access_key(cluster, tmp_path, name, values, audience):
+    cluster.install(name, *FLEET, *values)
+    spec = cluster.pod(name)["spec"]
+    volumes = {volume["name"]: volume for volume in spec["volumes"]}
+    assert (spec["serviceAccountName"], spec["automountServiceAccountToken"]) == (f"{name}-door", False)
+    token = volumes["identity"]["projected"]["sources"][0]["serviceAccountToken"]
+    assert token["audience"] == audience
+    assert "bucket" not in volumes
+
+    # The door takes the table, and then misses the token where the pod would have it.
+    (mount,) = (mount for mount in spec["containers"][0]["volumeMounts"] if mount["name"] == "identity")
+    config = cluster.api(f"/api/v1/namespaces/{name}/configmaps/{name}-door").json()["data"]["door.toml"]
+    write(tmp_path / "door.toml", config[config.index("[fleet]") :])
+    assert f"{mount['mountPath']}/{token['path']}" in run(DOOR, "store", "push", cwd=tmp_path, code=2).stderr
 
 
 def test_sandboxes_reach_only_the_door_and_the_door_only_its_bucket(cluster):
@@ -129,7 +161,11 @@ def test_the_pod_starts_with_its_own_variables_and_mounts(cluster, door_image, t
     write(tmp_path / "allowlists/default.toml", "")
     write(tmp_path / "bucket/access-key-id", "id")
     write(tmp_path / "bucket/secret-access-key", "secret")
+    write(tmp_path / "bucket/session-token", "token")
+    write(tmp_path / "files/password", "secret")
     run(DOOR, "keys", "--out", tmp_path / "keys")
+    write(tmp_path / "bucket-ca/ca.crt", (tmp_path / "keys/ca.pem").read_text())
+    assert {"token_file", "ca_file", "close_after"} <= tomllib.loads(config)["fleet"].keys()
     for path in tmp_path.rglob("*"):
         os.chown(path, 0, 65532)
         path.chmod(0o750 if path.is_dir() else 0o440)
@@ -143,5 +179,6 @@ def test_the_pod_starts_with_its_own_variables_and_mounts(cluster, door_image, t
         assert set(status["gate"]["confinement"]) == CONFINEMENT
         listening = {int(status[name].rsplit(":", 1)[1]) for name in ("listen", "proxy", "metrics")}
         assert listening == {port["containerPort"] for port in spec["ports"]}
+        assert all(status[name].startswith("[::]:") for name in ("listen", "proxy", "metrics"))
         assert [entry["name"] for entry in status["lists"]] == ["default"]
         container.exec("door", "store", "gc")

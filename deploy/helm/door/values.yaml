@@ -7,10 +7,14 @@ image:
   tag: ""
   digest: ""
   pullPolicy: IfNotPresent
+  # The names of Secrets.
   pullSecrets: []
 
 # More than one needs a bucket, through which revocations reach them all.
 replicas: 1
+
+# Where every port listens. "::" is for an IPv6 or dual-stack cluster.
+listenAddress: 0.0.0.0
 
 # How sandboxes reach the door. The door's own authority needs it, to name the certificate.
 url: ""
@@ -33,6 +37,8 @@ secrets:
   keys: door-keys
   # Its entries become variables, for password_env, token_env and webhook_env in config.
   environment: ""
+  # Its entries become files in /etc/door/files, for password_file, token_file and ca_file in config.
+  files: ""
 
 fleet:
   # Such as s3://door/prod.
@@ -41,6 +47,22 @@ fleet:
   region: ""
   # Has access-key-id and secret-access-key.
   secret: door-bucket
+  # Whether that Secret has a session-token too.
+  sessionToken: false
+  # A ConfigMap whose ca.crt holds more authorities to trust.
+  caConfigMap: ""
+  # Takes the place of the Secret: a token of the release's own ServiceAccount is exchanged for a key. Give roleArn or
+  # credentialsUrl, and admit the service in networkPolicy.egress.
+  identity:
+    roleArn: ""
+    # Needed if endpoint is set. Otherwise it is Amazon's, for the region.
+    stsEndpoint: ""
+    # An agent that answers the token with a key, such as that of EKS Pod Identity.
+    credentialsUrl: ""
+    # Whom the token is for. EKS Pod Identity wants pods.eks.amazonaws.com.
+    audience: sts.amazonaws.com
+  # More keys of [fleet], such as close_after.
+  config: ""
 
 tls:
   enabled: false

@@ -22,9 +22,16 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 {{- end }}
 
+{{/* Not empty if the bucket's key comes from workload identity. `--reuse-values` may bring no `identity` at all. */}}
+{{- define "door.identity" -}}
+{{- with and .Values.fleet.bucket .Values.fleet.identity }}{{ .roleArn }}{{ .credentialsUrl }}{{ end }}
+{{- end }}
+
 {{- define "door.toml" -}}
 {{- with .Values -}}
-listen = "0.0.0.0:8417"
+{{- $host := .listenAddress | default "0.0.0.0" -}}
+{{- $host = contains ":" $host | ternary (printf "[%s]" $host) $host -}}
+listen = "{{ $host }}:8417"
 {{- with .url }}
 url = {{ toJson . }}
 {{- end }}
@@ -36,7 +43,7 @@ watch = true
 {{ .config }}
 
 [metrics]
-listen = "0.0.0.0:9417"
+listen = "{{ $host }}:9417"
 {{- if .tls.enabled }}
 
 [tls]
@@ -48,7 +55,7 @@ key = "/etc/door/tls/tls.key"
 {{- if .proxy.enabled }}
 
 [proxy]
-listen = "0.0.0.0:8418"
+listen = "{{ $host }}:8418"
 {{- end }}
 {{- if .fleet.bucket }}
 
@@ -60,8 +67,30 @@ endpoint = {{ toJson . }}
 {{- with .fleet.region }}
 region = {{ toJson . }}
 {{- end }}
+{{- if include "door.identity" $ }}
+identity_token_file = "/etc/door/identity/token"
+{{- with .fleet.identity.roleArn }}
+role_arn = {{ toJson . }}
+{{- end }}
+{{- with .fleet.identity.stsEndpoint }}
+sts_endpoint = {{ toJson . }}
+{{- end }}
+{{- with .fleet.identity.credentialsUrl }}
+credentials_url = {{ toJson . }}
+{{- end }}
+{{- else }}
 username_file = "/etc/door/bucket/access-key-id"
 password_file = "/etc/door/bucket/secret-access-key"
+{{- if .fleet.sessionToken }}
+token_file = "/etc/door/bucket/session-token"
+{{- end }}
+{{- end }}
+{{- if .fleet.caConfigMap }}
+ca_file = "/etc/door/bucket-ca/ca.crt"
+{{- end }}
+{{- with .fleet.config }}
+{{ . }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -1,5 +1,11 @@
 {{- $image := .Values.image }}
 {{- $tlsSecret := and .Values.tls.enabled .Values.tls.secret }}
+{{- $identity := include "door.identity" . }}
+{{- $bucketCa := and .Values.fleet.bucket .Values.fleet.caConfigMap }}
+{{- $pullSecrets := list }}
+{{- range $image.pullSecrets }}
+{{- $pullSecrets = append $pullSecrets (kindIs "string" . | ternary (dict "name" .) .) }}
+{{- end }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -25,6 +31,9 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
+      {{- if $identity }}
+      serviceAccountName: {{ include "door.name" . }}
+      {{- end }}
       automountServiceAccountToken: false
       enableServiceLinks: false
       # The gate drains for up to 25 seconds, and then the log is signed and shipped.
@@ -45,7 +54,7 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "door.selector" . | nindent 14 }}
-      imagePullSecrets: {{ toJson $image.pullSecrets }}
+      imagePullSecrets: {{ toJson $pullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
       priorityClassName: {{ quote .Values.priorityClassName }}
@@ -103,8 +112,16 @@ spec:
             - { name: config, mountPath: /etc/door/config, readOnly: true }
             - { name: allowlists, mountPath: /etc/door/allowlists, readOnly: true }
             - { name: keys, mountPath: /etc/door/keys, readOnly: true }
-            {{- if .Values.fleet.bucket }}
+            {{- if .Values.secrets.files }}
+            - { name: files, mountPath: /etc/door/files, readOnly: true }
+            {{- end }}
+            {{- if $identity }}
+            - { name: identity, mountPath: /etc/door/identity, readOnly: true }
+            {{- else if .Values.fleet.bucket }}
             - { name: bucket, mountPath: /etc/door/bucket, readOnly: true }
+            {{- end }}
+            {{- if $bucketCa }}
+            - { name: bucket-ca, mountPath: /etc/door/bucket-ca, readOnly: true }
             {{- end }}
             {{- if $tlsSecret }}
             - { name: tls, mountPath: /etc/door/tls, readOnly: true }
@@ -117,9 +134,26 @@ spec:
           {{- .Values.allowlists.volume | default (dict "configMap" (dict "name" .Values.allowlists.configMap)) | toYaml | nindent 10 }}
         - name: keys
           secret: { secretName: {{ quote .Values.secrets.keys }}, defaultMode: 288 } # 0440
-        {{- if .Values.fleet.bucket }}
+        {{- with .Values.secrets.files }}
+        - name: files
+          secret: { secretName: {{ quote . }}, defaultMode: 288 }
+        {{- end }}
+        {{- if $identity }}
+        - name: identity
+          projected:
+            defaultMode: 288
+            sources:
+              - serviceAccountToken:
+                  path: token
+                  audience: {{ .Values.fleet.identity.audience | default "sts.amazonaws.com" | quote }}
+        {{- else if .Values.fleet.bucket }}
         - name: bucket
           secret: { secretName: {{ quote .Values.fleet.secret }}, defaultMode: 288 }
+        {{- end }}
+        {{- with $bucketCa }}
+        - name: bucket-ca
+          configMap:
+            name: {{ quote . }}
         {{- end }}
         {{- if $tlsSecret }}
         - name: tls
