@@ -108,7 +108,10 @@ fn cargo(request: &Request) -> BTreeSet<String> {
 
 fn oci(request: &Request) -> BTreeSet<String> {
     let named = request.lockfiles.iter().flat_map(|(entry, lockfile)| {
-        lockfile.images.iter().map(move |image| line(&(entry, &image.name, &image.reference)))
+        lockfile.images.iter().flat_map(move |image| {
+            let further = image.platforms.iter().map(move |one| line(&(entry, &image.name, &image.reference, one)));
+            further.chain([line(&(entry, &image.name, &image.reference))])
+        })
     });
     rules(&request.allowlist().oci).chain(named).collect()
 }

@@ -13,10 +13,11 @@ use crate::config::{Config, Upstream};
 use crate::digest::Digest;
 use crate::ecosystem::lockfiles::{self, Lockfile, Skipped, Unserved};
 use crate::ecosystem::pypi::solve::{PyProject, Requirement};
-use crate::ecosystem::{Ecosystem, Finding, FindingKind, Package, Pattern, pypi};
+use crate::ecosystem::{Ecosystem, Finding, FindingKind, Package, Pattern, oci, pypi};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::policy::allowlist::Scripts;
+use crate::policy::rules::Platform;
 use crate::policy::{Allowlist, Approval, List, unapproved};
 
 const UNDATED: &str = "has no upload time at the upstream, and an unknown date never counts as old. Give it a \
@@ -62,11 +63,10 @@ impl Request {
     pub fn read(family: Vec<Arc<List>>, now: Timestamp) -> Result<Self> {
         let allowlist = &family[0].allowlist;
         let lists = || family.iter().map(|list| &list.allowlist);
-        let lockfile = |entry: &String| Ok((entry.clone(), lockfiles::read(&locate(allowlist, "lockfiles", entry)?)?));
         Ok(Self {
             deny: lists().flat_map(|list| list.deny.iter().chain(&list.tripwires)).cloned().collect(),
             approvals: lists().flat_map(|list| &list.approvals).filter(|one| one.in_force(now)).cloned().collect(),
-            lockfiles: allowlist.lockfiles.iter().map(lockfile).collect::<Result<_>>()?,
+            lockfiles: read_lockfiles(allowlist)?,
             projects: allowlist.projects.iter().map(|entry| Project::read(allowlist, entry)).collect::<Result<_>>()?,
             family,
             now,
@@ -155,6 +155,19 @@ impl Project {
         }
         Ok(Self { entry: entry.to_owned(), extras, pyproject, skipped })
     }
+}
+
+fn read_lockfiles(allowlist: &Allowlist) -> Result<Vec<(String, Lockfile)>> {
+    let of_images =
+        |platform: &Platform| (*platform != Platform::All).then(|| platform.to_string().replace("/musl", ""));
+    let platforms: Vec<_> = allowlist.platforms.iter().map(of_images).collect::<Option<_>>().unwrap_or_default();
+    let mut read = Vec::new();
+    for entry in &allowlist.lockfiles {
+        let containers = oci::lockfiles::Containers::new(platforms.clone(), &read);
+        read.push(lockfiles::read_among(&locate(allowlist, "lockfiles", entry)?, containers)?);
+    }
+    oci::lockfiles::reconcile(&mut read);
+    Ok(allowlist.lockfiles.iter().cloned().zip(read).collect())
 }
 
 /// A project's folder, and its extras with commas between them.

@@ -32,6 +32,7 @@ pub struct Lockfile {
     pub keeps_default_index: bool,
     pub crates: Vec<cargo::lockfile::LockedCrate>,
     pub images: Vec<oci::lockfiles::NamedImage>,
+    pub containers: oci::lockfiles::Containers,
     pub skipped: Vec<Skipped>,
     /// Each file that was read, this one first, with a digest of its text that ignores how it was saved.
     pub files: Vec<(PathBuf, Digest)>,
@@ -56,11 +57,17 @@ pub enum Unserved {
     Variable,
     /// A Dockerfile that is named but not there.
     Missing,
+    Container(oci::lockfiles::PassedOver),
 }
 
 /// Reads a lockfile of any supported format, whatever its name.
 pub fn read(path: &Path) -> Result<Lockfile> {
-    let mut lockfile = Lockfile::default();
+    read_among(path, oci::lockfiles::Containers::default())
+}
+
+/// As [`read`], with what a Dockerfile or a Compose file must know of its list.
+pub fn read_among(path: &Path, containers: oci::lockfiles::Containers) -> Result<Lockfile> {
+    let mut lockfile = Lockfile { containers, ..Lockfile::default() };
     let file = lockfile.open(path)?;
     // A parser's message may quote a value.
     let outcome = reader(&file).and_then(|reader| reader(&file, &mut lockfile));
@@ -175,6 +182,7 @@ impl fmt::Display for Skipped {
             Unserved::Url => "is a direct URL, which no index serves. Use a release, or list the URL under `files`",
             Unserved::Variable => "depends on a variable, which door never takes from the environment. Write its value",
             Unserved::Missing => "does not exist, so its base images were not read. Allow them by name",
+            Unserved::Container(why) => &why.to_string(),
         };
         write!(f, "{}: {} {why}", self.place, self.entry)
     }

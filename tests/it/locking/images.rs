@@ -1,5 +1,7 @@
 //! Images and plain files.
 
+mod containers;
+
 use std::collections::BTreeSet;
 
 use super::*;

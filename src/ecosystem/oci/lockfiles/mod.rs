@@ -1,18 +1,24 @@
-//! The images of a Dockerfile or a Compose file.
+//! The images of Dockerfiles and Compose files.
 
 mod compose;
 mod dockerfile;
+mod variables;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Serialize;
 
 pub use self::compose::compose;
 pub use self::dockerfile::{dockerfile, starts_dockerfile};
 use super::{Reference, parse_name, split_reference};
 use crate::ecosystem::lockfiles::{Lockfile, Unserved, wrong};
 use crate::error::Result;
+use crate::files;
 
-/// The longest text that variables may expand to, and that may hold them.
-const EXPANDED_LIMIT: usize = 1024;
+/// The most images that one file may lead to.
+const IMAGE_LIMIT: usize = 10_000;
 
 #[derive(Debug, Clone)]
 pub struct NamedImage {
@@ -20,59 +26,156 @@ pub struct NamedImage {
     pub name: String,
     /// The tag is `latest` where the file gives neither tag nor digest.
     pub reference: Reference,
+    /// Those that the file asks for beyond the list's own, as `OS/ARCH` or `OS/ARCH/VARIANT`.
+    pub platforms: BTreeSet<String>,
     pub place: String,
 }
 
-/// The variables that the files themselves set. The environment is never asked.
-type Variables = HashMap<String, String>;
+/// What a Dockerfile or a Compose file must know of its list, and what the list's other files must know of it.
+#[derive(Debug, Default)]
+pub struct Containers {
+    /// The list's platforms, as `OS/ARCH` or `OS/ARCH/VARIANT`. Empty if it may be any.
+    platforms: Vec<String>,
+    /// The Compose files that the list names before this one.
+    earlier: Vec<PathBuf>,
+    /// Its own path, if it is a Compose file.
+    compose: Option<PathBuf>,
+    /// The names that it gives to what it builds.
+    built: BTreeSet<ImageName>,
+    /// Where each image is in `Lockfile::images`.
+    positions: HashMap<ImageName, usize>,
+}
 
-fn add_image(lockfile: &mut Lockfile, written: &str, variables: &Variables, place: &str) -> Result<()> {
-    let Some(image) = expand(written, variables) else {
-        lockfile.skip(place, written, Unserved::Variable);
-        return Ok(());
-    };
-    let (name, reference) = split_reference(&image);
-    // The parsers' own messages quote the text, which may be a URL with a password.
-    let (Ok(name), Ok(reference)) = (parse_name(name), reference.unwrap_or("latest").parse()) else {
-        return Err(wrong(
-            place,
-            "this is not an image's name. Write it in lower case, like docker.io/library/alpine:3.20",
-        ));
-    };
-    if !lockfile.images.iter().any(|known| known.name == name && known.reference == reference) {
-        lockfile.images.push(NamedImage { name, reference, place: place.to_owned() });
+/// Why a part of a Dockerfile or a Compose file led to no pin.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PassedOver {
+    Command,
+    Instruction,
+    Incomplete,
+    BuiltElsewhere,
+    Cache,
+    Plugin,
+    ForeignVariables,
+}
+
+/// A full name, and its tag or digest.
+type ImageName = (String, Reference);
+
+impl Containers {
+    /// For the file that a list for `platforms` names after `earlier`.
+    pub fn new(platforms: Vec<String>, earlier: &[Lockfile]) -> Self {
+        let earlier = earlier.iter().filter_map(|lockfile| lockfile.containers.compose.clone()).collect();
+        Self { platforms, earlier, ..Self::default() }
     }
+}
+
+/// Settles what only all of a list's files show together.
+pub fn reconcile(lockfiles: &mut [Lockfile]) {
+    let built: BTreeSet<_> = lockfiles.iter().flat_map(|lockfile| lockfile.containers.built.clone()).collect();
+    let mut later_folders = BTreeSet::new();
+    for lockfile in lockfiles.iter_mut().rev() {
+        // Whoever has such a name at a registry is probably a stranger.
+        let is_built = |image: &mut NamedImage| built.contains(&(image.name.clone(), image.reference.clone()));
+        for image in lockfile.images.extract_if(.., is_built).collect::<Vec<_>>() {
+            pass_over(lockfile, &image.place, &joined(&(image.name, image.reference)), PassedOver::BuiltElsewhere);
+        }
+        // A later overlay may complete a service, and says so itself if it does not.
+        if lockfile
+            .containers
+            .compose
+            .as_ref()
+            .is_some_and(|path| !later_folders.insert(files::parent(path).to_owned()))
+        {
+            lockfile.skipped.retain(|skipped| skipped.why != Unserved::Container(PassedOver::Incomplete));
+        }
+    }
+}
+
+impl fmt::Display for PassedOver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Command => "runs in the build, and door does not read commands. Allow what it downloads as well",
+            Self::Instruction => "is no instruction that door knows, so any image in it was not read. Allow it by name",
+            Self::Incomplete => "has no `image` and no `build`. Name an overlay after the file that it changes",
+            Self::BuiltElsewhere => {
+                "is built by a Compose service, so it was not pinned. If it is also to be pulled, allow it by name"
+            }
+            Self::Cache => "is a build cache, which was not pinned. The build runs without it",
+            Self::Plugin => "is fetched by a part of Docker that door does not follow. Allow its image by name",
+            Self::ForeignVariables => "lies outside the Compose file's folder, so it was not read. Copy it there",
+        })
+    }
+}
+
+fn pass_over(lockfile: &mut Lockfile, place: &str, entry: &str, why: PassedOver) {
+    lockfile.skip(place, entry, Unserved::Container(why));
+}
+
+/// Notes an address that a build would download from. Says whether `source` is one.
+fn skip_remote(lockfile: &mut Lockfile, place: &str, source: &str) -> bool {
+    let address = source.split(['#', '?']).next().unwrap_or_default();
+    let why = match source.split_once("://") {
+        Some(("http" | "https", _)) if !address.ends_with(".git") => Unserved::Url,
+        Some(("oci", _)) => Unserved::Container(PassedOver::Plugin),
+        Some(_) => Unserved::Git,
+        None if source.starts_with("git@") => Unserved::Git,
+        None => return false,
+    };
+    lockfile.skip(place, source, why);
+    true
+}
+
+fn parse_image(image: &str) -> Option<ImageName> {
+    let (name, reference) = split_reference(image);
+    Some((parse_name(name).ok()?, reference.unwrap_or("latest").parse().ok()?))
+}
+
+fn joined((name, reference): &ImageName) -> String {
+    format!("{name}{}{reference}", if reference.tag.is_some() { ':' } else { '@' })
+}
+
+/// `image` has its variables filled in. Without a `platform`, it is wanted for the list's own.
+fn add_image(lockfile: &mut Lockfile, image: &str, platform: Option<&str>, place: &str) -> Result<()> {
+    // The parsers' own messages quote the text, which may be a URL with a password.
+    let (name, reference) = parse_image(image).ok_or_else(|| {
+        wrong(place, "this is not an image's name. Write it in lower case, like docker.io/library/alpine:3.20")
+    })?;
+    let Lockfile { images, containers, .. } = lockfile;
+    let position = *containers.positions.entry((name.clone(), reference.clone())).or_insert(images.len());
+    if position == IMAGE_LIMIT {
+        return Err(wrong(place, format!("one file may lead to {IMAGE_LIMIT} images at most. Split it")));
+    }
+    if position == images.len() {
+        images.push(NamedImage { name, reference, platforms: BTreeSet::new(), place: place.to_owned() });
+    }
+    let is_further = |platform: &&str| !containers.platforms.iter().any(|listed| listed == platform);
+    images[position].platforms.extend(platform.filter(is_further).map(str::to_owned));
     Ok(())
 }
 
-/// Fills in `$NAME`, `${NAME}` and the forms with a default. `None` if a value is unknown.
-fn expand(text: &str, variables: &Variables) -> Option<String> {
-    let end_of_name = |text: &str| text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len());
-    let (mut expanded, mut rest) = (String::new(), Some(text).filter(|text| text.len() <= EXPANDED_LIMIT)?);
-    while let Some((before, after)) = rest.split_once('$') {
-        let (inner, tail) = match after.strip_prefix('{') {
-            Some(braced) => closing_brace(braced).map(|end| (&braced[..end], &braced[end + 1..]))?,
-            None => after.split_at(end_of_name(after)),
-        };
-        let (name, modifier) = inner.split_at(end_of_name(inner));
-        let value = variables.get(name).filter(|value| !value.is_empty() || !modifier.starts_with(':'));
-        expanded += before;
-        expanded += &match (modifier.trim_start_matches(':').split_at_checked(1), value) {
-            (Some(("-", default)), None) => expand(default, variables)?,
-            (Some(("+", other)), Some(_)) => expand(other, variables)?,
-            (Some(("+", _)), None) => String::new(),
-            (None | Some(("-" | "?", _)), Some(value)) => value.clone(),
-            _ => return None,
-        };
-        rest = tail;
+/// A platform as image indexes spell it. Docker takes other names too, and an architecture alone.
+fn parse_platform(text: &str, place: &str) -> Result<String> {
+    let text = text.to_ascii_lowercase();
+    let (os, arch, variant) = match text.split('/').collect::<Vec<_>>()[..] {
+        [os @ ("linux" | "windows")] => (os, "amd64", ""),
+        [arch] => ("linux", arch, ""),
+        [os, arch] => (os, arch, ""),
+        [os, arch, variant] => (os, arch, variant),
+        _ => ("", "", ""),
+    };
+    if os.is_empty() || arch.is_empty() || !text.chars().all(|c| c.is_ascii_alphanumeric() || "/_-.".contains(c)) {
+        return Err(wrong(place, "this is not a platform. Write it like linux/arm64"));
     }
-    Some(expanded + rest).filter(|expanded| expanded.len() <= EXPANDED_LIMIT)
-}
-
-fn closing_brace(text: &str) -> Option<usize> {
-    let mut depth = 1;
-    text.find(|c| {
-        depth += i32::from(c == '{') - i32::from(c == '}');
-        depth == 0
-    })
+    let (arch, level) = match (arch, variant.trim_start_matches('v')) {
+        ("amd64" | "x86_64" | "x86-64", "1") => ("amd64", ""),
+        ("x86_64" | "x86-64", level) => ("amd64", level),
+        ("arm64" | "aarch64", "8") => ("arm64", ""),
+        ("aarch64", level) => ("arm64", level),
+        ("armhf", _) | ("arm", "") => ("arm", "7"),
+        ("armel", _) => ("arm", "6"),
+        ("i386", _) => ("386", ""),
+        other => other,
+    };
+    Ok(if level.is_empty() { format!("{os}/{arch}") } else { format!("{os}/{arch}/v{level}") })
 }
