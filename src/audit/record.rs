@@ -33,6 +33,9 @@ pub enum Event {
         fill: String,
         /// The measures that confine the gate.
         confinement: Vec<String>,
+        /// The measures that the operator lets it go without.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        waived: Vec<String>,
         /// The sandbox whose run is being served again.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         replay: Option<String>,
@@ -54,6 +57,14 @@ pub enum Event {
     Sandbox(Sandbox),
     Lockdown {
         on: bool,
+        /// When it was ordered, which in a fleet decides between two orders.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        set: Option<Timestamp>,
+        /// As in [`Sandbox`].
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        why: Option<String>,
     },
     Alert(Alert),
     Heartbeat,
@@ -77,6 +88,18 @@ pub enum Event {
         previous_key: String,
         checkpoint: String,
     },
+    /// What earlier logs had established, so that this one is enough to restore it.
+    Carried {
+        /// For each name, the time up to which its passes were issued.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        revoked: BTreeMap<String, Timestamp>,
+        /// When the pass key was last replaced.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rotated: Option<Timestamp>,
+        /// For each pass, its requests and its bytes.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        spent: BTreeMap<String, (u64, u64)>,
+    },
     /// Any event that a later version added.
     #[serde(other)]
     Unknown,
@@ -93,10 +116,19 @@ pub struct Request {
     pub method: String,
     /// The request's target, cut to 256 bytes.
     pub path: String,
+    /// Whether `method` or `path` is less than the client sent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cut: bool,
+    /// The `User-Agent` of a request for an index page, cut to 512 bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub package: Option<String>,
     pub decision: Decision,
     pub reason: Reason,
+    /// A [`Detail`], kept as text so that those of later versions can be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
     pub status: u16,
     /// Of the whole file or page, even where a range or no body was sent. Refusals have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -147,6 +179,20 @@ pub enum Reason {
     CutOff,
 }
 
+/// What a request's `reason` leaves unsaid.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Detail {
+    /// The pass had expired.
+    Expired,
+    /// The key that sealed the pass had been replaced.
+    Rotated,
+    /// It was not HTTP that could be read.
+    Malformed,
+    /// Its HTTP/2 stream was reset, and the status was never sent.
+    Reset,
+}
+
 /// One download from an upstream, by whichever command.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Fetch {
@@ -172,6 +218,15 @@ pub struct Sandbox {
     /// For `created` and `opened`.
     #[serde(flatten)]
     pub terms: Option<PassTerms>,
+    /// For `revoked` and `rotated`: the passes that were issued up to this time have ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
+    /// Who ordered that: `user NAME`, `alert KIND` or `fleet`, with what more is known after it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// In the words of whoever did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -275,6 +330,13 @@ impl Request {
     }
 }
 
+impl Sandbox {
+    /// A pass was `created` or `opened`.
+    pub fn with_terms(action: SandboxAction, name: String, terms: PassTerms) -> Self {
+        Self { action, sandbox: Some(name), terms: Some(terms), until: None, by: None, why: None }
+    }
+}
+
 impl Reason {
     pub fn decision(self) -> Decision {
         match self {
@@ -295,7 +357,7 @@ macro_rules! display_as_serialised {
         }
     )*};
 }
-display_as_serialised!(Decision, Reason, SandboxAction, AlertKind);
+display_as_serialised!(Decision, Reason, Detail, SandboxAction, AlertKind);
 
 fn microseconds<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&format_args!("{time:.6}"))

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::rc::Rc;
 use std::time::Duration;
 
-use http::header::{ACCEPT, AUTHORIZATION, CONNECTION, HOST, PROXY_AUTHORIZATION};
+use http::header::{ACCEPT, AUTHORIZATION, CONNECTION, HOST, PROXY_AUTHORIZATION, USER_AGENT};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method};
 
@@ -17,14 +17,16 @@ use super::refusal::{self, Refusal};
 use super::reply::{Recording, Reply};
 use super::rules::{Policy, Rules};
 use crate::audit::Reason;
+use crate::audit::record::Detail;
 use crate::ecosystem::{Ecosystem, Route, Target, cargo, file};
-use crate::link::Report;
+use crate::link::{AGENT_LIMIT, Report};
 use crate::policy::Narrowing;
 use crate::policy::pass::TOKEN_PREFIX;
 use crate::text::{CLIENT_TEXT_LIMIT, clip};
 
 /// Shorter than any token, and longer than any name that might start as one does.
 const TOKEN_LIKE: usize = 100;
+const METHOD_LIMIT: usize = 32;
 
 /// A request whose client is known, and the rules in force when it arrived.
 struct Visit<'a> {
@@ -35,6 +37,8 @@ struct Visit<'a> {
     method: &'a str,
     /// For the record.
     path: Cow<'a, str>,
+    agent: Option<Cow<'a, str>>,
+    detail: Option<Detail>,
     route: Option<Route>,
     /// Whose client it is, which shapes a refusal.
     shape: Option<Ecosystem>,
@@ -43,7 +47,7 @@ struct Visit<'a> {
 pub async fn consider(connection: &Connection, head: &Parts) -> Reply {
     connection.line.enter(Phase::Deciding);
     let identity = identify(connection, head).await;
-    let mut visit = Visit::new(connection, identity, clip(head.method.as_str(), 32));
+    let mut visit = Visit::new(connection, identity, head.method.as_str());
     match (connection.port, &connection.inside) {
         (Port::Sandbox, _) => visit.on_sandbox_port(head).await,
         (Port::Proxy, inside) => Box::pin(visit.on_proxy_port(head, inside.as_ref())).await,
@@ -56,7 +60,8 @@ pub async fn record_unparsable(connection: &Connection, status: u16) {
     let identity = connection.inside.as_ref().and_then(|tunnel| tunnel.identity.clone());
     let identity =
         identity.unwrap_or_else(|| Identity::of_address(&connection.gate.rules(), connection.line.peer.ip()));
-    Visit::new(connection, identity, "").refuse(Refusal::new(Reason::BadRequest, status, "")).await;
+    let visit = Visit { detail: Some(Detail::Malformed), ..Visit::new(connection, identity, "") };
+    visit.refuse(Refusal::new(Reason::BadRequest, status, "")).await;
 }
 
 async fn identify(connection: &Connection, head: &Parts) -> Identity {
@@ -83,7 +88,18 @@ impl<'a> Visit<'a> {
         let identity =
             if identity.pass().is_some_and(|held| !held.is_valid()) { Identity::Unauthenticated } else { identity };
         let policy = identity.policy(&rules, connection.line.peer.ip());
-        Self { connection, identity, rules, policy, method, path: "".into(), route: None, shape: None }
+        Self {
+            connection,
+            identity,
+            rules,
+            policy,
+            method,
+            path: "".into(),
+            agent: None,
+            detail: None,
+            route: None,
+            shape: None,
+        }
     }
 
     async fn on_sandbox_port(&mut self, head: &'a Parts) -> Reply {
@@ -144,9 +160,15 @@ impl<'a> Visit<'a> {
         Reply::Connected
     }
 
-    async fn serve(&mut self, head: &Parts, target: Target<'_>, known_site: bool) -> Reply {
+    async fn serve(&mut self, head: &'a Parts, target: Target<'_>, known_site: bool) -> Reply {
         self.shape = Target::ecosystem_of(target.path);
-        match self.decide(head, &target, known_site).await {
+        let decided = self.decide(head, &target, known_site).await;
+        if self.route.as_ref().is_some_and(is_index_page)
+            && decided.as_ref().err().is_none_or(Refusal::follows_from_route)
+        {
+            self.agent = head.headers.get(USER_AGENT).map(|agent| String::from_utf8_lossy(agent.as_bytes()));
+        }
+        match decided {
             Ok(grant) => self.grant(grant, &target),
             Err(refusal) => Box::pin(self.refuse(refusal)).await,
         }
@@ -263,14 +285,17 @@ impl<'a> Visit<'a> {
     }
 
     fn report(&self, reason: Reason, status: u16) -> Report<'_> {
-        let path = token_position(&self.path).map_or(&*self.path, |at| &self.path[..at + TOKEN_PREFIX.len()]);
+        let (method, path) = (clip(self.method, METHOD_LIMIT), recordable(&self.path, CLIENT_TEXT_LIMIT));
         Report {
             who: self.identity.who(),
             peer: self.connection.line.peer,
-            method: self.method,
-            path: clip(path, CLIENT_TEXT_LIMIT),
+            method,
+            path,
+            cut: method.len() < self.method.len() || path.len() < self.path.len(),
+            agent: self.agent.as_deref().map(|agent| recordable(agent, AGENT_LIMIT)),
             package: None,
             reason,
+            detail: self.detail,
             status,
             body: None,
             range: None,
@@ -281,6 +306,16 @@ impl<'a> Visit<'a> {
             micros: self.connection.line.in_phase().as_micros().try_into().unwrap_or(u32::MAX),
         }
     }
+}
+
+/// An install starts with one of these, so their records are enough to say which client it was.
+fn is_index_page(route: &Route) -> bool {
+    matches!(route, Route::PypiRoot { .. } | Route::PypiPage { .. } | Route::CargoIndex { .. } | Route::OciTags { .. })
+}
+
+/// `text` up to the limit, or to where a token starts.
+fn recordable(text: &str, limit: usize) -> &str {
+    clip(token_position(text).map_or(text, |at| &text[..at + TOKEN_PREFIX.len()]), limit)
 }
 
 /// Where a misconfigured client has put its token, which must stay out of the log.

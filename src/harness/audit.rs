@@ -113,9 +113,12 @@ fn request(table: &Table, policy: Digest, run: u64, route: Route) -> Request {
             (Route::PypiFile { filename }, _) => format!("/pypi/packages/door/{filename}"),
             (_, package) => format!("/pypi/simple/{}/", package.as_ref().map_or("", |package| &package.name)),
         },
+        cut: false,
+        agent: None,
         package: package.as_ref().map(Package::to_string),
         decision: reason.decision(),
         reason,
+        detail: None,
         status,
         sha256: body.map(|blob| blob.sha256),
         size: body.map(|blob| blob.size),
@@ -132,6 +135,7 @@ fn start_event() -> Event {
         listen: ([192, 0, 2, 1], 8417).into(),
         fill: "ahead".into(),
         confinement: vec!["seccomp".into(), "landlock".into()],
+        waived: Vec::new(),
         replay: None,
     }
 }
@@ -148,7 +152,7 @@ fn opened(run: u64, time: Timestamp) -> Event {
         issued: time,
         expires: time + SignedDuration::from_hours(24),
     };
-    Event::Sandbox(Sandbox { action: SandboxAction::Opened, sandbox: Some(format!("eval-{run}")), terms: Some(terms) })
+    Event::Sandbox(Sandbox::with_terms(SandboxAction::Opened, format!("eval-{run}"), terms))
 }
 
 fn wheel(project: u64) -> String {

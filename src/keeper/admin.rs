@@ -12,7 +12,9 @@ use tokio::task::block_in_place;
 use super::Keeper;
 use crate::config::{State, reachable};
 use crate::error::{AtPath, Error, Result};
-use crate::link::{ADMIN_LINE_LIMIT, LogStatus, Order, Outcome, Status, ToGate, admin_socket};
+use crate::link::{
+    ADMIN_LINE_LIMIT, Attribution, LogStatus, Order, Outcome, Status, ToGate, UNKNOWN_ORDER, admin_socket,
+};
 
 const ORDER_WAIT: Duration = Duration::from_secs(30);
 
@@ -46,17 +48,17 @@ async fn converse(keeper: Arc<Keeper>, mut stream: UnixStream) -> std::io::Resul
     tokio::time::timeout(ORDER_WAIT, BufReader::new((&mut stream).take(ADMIN_LINE_LIMIT)).read_line(&mut line))
         .await??;
     let outcome = match serde_json::from_str(&line) {
-        Ok(order) => keeper.carry_out(order).await,
-        Err(_) => Err(Error::failed(
-            "the running door does not know this command. Restart it, so that both are of one version",
-        )),
+        Ok(order) => keeper.carry_out(order, stream.peer_cred()?.uid()).await,
+        Err(_) => Err(Error::failed(UNKNOWN_ORDER)),
     };
     stream.write_all((serde_json::to_string(&outcome)? + "\n").as_bytes()).await
 }
 
 impl Keeper {
     /// Returns once the gate has whatever the order changed.
-    async fn carry_out(self: &Arc<Self>, order: Order) -> Result<Outcome> {
+    async fn carry_out(self: &Arc<Self>, order: Order, uid: u32) -> Result<Outcome> {
+        let (order, remarks) = order.into_parts();
+        let user = || Attribution::user(uid, remarks);
         let outcome = match order {
             Order::Status => return Ok(Outcome::Status(Box::new(block_in_place(|| self.status())))),
             Order::Reload => {
@@ -67,9 +69,9 @@ impl Keeper {
                 block_in_place(|| self.survey(true));
                 Ok(Outcome::Done)
             }
-            Order::Revoke(_) | Order::Lockdown(_) => block_in_place(|| self.switch(order)),
+            Order::Revoke(_) | Order::Lockdown(_) => block_in_place(|| self.switch(order, user())),
             Order::RotatePassKey => block_in_place(|| {
-                let rotated = self.switch(order);
+                let rotated = self.switch(order, user());
                 self.read_pass_key().and(rotated)
             }),
             Order::RotateLog => {
@@ -77,7 +79,7 @@ impl Keeper {
                 let _alone = self.reloading.lock().await;
                 return block_in_place(|| self.books.lock().carry_out(order));
             }
-            Order::Record(_) | Order::Announce(_) | Order::ListSandboxes => {
+            Order::Record(_) | Order::Announce(_) | Order::ListSandboxes | Order::Remarked(..) => {
                 return block_in_place(|| self.books.lock().carry_out(order));
             }
         };
@@ -86,12 +88,14 @@ impl Keeper {
     }
 
     /// Throws a kill switch. The gate hears of it even if the disk does not.
-    pub(super) fn switch(&self, order: Order) -> Result<Outcome> {
+    pub(super) fn switch(&self, order: Order, attribution: Attribution) -> Result<Outcome> {
         let mut books = self.books.lock();
         let outcome = match order {
-            Order::Revoke(name) => books.revoke(name, |name, until| self.gate.tell(ToGate::Revoke { name, until })),
+            Order::Revoke(name) => {
+                books.revoke(name, attribution, |name, until| self.gate.tell(ToGate::Revoke { name, until }))
+            }
             order => {
-                let outcome = books.carry_out(order);
+                let outcome = books.switch(order, attribution);
                 self.gate.tell(ToGate::Controls(books.controls.clone()));
                 outcome
             }

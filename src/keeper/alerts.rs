@@ -13,7 +13,7 @@ use tokio::task::block_in_place;
 use super::Keeper;
 use crate::audit::Event;
 use crate::audit::record::{Alert, AlertKind};
-use crate::link::Order;
+use crate::link::{Attribution, Order};
 
 const FOLD_FOR: Duration = Duration::from_secs(10);
 
@@ -28,7 +28,8 @@ pub struct Alerts {
 struct Pending {
     /// Bounded by the passes, tripwires and pins that exist.
     folds: HashMap<(AlertKind, Option<String>, String), Fold>,
-    tripped: Vec<String>,
+    /// Each sandbox, and its first tripwire.
+    tripped: Vec<(String, String)>,
 }
 
 struct Fold {
@@ -52,10 +53,10 @@ impl Alerts {
     }
 
     /// A pass has touched a tripwire. This is never folded: a new pass of the same name must be revoked too.
-    pub fn tripped(&self, sandbox: &str) {
+    pub fn tripped(&self, sandbox: &str, rule: &str) {
         let tripped = &mut self.pending.lock().tripped;
-        if !tripped.iter().any(|name| name == sandbox) {
-            tripped.push(sandbox.to_owned());
+        if !tripped.iter().any(|(name, _)| name == sandbox) {
+            tripped.push((sandbox.to_owned(), rule.to_owned()));
             self.raised.notify_one();
         }
     }
@@ -99,8 +100,8 @@ fn act(keeper: &Keeper, until: Instant) {
         if !due.is_empty() {
             publish(keeper, due);
         }
-        for sandbox in tripped.into_iter().filter(|_| keeper.config().alerts.revoke_on_tripwire) {
-            if let Err(error) = keeper.switch(Order::Revoke(sandbox)) {
+        for (sandbox, rule) in tripped.into_iter().filter(|_| keeper.config().alerts.revoke_on_tripwire) {
+            if let Err(error) = keeper.switch(Order::Revoke(sandbox), Attribution::alert(AlertKind::Tripwire, &rule)) {
                 tracing::error!("{error}");
             }
         }

@@ -20,7 +20,7 @@ use crate::config::State;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::link::{Order, Outcome, StateLock};
+use crate::link::{Attribution, Order, Outcome, StateLock};
 use crate::policy::pass::{Controls, Pass, PassId, Spent};
 
 const CONTROLS_FILE: &str = "controls.json";
@@ -165,15 +165,31 @@ impl Books {
         self.ledger.pass(id).filter(|_| self.opened.contains(&id)).map(|pass| pass.name.as_str())
     }
 
-    /// A switch is thrown in memory first, so that it holds even if the disk then fails.
     pub fn carry_out(&mut self, order: Order) -> Result<Outcome> {
+        let (order, remarks) = order.into_parts();
         match order {
             Order::Record(events) => drop(self.append(events)?),
             Order::Announce(pass) => drop(self.append([with_terms(SandboxAction::Created, &pass)])?),
             Order::ListSandboxes => return Ok(Outcome::Sandboxes(self.ledger.list(&self.controls, Timestamp::now()))),
-            Order::Revoke(name) => return self.revoke(name, |_, _| ()),
-            Order::Lockdown(on) => self.set_lockdown(on)?,
-            Order::RotatePassKey => {
+            Order::Revoke(_) | Order::Lockdown(_) | Order::RotatePassKey => {
+                return self.switch(order, Attribution::this_user(remarks));
+            }
+            Order::RotateLog => return self.rotate_log(),
+            Order::Recheck => {}
+            Order::Remarked(..) => return Err(Error::failed("an order has remarks twice")),
+            Order::Status | Order::Reload | Order::ListFiles => {
+                return Err(Error::failed("no door is running on this state. Start one with `door serve`"));
+            }
+        }
+        Ok(Outcome::Done)
+    }
+
+    /// A switch is thrown in memory first, so that it holds even if the disk then fails.
+    pub fn switch(&mut self, order: Order, attribution: Attribution) -> Result<Outcome> {
+        match order {
+            Order::Revoke(name) => return self.revoke(name, attribution, |_, _| ()),
+            Order::Lockdown(on) => self.set_lockdown(on, attribution)?,
+            _ => {
                 // Revocations stay even so: an old key can come back from a backup.
                 let key = self.state.pass_key();
                 if !key.exists() {
@@ -183,51 +199,45 @@ impl Books {
                     )));
                 }
                 PassKey::replace(&key)?;
-                self.controls.key_rotated = Some(Timestamp::now());
-                self.save_controls([Event::Sandbox(Sandbox {
-                    action: SandboxAction::Rotated,
-                    sandbox: None,
-                    terms: None,
-                })])?;
-            }
-            Order::RotateLog => return self.rotate_log(),
-            Order::Recheck => {}
-            Order::Status | Order::Reload | Order::ListFiles => {
-                return Err(Error::failed("no door is running on this state. Start one with `door serve`"));
+                let now = Timestamp::now();
+                self.controls.key_rotated = Some(now);
+                self.save_controls([passes_ended(None, now, attribution)])?;
             }
         }
         Ok(Outcome::Done)
     }
 
     /// `enforce` gets the name and the last issue time that is revoked, before anything waits for the disk.
-    pub fn revoke(&mut self, name: String, enforce: impl FnOnce(String, Timestamp)) -> Result<Outcome> {
+    pub fn revoke(
+        &mut self,
+        name: String,
+        attribution: Attribution,
+        enforce: impl FnOnce(String, Timestamp),
+    ) -> Result<Outcome> {
         // The clock of the machine that minted a pass may be ahead of this one.
         let issued: Vec<_> = self.ledger.passes().filter(|pass| pass.name == name).map(|pass| pass.issued).collect();
         let until =
             issued.iter().chain(self.controls.revoked.get(&name)).copied().fold(Timestamp::now(), Timestamp::max);
         self.controls.revoked.insert(name.clone(), until);
         enforce(name.clone(), until);
-        self.save_controls([Event::Sandbox(Sandbox {
-            action: SandboxAction::Revoked,
-            sandbox: Some(name),
-            terms: None,
-        })])?;
+        self.save_controls([passes_ended(Some(name), until, attribution)])?;
         Ok(Outcome::Revoked(issued.len()))
     }
 
     /// Both ways fail closed: it starts before it is on record, and ends only after.
-    fn set_lockdown(&mut self, on: bool) -> Result<()> {
+    fn set_lockdown(&mut self, on: bool, attribution: Attribution) -> Result<()> {
         // The last setting may have come from a clock that is ahead of this one.
         let after_last = self.controls.lockdown_set.and_then(|set| set.checked_add(Duration::from_micros(1)).ok());
         let lockdown_set = after_last.max(Some(Timestamp::now()));
         let controls = Controls { lockdown: on, lockdown_set, ..self.controls.clone() };
+        let event = lockdown(&controls, Some(attribution));
         if on {
             self.controls = controls;
-            return self.save_controls([Event::Lockdown { on }]);
+            return self.save_controls([event]);
         }
-        self.append([Event::Lockdown { on }])?;
+        self.append([event])?;
         if let Err(error) = write_json(&self.state.root().join(CONTROLS_FILE), &controls) {
-            return self.append([Event::Lockdown { on: self.controls.lockdown }]).and(Err(error));
+            return self.append([lockdown(&self.controls, None)]).and(Err(error));
         }
         self.controls = controls;
         Ok(())
@@ -251,7 +261,7 @@ impl Books {
             .filter_map(|id| self.ledger.pass(*id))
             .map(|pass| with_terms(SandboxAction::Opened, pass));
         let carried: Vec<_> =
-            lists.chain(passes).chain(self.controls.lockdown.then_some(Event::Lockdown { on: true })).collect();
+            lists.chain(passes).chain(self.controls.lockdown.then(|| lockdown(&self.controls, None))).collect();
         if !carried.is_empty() {
             self.append(carried)?;
         }
@@ -267,7 +277,18 @@ impl Sink for Mutex<Books> {
 }
 
 fn with_terms(action: SandboxAction, pass: &Pass) -> Event {
-    Event::Sandbox(Sandbox { action, sandbox: Some(pass.name.clone()), terms: Some(pass.terms()) })
+    Event::Sandbox(Sandbox::with_terms(action, pass.name.clone(), pass.terms()))
+}
+
+/// Those of one name were revoked or, with none, the key of all was replaced.
+pub(super) fn passes_ended(sandbox: Option<String>, until: Timestamp, Attribution { by, why }: Attribution) -> Event {
+    let action = if sandbox.is_some() { SandboxAction::Revoked } else { SandboxAction::Rotated };
+    Event::Sandbox(Sandbox { action, sandbox, terms: None, until: Some(until), by: Some(by), why })
+}
+
+pub(super) fn lockdown(controls: &Controls, attribution: Option<Attribution>) -> Event {
+    let (by, why) = attribution.map_or((None, None), |Attribution { by, why }| (Some(by), why));
+    Event::Lockdown { on: controls.lockdown, set: controls.lockdown_set, by, why }
 }
 
 /// A damaged file stops the door: starting without it would lift revocations or refill budgets.

@@ -37,7 +37,7 @@ pub use self::serve::{Replay, serve};
 pub use self::tokens::{PassKey, random};
 use crate::config::Config;
 use crate::error::Result;
-use crate::link::{self, Access, GateStatus, Order, Outcome, Settings};
+use crate::link::{self, Access, GateStatus, Order, Outcome, Settings, UNKNOWN_ORDER};
 
 struct Keeper {
     /// Locks are taken in the order of these three fields.
@@ -73,9 +73,16 @@ struct Published {
 /// Has the running door carry out `order` or, if there is none, does it here.
 pub fn carry_out(config: &Config, order: Order) -> Result<Outcome> {
     match link::access(&config.state)? {
-        Access::Door(door) => door.send(&order),
+        Access::Door(door) => match (door.send(&order), order) {
+            // An older door, which has yet to be restarted, must still obey.
+            (Err(error), Order::Remarked(order, _)) if error.to_string() == UNKNOWN_ORDER => {
+                tracing::warn!("the running door is too old to record who ordered this, or why");
+                carry_out(config, *order)
+            }
+            (outcome, _) => outcome,
+        },
         Access::Direct(lock) => {
-            let rotates = matches!(order, Order::RotatePassKey);
+            let rotates = matches!(order.clone().into_parts().0, Order::RotatePassKey);
             if rotates {
                 key_in_use::require_same_file(&config.state)?;
             }

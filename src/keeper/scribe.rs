@@ -52,7 +52,7 @@ pub fn take_down(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
         events.clear();
         for Raised { index, kind, sandbox, has_pass, rule } in raised.drain(..) {
             if kind == AlertKind::Tripwire && has_pass {
-                keeper.alerts.tripped(&sandbox);
+                keeper.alerts.tripped(&sandbox, &rule);
             }
             keeper.alerts.raise(kind, Some(sandbox), rule, first_seq.map(|first| first + index as u64));
         }
@@ -97,9 +97,12 @@ fn event(
         peer: report.peer,
         method: report.method.to_owned(),
         path: report.path.to_owned(),
+        cut: report.cut,
+        agent: report.agent.map(str::to_owned),
         package: report.package.map(str::to_owned),
         decision: report.reason.decision(),
         reason: report.reason,
+        detail: report.detail.map(|detail| detail.to_string()),
         status: report.status,
         sha256: report.body.map(|body| body.sha256),
         size: report.body.map(|body| body.size),
@@ -149,8 +152,11 @@ mod tests {
             peer: ([127, 0, 0, 1], 1).into(),
             method: "GET",
             path: "/",
+            cut: false,
+            agent: None,
             package: None,
             reason: Reason::NotAllowed,
+            detail: None,
             status: 404,
             body: None,
             range: None,
@@ -170,6 +176,7 @@ mod tests {
             Report { method: &long, ..good() },
             Report { path: &long, ..good() },
             Report { package: Some(&long), ..good() },
+            Report { agent: Some(&long), ..good() },
             Report { status: 99, ..good() },
         ] {
             let shown = format!("{report:?}");

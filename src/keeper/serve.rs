@@ -154,6 +154,7 @@ impl Keeper {
             listen: self.listen,
             fill: self.config().fill.as_str().into(),
             confinement: self.gate_status.lock().confinement.clone(),
+            waived: Vec::new(),
             replay: self.replay.as_ref().map(|replay| replay.sandbox.clone()),
         };
         self.books.lock().append([start]).map(drop)

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::{SandboxStatus, Status};
+use super::{Remarks, SandboxStatus, Status};
 use crate::audit::Event;
 use crate::config::State;
 use crate::digest::Digest;
@@ -18,6 +18,9 @@ use crate::policy::pass::Pass;
 
 /// The most bytes of one order.
 pub const ADMIN_LINE_LIMIT: u64 = 64 << 20;
+/// A door's answer to an order that is newer than it is.
+pub const UNKNOWN_ORDER: &str =
+    "the running door does not know this command. Restart it, so that both are of one version";
 /// Longer than a door takes to drain.
 const LOCK_WAIT: Duration = Duration::from_secs(60);
 const ANSWER_WAIT: Duration = Duration::from_secs(120);
@@ -42,6 +45,21 @@ pub enum Order {
     Recheck,
     /// The files that the lists in force serve.
     ListFiles,
+    /// An order, with what its record is to say of it.
+    Remarked(Box<Order>, Remarks),
+}
+
+impl Order {
+    pub fn with(self, remarks: Remarks) -> Self {
+        if remarks == Remarks::default() { self } else { Self::Remarked(Box::new(self), remarks) }
+    }
+
+    pub fn into_parts(self) -> (Self, Remarks) {
+        match self {
+            Self::Remarked(order, remarks) => (*order, remarks),
+            order => (order, Remarks::default()),
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -5,16 +5,18 @@
 //! socket of their own so that a large policy on its way never delays a response.
 
 mod admin;
+mod attribution;
 mod control;
 pub mod frame;
 mod journal;
 mod report;
 mod status;
 
-pub use self::admin::{ADMIN_LINE_LIMIT, Access, Order, Outcome, StateLock, access, admin_socket};
+pub use self::admin::{ADMIN_LINE_LIMIT, Access, Order, Outcome, StateLock, UNKNOWN_ORDER, access, admin_socket};
+pub use self::attribution::{Attribution, Remarks};
 pub use self::control::{Alias, Certificates, FileState, FromGate, NetworkRule, Settings, Setup, ToGate};
 pub use self::journal::Journal;
-pub use self::report::{Entry, Receipt, Report, Who};
+pub use self::report::{AGENT_LIMIT, Entry, Receipt, Report, Who};
 pub use self::status::{
     FailedPin, FleetStatus, GateStatus, ListStatus, LogStatus, SandboxState, SandboxStatus, Status, StoreStatus,
 };

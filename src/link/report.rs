@@ -5,12 +5,15 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 
 use crate::audit::Reason;
+use crate::audit::record::Detail;
 use crate::digest::{Blob, Digest};
 use crate::ecosystem::Route;
 use crate::text::CLIENT_TEXT_LIMIT;
 
 /// The longest package that a lock can pin: a plain file's URL.
 const PACKAGE_LIMIT: usize = 2100;
+/// Room for the JSON in which pip and uv give their Python and platform.
+pub const AGENT_LIMIT: usize = 512;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[expect(clippy::large_enum_variant, reason = "nearly every entry is a request, and none is kept")]
@@ -33,8 +36,11 @@ pub struct Report<'a> {
     pub peer: SocketAddr,
     pub method: &'a str,
     pub path: &'a str,
+    pub cut: bool,
+    pub agent: Option<&'a str>,
     pub package: Option<&'a str>,
     pub reason: Reason,
+    pub detail: Option<Detail>,
     pub status: u16,
     pub body: Option<Blob>,
     pub range: Option<(u64, u64)>,
@@ -61,6 +67,7 @@ impl Report<'_> {
     pub fn is_within_limits(&self) -> bool {
         self.method.len().max(self.path.len()) <= CLIENT_TEXT_LIMIT
             && self.package.is_none_or(|package| package.len() <= PACKAGE_LIMIT)
+            && self.agent.is_none_or(|agent| agent.len() <= AGENT_LIMIT)
             && (200..600).contains(&self.status)
     }
 }

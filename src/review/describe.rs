@@ -6,7 +6,7 @@ use crate::config::units::Size;
 use crate::ecosystem::Route;
 
 /// The values of the `event` field.
-pub const EVENTS: [&str; 14] = [
+pub const EVENTS: [&str; 15] = [
     "request",
     "start",
     "stop",
@@ -21,6 +21,7 @@ pub const EVENTS: [&str; 14] = [
     "adopted",
     "sealed",
     "continued",
+    "carried",
 ];
 
 pub fn event_name(event: &Event) -> &'static str {
@@ -39,6 +40,7 @@ pub fn event_name(event: &Event) -> &'static str {
         Event::Adopted { .. } => "adopted",
         Event::Sealed { .. } => "sealed",
         Event::Continued { .. } => "continued",
+        Event::Carried { .. } => "carried",
         Event::Unknown => "unknown",
     }
 }
@@ -62,7 +64,7 @@ pub fn describe(event: &Event) -> String {
             format!("{action} with the list {} {}", terms.list, labels(terms)).trim_end().to_owned()
         }
         Event::Sandbox(Sandbox { action, .. }) => action.to_string(),
-        Event::Lockdown { on } => if *on { "on" } else { "off" }.into(),
+        Event::Lockdown { on, .. } => if *on { "on" } else { "off" }.into(),
         Event::Alert(Alert { kind, rule, count: 1, .. }) => format!("{kind}: {rule}"),
         Event::Alert(Alert { kind, rule, count, .. }) => format!("{kind}: {rule}, {count} times"),
         Event::Adopted { first, count } => {
@@ -71,6 +73,9 @@ pub fn describe(event: &Event) -> String {
         Event::Recovered { bytes, .. } => format!("cut {} of a record that a crash left unfinished", Size(*bytes)),
         Event::Sealed { next_key } => format!("goes on under the key {next_key}"),
         Event::Continued { previous_key, .. } => format!("follows the log of the key {previous_key}"),
+        Event::Carried { revoked, spent, .. } => {
+            format!("from earlier logs: {} revoked, {} with a budget in use", revoked.len(), spent.len())
+        }
         Event::Stop | Event::Heartbeat | Event::Unknown => String::new(),
     }
 }

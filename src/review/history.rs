@@ -88,7 +88,7 @@ impl History {
             }
             // Each start announces its lists again.
             Event::Start { .. } => self.ended.extend(self.in_force.drain().map(|(_, old)| (old, Some(record.time)))),
-            Event::Lockdown { on } => {
+            Event::Lockdown { on, .. } => {
                 self.locked_down_since = on.then(|| self.locked_down_since.unwrap_or(record.time))
             }
             Event::Sandbox(Sandbox { terms: Some(terms), sandbox, .. }) => {

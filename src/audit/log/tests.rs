@@ -29,7 +29,8 @@ fn refusal(state: &State) -> String {
 
 #[test]
 fn a_line_is_what_its_record_serialises_to() {
-    let record = Record { seq: 7, time: Timestamp::UNIX_EPOCH, event: Event::Lockdown { on: true } };
+    let event = Event::Lockdown { on: true, set: None, by: None, why: None };
+    let record = Record { seq: 7, time: Timestamp::UNIX_EPOCH, event };
     let mut line = Vec::new();
     write_lines(&mut line, 7, record.time, [record.event.clone()]).unwrap();
     assert_eq!(str::from_utf8(&line).unwrap(), serde_json::to_string(&record).unwrap() + "\n");

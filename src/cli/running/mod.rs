@@ -3,6 +3,7 @@
 mod fetch;
 mod keys;
 mod lockdown;
+mod remarks;
 mod sandbox;
 mod serve;
 mod status;
@@ -14,7 +15,7 @@ use super::Context;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::keeper;
-use crate::link::{self, Access, Order, Outcome};
+use crate::link::{self, Access, Order, Outcome, Remarks};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -71,8 +72,12 @@ pub(super) fn ask_door(config: &Config, order: &Order) -> Result<Option<Outcome>
 }
 
 /// Throws a kill switch on this door and, in a fleet, on all of them. `None` is a machine with no door of its own.
-fn throw_switch(context: &Context, order: Order) -> Result<Option<Outcome>> {
-    let config = context.config_of_a_door().map_err(|error| close_despite(context, &order, error))?;
+fn throw_switch(context: &Context, order: Order, remarks: Remarks) -> Result<Option<Outcome>> {
+    let closes = !matches!(order, Order::Lockdown(false));
+    let order = order.with(remarks);
+    let config = context
+        .config_of_a_door()
+        .map_err(|error| if closes { close_despite(context, &order, error) } else { error })?;
     if config.fleet.is_none() {
         if !config.state.audit().exists() {
             super::output::note(format_args!(
@@ -94,9 +99,8 @@ fn throw_switch(context: &Context, order: Order) -> Result<Option<Outcome>> {
 
 /// A door that refused a bad `door.toml` is still serving, and a mistake there must not keep it open.
 fn close_despite(context: &Context, order: &Order, error: Error) -> Error {
-    let closes = !matches!(order, Order::Lockdown(false));
-    match closes.then(|| ask_door(&Config::state_alone(&context.config_path()), order)) {
-        Some(Ok(Some(_))) => error.context("the door that runs here has obeyed, but its configuration is wrong"),
+    match ask_door(&Config::state_alone(&context.config_path()), order) {
+        Ok(Some(_)) => error.context("the door that runs here has obeyed, but its configuration is wrong"),
         _ => error,
     }
 }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
+use super::remarks;
 use crate::audit::record::PassTerms;
 use crate::cli::{Context, output};
 use crate::config::DEFAULT_LIST;
@@ -27,9 +28,11 @@ pub enum Command {
     Revoke {
         #[arg(value_parser = Pass::parse_name)]
         name: String,
+        #[command(flatten)]
+        remarks: remarks::Flags,
     },
     /// Replace pass.key, which ends every pass
-    Rotate,
+    Rotate(remarks::Flags),
 }
 
 #[derive(clap::Args)]
@@ -81,8 +84,8 @@ impl Command {
                 };
                 context.report(&json!({"sandboxes": sandboxes}), |_| table(&sandboxes))?;
             }
-            Self::Revoke { name } => {
-                let known = match super::throw_switch(context, Order::Revoke(name.clone()))? {
+            Self::Revoke { name, remarks } => {
+                let known = match super::throw_switch(context, Order::Revoke(name.clone()), remarks.into())? {
                     Some(Outcome::Revoked(known)) => Some(known),
                     _ => None,
                 };
@@ -102,14 +105,14 @@ impl Command {
                     format!("Revoked every pass of {name} issued so far.{doubt}")
                 })?;
             }
-            Self::Rotate if context.config()?.fleet.is_some() => {
+            Self::Rotate(_) if context.config()?.fleet.is_some() => {
                 return Err(Error::usage(
                     "a fleet's replicas share pass.key, so it cannot be replaced here. Make one with `door keys --out DIR`, \
                      give it to every replica, and reload them",
                 ));
             }
-            Self::Rotate => {
-                order(Order::RotatePassKey)?;
+            Self::Rotate(remarks) => {
+                order(Order::RotatePassKey.with(remarks.into()))?;
                 context.report(&json!({"rotated": true}), |_| {
                     "Every pass has ended. Give the new pass.key to whatever mints passes.".into()
                 })?;

@@ -14,13 +14,12 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use self::switches::{Board, Switch};
-use super::{Keeper, PassKey};
-use crate::audit::record::{Sandbox, SandboxAction};
-use crate::audit::{Event, Note};
+use super::{Keeper, PassKey, books};
+use crate::audit::Note;
 use crate::config::{Config, Fleet};
 use crate::error::{Error, Result};
 use crate::files;
-use crate::link::{FleetStatus, LogStatus, Order, ToGate};
+use crate::link::{Attribution, FleetStatus, LogStatus, Order, ToGate};
 use crate::upstream::{Bucket, Shipper};
 
 /// How long the port stays shut for the first read. After that it opens, and answers 503.
@@ -57,11 +56,13 @@ struct Complaint {
 /// Posts a revocation or a change of lockdown for every replica. It needs no state but the pass key.
 pub async fn tell_fleet(config: &Config, order: &Order) -> Result<()> {
     let board = Board { bucket: Bucket::required(config)?, key: PassKey::of(config)? };
+    let (order, remarks) = order.clone().into_parts();
+    let origin = Some(Attribution::this_user(remarks));
     let post = async {
         let (now, time) = (Timestamp::now(), board.next_time().await?);
         let switch = match order {
-            Order::Revoke(name) => Switch::Revoke { name: name.clone(), until: now },
-            Order::Lockdown(on) => Switch::Lockdown { on: *on, set: time },
+            Order::Revoke(name) => Switch::Revoke { name, until: now, origin },
+            Order::Lockdown(on) => Switch::Lockdown { on, set: time, origin },
             _ => return Ok(()),
         };
         board.post(&switch, time).await?;
@@ -173,19 +174,20 @@ impl Keeper {
     /// Obeys the fleet. The gate hears first, so that a failing disk delays nothing.
     fn adopt_switches<'a>(&self, switches: impl Iterator<Item = &'a Switch>) {
         let (mut books, mut events, mut changed) = (self.books.lock(), Vec::new(), false);
-        let was_locked = books.controls.lockdown;
+        let (was_locked, mut locked_by) = (books.controls.lockdown, None);
         for switch in switches.filter(|switch| switch.apply(&mut books.controls)) {
             changed = true;
-            if let Switch::Revoke { name, until } = switch {
-                self.gate.tell(ToGate::Revoke { name: name.clone(), until: *until });
-                let revoked = Sandbox { action: SandboxAction::Revoked, sandbox: Some(name.clone()), terms: None };
-                events.push(Event::Sandbox(revoked));
+            match switch {
+                Switch::Revoke { name, until, origin } => {
+                    self.gate.tell(ToGate::Revoke { name: name.clone(), until: *until });
+                    events.push(books::passes_ended(Some(name.clone()), *until, Attribution::fleet(origin.as_ref())));
+                }
+                Switch::Lockdown { origin, .. } => locked_by = Some(Attribution::fleet(origin.as_ref())),
             }
         }
         if changed {
-            let on = books.controls.lockdown;
-            if on != was_locked {
-                events.push(Event::Lockdown { on });
+            if books.controls.lockdown != was_locked {
+                events.push(books::lockdown(&books.controls, locked_by));
                 self.gate.tell(ToGate::Controls(books.controls.clone()));
             }
             if let Err(error) = books.save_controls(events) {

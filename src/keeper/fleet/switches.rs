@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::keeper::{PassKey, random};
+use crate::link::Attribution;
 use crate::policy::pass::Controls;
 use crate::upstream::Bucket;
 
@@ -17,8 +18,8 @@ const KEYS: &str = "keys";
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Switch {
-    Revoke { name: String, until: Timestamp },
-    Lockdown { on: bool, set: Timestamp },
+    Revoke { name: String, until: Timestamp, origin: Option<Attribution> },
+    Lockdown { on: bool, set: Timestamp, origin: Option<Attribution> },
 }
 
 /// The switches of one pass key.
@@ -30,9 +31,9 @@ pub struct Board {
 impl Switch {
     /// Those that `ours` has and `theirs` lacks.
     pub fn between(ours: &Controls, theirs: &Controls) -> Vec<Self> {
-        let lockdown = ours.lockdown_set.map(|set| Self::Lockdown { on: ours.lockdown, set });
+        let lockdown = ours.lockdown_set.map(|set| Self::Lockdown { on: ours.lockdown, set, origin: None });
         let revoked = ours.revoked.iter().filter(|(name, until)| theirs.revoked.get(*name) < Some(until));
-        let revoked = revoked.map(|(name, until)| Self::Revoke { name: name.clone(), until: *until });
+        let revoked = revoked.map(|(name, until)| Self::Revoke { name: name.clone(), until: *until, origin: None });
         lockdown.into_iter().filter(|switch| switch.is_news_to(theirs)).chain(revoked).collect()
     }
 
@@ -41,17 +42,17 @@ impl Switch {
         let is_news = self.is_news_to(controls);
         match self {
             _ if !is_news => {}
-            Self::Revoke { name, until } => drop(controls.revoked.insert(name.clone(), *until)),
-            Self::Lockdown { on, set } => (controls.lockdown, controls.lockdown_set) = (*on, Some(*set)),
+            Self::Revoke { name, until, .. } => drop(controls.revoked.insert(name.clone(), *until)),
+            Self::Lockdown { on, set, .. } => (controls.lockdown, controls.lockdown_set) = (*on, Some(*set)),
         }
         is_news
     }
 
     fn is_news_to(&self, controls: &Controls) -> bool {
         match self {
-            Self::Revoke { name, until } => controls.revoked.get(name) < Some(until),
+            Self::Revoke { name, until, .. } => controls.revoked.get(name) < Some(until),
             // In a tie, lockdown holds.
-            Self::Lockdown { on, set } => (controls.lockdown_set, controls.lockdown) < (Some(*set), *on),
+            Self::Lockdown { on, set, .. } => (controls.lockdown_set, controls.lockdown) < (Some(*set), *on),
         }
     }
 

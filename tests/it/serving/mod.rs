@@ -13,6 +13,7 @@ mod lists;
 mod pages;
 mod passes;
 mod proxy;
+mod record_fields;
 mod records;
 mod tls;
 

@@ -1,0 +1,32 @@
+//! The flags with which a kill switch says who threw it, and why.
+
+use crate::link::Remarks;
+
+/// Together they fit a fleet's switch, however they are escaped.
+const BY_LIMIT: usize = 100;
+const REASON_LIMIT: usize = 500;
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// Who ordered this, for the log, which also names the account that ran it
+    #[arg(long, value_name = "NAME", env = "SUDO_USER", hide_env_values = true)]
+    by: Option<String>,
+    /// Why, for the log
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+impl From<Flags> for Remarks {
+    fn from(Flags { by, reason }: Flags) -> Self {
+        Self { by: shortened("--by", by, BY_LIMIT), why: shortened("--reason", reason, REASON_LIMIT) }
+    }
+}
+
+/// Too many words are no reason to leave a door open.
+fn shortened(flag: &str, text: Option<String>, limit: usize) -> Option<String> {
+    let text = text.filter(|text| !text.is_empty())?;
+    if text.len() > limit {
+        crate::cli::output::note(format_args!("warning: only the first {limit} bytes of {flag} are recorded"));
+    }
+    Some(crate::text::clip(&text, limit).to_owned())
+}
