@@ -117,8 +117,8 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} has closed, because it cannot read the bucket"
-          description: "It could miss a revocation. It opens again by itself when the bucket answers."
+          summary: "{{ $labels.instance }} has closed, because it cannot read the bucket or ship its log"
+          description: "It could miss a revocation, or serve unseen by auditors. It opens again by itself when the bucket answers."
       # More are waiting than were written in five minutes, so the oldest is older than that.
       - alert: DoorLogNotShipped
         expr: door_fleet_unshipped_records > increase(door_log_records[5m])

@@ -1,12 +1,16 @@
-"""A fleet whose bucket, on a real MinIO, keeps everything under Object Lock."""
+"""A fleet whose bucket, on a real MinIO, keeps everything under Object Lock.
+
+MinIO checks the checksums that it is given, of whole files and of parts. Only the mock in tests/it demands them.
+"""
 
 import base64
 import hashlib
 import os
 import shutil
+import sys
 
 from fleet import get
-from support import Daemon, Project, free_port, run
+from support import Daemon, Project, free_port, listening, run, write
 
 KEY_ID, SECRET = "door-test", "a-secret-for-this-test"
 RETENTION = (
@@ -21,6 +25,15 @@ def put(url, header, body=""):
     run("curl", "--silent", "--fail-with-body", "--request", "PUT", *signing, *headers, "--data-binary", body, url)
 
 
+def allow_a_file_of_two_parts(project, folder):
+    write(folder / "weights", os.urandom(9 << 20))
+    port = free_port()
+    with Daemon(sys.executable, "-m", "http.server", "-b", "127.0.0.1", port, cwd=folder, log=folder / "log") as host:
+        host.wait_until("the file is offered", lambda: listening(port))
+        project.configure(f'upstream.file.trusted_hosts = ["127.0.0.1:{port}"]')
+        project.door("allow", "--list", "large", f"file:http://127.0.0.1:{port}/weights")
+
+
 def test_files_and_the_log_reach_a_locked_bucket(stock, tmp_path):
     host = f"127.0.0.1:{free_port()}"
     settings = {"MINIO_ROOT_USER": KEY_ID, "MINIO_ROOT_PASSWORD": SECRET, "MINIO_BROWSER": "off", "MINIO_UPDATE": "off"}
@@ -32,6 +45,7 @@ def test_files_and_the_log_reach_a_locked_bucket(stock, tmp_path):
         put(f"http://{host}/door?object-lock=", f"Content-MD5: {checksum}", RETENTION)
 
         project = Project(shutil.copytree(stock, tmp_path / "project"))
+        allow_a_file_of_two_parts(project, tmp_path / "files")
         project.write("secret", SECRET)
         project.configure(f"""
             [fleet]

@@ -111,6 +111,10 @@ pub fn weaknesses(source: &Source) -> Vec<Weakness> {
             "One sandbox can take every connection, and so shut the others out.",
         );
     }
+    if config.fleet.is_some() {
+        let effect = "The log holds the sandboxes' methods and paths, so one can write to whoever reads the bucket.";
+        add(3, "[fleet]", effect);
+    }
     if config.fleet.iter().flat_map(|fleet| &fleet.endpoint).any(|endpoint| endpoint.scheme() == "http") {
         add(
             3,

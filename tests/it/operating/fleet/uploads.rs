@@ -45,3 +45,9 @@ fn an_upload_may_outlast_the_timeout_by_its_size_and_no_longer() {
     fleet.bucket.state().upload_time = Duration::from_secs(3600);
     fleet.operator.door(&["store", "push"]).exits(1).says("an upload had no answer in 4s");
 }
+
+#[test]
+fn the_boundary_statement_says_that_a_fleet_ships_what_sandboxes_send() {
+    let statement = Fleet::new().operator.door(&["boundary"]).success();
+    statement.says("| `[fleet]` | 3. Nothing a sandbox sends goes out | The log holds the sandboxes");
+}
