@@ -3,10 +3,17 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use toml_edit::Value;
+
 use super::{Context, summary};
+use crate::cli::output;
 use crate::config::DEFAULT_LIST;
+use crate::config::units::Moment;
 use crate::curate::lock::{Desk, Options, Wish, WishTerms};
+use crate::ecosystem::pypi::Specifiers;
 use crate::error::{Error, Result};
+use crate::policy::rules::Platform;
+use crate::text::printable;
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("what").required(true).multiple(true)))]
@@ -28,6 +35,15 @@ pub struct Arguments {
     /// Print the files and bytes that it would download, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// Set the list's `python`, such as 3.12 or '>=3.11,<3.14'
+    #[arg(long, value_name = "VERSIONS", group = "what", value_parser = parse_python)]
+    python: Option<Specifiers>,
+    /// Set the list's `platforms`, such as linux/arm64. Repeat it, or use commas, for several
+    #[arg(long, value_name = "OS/ARCH", group = "what", value_delimiter = ',')]
+    platform: Vec<Platform>,
+    /// Set the list's `as_of`, after which no file may have been published: a date, or a time with its offset
+    #[arg(long, value_name = "WHEN", group = "what", value_parser = parse_as_of)]
+    as_of: Option<String>,
 }
 
 pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
@@ -40,7 +56,12 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
     let config = context.config_or_init()?;
     let mut desk = Desk::open(&config)?;
     desk.start(&arguments.list, crate::cli::setup::starter::allowlist)?;
+    let had_pins = desk.lists().lock_path(&arguments.list).exists();
+    let mut replaced = Vec::new();
     desk.edit(&arguments.list, |editor| {
+        for (key, value) in arguments.settings() {
+            replaced.extend(editor.set(key, value.clone()).map(|old| format!("`{key}` is {value} in place of {old}")));
+        }
         arguments.packages.iter().try_for_each(|wish| editor.allow(wish, &arguments.terms))?;
         arguments.from.iter().try_for_each(|path| editor.add_path("lockfiles", path))?;
         arguments.project.iter().try_for_each(|path| editor.add_path("projects", path))
@@ -57,6 +78,32 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
             }
         }
     }
+    for change in replaced.iter().filter(|_| had_pins) {
+        output::note(format_args!("note: {}, for the whole list", printable(change)));
+    }
     let options = Options { dry_run: arguments.dry_run, ..Options::default() };
     summary::lock_and_report(context, &config, &mut desk, &[arguments.list], options)
+}
+
+impl Arguments {
+    /// The top-level keys that the command line gives.
+    fn settings(&self) -> impl Iterator<Item = (&'static str, Value)> {
+        let platforms = Value::from_iter(self.platform.iter().map(ToString::to_string));
+        let settings = [
+            self.python.as_ref().map(|python| ("python", python.to_string().into())),
+            (!self.platform.is_empty()).then_some(("platforms", platforms)),
+            self.as_of.as_ref().map(|as_of| ("as_of", as_of.into())),
+        ];
+        settings.into_iter().flatten()
+    }
+}
+
+/// A bare `3` would mean Python 3.0.
+fn parse_python(text: &str) -> Result<Specifiers, String> {
+    let python = text.parse().ok().filter(|_| text.trim() != "3");
+    python.ok_or_else(|| "give a minor version such as 3.12, a whole one, or a range such as '>=3.11,<3.14'".into())
+}
+
+fn parse_as_of(text: &str) -> Result<String, String> {
+    text.parse::<Moment>().map(|_| text.to_owned())
 }

@@ -126,6 +126,23 @@ impl Editor {
         })
     }
 
+    /// Sets a top-level key, and keeps its comments. Gives what it replaces, if that was something else.
+    pub fn set(&mut self, key: &str, mut value: Value) -> Option<String> {
+        let Some(known) = self.document.get_mut(key).and_then(Item::as_value_mut) else {
+            self.document.insert(key, Item::Value(value));
+            self.is_changed = true;
+            return None;
+        };
+        let old = plain(known);
+        if old == plain(&value) {
+            return None;
+        }
+        *value.decor_mut() = known.decor().clone();
+        *known = value;
+        self.is_changed = true;
+        Some(old)
+    }
+
     pub fn deny(&mut self, pattern: &Pattern) {
         let entry = pattern.to_string();
         self.add_entry("deny", &entry, |known| known == entry);
@@ -185,6 +202,15 @@ impl Editor {
         let removed = list.len() < before;
         self.is_changed |= removed;
         removed
+    }
+}
+
+/// A setting's value on one line, whatever its quotes and comments.
+fn plain(value: &Value) -> String {
+    match value {
+        Value::Array(list) => format!("[{}]", list.iter().map(plain).collect::<Vec<_>>().join(", ")),
+        Value::String(text) => format!("{:?}", text.value()),
+        other => format!("\"{}\"", other.clone().decorated("", "")),
     }
 }
 

@@ -56,6 +56,48 @@ fn allow_keeps_comments_order_and_line_endings() {
 }
 
 #[test]
+fn allow_writes_its_settings_into_the_list() {
+    let upstream = Upstream::with_catalogue();
+    for (before, command, after) in [
+        (
+            "[pypi]\nshout = '*'\n",
+            "allow pypi:hello --python 3.12 --platform linux/aarch64,macos/arm64 --platform all --as-of 2024-05-01",
+            "python = \"3.12\"\nplatforms = [\"linux/arm64\", \"darwin/arm64\", \"all\"]\nas_of = \"2024-05-01\"\n\
+             [pypi]\nshout = '*'\nhello = \"*\"\n",
+        ),
+        ("# Ours\npython = '3.11' # why\n", "allow --python >=3.12", "# Ours\npython = \">=3.12\" # why\n"),
+        (
+            "as_of = 2024-05-01\nplatforms = ['all']\n",
+            "allow --as-of 2024-05-01 --platform all",
+            "as_of = 2024-05-01\nplatforms = ['all']\n",
+        ),
+    ] {
+        check(&upstream, before, command, after);
+    }
+}
+
+#[test]
+fn settings_move_the_pins_and_a_wrong_one_changes_nothing() {
+    let upstream = Upstream::with_catalogue();
+    let project = Project::locked(&upstream, "python = '3.11'\n[pypi]\nhello = '*'");
+    let before = snapshot(&project);
+    for (flag, value, advice) in [
+        ("--python", "3", "such as 3.12"),
+        ("--python", "python3.12", "such as 3.12"),
+        ("--python", "2.7", "no version of Python 3"),
+        ("--platform", "x86_64", "OS/ARCH"),
+        ("--as-of", "01/05/2024", "2026-06-01"),
+    ] {
+        project.door(&["allow", flag, value]).exits(2).says(advice);
+    }
+    project.door(&["allow", "--as-of", "2024-05-01", "--dry-run"]).success().says("+ pypi:hello==1.0.0");
+    assert_eq!(snapshot(&project), before);
+    let moved = project.door(&["allow", "--as-of", "2024-05-01", "--python", "3.12"]).success();
+    moved.says("`python` is \"3.12\" in place of \"3.11\"");
+    assert_eq!(pins(&project), "hello 1.0.0");
+}
+
+#[test]
 fn remove_takes_out_only_what_it_names() {
     let upstream = Upstream::with_catalogue();
     for (before, command, after) in [
