@@ -14,7 +14,7 @@ use crate::error::Result;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Add packages, a lockfile or a project to an allowlist, and lock it
-    Allow(allow::Arguments),
+    Allow(Box<allow::Arguments>),
     /// Take packages, a lockfile or a project off an allowlist, and lock it
     Remove(remove::Arguments),
     /// Pin what an allowlist asks for, with its dependencies, and inspect every file
@@ -24,7 +24,7 @@ pub enum Command {
 impl Command {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         match self {
-            Self::Allow(arguments) => allow::run(arguments, context),
+            Self::Allow(arguments) => allow::run(*arguments, context),
             Self::Remove(arguments) => remove::run(arguments, context),
             Self::Lock(arguments) => lock::run(arguments, context),
         }

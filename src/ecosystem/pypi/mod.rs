@@ -11,7 +11,7 @@ pub mod solve;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::names::{Specifiers, fold, is_file_name, package_of_file, parse_name, parse_version};
+pub use self::names::{SPECIFIERS_LIMIT, Specifiers, fold, is_file_name, package_of_file, parse_name, parse_version};
 pub use self::pin::{Distribution, Release};
 
 /// The representations of an index page.

@@ -9,6 +9,8 @@ use crate::ecosystem::{Ecosystem, Package};
 use crate::text::{clip, serde_as_text};
 
 const NAME_LIMIT: usize = 214;
+/// The most bytes of version specifiers. Their cost grows with the square of their number.
+pub const SPECIFIERS_LIMIT: usize = 4096;
 const SDIST_ENDINGS: [&str; 11] =
     [".tar.gz", ".zip", ".tar", ".tgz", ".tar.bz2", ".tbz", ".tar.xz", ".txz", ".tlz", ".tar.lz", ".tar.lzma"];
 
@@ -89,6 +91,12 @@ impl FromStr for Specifiers {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
+        if text.len() > SPECIFIERS_LIMIT {
+            return Err(format!(
+                "{:?}... is over the limit of {SPECIFIERS_LIMIT} bytes for a requirement. Write it as a range",
+                clip(text, 40)
+            ));
+        }
         let parsed = match text {
             "*" => Ok(VersionSpecifiers::empty()),
             _ if text.starts_with(|c: char| c.is_ascii_digit()) => format!("=={text}").parse(),

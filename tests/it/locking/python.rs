@@ -1,5 +1,7 @@
 //! Which Python releases and files get pinned.
 
+mod installable;
+
 use super::*;
 
 const LINUX: &str = "manylinux_2_17_x86_64";

@@ -135,6 +135,7 @@ impl<'a> Planner<'a> {
                 match catalog.choose_among(&version, offers.clone(), true, target) {
                     Ok(choice) => {
                         is_pinned = true;
+                        self.check_patches(&pin.place, &pin.into(), &choice, target);
                         self.pick(&choice, Via::Lockfile(entry.to_owned()), target);
                     }
                     Err(Obstacle::Date(objection)) => return Err(Error::failed(format!("it {objection}"))),

@@ -1,6 +1,8 @@
 //! Pins Python releases: solves for each Python and platform, and then downloads and inspects the union.
 
 mod hashed;
+mod misfits;
+mod patches;
 mod plan;
 mod rules;
 mod shelf;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
+use super::misfits;
 use super::shelf::{Shelf, kept};
 use crate::curate::lock::request::{Project, Request, fault_at_key};
 use crate::curate::lock::session::wait;
@@ -29,7 +30,7 @@ pub struct Planner<'a> {
     solver: Solver<'a>,
     picks: BTreeMap<String, BTreeMap<Version, Pick>>,
     /// What is solved apart, afterwards, and the same as text so that nothing is done twice.
-    later: Vec<(Later, &'a Target)>,
+    later: Vec<(Later, Target)>,
     queued: HashSet<String>,
 }
 
@@ -65,8 +66,8 @@ impl<'a> Planner<'a> {
         request.projects.iter().try_for_each(|project| planner.add_project(project))?;
         while let Some((later, target)) = planner.later.pop() {
             match later {
-                Later::Build(choice) => planner.add_build(&choice, target)?,
-                Later::Undecided(via, requirement) => planner.add_undecided(via, *requirement, target)?,
+                Later::Build(choice) => planner.add_build(&choice, &target)?,
+                Later::Undecided(via, requirement) => planner.add_undecided(via, *requirement, &target)?,
             }
         }
         Ok((
@@ -89,6 +90,7 @@ impl<'a> Planner<'a> {
         for (requirement, place) in roots {
             let is_needed = self.targets.iter().any(|target| requirement.holds(target) != Truth::No);
             if is_needed && !self.is_denied(&requirement, place)? {
+                self.require_name(&requirement, place)?;
                 wanted.push(requirement);
             }
         }
@@ -106,6 +108,16 @@ impl<'a> Planner<'a> {
             reuse: true,
         };
         self.targets.iter().try_for_each(|target| Ok(self.solve(&group, target).map(drop)?))
+    }
+
+    /// Fails at the first name that the upstream lacks, before it is asked about thousands more.
+    fn require_name(&self, wanted: &Requirement, place: &str) -> Result<()> {
+        let catalog = self.shelf.catalog(&wanted.name)?;
+        if catalog.versions().next().is_none() && self.targets.iter().any(|target| wanted.holds(target) == Truth::Yes) {
+            let why = catalog.why_none(wanted, self.targets);
+            return Err(Error::failed(format!("{place}: cannot pin pypi:{}: {why}", wanted.name)));
+        }
+        Ok(())
     }
 
     fn add_project(&mut self, Project { entry, extras, pyproject, .. }: &Project) -> Result<()> {
@@ -131,7 +143,7 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    fn add_build(&mut self, choice: &Choice, target: &'a Target) -> Result<()> {
+    fn add_build(&mut self, choice: &Choice, target: &Target) -> Result<()> {
         let package = choice.package();
         for offer in choice.files.iter().filter(|offer| !offer.is_wheel()) {
             let sha256 = match offer.sha256() {
@@ -139,23 +151,35 @@ impl<'a> Planner<'a> {
                 None => wait(self.shelf.download(choice, offer))?.sha256,
                 Some(sha256) => sha256,
             };
-            if !self.request.serves_sdist(&package, sha256) {
+            // Where no wheel stands in, a doubt about the build is told before the approval, not after it.
+            let is_served = self.request.serves_sdist(&package, sha256);
+            if !is_served && (choice.files[0].is_wheel() || self.shelf.job.dry_run) {
                 continue;
             }
             let sdist = wait(self.shelf.sdist(choice, offer))?;
             let given = self.shelf.given(choice, |rule| &rule.build_requires)?;
-            if let (Some(fault), None) = (&sdist.fault, &given) {
+            if let (Some(doubt), None) = (&sdist.build_doubt, &given) {
                 self.warnings.insert(format!(
-                    "{package} is taken to build with setuptools, since {fault}. Its rule may give `build_requires`"
+                    "{package} may need more to build than is pinned, since {doubt}. Write the rest, or an empty \
+                     list, under [pypi]: {}",
+                    choice.rule_with("build_requires")
                 ));
             }
-            let roots = sdist.pyproject.build_requires.iter().cloned().chain(given.into_iter().flatten()).collect();
+            if let Some(wanted) = sdist.build_requires.iter().find(|wanted| wanted.name == "setuptools") {
+                let catalog = self.shelf.catalog(&wanted.name)?;
+                let setuptools = catalog.best(wanted, &kept(&catalog), target);
+                self.warnings.extend(setuptools.and_then(|tool| misfits::of_setuptools(choice, &tool, target)));
+            }
+            if !is_served {
+                continue;
+            }
+            let roots = sdist.build_requires.iter().cloned().chain(given.into_iter().flatten()).collect();
             self.solve_build(&package.to_string(), roots, Via::Build(package.clone()), target)?;
         }
         Ok(())
     }
 
-    fn solve_build(&mut self, of: &str, roots: Vec<Requirement>, via: Via, target: &'a Target) -> Result<()> {
+    fn solve_build(&mut self, of: &str, roots: Vec<Requirement>, via: Via, target: &Target) -> Result<()> {
         let subject = &format!("the build of {of}");
         let group = Group { subject, roots: &roots, constraints: &[], via, reuse: true };
         let solution = self.solve(&group, target)?;
@@ -167,7 +191,7 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    fn add_undecided(&mut self, via: Via, requirement: Requirement, target: &'a Target) -> Result<()> {
+    fn add_undecided(&mut self, via: Via, requirement: Requirement, target: &Target) -> Result<()> {
         let (subject, roots) = (&via.to_string(), &[requirement.unconditional()]);
         match self.solve(&Group { subject, roots, constraints: &[], via, reuse: true }, target) {
             Err(Failure::Conflict(_)) => {
@@ -181,7 +205,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Solves a group for one target, and picks the solution.
-    pub fn solve(&mut self, group: &Group, target: &'a Target) -> Result<Solution, Failure> {
+    pub fn solve(&mut self, group: &Group, target: &Target) -> Result<Solution, Failure> {
         let is_sure = |root: &&Requirement| root.holds(target) == Truth::Yes && !root.is_url;
         let roots: Vec<_> = group.roots.iter().filter(is_sure).cloned().collect();
         let preferred = |catalog: &Catalog| {
@@ -196,7 +220,11 @@ impl<'a> Planner<'a> {
             target,
             preferred: &preferred,
         };
-        let solution = self.solver.solve(&problem)?;
+        let mut solution = self.solver.solve(&problem)?;
+        let by_marker = || group.roots.iter().chain(group.constraints).find_map(|root| root.divides(target));
+        if let Some(parts) = solution.division.take().or_else(by_marker) {
+            return self.solve_parts(group, &parts);
+        }
         for root in group.roots.iter().filter(|root| root.holds(target) != Truth::No) {
             self.follow(&solution, group.via.clone(), root, root.holds(target), target);
         }
@@ -217,17 +245,17 @@ impl<'a> Planner<'a> {
         Ok(solution)
     }
 
-    fn follow(&mut self, solution: &Solution, via: Via, requirement: &Requirement, truth: Truth, target: &'a Target) {
+    fn follow(&mut self, solution: &Solution, via: Via, requirement: &Requirement, truth: Truth, target: &Target) {
         if requirement.is_url {
             self.warnings.insert(format!("{via} needs {} from a direct URL, which no index serves", requirement.name));
         } else if truth == Truth::Yes {
             self.pick(&solution.choices[&requirement.name], via, target);
         } else if self.queued.insert(format!("{via} {requirement} {target}")) {
-            self.later.push((Later::Undecided(via, requirement.clone().into()), target));
+            self.later.push((Later::Undecided(via, requirement.clone().into()), target.clone()));
         }
     }
 
-    pub fn pick(&mut self, choice: &Choice, via: Via, target: &'a Target) {
+    pub fn pick(&mut self, choice: &Choice, via: Via, target: &Target) {
         let new = || Pick { choice: Choice { files: Vec::new(), ..choice.clone() }, via: BTreeSet::new() };
         let pick = self
             .picks
@@ -236,12 +264,15 @@ impl<'a> Planner<'a> {
             .entry(choice.version.clone())
             .or_insert_with(new);
         pick.via.insert(via);
+        // Once for each platform, however many Pythons it holds for.
+        let is_new = |_: &String| self.queued.insert(format!("{} {}", choice.package(), target.host()));
+        self.warnings.extend(misfits::of_files(choice, target).filter(is_new));
         for offer in &choice.files {
             if !pick.choice.files.iter().any(|known| known.name == offer.name) {
                 pick.choice.files.push(offer.clone());
             }
             if !offer.is_wheel() && self.queued.insert(format!("{} {target}", offer.name)) {
-                self.later.push((Later::Build(choice.clone()), target));
+                self.later.push((Later::Build(choice.clone()), target.clone()));
             }
         }
     }
@@ -272,16 +303,8 @@ impl<'a> Planner<'a> {
     }
 
     fn check_metadata(&mut self, choice: &Choice, target: &Target) -> Result<()> {
-        if self.shelf.metadata(choice, target)?.is_dynamic {
-            let package = choice.package();
-            self.warnings.insert(match self.shelf.job.dry_run {
-                true => format!("{package} is an sdist, whose dependencies a dry run may not know"),
-                false => format!(
-                    "{package} is an sdist without static metadata, so it may need more than is pinned. Its \
-                     rule may give `requires` and `build_requires`"
-                ),
-            });
-        }
+        let metadata = self.shelf.metadata(choice, target)?;
+        self.warnings.extend(misfits::of_metadata(choice, &metadata, self.shelf.job.dry_run));
         Ok(())
     }
 

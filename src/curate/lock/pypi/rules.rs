@@ -111,8 +111,8 @@ impl<'a> Planner<'a> {
         if rule.terms.dependencies {
             let roots = std::slice::from_ref(wanted);
             self.solve(&Group { subject: &rule.place, roots, constraints: &[], via: Via::Rule, reuse }, target)?;
-        } else if let Some(choice) = rule.catalog.best(wanted, &kept(&rule.catalog), target) {
-            self.pick(&choice, Via::Rule, target);
+        } else {
+            self.pick_alone(&rule.place, &rule.catalog, wanted, target);
         }
         Ok(())
     }

@@ -2,8 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::Read;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
+
+use tokio::sync::Semaphore;
 
 use super::hashed;
 use crate::curate::lock::job::Job;
@@ -12,7 +14,7 @@ use crate::curate::lock::session::{Memo, wait};
 use crate::digest::{Blob, Digest};
 use crate::ecosystem::pypi::index::File;
 use crate::ecosystem::pypi::solve::{
-    Catalog, Choice, Host, Metadata, Offer, PyProject, Requirement, SdistUse, Source, Target, Terms, Truth, Version,
+    Catalog, Choice, Host, Metadata, Offer, Requirement, Sdist, SdistUse, Source, Target, Terms, Truth, Version,
 };
 use crate::ecosystem::pypi::{Release, inspect};
 use crate::ecosystem::{DEFAULT_UPSTREAM, Ecosystem, Package, Via};
@@ -22,6 +24,10 @@ use crate::policy::rules::PypiRule;
 
 /// The most requirements that one list follows on a guess.
 const GUESS_LIMIT: usize = 100_000;
+/// How many guesses are under way at once. Those that wait take little memory.
+const GUESSES_AT_ONCE: usize = 256;
+/// Guessing ends once the upstream has lacked this many names, since the list is then most likely wrong.
+const ABSENCE_LIMIT: usize = 100;
 
 /// An upstream, a file's name, and its digest where that is known.
 type FileKey = (String, String, Option<Digest>);
@@ -35,14 +41,6 @@ pub struct Shared {
     sdists: Memo<FileKey, Arc<Sdist>>,
 }
 
-#[derive(Default)]
-pub struct Sdist {
-    metadata: Metadata,
-    pub pyproject: PyProject,
-    /// Why its `pyproject.toml` or the archive could not be read.
-    pub fault: Option<String>,
-}
-
 pub struct Shelf {
     pub job: Arc<Job>,
     claims: Claims,
@@ -51,6 +49,8 @@ pub struct Shelf {
     catalogs: Memo<String, Arc<Catalog>>,
     notes: Mutex<Notes>,
     corrected: AtomicBool,
+    guesses: Arc<Semaphore>,
+    absences: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -70,8 +70,9 @@ impl Shelf {
             .pypi
             .iter()
             .for_each(|rule| rules.entry(rule.name.clone()).or_default().push(rule.terms.clone()));
-        let (catalogs, notes, corrected) = Default::default();
-        Ok(Arc::new(Self { job: job.clone(), claims: hashed::claims(job).await?, rules, catalogs, notes, corrected }))
+        let (catalogs, notes, corrected, absences) = Default::default();
+        let (claims, guesses) = (hashed::claims(job).await?, Arc::new(Semaphore::new(GUESSES_AT_ONCE)));
+        Ok(Arc::new(Self { job: job.clone(), claims, rules, catalogs, notes, corrected, guesses, absences }))
     }
 
     pub fn rules(&self, name: &str) -> &[PypiRule] {
@@ -89,7 +90,11 @@ impl Shelf {
                 let terms = self.terms(&package);
                 let project = match self.job.asks_about(&package) {
                     false => None,
-                    true => self.job.session.upstreams.pypi_project(&terms.upstream, name).await?,
+                    true => {
+                        let project = self.job.session.upstreams.pypi_project(&terms.upstream, name).await?;
+                        self.absences.fetch_add(project.is_none().into(), Ordering::Relaxed);
+                        project
+                    }
                 };
                 Ok(Arc::new(Catalog::new(name, terms, project)))
             })
@@ -136,12 +141,7 @@ impl Shelf {
     pub async fn sdist(&self, choice: &Choice, offer: &Offer) -> Result<Arc<Sdist>> {
         let session = &self.job.session;
         if self.job.dry_run && !session.has(offer.sha256()) {
-            let metadata = Metadata { is_dynamic: true, ..Metadata::default() };
-            return Ok(Arc::new(Sdist {
-                metadata,
-                fault: Some("a dry run does not download it".into()),
-                ..Sdist::default()
-            }));
+            return Ok(Arc::new(Sdist::unread("a dry run does not download it".into())));
         }
         session
             .python
@@ -153,7 +153,8 @@ impl Shelf {
                         let file = store
                             .read(blob.sha256)?
                             .ok_or_else(|| Error::failed(format!("{filename} left the store. Try again")))?;
-                        Ok(Arc::new(Sdist::read(file, &filename)))
+                        let files = inspect::sdist_files(file, &filename).map_err(|error| error.to_string());
+                        Ok(Arc::new(files.map_or_else(Sdist::unread, |files| Sdist::new(&files))))
                     })
                     .await
             })
@@ -224,7 +225,7 @@ impl Shelf {
         }
         let sibling =
             choice.catalog.offers(&choice.version).into_iter().find(|offer| offer.is_wheel() && offer.listed.is_some());
-        match sibling.filter(|_| sdist.metadata.is_dynamic) {
+        match sibling.filter(|_| sdist.metadata.is_dynamic && !sdist.varies) {
             Some(wheel) => self.wheel_metadata(choice, &wheel, target).await,
             None => Ok(Arc::new(sdist.metadata.clone())),
         }
@@ -248,9 +249,8 @@ impl Shelf {
         if notes.guessed.len() >= GUESS_LIMIT || !notes.guessed.insert((requirement.clone(), target.to_string())) {
             return;
         }
-        let (shelf, requirement, target) = (Arc::downgrade(self), requirement.clone(), target.clone());
-        tokio::spawn(async move {
-            let shelf = shelf.upgrade()?;
+        let (requirement, target) = (requirement.clone(), target.clone());
+        self.ahead(|shelf| async move {
             let catalog = shelf.load(&requirement.name).await.ok()?;
             let choice = catalog.best(&requirement, &kept(&catalog), &target)?;
             let wheel = choice.files.first().filter(|file| file.is_wheel())?;
@@ -265,8 +265,21 @@ impl Shelf {
 
     /// Starts to fetch a page.
     pub fn load_ahead(self: &Arc<Self>, name: &str) {
-        let (shelf, name) = (self.clone(), name.to_owned());
-        tokio::spawn(async move { shelf.load(&name).await.is_ok() });
+        let name = name.to_owned();
+        self.ahead(|shelf| async move { shelf.load(&name).await.ok().map(drop) });
+    }
+
+    /// Does `work` in its turn, unless the list is done by then.
+    fn ahead<F>(self: &Arc<Self>, work: impl FnOnce(Arc<Self>) -> F + Send + 'static)
+    where
+        F: Future<Output = Option<()>> + Send + 'static,
+    {
+        let (shelf, guesses) = (Arc::downgrade(self), self.guesses.clone());
+        tokio::spawn(async move {
+            let _turn = guesses.acquire().await;
+            let shelf = shelf.upgrade().filter(|shelf| shelf.absences.load(Ordering::Relaxed) < ABSENCE_LIMIT)?;
+            Box::pin(work(shelf)).await
+        });
     }
 
     fn notes(&self) -> MutexGuard<'_, Notes> {
@@ -301,25 +314,11 @@ impl Source for Arc<Shelf> {
 
     fn foresee_metadata(&self, choice: Choice, target: &Target) {
         if choice.files[0].is_wheel() {
-            let (shelf, target) = (self.clone(), target.clone());
-            tokio::spawn(async move { shelf.wheel_metadata(&choice, &choice.files[0], &target).await.is_ok() });
+            let target = target.clone();
+            self.ahead(
+                |shelf| async move { shelf.wheel_metadata(&choice, &choice.files[0], &target).await.ok().map(drop) },
+            );
         }
-    }
-}
-
-impl Sdist {
-    fn read(file: std::fs::File, filename: &str) -> Self {
-        let (files, mut fault) = match inspect::sdist_files(file, filename) {
-            Ok(files) => (files, None),
-            Err(error) => (Default::default(), Some(error.to_string())),
-        };
-        let parsed = files.pyproject.map(|text| toml::from_str::<PyProject>(&text)).transpose();
-        let pyproject = parsed.unwrap_or_else(|error| {
-            fault = Some(format!("its pyproject.toml cannot be read: {}", crate::text::clip(error.message(), 200)));
-            None
-        });
-        let pyproject = pyproject.unwrap_or_default();
-        Self { metadata: Metadata::of_sdist(files.pkg_info.as_deref(), &pyproject), pyproject, fault }
     }
 }
 

@@ -1,21 +1,27 @@
-//! Reads an upstream's project page, in JSON or HTML. A bad entry is skipped, never the page.
+//! Reads an upstream's project page, in JSON or HTML. A bad entry is skipped; only a limit costs the page.
+
+mod html;
+mod json;
 
 use std::collections::HashSet;
 
-use html5gum::{StartTag, Token, Tokenizer};
 use jiff::Timestamp;
-use percent_encoding::percent_decode_str;
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
 use url::Url;
 use uv_pep440::Version;
 
-use super::{is_file_name, package_of_file, parse_version};
+use super::{SPECIFIERS_LIMIT, is_file_name, package_of_file, parse_version};
 use crate::digest::Digest;
 use crate::text::clip;
 
 /// The most that is kept of a yank's or a status's reason.
 const REASON_LIMIT: usize = 1024;
+const ENTRY_COUNT_LIMIT: usize = 200_000;
+const TOO_MANY: &str = "it is over the limit of 200,000 entries";
+/// The most bytes of one entry in JSON, or of one attribute in HTML.
+const ENTRY_LIMIT: usize = 1 << 20;
+const TOO_LARGE: &str = "one of its entries is over the limit of 1 MiB";
+/// The most bytes of all links once they are whole: each repeats the page's base.
+const LINKS_LIMIT: usize = 128 << 20;
 
 /// What an upstream lists under one name.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -75,19 +81,27 @@ struct Listing {
 impl Project {
     /// `name` is normalised, and `page` is where the body came from, after redirects.
     pub fn parse(name: &str, page: &Url, content_type: &str, body: &[u8]) -> Result<Self, String> {
-        let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(body);
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
         // Static hosts label pages by their file's ending, so the body has a say too.
-        let json = match text.trim_start().chars().next() {
-            Some(first @ ('{' | '<')) => first == '{',
+        let is_json = match body.trim_ascii_start().first() {
+            Some(first @ (b'{' | b'<')) => *first == b'{',
             _ => content_type.contains("json"),
         };
-        let listing = if json { read_json(&text)? } else { read_html(&text) };
+        let listing = if is_json { json::read(body)? } else { html::read(body)? };
         if let Some(version) = listing.api_version.filter(|version| version.split('.').next() != Some("1")) {
             return Err(format!("it has API version {:?}, and door reads only version 1", clip(&version, 20)));
         }
         let base = listing.base.and_then(|base| page.join(&base).ok()).unwrap_or_else(|| page.clone());
         let (mut files, mut skipped_sha256, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut link_bytes = 0;
         for link in listing.links.into_iter().flatten() {
+            if link.requires_python.as_ref().is_some_and(|python| python.len() > SPECIFIERS_LIMIT) {
+                return Err(format!("it has a requires-python that is over the limit of {SPECIFIERS_LIMIT} bytes"));
+            }
+            link_bytes += link.href.len() + base.as_str().len();
+            if link_bytes > LINKS_LIMIT {
+                return Err("its links are over the limit of 128 MiB".into());
+            }
             let sha256 = link.sha256().and_then(|hex| hex.parse::<Digest>().ok());
             match link.into_file(name, &base) {
                 Some(file) if seen.insert(file.name.clone()) => files.push(file),
@@ -131,9 +145,9 @@ impl Link {
 }
 
 fn version_of(project: &str, filename: &str) -> Option<Version> {
-    let whole = !filename.ends_with(".whl") || matches!(filename.split('-').count(), 5 | 6);
-    let package = package_of_file(filename).filter(|package| package.name == project)?;
-    parse_version(&package.version?).ok().filter(|_| whole && is_file_name(filename))
+    let is_whole = || !filename.ends_with(".whl") || matches!(filename.split('-').count(), 5 | 6);
+    let filename = Some(filename).filter(|filename| is_file_name(filename) && is_whole())?;
+    parse_version(&package_of_file(filename).filter(|package| package.name == project)?.version?).ok()
 }
 
 fn sha256_of(fragment: &str) -> Option<&str> {
@@ -142,104 +156,6 @@ fn sha256_of(fragment: &str) -> Option<&str> {
 
 fn short(text: String) -> String {
     clip(&text, REASON_LIMIT).to_owned()
-}
-
-fn read_json(text: &str) -> Result<Listing, String> {
-    #[derive(Deserialize)]
-    struct Page<'a> {
-        #[serde(default)]
-        meta: Value,
-        #[serde(borrow)]
-        files: Vec<&'a RawValue>,
-        #[serde(default, rename = "project-status")]
-        status: Value,
-    }
-    let page: Page = serde_json::from_str(text)
-        .map_err(|why| format!("it is not a project page in JSON ({})", clip(&why.to_string(), 200)))?;
-    Ok(Listing {
-        api_version: string(&page.meta["api-version"]),
-        base: None,
-        links: page.files.iter().map(|entry| json_link(&serde_json::from_str(entry.get()).ok()?)).collect(),
-        status: string(&page.status["status"]),
-        status_reason: string(&page.status["reason"]),
-    })
-}
-
-fn json_link(entry: &Value) -> Option<Link> {
-    let metadata = entry.get("core-metadata").unwrap_or(&entry["dist-info-metadata"]);
-    Some(Link {
-        href: string(&entry["url"])?,
-        names: vec![string(&entry["filename"])?],
-        sha256: string(&entry["hashes"]["sha256"]),
-        size: entry["size"].as_u64(),
-        uploaded: string(&entry["upload-time"]),
-        requires_python: string(&entry["requires-python"]),
-        yanked: match &entry["yanked"] {
-            Value::Null | Value::Bool(false) => None,
-            // pip reads an empty reason as "not yanked" here, though not in HTML.
-            Value::String(reason) => Some(reason.clone()).filter(|reason| !reason.is_empty()),
-            _ => Some(String::new()),
-        },
-        has_metadata: metadata.is_object() || *metadata == true,
-        metadata_sha256: string(&metadata["sha256"]),
-    })
-}
-
-fn string(value: &Value) -> Option<String> {
-    value.as_str().map(str::to_owned)
-}
-
-fn read_html(text: &str) -> Listing {
-    let mut listing = Listing::default();
-    let mut in_anchor = false;
-    for Ok(token) in Tokenizer::new(text) {
-        match token {
-            Token::StartTag(tag) => match tag.name.as_slice() {
-                b"a" => {
-                    listing.links.push(html_link(&tag));
-                    in_anchor = true;
-                }
-                b"base" => listing.base = listing.base.or(attribute(&tag, "href")),
-                b"meta" => match attribute(&tag, "name").as_deref() {
-                    Some("pypi:repository-version") => listing.api_version = attribute(&tag, "content"),
-                    Some("pypi:project-status") => listing.status = attribute(&tag, "content"),
-                    Some("pypi:project-status-reason") => listing.status_reason = attribute(&tag, "content"),
-                    _ => {}
-                },
-                _ => {}
-            },
-            Token::String(words) if in_anchor => {
-                if let Some(Some(link)) = listing.links.last_mut() {
-                    link.names.push(String::from_utf8_lossy(&words).trim().to_owned());
-                }
-            }
-            Token::EndTag(tag) if tag.name.as_slice() == b"a" => in_anchor = false,
-            _ => {}
-        }
-    }
-    listing
-}
-
-fn html_link(tag: &StartTag<()>) -> Option<Link> {
-    let href = attribute(tag, "href")?;
-    // pip names a file by its URL. The anchor's text serves where that is opaque.
-    let last_segment = href.split(['?', '#']).next()?.rsplit('/').next()?;
-    let metadata = attribute(tag, "data-core-metadata").or_else(|| attribute(tag, "data-dist-info-metadata"));
-    Some(Link {
-        names: vec![percent_decode_str(last_segment).decode_utf8_lossy().into_owned()],
-        href,
-        sha256: None,
-        size: attribute(tag, "data-size").and_then(|size| size.parse().ok()),
-        uploaded: attribute(tag, "data-upload-time"),
-        requires_python: attribute(tag, "data-requires-python"),
-        yanked: attribute(tag, "data-yanked"),
-        has_metadata: metadata.as_ref().is_some_and(|value| value != "false"),
-        metadata_sha256: metadata.as_deref().and_then(sha256_of).map(str::to_owned),
-    })
-}
-
-fn attribute(tag: &StartTag<()>, name: &str) -> Option<String> {
-    tag.attributes.get(name.as_bytes()).map(|value| String::from_utf8_lossy(value).into_owned())
 }
 
 #[cfg(test)]

@@ -5,6 +5,8 @@ use std::fs::File;
 
 use crate::ecosystem::inspect::zip::Zip;
 use crate::ecosystem::inspect::{Container, Doubt, read_members, resolve, tar};
+use crate::ecosystem::pypi::solve::SdistFiles;
+use crate::ecosystem::pypi::{fold, package_of_file};
 use crate::ecosystem::{Finding, FindingKind};
 use crate::error::{Error, Result};
 
@@ -12,24 +14,35 @@ use crate::error::{Error, Result};
 const BUILD_FILES: [&str; 7] =
     ["setup.py", "setup.cfg", "hatch_build.py", "pdm_build.py", "build.py", "build.rs", "meson.build"];
 
-/// The static metadata at the top of an sdist.
-#[derive(Debug, Default)]
-pub struct SdistFiles {
-    pub pkg_info: Option<Vec<u8>>,
-    pub pyproject: Option<String>,
-}
+/// The files at the top of an sdist that say what it needs.
+const STATIC_FILES: [&str; 4] = ["PKG-INFO", "pyproject.toml", "setup.py", "setup.cfg"];
 
 /// Reads an sdist's metadata without running anything. One in a format that cannot be opened has none.
 pub fn sdist_files(file: File, filename: &str) -> Result<SdistFiles> {
     let Some(container) = container(filename) else {
         return Ok(SdistFiles::default());
     };
-    let mut files = top_files(&file, container, |path| path == "PKG-INFO" || path == "pyproject.toml")
+    let project = package_of_file(filename).map(|package| package.name).unwrap_or_default();
+    let is_wanted = |path: &str| STATIC_FILES.contains(&path) || egg_info(path, &project).is_some();
+    let mut files = top_files(&file, container, is_wanted)
         .map_err(|doubt| Error::failed(format!("cannot read {filename}: {doubt}")))?;
+    let pkg_info = files.remove("PKG-INFO");
+    let text = |path: &str| files.get(path).map(|bytes| encoding_rs::UTF_8.decode(bytes).0.into_owned());
+    let nearest = files.keys().filter_map(|path| egg_info(path, &project)).min_by_key(|folder| folder.len());
     Ok(SdistFiles {
-        pkg_info: files.remove("PKG-INFO"),
-        pyproject: files.remove("pyproject.toml").map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
+        pkg_info,
+        pyproject: text("pyproject.toml"),
+        setup_py: text("setup.py").unwrap_or_default(),
+        setup_cfg: text("setup.cfg").unwrap_or_default(),
+        requires_txt: nearest.map(|folder| text(&format!("{folder}/requires.txt")).unwrap_or_default()),
     })
+}
+
+/// The folder of `path`, if that is the list of requirements or of sources in the project's own egg-info.
+fn egg_info<'a>(path: &'a str, project: &str) -> Option<&'a str> {
+    let folder = path.strip_suffix("/requires.txt").or_else(|| path.strip_suffix("/SOURCES.txt"))?;
+    let name = folder.rsplit('/').next()?.strip_suffix(".egg-info")?;
+    (fold(name) == project).then_some(folder)
 }
 
 /// The files in which an sdist's build starts, by their path below its top folder.

@@ -35,6 +35,14 @@ pub(super) fn conflict(attempt: &Attempt, tree: Tree<Node>) -> String {
             text.extend(hints.iter().map(|hint| format!("\n{hint}")));
         }
     }
+    for choice in attempt.barred {
+        text += &format!(
+            "\n{} might do, but it is an sdist whose dependencies are unknown (a dry run downloads none). To use it, \
+             write them under [pypi]: {}",
+            choice.package(),
+            choice.rule_with("requires")
+        );
+    }
     text + "\nLoosen what conflicts, or narrow `python` or `platforms`. Rules that are never installed together \
             can have `resolve = \"each\"`"
 }

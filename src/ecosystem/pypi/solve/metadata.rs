@@ -1,12 +1,21 @@
 //! What a release needs, from its core metadata:
 //! <https://packaging.python.org/en/latest/specifications/core-metadata/>.
 
+use std::collections::HashSet;
+
 use uv_pep440::Version;
 use uv_pypi_types::Metadata23;
 
-use super::{PyProject, Requirement};
-use crate::ecosystem::pypi::fold;
+use super::Requirement;
+use crate::ecosystem::pypi::{SPECIFIERS_LIMIT, fold};
 use crate::text::clip;
+
+/// The fields that are parsed. The others can be of any size, and in any encoding.
+const FIELDS: [&str; 7] =
+    ["Metadata-Version", "Name", "Version", "Dynamic", "Requires-Dist", "Requires-Python", "Provides-Extra"];
+/// The most bytes of those fields together.
+const FIELDS_LIMIT: usize = 2 << 20;
+const REQUIREMENT_LIMIT: usize = 20_000;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Metadata {
@@ -22,52 +31,68 @@ pub struct Metadata {
 
 impl Metadata {
     pub fn of_wheel(bytes: &[u8]) -> Self {
-        match read(bytes) {
-            Ok(core) => Self::of_core(core),
-            Err(why) => Self { fault: Some(why), ..Self::default() },
-        }
+        read(bytes).map_or_else(Self::unreadable, Self::of_core)
     }
 
-    /// All that an sdist says without being built.
-    pub fn of_sdist(pkg_info: Option<&[u8]>, pyproject: &PyProject) -> Self {
-        let core = pkg_info.and_then(|bytes| read(bytes).ok());
-        // Before 2.2 there is no promise that a build gives the same fields.
-        let is_static = core.as_ref().is_some_and(|core| {
-            core.metadata_version.parse::<Version>().is_ok_and(|version| version >= Version::new([2, 2]))
-                && !core.dynamic.iter().any(|field| field.eq_ignore_ascii_case("requires-dist"))
-        });
-        let stated = core.map(Self::of_core).unwrap_or_default();
-        match (is_static, pyproject.is_dynamic) {
-            (true, _) => stated,
-            (false, false) => {
-                Self { requires: pyproject.requires.clone(), extras: pyproject.extras.clone(), fault: None, ..stated }
-            }
-            (false, true) => Self { is_dynamic: true, fault: None, ..stated },
-        }
+    /// An sdist's `PKG-INFO`, and whether a build must give the same dependencies. Before 2.2 it does not say.
+    pub(super) fn of_pkg_info(bytes: &[u8]) -> (Self, Option<bool>) {
+        let core = match read(bytes) {
+            Ok(core) => core,
+            Err(why) => return (Self::unreadable(why), None),
+        };
+        let says = core.metadata_version.parse::<Version>().is_ok_and(|version| version >= Version::new([2, 2]));
+        let is_static = !core.dynamic.iter().any(|field| field.eq_ignore_ascii_case("requires-dist"));
+        (Self::of_core(core), says.then_some(is_static))
     }
 
     /// Whether the two would lead a solver the same way.
     pub fn agrees_with(&self, other: &Self) -> bool {
         (&self.requires_python, &self.fault) == (&other.requires_python, &other.fault)
-            && self.requires.iter().all(|requirement| other.requires.contains(requirement))
-            && other.requires.iter().all(|requirement| self.requires.contains(requirement))
+            && HashSet::<_>::from_iter(&self.requires) == HashSet::<_>::from_iter(&other.requires)
+    }
+
+    /// Adds a requirement, under `extra` unless that is empty. One that cannot be read is a fault.
+    pub(super) fn add(&mut self, text: &str, extra: &str) {
+        if self.requires.len() == REQUIREMENT_LIMIT {
+            self.fault.get_or_insert_with(|| format!("it is over the limit of {REQUIREMENT_LIMIT} requirements"));
+            return;
+        }
+        let parsed = text.parse::<Requirement>();
+        match if extra.is_empty() { parsed } else { parsed.and_then(|parsed| parsed.under_extra(extra)) } {
+            Ok(requirement) => self.requires.push(requirement),
+            Err(why) => self.fault = Some(why),
+        }
     }
 
     fn of_core(core: Metadata23) -> Self {
+        if core.requires_python.as_ref().is_some_and(|python| python.len() > SPECIFIERS_LIMIT) {
+            return Self::unreadable(format!("its Requires-Python is over the limit of {SPECIFIERS_LIMIT} bytes"));
+        }
         let mut metadata =
             Self { requires_python: core.requires_python.filter(|text| !text.is_empty()), ..Self::default() };
         metadata.extras = core.provides_extra.iter().map(|extra| fold(extra)).collect();
-        for line in &core.requires_dist {
-            match line.parse() {
-                Ok(requirement) => metadata.requires.push(requirement),
-                Err(why) => metadata.fault = Some(why),
-            }
-        }
+        core.requires_dist.iter().for_each(|line| metadata.add(line, ""));
         metadata
+    }
+
+    fn unreadable(why: String) -> Self {
+        Self { fault: Some(why), ..Self::default() }
     }
 }
 
 fn read(bytes: &[u8]) -> Result<Metadata23, String> {
-    // Old descriptions are in any encoding, and only the headers matter here.
-    Metadata23::parse(String::from_utf8_lossy(bytes).as_bytes()).map_err(|why| clip(&why.to_string(), 200).to_owned())
+    let (mut fields, mut is_kept) = (Vec::new(), false);
+    for line in bytes.split_inclusive(|byte| *byte == b'\n').take_while(|line| !matches!(*line, b"\n" | b"\r\n")) {
+        if !matches!(line[0], b' ' | b'\t') {
+            let name = line.split(|byte| *byte == b':').next().unwrap_or_default();
+            is_kept = FIELDS.iter().any(|field| field.as_bytes().eq_ignore_ascii_case(name));
+        }
+        if is_kept {
+            fields.extend_from_slice(line);
+        }
+        if fields.len() > FIELDS_LIMIT {
+            return Err("its requirements are over the limit of 2 MiB".into());
+        }
+    }
+    Metadata23::parse(String::from_utf8_lossy(&fields).as_bytes()).map_err(|why| clip(&why.to_string(), 200).to_owned())
 }

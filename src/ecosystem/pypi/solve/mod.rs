@@ -6,7 +6,10 @@ mod explain;
 mod metadata;
 mod provider;
 mod pyproject;
+mod pythons;
 mod requirement;
+mod sdist;
+mod setuptools;
 mod target;
 
 use std::collections::BTreeMap;
@@ -19,6 +22,7 @@ pub use self::metadata::Metadata;
 pub use self::provider::Solver;
 pub use self::pyproject::PyProject;
 pub use self::requirement::Requirement;
+pub use self::sdist::{Sdist, SdistFiles};
 pub use self::target::{Host, Target, Truth};
 use crate::error::{Error, Result};
 
@@ -56,6 +60,8 @@ pub struct Solution {
     pub edges: Vec<(String, Requirement)>,
     /// Likewise where the marker cannot be decided. These are not solved, since they may contradict each other.
     pub undecided: Vec<(String, Requirement)>,
+    /// The target in two parts, if this does not hold alike for all its patch releases. Each is then to be solved.
+    pub division: Option<[Target; 2]>,
 }
 
 pub enum Failure {
@@ -67,6 +73,16 @@ pub enum Failure {
 impl Choice {
     pub fn package(&self) -> crate::ecosystem::Package {
         self.catalog.package(&self.version)
+    }
+
+    /// The target in two parts, if some of its patch releases cannot have one of the files.
+    pub fn divides(&self, target: &Target) -> Option<[Target; 2]> {
+        self.files.iter().find_map(|file| target.divide_by_python(file.requires_python()))
+    }
+
+    /// The line of an allowlist that gives this release a list of requirements under `key`.
+    pub fn rule_with(&self, key: &str) -> String {
+        format!("`{} = {{ version = \"=={}\", {key} = [\"NAME\"] }}`", self.catalog.name, self.version)
     }
 }
 

@@ -9,7 +9,7 @@ use pubgrub::{Dependencies, DependencyProvider, PackageResolutionStatistics, Pub
 use uv_normalize::ExtraName;
 use uv_pep440::Version;
 
-use super::{Choice, Failure, Problem, Requirement, Solution, Source, Truth, explain};
+use super::{Choice, Failure, Metadata, Problem, Requirement, Solution, Source, Truth, explain};
 use crate::error::Error;
 
 /// The most releases that one attempt may look at.
@@ -19,6 +19,8 @@ const RELEASE_LIMIT: usize = 20_000;
 const PATIENCE: usize = 5;
 /// The most releases of one name whose metadata is fetched ahead while backtracking.
 const LOOKAHEAD: usize = 48;
+/// The most requirements for one name from one source. Their cost grows with the square of their number.
+const PER_NAME_LIMIT: usize = 1000;
 
 /// Solves one problem after another, and remembers which names are hard to place.
 pub struct Solver<'a> {
@@ -45,6 +47,8 @@ pub(super) struct Attempt<'a> {
     pub source: &'a dyn Source,
     pub problem: &'a Problem<'a>,
     first: &'a [String],
+    /// The names whose releases count only if their dependencies are known, each with one that would otherwise do.
+    pub barred: &'a [Choice],
     names: RefCell<HashMap<String, Name>>,
     releases: Cell<usize>,
 }
@@ -63,11 +67,21 @@ impl<'a> Solver<'a> {
     }
 
     pub fn solve(&mut self, problem: &Problem) -> Result<Solution, Failure> {
+        if let Some(why) = too_many(problem.roots.iter().chain(problem.constraints)) {
+            return Err(Error::usage(format!("{} {why}. Join them into ranges", problem.subject)).into());
+        }
+        let mut barred = Vec::new();
         loop {
             let (names, releases) = Default::default();
-            let attempt = Attempt { source: self.source, problem, first: &self.first, names, releases };
+            let attempt =
+                Attempt { source: self.source, problem, first: &self.first, barred: &barred, names, releases };
             let stop = match pubgrub::resolve(&attempt, Node::Root, Version::new([0])) {
-                Ok(selected) => return Ok(attempt.solution(selected.into_iter().collect())?),
+                Ok(selected) => {
+                    let solution = attempt.solution(selected.into_iter().collect())?;
+                    let Some(choice) = attempt.unknown_fallback(&solution)? else { return Ok(solution) };
+                    barred.push(choice.clone());
+                    Stop::Promote(choice.catalog.name.clone())
+                }
                 Err(PubGrubError::NoSolution(tree)) => {
                     return Err(Failure::Conflict(explain::conflict(&attempt, tree)));
                 }
@@ -130,17 +144,61 @@ impl Attempt<'_> {
     }
 
     fn solution(&self, selected: BTreeMap<Node, Version>) -> Result<Solution, Error> {
-        let mut solution = Solution::default();
+        let (mut solution, target) = (Solution::default(), self.problem.target);
         for (node, version) in selected {
             let Node::Package(name, extra) = node else { continue };
             let choice = self.tried(&name, &version);
             for (requirement, truth) in self.needs(&choice, extra.as_ref())? {
+                if truth == Truth::Undecided && solution.division.is_none() {
+                    solution.division = requirement.divides_with(target, extra.as_slice());
+                }
                 let list = if truth == Truth::Yes { &mut solution.edges } else { &mut solution.undecided };
                 list.push((name.clone(), requirement));
+            }
+            if solution.division.is_none() {
+                let python = &self.source.metadata(&choice, target)?.requires_python;
+                solution.division = choice.divides(target).or_else(|| target.divide_by_python(python.as_deref()));
             }
             solution.choices.insert(name, choice);
         }
         Ok(solution)
+    }
+
+    /// A release with unknown dependencies that was chosen although the solution's requirements admit a better one.
+    /// The better one was given up for what it needs, and this one only seems to need less.
+    fn unknown_fallback<'s>(&self, solution: &'s Solution) -> Result<Option<&'s Choice>, Error> {
+        let Problem { roots, constraints, target, preferred, .. } = self.problem;
+        for (name, choice) in &solution.choices {
+            if !self.source.metadata(choice, target)?.is_dynamic {
+                continue;
+            }
+            let constraints = constraints.iter().filter(|constraint| constraint.holds(target) == Truth::Yes);
+            let all = roots.iter().chain(constraints).chain(solution.edges.iter().map(|(_, requirement)| requirement));
+            let own = all.filter(|requirement| requirement.name == *name);
+            let range = own.fold(Ranges::full(), |range, requirement| range.intersection(&requirement.range));
+            let (asked, preferred) = (self.asked(name), preferred(&choice.catalog));
+            let ranked = choice.catalog.ranked(&range, &asked, &preferred, target);
+            for better in ranked.take_while(|better| better.version != choice.version) {
+                if self.objection(&better, &*self.source.metadata(&better, target)?).is_none() {
+                    return Ok(Some(choice));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Why a release will not do, whatever else is chosen.
+    fn objection(&self, choice: &Choice, metadata: &Metadata) -> Option<String> {
+        let python = metadata.requires_python.as_deref();
+        if let Some(fault) = &metadata.fault {
+            Some(format!("its metadata cannot be read: {fault}"))
+        } else if !self.problem.target.meets(python) {
+            Some(format!("it needs Python {}", crate::text::clip(python?, 80)))
+        } else if metadata.is_dynamic && self.barred.iter().any(|barred| barred.catalog.name == choice.catalog.name) {
+            Some("its dependencies are unknown".into())
+        } else {
+            too_many(&metadata.requires).map(|why| format!("it {why}"))
+        }
     }
 }
 
@@ -191,13 +249,8 @@ impl DependencyProvider for Attempt<'_> {
         };
         let choice = self.tried(name, version);
         let metadata = self.source.metadata(&choice, self.problem.target)?;
-        if let Some(fault) = &metadata.fault {
-            return Ok(Dependencies::Unavailable(format!("(its metadata cannot be read: {fault})")));
-        }
-        if let Some(python) =
-            metadata.requires_python.as_deref().filter(|python| !self.problem.target.meets(Some(python)))
-        {
-            return Ok(Dependencies::Unavailable(format!("(it needs Python {})", crate::text::clip(python, 80))));
+        if let Some(objection) = self.objection(&choice, &metadata) {
+            return Ok(Dependencies::Unavailable(format!("({objection})")));
         }
         nodes.insert(Node::Package(name.clone(), None), Ranges::singleton(version.clone()));
         for (requirement, truth) in self.needs(&choice, extra.as_ref())? {
@@ -223,6 +276,14 @@ impl DependencyProvider for Attempt<'_> {
             self.problem.subject
         ))))
     }
+}
+
+fn too_many<'a>(requirements: impl IntoIterator<Item = &'a Requirement>) -> Option<String> {
+    let mut counts = HashMap::new();
+    requirements.into_iter().find_map(|Requirement { name, .. }| {
+        let count = counts.entry(name).and_modify(|count| *count += 1).or_insert(1);
+        (*count > PER_NAME_LIMIT).then(|| format!("is over the limit of {PER_NAME_LIMIT} requirements for {name}"))
+    })
 }
 
 impl fmt::Display for Node {

@@ -11,10 +11,10 @@ use uv_pypi_types::LenientRequirement;
 
 use super::{Target, Truth};
 use crate::ecosystem::pypi::lockfiles::{Pin, Unpinned};
-use crate::ecosystem::pypi::{Specifiers, parse_name, parse_version};
+use crate::ecosystem::pypi::{SPECIFIERS_LIMIT, Specifiers, parse_name, parse_version};
 use crate::text::clip;
 
-const LENGTH_LIMIT: usize = 4096;
+const LENGTH_LIMIT: usize = SPECIFIERS_LIMIT;
 /// Markers are parsed by recursion, so this bounds the stack.
 const BRACKET_LIMIT: usize = 64;
 /// A marker's tree can double with each pair of `and` and `or`.
@@ -32,6 +32,8 @@ pub struct Requirement {
     specifiers: String,
     /// It is `name @ URL`, which no index can serve. The URL is not kept: it may hold a password.
     pub is_url: bool,
+    /// It breaks the standard in a way that uv repairs, and pip does not.
+    pub is_repaired: bool,
 }
 
 /// When a range takes a pre-release. A final release always comes first.
@@ -77,6 +79,7 @@ impl Requirement {
             marker: MarkerTree::TRUE,
             specifiers: specifiers.iter().map(ToString::to_string).collect::<Vec<_>>().join(","),
             is_url: false,
+            is_repaired: false,
         }
     }
 
@@ -125,6 +128,15 @@ impl Requirement {
         target.decide(self.marker, extras)
     }
 
+    /// The target in two parts, if its marker tells the target's patch releases apart.
+    pub fn divides(&self, target: &Target) -> Option<[Target; 2]> {
+        self.divides_with(target, &[])
+    }
+
+    pub(super) fn divides_with(&self, target: &Target, extras: &[ExtraName]) -> Option<[Target; 2]> {
+        target.divide_by_marker(self.marker, extras)
+    }
+
     /// The same, once its marker is taken to hold.
     pub fn unconditional(&self) -> Self {
         Self { marker: MarkerTree::TRUE, ..self.clone() }
@@ -153,8 +165,15 @@ impl FromStr for Requirement {
             return Err(format!("the marker of {shown:?} is too involved. Split it over several requirements"));
         }
         // With its default URL type, the parser would expand `${VAR}` from our own environment.
-        let parsed = quietly(|| text.parse::<LenientRequirement<Url>>()).map_err(|_| wrong())?;
-        let requirement = Self::of_parsed(&parsed.into());
+        let requirement = match quietly(|| text.parse()) {
+            Ok(parsed) => Self::of_parsed(&parsed),
+            Err(_) => {
+                let parsed = quietly(|| text.parse::<LenientRequirement<Url>>()).map_err(|_| wrong())?;
+                // A final comma is the one slip that pip overlooks too.
+                let versions = text.split(';').next().unwrap_or_default().trim_end_matches([' ', ')']);
+                Self { is_repaired: !versions.ends_with(','), ..Self::of_parsed(&parsed.into()) }
+            }
+        };
         parse_name(&requirement.name).map(|_| requirement)
     }
 }

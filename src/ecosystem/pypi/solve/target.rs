@@ -11,8 +11,9 @@ use uv_pep508::{CanonicalMarkerValueString, MarkerEnvironment, MarkerEnvironment
 use uv_platform_tags::{AbiTag, LanguageTag, PlatformTag};
 use uv_pypi_types::LenientVersionSpecifiers;
 
+use super::pythons::Pythons;
 use super::requirement::quietly;
-use crate::ecosystem::pypi::Specifiers;
+use crate::ecosystem::pypi::{SPECIFIERS_LIMIT, Specifiers};
 
 /// Where a range of Pythons has an open end, it stops at these minors.
 const USUAL_MINORS: RangeInclusive<u8> = 8..=15;
@@ -46,9 +47,7 @@ pub struct Host {
 
 #[derive(Debug, Clone)]
 pub struct Target {
-    minor: u8,
-    /// The patch releases that it may be.
-    pythons: Ranges<Version>,
+    pythons: Pythons,
     host: Host,
     environment: MarkerEnvironment,
 }
@@ -88,17 +87,26 @@ impl Host {
         let linux = self.os == "linux";
         match tag {
             PlatformTag::Any => true,
+            PlatformTag::Musllinux { arch, .. } => linux && self.musl && arch.name() == self.machine(),
+            PlatformTag::Linux { arch } => linux && arch.name() == self.machine(),
             PlatformTag::Manylinux { arch, .. }
             | PlatformTag::Manylinux1 { arch }
             | PlatformTag::Manylinux2010 { arch }
-            | PlatformTag::Manylinux2014 { arch } => linux && !self.musl && arch.name() == self.machine(),
-            PlatformTag::Musllinux { arch, .. } => linux && self.musl && arch.name() == self.machine(),
-            PlatformTag::Linux { arch } => linux && arch.name() == self.machine(),
-            PlatformTag::Macos { binary_format, .. } if self.os == "darwin" => match binary_format.name() {
-                "universal2" => true,
-                "intel" | "fat32" | "fat64" | "universal" => self.arch == "amd64",
-                machine => machine == self.machine(),
-            },
+            | PlatformTag::Manylinux2014 { arch } => {
+                // pip counts down only as far as the glibc of the architecture's first manylinux.
+                let oldest = if matches!(self.arch.as_str(), "amd64" | "386") { (2, 5) } else { (2, 17) };
+                linux && !self.musl && arch.name() == self.machine() && glibc(tag) >= Some(oldest)
+            }
+            // From macOS 11 on, pip knows only whole versions.
+            PlatformTag::Macos { major, minor, binary_format }
+                if self.os == "darwin" && (*major < 11 || *minor == 0) =>
+            {
+                match binary_format.name() {
+                    "universal2" => true,
+                    "intel" | "fat32" | "fat64" | "universal" => self.arch == "amd64",
+                    machine => machine == self.machine() && (*major >= 11 || self.arch == "amd64"),
+                }
+            }
             PlatformTag::Win32 => self.os == "windows" && self.arch == "386",
             PlatformTag::WinAmd64 => self.os == "windows" && self.arch == "amd64",
             PlatformTag::WinArm64 => self.os == "windows" && self.arch == "arm64",
@@ -111,7 +119,7 @@ impl Target {
     /// One for each host and each minor of Python 3 that `python` admits, newest first.
     pub fn every(python: &Specifiers, hosts: &[Host]) -> Vec<Self> {
         let admitted = release_specifiers_to_ranges(python.parsed().clone());
-        let admits = |minor: u8| !admitted.is_disjoint(&patches(minor));
+        let admits = |minor: u8| !Pythons::all_of(minor).within(&admitted).is_empty();
         let named = |minor: u8| if minor < *USUAL_MINORS.start() { !admits(0) } else { !admits(LAST_MINOR) };
         let candidates = || (0..LAST_MINOR).filter(|minor| admits(*minor));
         let mut minors: Vec<_> = candidates().filter(|minor| USUAL_MINORS.contains(minor) || named(*minor)).collect();
@@ -119,16 +127,16 @@ impl Target {
             minors.extend(candidates().min_by_key(|minor| minor.abs_diff(*USUAL_MINORS.start())));
         }
         let of_minor = |minor: u8| {
-            let pythons = admitted.intersection(&patches(minor));
+            let pythons = Pythons::all_of(minor).within(&admitted);
             // "3.11" and "<=3.11" are meant for the whole minor, not for 3.11.0 alone.
-            let only_first = pythons.as_singleton().is_some_and(|only| *only == Version::new([3, minor.into()]));
-            let pythons = if only_first { patches(minor) } else { pythons };
-            hosts.iter().map(move |host| Self::new(minor, pythons.clone(), host.clone()))
+            let pythons = if pythons.is_only_the_first() { Pythons::all_of(minor) } else { pythons };
+            hosts.iter().map(move |host| Self::new(pythons, host.clone()))
         };
         minors.into_iter().rev().flat_map(of_minor).collect()
     }
 
-    fn new(minor: u8, pythons: Ranges<Version>, host: Host) -> Self {
+    fn new(pythons: Pythons, host: Host) -> Self {
+        let minor = pythons.minor;
         let (os_name, sys_platform, platform_system) = match host.os.as_str() {
             "windows" => ("nt", "win32", "Windows"),
             "darwin" => ("posix", "darwin", "Darwin"),
@@ -148,27 +156,64 @@ impl Target {
             python_version: &short,
             sys_platform,
         };
-        Self { minor, pythons, environment: environment.try_into().expect("3.N is a version"), host }
+        Self { pythons, environment: environment.try_into().expect("3.N is a version"), host }
     }
 
     pub fn host(&self) -> &Host {
         &self.host
     }
 
-    /// Whether a `Requires-Python` lets it in. Installers pass over one that they cannot read.
+    /// Whether a `Requires-Python` lets in any of its patch releases.
     pub fn meets(&self, requires_python: Option<&str>) -> bool {
-        let parsed = requires_python.and_then(|text| quietly(|| text.parse::<LenientVersionSpecifiers>()).ok());
-        parsed.is_none_or(|parsed| {
-            !release_specifiers_to_ranges(VersionSpecifiers::from(parsed)).is_disjoint(&self.pythons)
-        })
+        !self.admitted_by(requires_python).is_empty()
     }
 
-    /// Whether an installer here could use the wheel.
+    /// Itself in two parts, if a `Requires-Python` lets in some of its patch releases and not the others.
+    pub fn divide_by_python(&self, requires_python: Option<&str>) -> Option<[Self; 2]> {
+        self.divide(self.admitted_by(requires_python))
+    }
+
+    pub(super) fn divide_by_marker(&self, marker: MarkerTree, extras: &[ExtraName]) -> Option<[Self; 2]> {
+        if self.decide(marker, extras) != Truth::Undecided {
+            return None;
+        }
+        let truth_on = |pythons| Self { pythons, ..self.clone() }.decide(marker, extras);
+        [Truth::Yes, Truth::No]
+            .into_iter()
+            .find_map(|truth| self.divide(self.pythons.filter(|one| truth_on(one) == truth)))
+    }
+
+    fn divide(&self, part: Pythons) -> Option<[Self; 2]> {
+        Some(self.pythons.divide(part)?.map(|pythons| Self { pythons, ..self.clone() }))
+    }
+
+    /// Installers pass over a `Requires-Python` that they cannot read. One that is over the limit admits nothing.
+    fn admitted_by(&self, requires_python: Option<&str>) -> Pythons {
+        let range = |text: &str| match text.len() > SPECIFIERS_LIMIT {
+            true => Some(Ranges::<Version>::empty()),
+            false => quietly(|| text.parse::<LenientVersionSpecifiers>())
+                .ok()
+                .map(|parsed| release_specifiers_to_ranges(VersionSpecifiers::from(parsed))),
+        };
+        requires_python.and_then(range).map_or(self.pythons, |range| self.pythons.within(&range))
+    }
+
+    /// Whether pip could use the wheel here. uv takes all that pip does.
     pub fn installs(&self, wheel: &str) -> bool {
-        wheel.parse::<WheelFilename>().is_ok_and(|wheel| {
-            let abi_fits = |language| wheel.abi_tags().iter().any(|abi| self.speaks(language, abi));
-            wheel.platform_tags().iter().any(|tag| self.host.runs(tag)) && wheel.python_tags().iter().any(abi_fits)
-        })
+        !self.fitting_platforms(wheel).is_empty()
+    }
+
+    /// The oldest glibc with which the wheel installs here, if it needs one at all.
+    pub fn glibc_for(&self, wheel: &str) -> Option<(u16, u16)> {
+        self.fitting_platforms(wheel).iter().map(glibc).min()?
+    }
+
+    fn fitting_platforms(&self, wheel: &str) -> Vec<PlatformTag> {
+        let Ok(wheel) = wheel.parse::<WheelFilename>() else { return Vec::new() };
+        let fits = |platform: &&PlatformTag| {
+            self.host.runs(platform) && pairs(&wheel, platform).any(|(language, abi)| self.speaks(language, abi))
+        };
+        wheel.platform_tags().iter().filter(fits).cloned().collect()
     }
 
     /// Whether the wheel is to be pinned: under "all", that of any platform and any build of this Python is.
@@ -176,31 +221,33 @@ impl Target {
         if !self.host.every_wheel {
             return self.installs(wheel);
         }
+        let is_for_this_minor = |(language, abi): (&LanguageTag, &AbiTag)| match *language {
+            LanguageTag::CPython { python_version }
+            | LanguageTag::PyPy { python_version }
+            | LanguageTag::GraalPy { python_version }
+                if python_version == (3, self.pythons.minor) =>
+            {
+                true
+            }
+            _ => self.speaks(language, abi),
+        };
         wheel.parse::<WheelFilename>().is_ok_and(|wheel| {
-            wheel.python_tags().iter().any(|language| match *language {
-                LanguageTag::CPython { python_version }
-                | LanguageTag::PyPy { python_version }
-                | LanguageTag::GraalPy { python_version }
-                    if python_version == (3, self.minor) =>
-                {
-                    true
-                }
-                _ => wheel.abi_tags().iter().any(|abi| self.speaks(language, abi)),
-            })
+            let mut platforms = wheel.platform_tags().iter();
+            platforms.any(|platform| pairs(&wheel, platform).any(is_for_this_minor))
         })
     }
 
     /// Whether it calls for the sdist when it can install none of the wheels that it takes.
-    pub(super) fn is_common(&self) -> bool {
+    pub fn is_common(&self) -> bool {
         !self.host.every_wheel || EVERY_PLATFORM[..4].contains(&(&self.host.os, &self.host.arch))
     }
 
     fn speaks(&self, language: &LanguageTag, abi: &AbiTag) -> bool {
+        let own = self.pythons.minor;
         match (*language, abi) {
-            (LanguageTag::Python { major: 3, minor }, AbiTag::None) => minor.is_none_or(|minor| minor <= self.minor),
-            (LanguageTag::CPythonMajor { major: 3 }, AbiTag::None) => true,
-            (LanguageTag::CPython { python_version: (3, minor) }, AbiTag::Abi3) => minor <= self.minor,
-            (LanguageTag::CPython { python_version: (3, minor) }, abi) if minor == self.minor => {
+            (LanguageTag::Python { major: 3, minor }, AbiTag::None) => minor.is_none_or(|minor| minor <= own),
+            (LanguageTag::CPython { python_version: (3, minor) }, AbiTag::Abi3) => (2..=own).contains(&minor),
+            (LanguageTag::CPython { python_version: (3, minor) }, abi) if minor == own => {
                 let usual = format!("cp3{minor}{}", if minor < 8 { "m" } else { "" });
                 *abi == AbiTag::None || abi.to_string() == usual
             }
@@ -213,7 +260,7 @@ impl Target {
         let unknown = |key| matches!(key, PlatformRelease | PlatformVersion);
         let branches: Vec<MarkerTree> = match marker.kind() {
             MarkerTreeKind::Version(node) => {
-                node.edges().filter(|(range, _)| !range.is_disjoint(&self.pythons)).map(|(_, next)| next).collect()
+                node.edges().filter(|(range, _)| !self.pythons.within(range).is_empty()).map(|(_, next)| next).collect()
             }
             MarkerTreeKind::String(node) => {
                 let value = self.environment.get_string(node.key());
@@ -230,14 +277,35 @@ impl Target {
     }
 }
 
-fn patches(minor: u8) -> Ranges<Version> {
-    Ranges::between(Version::new([3, minor.into()]), Version::new([3, u64::from(minor) + 1]))
+/// A wheel's languages and ABIs on one of its platforms. No installer pairs an ABI with `any`.
+fn pairs<'a>(
+    wheel: &'a WheelFilename,
+    platform: &'a PlatformTag,
+) -> impl Iterator<Item = (&'a LanguageTag, &'a AbiTag)> {
+    let abis =
+        move || wheel.abi_tags().iter().filter(move |abi| **abi == AbiTag::None || *platform != PlatformTag::Any);
+    wheel.python_tags().iter().flat_map(move |language| abis().map(move |abi| (language, abi)))
+}
+
+fn glibc(tag: &PlatformTag) -> Option<(u16, u16)> {
+    match *tag {
+        PlatformTag::Manylinux { major, minor, .. } => Some((major, minor)),
+        PlatformTag::Manylinux1 { .. } => Some((2, 5)),
+        PlatformTag::Manylinux2010 { .. } => Some((2, 12)),
+        PlatformTag::Manylinux2014 { .. } => Some((2, 17)),
+        _ => None,
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}{}", self.os, self.arch, if self.musl { "/musl" } else { "" })
+    }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Host { os, arch, musl, .. } = &self.host;
-        write!(f, "Python 3.{} on {os}/{arch}{}", self.minor, if *musl { "/musl" } else { "" })
+        write!(f, "Python {} on {}", self.pythons, self.host)
     }
 }
 
@@ -262,7 +330,7 @@ mod tests {
             ("==2.7.*", &[]),
         ] {
             let targets = Target::every(&python.parse().unwrap(), &[Host::new("linux", "amd64", false)]);
-            assert_eq!(targets.iter().map(|target| target.minor).collect::<Vec<_>>(), minors, "{python}");
+            assert_eq!(targets.iter().map(|target| target.pythons.minor).collect::<Vec<_>>(), minors, "{python}");
         }
     }
 
@@ -280,6 +348,13 @@ mod tests {
             ("linux", "amd64", false, "cp312-cp312-linux_x86_64", true),
             ("linux", "amd64", false, "cp312-cp312-musllinux_1_2_x86_64", false),
             ("linux", "amd64", false, "pp312-pypy312_pp73-manylinux1_x86_64", false),
+            ("linux", "amd64", false, "cp312-none-any", true),
+            ("linux", "amd64", false, "cp311-none-any", false),
+            ("linux", "amd64", false, "cp312-cp312-any", false),
+            ("linux", "amd64", false, "cp312-abi3-any", false),
+            ("linux", "amd64", false, "cp312-abi3.none-any", true),
+            ("linux", "amd64", false, "py3-abi3-linux_x86_64", false),
+            ("darwin", "arm64", false, "py3-none-macosx_10_9_arm64", false),
             ("linux", "amd64", false, "py3-none-plan9_mips", false),
             ("linux", "arm64", true, "cp312-cp312-musllinux_1_2_aarch64", true),
             ("linux", "arm64", true, "cp312-cp312-manylinux2014_aarch64", false),
