@@ -47,6 +47,7 @@ pub struct Fleet {
     /// How long a replica serves without reading the bucket.
     #[serde(default = "default_close_after")]
     pub close_after: Period,
+    close_unshipped_after: Option<Period>,
     #[serde(default = "default_ship_every")]
     pub ship_every: Period,
 }
@@ -108,6 +109,11 @@ impl Fleet {
                 BucketCredentials::Role { token_file, arn: self.role_arn.clone().unwrap_or_default(), service }
             }
         })
+    }
+
+    /// How long a replica serves while it fails to ship its log.
+    pub fn close_unshipped_after(&self) -> Period {
+        self.close_unshipped_after.unwrap_or(self.close_after)
     }
 
     /// Whether any address that it names, or leaves to Amazon, is HTTPS.

@@ -84,7 +84,7 @@ impl Keeper {
             (!open, "the store is being filled"),
             (!has_gate, "the gate is being replaced"),
             (books.fault.is_some(), "the log cannot be written"),
-            (books.controls.cut_off, "the fleet's bucket cannot be read"),
+            (books.controls.cut_off, "the fleet's bucket cannot be read, or takes no log"),
         ];
         reasons.into_iter().find_map(|(holds, why)| holds.then_some(why))
     }

@@ -45,6 +45,8 @@ pub struct Replica {
     shipper: tokio::sync::Mutex<Shipper>,
     shipped: Mutex<Option<Note>>,
     ship_error: Mutex<Option<String>>,
+    /// When the first of an unbroken run of failed shipments began.
+    unshipped_since: Mutex<Option<Instant>>,
 }
 
 /// Says once that something fails, and once that it works again.
@@ -96,6 +98,7 @@ impl Replica {
             news: Notify::new(),
             shipped: Mutex::default(),
             ship_error: Mutex::default(),
+            unshipped_since: Mutex::default(),
         })))
     }
 
@@ -142,9 +145,10 @@ impl Replica {
     async fn keep_shipping(self: Arc<Self>) {
         let mut complaint = Complaint::new("the log is being shipped again");
         loop {
+            let since = self.unshipped_since.lock().unwrap_or_else(Instant::now);
             let outcome = self.ship().await.map_err(|error| error.context("the log is not being shipped"));
             *self.ship_error.lock() = outcome.as_ref().err().map(Error::to_string);
-            complaint.note(outcome);
+            *self.unshipped_since.lock() = (!complaint.note(outcome)).then_some(since);
             let pause = self.settings.lock().ship_every.0;
             sleep(pause).await;
         }
@@ -156,11 +160,19 @@ impl Replica {
         Ok(())
     }
 
+    /// Auditors read the bucket, so a replica that serves on without shipping would serve off the record.
+    fn has_gone_unshipped(&self) -> bool {
+        let limit = self.settings.lock().close_unshipped_after().0;
+        self.unshipped_since.lock().is_some_and(|since| since.elapsed() > limit)
+    }
+
     /// Whether that is a change.
     fn note_cut_off(&self, cut_off: bool) -> bool {
         let changed = self.cut_off.swap(cut_off, Ordering::Relaxed) != cut_off;
         if changed && cut_off {
-            tracing::error!("the bucket has gone unread for `close_after`, so every request gets 503");
+            tracing::error!(
+                "the bucket has gone unread, or the log unshipped, for too long, so every request gets 503"
+            );
         }
         changed
     }

@@ -62,11 +62,12 @@ pub async fn flush(keeper: &Keeper, replica: &Replica) -> Result<()> {
 }
 
 impl Relay<'_> {
-    /// Closes the gate while the bucket has gone unread for too long.
+    /// Closes the gate while the bucket has gone unread, or the log unshipped, for too long.
     async fn watch_while_key_is(&self, key: String) {
         while self.keeper.pass_key.lock().id() == key {
             let close_after = self.replica.settings.lock().close_after.0;
             let cut_off = self.replica.read.lock().is_none_or(|read| read.elapsed() > close_after);
+            let cut_off = cut_off || self.replica.has_gone_unshipped();
             if self.replica.note_cut_off(cut_off) {
                 block_in_place(|| {
                     let mut books = self.keeper.books.lock();

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::super::with_large_file;
+use super::super::{PAGE, monitor, with_large_file};
 use super::Fleet;
-use crate::support::Upstream;
+use crate::support::{Upstream, eventually};
 
 fn emptied_fleet(file_size: usize) -> Fleet {
     let upstream = Upstream::with_catalogue();
@@ -50,4 +50,28 @@ fn an_upload_may_outlast_the_timeout_by_its_size_and_no_longer() {
 fn the_boundary_statement_says_that_a_fleet_ships_what_sandboxes_send() {
     let statement = Fleet::new().operator.door(&["boundary"]).success();
     statement.says("| `[fleet]` | 3. Nothing a sandbox sends goes out | The log holds the sandboxes");
+}
+
+#[test]
+fn a_replica_that_cannot_ship_closes_until_it_can() {
+    let fleet = Fleet::new();
+    let replica = fleet.replica("a");
+    replica.configure("[fleet]\nclose_after = \"5s\"");
+    let door = replica.serve();
+    eventually("it serves", || door.get(PAGE).status == 200);
+    fleet.bucket.state().refused = vec!["a PUT */logs/*"];
+    eventually("it closes", || door.get(PAGE).status == 503 && door.output().text().contains("not being shipped"));
+    assert_eq!(replica.requests().last().unwrap()["reason"], "cut-off");
+    monitor(&door).get("/readyz").expect(503);
+
+    replica.configure("[fleet]\nclose_unshipped_after = \"1h\"");
+    replica.door(&["reload"]).success();
+    eventually("it serves on, as it was told to", || door.get(PAGE).status == 200);
+    replica.configure("[fleet]\nclose_unshipped_after = \"1s\"");
+    replica.door(&["reload"]).success();
+    eventually("it closes again", || door.get(PAGE).status == 503);
+    fleet.bucket.state().refused.clear();
+    eventually("it opens", || door.get(PAGE).status == 200);
+    door.stop();
+    replica.door(&["audit", "replay"]).success();
 }
