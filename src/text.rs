@@ -1,5 +1,7 @@
 //! Keeps text from clients, packages and upstreams short and inert.
 
+pub mod redact;
+
 use std::borrow::Cow;
 
 /// The most bytes of free client text that a record or a refusal repeats.

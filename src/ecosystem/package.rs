@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 use super::{cargo, file, oci, pypi};
-use crate::text::serde_as_text;
+use crate::text::{redact, serde_as_text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -20,7 +20,8 @@ pub enum Ecosystem {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Package {
     pub ecosystem: Ecosystem,
-    /// Normalised, except that a crate keeps its own spelling.
+    /// Normalised, except that a crate keeps its own spelling. A plain file's may hold a secret, which the package's
+    /// text leaves out.
     pub name: String,
     /// For an image: `TAG`, `sha256:HEX` or `TAG@sha256:HEX`.
     pub version: Option<String>,
@@ -53,7 +54,8 @@ impl Ecosystem {
         match self {
             Self::Pypi => pypi::fold(name),
             Self::Cargo => cargo::fold(name),
-            Self::Oci | Self::File => name.to_owned(),
+            Self::Oci => name.to_owned(),
+            Self::File => redact::url(name).into_owned(),
         }
     }
 }
@@ -123,9 +125,8 @@ impl fmt::Display for Package {
             Ecosystem::Oci if !version.starts_with("sha256:") => ":",
             _ => "@",
         };
-        [self.ecosystem.as_str(), ":", &self.name, separator, version]
-            .into_iter()
-            .try_for_each(|part| f.write_str(part))
+        let name = if self.ecosystem == Ecosystem::File { redact::url(&self.name) } else { self.name.as_str().into() };
+        [self.ecosystem.as_str(), ":", &name, separator, version].into_iter().try_for_each(|part| f.write_str(part))
     }
 }
 

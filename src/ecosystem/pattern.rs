@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use wildmatch::WildMatch;
 
 use super::{Ecosystem, Package, cargo, file, oci, pypi};
-use crate::text::serde_as_text;
+use crate::text::{redact, serde_as_text};
 
 /// A name, where `*` and `?` are wildcards, and optionally versions: `pypi:answer-*`, `pypi:a<2`,
 /// `cargo:time@0.1.45`, `oci:alpine:3.19`.
@@ -14,6 +14,8 @@ pub struct Pattern {
     text: String,
     ecosystem: Ecosystem,
     name: WildMatch,
+    /// For a plain file's pattern that holds a secret. Its text is then this one's.
+    redacted_name: Option<WildMatch>,
     versions: Option<Versions>,
 }
 
@@ -48,7 +50,12 @@ impl Pattern {
 
     /// Whether some version of `package` may be in the set.
     pub fn matches_name(&self, package: &Package) -> bool {
-        self.ecosystem == package.ecosystem && self.name.matches(&self.ecosystem.fold(&package.name))
+        if self.ecosystem != package.ecosystem {
+            return false;
+        }
+        let folded = self.ecosystem.fold(&package.name);
+        self.redacted_name.as_ref().unwrap_or(&self.name).matches(&folded)
+            || self.ecosystem == Ecosystem::File && self.name.matches(&package.name)
     }
 }
 
@@ -59,7 +66,7 @@ impl FromStr for Pattern {
         let (ecosystem, rest) = Ecosystem::split(text)?;
         // A pattern that no name could match is a denial that silently does nothing.
         let sample = |name: &str| name.replace(['*', '?'], "x");
-        let in_pattern = |why: String| format!("in {text:?}: {why}");
+        let in_pattern = |why: String| format!("in {:?}: {why}", redact::url(text));
         let (name, versions) = match ecosystem {
             Ecosystem::Pypi => {
                 let (name, versions) = rest.split_at(rest.find(['=', '<', '>', '!', '~', ' ']).unwrap_or(rest.len()));
@@ -94,7 +101,10 @@ impl FromStr for Pattern {
             }
             Ecosystem::File => (file::parse_url(rest).map_err(in_pattern)?, None),
         };
-        Ok(Self { text: text.trim().to_owned(), ecosystem, name: WildMatch::new(&name), versions })
+        let redacted = Some(redact::pattern(&name)).filter(|shown| ecosystem == Ecosystem::File && *shown != name);
+        let text = redacted.as_ref().map_or_else(|| text.trim().to_owned(), |shown| format!("file:{shown}"));
+        let redacted_name = redacted.as_deref().map(WildMatch::new);
+        Ok(Self { text, ecosystem, name: WildMatch::new(&name), redacted_name, versions })
     }
 }
 

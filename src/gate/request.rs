@@ -22,7 +22,7 @@ use crate::ecosystem::{Ecosystem, Route, Target, cargo, file};
 use crate::link::{AGENT_LIMIT, Report};
 use crate::policy::Narrowing;
 use crate::policy::pass::TOKEN_PREFIX;
-use crate::text::{CLIENT_TEXT_LIMIT, clip};
+use crate::text::{CLIENT_TEXT_LIMIT, clip, redact};
 
 /// Shorter than any token, and longer than any name that might start as one does.
 const TOKEN_LIKE: usize = 100;
@@ -120,7 +120,7 @@ impl<'a> Visit<'a> {
         let rest = head.uri.path_and_query().map_or("", |all| all.as_str());
         let connects = head.method == Method::CONNECT && inside.is_none();
         let Some(site) = inside.map(|tunnel| tunnel.site.clone()).or_else(|| Site::of(&head.uri)) else {
-            self.path = rest.into();
+            self.path = without_secrets(rest).into();
             return self.refuse(Refusal::NOT_A_PROXY_REQUEST).await;
         };
         let (rules, policy, identity) = (self.rules.clone(), self.policy.clone(), self.identity.clone());
@@ -162,6 +162,10 @@ impl<'a> Visit<'a> {
 
     async fn serve(&mut self, head: &'a Parts, target: Target<'_>, known_site: bool) -> Reply {
         self.shape = Target::ecosystem_of(target.path);
+        // What may be a plain file's URL may be signed. A query to one of the door's registries is only evidence.
+        if self.connection.port == Port::Proxy || self.shape.is_none_or(|shape| shape == Ecosystem::File) {
+            self.path = without_secrets(&self.path).into();
+        }
         let decided = self.decide(head, &target, known_site).await;
         if self.route.as_ref().is_some_and(is_index_page)
             && decided.as_ref().err().is_none_or(Refusal::follows_from_route)
@@ -316,6 +320,12 @@ fn is_index_page(route: &Route) -> bool {
 /// `text` up to the limit, or to where a token starts.
 fn recordable(text: &str, limit: usize) -> &str {
     clip(token_position(text).map_or(text, |at| &text[..at + TOKEN_PREFIX.len()]), limit)
+}
+
+/// A pass's token stays, to be refused by name. The record ends before it.
+fn without_secrets(path: &str) -> String {
+    let (start, token) = path.split_at(token_position(path).unwrap_or(path.len()));
+    format!("{}{token}", redact::url(start))
 }
 
 /// Where a misconfigured client has put its token, which must stay out of the log.

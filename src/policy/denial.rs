@@ -2,7 +2,7 @@
 
 use crate::audit::Reason;
 use crate::ecosystem::{Ecosystem, FindingKind, Package, Route};
-use crate::text::{CLIENT_TEXT_LIMIT, clip, shell_word};
+use crate::text::{CLIENT_TEXT_LIMIT, clip, redact, shell_word};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Denial {
@@ -53,6 +53,9 @@ fn message(route: &Route, package: Option<&Package>, cause: &Cause) -> String {
     let package = clip(&package, CLIENT_TEXT_LIMIT);
     let argument = shell_word(package);
     match cause {
+        Cause::NoRule if redact::is_redacted(package) => {
+            format!("{package} is not on the allowlist. An operator can give its whole URL to `door allow`")
+        }
         Cause::NoRule => {
             format!("{package} is not on the allowlist. An operator can add it with `door allow {argument}`")
         }

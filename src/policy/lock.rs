@@ -154,6 +154,10 @@ impl Lock {
                 return Err((near, format!("{} has a media type that is no header value", image.package())));
             }
         }
-        self.file.iter().try_for_each(|pin| normal(pin.package(), &pin.url))
+        let is_normal = |pin: &&file::PlainFile| file::parse_url(&pin.url).is_ok_and(|url| url == pin.url);
+        match self.file.iter().find(|pin| !is_normal(pin)) {
+            Some(pin) => Err((pin.url.clone(), "this is not a URL as door writes one".into())),
+            None => Ok(()),
+        }
     }
 }

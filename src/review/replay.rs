@@ -14,6 +14,7 @@ use crate::digest::{Blob, Digest};
 use crate::ecosystem::{Package, Route};
 use crate::error::{AtPath, Result};
 use crate::policy::{Content, Table};
+use crate::text::redact;
 
 /// The most distinct changes that are listed, and sandboxes named in each. All are counted.
 const CHANGE_LIMIT: usize = 10_000;
@@ -222,7 +223,10 @@ fn departs(request: &Request, Decided { answer, package, .. }: &Decided) -> Opti
         (request.reason == answer.reason, "the reason differs"),
         ((request.sha256, request.size) == (answer.sha256, answer.size), "the bytes differ"),
         (request.status == answer.status || partial, "the status differs"),
-        (!allowed || request.package == *package, "the package differs"),
+        (
+            !allowed || request.package.as_deref().map(redact::url).as_deref() == package.as_deref(),
+            "the package differs",
+        ),
         (!allowed || matches!(request.method.as_str(), "GET" | "HEAD"), "only GET and HEAD are allowed"),
     ];
     checks.into_iter().find_map(|(holds, otherwise)| (!holds).then_some(otherwise))

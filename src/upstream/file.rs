@@ -17,6 +17,7 @@ use crate::config::{Config, Fill, HttpUrl};
 use crate::digest::{Blob, Digest};
 use crate::ecosystem::{Ecosystem, Package};
 use crate::error::{Error, Result};
+use crate::text::redact;
 
 /// What records call the upstream of a plain file.
 const KEY: &str = "file";
@@ -59,17 +60,25 @@ impl Hosts {
 impl Upstreams {
     /// Puts a file in the store. Without `sha256`, whatever arrives is what the caller pins.
     pub async fn file_download(&self, url: &str, sha256: Option<Digest>) -> Result<Blob> {
-        let (remote, link) = self.0.hosts.of(url)?;
+        let (remote, _) = self.0.hosts.of(url)?;
         let package = &Package::new(Ecosystem::File, url, None);
         let delivery = Delivery { remote, package, file: None, expected: Expected { sha256, size: None } };
-        let ask = Ask::get(link);
-        self.once(delivery, self.deliver(delivery, &ask)).await.map_err(|fault| remote.blame(package, fault))
+        self.once(delivery, self.file_deliver(delivery)).await.map_err(|fault| remote.blame(package, fault))
+    }
+
+    pub(super) async fn file_deliver(&self, delivery: Delivery<'_>) -> Result<Blob, Fault> {
+        if redact::is_redacted(&delivery.package.name) {
+            return Err(Fault::lasting(
+                "this URL is redacted, as logs and reports give it. Put the whole one in its place",
+            ));
+        }
+        self.deliver(delivery, &Ask::get(self.0.hosts.of(&delivery.package.name)?.1)).await
     }
 
     /// A file's size, if that can be learnt without downloading it.
     pub async fn file_size(&self, url: &str) -> Result<Option<u64>> {
         let (remote, link) = self.0.hosts.of(url)?;
-        remote.size(link).await.map_err(|fault| remote.blame(format!("file:{url}"), fault))
+        remote.size(link).await.map_err(|fault| remote.blame(Package::new(Ecosystem::File, url, None), fault))
     }
 
     /// Downloads at most `limit` bytes that the door reads but never serves, to a file that has no name.

@@ -58,7 +58,7 @@ impl Upstreams {
                     self.deliver(delivery, &self.oci_ask_manifest(&package.name, &blob.sha256.prefixed())?).await
                 }
                 Source::OciBlob => self.deliver(delivery, &self.oci_ask_blob(&package.name, blob.sha256)?).await,
-                _ => self.deliver(delivery, &Ask::get(self.0.hosts.of(&package.name)?.1)).await,
+                _ => self.file_deliver(delivery).await,
             }
         };
         match self.once(delivery, download).await {

@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::digest::{Blob, Digest};
 use crate::ecosystem::Package;
 use crate::policy::{List, Lock, Wanted};
+use crate::text::redact;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Outcome {
@@ -70,7 +71,8 @@ impl Item {
             release.files.iter().map(|file| Self::new(release.package(), file.name.clone(), file.blob()))
         });
         let crates = lock.cargo.iter().map(|pin| Self::new(pin.package(), crate_file(&pin.package()), pin.blob()));
-        let plain = lock.file.iter().map(|pin| Self::new(pin.package(), pin.url.clone(), pin.blob()));
+        let plain =
+            lock.file.iter().map(|pin| Self::new(pin.package(), redact::url(&pin.url).into_owned(), pin.blob()));
         distributions.chain(crates).chain(lock.oci.iter().flat_map(Self::of_image)).chain(plain).collect()
     }
 

@@ -4,7 +4,7 @@ use crate::audit::Reason;
 use crate::config::DEFAULT_LIST;
 use crate::ecosystem::{Ecosystem, Package};
 use crate::policy::Snapshot;
-use crate::text::shell_word;
+use crate::text::{redact, shell_word};
 
 /// `door WORDS...` for a list, ready to paste into a shell.
 pub fn command(list: &str, words: &[&str]) -> String {
@@ -31,6 +31,8 @@ pub fn remedy(snapshot: &Snapshot, package: &Package, reason: Reason) -> Option<
         Reason::NotAllowed | Reason::NotPinned if snapshot.unlocked.iter().any(|name| name.same_name(package)) => {
             Some(command(list, &["lock"]))
         }
+        // Only the client has the whole URL.
+        _ if redact::is_redacted(&package.name) => None,
         Reason::NotAllowed | Reason::NotPinned => Some(command(list, &["allow", &rule])),
         _ => None,
     }

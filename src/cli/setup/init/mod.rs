@@ -21,6 +21,7 @@ use crate::error::{AtPath, Error, Result};
 use crate::files;
 use crate::policy::Lists;
 use crate::store::Store;
+use crate::text::redact;
 use crate::upstream::Upstreams;
 
 /// How long the indexes get to say which hosts their files are on.
@@ -164,6 +165,6 @@ impl Report {
         lines.extend(self.allowlist.iter().map(|path| format!("Wrote {}, which allows nothing yet.", path.display())));
         lines.push(".gitignore keeps door.toml, the keys and the state out of git.".into());
         lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
-        lines.join("\n") + "\n"
+        redact::message(&lines.join("\n")) + "\n"
     }
 }

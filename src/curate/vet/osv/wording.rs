@@ -11,9 +11,9 @@ const MALWARE: &str = "backdoor backdoored cryptominer infostealer malware spywa
 const FACTUAL: &str = "backdoored compromised contain contained containing contains embedded hijacked included \
     inserted introduced published removed replaced shipped ships taken trojanized typosquat typosquatting uploaded";
 /// Words of a flaw that someone might use, or of a tool that looks for malware.
-const HYPOTHETICAL: &str = "allow allowed allowing allows analysis analyzer bypass can could crafted detect detection \
-    detects enables identify if inject injection lead leads lets may might no not possible sandbox scanner \
-    vulnerability vulnerable would";
+const HYPOTHETICAL: &str = "allow allowed allowing allows analysis analyzer arbitrary bypass can could crafted detect \
+    detection detects enables identify if inject injection lead leads lets may might no not possible sandbox scanner \
+    untrusted vulnerability vulnerable would";
 
 pub fn reports_malware(text: &str) -> bool {
     let text = text.replace("\n\n", ". ").to_lowercase();
