@@ -85,6 +85,11 @@ impl Folder {
         self.path.join(format!("policies/{digest}.json"))
     }
 
+    /// Where bytes that were cut from the log's end are kept.
+    pub fn recovered_path(&self, digest: Digest) -> PathBuf {
+        self.path.join(format!("recovered/{digest}"))
+    }
+
     pub fn checkpoint(&self) -> Result<Note> {
         let path = self.checkpoint_path();
         let bytes = self.read(&path, CHECKPOINT_LIMIT)?;

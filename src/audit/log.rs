@@ -43,11 +43,12 @@ impl Log {
     }
 
     /// As [`Log::open`], and says on record which records it found unsigned. A crash leaves such records, but so
-    /// could anyone who can write the folder, and the next checkpoint will cover them.
+    /// could anyone who can write the folder, and from now on a checkpoint covers them.
     pub fn resume(state: &State) -> Result<Self> {
         let (mut log, unsigned) = Self::mend(state)?;
         if !unsigned.is_empty() {
             log.append([Event::Adopted { first: unsigned.start, count: unsigned.end - unsigned.start }])?;
+            log.sign()?;
         }
         Ok(log)
     }
@@ -56,7 +57,7 @@ impl Log {
         rotation::move_in(state)?;
         let (folder, signer) = (Folder::at(state.audit()), Signer::of(state)?);
         let mut ring = Ring::of(state, &signer.key);
-        let Found { checkpoint, tail } = recovery::recover(state, &signer, &ring)?;
+        let Found { checkpoint, tail, torn } = recovery::recover(state, &signer, &ring)?;
         ring.remove()?;
         let mut log = Self {
             ring,
@@ -80,7 +81,7 @@ impl Log {
             rotation::start_next(state, &log.publisher.signer.key, last_checkpoint, time, &next_key)?;
             return Self::mend(state);
         }
-        if let Some(torn) = tail.torn {
+        if let Some(torn) = torn {
             log.append([Event::Recovered { bytes: torn.size, sha256: torn.sha256 }])?;
         }
         Ok((log, unsigned))

@@ -22,6 +22,7 @@ pub use self::keys::{Signer, VerifierKey};
 pub use self::log::Log;
 pub use self::record::{Decision, Event, Reason, Record};
 pub use self::ring::Ring;
+pub use self::rotation::between_rotations;
 use crate::error::Result;
 
 /// Somewhere that records go: the log itself, or the running door that holds it.

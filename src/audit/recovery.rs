@@ -1,6 +1,7 @@
 //! Finds where a log ends, and makes sure that going on from there forks nothing that its key has signed.
 
 use std::fs;
+use std::io::{self, Seek, SeekFrom};
 
 use tlog_tiles::{Hash, record_hash};
 
@@ -17,6 +18,8 @@ use crate::files;
 pub struct Found {
     pub checkpoint: Note,
     pub tail: Tail,
+    /// What follows the last record. It has been set aside, and may be cut.
+    pub torn: Option<Blob>,
 }
 
 #[derive(Default)]
@@ -24,8 +27,6 @@ pub struct Tail {
     pub edge: Edge,
     pub last_record: Option<Record>,
     pub end: Position,
-    /// What follows the last newline.
-    pub torn: Option<Blob>,
 }
 
 pub fn recover(state: &State, signer: &Signer, ring: &Ring) -> Result<Found> {
@@ -76,7 +77,31 @@ pub fn recover(state: &State, signer: &Signer, ring: &Ring) -> Result<Found> {
             tail
         }
     };
-    Ok(Found { checkpoint, tail })
+    Ok(Found { checkpoint, torn: set_aside(&folder, tail.end)?, tail })
+}
+
+/// Copies whatever follows `end`, since it may be evidence of more than a crash.
+fn set_aside(folder: &Folder, end: Position) -> Result<Option<Blob>> {
+    if !has_bytes_after(folder, end) {
+        return Ok(None);
+    }
+    let path = folder.segment_path(end.segment);
+    let mut segment = folder.open_file(&path)?;
+    let start = SeekFrom::Start(end.offset);
+    let torn = segment.seek(start).and_then(|_| Blob::read(&segment)).at("read", &path)?;
+    let copy = folder.recovered_path(torn.sha256);
+    fs::create_dir_all(files::parent(&copy)).at("create", files::parent(&copy))?;
+    let mut file = fs::File::create(&copy).at("write", &copy)?;
+    let copied = segment.seek(start).and_then(|_| io::copy(&mut segment, &mut file));
+    copied.and_then(|_| file.sync_all()).at("write", &copy)?;
+    files::sync_folder(files::parent(&copy))?;
+    files::sync_folder(&folder.path)?;
+    tracing::warn!("the log ended in {} bytes that are no records. They are now in {}", torn.size, copy.display());
+    Ok(Some(torn))
+}
+
+fn has_bytes_after(folder: &Folder, end: Position) -> bool {
+    fs::metadata(folder.segment_path(end.segment)).is_ok_and(|found| found.len() > end.offset)
 }
 
 /// The checkpoint comes first, so that records without one are always a sign of damage.
@@ -108,12 +133,19 @@ fn departs(tree: &Tree, signed: &[(u64, Hash)]) -> bool {
     signed.iter().any(|(size, root)| *size == tree.size() && *root != tree.root())
 }
 
-/// Reads from `from`, where `tree` ends, and checks each size and root in `signed` on the way.
+/// Reads from `from`, where `tree` ends, and checks each size and root in `signed` on the way. Past all that was signed,
+/// the log ends at the first line that is not its next record: a power cut can leave any bytes there.
 fn read_tail(folder: &Folder, tree: Tree, from: Position, signed: &[(u64, Hash)]) -> Result<Tail> {
     let mut tail = Tail { edge: Edge { tree, ..Edge::default() }, end: from, ..Tail::default() };
-    let mut leaves = None;
+    let (mut leaves, promised) = (None, signed[signed.len() - 1].0);
     for block in Blocks::new(folder, from)? {
-        tail.take(&block?, signed, |seq, leaf| {
+        let block = match block {
+            // Such as a run of zeros that is longer than any line.
+            Err(_) if tail.edge.tree.size() >= promised => break,
+            block => block?,
+        };
+        tail.enter(folder, block.start)?;
+        let goes_on = tail.take(&block, signed, |seq, leaf| {
             // Up to the checkpoint, the hashes that are there already may be all that shows which record is damaged.
             if seq >= signed[0].0 {
                 let writer = match &mut leaves {
@@ -124,55 +156,59 @@ fn read_tail(folder: &Folder, tree: Tree, from: Position, signed: &[(u64, Hash)]
             }
             Ok(())
         })?;
+        if !goes_on {
+            break;
+        }
     }
     leaves.iter_mut().for_each(leaves::Writer::flush);
     let size = tail.edge.tree.size();
-    if let Some((promised, _)) = signed.iter().find(|(promised, _)| *promised > size) {
+    if promised > size {
         return Err(Error::failed(format!("{promised} records were signed, and only {size} are there")));
     }
     match folder.segments()?.pop().filter(|last| *last != tail.end.segment) {
-        Some(segment) => tail.enter(Position { segment, offset: 0 }).map(|()| tail),
+        Some(segment) => tail.enter(folder, Position { segment, offset: 0 }).map(|()| tail),
         None => Ok(tail),
     }
 }
 
 impl Tail {
+    /// Returns whether every line of `block` was a record.
     fn take(
         &mut self,
         block: &Block,
         signed: &[(u64, Hash)],
         mut each: impl FnMut(u64, Hash) -> Result<()>,
-    ) -> Result<()> {
-        self.enter(block.start)?;
-        self.end = block.end();
-        self.torn = block.is_torn().then(|| Blob::of(&block.bytes));
+    ) -> Result<bool> {
+        let (checkpoint, promised) = (signed[0].0, signed[signed.len() - 1].0);
         for line in block.lines() {
             let (seq, leaf) = (self.edge.tree.size(), record_hash(line.bytes));
-            let is_last = line.start.offset + line.bytes.len() as u64 + 1 == self.end.offset;
-            // The root vouches for signed lines. The others are about to be signed, so they must be records.
-            if seq >= signed[0].0 || is_last {
-                let record = Record::parse(line.bytes).ok().filter(|record| record.seq == seq);
-                self.last_record = Some(record.ok_or_else(|| {
-                    let (offset, path) = (line.start.offset, block.path.display());
-                    Error::failed(format!("the line at byte {offset} of {path} is not record {seq}"))
-                })?);
-            }
-            if is_last {
+            let end = Position { offset: line.start.offset + line.bytes.len() as u64 + 1, ..line.start };
+            // The root vouches for signed lines. Those from the last of them on may end the log, and must be records.
+            if seq + 1 >= checkpoint {
+                match Record::parse(line.bytes).ok().filter(|record| record.seq == seq) {
+                    None if seq >= promised => return Ok(false),
+                    None => {
+                        let (offset, path) = (line.start.offset, block.path.display());
+                        return Err(Error::failed(format!("the line at byte {offset} of {path} is not record {seq}")));
+                    }
+                    record => self.last_record = record,
+                }
                 (self.edge.before_last, self.edge.last) = (self.edge.tree.clone(), line.start);
             }
             self.edge.tree.push(leaf);
+            self.end = end;
             if departs(&self.edge.tree, signed) {
                 return Err(Error::failed(format!("its first {} records are not the ones that were signed", seq + 1)));
             }
             each(seq, leaf)?;
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Moves on to `next`, which may be the start of another segment.
-    fn enter(&mut self, next: Position) -> Result<()> {
+    fn enter(&mut self, folder: &Folder, next: Position) -> Result<()> {
         let size = self.edge.tree.size();
-        if next.segment != self.end.segment && (self.torn.is_some() || next.segment != size) {
+        if next.segment != self.end.segment && (next.segment != size || has_bytes_after(folder, self.end)) {
             return Err(Error::failed(format!(
                 "the segment {:020}.jsonl does not follow on {size} whole records",
                 next.segment

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use tlog_tiles::record_hash;
@@ -14,11 +15,43 @@ use crate::config::State;
 use crate::error::{AtPath, Error, Result};
 use crate::files;
 
+/// Files of a rotation that are older than this were left by one that failed.
+const LONGEST_ROTATION: Duration = Duration::from_secs(30);
+const READ_ATTEMPTS: usize = 10;
+
 pub struct Rotation {
     /// Where the ended log is now.
     pub sealed: PathBuf,
     /// The new log's verifier key.
     pub key: String,
+}
+
+/// Runs `read` until no rotation has moved any of `logs` under it. Readers take no lock, so that none can stall a door.
+pub fn between_rotations<T>(logs: &[PathBuf], mut read: impl FnMut() -> Result<T>) -> Result<T> {
+    let any_under_way = || logs.iter().any(|log| is_under_way(log));
+    let origins = || logs.iter().map(|log| Some(Folder::at(log).checkpoint().ok()?.origin)).collect::<Vec<_>>();
+    for _ in 0..READ_ATTEMPTS {
+        while any_under_way() {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        let (before, outcome) = (origins(), read());
+        if !any_under_way() && origins() == before {
+            return outcome;
+        }
+    }
+    Err(Error::failed(format!("the log was rotated {READ_ATTEMPTS} times while it was being read. Read a copy of it")))
+}
+
+/// `log` is the folder of a state's log, or one of the sealed logs in it.
+fn is_under_way(log: &Path) -> bool {
+    let is_recent = |path: &PathBuf| {
+        let age = fs::metadata(path).and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
+        age.is_some_and(|age| age < LONGEST_ROTATION)
+    };
+    log.ancestors().take(3).filter(|folder| folder.ends_with("audit")).any(|folder| {
+        let state = State(files::parent(folder).into());
+        [next_key_path(&state), staging(&state).path].iter().any(is_recent)
+    })
 }
 
 /// A sealed log takes no more records, so one that could not then be moved must not be sealed.
@@ -44,16 +77,15 @@ pub fn next_signer(state: &State) -> Result<Signer> {
 
 /// The key that a `sealed` record names, which only a true rotation has made.
 pub fn named_signer(state: &State, next_key: &str) -> Result<Signer> {
-    let signer = next_signer(state)?;
-    if signer.key.to_string() != next_key {
-        return Err(Error::failed(format!(
+    let signer = next_key_path(state).exists().then(|| next_signer(state)).transpose()?;
+    signer.filter(|signer| signer.key.to_string() == next_key).ok_or_else(|| {
+        Error::failed(format!(
             "the log is sealed, and {} is not the key that it names. Move both {} and {} away to start a new log",
             next_key_path(state).display(),
             state.audit().display(),
             state.signing_key().display()
-        )));
-    }
-    Ok(signer)
+        ))
+    })
 }
 
 /// Builds the next log beside the sealed one, moves every sealed log into it, and puts it in place.

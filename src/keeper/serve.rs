@@ -157,7 +157,10 @@ impl Keeper {
             waived: Vec::new(),
             replay: self.replay.as_ref().map(|replay| replay.sandbox.clone()),
         };
-        self.books.lock().append([start]).map(drop)
+        // Signed at once: it is what tells the records of a crash from lines added while no door was running.
+        let mut books = self.books.lock();
+        books.append([start])?;
+        books.log.sign().map(drop)
     }
 
     async fn open_gate(&self) {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Approval;
 use super::allowlist::Scripts;
+use super::{Approval, Lock};
 use crate::digest::Blob;
 use crate::ecosystem::{Package, Pattern, Route, cargo, file, oci, pypi};
 use crate::error::{Error, Result};
@@ -70,6 +70,17 @@ impl Snapshot {
             }
             Err(why) => Err(Error::failed(format!("this is not a policy snapshot of version {FORMAT_VERSION}: {why}"))),
         }
+    }
+
+    /// Its pins, for what compares locks.
+    pub fn pins(&self) -> Lock {
+        fn owned<T: Clone>(pins: &[Arc<T>]) -> Vec<T> {
+            pins.iter().map(|pin| T::clone(pin)).collect()
+        }
+        let mut lock = Lock::default();
+        (lock.pypi, lock.cargo) = (owned(&self.pypi), owned(&self.cargo));
+        (lock.oci, lock.file) = (owned(&self.oci), owned(&self.files));
+        lock
     }
 
     /// When the next approval ends, and so this snapshot must be replaced.

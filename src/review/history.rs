@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
+use memchr::memmem::Finder;
 
+use super::describe::event_name;
 use crate::audit::lines::{self, Block, Blocks, Position};
 use crate::audit::record::{PassTerms, Request, Sandbox};
 use crate::audit::{Decision, Event, Folder, Record};
@@ -58,6 +60,20 @@ pub fn records(folder: &Folder) -> Result<impl Iterator<Item = Result<Record>> +
     let parse = |block: &Block| block.lines().map(|line| block.record(line)).collect::<Vec<_>>();
     let parsed = Blocks::new(folder, Position::default())?.spread(lines::cores(), parse);
     Ok(parsed.flat_map(|parsed| parsed.map_or_else(|error| vec![Err(error)], |(_, records)| records)))
+}
+
+/// The records of one rare kind, found without parsing the rest.
+pub fn records_of_event(folder: &Folder, name: &'static str) -> Result<impl Iterator<Item = Result<Record>> + use<>> {
+    let quoted = Finder::new(&format!("\"{name}\"")).into_owned();
+    let find = move |block: Block| match quoted.find(&block.bytes) {
+        Some(_) => {
+            block.lines().filter(|line| quoted.find(line.bytes).is_some()).map(|line| block.record(line)).collect()
+        }
+        None => Vec::new(),
+    };
+    let found = Blocks::new(folder, Position::default())?
+        .flat_map(move |block| block.map_or_else(|error| vec![Err(error)], &find));
+    Ok(found.filter(move |record| record.as_ref().map_or(true, |record| event_name(&record.event) == name)))
 }
 
 pub fn no_such_sandbox(name: &str) -> Error {

@@ -14,10 +14,17 @@ use crate::policy::{Content, Lists, Recorded, RecordedAnswer, Snapshot};
 pub fn recording(config: &Config, sandbox: &str, include_denied: bool) -> Result<Snapshot> {
     let paths = [config.state.audit()];
     Folder::chain(&paths[0])?;
-    if let Some(problem) = verify(&paths, &[Signer::of(&config.state)?.key], &[])?.problems.first() {
+    let verdict = verify(&paths, &[Signer::of(&config.state)?.key], &[])?;
+    if let Some(problem) = verdict.problems.first() {
         return Err(Error::failed(format!("a log that fails `door audit verify` is not replayed: {problem}")));
     }
-    let run = Run::of(&paths, sandbox)?;
+    let run = Run::of(&paths, sandbox, Some(&verdict))?;
+    if let Some(seq) = run.doubtful {
+        return Err(Error::failed(format!(
+            "{sandbox:?} is not replayed: its record {seq} entered the log while no door was running. \
+             `door audit verify --strict` says more"
+        )));
+    }
     let Some(list) = run.lists.first() else {
         return Err(Error::failed(format!("{sandbox:?} was refused everything, so there is nothing to serve again")));
     };

@@ -7,9 +7,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::aborts::Aborts;
 use super::describe::delivered_package;
 use super::history::{self, History};
 use crate::audit::record::Request;
+use crate::audit::verify::Verdict;
 use crate::audit::{Decision, Event};
 use crate::digest::Digest;
 use crate::ecosystem::{Package, Route, oci};
@@ -22,6 +24,8 @@ pub struct Run {
     pub ended: Timestamp,
     /// The allowlists that served it.
     pub lists: BTreeSet<String>,
+    /// The first of its requests that was adopted with no crash to explain it.
+    pub doubtful: Option<u64>,
     /// One for each route and body, in the order of their last requests.
     pub(super) given: Vec<Given>,
 }
@@ -32,22 +36,28 @@ pub(super) struct Given {
     pub sha256: Option<Digest>,
     /// Whether it took a package's bytes, and not just a page, metadata or headers.
     pub delivered: bool,
+    /// Whether one such response went to its end.
+    pub finished: bool,
     table: Rc<Table>,
     /// Its place among the run's requests.
     order: u64,
 }
 
 impl Run {
-    pub fn of(paths: &[PathBuf], sandbox: &str) -> Result<Self> {
-        let (mut given, mut ended, mut order) = (HashMap::new(), None, 0);
-        for folder in history::folders(paths)? {
-            let mut history = History::new(&folder);
-            for record in history::records(&folder)? {
+    pub fn of(paths: &[PathBuf], sandbox: &str, verdict: Option<&Verdict>) -> Result<Self> {
+        let (mut given, mut ended, mut order, mut doubtful) = (HashMap::new(), None, 0, None);
+        let folders = history::folders(paths)?;
+        for (folder, aborts) in folders.iter().zip(Aborts::of(&folders)) {
+            let (mut history, checked) = (History::new(folder), verdict.and_then(|verdict| verdict.of(folder)));
+            let is_doubtful = |seq| checked.and_then(|log| log.adoption_of(seq)).is_some_and(|run| !run.crash_explains);
+            for record in history::records(folder)? {
                 let record = record?;
                 match &record.event {
                     Event::Request(request) if request.sandbox == sandbox => {
                         (ended, order) = (ended.max(Some(record.time)), order + 1);
-                        note(&mut given, request, order, &mut history)
+                        doubtful = doubtful.or(is_doubtful(record.seq).then_some(record.seq));
+                        let aborted = aborts.sent(record.seq, request).is_some();
+                        note(&mut given, request, order, aborted, &mut history)
                             .map_err(|error| error.context(format_args!("record {}", record.seq)))?;
                     }
                     _ => history.learn(&record)?,
@@ -60,6 +70,7 @@ impl Run {
             sandbox: sandbox.to_owned(),
             ended: ended.ok_or_else(|| history::no_such_sandbox(sandbox))?,
             lists: given.iter().map(|given| given.snapshot().list.clone()).collect(),
+            doubtful,
             given,
         })
     }
@@ -69,6 +80,7 @@ fn note(
     all: &mut HashMap<(Route, Option<Digest>), Given>,
     request: &Request,
     order: u64,
+    aborted: bool,
     history: &mut History,
 ) -> Result<()> {
     if request.decision != Decision::Allow || request.method == "CONNECT" {
@@ -77,8 +89,10 @@ fn note(
     let unfounded = || Error::failed("its policy does not give what it was sent. `door audit replay` says more");
     let (route, policy) = request.route.clone().zip(request.policy).ok_or_else(unfounded)?;
     let (key, delivered) = ((route, request.sha256), delivered_package(request));
+    let finished = delivered && !aborted;
     if let Some(known) = all.get_mut(&key) {
-        (known.order, known.delivered) = (order, known.delivered || delivered);
+        (known.order, known.delivered, known.finished) =
+            (order, known.delivered || delivered, known.finished || finished);
         return Ok(());
     }
     let (table, terms) = (history.table(policy)?, history.terms(request).ok_or_else(unfounded)?);
@@ -91,7 +105,7 @@ fn note(
     if sha256 != request.sha256 {
         return Err(unfounded());
     }
-    all.insert(key.clone(), Given { route: key.0, permit, sha256, delivered, table, order });
+    all.insert(key.clone(), Given { route: key.0, permit, sha256, delivered, finished, table, order });
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! Checks logs with nothing but their files and a verifier key, and follows rotations in both directions.
 
+mod adoption;
 mod locate;
 mod walk;
 
@@ -7,6 +8,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+pub use self::adoption::Adoption;
 use super::{Folder, Note, VerifierKey};
 use crate::error::Result;
 
@@ -20,10 +22,15 @@ pub struct Verdict {
     pub signed: u64,
     /// Records past a checkpoint, of which nothing is known.
     pub unsigned: u64,
+    /// Those of the signed records that a later writer found unsigned.
+    pub adopted: u64,
     pub logs: Vec<Checked>,
     pub problems: Vec<Problem>,
     /// What is no fault, but limits what the verdict covers.
     pub notes: Vec<String>,
+    /// Where a chain goes on beyond what was given, and no earlier checkpoint stands in for the rest.
+    #[serde(skip)]
+    loose_ends: Vec<Problem>,
 }
 
 /// What was found in one log.
@@ -44,8 +51,12 @@ pub struct Checked {
     pub previous_key: Option<VerifierKey>,
     /// The key of the log that continues it.
     pub next_key: Option<VerifierKey>,
+    pub adopted: Vec<Adoption>,
     #[serde(skip)]
     previous_checkpoint: Option<Note>,
+    /// Whether a door was running at its end, if it says.
+    #[serde(skip)]
+    ends_running: Option<bool>,
 }
 
 #[derive(Serialize)]
@@ -62,18 +73,6 @@ pub struct Problem {
 /// Checks the logs at `paths` and the sealed logs inside them. Each must be signed by one of `keys`, or be linked
 /// by rotations to one that is, and must extend whichever of `earlier` are its checkpoints.
 pub fn verify(paths: &[PathBuf], keys: &[VerifierKey], earlier: &[Note]) -> Result<Verdict> {
-    let origins = || paths.iter().map(|path| Some(Folder::at(path).checkpoint().ok()?.origin)).collect::<Vec<_>>();
-    let before = origins();
-    match verify_once(paths, keys, earlier) {
-        // A live log was rotated under the reader.
-        outcome if !outcome.as_ref().is_ok_and(|verdict| verdict.ok) && origins() != before => {
-            verify_once(paths, keys, earlier)
-        }
-        outcome => outcome,
-    }
-}
-
-fn verify_once(paths: &[PathBuf], keys: &[VerifierKey], earlier: &[Note]) -> Result<Verdict> {
     let (mut verdict, mut keys, mut waiting) = (Verdict::default(), keys.to_vec(), Vec::new());
     let folders: Vec<_> = paths.iter().map(|path| Folder::chain(path)).collect::<Result<Vec<_>>>()?.concat();
     for folder in &folders {
@@ -100,7 +99,8 @@ fn verify_once(paths: &[PathBuf], keys: &[VerifierKey], earlier: &[Note]) -> Res
         verdict.problems.push(Problem::of(folder, unreached(&checkpoint, &keys, verdict.logs.is_empty())));
     }
     verdict.logs.sort_by_key(|log| folders.iter().position(|folder| folder.path == log.path));
-    verdict.check_links();
+    verdict.check_links(earlier);
+    verdict.explain_adoptions();
     verdict.account_for(earlier, &paths[0]);
     Ok(verdict.summed())
 }
@@ -117,24 +117,35 @@ fn unreached(checkpoint: &Note, keys: &[VerifierKey], none_reached: bool) -> Str
 }
 
 impl Verdict {
-    /// For a log that has stopped, where nothing should be unsigned.
-    pub fn require_all_signed(mut self) -> Self {
-        for log in self.logs.iter_mut().filter(|log| log.unsigned > 0 || log.torn_bytes > 0) {
-            let message = "the log goes on past its checkpoint".into();
-            self.problems.push(Problem { message, path: log.path.clone(), line: None, seq: Some(log.size) });
+    /// For a door that has stopped: nothing is unsigned, withheld, or added while no door was running.
+    pub fn strict(mut self) -> Self {
+        for log in &self.logs {
+            let at = |seq, message| Problem { message, path: log.path.clone(), line: None, seq: Some(seq) };
+            if log.unsigned > 0 || log.torn_bytes > 0 {
+                self.problems.push(at(log.size, "the log goes on past its checkpoint".into()));
+            }
+            let unexplained = log.adopted.iter().filter(|adoption| !adoption.crash_explains).take(PROBLEM_LIMIT);
+            self.problems.extend(unexplained.map(|adoption| at(adoption.first, adoption.to_string())));
         }
+        self.problems.append(&mut self.loose_ends);
         self.summed()
+    }
+
+    /// What was found in `folder`, if its checkpoint was good.
+    pub fn of(&self, folder: &Folder) -> Option<&Checked> {
+        self.logs.iter().find(|log| log.path == folder.path)
     }
 
     fn summed(mut self) -> Self {
         self.ok = self.problems.is_empty();
         self.signed = self.logs.iter().filter(|log| log.ok).map(|log| log.size).sum();
         self.unsigned = self.logs.iter().map(|log| log.unsigned).sum();
+        self.adopted = self.logs.iter().flat_map(|log| &log.adopted).fold(0, |sum, run| run.count.saturating_add(sum));
         self
     }
 
     /// Both ends of a rotation must tell the same story.
-    fn check_links(&mut self) {
+    fn check_links(&mut self, earlier: &[Note]) {
         let find = |key: &VerifierKey| self.logs.iter().find(|log| log.key == *key);
         for log in &self.logs {
             let (folder, path) = (Folder::at(&log.path), log.path.display());
@@ -149,6 +160,11 @@ impl Verdict {
                 )),
                 Some((key, None)) => {
                     self.notes.push(format!("{path} continues the log {}, which was not checked", key.origin()));
+                    if !earlier.iter().any(|note| log.follows(note)) {
+                        let advice = "Name its folder too, or give its final checkpoint with --since";
+                        let message = format!("the log before this one, {}, is not here. {advice}", key.origin());
+                        self.loose_ends.push(Problem::of(&folder, message));
+                    }
                 }
                 _ => {}
             }
@@ -160,18 +176,31 @@ impl Verdict {
                     self.notes.push(format!(
                         "{path} is sealed and goes on in a log that was not checked, with the key {key}"
                     ));
+                    let message = format!("the log after this one, {}, is not here. Name its folder too", key.origin());
+                    self.loose_ends.push(Problem::of(&folder, message));
                 }
                 _ => {}
             }
         }
     }
 
+    /// A door that rotates its log runs on, and writes no `start` in the next.
+    fn explain_adoptions(&mut self) {
+        let running_before = |log: &Checked| {
+            let previous = |log: &&Checked| self.logs.iter().find(|other| log.continues(other));
+            let earlier = std::iter::successors(previous(&log), previous).take(self.logs.len());
+            earlier.into_iter().find_map(|log| log.ends_running).unwrap_or(false)
+        };
+        let was_running: Vec<_> = self.logs.iter().map(|log| !log.adopted.is_empty() && running_before(log)).collect();
+        for (log, was_running) in self.logs.iter_mut().zip(was_running) {
+            log.adopted.iter_mut().for_each(|adoption| adoption.follow(was_running));
+        }
+    }
+
     /// An earlier checkpoint that no log here was compared with has vouched for nothing.
     fn account_for(&mut self, earlier: &[Note], path: &std::path::Path) {
         for note in earlier.iter().filter(|_| !self.logs.is_empty()) {
-            let is_final = |last: &Note| (&last.origin, last.size, last.root) == (&note.origin, note.size, note.root);
-            let covers =
-                |log: &Checked| log.key.origin() == note.origin || log.previous_checkpoint.iter().any(is_final);
+            let covers = |log: &Checked| log.key.origin() == note.origin || log.follows(note);
             if !self.logs.iter().any(covers) {
                 let message = format!(
                     "the earlier checkpoint is of the log {}, which is not here: it was dropped, or rolled back to \
@@ -185,6 +214,22 @@ impl Verdict {
 }
 
 impl Checked {
+    /// Whether the writer of record `seq` signed it too.
+    pub fn vouches_for(&self, seq: u64) -> bool {
+        seq < self.size && self.adoption_of(seq).is_none()
+    }
+
+    pub fn adoption_of(&self, seq: u64) -> Option<&Adoption> {
+        let started = self.adopted.partition_point(|adoption| adoption.first <= seq);
+        self.adopted[..started].last().filter(|adoption| adoption.covers(seq))
+    }
+
+    /// Whether `note` is the final checkpoint of the log that this one continues.
+    fn follows(&self, note: &Note) -> bool {
+        let same = |last: &Note| (&last.origin, last.size, last.root) == (&note.origin, note.size, note.root);
+        self.previous_checkpoint.iter().any(same)
+    }
+
     fn continues(&self, previous: &Self) -> bool {
         let same_end = |last: &Note| last.size == previous.size && last.root.to_string() == previous.root;
         previous.next_key.as_ref() == Some(&self.key) && self.previous_checkpoint.iter().any(same_end)

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use tlog_tiles::{Hash, record_hash};
 
+use super::adoption::{Writers, concerns_writers};
 use super::{Checked, PROBLEM_LIMIT, Problem, locate};
 use crate::audit::lines::{self, Block, Blocks, Position};
 use crate::audit::record::FORMAT_VERSION;
@@ -40,6 +41,7 @@ struct Walk<'a> {
     segment: Option<u64>,
     line: u64,
     policies: HashSet<Digest>,
+    writers: Writers,
 }
 
 pub fn check(folder: &Folder, key: VerifierKey, checkpoint: &Note, earlier: &[Note]) -> (Checked, Vec<Problem>) {
@@ -54,7 +56,9 @@ pub fn check(folder: &Folder, key: VerifierKey, checkpoint: &Note, earlier: &[No
         policies: 0,
         previous_key: None,
         next_key: None,
+        adopted: Vec::new(),
         previous_checkpoint: None,
+        ends_running: None,
     };
     let mut walk = Walk {
         folder,
@@ -68,6 +72,7 @@ pub fn check(folder: &Folder, key: VerifierKey, checkpoint: &Note, earlier: &[No
         segment: None,
         line: 0,
         policies: HashSet::new(),
+        writers: Writers::default(),
     };
     earlier.iter().filter(|note| note.origin == checkpoint.origin).for_each(|note| walk.admit(note));
     if let Err(error) = walk.read() {
@@ -80,7 +85,7 @@ fn look_at(block: &Block) -> Vec<Seen> {
     let gist = |Record { seq, event, .. }| Gist {
         seq,
         policy: event.policy(),
-        event: matches!(event, Event::Start { .. } | Event::Sealed { .. } | Event::Continued { .. })
+        event: (concerns_writers(&event) || matches!(event, Event::Sealed { .. } | Event::Continued { .. }))
             .then(|| event.into()),
     };
     block
@@ -138,16 +143,31 @@ impl<'a> Walk<'a> {
             self.fault_here("a line follows the record that sealed the log".into());
         }
         match record {
-            Err(why) => self.fault_here(format!("record {} is unreadable: {why}", self.expected_seq)),
+            Err(why) if self.is_signed() => {
+                self.fault_here(format!("record {} is unreadable: {why}", self.expected_seq))
+            }
+            Err(why) => self.fault_here(format!(
+                "record {} is unreadable: {why}. It is past the checkpoint, where a power cut can leave such a line, \
+                 and the door's next start sets it aside",
+                self.expected_seq
+            )),
             Ok(Gist { seq, policy, event }) => {
                 self.check_order(seq);
                 policy.into_iter().for_each(|policy| self.check_policy(policy));
+                if self.is_signed() {
+                    self.writers.note(seq, event.as_deref());
+                }
                 event.into_iter().for_each(|event| self.heed(*event));
             }
         }
         self.expected_seq = self.expected_seq.saturating_add(1);
         self.tree.push(leaf);
         self.compare_roots();
+    }
+
+    /// Whether the checkpoint covers the line in hand.
+    fn is_signed(&self) -> bool {
+        self.tree.size() < self.checkpoint.size
     }
 
     fn check_order(&mut self, found: u64) {
@@ -172,7 +192,7 @@ impl<'a> Walk<'a> {
     }
 
     fn heed(&mut self, event: Event) {
-        let signed = self.tree.size() < self.checkpoint.size;
+        let signed = self.is_signed();
         match event {
             Event::Start { format, .. } | Event::Continued { format, .. } if format > FORMAT_VERSION => {
                 self.fault_here(format!("this log has format {format}. Upgrade door"));
@@ -219,6 +239,7 @@ impl<'a> Walk<'a> {
             }
             self.locate(if in_step && found >= signed { PROBLEM_LIMIT } else { 1 });
         }
+        (self.checked.adopted, self.checked.ends_running) = self.writers.finish();
         self.checked.unsigned = found.saturating_sub(signed);
         self.checked.policies = self.policies.len();
         self.checked.ok = self.problems.is_empty();

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::{Context, deliver, logs, show};
+use super::logs::{Logs, OneLog};
+use super::{Context, deliver, show};
 use crate::audit::{Folder, Note};
 use crate::cli::output;
 use crate::error::Result;
@@ -15,24 +16,28 @@ const SIGNING_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A log's folder [default: this door's own]
-    dir: Option<PathBuf>,
+    #[command(flatten)]
+    log: OneLog,
     /// Write to this file instead of standard output
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 }
 
-pub fn run(context: &Context, Arguments { dir, out }: Arguments) -> Result<()> {
-    let folder = logs::one(context, dir)?;
-    let (note, written) = newest(&folder, u64::MAX)?;
+pub fn run(context: &Context, Arguments { log, out }: Arguments) -> Result<()> {
+    let logs = Logs::from(log);
+    let (verified, note, written) = logs.read(context, |paths| {
+        let folder = Folder::at(&paths[0]);
+        let (note, written) = newest(&folder, u64::MAX)?;
+        Ok((logs.check_signature(context, &folder, &note)?, note, written))
+    })?;
     if note.size < written {
         output::note(format_args!("warning: records {} to {} are not signed yet", note.size, written - 1));
     }
     if out.is_some() || !context.json {
         deliver(out.as_deref(), &note.text)?;
     }
-    let report =
-        json!({ "origin": note.origin, "size": note.size, "root": note.root.to_string(), "checkpoint": note.text });
+    let root = note.root.to_string();
+    let report = json!({ "origin": note.origin, "size": note.size, "root": root, "checkpoint": note.text, "verified": verified });
     show(context, &report, |_| String::new())
 }
 

@@ -35,12 +35,13 @@ enum Format {
 }
 
 pub fn run(context: &Context, Arguments { logs, sandbox, format, out }: Arguments) -> Result<()> {
-    let paths = logs.paths(context)?;
-    let verdict = logs.check(context, &paths)?;
-    if verdict.as_ref().is_some_and(|verdict| !verdict.ok) {
-        return Err(Error::failed("nothing was exported. `door audit verify` lists every problem"));
-    }
-    let run = Run::of(&paths, &sandbox)?;
+    let (run, verdict) = logs.read(context, |paths| {
+        let verdict = logs.check(context, paths)?;
+        if verdict.as_ref().is_some_and(|verdict| !verdict.ok) {
+            return Err(Error::failed("nothing was exported. `door audit verify` lists every problem"));
+        }
+        Ok((Run::of(paths, &sandbox, verdict.as_ref())?, verdict))
+    })?;
     let document = match format {
         Format::Cyclonedx => export::cyclonedx(&run),
         Format::Requirements => export::requirements(&run),

@@ -8,7 +8,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use super::Context;
 use super::logs::{Logs, warn_unverified};
-use crate::audit::{Decision, Reason};
+use crate::audit::{Decision, Reason, between_rotations};
 use crate::cli::output;
 use crate::config::units::{Moment, Period};
 use crate::digest::Digest;
@@ -17,8 +17,6 @@ use crate::error::{Error, Result};
 use crate::review::query::{EVENTS, Filter, Format, Found, Search, Summary};
 
 const FOLLOW_EVERY: Duration = Duration::from_millis(200);
-/// A rotation takes the folder away for a moment.
-const FOLLOW_RETRIES: u32 = 25;
 const DAMAGE_SHOWN: u64 = 5;
 
 #[derive(clap::Args)]
@@ -78,9 +76,9 @@ pub fn run(context: &Context, arguments: Arguments) -> Result<bool> {
         (Some(_), true) => return Err(Error::usage("--json and --format ask for different things. Give one")),
         (format, false) => format.unwrap_or(Format::Table),
     };
-    let paths = logs.paths(context)?;
     // A search must be quick, so it verifies only when asked.
-    let verdict = if logs.has_key() { logs.check(context, &paths)? } else { None };
+    let (paths, verdict) = logs
+        .read(context, |paths| Ok((paths.to_vec(), if logs.has_key() { logs.check(context, paths)? } else { None })))?;
     if !logs.has_key() {
         warn_unverified();
     }
@@ -102,9 +100,12 @@ pub fn run(context: &Context, arguments: Arguments) -> Result<bool> {
     if !arguments.summary {
         printer.write(&format.header(paths.len() > 1));
     }
-    search.read_on(|found| printer.take(found))?;
-    if arguments.follow {
-        follow(&mut search, &mut printer)?;
+    // After a rotation, the search goes on from where it had come to.
+    let mut read_on = |printer: &mut Printer| between_rotations(&paths, || search.read_on(|found| printer.take(found)));
+    read_on(&mut printer)?;
+    while arguments.follow && printer.flush() {
+        std::thread::sleep(FOLLOW_EVERY);
+        read_on(&mut printer)?;
     }
     if let Some(summary) = printer.summary.take() {
         printer.write(&summary.render(format));
@@ -114,26 +115,12 @@ pub fn run(context: &Context, arguments: Arguments) -> Result<bool> {
     Ok(printer.damaged == 0 && verdict.is_none_or(|verdict| verdict.ok))
 }
 
-/// Ends when the output is closed, or the logs stay unreadable.
-fn follow(search: &mut Search, printer: &mut Printer) -> Result<()> {
-    let mut failures = 0;
-    while printer.flush() {
-        std::thread::sleep(FOLLOW_EVERY);
-        failures = match search.read_on(|found| printer.take(found)) {
-            Err(error) if failures == FOLLOW_RETRIES => return Err(error),
-            Err(_) => failures + 1,
-            Ok(()) => 0,
-        };
-    }
-    Ok(())
-}
-
 impl Printer {
     /// Each of these returns whether the output still takes more.
-    fn take(&mut self, found: Found<'_>) -> bool {
+    fn take(&mut self, found: Result<Found<'_>>) -> bool {
         match (found, &mut self.summary) {
-            (Ok((record, _)), Some(summary)) => summary.add(record),
-            (Ok((_, text)), None) => self.write(text),
+            (Ok(found), Some(summary)) => summary.add(found.record, found.sent),
+            (Ok(found), None) => self.write(found.text),
             (Err(damage), _) => {
                 self.damaged += 1;
                 if self.damaged <= DAMAGE_SHOWN {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Context;
 use crate::audit::verify::{Verdict, verify};
-use crate::audit::{Folder, Ring, Signer, VerifierKey};
+use crate::audit::{Folder, Note, Ring, Signer, VerifierKey, between_rotations};
 use crate::cli::output;
 use crate::config::{Fleet, State};
 use crate::error::{Error, Result};
@@ -20,29 +20,45 @@ pub struct Logs {
     #[arg(long = "key", value_name = "KEY")]
     keys: Vec<String>,
     /// Read every replica's logs from the bucket that [fleet] names
-    #[arg(long, conflicts_with = "dirs")]
+    #[arg(long)]
     fleet: bool,
     /// With --fleet, only this replica's logs; may be repeated
     #[arg(long = "replica", value_name = "NAME", requires = "fleet", value_parser = Fleet::parse_replica)]
     replicas: Vec<String>,
 }
 
-/// The folder of one log.
-pub fn one(context: &Context, dir: Option<PathBuf>) -> Result<Folder> {
-    let logs = Logs { dirs: dir.into_iter().collect(), ..Logs::default() };
-    Ok(Folder::at(logs.paths(context)?.remove(0)))
+/// For a command that reads one log.
+#[derive(clap::Args)]
+pub struct OneLog {
+    /// A log's folder [default: this door's own]
+    dir: Option<PathBuf>,
+    /// A verifier key, or a file of them, to check the signature with [default: this door's own]
+    #[arg(long = "key", value_name = "KEY")]
+    keys: Vec<String>,
+}
+
+impl From<OneLog> for Logs {
+    fn from(OneLog { dir, keys }: OneLog) -> Self {
+        Self { dirs: dir.into_iter().collect(), keys, ..Self::default() }
+    }
 }
 
 impl Logs {
-    /// At least one, and each holds a log.
-    pub fn paths(&self, context: &Context) -> Result<Vec<PathBuf>> {
+    /// Gives `read` the folders, of which there is at least one, and each holds a log. If a rotation moves one
+    /// meanwhile, `read` is called again.
+    pub fn read<T>(&self, context: &Context, mut read: impl FnMut(&[PathBuf]) -> Result<T>) -> Result<T> {
+        if self.fleet && !self.dirs.is_empty() {
+            return Err(Error::usage("--fleet reads the bucket, so it cannot be used with a folder. Give one of them"));
+        }
         if self.fleet {
-            return self.mirrored(context);
+            return read(&self.mirrored(context)?);
         }
         let paths = if self.dirs.is_empty() { vec![context.config()?.state.audit()] } else { self.dirs.clone() };
-        paths.iter().try_for_each(|path| Folder::chain(path).map(drop))?;
-        paths.iter().for_each(|path| warn_of_ring(path));
-        Ok(paths)
+        between_rotations(&paths, || {
+            paths.iter().try_for_each(|path| Folder::chain(path).map(drop))?;
+            paths.iter().for_each(|path| warn_of_ring(path));
+            read(&paths)
+        })
     }
 
     /// A bucket that lost a whole log would leave nothing to fail, so each key must find its own.
@@ -100,7 +116,32 @@ impl Logs {
             output::note(format_args!("note: the log is verified, but for {unsigned} at its end"));
         }
         verdict.notes.iter().for_each(|note| output::note(format_args!("note: {}", printable(note))));
+        if verdict.adopted > 0 {
+            let adopted = count(verdict.adopted as usize, "record");
+            output::note(format_args!("note: {adopted} adopted by a later writer. `door audit verify` says which"));
+        }
         Ok(Some(verdict))
+    }
+
+    /// Fails unless `checkpoint`, of the log in `folder`, has a good signature. False means that no key was at hand.
+    pub fn check_signature(&self, context: &Context, folder: &Folder, checkpoint: &Note) -> Result<bool> {
+        let keys = self.keys(context)?;
+        let is_its_key = |key: &VerifierKey| key.origin() == checkpoint.origin;
+        let key = match keys.iter().find(|key| is_its_key(key)) {
+            Some(key) => key.clone(),
+            None if !self.has_key() && (keys.is_empty() || !self.dirs.is_empty()) => {
+                output::note("warning: the checkpoint's signature was not checked. Pass --key to check it");
+                return Ok(false);
+            }
+            // Any key of a chain leads to the others.
+            None => {
+                let chain = verify(std::slice::from_ref(&folder.path), &keys, &[])?.logs;
+                chain.into_iter().map(|log| log.key).find(is_its_key).unwrap_or_else(|| keys[0].clone())
+            }
+        };
+        let path = folder.checkpoint_path();
+        checkpoint.check(&key).map_err(|why| Error::failed(format!("{}: the checkpoint {why}", path.display())))?;
+        Ok(true)
     }
 }
 

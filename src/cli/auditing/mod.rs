@@ -5,6 +5,7 @@ mod export;
 mod key;
 mod log;
 mod logs;
+mod policy;
 mod prove;
 mod pull;
 mod replay;
@@ -39,6 +40,8 @@ pub enum Command {
     Pull(pull::Arguments),
     /// Search the records
     Log(Box<log::Arguments>),
+    /// List the policy snapshots that decided requests, show one, or compare two
+    Policy(policy::Arguments),
     /// Decide every request again under its recorded policy, or under another allowlist
     Replay(replay::Arguments),
     /// Write what a sandbox fetched as a bill of materials, a requirements file or an allowlist
@@ -57,6 +60,7 @@ impl Command {
             Self::Pull(arguments) => pull::run(context, arguments).map(|()| true),
             Self::Rotate => rotate::run(context).map(|()| true),
             Self::Log(arguments) => log::run(context, *arguments),
+            Self::Policy(arguments) => policy::run(context, arguments),
             Self::Replay(arguments) => replay::run(context, arguments),
             Self::Export(arguments) => export::run(context, arguments).map(|()| true),
             Self::Report(arguments) => report::run(context, arguments),

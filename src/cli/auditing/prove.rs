@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{Context, checkpoint, deliver, logs, show};
+use super::logs::{Logs, OneLog};
+use super::{Context, checkpoint, deliver, show};
+use crate::audit::Folder;
 use crate::audit::proof::Proof;
 use crate::error::{Error, Result};
 use crate::text::count;
@@ -13,18 +15,27 @@ use crate::text::count;
 pub struct Arguments {
     /// The record's `seq`
     seq: u64,
-    /// A log's folder [default: this door's own]
-    dir: Option<PathBuf>,
+    #[command(flatten)]
+    log: OneLog,
     /// Write to this file, such as 41.tlog-proof, instead of standard output
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 }
 
-pub fn run(context: &Context, Arguments { seq, dir, out }: Arguments) -> Result<()> {
-    let folder = logs::one(context, dir)?;
-    let (checkpoint, written) = checkpoint::newest(&folder, seq.saturating_add(1))?;
-    let size = checkpoint.size;
-    if seq >= size {
+pub fn run(context: &Context, Arguments { seq, log, out }: Arguments) -> Result<()> {
+    let logs = Logs::from(log);
+    let proof = logs.read(context, |paths| prove(context, &logs, &Folder::at(&paths[0]), seq))?;
+    let (size, proof) = (proof.checkpoint.size, proof.to_string());
+    if out.is_some() || !context.json {
+        deliver(out.as_deref(), &proof)?;
+    }
+    show(context, &json!({ "seq": seq, "size": size, "proof": proof }), |_| String::new())
+}
+
+fn prove(context: &Context, logs: &Logs, folder: &Folder, seq: u64) -> Result<Proof> {
+    let (checkpoint, written) = checkpoint::newest(folder, seq.saturating_add(1))?;
+    logs.check_signature(context, folder, &checkpoint)?;
+    if seq >= checkpoint.size {
         return Err(Error::failed(if seq < written {
             format!("record {seq} is not signed yet. The door signs it when it next starts")
         } else {
@@ -32,9 +43,5 @@ pub fn run(context: &Context, Arguments { seq, dir, out }: Arguments) -> Result<
             format!("there is no record {seq}: the log has {has}, from 0. For a sealed log, name its folder")
         }));
     }
-    let proof = Proof::make(&folder, checkpoint, seq)?.to_string();
-    if out.is_some() || !context.json {
-        deliver(out.as_deref(), &proof)?;
-    }
-    show(context, &json!({ "seq": seq, "size": size, "proof": proof }), |_| String::new())
+    Proof::make(folder, checkpoint, seq)
 }

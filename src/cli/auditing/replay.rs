@@ -41,7 +41,6 @@ struct Report {
 }
 
 pub fn run(context: &Context, Arguments { logs, sandbox, against, check_store }: Arguments) -> Result<bool> {
-    let paths = logs.paths(context)?;
     let table = |list: &str| {
         let family = Lists::new(&context.config()?.allowlists).family(list)?;
         compose(&family, Timestamp::now()).map(Table::new)
@@ -52,8 +51,8 @@ pub fn run(context: &Context, Arguments { logs, sandbox, against, check_store }:
         against: against.as_deref().map(table).transpose()?,
         store: store.as_ref().map(Store::folder),
     };
-    let (verified, unsigned) = logs.check(context, &paths)?.map(|verdict| (verdict.ok, verdict.unsigned)).unzip();
-    let replay = replay(&paths, &options)?;
+    let (verdict, replay) = logs.read(context, |paths| Ok((logs.check(context, paths)?, replay(paths, &options)?)))?;
+    let (verified, unsigned) = verdict.map(|verdict| (verdict.ok, verdict.unsigned)).unzip();
     // What another list would have changed is the answer to a question, not a fault.
     let as_logged = replay.changed.iter().all(|change| against.is_some() && change.replayed.is_some());
     let stored = replay.store.iter().all(|store| store.missing.is_empty() && store.altered.is_empty());

@@ -24,9 +24,10 @@ pub struct Arguments {
 
 /// A log that fails verification still gets its report, which says so first.
 pub fn run(context: &Context, Arguments { logs, out, sandbox }: Arguments) -> Result<bool> {
-    let paths = logs.paths(context)?;
-    let verdict = logs.check(context, &paths)?;
-    let Report { html, records, unreadable } = report(&paths, sandbox.as_deref(), verdict.as_ref())?;
+    let (Report { html, records, unreadable }, verdict) = logs.read(context, |paths| {
+        let verdict = logs.check(context, paths)?;
+        Ok((report(paths, sandbox.as_deref(), verdict.as_ref())?, verdict))
+    })?;
     deliver(Some(&out), &html)?;
     let (verified, out) = (verdict.map(|verdict| verdict.ok), out.display().to_string());
     if out != "-" {

@@ -22,7 +22,8 @@ pub struct Arguments {
     /// A file with an earlier checkpoint, which the log must extend; may be repeated
     #[arg(long, value_name = "CHECKPOINT")]
     since: Vec<PathBuf>,
-    /// Fail on anything past the checkpoint, as suits a door that has stopped
+    /// For a door that has stopped: also fail on unsigned records, on adopted ones that no crash explains, and on a
+    /// chain of rotations that lacks an end
     #[arg(long)]
     strict: bool,
 }
@@ -40,10 +41,9 @@ pub fn run(context: &Context, Arguments { logs, since, strict }: Arguments) -> R
         }
         return verify_proof(context, file, &keys()?);
     }
-    let paths = logs.paths(context)?;
     let earlier = since.iter().map(|path| read_checkpoint(path)).collect::<Result<Vec<_>>>()?;
-    let verdict = verify(&paths, &keys()?, &earlier)?;
-    let verdict = if strict { verdict.require_all_signed() } else { verdict };
+    let verdict = logs.read(context, |paths| verify(paths, &keys()?, &earlier))?;
+    let verdict = if strict { verdict.strict() } else { verdict };
     show(context, &verdict, |verdict| words(verdict, &earlier))?;
     Ok(verdict.ok)
 }
@@ -88,6 +88,7 @@ fn about(log: &Checked) -> Vec<String> {
         format!("  key   {}", log.key),
         format!("  root  {}", log.root),
     ];
+    lines.extend(log.adopted.iter().map(|adoption| format!("  ADOPTED: {adoption}")));
     if log.unsigned > 0 {
         let (unsigned, first) = (count(log.unsigned as usize, "record"), log.size);
         lines.push(format!(

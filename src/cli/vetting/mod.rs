@@ -1,7 +1,7 @@
 //! Commands that review what is pinned.
 
 mod approve;
-mod diff;
+pub(super) mod diff;
 mod explain;
 mod scan;
 mod suggest;

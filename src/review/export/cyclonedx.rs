@@ -41,10 +41,11 @@ fn component(package: &Package, used: &Used<'_>) -> Result<Value> {
     if let Some(version) = &package.version {
         component["version"] = version.as_str().into();
     }
-    let names: Vec<_> =
-        used.files.values().flatten().map(|name| json!({ "name": "door:file", "value": name })).collect();
-    if !names.is_empty() {
-        component["properties"] = names.into();
+    let names = used.files.values().flatten().map(|name| json!({ "name": "door:file", "value": name }));
+    let aborted = used.aborted.iter().map(|file| json!({ "name": "door:aborted", "value": file }));
+    let properties: Vec<_> = names.chain(aborted).collect();
+    if !properties.is_empty() {
+        component["properties"] = properties.into();
     }
     Ok(component)
 }

@@ -23,14 +23,25 @@ struct Used<'a> {
     order: usize,
     /// With their names, where they have any. An image counts as its top manifest.
     files: BTreeMap<Digest, Option<&'a str>>,
+    /// The files of which every download ended early.
+    aborted: Vec<Digest>,
 }
 
 fn used(run: &Run) -> Result<BTreeMap<Package, Used<'_>>> {
     let mut all = BTreeMap::new();
     for (order, given) in run.given.iter().enumerate().filter(|(_, given)| given.delivered) {
         let Some(package) = given.package() else { continue };
-        let used = all.entry(checked(package)?).or_insert_with(|| Used { given, order, files: BTreeMap::new() });
+        let used = all.entry(checked(package)?).or_insert_with(|| Used {
+            given,
+            order,
+            files: BTreeMap::new(),
+            aborted: Vec::new(),
+        });
         (used.given, used.order) = (given, order);
+        if !given.finished {
+            tracing::warn!("{package} is included, though a download of it ended early and was not repeated");
+            used.aborted.extend(given.sha256);
+        }
         match (&given.route, given.image()) {
             (_, Some(image)) => used.files.extend([(image.sha256, None)]),
             (Route::OciBlob { .. }, None) => {}

@@ -5,6 +5,7 @@ use std::io::Write;
 
 use crate::audit::{Event, Record};
 use crate::review::describe::{describe, event_name};
+use crate::review::remarks;
 use crate::text::printable;
 
 const IN_MEMORY: &str = "a vector takes every write";
@@ -34,24 +35,27 @@ impl Format {
         out
     }
 
-    pub(super) fn write(self, out: &mut Vec<u8>, record: &Record, line: &[u8], log: Option<&str>) {
+    /// `sent` is for a request whose response ended early.
+    pub(super) fn write(self, out: &mut Vec<u8>, record: &Record, line: &[u8], sent: Option<u64>, log: Option<&str>) {
         match self {
-            Self::Table => table(out, record, log),
+            Self::Table => table(out, record, sent, log),
             Self::Jsonl => json(out, line, log),
-            Self::Csv => csv_row(out, csv_cells(record).iter().map(String::as_str).chain(log)),
+            Self::Csv => csv_row(out, csv_cells(record, sent).iter().map(String::as_str).chain(log)),
         }
     }
 }
 
-fn table(out: &mut Vec<u8>, Record { seq, time, event }: &Record, log: Option<&str>) {
+fn table(out: &mut Vec<u8>, Record { seq, time, event }: &Record, sent: Option<u64>, log: Option<&str>) {
+    let mut what = describe(event) + &remarks::of_order(event);
     let (name, reason, status) = match event {
         Event::Request(request) => {
+            what.extend(remarks::of_request(request, sent).map(|remarks| format!(" [{remarks}]")));
             (request.decision.to_string(), request.reason.to_string(), request.status.to_string())
         }
         other => (event_name(other).to_owned(), String::new(), String::new()),
     };
     let (seq, time) = (seq.to_string(), format!("{time:.0}"));
-    table_row(out, [&seq, &time, event.sandbox().unwrap_or("-"), &name, &reason, &status, &describe(event)], log);
+    table_row(out, [&seq, &time, event.sandbox().unwrap_or("-"), &name, &reason, &status, &what], log);
 }
 
 /// The widths are fixed, since rows are printed before the rest have been read.
@@ -93,7 +97,7 @@ pub fn inert_json(json: &str) -> Cow<'_, str> {
     inert.into()
 }
 
-fn csv_cells(Record { seq, time, event }: &Record) -> [String; 15] {
+fn csv_cells(Record { seq, time, event }: &Record, sent: Option<u64>) -> [String; 15] {
     fn text(value: Option<impl ToString>) -> String {
         value.map(|value| value.to_string()).unwrap_or_default()
     }
@@ -114,7 +118,10 @@ fn csv_cells(Record { seq, time, event }: &Record) -> [String; 15] {
         text(request.and_then(|request| request.sha256).or(fetch.map(|fetch| fetch.sha256))),
         text(request.and_then(|request| request.size).or(fetch.map(|fetch| fetch.size))),
         text(event.policy()),
-        text(request.is_none().then(|| describe(event))),
+        request.map_or_else(
+            || describe(event) + &remarks::of_order(event),
+            |request| text(remarks::of_request(request, sent)),
+        ),
     ]
 }
 

@@ -13,6 +13,7 @@ pub use self::filter::Filter;
 use self::filter::{Labelled, Sieve};
 pub use self::format::{Format, inert_json};
 pub use self::summary::Summary;
+use super::aborts::Aborts;
 pub use super::describe::EVENTS;
 use crate::audit::lines::{self, Block, Blocks, Position};
 use crate::audit::record::Sandbox;
@@ -33,7 +34,7 @@ struct Source {
     position: Position,
     labelled: Labelled,
     /// Logs still to be read in this round, last first.
-    folders: Vec<Folder>,
+    folders: Vec<(Folder, Aborts)>,
     blocks: Box<dyn Iterator<Item = Result<(Block, Batch)>>>,
     hits: std::vec::IntoIter<Result<Hit>>,
     text: Vec<u8>,
@@ -59,10 +60,16 @@ struct Hit {
     record: Record,
     /// Its line in the batch's text. Missing for a record that is passed on only for its labels.
     text: Option<Range<usize>>,
+    sent: Option<u64>,
 }
 
-/// A record with its line in the format asked for, or a line that is no record.
-pub type Found<'a> = Result<(&'a Record, &'a [u8])>;
+pub struct Found<'a> {
+    pub record: &'a Record,
+    /// Its line, in the format asked for.
+    pub text: &'a [u8],
+    /// For a request whose response ended early.
+    pub sent: Option<u64>,
+}
 
 impl Search {
     pub fn new(paths: &[PathBuf], name_of: impl Fn(&Path) -> String, filter: Filter, format: Option<Format>) -> Self {
@@ -86,8 +93,9 @@ impl Search {
         Self { sources: paths.iter().map(source).collect() }
     }
 
-    /// Gives `take` whatever has been written since the last call, until it returns false.
-    pub fn read_on(&mut self, mut take: impl FnMut(Found<'_>) -> bool) -> Result<()> {
+    /// Gives `take` whatever has been written since the last call, until it returns false. It gets an error for each
+    /// line that is no record.
+    pub fn read_on(&mut self, mut take: impl FnMut(Result<Found<'_>>) -> bool) -> Result<()> {
         self.sources.iter_mut().try_for_each(Source::look_again)?;
         loop {
             for source in self.sources.iter_mut().filter(|source| source.next.is_none()) {
@@ -97,8 +105,8 @@ impl Search {
             let Some(source) = waiting.min_by_key(|source| source.next.as_ref().map(|hit| hit.record.time)) else {
                 return Ok(());
             };
-            if let Some(Hit { record, text: Some(text) }) = source.next.take()
-                && !take(Ok((&record, &source.text[text])))
+            if let Some(Hit { record, text: Some(text), sent }) = source.next.take()
+                && !take(Ok(Found { record: &record, text: &source.text[text], sent }))
             {
                 return Ok(());
             }
@@ -108,14 +116,13 @@ impl Search {
 
 impl Source {
     fn look_again(&mut self) -> Result<()> {
-        self.folders.clear();
-        for folder in Folder::chain(&self.path)?.into_iter().rev() {
-            let reached = self.origin.is_some() && origin_of(&folder) == self.origin;
-            self.folders.push(folder);
-            if reached {
-                break;
-            }
-        }
+        let mut folders = Folder::chain(&self.path)?;
+        let reached = |folder: &Folder| self.origin.is_some() && origin_of(folder) == self.origin;
+        folders.drain(..folders.iter().rposition(reached).unwrap_or(0));
+        // Stored records are shown as they are, and one that is followed is shown before its response has ended.
+        let looks_ahead = self.origin.is_none() && self.sifter.format != Some(Format::Jsonl);
+        let mut aborts = if looks_ahead { Aborts::of(&folders) } else { Vec::new() };
+        self.folders = folders.into_iter().rev().map(|folder| (folder, aborts.pop().unwrap_or_default())).collect();
         Ok(())
     }
 
@@ -133,22 +140,23 @@ impl Source {
             }
             if let Some((block, batch)) = self.blocks.next().transpose()? {
                 (self.position, self.hits, self.text) = (block.end(), batch.hits.into_iter(), batch.text);
-            } else if let Some(folder) = self.folders.pop() {
-                self.open(&folder)?;
+            } else if let Some((folder, aborts)) = self.folders.pop() {
+                self.open(&folder, aborts.into())?;
             } else {
                 return Ok(None);
             }
         }
     }
 
-    fn open(&mut self, folder: &Folder) -> Result<()> {
+    fn open(&mut self, folder: &Folder, aborts: Arc<Aborts>) -> Result<()> {
         let origin = origin_of(folder);
         if origin != self.origin {
             (self.origin, self.position) = (origin, Position::default());
         }
         let sifter = self.sifter.clone();
-        self.blocks =
-            Box::new(Blocks::new(folder, self.position)?.spread(self.threads, move |block| sifter.sift(block)));
+        self.blocks = Box::new(
+            Blocks::new(folder, self.position)?.spread(self.threads, move |block| sifter.sift(block, &aborts)),
+        );
         Ok(())
     }
 }
@@ -159,7 +167,7 @@ fn origin_of(folder: &Folder) -> Option<String> {
 }
 
 impl Sifter {
-    fn sift(&self, block: &Block) -> Batch {
+    fn sift(&self, block: &Block, aborts: &Aborts) -> Batch {
         let (mut batch, mut packages) = (Batch::default(), HashMap::new());
         for line in block.lines() {
             if !self.sieve.passes(line.bytes, |package| self.filter.wants_package(package, &mut packages)) {
@@ -168,13 +176,17 @@ impl Sifter {
             match block.record(line) {
                 Ok(record) if self.filter.matches(&record, &mut packages) => {
                     let start = batch.text.len();
+                    let sent = match &record.event {
+                        Event::Request(request) => aborts.sent(record.seq, request),
+                        _ => None,
+                    };
                     if let Some(format) = self.format {
-                        format.write(&mut batch.text, &record, line.bytes, self.name.as_deref());
+                        format.write(&mut batch.text, &record, line.bytes, sent, self.name.as_deref());
                     }
-                    batch.hits.push(Ok(Hit { record, text: Some(start..batch.text.len()) }));
+                    batch.hits.push(Ok(Hit { record, text: Some(start..batch.text.len()), sent }));
                 }
                 Ok(record @ Record { event: Event::Sandbox(Sandbox { terms: Some(_), .. }), .. }) => {
-                    batch.hits.push(Ok(Hit { record, text: None }));
+                    batch.hits.push(Ok(Hit { record, text: None, sent: None }));
                 }
                 Ok(_) => {}
                 Err(damage) => batch.hits.push(Err(damage)),

@@ -3,14 +3,15 @@
 
 use maud::{Markup, html};
 
-use super::markup::{ROWS_SHOWN, counted, inert, number, show_all, table, time};
+use super::approvals::Approvals;
+use super::markup::{ROWS_SHOWN, counted, inert, number, show_all, table, time, unsigned};
 use super::sandboxes::{Activity, Sandboxes};
 use crate::config::units::Size;
 
 /// With no more sandboxes than this, each starts open.
 const FEW: usize = 3;
 
-pub fn sandboxes(all: &Sandboxes) -> Markup {
+pub fn sandboxes(all: &Sandboxes, approvals: &Approvals) -> Markup {
     let ranked = all.ranked();
     let mut row_of = vec![0; all.files.len()];
     order(all).into_iter().enumerate().for_each(|(row, place)| row_of[place] = row);
@@ -26,7 +27,7 @@ pub fn sandboxes(all: &Sandboxes) -> Markup {
                     @for (at, (name, activity)) in ranked.iter().enumerate() {
                         @let files = rows(activity, &row_of);
                         details hidden[at >= ROWS_SHOWN] open[ranked.len() <= FEW] data-files=(files) {
-                            (summary(name, activity)) (inside(activity))
+                            (summary(name, activity)) (inside(activity, all, approvals))
                         }
                     }
                 }
@@ -49,7 +50,10 @@ pub fn files(all: &Sandboxes) -> Markup {
             td.wide.dim { (inert(&file.part)) }
             td { code.digest { (file.sha256) } }
             td.num { (Size(file.size)) }
-            td.num { (number(file.requests)) }
+            td.num {
+                @if file.aborted > 0 { span.tag.warn { (number(file.aborted)) " ended early" } " " }
+                (number(file.requests))
+            }
         }
     });
     html! {
@@ -94,20 +98,36 @@ fn summary(name: &str, activity: &Activity) -> Markup {
     }
 }
 
-fn inside(Activity { requests, span, refusals, fetched_more, .. }: &Activity) -> Markup {
-    let rows = refusals.iter().map(|(subject, reason, times)| {
+fn inside(activity: &Activity, all: &Sandboxes, approvals: &Approvals) -> Markup {
+    let Activity { requests, span, refusals, notes, policies, unsigned_requests, .. } = activity;
+    let refused = refusals.iter().map(|(subject, reason, times)| {
         html! { td.wide { code { (inert(subject)) } } td { span.tag { (reason) } } td.num { (number(*times)) } }
     });
+    let aborted = activity.aborted.iter().map(|(place, sent)| {
+        let file = &all.files[*place as usize];
+        html! {
+            td { code { (inert(&file.package)) } }
+            td.wide.dim { (inert(&file.part)) }
+            td.num { "about " (Size(*sent)) " of " (Size(file.size)) }
+        }
+    });
+    let code = activity.code.iter().map(|place| approvals.cells(&approvals.served[*place as usize]));
     let listed = refusals.iter().map(|(.., times)| times).sum::<u64>();
     html! {
         div.inside {
+            @for note in notes { p { (inert(&note.text)) (unsigned(note.seen.signed)) } }
             @if let Some((first, last)) = span {
                 p.dim {
                     (counted(requests.total(), "request", "requests")) " from " (time(*first)) " to " (time(*last))
+                    @if !policies.is_empty() { ", decided by" }
+                    @for policy in policies { " " code.digest { (policy) } }
+                    @if *unsigned_requests > 0 { " " span.tag.alarm { (number(*unsigned_requests)) " unsigned" } }
                 }
             }
-            @if listed > 0 { (table(&["Refused or failed", "Reason", "#Times"], rows, "")) }
-            @if *fetched_more || listed < requests.refused + requests.failed {
+            @if listed > 0 { (table(&["Refused or failed", "Reason", "#Times"], refused, "")) }
+            @if !activity.code.is_empty() { (table(&["Install-time code", "Approved by"], code, "")) }
+            @if !activity.aborted.is_empty() { (table(&["Ended early", "File", "#Sent"], aborted, "")) }
+            @if activity.fetched_more || activity.has_more || listed < requests.refused + requests.failed {
                 p.dim.partial {
                     "These lists are cut short. " code { "door audit log --sandbox NAME" } " has the rest."
                 }

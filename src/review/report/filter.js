@@ -22,21 +22,21 @@ function remembered(work) {
 const textOf = remembered((node) => Array.from(node.childNodes, (part) => part.textContent).join(" ").toLowerCase());
 const nameOf = remembered((sandbox) => textOf(sandbox.querySelector(".name")));
 const filesOf = remembered((sandbox) => JSON.parse(sandbox.dataset.files).map((row) => fileRows[row]));
-const refusalsOf = remembered((sandbox) => all(sandbox, ".card:not(.fetched) tbody tr"));
+const ownRowsOf = remembered((sandbox) => all(sandbox, ".card:not(.fetched) tbody tr"));
 const having = (wanted) => (row) => wanted.every((word) => textOf(row).includes(word));
 // A word that a sandbox's name or labels lack must be in one of its rows.
 const unmet = (sandbox) => words.filter((word) => !nameOf(sandbox).includes(word));
 
 function sandboxMatches(sandbox) {
   const wanted = unmet(sandbox);
-  return wanted.length === 0 || refusalsOf(sandbox).some(having(wanted)) || filesOf(sandbox).some(having(wanted));
+  return wanted.length === 0 || ownRowsOf(sandbox).some(having(wanted)) || filesOf(sandbox).some(having(wanted));
 }
 
 function fill(sandbox) {
   const matches = having(unmet(sandbox));
-  for (const row of refusalsOf(sandbox)) {
+  for (const row of ownRowsOf(sandbox)) {
     row.hidden = !matches(row);
-    row.closest(".card").hidden = !refusalsOf(sandbox).some(matches);
+    row.closest(".card").hidden = !all(row.parentElement, "tr").some(matches);
   }
   sandbox.querySelector(".fetched")?.remove();
   const files = filesOf(sandbox).filter(matches);
@@ -87,5 +87,10 @@ for (const section of sections) {
     show(section);
   });
 }
+// An approval that is linked to may be past the rows shown, or left out by the filter.
+document.addEventListener("click", ({ target }) => {
+  const row = target.hash && document.getElementById(target.hash.slice(1))?.closest("tr");
+  if (row) row.hidden = row.closest("section").hidden = false;
+});
 all(document, "details[open]").forEach(fill);
 input.parentElement.hidden = false;

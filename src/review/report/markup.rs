@@ -9,7 +9,7 @@ use crate::text::{clip, printable};
 
 /// Rows past this many are in the page but hidden, which keeps it quick, until the filter finds them.
 pub const ROWS_SHOWN: usize = 200;
-const TEXT_SHOWN: usize = 1024;
+pub const TEXT_SHOWN: usize = 1024;
 
 /// A title that starts with `#` heads numbers.
 pub fn table(titles: &[&str], rows: impl Iterator<Item = Markup>, if_empty: &str) -> Markup {
@@ -39,6 +39,10 @@ pub fn left_out(shown: usize, all: u64, command: &str) -> Markup {
             }
         }
     }
+}
+
+pub fn unsigned(signed: bool) -> Markup {
+    html! { @if !signed { " " span.tag.alarm { "unsigned" } } }
 }
 
 pub fn inert(text: &str) -> Cow<'_, str> {

@@ -1,5 +1,6 @@
-//! One HTML page about a log. It is built in one pass, and both its size and the memory to build it are bounded.
+//! One HTML page about a log. Its size is bounded, whatever clients did.
 
+mod approvals;
 mod fetches;
 mod markup;
 mod page;
@@ -9,7 +10,8 @@ mod timeline;
 
 use std::path::PathBuf;
 
-use self::tally::Tally;
+use self::tally::{Seen, Tally};
+use super::aborts::Aborts;
 use super::history;
 use crate::audit::verify::Verdict;
 use crate::error::Result;
@@ -24,15 +26,21 @@ pub struct Report {
 /// `verdict` is missing where there was no key to verify with.
 pub fn report(paths: &[PathBuf], sandbox: Option<&str>, verdict: Option<&Verdict>) -> Result<Report> {
     let mut tally = Tally::default();
-    for folder in history::folders(paths)? {
-        for record in history::records(&folder)? {
+    let folders = history::folders(paths)?;
+    for (folder, aborts) in folders.iter().zip(Aborts::of(&folders)) {
+        let checked = verdict.and_then(|verdict| verdict.of(folder));
+        for record in history::records(folder)? {
             match record {
                 Ok(record) if sandbox.zip(record.event.sandbox()).is_some_and(|(wanted, name)| wanted != name) => {}
-                Ok(record) => tally.add(record),
+                Ok(record) => {
+                    // Where nothing was verified, the page says so once, and not in each row.
+                    let signed = checked.is_none_or(|log| log.vouches_for(record.seq));
+                    tally.add(folder, &aborts, Seen { seq: record.seq, time: record.time, signed }, record.event);
+                }
                 Err(_) => tally.unreadable += 1,
             }
         }
-        tally.end_log(&folder, paths.contains(&folder.path));
+        tally.end_log(paths.contains(&folder.path));
     }
     if let Some(name) = sandbox.filter(|_| tally.sandboxes.is_empty()) {
         return Err(history::no_such_sandbox(name));

@@ -8,17 +8,18 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest as _, Sha256};
 
 use super::fetches::{files, sandboxes};
-use super::markup::{ROWS_SHOWN, counted, inert, left_out, number, table, time};
-use super::tally::{Granted, Tally};
+use super::markup::{ROWS_SHOWN, counted, inert, left_out, number, table, time, unsigned};
+use super::tally::Tally;
 use crate::audit::verify::Verdict;
 use crate::config::units::Size;
 use crate::review::describe::{describe, event_name};
+use crate::review::remarks::of_order;
 
 const STYLE: &str = include_str!("style.css");
 const SCRIPT: &str = include_str!("filter.js");
 
+const ADOPTIONS_SHOWN: usize = 10;
 const REFUSALS_SHOWN: usize = 200;
-const APPROVALS_SHOWN: usize = 2000;
 
 pub fn render(tally: &Tally, paths: &[PathBuf], sandbox: Option<&str>, verdict: Option<&Verdict>) -> Markup {
     let hash = |text| BASE64_STANDARD.encode(Sha256::digest(text));
@@ -57,8 +58,8 @@ pub fn render(tally: &Tally, paths: &[PathBuf], sandbox: Option<&str>, verdict: 
                             placeholder="Filter by sandbox, label, package, digest or reason";
                         output #matches for="filter" {}
                     }
-                    (sandboxes(&tally.sandboxes)) (refusals(tally)) (files(&tally.sandboxes))
-                    (approvals(tally)) (events(tally))
+                    (sandboxes(&tally.sandboxes, &tally.approvals)) (refusals(tally)) (files(&tally.sandboxes))
+                    (tally.approvals.served_section()) (tally.approvals.section()) (events(tally))
                     @if let Some(verdict) = verdict { (logs(verdict)) }
                 }
                 footer.dim {
@@ -79,6 +80,11 @@ fn banner(verdict: Option<&Verdict>, unreadable: u64) -> Markup {
         Some(Verdict { unsigned: 0, notes, .. }) if !notes.is_empty() => {
             ("unsure", "Log verified, but not its whole chain", "A log before or after it was not given.".into())
         }
+        Some(Verdict { unsigned: 0, adopted: adopted @ 1.., .. }) => (
+            "unsure",
+            "Log verified, with adopted records",
+            format!("Counted below, but not signed by their writer: {}.", counted(*adopted, "record", "records")),
+        ),
         Some(Verdict { signed, unsigned: 0, .. }) => {
             ("good", "Log verified", format!("{} signed and whole.", counted(*signed, "record is", "records are")))
         }
@@ -92,6 +98,8 @@ fn banner(verdict: Option<&Verdict>, unreadable: u64) -> Markup {
             ),
         ),
     };
+    let mut adoptions: Vec<_> = verdict.iter().flat_map(|verdict| &verdict.logs).flat_map(|log| &log.adopted).collect();
+    adoptions.sort_by_key(|adoption| adoption.crash_explains);
     html! {
         section #verdict class={ "banner " (class) } {
             p { strong { (headline) } " " (text) }
@@ -99,6 +107,10 @@ fn banner(verdict: Option<&Verdict>, unreadable: u64) -> Markup {
                 p { code { (inert(&problem.to_string())) } }
             }
             @for note in verdict.iter().flat_map(|verdict| &verdict.notes) { p.dim { (inert(note)) } }
+            @for adoption in adoptions.iter().take(ADOPTIONS_SHOWN) {
+                p.dim[adoption.crash_explains] { "ADOPTED: " (adoption) "." }
+            }
+            (left_out(ADOPTIONS_SHOWN, adoptions.len() as u64, "door audit verify"))
             @if unreadable > 0 {
                 p { (counted(unreadable, "line or snapshot", "lines or snapshots")) " could not be read." }
             }
@@ -122,15 +134,15 @@ fn figures(Tally { requests, alert_count, sandboxes, .. }: &Tally) -> Markup {
 
 fn alerts(tally: &Tally) -> Markup {
     let mut alerts: Vec<_> = tally.alerts.iter().collect();
-    alerts.sort_by_key(|(_, time, alert)| (alert.kind, *time));
-    let rows = alerts.iter().map(|(seq, at, alert)| {
+    alerts.sort_by_key(|(seen, alert)| (alert.kind, seen.time));
+    let rows = alerts.iter().map(|(seen, alert)| {
         html! {
             td { span.tag.alarm { (alert.kind) } }
             td { (inert(alert.sandbox.as_deref().unwrap_or_default())) }
             td.wide { code { (inert(&alert.rule)) } }
             td.num { (number(alert.count)) }
-            td.dim { (time(*at)) }
-            td.num { (alert.request.unwrap_or(*seq)) }
+            td.dim { (time(seen.time)) (unsigned(seen.signed)) }
+            td.num { (alert.request.unwrap_or(seen.seq)) }
         }
     });
     html! {
@@ -166,45 +178,14 @@ fn refusals(tally: &Tally) -> Markup {
     }
 }
 
-fn approvals(tally: &Tally) -> Markup {
-    let earlier = |in_force: bool| html! { @if !in_force { " " span.tag { "no longer" } } };
-    let open = tally.open_lists.iter().map(|(list, in_force)| {
-        html! {
-            td { span.tag.alarm { "every package" } (earlier(*in_force)) }
-            td { (inert(list)) }
-            td.wide { code { "scripts = \"allow\"" } " serves install-time code without approval" }
-            td {} td {}
-        }
-    });
-    let granted = tally.approvals.iter().take(APPROVALS_SHOWN);
-    let rows = granted.map(|((list, package, digest), Granted { approval, in_force })| {
-        html! {
-            td { code { (inert(package)) } (earlier(*in_force)) }
-            td { (inert(list)) }
-            td.wide {
-                (inert(&approval.reason))
-                @if let Some(expires) = approval.expires { span.dim { " Until " (time(expires.0)) } }
-            }
-            td { (inert(&approval.by)) }
-            td { @if let Some(digest) = digest { code.digest { (digest) } } }
-        }
-    });
-    html! {
-        section #approvals {
-            h2 { "Approvals in force" }
-            (table(&["Package", "List", "Reason", "By", "SHA-256"], open.chain(rows), "Nothing was approved."))
-            (left_out(APPROVALS_SHOWN, tally.approvals.len() as u64, "jq .approvals policies/*.json"))
-        }
-    }
-}
-
 fn events(tally: &Tally) -> Markup {
-    let rows = tally.events.iter().map(|record| {
+    let rows = tally.events.iter().map(|(seen, event)| {
         html! {
-            td.dim { (time(record.time)) }
-            td { span.tag { (event_name(&record.event)) } }
-            td.wide { (inert(record.event.sandbox().unwrap_or_default())) " " (inert(&describe(&record.event))) }
-            td.num { (record.seq) }
+            td.dim { (time(seen.time)) (unsigned(seen.signed)) }
+            td { span.tag { (event_name(event)) } }
+            td.wide { (inert(event.sandbox().unwrap_or_default())) " " (inert(&describe(event)))
+                (inert(&of_order(event))) }
+            td.num { (seen.seq) }
         }
     });
     html! {

@@ -5,12 +5,14 @@ use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
-use super::tally::{Counts, refused_subject};
+use super::markup::TEXT_SHOWN;
+use super::tally::{Counts, Seen, refused_subject};
 use crate::audit::record::{PassTerms, Request};
-use crate::audit::{Decision, Reason};
+use crate::audit::{Decision, Event, Reason};
 use crate::digest::Digest;
 use crate::ecosystem::Route;
-use crate::review::describe::{delivered_package, labels};
+use crate::review::describe::{delivered_package, describe, labels};
+use crate::review::remarks::{limits, of_order};
 use crate::text::{CLIENT_TEXT_LIMIT, clip};
 
 /// Past this many, only sandboxes with an alert are taken in.
@@ -18,9 +20,14 @@ const SANDBOX_LIMIT: usize = 10_000;
 const FILE_LIMIT: usize = 20_000;
 /// Pairs of a sandbox and a file.
 const FETCH_LIMIT: usize = 1_000_000;
+/// Pairs of a sandbox and a file with install-time code.
+const CODE_LIMIT: usize = 20_000;
 /// Distinct refusals, for one sandbox and for all.
 const REFUSALS_EACH: usize = 20;
 const REFUSAL_LIMIT: usize = 20_000;
+
+/// Of each other kind of row on a card.
+const ROWS_EACH: usize = 10;
 
 #[derive(Default)]
 pub struct Sandboxes {
@@ -29,6 +36,7 @@ pub struct Sandboxes {
     file_index: HashMap<Digest, u32>,
     fetch_count: usize,
     refusal_count: usize,
+    code_count: usize,
     /// Whether some sandbox, or some file, was left out.
     pub overflowed: bool,
     pub files_overflowed: bool,
@@ -39,7 +47,7 @@ pub struct Activity {
     pub requests: Counts,
     pub alerts: u64,
     pub span: Option<(Timestamp, Timestamp)>,
-    /// Of its latest pass.
+    /// Of its latest pass that is signed, if any is.
     pub list: String,
     pub labels: String,
     /// Places in [`Sandboxes::files`].
@@ -47,6 +55,22 @@ pub struct Activity {
     /// Whether `fetched` lacks some.
     pub fetched_more: bool,
     pub refusals: Vec<(String, Reason, u64)>,
+    pub notes: Vec<CardNote>,
+    /// The snapshots that decided its requests.
+    pub policies: Vec<Digest>,
+    /// Places in the table of install-time code that was served.
+    pub code: BTreeSet<u32>,
+    /// Places in [`Sandboxes::files`], each with the bytes that were sent before its download ended.
+    pub aborted: Vec<(u32, u64)>,
+    /// Whether `notes`, `policies`, `code` or `aborted` lacks some.
+    pub has_more: bool,
+    pub unsigned_requests: u64,
+}
+
+/// A pass's terms, or its revocation.
+pub struct CardNote {
+    pub seen: Seen,
+    pub text: String,
 }
 
 pub struct Fetched {
@@ -54,7 +78,9 @@ pub struct Fetched {
     pub part: String,
     pub sha256: Digest,
     pub size: u64,
+    /// Those whose responses went to their end.
     pub requests: u64,
+    pub aborted: u64,
 }
 
 impl Sandboxes {
@@ -75,10 +101,20 @@ impl Sandboxes {
         all
     }
 
-    pub fn open(&mut self, name: &str, terms: &PassTerms) {
+    pub fn open(&mut self, name: &str, terms: &PassTerms, seen: Seen) {
         self.admit(name);
-        if let Some(activity) = self.by_name.get_mut(name) {
+        let Some(activity) = self.by_name.get_mut(name) else { return };
+        if seen.signed || activity.notes.is_empty() {
             (activity.list, activity.labels) = (short(&terms.list), short(&labels(terms)));
+        }
+        let text = format!("Pass {:.8} for the list {}: {}", terms.pass, terms.list, limits(terms));
+        activity.note(seen, clip(&text, TEXT_SHOWN).to_owned());
+    }
+
+    pub fn revoke(&mut self, name: &str, revocation: &Event, seen: Seen) {
+        if let Some(activity) = self.by_name.get_mut(name) {
+            let text = format!("At {:.0}, {}{}", seen.time, describe(revocation), of_order(revocation));
+            activity.note(seen, clip(&text, TEXT_SHOWN).to_owned());
         }
     }
 
@@ -90,12 +126,26 @@ impl Sandboxes {
         name.and_then(|name| self.by_name.get_mut(name)).into_iter().for_each(|activity| activity.alerts += 1);
     }
 
-    pub fn add(&mut self, time: Timestamp, request: &Request) {
+    /// `sent` is for a response that ended early, and `code` for one that held install-time code.
+    pub fn add(&mut self, Seen { time, signed, .. }: Seen, request: &Request, sent: Option<u64>, code: Option<usize>) {
         self.admit(&request.sandbox);
-        let file = delivered_package(request).then(|| self.place_of(request));
+        let file = delivered_package(request).then(|| self.place_of(request, sent.is_some()));
         let Some(activity) = self.by_name.get_mut(&request.sandbox) else { return };
-        activity.requests.add(request);
+        activity.requests.add(request, sent);
+        activity.unsigned_requests += u64::from(!signed);
         activity.span = Some(activity.span.map_or((time, time), |(first, last)| (first.min(time), last.max(time))));
+        if let Some(policy) = request.policy.filter(|policy| !activity.policies.contains(policy)) {
+            activity.has_more |= !push_if_room(&mut activity.policies, policy);
+        }
+        if let Some(code) = code {
+            let has_room = self.code_count < CODE_LIMIT;
+            self.code_count += usize::from(has_room && activity.code.insert(code as u32));
+            activity.has_more |= !has_room;
+        }
+        if let Some((Some(file), sent)) = file.zip(sent) {
+            activity.has_more |= !push_if_room(&mut activity.aborted, (file, sent));
+            return;
+        }
         match file {
             Some(Some(file)) if self.fetch_count < FETCH_LIMIT || activity.fetched.contains(&file) => {
                 self.fetch_count += usize::from(activity.fetched.insert(file));
@@ -119,7 +169,7 @@ impl Sandboxes {
         }
     }
 
-    fn place_of(&mut self, request: &Request) -> Option<u32> {
+    fn place_of(&mut self, request: &Request, aborted: bool) -> Option<u32> {
         let sha256 = request.sha256?;
         if self.files.len() < FILE_LIMIT && !self.file_index.contains_key(&sha256) {
             let part = match &request.route {
@@ -130,15 +180,26 @@ impl Sandboxes {
             };
             let (package, size) = (short(request.package.as_ref()?), request.size?);
             self.file_index.insert(sha256, self.files.len() as u32);
-            self.files.push(Fetched { package, part: short(part), sha256, size, requests: 0 });
+            self.files.push(Fetched { package, part: short(part), sha256, size, requests: 0, aborted: 0 });
         }
         let place = self.file_index.get(&sha256).copied();
         self.files_overflowed |= place.is_none();
-        place.inspect(|place| self.files[*place as usize].requests += 1)
+        let file = &mut self.files[place? as usize];
+        *if aborted { &mut file.aborted } else { &mut file.requests } += 1;
+        place
     }
 }
 
 impl Activity {
+    /// Each log of a chain repeats a pass's terms.
+    fn note(&mut self, seen: Seen, text: String) {
+        match self.notes.iter_mut().find(|known| known.text == text) {
+            Some(known) if !known.seen.signed => known.seen = seen,
+            Some(_) => {}
+            None => self.has_more |= !push_if_room(&mut self.notes, CardNote { seen, text }),
+        }
+    }
+
     /// Returns whether a row was added.
     fn refuse(&mut self, request: &Request, has_room: bool) -> bool {
         let subject = refused_subject(request);
@@ -147,6 +208,12 @@ impl Activity {
         self.refusals.extend(is_new.then_some((subject, request.reason, 1)));
         is_new
     }
+}
+
+fn push_if_room<T>(rows: &mut Vec<T>, row: T) -> bool {
+    let has_room = rows.len() < ROWS_EACH;
+    rows.extend(has_room.then_some(row));
+    has_room
 }
 
 fn short(text: &str) -> String {

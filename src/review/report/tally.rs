@@ -1,16 +1,17 @@
 //! Counts a log's records for the report. Every table has a limit, since clients choose what goes into them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use jiff::Timestamp;
 
+use super::approvals::Approvals;
 use super::sandboxes::Sandboxes;
 use super::timeline::Timeline;
 use crate::audit::record::{Alert, Fetch, Request, Sandbox};
-use crate::audit::{Decision, Event, Folder, Reason, Record};
+use crate::audit::{Decision, Event, Folder, Reason};
 use crate::digest::Digest;
-use crate::policy::allowlist::Scripts;
-use crate::policy::{Approval, Snapshot};
+use crate::review::aborts::Aborts;
+use crate::review::describe::delivered_package;
 use crate::text::{CLIENT_TEXT_LIMIT, clip};
 
 /// Of each kind, so that a flood of one hides no other.
@@ -27,22 +28,27 @@ pub struct Tally {
     pub requests: Counts,
     pub timeline: Timeline,
     pub sandboxes: Sandboxes,
-    /// The first ones, with the `seq` and time of each.
-    pub alerts: Vec<(u64, Timestamp, Alert)>,
+    /// The first ones.
+    pub alerts: Vec<(Seen, Alert)>,
     pub alert_count: u64,
     pub refusals: HashMap<(String, Reason), Refusals>,
     /// Whether counts in `refusals` may be too low.
     pub refusals_thinned: bool,
     /// The latest records about the door itself.
-    pub events: VecDeque<Record>,
+    pub events: VecDeque<(Seen, Event)>,
     pub event_count: u64,
-    /// By list and package.
-    pub approvals: BTreeMap<(String, String, Option<Digest>), Granted>,
-    /// Lists that need no approvals, and whether they are still in force.
-    pub open_lists: BTreeMap<String, bool>,
+    pub approvals: Approvals,
+    /// By list, as the signed records of the log in hand have it.
     in_force: BTreeMap<String, Digest>,
-    /// The snapshots that decided a request of the log in hand.
-    used: BTreeSet<Digest>,
+}
+
+/// Where a record is.
+#[derive(Clone, Copy)]
+pub struct Seen {
+    pub seq: u64,
+    pub time: Timestamp,
+    /// By its own writer. Any other record may add to the page, and never replaces anything there.
+    pub signed: bool,
 }
 
 #[derive(Default, Clone, Copy)]
@@ -58,64 +64,51 @@ pub struct Refusals {
     pub last_sandbox: String,
 }
 
-pub struct Granted {
-    pub approval: Approval,
-    /// At the log's end, as opposed to only earlier.
-    pub in_force: bool,
-}
-
 impl Tally {
-    pub fn add(&mut self, record: Record) {
-        let time = record.time;
+    pub fn add(&mut self, folder: &Folder, aborts: &Aborts, seen: Seen, event: Event) {
+        let time = seen.time;
         self.records += 1;
         self.span = Some(self.span.map_or((time, time), |(first, last)| (first.min(time), last.max(time))));
-        match record.event {
-            Event::Request(request) => self.add_request(time, request),
+        if let Some(policy) = event.policy()
+            && (matches!(event, Event::Policy { .. }) || !self.approvals.knows(policy))
+        {
+            self.unreadable += u64::from(!self.approvals.name(folder, policy, seen));
+        }
+        match event {
+            Event::Request(request) => {
+                let sent = aborts.sent(seen.seq, &request);
+                self.add_request(seen, request, sent);
+            }
             Event::Alert(alert) => {
                 self.alert_count += 1;
                 self.timeline.at(time).alerts += 1;
-                if self.alerts.iter().filter(|(.., known)| known.kind == alert.kind).count() < ALERT_LIMIT {
+                if self.alerts.iter().filter(|(_, known)| known.kind == alert.kind).count() < ALERT_LIMIT {
                     self.sandboxes.alert(alert.sandbox.as_deref());
-                    self.alerts.push((record.seq, time, alert));
+                    self.alerts.push((seen, alert));
                 } else {
                     self.sandboxes.alert_if_known(alert.sandbox.as_deref());
                 }
             }
             Event::Sandbox(Sandbox { sandbox: Some(name), terms: Some(terms), .. }) => {
-                self.sandboxes.open(&name, &terms)
+                self.sandboxes.open(&name, &terms, seen)
             }
             Event::Fetch(Fetch { expected: None, .. }) | Event::Aborted { .. } | Event::Heartbeat => {}
-            _ => self.add_event(record),
+            _ => self.add_event(seen, event),
         }
     }
 
-    /// Reads the approvals of the log that has just ended. `is_last` says that no log continues it.
-    pub fn end_log(&mut self, folder: &Folder, is_last: bool) {
-        let current: BTreeSet<_> = std::mem::take(&mut self.in_force).into_values().filter(|_| is_last).collect();
-        for digest in std::mem::take(&mut self.used).union(&current) {
-            let Ok(snapshot) = folder.policy(*digest).and_then(|json| Snapshot::from_json(&json)) else {
-                self.unreadable += 1;
-                continue;
-            };
-            let in_force = current.contains(digest);
-            if snapshot.scripts == Scripts::Allow {
-                *self.open_lists.entry(snapshot.list.clone()).or_default() |= in_force;
-            }
-            for approval in snapshot.approvals {
-                let key =
-                    (snapshot.list.clone(), approval.package.to_string(), approval.sha256.or(approval.finding_sha256));
-                if in_force || !self.approvals.contains_key(&key) {
-                    self.approvals.insert(key, Granted { approval, in_force });
-                }
-            }
+    /// `is_last` says that no log continues the one that has just ended.
+    pub fn end_log(&mut self, is_last: bool) {
+        for policy in std::mem::take(&mut self.in_force).into_values().filter(|_| is_last) {
+            self.approvals.mark_in_force(policy);
         }
     }
 
-    fn add_request(&mut self, time: Timestamp, request: Request) {
-        self.requests.add(&request);
-        self.timeline.at(time).requests.add(&request);
-        self.used.extend(request.policy);
-        self.sandboxes.add(time, &request);
+    fn add_request(&mut self, seen: Seen, request: Request, sent: Option<u64>) {
+        self.requests.add(&request, sent);
+        self.timeline.at(seen.time).requests.add(&request, sent);
+        let code = delivered_package(&request).then(|| self.approvals.serve(&request, seen)).flatten();
+        self.sandboxes.add(seen, &request, sent, code);
         if request.decision == Decision::Allow {
             return;
         }
@@ -130,16 +123,22 @@ impl Tally {
         }
     }
 
-    fn add_event(&mut self, record: Record) {
-        match &record.event {
-            Event::Policy { list, policy: Some(policy) } => drop(self.in_force.insert(list.clone(), *policy)),
+    fn add_event(&mut self, seen: Seen, event: Event) {
+        match &event {
+            Event::Sandbox(Sandbox { sandbox: Some(name), .. }) => self.sandboxes.revoke(name, &event, seen),
+            _ if !seen.signed => {}
+            Event::Policy { list, policy: Some(policy), .. } => drop(self.in_force.insert(list.clone(), *policy)),
+            Event::Policy { list, policy: None, .. } => drop(self.in_force.remove(list)),
             Event::Start { .. } => self.in_force.clear(),
-            Event::Policy { list, policy: None } => drop(self.in_force.remove(list)),
             _ => {}
         }
         self.event_count += 1;
-        self.events.truncate(EVENT_LIMIT - 1);
-        self.events.push_front(record);
+        if self.events.len() == EVENT_LIMIT {
+            let oldest_unsigned = self.events.iter().rposition(|(known, _)| !known.signed);
+            let Some(place) = oldest_unsigned.or(seen.signed.then_some(EVENT_LIMIT - 1)) else { return };
+            self.events.remove(place);
+        }
+        self.events.push_front((seen, event));
     }
 }
 
@@ -149,12 +148,15 @@ pub fn refused_subject(request: &Request) -> String {
         Some(package) if request.reason != Reason::Method => package.clone(),
         _ => format!("{} {}", request.method, request.path),
     };
-    clip(&subject, CLIENT_TEXT_LIMIT).to_owned()
+    let mark = if request.cut || subject.len() > CLIENT_TEXT_LIMIT { "…" } else { "" };
+    let detail = request.detail.iter().map(|detail| format!(" [{}]", clip(detail, CLIENT_TEXT_LIMIT)));
+    format!("{}{mark}{}", clip(&subject, CLIENT_TEXT_LIMIT), String::from_iter(detail))
 }
 
 impl Counts {
-    pub fn add(&mut self, request: &Request) {
-        self.bytes = self.bytes.saturating_add(request.body_bytes());
+    /// `sent` is for a response that ended early.
+    pub fn add(&mut self, request: &Request, sent: Option<u64>) {
+        self.bytes = self.bytes.saturating_add(sent.unwrap_or(request.body_bytes()));
         match request.decision {
             Decision::Allow => self.allowed += 1,
             Decision::Deny => self.refused += 1,

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::logs::SEGMENT;
-use crate::support::{Client, Project, Upstream, eventually};
+use crate::support::{Client, Project, Upstream, eventually, sha256};
 
 const LIST: &str = "[pypi]\nhello = \"==1.0.0\"";
 const CLIENTS: usize = 4;
@@ -83,6 +83,27 @@ fn a_door_mends_a_torn_line_but_does_not_start_on_a_cut_log() {
     project.write(SEGMENT, &whole);
     project.door(&["serve"]).exits(1).says("cannot be continued").says("door audit verify");
     assert_eq!(project.read(SEGMENT), whole);
+}
+
+#[test]
+fn whatever_a_power_cut_leaves_after_the_last_record_is_set_aside() {
+    let project = Project::locked(&Upstream::with_catalogue(), LIST);
+    let stop = |seq| format!("{{\"seq\":{seq},\"time\":\"2026-01-01T00:00:00Z\",\"event\":\"stop\"}}\n");
+    let zeros = |count| "\0".repeat(count);
+    for torn in [zeros(300) + "\n", "\n".into(), zeros(3 << 20), zeros(9) + &stop(98) + &stop(99) + "{"] {
+        let whole = project.read(SEGMENT);
+        project.write(SEGMENT, format!("{whole}{torn}"));
+        project.serve().stop();
+        assert!(project.read(SEGMENT).starts_with(&whole));
+        let recovered = project.events("recovered").pop().unwrap();
+        assert!(recovered["bytes"] == torn.len() && recovered["sha256"] == sha256(&torn), "{recovered}");
+        assert!(project.read(&format!(".door/audit/recovered/{}", sha256(&torn))) == torn);
+        project.door(&["audit", "verify", "--strict"]).success();
+    }
+    // What was signed is never set aside.
+    let whole = project.read(SEGMENT);
+    project.write(SEGMENT, format!("{}{}\n", &whole[..whole.len() - 10], zeros(9)));
+    project.door(&["serve"]).exits(1).says("cannot be continued");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `door diff`
 
-mod render;
+pub mod render;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Output};

@@ -55,7 +55,9 @@ fn changes(diff: &Diff, style: Style) -> [Section; 7] {
     let added = diff.added.iter().map(|added| {
         let via = added.via.iter().take(VIA_SHOWN).map(|via| style.quote(via));
         let rest = (added.via.len() > VIA_SHOWN).then(|| format!("and {} more", added.via.len() - VIA_SHOWN));
-        format!("{} ({}) via {}", style.quote(&added.package), Size(added.size), listed(via.chain(rest)))
+        // A snapshot's pins give no reason.
+        let via = if added.via.is_empty() { String::new() } else { format!(" via {}", listed(via.chain(rest))) };
+        format!("{} ({}){via}", style.quote(&added.package), Size(added.size))
     });
     let versions = diff.changed_versions.iter().map(|change| {
         let [old, new] = [&change.old, &change.new].map(|versions| style.quote(listed(versions)));

@@ -1,0 +1,39 @@
+//! The responses that ended early. Each has its `aborted` record some time after its request's, so these are read first.
+
+use std::collections::HashMap;
+
+use super::history::records_of_event;
+use crate::audit::record::Request;
+use crate::audit::{Event, Folder};
+
+/// Those of one log, by the `seq` of the request.
+#[derive(Default)]
+pub struct Aborts(HashMap<u64, Abort>);
+
+struct Abort {
+    sandbox: Box<str>,
+    sent: u64,
+}
+
+impl Aborts {
+    /// One for each of `folders`, in which a log comes before the one that continues it. Damage is passed over,
+    /// since the reading that follows reports it.
+    pub fn of(folders: &[Folder]) -> Vec<Self> {
+        let mut all: Vec<_> = folders.iter().map(|_| Self::default()).collect();
+        for (place, folder) in folders.iter().enumerate() {
+            for record in records_of_event(folder, "aborted").into_iter().flatten().flatten() {
+                let Event::Aborted { request, sandbox, sent } = record.event else { continue };
+                // A download can outlast a rotation.
+                let log = if request < record.seq { Some(place) } else { place.checked_sub(1) };
+                log.and_then(|log| all[log].0.insert(request, Abort { sandbox: sandbox.into(), sent }));
+            }
+        }
+        all
+    }
+
+    /// About how much of its body the response to record `seq` had sent, if it ended early.
+    pub fn sent(&self, seq: u64, request: &Request) -> Option<u64> {
+        let abort = self.0.get(&seq).filter(|abort| *abort.sandbox == request.sandbox)?;
+        Some(abort.sent.min(request.body_bytes()))
+    }
+}

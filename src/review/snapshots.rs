@@ -1,0 +1,87 @@
+//! The snapshots that a log names, and when each was in force.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::history::{folders, records_of_event};
+use crate::audit::verify::Verdict;
+use crate::audit::{Event, Folder};
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::policy::Snapshot;
+
+#[derive(Serialize)]
+pub struct Named {
+    pub digest: Digest,
+    pub list: String,
+    /// Each `policy` record that put it in force.
+    pub records: Vec<Naming>,
+    #[serde(skip)]
+    folder: Folder,
+}
+
+#[derive(Serialize)]
+pub struct Naming {
+    pub log: String,
+    pub seq: u64,
+    pub time: Timestamp,
+    /// When the list next got another snapshot or was removed, if this log says.
+    pub replaced: Option<Timestamp>,
+    /// Whether the record is past the checkpoint, or was adopted.
+    pub unsigned: bool,
+}
+
+/// In the order of their first records. A file in `policies/` that no record names is no evidence, and is not here.
+pub fn named(paths: &[PathBuf], verdict: Option<&Verdict>) -> Result<Vec<Named>> {
+    let (mut all, mut places) = (Vec::<Named>::new(), BTreeMap::new());
+    for folder in folders(paths)? {
+        let checked = verdict.and_then(|verdict| verdict.of(&folder));
+        let mut in_force = BTreeMap::new();
+        for record in records_of_event(&folder, "policy")? {
+            let record = record?;
+            let Event::Policy { list, policy, .. } = record.event else { continue };
+            let unsigned = checked.is_some_and(|log| !log.vouches_for(record.seq));
+            let place = policy.map(|digest| {
+                *places.entry(digest).or_insert_with(|| {
+                    all.push(Named { digest, list: list.clone(), records: Vec::new(), folder: folder.clone() });
+                    all.len() - 1
+                })
+            });
+            // Each start names the snapshots again.
+            if place.is_some() && in_force.get(&list).map(|(place, _)| *place) == place {
+                continue;
+            }
+            if !unsigned {
+                if let Some((place, naming)) = in_force.remove(&list) {
+                    let earlier: &mut Naming = &mut all[place].records[naming];
+                    earlier.replaced = Some(record.time);
+                }
+                in_force.extend(place.map(|place| (list, (place, all[place].records.len()))));
+            }
+            if let Some(place) = place {
+                let (log, seq, time) = (folder.path.display().to_string(), record.seq, record.time);
+                all[place].records.push(Naming { log, seq, time, replaced: None, unsigned });
+            }
+        }
+    }
+    Ok(all)
+}
+
+/// The one whose digest starts with `prefix`, which is in lower case.
+pub fn find<'a>(all: &'a [Named], prefix: &str) -> Result<&'a Named> {
+    let matches: Vec<_> = all.iter().filter(|named| named.digest.to_string().starts_with(prefix)).collect();
+    match matches[..] {
+        [only] => Ok(only),
+        [] => Err(Error::failed(format!("no record names the snapshot {prefix}. `door audit policy` lists them"))),
+        _ => Err(Error::usage(format!("{} snapshots start with {prefix}. Give more digits", matches.len()))),
+    }
+}
+
+impl Named {
+    pub fn read(&self) -> Result<Snapshot> {
+        Snapshot::from_json(&self.folder.policy(self.digest)?)
+    }
+}

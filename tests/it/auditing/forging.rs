@@ -1,0 +1,162 @@
+//! Someone who can write the log's folder, or chooses what an auditor gets, but has no key.
+
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::{Value, json};
+
+use super::evidence::{report, section};
+use super::logs::{AUDIT, CHECKPOINT, Logged, SEGMENT};
+use super::replaying::{fetch_all, pass, stocked};
+use crate::support::{Project, Upstream, sha256};
+
+/// Gives the `seq` of the first.
+fn append_unsigned(project: &Project, events: impl IntoIterator<Item = Value>) -> usize {
+    let (first, mut text) = (project.records().len(), project.read(SEGMENT));
+    for (mut event, seq) in events.into_iter().zip(first..) {
+        (event["seq"], event["time"]) = (seq.into(), "2026-01-01T00:00:00Z".into());
+        text += &format!("{event}\n");
+    }
+    project.write(SEGMENT, text);
+    first
+}
+
+/// Any command that writes the log signs what it finds there.
+fn adopt(project: &Project) {
+    project.door(&["sandbox", "create", "next"]).success();
+}
+
+fn after_a_run() -> Project {
+    let upstream = Upstream::with_catalogue();
+    let project = stocked(&upstream);
+    let door = project.serve();
+    fetch_all(&upstream, &pass(&project, &door, "run-1", &[]));
+    door.stop();
+    project
+}
+
+#[test]
+fn a_line_added_after_a_stop_replaces_nothing_and_fails_strict() {
+    let project = after_a_run();
+    let honest = project.read(project.files(".door/audit/policies")[0].to_str().unwrap());
+    let forged = honest.replace("\"by\":\"ops\"", "\"by\":\"forger\"");
+    project.write(&format!("{AUDIT}/policies/{}.json", sha256(&forged)), &forged);
+    let mut terms = project.events("sandbox").remove(0);
+    terms["list"] = "forged-list".into();
+    let policy = json!({"event": "policy", "list": "default", "policy": sha256(&forged)});
+    // Neither a start nor an adoption of the forger's own makes it look like a crash.
+    let own_adoption = json!({"event": "adopted", "first": 0, "count": 9999});
+    let first = append_unsigned(&project, [project.events("start").remove(0), policy, terms, own_adoption]);
+
+    for is_adopted in [false, true] {
+        let html = report(&project);
+        let rows: Vec<_> = section(&html, "approvals").split("<tr").collect();
+        let row = |by: &str| rows.iter().find(|row| row.contains(&format!("<td>{by}</td>"))).expect(by);
+        assert!(
+            !row("ops").contains("no longer") && !row("ops").contains("unsigned") && row("forger").contains("unsigned")
+        );
+        assert!(section(&html, "code").contains(">ops<") && !section(&html, "code").contains("forger"));
+        assert!(!section(&html, "sandboxes").contains("<span class=\"dim\">forged-list"));
+        assert!(section(&html, "verdict").contains("banner unsure"));
+        assert_eq!(section(&html, "verdict").contains("No door was running"), is_adopted);
+        project.door(&["audit", "policy"]).success().says("UNSIGNED record");
+        adopt(&project);
+    }
+    let words = format!("adopted 4 unsigned records from {first} on");
+    project.door(&["audit", "verify"]).success().says(&words);
+    project.door(&["audit", "verify", "--strict"]).exits(1).says(&words).says("No door was running");
+    assert_eq!(project.door(&["audit", "verify", "--json"]).json()["adopted"], 4);
+}
+
+#[test]
+fn what_a_crash_explains_is_named_and_passes_strict() {
+    let project = after_a_run();
+    let request = project.requests().remove(0);
+    let strict = || project.door(&["audit", "verify", "--strict"]);
+    append_unsigned(&project, [project.events("fetch").remove(0)]);
+    adopt(&project);
+    strict().success().says("A crash leaves");
+
+    let door = project.serve();
+    project.door(&["audit", "rotate"]).success();
+    door.kill();
+    append_unsigned(&project, [request.clone()]);
+    adopt(&project);
+    strict().success().says("ADOPTED");
+
+    project.door(&["audit", "rotate"]).success();
+    append_unsigned(&project, [json!({"event": "heartbeat"})]);
+    adopt(&project);
+    strict().exits(1).says("No door was running");
+}
+
+#[test]
+fn a_run_with_an_added_request_is_not_served_again() {
+    let project = after_a_run();
+    append_unsigned(&project, [project.requests().remove(0)]);
+    project.door(&["serve", "--replay", "run-1"]).exits(1).says("while no door was running");
+}
+
+#[test]
+fn strict_needs_both_ends_of_a_chain() {
+    let log = Logged::new(200);
+    let sealed = log.audit(&["rotate", "--json"]).success().json()["sealed"].as_str().unwrap().to_owned();
+    fs::rename(log.project.path(&sealed), log.project.path("archived")).unwrap();
+    let strict = |more: &[&str]| log.audit(&[&["verify", "--strict"], more].concat());
+    strict(&[]).exits(1).says("the log before this one");
+    strict(&["archived", "--key", &log.key]).exits(1).says("the log after this one");
+    strict(&["archived", AUDIT, "--key", &log.key]).success();
+    strict(&["--since", "archived/checkpoint"]).success();
+}
+
+#[test]
+fn a_checkpoint_or_a_proof_is_given_only_with_a_good_signature() {
+    let (log, auditor) = (Logged::new(200), Project::empty());
+    log.audit(&["rotate"]).success();
+    let folder = log.project.path(AUDIT);
+    let commands = [&["checkpoint"][..], &["prove", "0"]];
+    let ask = |command: &[&str], more: &[&str]| {
+        auditor.door(&[&["audit"], command, &[folder.to_str().unwrap()], more].concat())
+    };
+    for command in commands {
+        ask(command, &[]).success().says("signature was not checked");
+        ask(command, &["--key", &log.key]).success().never_says("warning");
+        ask(command, &["--key", &Logged::new(1).key]).exits(1).says("but the key is for");
+    }
+    assert_eq!(log.audit(&["checkpoint", AUDIT, "--json"]).success().json()["verified"], true);
+
+    let (key, good) = (log.audit(&["key"]).stdout, log.project.read(CHECKPOINT));
+    log.project.write(CHECKPOINT, good.replacen("\n1\n", "\n0\n", 1));
+    for command in commands {
+        assert_eq!(ask(command, &["--key", &key]).exits(1).says("bad signature").stdout, "");
+        log.audit(&[command, &[AUDIT]].concat()).exits(1).says("bad signature");
+    }
+}
+
+#[test]
+fn readers_are_not_failed_by_rotations() {
+    let (log, done) = (Logged::new(200), AtomicBool::new(false));
+    let commands = [&["verify", "--strict"][..], &["replay"], &["checkpoint"], &["log", "--summary"]];
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(|| {
+            for command in commands.iter().cycle().take_while(|_| !done.load(Ordering::Relaxed)) {
+                log.audit(command).success();
+            }
+        });
+        let rotations: Vec<_> = (0..8).map(|_| log.audit(&["rotate"])).collect();
+        done.store(true, Ordering::Relaxed);
+        reader.join().unwrap();
+        rotations.into_iter().for_each(|rotation| drop(rotation.success()));
+    });
+
+    // A rotation that has moved the old log away, and not yet put the new one in its place.
+    let [live, staged] = [AUDIT, ".door/audit.next"].map(|path| log.project.path(path));
+    fs::rename(&live, &staged).unwrap();
+    fs::File::open(&staged).unwrap().set_modified(std::time::SystemTime::now()).unwrap();
+    std::thread::scope(|scope| {
+        let readers = commands.map(|command| scope.spawn(|| log.audit(command).success()));
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        fs::rename(&staged, &live).unwrap();
+        readers.into_iter().for_each(|reader| drop(reader.join().unwrap()));
+    });
+}
