@@ -24,7 +24,7 @@ RECORDS_IN_A_SEGMENT = 125_000
 
 def stored_pin(project: Path, name: str) -> str:
     """Puts a wheel and its metadata in the store, and gives what a lock says of them."""
-    wheel, metadata = f"wheel of {name}".encode(), f"metadata of {name}".encode()
+    wheel, metadata = catalogue.wheel(name, "1.0", 16)[1], f"metadata of {name}".encode()
     for content in (wheel, metadata):
         catalogue.write(project / ".door/store/sha256" / catalogue.sha256(content), content)
     return f"""

@@ -16,6 +16,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use self::context::Context;
+use crate::ecosystem::inspect::child;
+use crate::error::Error;
 use crate::text::printable_lines;
 
 /// A filtering package-registry proxy: sandboxes get pinned, verified packages, and every fetch is on a signed log.
@@ -50,6 +52,9 @@ enum Command {
     /// Verify, search and replay the audit log
     #[command(subcommand)]
     Audit(auditing::Command),
+    /// The process that opens one untrusted file for another command
+    #[command(hide = true)]
+    InspectFile { subject: String },
 }
 
 /// Runs the command that the process's arguments name.
@@ -64,6 +69,9 @@ pub fn main() -> ExitCode {
         Command::Vetting(command) => command.run(&context),
         Command::Evidence(command) => command.run(&context),
         Command::Audit(command) => command.run(&context),
+        Command::InspectFile { subject } => {
+            child::answer(&subject).map(|()| ExitCode::SUCCESS).map_err(|error| Error::failed(error.to_string()))
+        }
     };
     outcome.unwrap_or_else(|error| {
         match log_format {

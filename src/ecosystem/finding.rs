@@ -32,6 +32,7 @@ pub enum FindingKind {
     Pth,
     /// A `.start` file, `sitecustomize` or `usercustomize`.
     Startup,
+    /// It takes the place of a tool, or of a module or program that a tool looks for.
     ReplacesTool,
     BuildScript,
     ProcMacro,
@@ -40,6 +41,8 @@ pub enum FindingKind {
     AmbiguousArchive,
     Plugin,
     DataFile,
+    /// A wheel installs other bytes where another project of the same list has a file. The detail is that project.
+    Overwrites,
 }
 
 impl Finding {
@@ -99,6 +102,7 @@ impl fmt::Display for FindingKind {
             Self::AmbiguousArchive => "an archive that cannot be inspected with certainty",
             Self::Plugin => "a plugin entry point",
             Self::DataFile => "a data file",
+            Self::Overwrites => "a file that overwrites one of another package",
         })
     }
 }

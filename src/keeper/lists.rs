@@ -1,5 +1,7 @@
 //! Compiles allowlists into snapshots: on every core, and only those whose files have changed.
 
+mod inspection;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,9 +9,11 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use super::Keeper;
 use crate::config::Config;
+use crate::curate::vet::Coverage;
 use crate::ecosystem::file;
 use crate::error::Result;
 use crate::link::ListStatus;
@@ -29,6 +33,8 @@ pub struct Compiled {
     pub hosts: Vec<String>,
     /// When an approval in it ends.
     pub expires: Option<Timestamp>,
+    /// Which of its files are still to be inspected.
+    pub coverage: Mutex<Coverage>,
     /// The files that it was made from, or `None` if their stamps cannot vouch for them.
     sources: Option<Vec<(PathBuf, Option<Stamp>)>>,
 }
@@ -80,13 +86,15 @@ impl Keeper {
         let family = lists.family(name)?;
         lists.forget(name);
         let paths = family.iter().flat_map(|list| [lists.allowlist_path(&list.name), lists.lock_path(&list.name)]);
+        let paths = paths.chain([lists.allowlist_path(Lists::SHARED)]);
         let sources: Vec<_> = paths.map(|path| (path.clone(), stamp(&path))).collect();
         let settled =
             sources.iter().filter_map(|(_, stamp)| *stamp).all(|stamp| stamp.changed_before(started - CLOCK_TICK));
         self.adopt(compose(&family, Timestamp::now())?, settled.then_some(sources))
     }
 
-    fn adopt(&self, snapshot: Snapshot, sources: Option<Vec<(PathBuf, Option<Stamp>)>>) -> Result<Compiled> {
+    fn adopt(&self, mut snapshot: Snapshot, sources: Option<Vec<(PathBuf, Option<Stamp>)>>) -> Result<Compiled> {
+        let coverage = Mutex::new(Coverage::complete(&mut snapshot, self.stock.inspector())?);
         let json = snapshot.to_json();
         let policy = {
             let mut books = self.books.lock();
@@ -107,7 +115,7 @@ impl Keeper {
         let unlocked = snapshot.unlocked.iter().map(ToString::to_string).collect();
         let status =
             ListStatus { name: snapshot.list.clone(), policy, files: wanted.len(), blocked: table.blocked(), unlocked };
-        Ok(Compiled { status, files: self.stock.want(wanted), hosts, expires: snapshot.expires(), sources })
+        Ok(Compiled { status, files: self.stock.want(wanted), hosts, expires: snapshot.expires(), coverage, sources })
     }
 }
 

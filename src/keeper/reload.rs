@@ -138,8 +138,10 @@ impl Keeper {
         self.replace_published(&mut published, lists, settings)
     }
 
-    fn publish(&self, config: Arc<Config>, lists: Compilation, settings: Settings) -> Result<()> {
+    fn publish(&self, config: Arc<Config>, mut lists: Compilation, mut settings: Settings) -> Result<()> {
+        self.inspect_arrivals(&lists)?;
         let mut published = self.published.lock();
+        self.catch_up(&mut lists, &mut settings)?;
         let before = if published.open { self.warnings(&published.config, &published.lists) } else { Vec::new() };
         let warnings = self.warnings(&config, &lists);
         self.replace_published(&mut published, lists, settings)?;
@@ -151,7 +153,7 @@ impl Keeper {
         Ok(())
     }
 
-    fn replace_published(
+    pub(super) fn replace_published(
         &self,
         published: &mut super::Published,
         lists: Compilation,

@@ -13,6 +13,7 @@ use tokio::task::spawn_blocking;
 use super::Keeper;
 use crate::audit::record::AlertKind;
 use crate::config::Fill;
+use crate::curate::vet::Inspector;
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::link::{FailedPin, FileState, StoreStatus, ToGate};
@@ -29,6 +30,7 @@ const LONGEST_LOCAL_RETRY: Duration = Duration::from_secs(15);
 
 pub struct Stock {
     store: Store,
+    inspector: Inspector,
     pins: Mutex<HashMap<Digest, Pin>>,
     /// `None` where nothing may be fetched.
     supply: Mutex<Option<(Supply, Fill)>>,
@@ -54,11 +56,16 @@ struct Trouble {
 
 impl Stock {
     pub fn new(store: Store) -> Self {
-        Self { store, pins: Mutex::default(), supply: Mutex::default(), settled: Notify::new() }
+        let inspector = Inspector::new(store.clone());
+        Self { store, inspector, pins: Mutex::default(), supply: Mutex::default(), settled: Notify::new() }
     }
 
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    pub fn inspector(&self) -> &Inspector {
+        &self.inspector
     }
 
     pub fn folder(&self) -> &Path {
@@ -106,6 +113,11 @@ impl Stock {
         self.select(|pin| !pin.is_ready())
     }
 
+    /// The pins that are ready, or may be about to be.
+    pub fn arrived(&self) -> HashSet<Digest> {
+        self.select(|pin| pin.is_ready() || pin.busy).into_iter().collect()
+    }
+
     /// Returns once no pin is being hashed or fetched.
     async fn settle(&self) {
         loop {
@@ -151,7 +163,7 @@ impl Keeper {
     pub(super) fn survey(&self, all: bool) {
         let digests = self.stock.select(|pin| all || pin.state.is_none());
         for sources in digests.iter().filter_map(|digest| self.stock.claim(*digest)) {
-            self.settle_pin(&sources[0], self.stock.store.check(sources[0].blob.sha256), None, false);
+            self.settle_pin(&sources[0], self.look_for(sources[0].blob.sha256), None, false);
         }
         self.tell_files(Some(&digests));
     }
@@ -213,8 +225,8 @@ impl Keeper {
 
     async fn see_to(self: Arc<Self>, sources: Vec<Arc<Wanted>>, may_fetch: bool) {
         let check = || {
-            let (store, digest) = (self.stock.store.clone(), sources[0].blob.sha256);
-            async move { spawn_blocking(move || store.check(digest)).await.unwrap_or(Ok(Presence::Missing)) }
+            let (keeper, digest) = (self.clone(), sources[0].blob.sha256);
+            async move { spawn_blocking(move || keeper.look_for(digest)).await.unwrap_or(Ok(Presence::Missing)) }
         };
         let (mut found, mut failure) = (check().await, None);
         let supply = self.stock.supply.lock().clone().filter(|_| may_fetch);
@@ -224,6 +236,15 @@ impl Keeper {
             found = check().await;
         }
         self.settle_pin(&sources[0], found, failure, true);
+    }
+
+    /// A file counts as good only once it has been inspected.
+    fn look_for(&self, digest: Digest) -> Result<Presence> {
+        let found = self.stock.store.check(digest)?;
+        if matches!(found, Presence::Good(_)) {
+            self.inspect_arrival(digest)?;
+        }
+        Ok(found)
     }
 
     /// Fails with what is wrong with the first source.

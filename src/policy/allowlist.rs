@@ -40,7 +40,21 @@ pub struct Allowlist {
     pub pypi: Vec<Rule<PypiRule>>,
     pub cargo: Vec<Rule<CargoRule>>,
     pub oci: Vec<Rule<OciRule>>,
+    /// Its own, and then those that the folder's shared list gives it.
     pub approvals: Vec<Approval>,
+    own_approvals: usize,
+    pub sharing: Sharing,
+}
+
+/// `shared_approvals`
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Sharing {
+    #[default]
+    Take,
+    Ignore,
+    /// Only for the list [`Lists::SHARED`](super::Lists::SHARED).
+    Give,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,6 +104,7 @@ struct Document {
     cargo: BTreeMap<Spanned<String>, Written<CargoRule>>,
     oci: BTreeMap<Spanned<String>, Written<OciRule>>,
     approve: Vec<Spanned<Approval>>,
+    shared_approvals: Sharing,
 }
 
 impl Allowlist {
@@ -132,8 +147,23 @@ impl Allowlist {
             pypi: rules(file, document.pypi, pypi::parse_name)?,
             cargo: rules(file, document.cargo, cargo::parse_name)?,
             oci: rules(file, document.oci, oci::parse_name)?,
+            own_approvals: document.approve.len(),
             approvals: document.approve.into_iter().map(Spanned::into_inner).collect(),
+            sharing: document.shared_approvals,
         })
+    }
+
+    pub fn own_approvals(&self) -> &[Approval] {
+        &self.approvals[..self.own_approvals]
+    }
+
+    pub fn shared_approvals(&self) -> &[Approval] {
+        &self.approvals[self.own_approvals..]
+    }
+
+    pub(super) fn take_shared(&mut self, shared: &[Approval]) {
+        self.approvals.truncate(self.own_approvals);
+        self.approvals.extend_from_slice(shared);
     }
 
     /// `FILE:LINE` of a rule, for messages.

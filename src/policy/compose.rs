@@ -19,8 +19,14 @@ pub fn compose(family: &[Arc<List>], now: Timestamp) -> Result<Snapshot> {
     for list in family {
         snapshot.deny.extend_from_slice(&list.allowlist.deny);
         snapshot.tripwires.extend_from_slice(&list.allowlist.tripwires);
-        snapshot.approvals.extend(list.allowlist.approvals.iter().filter(|approval| approval.in_force(now)).cloned());
+        snapshot
+            .approvals
+            .extend(list.allowlist.own_approvals().iter().filter(|approval| approval.in_force(now)).cloned());
     }
+    let own_approvals = snapshot.approvals.len();
+    snapshot
+        .approvals
+        .extend(head.allowlist.shared_approvals().iter().filter(|approval| approval.in_force(now)).cloned());
     let (mut pins, mut unlocked) = (Lock::default(), BTreeSet::new());
     for list in family {
         let as_of = [head.allowlist.as_of, list.allowlist.as_of].into_iter().flatten().min();
@@ -36,12 +42,31 @@ pub fn compose(family: &[Arc<List>], now: Timestamp) -> Result<Snapshot> {
             names.join(", ")
         ))
     })?;
+    // Otherwise each shared approval would change the snapshot of every list.
+    let mut shared = snapshot.approvals.split_off(own_approvals);
+    if !shared.is_empty() {
+        let names = pinned_names(&pins);
+        shared.retain(|approval| names.contains(&folded(&approval.package)));
+        snapshot.approvals.append(&mut shared);
+    }
     snapshot.unlocked = unlocked.into_iter().collect();
     snapshot.pypi = pins.pypi.into_iter().map(Arc::new).collect();
     snapshot.cargo = pins.cargo.into_iter().map(Arc::new).collect();
     snapshot.oci = pins.oci.into_iter().map(Arc::new).collect();
     snapshot.files = pins.file.into_iter().map(Arc::new).collect();
     Ok(snapshot)
+}
+
+fn pinned_names(pins: &Lock) -> HashSet<(Ecosystem, String)> {
+    let packages = (pins.pypi.iter().map(pypi::Release::package))
+        .chain(pins.cargo.iter().map(cargo::Crate::package))
+        .chain(pins.oci.iter().map(crate::ecosystem::oci::Image::package))
+        .chain(pins.file.iter().map(file::PlainFile::package));
+    packages.map(|package| folded(&package)).collect()
+}
+
+fn folded(package: &Package) -> (Ecosystem, String) {
+    (package.ecosystem, package.ecosystem.fold(&package.name))
 }
 
 /// The pins whose `via` still leads back to a rule, a lockfile or a project of the allowlist.
@@ -243,6 +268,12 @@ fn merge(pins: &mut Lock) -> Result<(), String> {
         }
         same
     });
-    pins.file.dedup();
+    pins.file.dedup_by(|next, kept| {
+        let same = next.url == kept.url;
+        if same {
+            join(&mut kept.findings, &mut next.findings);
+        }
+        same
+    });
     Ok(())
 }

@@ -5,7 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Allowlist, Lock};
+use super::allowlist::Sharing;
+use super::{Allowlist, Approval, Lock};
 use crate::config::toml_file::TomlFile;
 use crate::error::{AtPath, Error, Result};
 
@@ -24,11 +25,16 @@ pub struct List {
 pub struct Lists {
     folder: PathBuf,
     read: HashMap<String, Arc<List>>,
+    /// The shared approvals, once they have been read.
+    shared: Option<Arc<[Approval]>>,
 }
 
 impl Lists {
+    /// The list whose approvals count in every other, if it says so.
+    pub const SHARED: &str = "_shared";
+
     pub fn new(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), read: HashMap::new() }
+        Self { folder: folder.to_owned(), read: HashMap::new(), shared: None }
     }
 
     /// Checks a list's name, which becomes part of a path.
@@ -84,14 +90,35 @@ impl Lists {
         }
         let allowlist = Allowlist::parse(&TomlFile::read(&path)?)?;
         let lock = if lock_path.exists() { Lock::parse(&TomlFile::read(&lock_path)?)? } else { Lock::default() };
-        Ok(self.put(List { name: name.to_owned(), allowlist, lock }))
+        self.put(List { name: name.to_owned(), allowlist, lock })
     }
 
     /// Stands `list` in for what is on disk, such as an edit that has not been written yet.
-    pub fn put(&mut self, list: List) -> Arc<List> {
+    pub fn put(&mut self, mut list: List) -> Result<Arc<List>> {
+        match list.allowlist.sharing {
+            Sharing::Take => list.allowlist.take_shared(&self.shared()?),
+            Sharing::Give if list.name != Self::SHARED => {
+                return Err(Error::usage(format!(
+                    "{}: only {}.toml can have shared_approvals = \"give\". Move the approvals there, or use `extends`",
+                    list.allowlist.path.display(),
+                    Self::SHARED
+                )));
+            }
+            Sharing::Give | Sharing::Ignore => {}
+        }
         let list = Arc::new(list);
         self.read.insert(list.name.clone(), list.clone());
-        list
+        Ok(list)
+    }
+
+    fn shared(&mut self) -> Result<Arc<[Approval]>> {
+        if let Some(shared) = &self.shared {
+            return Ok(shared.clone());
+        }
+        let path = self.allowlist_path(Self::SHARED);
+        let list = path.exists().then(|| Allowlist::parse(&TomlFile::read(&path)?)).transpose()?;
+        let given = list.filter(|list| list.sharing == Sharing::Give).map(|list| list.approvals).unwrap_or_default();
+        Ok(self.shared.insert(given.into()).clone())
     }
 
     /// Frees a list's memory. It is read again if another extends it.

@@ -29,6 +29,7 @@ struct Folders {
     files: PathBuf,
     /// Downloads under way. It is beside the store, so that the store never holds a partial file.
     spool: PathBuf,
+    cache: PathBuf,
     stamps: Stamps,
     floor: u64,
 }
@@ -57,12 +58,23 @@ impl Store {
         }
         spool::sweep(&spool)?;
         let stamps = Stamps::new(state.cache().join("stamps-v1"));
-        Ok(Self(Arc::new(Folders { files, spool, stamps, floor: config.limits.free_space.0.saturating_mul(2) })))
+        Ok(Self(Arc::new(Folders {
+            files,
+            spool,
+            cache: state.cache(),
+            stamps,
+            floor: config.limits.free_space.0.saturating_mul(2),
+        })))
     }
 
     /// The folder whose entries are named by digest.
     pub fn folder(&self) -> &Path {
         &self.0.files
+    }
+
+    /// Where what is known of the files may be kept. It can be deleted at any time.
+    pub fn cache(&self) -> &Path {
+        &self.0.cache
     }
 
     /// Starts a file that is expected to take `size` bytes (0 if unknown).

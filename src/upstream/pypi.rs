@@ -14,6 +14,7 @@ use super::ranges::RemoteFile;
 use super::remote::{Ask, Remote};
 use super::{Upstreams, below, blocking};
 use crate::digest::{Blob, Digest};
+use crate::ecosystem::inspect::child;
 use crate::ecosystem::pypi::index::{File, Project};
 use crate::ecosystem::pypi::{self, inspect::wheel_metadata};
 use crate::ecosystem::{Ecosystem, Package};
@@ -181,7 +182,7 @@ impl Upstreams {
     async fn stored_metadata(&self, wheel: Digest, filename: &str) -> Result<Vec<u8>, Fault> {
         let (store, filename) = (self.0.store.clone(), filename.to_owned());
         let read = blocking(move || match store.read(wheel)? {
-            Some(file) => wheel_metadata(file, &filename),
+            Some(file) => child::wheel_metadata(file, &filename),
             None => Err(Error::failed(format!("{filename} has just changed in the store. Try again"))),
         });
         Ok(read.await??)

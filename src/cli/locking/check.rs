@@ -11,7 +11,7 @@ use super::Context;
 use super::summary::{Failure, describe_blocked, exit_code};
 use crate::config::Config;
 use crate::curate::lock::stale;
-use crate::curate::vet::{Pending, command, pending};
+use crate::curate::vet::{Composer, Pending, command, pending};
 use crate::error::Result;
 use crate::policy::{Lists, compose};
 
@@ -33,12 +33,13 @@ struct Checked {
 pub fn run(context: &Context, config: &Config, names: &[String], keep_going: bool) -> Result<ExitCode> {
     let (mut lists, mut seen) = (Lists::new(&config.allowlists), BTreeSet::new());
     let mut report = Report { ok: true, lists: Vec::new(), failures: Vec::new() };
+    let composer = Composer::new(config)?;
     let mut open: Vec<_> = names.iter().rev().cloned().collect();
     while let Some(name) = open.pop() {
         if !seen.insert(name.clone()) {
             continue;
         }
-        match check(&mut lists, &name, names.contains(&name)) {
+        match check(&composer, &mut lists, &name, names.contains(&name)) {
             Ok(checked) => {
                 open.extend(lists.get(&name)?.allowlist.extends.iter().cloned());
                 report.ok &= checked.stale.is_none() && !checked.blocked.iter().any(|file| file.needed);
@@ -54,13 +55,13 @@ pub fn run(context: &Context, config: &Config, names: &[String], keep_going: boo
 }
 
 /// What waits in a base is counted under the list that was asked about, which may approve it.
-fn check(lists: &mut Lists, name: &str, is_asked: bool) -> Result<Checked> {
+fn check(composer: &Composer, lists: &mut Lists, name: &str, is_asked: bool) -> Result<Checked> {
     let (family, now) = (lists.family(name)?, Timestamp::now());
     let stale = stale(family.clone(), now)?;
     if stale.is_none() && family.len() > 1 {
         compose(&family, now)?;
     }
-    let blocked = if is_asked { pending(&family, now)? } else { Vec::new() };
+    let blocked = if is_asked { pending(composer, &family, now)? } else { Vec::new() };
     Ok(Checked { list: name.to_owned(), stale, blocked })
 }
 

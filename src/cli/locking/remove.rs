@@ -63,7 +63,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
     let offline =
         from_pins.then(|| summary::lock(context, &config, &mut desk, names, Options { from_pins, ..options }).ok());
     let locked = offline.flatten().map_or_else(|| summary::lock(context, &config, &mut desk, names, options), Ok)?;
-    let code = summary::report(context, &mut desk, locked, options)?;
+    let code = summary::report(context, &config, &mut desk, locked, options)?;
     if !arguments.dry_run {
         let family = desk.lists().family(&arguments.list)?;
         for wish in arguments.packages.iter().filter(|wish| wish.version.is_none()) {

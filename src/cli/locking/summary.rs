@@ -10,7 +10,7 @@ use crate::cli::output;
 use crate::config::Config;
 use crate::config::units::Size;
 use crate::curate::lock::{Desk, Locked, Options, Outcome};
-use crate::curate::vet::{Pending, command, pending};
+use crate::curate::vet::{Composer, Pending, command, pending};
 use crate::error::{Error, Result};
 use crate::text::{count, printable};
 
@@ -48,19 +48,27 @@ pub fn lock_and_report(
     options: Options,
 ) -> Result<ExitCode> {
     let locked = lock(context, config, desk, names, options)?;
-    report(context, desk, locked, options)
+    report(context, config, desk, locked, options)
 }
 
 pub fn lock(context: &Context, config: &Config, desk: &mut Desk, names: &[String], options: Options) -> Result<Locked> {
     context.block_on(desk.lock(names, options, context.journal(config), output::progress("locking", 0)))
 }
 
-pub fn report(context: &Context, desk: &mut Desk, locked: Locked, options: Options) -> Result<ExitCode> {
+pub fn report(
+    context: &Context,
+    config: &Config,
+    desk: &mut Desk,
+    locked: Locked,
+    options: Options,
+) -> Result<ExitCode> {
     let failures = locked.failures.into_iter().map(|(list, error)| Failure::new(list, &error)).collect();
     let mut report = Report { dry_run: options.dry_run, lists: Vec::new(), failures };
+    let composer = Composer::new(config)?;
     for outcome in locked.outcomes {
         outcome.warnings.iter().for_each(|warning| output::note(format_args!("warning: {}", printable(warning))));
-        let blocked = (!options.dry_run).then(|| pending(&desk.lists().family(&outcome.list)?, Timestamp::now()));
+        let blocked =
+            (!options.dry_run).then(|| pending(&composer, &desk.lists().family(&outcome.list)?, Timestamp::now()));
         let download_bytes = options.dry_run.then(|| outcome.download_bytes());
         report.lists.push(Summary { blocked: blocked.transpose()?, download_bytes, outcome });
     }

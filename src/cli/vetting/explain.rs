@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::{Context, listed};
 use crate::config::DEFAULT_LIST;
 use crate::config::units::Size;
+use crate::curate::vet::Composer;
 use crate::curate::vet::explain::{Chain, Explanation, File, explain};
 use crate::ecosystem::{DEFAULT_UPSTREAM, Package, Via};
 use crate::error::Result;
@@ -23,8 +24,9 @@ pub struct Arguments {
 }
 
 pub fn run(context: &Context, arguments: &Arguments) -> Result<ExitCode> {
-    let family = Lists::new(&context.config()?.allowlists).family(&arguments.list)?;
-    context.report(&explain(&family, &arguments.package, Timestamp::now())?, text)?;
+    let config = context.config()?;
+    let family = Lists::new(&config.allowlists).family(&arguments.list)?;
+    context.report(&explain(&Composer::new(&config)?, &family, &arguments.package, Timestamp::now())?, text)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -99,7 +99,7 @@ impl Desk {
     }
 
     fn stage(&mut self, name: &str, before: Option<String>, file: TomlFile, lock: Lock) -> Result<()> {
-        self.lists.put(List { name: name.to_owned(), allowlist: Allowlist::parse(&file)?, lock });
+        self.lists.put(List { name: name.to_owned(), allowlist: Allowlist::parse(&file)?, lock })?;
         self.edits.insert(name.to_owned(), Edit { before, after: file.text });
         Ok(())
     }
@@ -190,7 +190,7 @@ impl Desk {
             compose(&family, now)?;
         }
         if is_new {
-            self.lists.put(Arc::unwrap_or_clone(family.swap_remove(0)));
+            self.lists.put(Arc::unwrap_or_clone(family.swap_remove(0)))?;
             self.locked.insert(name.to_owned());
         }
         Ok(())

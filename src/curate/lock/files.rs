@@ -8,6 +8,7 @@ use crate::digest::Digest;
 use crate::ecosystem::file::PlainFile;
 use crate::ecosystem::{Ecosystem, Package};
 use crate::error::{Error, Result};
+use crate::policy::Wanted;
 use crate::policy::rules::Rule;
 
 type FileRule = Rule<Option<Digest>>;
@@ -21,10 +22,15 @@ pub async fn items(job: &Job) -> Result<Vec<Item>> {
 }
 
 async fn pin(job: &Job, rule: &FileRule) -> Result<PlainFile> {
-    if let Some(kept) = kept(job, rule) {
-        return Ok(kept.clone());
-    }
     let place = job.request.allowlist().place(rule);
+    if let Some(kept) = kept(job, rule) {
+        if job.is_intact() {
+            return Ok(kept.clone());
+        }
+        // Its findings are not this inspector's, and are made again from the store.
+        job.session.upstreams.fill(&Wanted::of_file(kept)).await.map_err(|error| Error::from(error).context(&place))?;
+        return Ok(PlainFile { findings: Vec::new(), ..kept.clone() });
+    }
     let blob =
         job.session.upstreams.file_download(&rule.name, rule.terms).await.map_err(|error| error.context(&place))?;
     if let Some(old) = job.old().file.iter().find(|old| old.url == rule.name && old.sha256 != blob.sha256) {
@@ -35,7 +41,7 @@ async fn pin(job: &Job, rule: &FileRule) -> Result<PlainFile> {
             blob.sha256
         ));
     }
-    Ok(PlainFile { url: rule.name.clone(), sha256: blob.sha256, size: blob.size })
+    Ok(PlainFile { url: rule.name.clone(), sha256: blob.sha256, size: blob.size, findings: Vec::new() })
 }
 
 async fn item(job: &Job, rule: &FileRule) -> Result<Item> {

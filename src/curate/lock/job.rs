@@ -8,6 +8,7 @@ use super::outcome::{Item, Outcome};
 use super::request::Request;
 use super::session::Session;
 use super::{Options, cargo, files, inputs, oci, pypi};
+use crate::curate::vet::Coverage;
 use crate::digest::Digest;
 use crate::ecosystem::{Ecosystem, Package};
 use crate::error::{Error, Result};
@@ -61,6 +62,8 @@ impl Job {
             self.renew(Ecosystem::File, plain, files::pins(self)),
         )?;
         lock.sort();
+        let complete = move |inspector: &_, _: &_| Coverage::complete_lock(&mut lock, inspector).map(|()| lock);
+        let mut lock = self.session.inspect(complete).await?;
         lock.inputs = inputs::of(&self.request, &lock);
         Ok(lock)
     }

@@ -41,7 +41,7 @@ impl Session {
         Ok(Self {
             config: config.clone(),
             upstreams: Upstreams::new(config, store.clone(), journal)?,
-            inspector: Inspector::new(config, store.clone()),
+            inspector: Inspector::new(store.clone()),
             store,
             python: Default::default(),
             progress,

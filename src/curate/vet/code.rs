@@ -6,11 +6,12 @@ use std::sync::{Arc, OnceLock};
 
 use super::Pending;
 use super::pin::Pin;
+use super::reach::{Reach, Risk};
 use crate::audit::Sink;
 use crate::config::Config;
 use crate::digest::Digest;
 use crate::ecosystem::inspect::{Container, Doubt, read_members};
-use crate::ecosystem::{FindingKind, cargo, oci, pypi};
+use crate::ecosystem::{Finding, FindingKind, cargo, file, oci, pypi};
 use crate::error::{Error, Result};
 use crate::policy::{Approval, Snapshot, Wanted};
 use crate::store::Store;
@@ -20,12 +21,13 @@ use crate::upstream::Upstreams;
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Code {
     pub files: BTreeMap<String, Vec<u8>>,
-    /// Whether the code names files that could not be found.
+    /// Whether the code may pull in files that could not be found.
     pub has_gaps: bool,
 }
 
 pub struct Review {
     pub code: Code,
+    pub reach: Reach,
     /// The last approval of the same name, if its file can still be had, and the code that it covered.
     pub earlier: Option<(Approval, Code)>,
 }
@@ -44,24 +46,35 @@ impl<'a> Reviewer<'a> {
     }
 
     pub async fn review(&self, snapshot: &Snapshot, pending: &Pending) -> Result<Review> {
-        let pin = Pin::in_snapshot(snapshot).find(|pin| pin.sha256() == pending.sha256 && pin.is(&pending.package));
-        let pin = pin.ok_or_else(|| Error::failed(format!("{} is no longer pinned", pending.package)))?;
-        let wanted = match pin {
-            Pin::Distribution(release, file) => Wanted::distribution(release, file),
-            Pin::Crate(pin) => Wanted::of_crate(pin),
-            Pin::Image(image) => return Ok(Review { code: self.image_code(image).await?, earlier: None }),
-            Pin::File(pin) => Wanted::of_file(pin),
-        };
-        let code = code(pin, &self.open(&wanted).await?).map_err(|doubt| Error::failed(doubt.to_string()))?;
+        let (pin, code) = (pin_of(snapshot, pending)?, self.code(snapshot, pending).await?);
         let earlier = self.earlier(snapshot, pin).await.unwrap_or_else(|error| {
             tracing::warn!("cannot compare {} with its last approved release: {error}", pending.package);
             None
         });
-        Ok(Review { code, earlier })
+        Ok(Review { reach: Reach::of(&code), code, earlier })
+    }
+
+    /// Code that cannot be had, or not all of it, could do anything.
+    pub async fn risk(&self, snapshot: &Snapshot, pending: &Pending) -> Risk {
+        let code = self.code(snapshot, pending).await.unwrap_or(Code { has_gaps: true, ..Code::default() });
+        let is_doubted = pending.findings.iter().any(|finding| finding.kind == FindingKind::AmbiguousArchive);
+        let risk = Reach::of(&code).risk();
+        if code.has_gaps || is_doubted { risk.unknown() } else { risk }
+    }
+
+    async fn code(&self, snapshot: &Snapshot, pending: &Pending) -> Result<Code> {
+        let pin = pin_of(snapshot, pending)?;
+        let wanted = match pin {
+            Pin::Distribution(release, file) => Wanted::distribution(release, file),
+            Pin::Crate(pin) => Wanted::of_crate(pin),
+            Pin::Image(image) => return self.image_code(image).await,
+            Pin::File(pin) => Wanted::of_file(pin),
+        };
+        code(pin, &self.open(&wanted).await?).map_err(|doubt| Error::failed(doubt.to_string()))
     }
 
     async fn earlier(&self, snapshot: &Snapshot, pin: Pin<'_>) -> Result<Option<(Approval, Code)>> {
-        let Some((approval, digest)) = last_approval(snapshot, pin) else {
+        let Some((approval, digest)) = last_approval(snapshot, pin).filter(|_| !matches!(pin, Pin::Image(_))) else {
             return Ok(None);
         };
         if self.store.read(digest)?.is_none() {
@@ -139,31 +152,61 @@ impl Review {
     }
 }
 
+fn pin_of<'a>(snapshot: &'a Snapshot, pending: &Pending) -> Result<Pin<'a>> {
+    let pin = Pin::in_snapshot(snapshot).find(|pin| pin.sha256() == pending.sha256 && pin.is(&pending.package));
+    pin.ok_or_else(|| Error::failed(format!("{} is no longer pinned", pending.package)))
+}
+
 /// The code of `file`, which is `pin`'s own or that of another release of it.
 fn code(pin: Pin, file: &File) -> Result<Code, Doubt> {
-    let files = match pin {
-        Pin::Distribution(_, wheel) if wheel.is_wheel() => {
-            let findings = wheel
-                .findings
-                .iter()
-                .filter(|finding| finding.kind.blocks() && finding.kind != FindingKind::AmbiguousArchive);
-            let findings: Vec<_> = findings.collect();
-            read_members(file, Container::Zip, |path| findings.iter().any(|finding| finding.is_at(path)))?
-        }
-        Pin::Distribution(_, sdist) => pypi::inspect::sdist_code(file, &sdist.name)?,
-        Pin::Crate(_) => {
-            let cargo::inspect::BuildCode { mut files, build_dependencies, complete } =
-                cargo::inspect::build_code(file)?;
-            if !build_dependencies.is_empty() {
-                let names: String = build_dependencies.iter().map(|name| format!("{name}\n")).collect();
-                // No member has an absolute path, so none can take this entry's place.
-                files.insert("/build-dependencies of Cargo.toml".into(), names.into());
-            }
-            return Ok(Code { files, has_gaps: !complete });
-        }
-        Pin::Image(_) | Pin::File(_) => BTreeMap::new(),
+    match pin {
+        Pin::Distribution(_, wheel) if wheel.is_wheel() => wheel_code(file, &wheel.findings),
+        Pin::Distribution(_, sdist) => Ok(pypi::inspect::sdist_code(file, &sdist.name)?.into()),
+        Pin::Crate(_) => crate_code(file),
+        Pin::File(pin) => plain_file_code(file, &pin.findings),
+        Pin::Image(_) => Ok(Code::default()),
+    }
+}
+
+fn wheel_code(file: &File, findings: &[Finding]) -> Result<Code, Doubt> {
+    let is_code = |finding: &&Finding| finding.kind.blocks() && finding.kind != FindingKind::AmbiguousArchive;
+    let findings: Vec<_> = findings.iter().filter(is_code).collect();
+    Ok(read_members(file, Container::Zip, |path| findings.iter().any(|finding| finding.is_at(path)))?.into())
+}
+
+fn crate_code(file: &File) -> Result<Code, Doubt> {
+    let cargo::inspect::BuildCode { mut files, build_dependencies, complete } = cargo::inspect::build_code(file)?;
+    if !build_dependencies.is_empty() {
+        let names: String = build_dependencies.iter().map(|name| format!("{name}\n")).collect();
+        // No member has an absolute path, so none can take this entry's place.
+        files.insert("/build-dependencies of Cargo.toml".into(), names.into());
+    }
+    Ok(Code { files, has_gaps: !complete })
+}
+
+/// One archive may be both a crate and a Python project.
+fn plain_file_code(file: &File, findings: &[Finding]) -> Result<Code, Doubt> {
+    let Some((container, layout)) = file::inspect::layout(file)? else { return Ok(Code::default()) };
+    let mut code = match container {
+        Container::Zip => wheel_code(file, findings)?,
+        Container::GzippedTar if layout.crate_folder.is_some() => crate_code(file)?,
+        _ => Code::default(),
     };
-    Ok(Code { files, has_gaps: false })
+    if layout.is_python_project {
+        let name_of_its_kind = match container {
+            Container::Zip => ".zip",
+            Container::Tar => ".tar",
+            Container::GzippedTar => ".tar.gz",
+        };
+        code.files.extend(pypi::inspect::sdist_code(file, name_of_its_kind)?);
+    }
+    Ok(code)
+}
+
+impl From<BTreeMap<String, Vec<u8>>> for Code {
+    fn from(files: BTreeMap<String, Vec<u8>>) -> Self {
+        Self { files, has_gaps: false }
+    }
 }
 
 /// Of the name's approvals, the newest release that is no newer than `pin`, or else the last one written.

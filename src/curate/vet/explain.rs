@@ -6,13 +6,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::Composer;
 use super::pin::Pin;
 use super::remedy::remedy;
 use crate::audit::Reason;
 use crate::digest::Digest;
 use crate::ecosystem::{Ecosystem, Finding, Package, Route, Via, file, oci, pypi};
 use crate::error::Result;
-use crate::policy::{Allowlist, Approval, Denial, List, Narrowing, Table, compose, unapproved};
+use crate::policy::{Allowlist, Approval, Denial, List, Narrowing, Table, unapproved};
 
 #[derive(Serialize)]
 pub struct Explanation {
@@ -60,8 +61,8 @@ pub struct File {
     pub approvals: Vec<Approval>,
 }
 
-pub fn explain(family: &[Arc<List>], asked: &Package, now: Timestamp) -> Result<Explanation> {
-    let table = Table::new(compose(family, now)?);
+pub fn explain(composer: &Composer, family: &[Arc<List>], asked: &Package, now: Timestamp) -> Result<Explanation> {
+    let table = Table::new(composer.snapshot(family, now)?);
     let snapshot = table.snapshot();
     let (matching, others): (Vec<_>, Vec<_>) =
         Pin::in_snapshot(snapshot).filter(|pin| pin.package().same_name(asked)).partition(|pin| pin.is(asked));
@@ -94,7 +95,8 @@ pub fn explain(family: &[Arc<List>], asked: &Package, now: Timestamp) -> Result<
 fn explain_file(table: &Table, family: &[Arc<List>], pin: Pin) -> File {
     let (package, denial) = (pin.package(), pin.refusal(table));
     let blocking = |approvals| unapproved(approvals, &package, pin.sha256(), pin.findings()).count();
-    let approvals = family.iter().flat_map(|list| &list.allowlist.approvals);
+    let approvals =
+        family.iter().flat_map(|list| list.allowlist.own_approvals()).chain(family[0].allowlist.shared_approvals());
     let approvals = approvals.filter(|approval| blocking(std::slice::from_ref(approval)) < blocking(&[]));
     File {
         name: pin.file_name(),

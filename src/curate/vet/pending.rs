@@ -6,13 +6,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::Composer;
 use super::needed::unneeded_crates;
 use super::pin::Pin;
 use crate::audit::Reason;
 use crate::digest::Digest;
-use crate::ecosystem::{Ecosystem, Finding, Package};
+use crate::ecosystem::{Ecosystem, Finding, FindingKind, Package};
 use crate::error::Result;
-use crate::policy::{List, Table, compose, unapproved};
+use crate::policy::{List, Table, unapproved};
 
 /// A file that only the lack of an approval keeps from being served.
 #[derive(Debug, Clone, Serialize)]
@@ -27,8 +28,12 @@ pub struct Pending {
 }
 
 /// The blocked files of `family[0]`, those it inherits included. It makes no request.
-pub fn pending(family: &[Arc<List>], now: Timestamp) -> Result<Vec<Pending>> {
-    let table = &Table::new(compose(family, now)?);
+pub fn pending(composer: &Composer, family: &[Arc<List>], now: Timestamp) -> Result<Vec<Pending>> {
+    Ok(pending_in(&Table::new(composer.snapshot(family, now)?), family))
+}
+
+/// As [`pending`], from the table of that family.
+pub fn pending_in(table: &Table, family: &[Arc<List>]) -> Vec<Pending> {
     let snapshot = table.snapshot();
     let blocked = Pin::in_snapshot(snapshot).filter(|pin| {
         !pin.findings().is_empty() && pin.refusal(table).is_some_and(|denial| denial.reason == Reason::InstallScript)
@@ -45,7 +50,14 @@ pub fn pending(family: &[Arc<List>], now: Timestamp) -> Result<Vec<Pending>> {
         let unneeded = unneeded_crates(family, &snapshot.cargo);
         waiting.iter_mut().for_each(|file| file.needed = !unneeded.contains(&file.package));
     }
-    Ok(waiting)
+    waiting
+}
+
+impl Pending {
+    /// Whether approving it lets a lock pin what builds it.
+    pub fn is_pinned_sdist(&self) -> bool {
+        self.package.ecosystem == Ecosystem::Pypi && self.findings.iter().any(|found| found.kind == FindingKind::Sdist)
+    }
 }
 
 impl fmt::Display for Pending {

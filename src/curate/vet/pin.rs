@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use super::inspector::Examined;
 use crate::digest::{Blob, Digest};
+use crate::ecosystem::inspect::Subject;
 use crate::ecosystem::{Finding, Package, Route, Via, cargo, file, oci, pypi};
 use crate::policy::{Denial, Lock, Narrowing, Snapshot, Table};
 
@@ -64,7 +66,7 @@ impl<'a> Pin<'a> {
             Self::Distribution(_, file) => file.name.clone(),
             Self::Crate(pin) => format!("{}-{}.crate", pin.name, pin.version),
             Self::Image(_) => "manifest".into(),
-            Self::File(pin) => pin.url.rsplit('/').next().unwrap_or_default().to_owned(),
+            Self::File(pin) => file::file_name(&pin.url).to_owned(),
         }
     }
 
@@ -97,8 +99,38 @@ impl<'a> Pin<'a> {
             Self::Distribution(_, file) => &file.findings,
             Self::Crate(pin) => &pin.findings,
             Self::Image(image) => &image.findings,
-            Self::File(_) => &[],
+            Self::File(pin) => &pin.findings,
         }
+    }
+
+    /// The findings of each of these pins, by its package and digest.
+    pub(super) fn findings_mut(
+        releases: impl Iterator<Item = &'a mut pypi::Release>,
+        crates: impl Iterator<Item = &'a mut cargo::Crate>,
+        images: impl Iterator<Item = &'a mut oci::Image>,
+        files: impl Iterator<Item = &'a mut file::PlainFile>,
+    ) -> impl Iterator<Item = ((Package, Digest), &'a mut Vec<Finding>)> {
+        let distributions = releases.flat_map(|release| {
+            let package = release.package();
+            release.files.iter_mut().map(move |file| ((package.clone(), file.sha256), &mut file.findings))
+        });
+        (distributions.chain(crates.map(|pin| ((pin.package(), pin.sha256), &mut pin.findings))))
+            .chain(images.map(|image| ((image.package(), image.sha256), &mut image.findings)))
+            .chain(files.map(|pin| ((pin.package(), pin.sha256), &mut pin.findings)))
+    }
+
+    /// Every file that a client can get through this pin, with what it is inspected as.
+    pub(super) fn examined(self) -> Vec<Examined> {
+        let part = |blob: Blob| Examined::new(blob.sha256, Subject::Part);
+        let (subject, metadata) = match self {
+            Self::Distribution(release, file) => {
+                (Subject::Distribution { project: release.name.clone(), filename: file.name.clone() }, file.metadata)
+            }
+            Self::Crate(pin) => (Subject::Crate { name: pin.name.clone(), version: pin.version.clone() }, None),
+            Self::File(_) => (Subject::PlainFile { filename: self.file_name() }, None),
+            Self::Image(_) => return self.blobs().into_iter().map(part).collect(),
+        };
+        [Examined::new(self.sha256(), subject)].into_iter().chain(metadata.map(part)).collect()
     }
 
     /// Empty in a snapshot.

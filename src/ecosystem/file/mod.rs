@@ -1,10 +1,12 @@
 //! Plain files, such as data sets and model weights. A file's URL is its name.
 
+pub mod inspect;
+
 use serde::{Deserialize, Serialize};
 
 use crate::config::HttpUrl;
 use crate::digest::{Blob, Digest};
-use crate::ecosystem::{Ecosystem, Package};
+use crate::ecosystem::{Ecosystem, Finding, Package};
 
 const URL_LIMIT: usize = 2048;
 
@@ -15,6 +17,8 @@ pub struct PlainFile {
     pub url: String,
     pub sha256: Digest,
     pub size: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
 }
 
 impl PlainFile {
@@ -40,6 +44,11 @@ pub fn parse_url(text: &str) -> Result<String, String> {
 /// A normalised URL without its scheme, which is how `/files/` names it.
 pub fn location(url: &str) -> &str {
     url.split_once("://").map_or(url, |(_, location)| location)
+}
+
+/// The last part of a URL's path.
+pub fn file_name(url: &str) -> &str {
+    url.split('?').next().and_then(|path| path.rsplit('/').next()).unwrap_or_default()
 }
 
 /// The host that `package` comes from, if it is a plain file.

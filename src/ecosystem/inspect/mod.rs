@@ -1,7 +1,10 @@
 //! Reading archives from a hostile author: nothing is unpacked, and every size has a limit.
 
+pub mod child;
+mod confine;
 #[cfg(test)]
 pub mod samples;
+mod subject;
 pub mod tar;
 pub mod zip;
 
@@ -9,6 +12,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 
+pub use self::subject::{Contents, Subject};
 use self::zip::Zip;
 use super::{Finding, FindingKind};
 
@@ -18,8 +22,10 @@ const MEMBER_COUNT_LIMIT: usize = 500_000;
 const NAME_LIMIT: usize = 4096;
 /// The largest member that is held in memory, such as a manifest or a script.
 pub const MEMBER_LIMIT: u64 = 16 << 20;
+/// The largest TOML member. Parsed, one takes up to two hundred times its size.
+const TOML_LIMIT: u64 = 2 << 20;
 /// The most bytes that [`read_members`] holds.
-const HELD_LIMIT: usize = 64 << 20;
+pub const HELD_LIMIT: usize = 64 << 20;
 /// The most findings of one kind that a file gets. One more stands for the rest.
 const FINDINGS_PER_KIND: usize = 8;
 
@@ -74,7 +80,7 @@ pub fn read_members(
     file.rewind()?;
     let (mut members, mut held) = (BTreeMap::new(), 0);
     let mut keep = |path: &str, bytes: Vec<u8>| {
-        held += bytes.len();
+        held += path.len() + bytes.len();
         members.insert(path.to_owned(), bytes);
         if held > HELD_LIMIT { Err(Doubt::new("the files to read are over the limit of 64 MiB")) } else { Ok(()) }
     };
@@ -94,9 +100,10 @@ pub fn read_members(
 
 pub fn read_member(path: &str, content: impl Read) -> Result<Vec<u8>, Doubt> {
     let mut bytes = Vec::new();
-    content.take(MEMBER_LIMIT + 1).read_to_end(&mut bytes).map_err(|error| Doubt::at(path, error))?;
-    if bytes.len() as u64 > MEMBER_LIMIT {
-        return Err(Doubt::at(path, "this member is over the limit of 16 MiB"));
+    let limit = if fold(path).ends_with(".toml") { TOML_LIMIT } else { MEMBER_LIMIT };
+    content.take(limit + 1).read_to_end(&mut bytes).map_err(|error| Doubt::at(path, error))?;
+    if bytes.len() as u64 > limit {
+        return Err(Doubt::at(path, format!("this member is over the limit of {} MiB", limit >> 20)));
     }
     Ok(bytes)
 }

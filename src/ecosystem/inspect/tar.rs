@@ -3,9 +3,10 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::ops::ControlFlow;
 
-use flate2::bufread::GzDecoder;
+use flate2::bufread::{GzDecoder, MultiGzDecoder};
 use tar::EntryType;
 
 use super::{Container, Doubt, MEMBER_COUNT_LIMIT, fold, member_path};
@@ -18,16 +19,16 @@ const UNPACKED_RATIO: u64 = 20;
 const HEADER_LIMIT: u64 = 1 << 20;
 /// A file is blocked by its first doubt, so later ones only help its reader.
 const DOUBT_LIMIT: usize = 8;
+/// The endings of the files that say how to build, which must not depend on whether a file system ignores case.
+const BUILD_FILE_ENDINGS: [&str; 5] = [".toml", ".rs", ".py", ".cfg", "pkg-info"];
 
 /// Shows `visit` each regular file. Gives the doubts that did not stop the walk.
 pub fn walk(
-    mut file: &File,
+    file: &File,
     container: Container,
     visit: impl FnMut(&str, &mut dyn Read) -> Result<(), Doubt>,
 ) -> Result<Vec<Doubt>, Doubt> {
-    file.rewind()?;
-    let limit = UNPACKED_FLOOR.max(file.metadata()?.len().saturating_mul(UNPACKED_RATIO));
-    let mut packed = BufReader::with_capacity(64 << 10, file);
+    let (mut packed, limit) = open(file)?;
     let mut doubts = match container {
         Container::GzippedTar => walk_entries(GzDecoder::new(&mut packed), limit, visit)?,
         _ => walk_entries(&mut packed, limit, visit)?,
@@ -36,6 +37,48 @@ pub fn walk(
         doubts.push(Doubt::new("data follows the gzip stream, and only some unpackers read it"));
     }
     Ok(doubts)
+}
+
+/// Shows `visit` every member that any unpacker could find, links and folders too, in a file that may be no tar
+/// archive at all. It judges nothing, since an archive of data may well have links or names that repeat.
+pub fn skim(
+    file: &File,
+    container: Container,
+    mut visit: impl FnMut(&str, &mut dyn Read) -> Result<ControlFlow<()>, Doubt>,
+) -> Result<(), Doubt> {
+    let (packed, limit) = open(file)?;
+    let inner: Box<dyn Read> = match container {
+        Container::GzippedTar => Box::new(MultiGzDecoder::new(packed)),
+        _ => Box::new(packed),
+    };
+    let header_bytes_left = Cell::new(HEADER_LIMIT);
+    let mut archive = tar::Archive::new(Rationed { inner, left: limit, step_left: &header_bytes_left });
+    for (count, entry) in archive.entries()?.enumerate() {
+        let mut entry = match entry {
+            // Not even one header could be read, so this is other data.
+            Err(_) if HEADER_LIMIT - header_bytes_left.get() <= 512 && count == 0 => break,
+            entry => entry?,
+        };
+        header_bytes_left.set(u64::MAX);
+        let (path, kind) = (member_path(&entry.path_bytes()).0, entry.header().entry_type());
+        if kind != EntryType::XGlobalHeader && visit(&path, &mut entry)?.is_break() {
+            break;
+        }
+        // Its holes would be read without counting against the limit.
+        if kind == EntryType::GNUSparse {
+            return Err(Doubt::at(&path, "this member is sparse"));
+        }
+        io::copy(&mut entry, &mut io::sink())?;
+        header_bytes_left.set(HEADER_LIMIT);
+    }
+    Ok(())
+}
+
+/// The file from its start, and how much it may unpack to.
+fn open(mut file: &File) -> io::Result<(BufReader<&File>, u64)> {
+    let limit = UNPACKED_FLOOR.max(file.seek(SeekFrom::End(0))?.saturating_mul(UNPACKED_RATIO));
+    file.rewind()?;
+    Ok((BufReader::with_capacity(64 << 10, file), limit))
 }
 
 fn walk_entries(
@@ -58,7 +101,9 @@ fn walk_entries(
         }
         let mut fault = header_fault(&mut entry)?;
         header_bytes_left.set(u64::MAX);
-        if !matches!(kind, EntryType::Directory | EntryType::XGlobalHeader) && !seen.insert(Digest::of(fold(&path))) {
+        let folded = Some(fold(&path)).filter(|folded| BUILD_FILE_ENDINGS.iter().any(|end| folded.ends_with(end)));
+        let name = Digest::of(folded.as_ref().unwrap_or(&path));
+        if !matches!(kind, EntryType::Directory | EntryType::XGlobalHeader) && !seen.insert(name) {
             fault = Some("another member has this name, or differs from it only in case");
         }
         if matches!(kind, EntryType::Regular | EntryType::Continuous) {

@@ -1,12 +1,12 @@
 //! ONBUILD in an image's configuration: instructions that run when the image is used as a base.
 
 use std::fmt;
-use std::io::Read;
+use std::io::{self, Read};
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess};
 use serde_json::value::RawValue;
 
-use crate::ecosystem::inspect::{Doubt, fold, read_member};
+use crate::ecosystem::inspect::{Doubt, MEMBER_LIMIT, fold, read_member};
 use crate::ecosystem::{Finding, FindingKind};
 
 /// Inspects a configuration. Whatever is wrong with it is a finding.
@@ -19,6 +19,30 @@ pub fn findings(config: impl Read) -> Vec<Finding> {
             vec![Finding::new(FindingKind::Onbuild).of_code(code.as_bytes()).because(&instructions.join("; "))]
         }
         Err(doubt) => vec![doubt.into()],
+    }
+}
+
+/// Inspects a blob that may be a configuration. Other JSON, such as a large attestation, is not doubted unless some
+/// parser could read the key `OnBuild` in it.
+pub fn findings_if_config(mut blob: impl Read) -> io::Result<Vec<Finding>> {
+    let mut start = Vec::new();
+    blob.by_ref().take(512).read_to_end(&mut start)?;
+    if start.trim_ascii_start().first().is_some_and(|byte| *byte != b'{') {
+        return Ok(Vec::new());
+    }
+    blob.by_ref().take(MEMBER_LIMIT).read_to_end(&mut start)?;
+    let mut window = start.to_ascii_lowercase();
+    loop {
+        // The key itself, or the escape of a letter.
+        let spellings = ["onbuild", "\\u004", "\\u005", "\\u006", "\\u007"];
+        if spellings.iter().any(|spelling| memchr::memmem::find(&window, spelling.as_bytes()).is_some()) {
+            return Ok(findings(&start[..]));
+        }
+        window.drain(..window.len().saturating_sub("onbuild".len()));
+        if blob.by_ref().take(1 << 20).read_to_end(&mut window)? == 0 {
+            return Ok(Vec::new());
+        }
+        window.make_ascii_lowercase();
     }
 }
 

@@ -97,7 +97,8 @@ impl Table {
             .cargo
             .iter()
             .map(|pin| view.of_crate(pin))
-            .chain(self.0.oci.iter().map(|image| view.of_image(image)));
+            .chain(self.0.oci.iter().map(|image| view.of_image(image)))
+            .chain(self.0.files.iter().map(|pin| view.of_file(pin)));
         files.chain(rest).filter(|standing| standing.is_listed() && *standing != Standing::Served).count()
     }
 

@@ -75,7 +75,7 @@ impl<'a> View<'a> {
     }
 
     pub fn of_file(&self, pin: &file::PlainFile) -> Standing {
-        self.standing(&[pin.package()], pin.sha256, &[])
+        self.standing(&[pin.package()], pin.sha256, &pin.findings)
     }
 
     /// How a name or a version stands by the patterns alone.

@@ -88,7 +88,12 @@ impl<'a> Draft<'a> {
         let release = snapshot.pypi.iter().find(|pin| pin.name == package.name && pin.package() == *package);
         let pin = snapshot.cargo.iter().find(|pin| pin.sha256 == sha256);
         match (package.ecosystem, release, pin, given.image()) {
-            (Ecosystem::File, ..) => drop(self.files.insert(format!("{}#sha256={sha256}", package.name))),
+            (Ecosystem::File, ..) => {
+                self.files.insert(format!("{}#sha256={sha256}", package.name));
+                for pin in snapshot.files.iter().filter(|pin| pin.sha256 == sha256) {
+                    self.approve(snapshot, package, sha256, &pin.findings);
+                }
+            }
             (Ecosystem::Pypi, Some(release), ..) => {
                 self.add_rule(package, exact(format!("=={}", release.version), &release.upstream))?;
                 for file in release.files.iter().filter(|file| file.sha256 == sha256) {

@@ -2,12 +2,8 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{LIST, LOCK, each, edit, fake_git, is_served};
-use crate::support::{Crate, Output, Project, Release, Upstream, catalogue};
-
-fn approve(project: &Project, arguments: &[&str]) -> Output {
-    project.door(&[&["approve", "--by", "ops@example.com"], arguments].concat())
-}
+use super::{LIST, LOCK, approve, each, edit, fake_git, is_served};
+use crate::support::{Crate, Project, Release, Upstream, catalogue};
 
 fn scripted(version: &str, script: &str) -> Crate {
     Crate::new("probe", version).file("build.rs", script)
@@ -131,6 +127,50 @@ fn unchanged_takes_only_the_same_script_with_the_same_modules_and_dependencies()
 }
 
 #[test]
+fn unchanged_takes_nothing_that_it_cannot_follow_for_certain() {
+    let upstream = Upstream::start();
+    let cases = [
+        ("inline", "mod gen { pub mod util; }", "gen/util.rs"),
+        ("moved", "#[path = \"gen\"] mod a { pub mod util; }", "gen/util.rs"),
+        ("commented", "#[path /**/ = \"gen/util.rs\"] mod util;", "gen/util.rs"),
+        ("renamed", "use std::include as take; take!(\"gen/util.rs\");", "gen/util.rs"),
+        ("made", "macro_rules! m { () => { mod util; } } mod gen { m!(); }", "gen/util.rs"),
+        ("started", "fn main() { Command::new(\"sh\").arg(\"./gen/run.sh\"); }", "gen/run.sh"),
+    ];
+    let mut rules = String::from("[cargo]\n");
+    for (name, script, changing) in cases.into_iter().chain([("same", "mod gen { pub mod util; }", "src/lib.rs")]) {
+        for version in ["1.0.0", "1.1.0"] {
+            let package =
+                Crate::new(name, version).file("build.rs", script).file("util.rs", "").file("gen/util.rs", "");
+            upstream.add_crate(&package.file(changing, format!("// {version}")));
+        }
+        rules += &format!("{name} = {{ version = \"1\", keep = \"all\" }}\n");
+    }
+    let project = Project::locked(&upstream, &rules);
+    for name in cases.iter().map(|case| case.0).chain(["same"]) {
+        approve(&project, &[&format!("cargo:{name}@1.0.0"), "--reason", "read it"]).success();
+    }
+    let report = approve(&project, &["--unchanged", "--json"]).success().json();
+    assert_eq!(each(&report["approved"], "package"), ["cargo:same@1.1.0"]);
+}
+
+#[test]
+fn all_approves_only_what_a_dry_run_lists() {
+    let upstream = Upstream::start();
+    let pyproject = "[build-system]\nrequires = [\"backend\"]\nbuild-backend = \"backend\"\n";
+    upstream.add_distribution(&Release::new("old", "1.0").file("pyproject.toml", pyproject).sdist());
+    upstream.add_distribution(&Release::new("backend", "1.0").file("backend.pth", "import backend").wheel());
+    let project = Project::locked(&upstream, "[pypi]\nold = \"*\"");
+    for expected in ["pypi:old==1.0", "pypi:backend==1.0"] {
+        let listed = approve(&project, &["--pending", "--dry-run", "--json"]).success().json();
+        let done = approve(&project, &["--pending", "--all", "--reason", "read", "--json"]).success().json();
+        assert_eq!(each(&listed["reviewed"], "package"), [expected]);
+        assert_eq!(each(&done["approved"], "package"), [expected]);
+    }
+    project.door(&["lock", "--check"]).success();
+}
+
+#[test]
 fn crates_that_the_platforms_never_need_are_set_aside() {
     let upstream = Upstream::start();
     let on = |target: &str| json!({ "target": target });
@@ -232,7 +272,7 @@ fn a_broken_archive_is_blocked_and_findings_are_cached() {
     upstream.add_distribution(&wheel);
     let project = Project::locked(&upstream, "[pypi]\nodd = \"*\"");
     project.door(&["explain", "pypi:odd"]).success().says("refused").says("data follows the end");
-    let (lock, cached) = (project.read(LOCK), project.files(".door/cache/findings-v1"));
+    let (lock, cached) = (project.read(LOCK), project.files(".door/cache/findings-v2"));
     let [entry] = &cached[..] else { panic!("{cached:?}") };
     let relock = || {
         fs::remove_file(project.path(LOCK)).unwrap();

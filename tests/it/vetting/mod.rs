@@ -2,10 +2,17 @@
 
 mod approve;
 mod diff;
+mod edited_locks;
 mod explain;
+mod large_archives;
+mod plain_files;
+mod review;
 mod scan;
+mod sharing;
 mod suggest;
+mod wheels;
 
+use std::collections::BTreeMap;
 use std::process::Command;
 
 use serde_json::Value;
@@ -19,6 +26,18 @@ const LOCK: &str = "allowlists/default.lock";
 fn each(list: &Value, field: &str) -> Vec<String> {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     list.as_array().expect("it is a list").iter().map(|entry| text(&entry[field])).collect()
+}
+
+fn approve(project: &Project, arguments: &[&str]) -> Output {
+    project.door(&[&["approve", "--by", "ops@example.com"], arguments].concat())
+}
+
+/// The files that wait in the default list, each with the kinds of its findings.
+fn blocked(project: &Project) -> BTreeMap<String, Vec<String>> {
+    let report = project.door(&["lock", "--json"]).success().json();
+    let files = &report["lists"].as_array().unwrap().last().unwrap()["blocked"];
+    let kinds = files.as_array().unwrap().iter().map(|file| each(&file["findings"], "kind"));
+    each(files, "file").into_iter().zip(kinds).collect()
 }
 
 fn is_served(project: &Project, package: &str) -> bool {

@@ -70,7 +70,8 @@ fn blocked(snapshot: &Snapshot) -> Vec<Blocked> {
         .flat_map(|release| release.files.iter().map(|file| (release.package(), file.sha256, &file.findings)));
     let crates = snapshot.cargo.iter().map(|pin| (pin.package(), pin.sha256, &pin.findings));
     let images = snapshot.oci.iter().map(|image| (image.package(), image.sha256, &image.findings));
-    let blocked = distributions.chain(crates).chain(images).map(|(package, sha256, findings)| {
+    let files = snapshot.files.iter().map(|pin| (pin.package(), pin.sha256, &pin.findings));
+    let blocked = distributions.chain(crates).chain(images).chain(files).map(|(package, sha256, findings)| {
         let findings = unapproved(&snapshot.approvals, &package, sha256, findings).map(|found| found.kind).collect();
         Blocked { package, sha256, findings }
     });

@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use crate::audit::Folder;
 use crate::cli::running::ask_door;
 use crate::config::{Config, Fill};
+use crate::curate::vet::Composer;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::link::{FromGate, Order, Outcome, Status};
-use crate::policy::{Lists, Snapshot, Table, compose};
+use crate::policy::{Lists, Snapshot, Table};
 
 pub struct Source {
     pub config: Config,
@@ -24,7 +25,7 @@ pub struct Source {
 impl Source {
     pub fn read(config: Config, list: &str) -> Result<Self> {
         let mut lists = Lists::new(&config.allowlists);
-        let written = lists.family(list).and_then(|family| compose(&family, Timestamp::now()));
+        let written = lists.family(list).and_then(|family| Composer::new(&config)?.snapshot(&family, Timestamp::now()));
         let Some(Outcome::Status(status)) = ask_door(&config, &Order::Status)? else {
             let idle = "No door is running. This is what its files say, and the gate's confinement is unknown.";
             let notes = [idle.into()].into_iter().chain(others(list, lists.names()?)).collect();

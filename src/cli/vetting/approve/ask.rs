@@ -6,7 +6,6 @@ use std::process::{Command, Stdio};
 
 use super::Arguments;
 use crate::config::units::Moment;
-use crate::curate::vet::command;
 use crate::ecosystem::Package;
 use crate::error::{Error, Result};
 
@@ -18,8 +17,8 @@ pub enum Answer {
 
 pub fn about(package: &Package, arguments: &Arguments) -> Result<Answer> {
     if !io::stdin().is_terminal() {
-        let one = command(&arguments.list, &["approve", &package.to_string(), "--reason", "TEXT"]);
-        let all = command(&arguments.list, &["approve", "--pending", "--all", "--reason", "TEXT"]);
+        let one = arguments.command(&[&package.to_string(), "--reason", "TEXT"]);
+        let all = arguments.command(&["--pending", "--all", "--reason", "TEXT"]);
         return Err(Error::usage(format!(
             "there is no terminal to ask on, so nothing was approved. Run `{one}`, or for all that wait `{all}`. --dry-run only shows the code"
         )));

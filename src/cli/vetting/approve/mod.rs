@@ -3,25 +3,34 @@
 mod ask;
 mod report;
 mod show;
+mod waiting;
 
-use std::collections::HashSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashSet};
 use std::process::ExitCode;
 
 use jiff::Timestamp;
 
 use self::ask::Answer;
 use self::report::{Report, Reviewed};
+use self::waiting::{Release, Waiting};
 use super::Context;
 use crate::cli::output;
 use crate::config::units::{Moment, Period};
 use crate::config::{Config, DEFAULT_LIST};
 use crate::curate::lock::{Desk, Options};
 use crate::curate::vet::code::Reviewer;
-use crate::curate::vet::{Pending, Pin, command, pending};
+use crate::curate::vet::reach::Risk;
+use crate::curate::vet::{Pending, Pin, command};
 use crate::digest::Digest;
 use crate::ecosystem::{FindingKind, Package};
 use crate::error::{Error, Result};
-use crate::policy::{Approval, Lists, Snapshot, compose};
+use crate::policy::allowlist::Sharing;
+use crate::policy::{Approval, Lists, Snapshot};
+
+const SHARED_LIST: &str = "\
+    # These approvals count in every allowlist of this folder. `door approve --shared` adds to them.\n\
+    shared_approvals = \"give\"\n";
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("what").required(true).multiple(true)))]
@@ -62,6 +71,12 @@ pub struct Arguments {
     /// The allowlist
     #[arg(long, value_name = "NAME", default_value = DEFAULT_LIST, value_parser = Lists::parse_name)]
     list: String,
+    /// Write the approvals where they count for every allowlist
+    #[arg(long)]
+    shared: bool,
+    /// Go through what waits in any allowlist, each file once. Implies --shared
+    #[arg(long, conflicts_with = "list")]
+    all_lists: bool,
 }
 
 struct Approver<'a> {
@@ -74,45 +89,53 @@ struct Approver<'a> {
 
 pub fn run(context: &Context, arguments: &Arguments) -> Result<ExitCode> {
     let config = &context.config()?;
-    let (snapshot, _) = read(config, &arguments.list)?;
-    if let Some(absent) = arguments.packages.iter().find(|asked| !Pin::in_snapshot(&snapshot).any(|pin| pin.is(asked)))
-    {
-        let explain = command(&arguments.list, &["explain", &absent.to_string()]);
-        return Err(Error::usage(format!("{absent} is not pinned, so there is nothing to approve. See `{explain}`")));
-    }
+    let waiting = Waiting::read(config, arguments)?;
+    waiting.check(arguments)?;
     let reviewer = Reviewer::new(config, context.journal(config))?;
-    let mut approver =
-        Approver { context, config, arguments, reviewer, report: Report::new(&arguments.list, arguments.dry_run) };
-    let outcome = context.block_on(approver.go_through());
+    let mut approver = Approver { context, config, arguments, reviewer, report: Report::new(arguments) };
+    let outcome = context.block_on(approver.go_through(waiting));
     // What was approved before a failure stays approved, and is reported.
     if outcome.is_ok() || !approver.report.approved.is_empty() {
-        approver.report.still_waiting(read(config, &arguments.list)?.1);
+        approver.report.still_waiting(Waiting::read(config, arguments)?.files());
         context.report(&approver.report, Report::text)?;
     }
     outcome.map(|()| ExitCode::SUCCESS)
 }
 
-fn read(config: &Config, list: &str) -> Result<(Snapshot, Vec<Pending>)> {
-    let (family, now) = (Lists::new(&config.allowlists).family(list)?, Timestamp::now());
-    Ok((compose(&family, now)?, pending(&family, now)?))
+impl Arguments {
+    /// Whether a person is asked about each release.
+    fn asks(&self) -> bool {
+        !self.unchanged && (self.reason.is_none() || !self.all && self.packages.is_empty())
+    }
+
+    fn shares(&self) -> bool {
+        self.shared || self.all_lists
+    }
+
+    /// `door approve WORDS...` for the same lists.
+    fn command(&self, words: &[&str]) -> String {
+        let scope = if self.all_lists { Some("--all-lists") } else { self.shared.then_some("--shared") };
+        command(&self.list, &[&["approve"], words, scope.as_slice()].concat())
+    }
 }
 
 impl Approver<'_> {
-    /// An approved sdist brings its build requirements, which may wait in their turn.
-    async fn go_through(&mut self) -> Result<()> {
+    /// An approved sdist brings its build requirements, which may wait in their turn. They were not pinned when the
+    /// command was given, so only a person who is shown them can approve them.
+    async fn go_through(&mut self, mut waiting: Waiting) -> Result<()> {
         let mut seen: HashSet<(Package, Digest)> = HashSet::new();
         loop {
-            let (snapshot, mut waiting) = read(self.config, &self.arguments.list)?;
-            waiting.retain(|file| self.is_chosen(&snapshot, file) && seen.insert((file.package.clone(), file.sha256)));
-            let (mut has_new_sdist, mut has_quit) = (false, false);
-            for files in waiting.chunk_by(|a, b| a.package == b.package) {
-                match self.decide(&snapshot, files).await? {
+            let releases = waiting.releases(|snapshot, file| {
+                self.is_chosen(snapshot, file) && seen.insert((file.package.clone(), file.sha256))
+            });
+            let (mut stale, mut has_quit) = (BTreeSet::new(), false);
+            for Release { snapshot, files } in self.in_order(releases).await {
+                match self.decide(snapshot, &files).await? {
                     Answer::Approve { reason, expires } if !self.arguments.dry_run => {
-                        self.record(files, &reason, expires)?;
-                        let mut findings = files.iter().flat_map(|file| &file.findings);
-                        if findings.any(|finding| finding.kind == FindingKind::Sdist) {
-                            has_new_sdist = true;
-                            self.warn_if_inherited(&files[0].package)?;
+                        self.record(&files, &reason, expires)?;
+                        if let Some(sdist) = files.iter().find(|file| file.is_pinned_sdist()) {
+                            stale.extend(waiting.lists_with(sdist));
+                            self.warn_of_other_locks(&sdist.package)?;
                         }
                     }
                     Answer::Approve { .. } => self.report.would_approve.push(files[0].package.clone()),
@@ -123,13 +146,31 @@ impl Approver<'_> {
                     }
                 }
             }
-            if has_new_sdist {
-                self.lock_again().await?;
+            if !stale.is_empty() {
+                self.lock_again(&Vec::from_iter(stale.iter().cloned())).await?;
             }
-            if has_quit || !has_new_sdist {
+            if has_quit || stale.is_empty() || !self.arguments.asks() {
                 return Ok(());
             }
+            waiting = Waiting::read(self.config, self.arguments)?;
         }
+    }
+
+    /// The riskiest first, where they are shown.
+    async fn in_order<'a>(&self, releases: Vec<Release<'a>>) -> Vec<Release<'a>> {
+        if self.arguments.all || self.arguments.unchanged || releases.len() < 2 {
+            return releases;
+        }
+        let mut ranked = Vec::new();
+        for release in releases {
+            let mut risk = Risk::default();
+            for file in &release.files {
+                risk = risk.max(self.reviewer.risk(release.snapshot, file).await);
+            }
+            ranked.push((Reverse(risk), release));
+        }
+        ranked.sort_by_key(|(risk, _)| *risk);
+        ranked.into_iter().map(|(_, release)| release).collect()
     }
 
     fn is_chosen(&self, snapshot: &Snapshot, file: &Pending) -> bool {
@@ -207,7 +248,8 @@ impl Approver<'_> {
             }
         }
         let mut desk = Desk::open(self.config)?;
-        desk.edit(&self.arguments.list, |editor| {
+        let list = if self.arguments.shares() { start_shared_list(&mut desk)? } else { &self.arguments.list };
+        desk.edit(list, |editor| {
             approvals.iter().for_each(|approval| editor.approve(approval));
             Ok(())
         })?;
@@ -217,8 +259,15 @@ impl Approver<'_> {
     }
 
     /// A lock holds the build requirements of its own sdists only.
-    fn warn_if_inherited(&self, sdist: &Package) -> Result<()> {
+    fn warn_of_other_locks(&self, sdist: &Package) -> Result<()> {
         let list = &self.arguments.list;
+        if self.arguments.all_lists {
+            return Ok(());
+        }
+        if self.arguments.shared {
+            output::note(format_args!("warning: other lists that pin {sdist} can build it after `door lock --all`"));
+            return Ok(());
+        }
         let own = Lists::new(&self.config.allowlists).get(list)?;
         if !own.lock.pypi.iter().any(|release| release.package() == *sdist) {
             let allow = command(list, &["allow", &sdist.to_string()]);
@@ -230,13 +279,12 @@ impl Approver<'_> {
         Ok(())
     }
 
-    async fn lock_again(&mut self) -> Result<()> {
-        let (list, journal) = (&self.arguments.list, self.context.journal(self.config));
+    async fn lock_again(&mut self, lists: &[String]) -> Result<()> {
+        let journal = self.context.journal(self.config);
         let mut desk = Desk::open(self.config)?;
-        let locked =
-            desk.lock(std::slice::from_ref(list), Options::default(), journal, output::progress("locking", 0)).await;
+        let locked = desk.lock(lists, Options::default(), journal, output::progress("locking", 0)).await;
         let locked = locked.map_err(|error| {
-            let lock = command(list, &["lock"]);
+            let lock = if let [list] = lists { command(list, &["lock"]) } else { "door lock --all".into() };
             error.context(format!(
                 "the approval is written, but the build requirements are not pinned until `{lock}` succeeds"
             ))
@@ -247,6 +295,18 @@ impl Approver<'_> {
         }
         Ok(())
     }
+}
+
+fn start_shared_list(desk: &mut Desk) -> Result<&'static str> {
+    desk.start(Lists::SHARED, || SHARED_LIST.into())?;
+    let list = desk.lists().get(Lists::SHARED)?;
+    if list.allowlist.sharing != Sharing::Give {
+        return Err(Error::usage(format!(
+            "{} is an ordinary allowlist, so nothing was approved. Rename it, or add shared_approvals = \"give\"",
+            list.allowlist.path.display()
+        )));
+    }
+    Ok(Lists::SHARED)
 }
 
 /// What the approvals of `files` name: the package, and the digest of either a file or a finding.

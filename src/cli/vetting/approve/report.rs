@@ -4,18 +4,25 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::Arguments;
 use crate::cli::vetting::listed;
+use crate::curate::vet::Pending;
 use crate::curate::vet::code::Review;
-use crate::curate::vet::{Pending, command};
+use crate::curate::vet::reach::Reach;
 use crate::ecosystem::Package;
 use crate::error::Result;
-use crate::policy::Approval;
+use crate::policy::{Approval, Lists};
 use crate::text::{count, printable};
 
 #[derive(Default, Serialize)]
 pub struct Report {
     list: String,
     dry_run: bool,
+    /// Whether the approvals count for every list.
+    shared: bool,
+    /// The command that goes through what still waits.
+    #[serde(skip)]
+    next: String,
     pub reviewed: Vec<Reviewed>,
     pub approved: Vec<Approval>,
     pub would_approve: Vec<Package>,
@@ -31,6 +38,7 @@ pub struct Report {
 pub struct Reviewed {
     #[serde(flatten)]
     file: Pending,
+    reach: Option<Reach>,
     code: BTreeMap<String, String>,
     compared_with: Option<Package>,
     /// Whether `code` is that of `compared_with`.
@@ -46,6 +54,7 @@ impl Reviewed {
         let code = review.into_iter().flat_map(|review| &review.code.files);
         Self {
             file: file.clone(),
+            reach: review.map(|review| review.reach.clone()),
             code: code.map(|(path, bytes)| (path.clone(), String::from_utf8_lossy(bytes).into_owned())).collect(),
             compared_with: earlier.map(|(approval, _)| approval.package.clone()),
             unchanged: review.zip(earlier).is_some_and(|(review, (_, earlier))| review.code == *earlier),
@@ -55,8 +64,10 @@ impl Reviewed {
 }
 
 impl Report {
-    pub fn new(list: &str, dry_run: bool) -> Self {
-        Self { list: list.to_owned(), dry_run, ..Self::default() }
+    pub fn new(arguments: &Arguments) -> Self {
+        let list = if arguments.all_lists { Lists::SHARED.into() } else { arguments.list.clone() };
+        let next = arguments.command(&["--pending"]);
+        Self { list, dry_run: arguments.dry_run, shared: arguments.shares(), next, ..Self::default() }
     }
 
     pub fn still_waiting(&mut self, waiting: Vec<Pending>) {
@@ -70,7 +81,8 @@ impl Report {
                 (Some(file), _) => format!("sha256 {file:.12}"),
                 (None, code) => format!("any release with the code {:.12}", listed(code)),
             };
-            format!("Approved {} ({what}) as {}", approval.package, printable(&approval.by))
+            let scope = if self.shared { " for every list" } else { "" };
+            format!("Approved {} ({what}){scope} as {}", approval.package, printable(&approval.by))
         }));
         lines.extend(self.would_approve.iter().map(|package| format!("Would approve {package}")));
         if self.approved.is_empty() && self.would_approve.is_empty() {
@@ -81,20 +93,12 @@ impl Report {
         if !self.pinned.is_empty() {
             lines.push(format!("Pinned for building: {}", listed(&self.pinned)));
         }
-        for (files, title, words) in [
-            (&self.pending, "Still waiting", &["approve", "--pending"][..]),
-            (
-                &self.set_aside,
-                "Set aside, since the listed platforms never need them",
-                &["approve", "--pending", "--unneeded"],
-            ),
+        for (files, title, flag) in [
+            (&self.pending, "Still waiting", ""),
+            (&self.set_aside, "Set aside, since the listed platforms never need them", " --unneeded"),
         ] {
             if !files.is_empty() {
-                lines.push(format!(
-                    "{title}: {}. To review them: {}",
-                    count(files.len(), "file"),
-                    command(&self.list, words)
-                ));
+                lines.push(format!("{title}: {}. To review them: {}{flag}", count(files.len(), "file"), self.next));
                 lines.extend(files.iter().map(|file| format!("  {file}")));
             }
         }

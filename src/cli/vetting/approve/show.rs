@@ -1,5 +1,6 @@
 //! A package's code as inert text. Each of its lines has a margin, so none can pass for a line of door's own.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use similar::TextDiff;
 
 use crate::curate::vet::Pending;
 use crate::curate::vet::code::{Code, Review};
+use crate::curate::vet::reach::{Power, Reach, is_compiled};
 use crate::digest::Digest;
 use crate::ecosystem::{Ecosystem, FindingKind};
 use crate::error::Result;
@@ -15,6 +17,8 @@ use crate::text::{count, printable, printable_lines};
 /// How much of one file, and of one release, is shown without `--full`.
 const FILE_BYTES: usize = 24 << 10;
 const RELEASE_BYTES: usize = 64 << 10;
+/// How many files, and lines of each, are named for one power without `--full`.
+const PLACES_SHOWN: usize = 8;
 
 /// `reviews` go with `files`, which are those of one release.
 pub fn release(files: &[Pending], reviews: &[Result<Review>], full: bool) -> String {
@@ -44,7 +48,7 @@ pub fn release(files: &[Pending], reviews: &[Result<Review>], full: bool) -> Str
 }
 
 fn code(review: &Review, budget: &mut usize, full: bool) -> Vec<String> {
-    let mut lines = Vec::new();
+    let mut lines = reach(&review.reach, if full { usize::MAX } else { PLACES_SHOWN });
     let earlier = review.earlier.as_ref().filter(|_| !full);
     if let Some((approval, earlier)) = earlier {
         let (by, reason) = (printable(&approval.by), printable(&approval.reason));
@@ -52,7 +56,9 @@ fn code(review: &Review, budget: &mut usize, full: bool) -> Vec<String> {
         let gone = earlier.files.keys().filter(|path| !review.code.files.contains_key(*path));
         lines.extend(gone.map(|path| format!("--- {}: no longer used", title(path))));
     }
-    for (path, content) in &review.code.files {
+    let mut files = Vec::from_iter(&review.code.files);
+    files.sort_by_cached_key(|(path, _)| Reverse(review.reach.risk_of(path)));
+    for (path, content) in files {
         let before = earlier.and_then(|(_, earlier)| earlier.files.get(path));
         let (note, body) = match before {
             Some(before) if before == content => (": unchanged".into(), String::new()),
@@ -64,21 +70,46 @@ fn code(review: &Review, budget: &mut usize, full: bool) -> Vec<String> {
             None => (String::new(), String::from_utf8_lossy(content).into_owned()),
         };
         lines.push(format!("--- {}{note}", title(path)));
-        lines.extend(quote(&body, budget, if full { usize::MAX } else { FILE_BYTES }));
+        let is_numbered = before.is_none();
+        lines.extend(quote(&body, is_numbered, budget, if full { usize::MAX } else { FILE_BYTES }));
     }
     if review.code.has_gaps {
-        lines.push("WARNING: this code names files that door could not find, so there may be more of it.".into());
+        lines.push(
+            "WARNING: this code pulls in files that door could not find for certain, so there may be more of it."
+                .into(),
+        );
     }
     lines
 }
 
-fn title(path: &str) -> String {
-    printable(path.trim_start_matches('/')).into_owned()
+/// Where to start reading.
+fn reach(reach: &Reach, most: usize) -> Vec<String> {
+    if reach.0.is_empty() {
+        return vec!["  Reaches, by its words alone: no network, process, outside file or environment".into()];
+    }
+    let some = |items: Vec<String>, between: &str| match items.len().saturating_sub(most) {
+        0 => items.join(between),
+        rest => format!("{} and {rest} more", items[..most].join(between)),
+    };
+    let place = |(path, numbers): (&String, &Vec<usize>)| match numbers.is_empty() {
+        true => title(path),
+        false => format!("{}:{}", title(path), some(numbers.iter().map(usize::to_string).collect(), ", ")),
+    };
+    let powers = reach.0.iter().map(|(power, files)| {
+        let name = match power {
+            Power::Network => "network",
+            Power::Opaque => "opaque code",
+            Power::Processes => "processes",
+            Power::Files => "outside files",
+            Power::Environment => "environment",
+        };
+        format!("    {name:<14} {}", some(files.iter().map(place).collect(), "; "))
+    });
+    ["  Reaches, by its words alone:".into()].into_iter().chain(powers).collect()
 }
 
-/// By its name, since a script could hide itself behind one odd byte.
-fn is_compiled(path: &str) -> bool {
-    [".pyc", ".pyo", ".so", ".pyd", ".exe", ".dll"].iter().any(|ending| path.ends_with(ending))
+fn title(path: &str) -> String {
+    printable(path.trim_start_matches('/')).into_owned()
 }
 
 fn difference(before: &[u8], after: &[u8]) -> String {
@@ -88,11 +119,14 @@ fn difference(before: &[u8], after: &[u8]) -> String {
 }
 
 /// The lines that fit, and a plain word about those that do not.
-fn quote(body: &str, budget: &mut usize, limit: usize) -> Vec<String> {
+fn quote(body: &str, is_numbered: bool, budget: &mut usize, limit: usize) -> Vec<String> {
     let fits = crate::text::clip(body, limit.min(*budget));
     *budget -= fits.len();
-    let mut lines: Vec<_> =
-        fits.lines().map(|line| format!("| {}", printable_lines(line)).trim_end().to_owned()).collect();
+    let quoted = fits.lines().zip(1..).map(|(line, number): (_, usize)| {
+        let number = if is_numbered { number.to_string() } else { String::new() };
+        format!("{number:>5} | {}", printable_lines(line)).trim_end().to_owned()
+    });
+    let mut lines: Vec<_> = quoted.collect();
     if fits.len() < body.len() {
         let rest = count(body[fits.len()..].lines().count(), "more line");
         lines.push(format!("WARNING: {rest} NOT SHOWN. Add --full to read them."));
@@ -105,6 +139,7 @@ fn caveat(kind: FindingKind, ecosystem: Ecosystem) -> Option<&'static str> {
     Some(match kind {
         FindingKind::Sdist => "Building it runs its build backend, which can run any file of the sdist.",
         FindingKind::Pth | FindingKind::Startup => "Whatever this code imports runs too, each time Python starts.",
+        FindingKind::Overwrites => "If both are installed, the other package runs or reads this file as its own.",
         FindingKind::ProcMacro => "A macro runs inside the compiler, and so do its dependencies.",
         FindingKind::AmbiguousArchive if ecosystem != Ecosystem::Oci => {
             "An installer may unpack other files than door saw."

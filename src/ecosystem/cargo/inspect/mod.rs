@@ -7,27 +7,37 @@ use std::fs::File;
 
 use toml::{Table, Value};
 
+use self::modules::Target;
 use crate::digest::{Blob, Digest};
-use crate::ecosystem::inspect::{Container, Doubt, condense, fold, read_member, read_members, resolve, tar};
+use crate::ecosystem::inspect::{
+    Container, Doubt, HELD_LIMIT, condense, fold, read_member, read_members, resolve, tar,
+};
 use crate::ecosystem::{Finding, FindingKind};
 
 const MANIFEST: &str = "cargo.toml";
+/// The most modules and included files at one level of a crate's build-time code.
+const TARGET_LIMIT: usize = 20_000;
 
 /// What a crate runs at build time, for a person to read.
 #[derive(Debug, PartialEq, Eq)]
 pub struct BuildCode {
-    /// The scripts, the macro's root, and the Rust files that they name, by path below the crate's folder.
+    /// The scripts, the macro's root, and the files that they name, by path below the crate's folder.
     pub files: BTreeMap<String, Vec<u8>>,
     /// The crates that a build script may call.
     pub build_dependencies: BTreeSet<String>,
-    /// Whether every file that the code names was found.
+    /// Whether every file that the code pulls in is known for certain, and was found.
     pub complete: bool,
 }
 
 /// Inspects a `.crate`. Whatever is wrong with the file is a finding.
 pub fn findings(file: &File, name: &str, version: &str) -> Vec<Finding> {
+    findings_in(file, &format!("{name}-{version}"))
+}
+
+/// As [`findings`], for the crate whose files are in `folder`.
+pub fn findings_in(file: &File, folder: &str) -> Vec<Finding> {
     let mut findings = Vec::new();
-    if let Err(doubt) = find(file, &format!("{name}-{version}/"), &mut findings) {
+    if let Err(doubt) = find(file, &format!("{folder}/"), &mut findings) {
         findings.push(doubt.into());
     }
     condense(findings)
@@ -110,20 +120,48 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
     let roots = entry_points(&manifest, named("build.rs").is_some());
     let mut code =
         BuildCode { files: BTreeMap::new(), build_dependencies: build_dependencies(&manifest), complete: true };
-    let mut wanted: Vec<Vec<String>> =
-        roots.iter().map(|(_, path)| path.and_then(resolve).into_iter().collect()).collect();
+    let root = |(_, path): &(_, Option<&str>)| Target { paths: Vec::from_iter(path.and_then(resolve)), is_rust: true };
+    let (mut wanted, mut strings, mut followed) =
+        (Vec::from_iter(roots.iter().map(root)), BTreeSet::new(), BTreeSet::new());
     // Each round follows one more level of modules.
     for _ in 0..modules::DEPTH_LIMIT {
-        let paths: BTreeSet<_> = wanted.iter().flatten().map(|path| fold(path)).collect();
-        let mut found = if paths.is_empty() { BTreeMap::new() } else { read(&|path| paths.contains(path))? };
+        let paths = |targets: &[Target], only_rust: bool| -> BTreeSet<String> {
+            let targets = targets.iter().filter(|target| target.is_rust || !only_rust);
+            targets.flat_map(|target| &target.paths).map(|path| fold(path)).collect()
+        };
+        let (all, rust) = (paths(&wanted, false), paths(&wanted, true));
+        let found = if all.is_empty() { BTreeMap::new() } else { read(&|path| all.contains(path))? };
         let present: BTreeSet<_> = found.keys().map(|path| fold(path)).collect();
-        code.complete &= wanted.iter().all(|choices| choices.iter().any(|path| present.contains(&fold(path))));
-        found.retain(|path, _| !code.files.contains_key(path));
-        wanted = found.iter().flat_map(|(path, source)| modules::named_by(path, source)).collect();
-        code.files.extend(found);
+        code.complete &= wanted.drain(..).all(|target| target.paths.iter().any(|path| present.contains(&fold(path))));
+        for (path, source) in found.iter().filter(|(path, _)| rust.contains(&fold(path))) {
+            if followed.insert(path.clone()) && wanted.len() < TARGET_LIMIT {
+                let named = modules::named_by(path, source);
+                code.complete &= !named.is_uncertain;
+                strings.extend(named.strings.iter().filter_map(|string| resolve(string)).map(|path| fold(&path)));
+                wanted.extend(named.targets);
+            }
+        }
+        code.complete &= wanted.len() < TARGET_LIMIT;
+        code.add(found)?;
     }
     code.complete &= wanted.is_empty();
+    // A script may run or compile any file whose path it spells out. The manifest differs in every release.
+    if roots.iter().any(|(kind, _)| *kind == FindingKind::BuildScript) {
+        let added = read(&|path| path != MANIFEST && strings.contains(path)).and_then(|files| code.add(files));
+        code.complete &= added.is_ok();
+    }
     Ok(code)
+}
+
+impl BuildCode {
+    fn add(&mut self, files: BTreeMap<String, Vec<u8>>) -> Result<(), Doubt> {
+        let new = files.iter().filter(|(path, _)| !self.files.contains_key(*path));
+        if new.chain(&self.files).map(|(_, bytes)| bytes.len()).sum::<usize>() > HELD_LIMIT {
+            return Err(Doubt::new("the build-time code is over the limit of 64 MiB"));
+        }
+        self.files.extend(files);
+        Ok(())
+    }
 }
 
 fn build_dependencies(manifest: &Table) -> BTreeSet<String> {

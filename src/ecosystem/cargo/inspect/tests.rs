@@ -114,6 +114,6 @@ proptest! {
 
     #[test]
     fn no_source_makes_the_module_scanner_panic(source in "(mod|include|path|[ !=(\"#;/é\\]a-c]){0,30}") {
-        prop_assert!(modules::named_by("build.rs", source.as_bytes()).len() <= 30);
+        prop_assert!(modules::named_by("build.rs", source.as_bytes()).targets.len() <= 30);
     }
 }

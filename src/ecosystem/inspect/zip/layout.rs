@@ -1,14 +1,17 @@
 //! Reads a ZIP from its first byte to its last, as a streaming unpacker does, and demands that it holds the
 //! listed members and nothing else. Offsets are those of PKWARE's APPNOTE, section 4.3.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, Read, Seek};
 
 use flate2::CrcReader;
 use flate2::bufread::DeflateDecoder;
+use sha2::Sha256;
 use zip::CompressionMethod;
 use zip::read::ZipFileEntry;
 
 use super::Doubt;
+use crate::digest::{Blob, Digest};
 
 const LOCAL_HEADER: &[u8] = b"PK\x03\x04";
 const DATA_DESCRIPTOR: &[u8] = b"PK\x07\x08";
@@ -53,29 +56,31 @@ impl Entry {
     }
 }
 
-/// `entries` are in the order of the central directory, which starts at `directory`.
-pub fn check(reader: &mut (impl BufRead + Seek), entries: Vec<Entry>, directory: u64) -> Result<(), Doubt> {
+/// `entries` are in the order of the central directory, which starts at `directory`. So are their digests.
+pub fn check(reader: &mut (impl BufRead + Seek), entries: Vec<Entry>, directory: u64) -> Result<Vec<Digest>, Doubt> {
     reader.rewind()?;
     if tar::Archive::new(reader.take(512)).entries()?.raw(true).next().is_some_and(|entry| entry.is_ok()) {
         return Err(Doubt::new("the archive is also a tar archive"));
     }
     reader.rewind()?;
-    let mut in_file_order: Vec<_> = entries.iter().collect();
-    in_file_order.sort_by_key(|entry| entry.start);
-    let mut starts = in_file_order.iter().map(|entry| entry.start).chain([directory]);
+    let mut in_file_order: Vec<_> = entries.iter().enumerate().collect();
+    in_file_order.sort_by_key(|(_, entry)| entry.start);
+    let mut starts = in_file_order.iter().map(|(_, entry)| entry.start).chain([directory]);
     if starts.next() != Some(0) {
         return Err(Doubt::new("data comes before the archive's first member"));
     }
-    for (entry, end) in in_file_order.iter().zip(starts) {
-        check_member(&mut reader.take(end.saturating_sub(entry.start)), entry)?;
+    let mut digests = BTreeMap::new();
+    for ((index, entry), end) in in_file_order.iter().zip(starts) {
+        digests.insert(index, check_member(&mut reader.take(end.saturating_sub(entry.start)), entry)?);
     }
     entries.iter().try_for_each(|entry| check_central_header(reader, entry))?;
     let directory_size = reader.stream_position()?.saturating_sub(directory);
-    check_end(reader, entries.len() as u64, directory_size, directory)
+    check_end(reader, entries.len() as u64, directory_size, directory)?;
+    Ok(digests.into_values().collect())
 }
 
 /// `member` reaches up to the next member's header.
-fn check_member(member: &mut impl BufRead, entry: &Entry) -> Result<(), Doubt> {
+fn check_member(member: &mut impl BufRead, entry: &Entry) -> Result<Digest, Doubt> {
     let header = bytes(member, 30)?;
     entry.require(header.starts_with(LOCAL_HEADER), "its local header is missing")?;
     check_name_and_extras(member, entry, number(&header[26..28]), number(&header[28..30]))?;
@@ -86,8 +91,11 @@ fn check_member(member: &mut impl BufRead, entry: &Entry) -> Result<(), Doubt> {
         true => measure(DeflateDecoder::new(&mut packed), entry.size),
         false => measure(&mut packed, entry.size),
     };
-    let unpacked = unpacked.map_err(|error| Doubt::at(&entry.path, error))?;
-    entry.require(unpacked == (entry.size, entry.crc), "its content does not have the listed size and checksum")?;
+    let (blob, crc) = unpacked.map_err(|error| Doubt::at(&entry.path, error))?;
+    entry.require(
+        (blob.size, crc) == (entry.size, entry.crc),
+        "its content does not have the listed size and checksum",
+    )?;
     entry.require(packed.limit() == 0, "its compressed data ends before the listed size")?;
 
     let mut rest = Vec::new();
@@ -95,14 +103,16 @@ fn check_member(member: &mut impl BufRead, entry: &Entry) -> Result<(), Doubt> {
     match number(&header[6..8]) & HAS_DESCRIPTOR {
         0 => entry.require(rest.is_empty(), "unlisted data follows this member"),
         _ => entry.require(describes(&rest, entry), "its data descriptor disagrees with the central directory"),
-    }
+    }?;
+    Ok(blob.sha256)
 }
 
-/// The size and CRC of `content`, read no further than one byte past `expected`.
-fn measure(content: impl Read, expected: u64) -> io::Result<(u64, u32)> {
+/// The digest, size and CRC of `content`, read no further than one byte past `expected`.
+fn measure(content: impl Read, expected: u64) -> io::Result<(Blob, u32)> {
     let mut content = CrcReader::new(content.take(expected.saturating_add(1)));
-    let size = io::copy(&mut content, &mut io::sink())?;
-    Ok((size, content.crc().sum()))
+    let mut hasher = Sha256::default();
+    let size = io::copy(&mut content, &mut hasher)?;
+    Ok((Blob { sha256: hasher.into(), size }, content.crc().sum()))
 }
 
 fn describes(descriptor: &[u8], entry: &Entry) -> bool {

@@ -2,14 +2,19 @@
 
 mod layout;
 
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::rc::Rc;
 
 use zip::ZipArchive;
 
 use super::{Doubt, MEMBER_COUNT_LIMIT, member_path, read_member};
+use crate::digest::Digest;
 
-/// The most bytes of listings and of members in memory that one archive may cost.
+/// The most bytes of an archive's central directory, which the zip library holds several times over.
+const LISTING_LIMIT: u64 = 64 << 20;
+/// The most bytes of members that are read into memory, one after another.
 const READ_LIMIT: u64 = 256 << 20;
 /// PyPI's own limit on unpacking: this much, or this many times the archive if that is more.
 const UNPACKED_FLOOR: u64 = 64 << 20;
@@ -24,9 +29,12 @@ pub struct Zip<R> {
 
 /// A file of the archive.
 pub struct Member {
-    index: usize,
+    /// In the central directory.
+    pub index: usize,
     /// Normalised.
     pub path: String,
+    /// As listed.
+    pub size: u64,
 }
 
 impl From<zip::result::ZipError> for Doubt {
@@ -41,7 +49,9 @@ impl From<zip::result::ZipError> for Doubt {
 impl<R: Read + Seek> Zip<R> {
     pub fn open(mut reader: R) -> Result<Self, Doubt> {
         let size = reader.seek(SeekFrom::End(0))?;
-        let archive = ZipArchive::new(Metered { inner: BufReader::new(reader), left: READ_LIMIT })?;
+        let left = Rc::new(Cell::new(LISTING_LIMIT));
+        let archive = ZipArchive::new(Metered { inner: BufReader::new(reader), left: left.clone() })?;
+        left.set(READ_LIMIT);
         if archive.len() > MEMBER_COUNT_LIMIT {
             return Err(Doubt::new(format!("the archive is over the limit of {MEMBER_COUNT_LIMIT} members")));
         }
@@ -54,7 +64,7 @@ impl<R: Read + Seek> Zip<R> {
         for index in 0..self.archive.len() {
             let entry = self.archive.by_index_data(index)?;
             if !entry.name_raw().ends_with(b"/") {
-                members.push(Member { index, path: member_path(entry.name_raw()).0 });
+                members.push(Member { index, path: member_path(entry.name_raw()).0, size: entry.size() });
             }
         }
         Ok(members)
@@ -69,7 +79,12 @@ impl<R: Read + Seek> Zip<R> {
     }
 
     /// Checks that every unpacker finds the same files, by accounting for every byte.
-    pub fn verify(mut self) -> Result<(), Doubt> {
+    pub fn verify(self) -> Result<(), Doubt> {
+        self.verified_digests().map(drop)
+    }
+
+    /// As [`Self::verify`], and gives the digest of each member's content, by its index.
+    pub fn verified_digests(mut self) -> Result<Vec<Digest>, Doubt> {
         let (mut entries, mut paths, mut unpacked) = (Vec::new(), HashSet::new(), 0u64);
         for index in 0..self.archive.len() {
             let entry = self.archive.by_index_data(index)?;
@@ -93,14 +108,16 @@ impl<R: Read + Seek> Zip<R> {
 /// The zip library holds a whole directory in memory before its length can be asked.
 struct Metered<R> {
     inner: R,
-    left: u64,
+    left: Rc<Cell<u64>>,
 }
 
 impl<R: Read> Read for Metered<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.inner.read(buffer)?;
-        self.left = (self.left.checked_sub(length as u64))
-            .ok_or_else(|| io::Error::other("the archive's listings are over the limit of 256 MiB"))?;
+        let left = self.left.get().checked_sub(length as u64).ok_or_else(|| {
+            io::Error::other("the archive is over the limit of 64 MiB of listings, or 256 MiB of members to inspect")
+        })?;
+        self.left.set(left);
         Ok(length)
     }
 }

@@ -1,5 +1,6 @@
 //! Where an installer puts each file of a wheel, and which tool it would replace there.
 
+use super::sought;
 use crate::ecosystem::inspect::fold;
 use crate::ecosystem::inspect::zip::Member;
 
@@ -55,15 +56,13 @@ impl<'a> Placed<'a> {
     }
 
     /// The tool of another project that this file would take the place of.
-    pub fn replaces(&self, project: &str) -> Option<&'static str> {
+    pub fn replaces(&self, project: &str) -> Option<String> {
         match self.place {
-            Place::SitePackages => {
-                let module = top_module(&self.path)?;
-                let (tool, owner) = TOOL_MODULES.into_iter().find(|(tool, _)| *tool == module)?;
-                (owner != Some(project)).then_some(tool)
-            }
-            // A folder beside a script is imported in place of the package that the script starts.
-            Place::Scripts => replaced_command(self.path.split('/').next()?, project),
+            Place::SitePackages => replaced_module(&self.path, project),
+            // A script's own folder comes first on its import path, ahead even of the standard library.
+            Place::Scripts => replaced_command(self.path.split('/').next()?, project)
+                .or_else(|| replaced_module(&self.path, project))
+                .or_else(|| sought::standard_module(top_module(&self.path)?)),
             Place::Root => replaced_in_root(&self.path, project),
             Place::Headers => None,
         }
@@ -102,25 +101,40 @@ fn standard_library(path: &str) -> Option<&str> {
     is_interpreter(folder).then_some(rest)
 }
 
-fn replaced_in_root(path: &str, project: &str) -> Option<&'static str> {
+/// The tool, or the module that a tool looks for, that a file on the import path would be part of.
+pub fn replaced_module(path: &str, project: &str) -> Option<String> {
+    let module = top_module(path)?;
+    match TOOL_MODULES.into_iter().find(|(tool, _)| *tool == module) {
+        Some((tool, owner)) => (owner != Some(project)).then(|| tool.into()),
+        None => sought::module(path, project),
+    }
+}
+
+fn replaced_in_root(path: &str, project: &str) -> Option<String> {
     let library = path.strip_prefix("lib/").or(path.strip_prefix("lib64/"));
     let is_zipped_library = library.unwrap_or(path).strip_suffix(".zip").is_some_and(is_interpreter);
     // On Windows the standard library is `Lib` itself.
     let is_module =
         library.is_some_and(|rest| rest.matches('/').count() <= 1 && (rest.ends_with(".py") || rest.ends_with(".pyc")));
     if standard_library(path).is_some() || is_zipped_library || is_module {
-        Some("the standard library")
+        Some("the standard library".into())
     } else if library.is_some_and(|rest| rest.starts_with("libpython3")) {
-        Some("python")
+        Some("python".into())
     } else if ["pip.conf", "pip.ini"].contains(&path) {
-        Some("pip's configuration")
+        Some("pip's configuration".into())
     } else {
-        replaced_command(path, project)
+        replaced_tool_command(path, project).map(String::from)
     }
 }
 
-/// The tool that a command of this folded name would replace.
-pub fn replaced_command(name: &str, project: &str) -> Option<&'static str> {
+/// The tool, or the program that a tool looks for, that a command of this folded name would replace.
+pub fn replaced_command(name: &str, project: &str) -> Option<String> {
+    // Only Windows finds a program by a name without its ending, and only with these.
+    let program = [".exe", ".bat", ".cmd", ".com"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
+    replaced_tool_command(name, project).map(String::from).or_else(|| sought::program(program, project))
+}
+
+fn replaced_tool_command(name: &str, project: &str) -> Option<&'static str> {
     if name == "pyvenv.cfg" || name.ends_with("._pth") {
         return Some("python's configuration");
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::io::{Read, Seek};
 
-use super::placement::{Place, Placed, top_module};
+use super::placement::{Place, Placed, replaced_module, top_module};
 use crate::ecosystem::inspect::zip::Zip;
 use crate::ecosystem::inspect::{Doubt, fold, resolve};
 use crate::ecosystem::{Finding, FindingKind};
@@ -25,7 +25,12 @@ struct ImportPath {
     words: HashSet<String>,
 }
 
-pub fn find(placed: &[Placed], zip: &mut Zip<impl Read + Seek>, findings: &mut Vec<Finding>) -> Result<(), Doubt> {
+pub fn find(
+    placed: &[Placed],
+    owner: &str,
+    zip: &mut Zip<impl Read + Seek>,
+    findings: &mut Vec<Finding>,
+) -> Result<(), Doubt> {
     let mut import_path =
         ImportPath { folders: HashSet::from([String::new()]), anywhere: false, words: HashSet::new() };
     for file in placed.iter().filter(|file| file.place == Place::SitePackages && !file.path.contains('/')) {
@@ -52,6 +57,8 @@ pub fn find(placed: &[Placed], zip: &mut Zip<impl Read + Seek>, findings: &mut V
             findings.push(Finding::new(FindingKind::Startup).at(&file.member.path).of_code(&zip.read(file.member)?));
         } else if readings.iter().any(|file| import_path.enters(file)) {
             findings.push(Doubt::at(&file.member.path, "a .pth file puts this archive on the import path").into());
+        } else if let Some(tool) = readings.iter().find_map(|file| import_path.reaches_tool(file, owner)) {
+            findings.push(Finding::new(FindingKind::ReplacesTool).at(&file.member.path).because(&tool));
         }
     }
     Ok(())
@@ -79,15 +86,25 @@ impl ImportPath {
     }
 
     fn reaches_hook(&self, file: &Placed) -> bool {
-        let starts = [0].into_iter().chain(file.path.match_indices('/').map(|(at, _)| at + 1));
-        let is_hook = |at: &usize| match top_module(&file.path[*at..]) {
+        self.ways_in(file).any(|at| match top_module(&file.path[at..]) {
             Some("sitecustomize" | "usercustomize") => true,
             // Debian's `sitecustomize` imports it. At the top of site-packages it counts as a replaced tool.
-            Some("apport_python_hook") => *at > 0 || file.place != Place::SitePackages,
+            Some("apport_python_hook") => at > 0 || file.place != Place::SitePackages,
             _ => false,
-        };
-        starts.filter(is_hook).any(|at| {
-            let folder = file.path[..at].trim_end_matches('/');
+        })
+    }
+
+    /// What an installer would import from a folder that a `.pth` file adds.
+    fn reaches_tool(&self, file: &Placed, owner: &str) -> Option<String> {
+        let mut added = self.ways_in(file).filter(|at| *at > 0 || file.place != Place::SitePackages);
+        added.find_map(|at| replaced_module(&file.path[at..], owner))
+    }
+
+    /// Where in the file's path each folder of the import path ends.
+    fn ways_in(&self, file: &Placed) -> impl Iterator<Item = usize> {
+        let starts = [0].into_iter().chain(file.path.match_indices('/').map(|(at, _)| at + 1));
+        starts.filter(|at| {
+            let folder = file.path[..*at].trim_end_matches('/');
             self.anywhere || file.place == Place::SitePackages && self.folders.contains(folder)
         })
     }

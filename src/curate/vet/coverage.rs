@@ -1,0 +1,181 @@
+//! A lock's findings are only its author's word. This adds what inspecting the pinned files here finds, alone and
+//! beside each other, and keeps track of the files that are yet to arrive.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::inspector::{Examined, Inspected, Inspector};
+use super::pin::Pin;
+use crate::config::Config;
+use crate::digest::Digest;
+use crate::ecosystem::{Ecosystem, Finding, FindingKind, Package};
+use crate::error::Result;
+use crate::policy::{List, Lock, Snapshot, compose};
+use crate::store::Store;
+
+/// How far the findings of one snapshot rest on inspection.
+#[derive(Default)]
+pub struct Coverage {
+    /// The files that could not be inspected, since the store lacked them.
+    absent: HashMap<Digest, Vec<Arc<Part>>>,
+    /// The inspected wheels, by each area that they install into and then by project.
+    wheels: HashMap<String, BTreeMap<String, Vec<Arc<Part>>>>,
+    /// The blocking findings that the snapshot has.
+    stated: HashSet<(Owner, Finding)>,
+}
+
+/// One file of a pin.
+struct Part {
+    owner: Owner,
+    file: Examined,
+}
+
+/// A pin, as an approval names it.
+type Owner = (Package, Digest);
+type Found = Vec<(Owner, Finding)>;
+
+/// Gives commands the snapshot that a door on this state folder would serve.
+pub struct Composer(Option<Inspector>);
+
+impl Composer {
+    /// It makes no state folder: without one, the locks are all that is known.
+    pub fn new(config: &Config) -> Result<Self> {
+        Ok(Self(config.state.store().exists().then(|| Store::open(config)).transpose()?.map(Inspector::new)))
+    }
+
+    pub fn snapshot(&self, family: &[Arc<List>], now: Timestamp) -> Result<Snapshot> {
+        let mut snapshot = compose(family, now)?;
+        self.0.as_ref().map(|inspector| Coverage::complete(&mut snapshot, inspector)).transpose()?;
+        Ok(snapshot)
+    }
+}
+
+impl Coverage {
+    /// Adds to `snapshot` the blocking findings that it lacks. None is ever taken away.
+    pub fn complete(snapshot: &mut Snapshot, inspector: &Inspector) -> Result<Self> {
+        let (mut coverage, lacking) = Self::survey(Pin::in_snapshot(snapshot), inspector)?;
+        if !lacking.is_empty() {
+            let Snapshot { pypi, cargo, oci, files, .. } = snapshot;
+            let (pypi, cargo) = (pypi.iter_mut().map(Arc::make_mut), cargo.iter_mut().map(Arc::make_mut));
+            let (oci, files) = (oci.iter_mut().map(Arc::make_mut), files.iter_mut().map(Arc::make_mut));
+            add(Pin::findings_mut(pypi, cargo, oci, files), lacking);
+        }
+        // These are only needed for files that are yet to arrive.
+        if coverage.absent.is_empty() {
+            coverage = Self::default();
+        }
+        Ok(coverage)
+    }
+
+    /// As [`Self::complete`], for a new lock. A wheel no longer overwrites a package that has left it.
+    pub fn complete_lock(lock: &mut Lock, inspector: &Inspector) -> Result<()> {
+        let lacking = Self::survey(Pin::in_lock(lock), inspector)?.1;
+        let names: HashSet<_> = Pin::in_lock(lock).map(|pin| other(&pin.package())).collect();
+        let is_past = |found: &Finding| {
+            found.kind == FindingKind::Overwrites && found.detail.as_ref().is_some_and(|other| !names.contains(other))
+        };
+        let Lock { pypi, cargo, oci, file, .. } = lock;
+        let mut pins: Vec<_> =
+            Pin::findings_mut(pypi.iter_mut(), cargo.iter_mut(), oci.iter_mut(), file.iter_mut()).collect();
+        pins.iter_mut().for_each(|(_, findings)| findings.retain(|found| !is_past(found)));
+        add(pins.into_iter(), lacking);
+        Ok(())
+    }
+
+    /// The files that the snapshot's findings do not rest on yet.
+    pub fn absent(&self) -> impl Iterator<Item = Digest> {
+        self.absent.keys().copied()
+    }
+
+    /// What `digest` is still to be inspected as.
+    pub fn awaited(&self, digest: Digest) -> Vec<Examined> {
+        self.absent.get(&digest).into_iter().flatten().map(|part| part.file.clone()).collect()
+    }
+
+    /// Takes in a file that may have arrived. If it has a finding that the snapshot lacks, the answer is false and
+    /// the file stays awaited: the snapshot has to be completed again before the file is served.
+    pub fn admit(&mut self, digest: Digest, inspector: &Inspector) -> Result<bool> {
+        for part in self.absent.get(&digest).cloned().unwrap_or_default() {
+            let Some(inspected) = inspector.result(&part.file)? else { continue };
+            if !self.lacking(&part, &inspected, inspector)?.is_empty() {
+                return Ok(false);
+            }
+            self.enter(&part, &inspected);
+            self.absent.entry(digest).or_default().retain(|waiting| !Arc::ptr_eq(waiting, &part));
+        }
+        if self.absent.get(&digest).is_some_and(Vec::is_empty) {
+            self.absent.remove(&digest);
+        }
+        Ok(true)
+    }
+
+    fn survey<'a>(pins: impl Iterator<Item = Pin<'a>>, inspector: &Inspector) -> Result<(Self, Found)> {
+        let (mut coverage, mut parts, mut lacking) = (Self::default(), Vec::new(), Found::new());
+        for pin in pins {
+            let owner = (pin.package(), pin.sha256());
+            let blocking = pin.findings().iter().filter(|finding| finding.kind.blocks());
+            coverage.stated.extend(blocking.map(|finding| (owner.clone(), finding.clone())));
+            parts.extend(pin.examined().into_iter().map(|file| Arc::new(Part { owner: owner.clone(), file })));
+        }
+        inspector.prepare(parts.iter().map(|part| &part.file))?;
+        for part in parts {
+            match inspector.result(&part.file)? {
+                Some(inspected) => {
+                    lacking.extend(coverage.lacking(&part, &inspected, inspector)?);
+                    coverage.enter(&part, &inspected);
+                }
+                None => coverage.absent.entry(part.file.sha256()).or_default().push(part),
+            }
+        }
+        coverage.stated.extend(lacking.iter().cloned());
+        Ok((coverage, lacking))
+    }
+
+    /// The blocking findings that `part` brings, for its own pin or for a wheel before it, and that are not stated.
+    fn lacking(&self, part: &Part, inspected: &Inspected, inspector: &Inspector) -> Result<Found> {
+        let own = inspected.findings.iter().filter(|finding| finding.kind.blocks());
+        let mut found: Found = own.map(|finding| (part.owner.clone(), finding.clone())).collect();
+        if let Some((project, areas)) = &inspected.installs {
+            let projects = areas.iter().filter_map(|area| self.wheels.get(area)).flatten();
+            let neighbours = projects.filter(|(name, _)| *name != project).flat_map(|(_, wheels)| wheels);
+            let neighbours: BTreeMap<_, _> = neighbours.map(|wheel| (&wheel.owner, wheel.as_ref())).collect();
+            for (wheel, victim) in neighbours.into_values().flat_map(|wheel| [(part, wheel), (wheel, part)]) {
+                if let Some(member) = inspector.overwrites(&wheel.file, &victim.file)? {
+                    let finding = Finding::new(FindingKind::Overwrites).at(&member).because(&other(&victim.owner.0));
+                    found.push((wheel.owner.clone(), finding));
+                }
+            }
+        }
+        found.retain(|found| !self.stated.contains(found));
+        Ok(found)
+    }
+
+    fn enter(&mut self, part: &Arc<Part>, inspected: &Inspected) {
+        let Some((project, areas)) = &inspected.installs else { return };
+        for area in areas {
+            self.wheels.entry(area.clone()).or_default().entry(project.clone()).or_default().push(part.clone());
+        }
+    }
+}
+
+/// How a finding names the package that is overwritten. A URL may hold a secret, so only its last part is given.
+fn other(package: &Package) -> String {
+    match package.ecosystem {
+        Ecosystem::File => crate::ecosystem::file::file_name(&package.name).to_owned(),
+        _ => package.without_version().to_string(),
+    }
+}
+
+fn add<'a>(pins: impl Iterator<Item = (Owner, &'a mut Vec<Finding>)>, lacking: Found) {
+    let mut by_owner: HashMap<Owner, Vec<Finding>> = HashMap::new();
+    lacking.into_iter().for_each(|(owner, finding)| by_owner.entry(owner).or_default().push(finding));
+    for (owner, findings) in pins {
+        if let Some(more) = by_owner.get(&owner) {
+            findings.extend_from_slice(more);
+            findings.sort();
+            findings.dedup();
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Files that no registry vouches for, inspected as whatever their content is.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::ControlFlow;
+
+use crate::ecosystem::inspect::zip::Zip;
+use crate::ecosystem::inspect::{Container, Contents, Doubt, condense, fold, tar};
+use crate::ecosystem::{Finding, FindingKind, cargo, oci, pypi};
+
+/// How far from the end of a ZIP its last record may start.
+const ZIP_TAIL: u64 = 22 + 0xffff;
+/// With one of these at its top, an archive is a project that pip and uv build. The last makes it an egg.
+const PYTHON_PROJECT: [&str; 3] = ["setup.py", "pyproject.toml", "egg-info/pkg-info"];
+
+/// What a file's first and last bytes say that it may be. One file can be several of these.
+#[derive(Debug, Default, PartialEq)]
+pub struct Signature {
+    starts_as_zip: bool,
+    ends_as_zip: bool,
+    tar: Option<Container>,
+    /// bzip2, xz or zstd.
+    is_packed_otherwise: bool,
+    is_json: bool,
+}
+
+/// The kinds of package that an archive's names show it to be.
+#[derive(Debug, Default, PartialEq)]
+pub struct Layout {
+    /// The `NAME-VERSION` of its `.dist-info` folder.
+    pub wheel: Option<String>,
+    pub is_python_project: bool,
+    /// The `NAME-VERSION` that holds its `Cargo.toml`.
+    pub crate_folder: Option<String>,
+}
+
+/// Collects a [`Layout`]. An installer strips an archive's top folder only if everything is in it.
+#[derive(Default)]
+struct Names {
+    tops: BTreeSet<String>,
+    at_root: Layout,
+    below_top: Layout,
+}
+
+/// Inspects a file that a `files` rule names. Whatever is wrong with a package is a finding.
+pub fn plain_file(file: &File, filename: &str) -> Contents {
+    gather(|contents| {
+        let signature = Signature::of(file)?;
+        if signature.is_packed_otherwise && !names_other_content(filename) {
+            return Err(Doubt::new("it may be an sdist, and door does not open bzip2, xz or zstd"));
+        }
+        zip(file, &signature, filename.ends_with(".whl"), contents)?;
+        let Some(container) = signature.tar else { return Ok(()) };
+        let mut names = Names::default();
+        tar::skim(file, container, |path, content| {
+            names.add(path);
+            // Where `docker save` and OCI layouts keep an image's configuration.
+            let is_digest = |name: &str| name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+            if path.rsplit('/').next().is_some_and(|name| is_digest(name.trim_end_matches(".json"))) {
+                contents.findings.extend(oci::inspect::findings_if_config(content)?);
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        if names.tops.is_empty() && [".tar", ".tar.gz", ".tgz"].iter().any(|ending| filename.ends_with(ending)) {
+            return Err(Doubt::new("it is named as a tar archive, but door can read no member of it"));
+        }
+        tar_package(file, container, names.layout(), contents)
+    })
+}
+
+/// Inspects what a lock calls a blob of an image, or metadata. A layer may hold any project, so a tar archive counts
+/// only if all of it is in one folder `NAME-VERSION`, as in a crate or an sdist.
+pub fn part(mut file: &File) -> Contents {
+    gather(|contents| {
+        let signature = Signature::of(file)?;
+        if signature.is_json {
+            file.rewind()?;
+            contents.findings.extend(oci::inspect::findings_if_config(file)?);
+        }
+        if signature.starts_as_zip {
+            zip(file, &signature, false, contents)?;
+        }
+        let Some(container) = signature.tar else { return Ok(()) };
+        let mut names = Names::default();
+        tar::skim(file, container, |path, _| {
+            names.add(path);
+            Ok(if names.is_one_release() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        })?;
+        if names.is_one_release() { tar_package(file, container, names.layout(), contents) } else { Ok(()) }
+    })
+}
+
+/// What a plain file is, for showing its code.
+pub fn layout(file: &File) -> Result<Option<(Container, Layout)>, Doubt> {
+    let (signature, mut names) = (Signature::of(file)?, Names::default());
+    if let Some(container) = signature.tar {
+        tar::skim(file, container, |path, _| {
+            names.add(path);
+            Ok(ControlFlow::Continue(()))
+        })?;
+        return Ok(Some((container, names.layout())));
+    }
+    signature.ends_as_zip.then(|| Ok((Container::Zip, zip_layout(file)?))).transpose()
+}
+
+fn gather(find: impl FnOnce(&mut Contents) -> Result<(), Doubt>) -> Contents {
+    let mut contents = Contents::default();
+    if let Err(doubt) = find(&mut contents) {
+        contents.findings.push(doubt.into());
+    }
+    Contents { findings: condense(contents.findings), metadata: None, ..contents }
+}
+
+fn zip(file: &File, signature: &Signature, is_named_wheel: bool, contents: &mut Contents) -> Result<(), Doubt> {
+    let claims_to_be_one = signature.starts_as_zip || is_named_wheel;
+    let layout = match (claims_to_be_one || signature.ends_as_zip).then(|| zip_layout(file)) {
+        Some(Ok(layout)) => layout,
+        Some(Err(doubt)) if claims_to_be_one => return Err(doubt),
+        // Any data may have those four bytes near its end.
+        _ => return Ok(()),
+    };
+    if layout.wheel.is_some() || is_named_wheel {
+        let project = layout.wheel.as_deref().and_then(|folder| folder.split('-').next()).unwrap_or_default();
+        let wheel = pypi::inspect::unvouched_wheel(file, &pypi::fold(project));
+        contents.findings.extend(wheel.findings);
+        contents.footprint = wheel.footprint;
+    }
+    if layout.is_python_project && !(is_named_wheel && layout.wheel.is_some()) {
+        contents.findings.push(Finding::new(FindingKind::Sdist));
+        Zip::open(file)?.verify()?;
+    }
+    Ok(())
+}
+
+fn zip_layout(file: &File) -> Result<Layout, Doubt> {
+    let mut names = Names::default();
+    Zip::open(file)?.members()?.iter().for_each(|member| names.add(&member.path));
+    Ok(names.layout())
+}
+
+fn tar_package(file: &File, container: Container, layout: Layout, contents: &mut Contents) -> Result<(), Doubt> {
+    if let Some(folder) = layout.crate_folder.filter(|_| container == Container::GzippedTar) {
+        contents.findings.extend(cargo::inspect::findings_in(file, &folder));
+    }
+    // pip unpacks by content, so it would take a wheel that is a tar archive.
+    if layout.wheel.is_some() {
+        contents.findings.push(Doubt::new("this is a wheel in a tar archive").into());
+    }
+    if layout.is_python_project {
+        contents.findings.push(Finding::new(FindingKind::Sdist));
+        contents.findings.extend(tar::walk(file, container, |_, _| Ok(()))?.into_iter().take(1).map(Finding::from));
+    }
+    Ok(())
+}
+
+/// Whether the name is like `rows.csv.xz`, and not like `a-1.0.tar.xz` or `download`.
+fn names_other_content(filename: &str) -> bool {
+    let inner = filename.rsplit_once('.').and_then(|(stem, _)| stem.rsplit_once('.'));
+    inner.is_some_and(|(_, ending)| {
+        ending.starts_with(|c: char| c.is_ascii_alphabetic()) && !ending.eq_ignore_ascii_case("tar")
+    })
+}
+
+impl Signature {
+    /// Compares bytes with constants and parses nothing, so any process may call it.
+    pub fn of(mut file: &File) -> io::Result<Self> {
+        let (mut head, mut tail) = (Vec::new(), Vec::new());
+        file.rewind()?;
+        file.take(512).read_to_end(&mut head)?;
+        let size = file.seek(SeekFrom::End(0))?;
+        file.seek(SeekFrom::Start(size.saturating_sub(ZIP_TAIL)))?;
+        file.take(ZIP_TAIL).read_to_end(&mut tail)?;
+        // The oldest tar format has no signature, but its checksum is in octal.
+        let may_be_tar = head.get(148..156).is_some_and(|checksum| {
+            checksum.iter().all(|byte| b"01234567 \0".contains(byte)) && checksum.iter().any(u8::is_ascii_digit)
+        });
+        let packers: [&[u8]; 3] = [b"BZh", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd"];
+        Ok(Self {
+            starts_as_zip: head.starts_with(b"PK\x03\x04"),
+            ends_as_zip: memchr::memmem::find(&tail, b"PK\x05\x06").is_some(),
+            tar: (head.starts_with(b"\x1f\x8b").then_some(Container::GzippedTar))
+                .or(may_be_tar.then_some(Container::Tar)),
+            is_packed_otherwise: packers.iter().any(|signature| head.starts_with(signature)),
+            is_json: size > 0 && head.trim_ascii_start().first().is_none_or(|byte| *byte == b'{'),
+        })
+    }
+
+    pub fn is_none(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl Names {
+    fn add(&mut self, path: &str) {
+        let (top, rest) = path.split_once('/').unwrap_or((path, ""));
+        // Two are as many as any number.
+        if self.tops.len() < 2 && !path.is_empty() {
+            self.tops.insert(top.to_owned());
+        }
+        let rest = fold(rest);
+        if let Some(release) = top.strip_suffix(".dist-info").filter(|_| ["metadata", "wheel"].contains(&&*rest)) {
+            self.at_root.wheel = Some(release.to_owned());
+        }
+        self.at_root.is_python_project |= PYTHON_PROJECT.contains(&&*fold(path));
+        self.below_top.is_python_project |= PYTHON_PROJECT.contains(&&*rest);
+        if rest == "cargo.toml" {
+            self.below_top.crate_folder = Some(top.to_owned());
+        }
+    }
+
+    fn is_one_release(&self) -> bool {
+        let has_version =
+            |top: &String| top.split('-').skip(1).any(|part| part.starts_with(|c: char| c.is_ascii_digit()));
+        self.tops.len() < 2 && self.tops.iter().all(has_version)
+    }
+
+    fn layout(self) -> Layout {
+        if self.tops.len() > 1 {
+            return self.at_root;
+        }
+        let is_python_project = self.at_root.is_python_project || self.below_top.is_python_project;
+        Layout { wheel: self.at_root.wheel, is_python_project, crate_folder: self.below_top.crate_folder }
+    }
+}

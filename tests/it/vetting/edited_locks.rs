@@ -1,0 +1,121 @@
+//! `serve` takes no lock's word for what a file holds.
+
+use std::fs;
+
+use super::{LOCK, approve, edit, is_served};
+use crate::support::{Project, Release, Upstream, catalogue, eventually, sha256};
+
+const RULES: &str =
+    "[pypi]\nhello = \"==1.0.0\"\nhooked = \"*\"\n[cargo]\nscripted = \"1\"\n[oci]\nonbuild = \"1.0\"\n";
+
+/// A project, and the paths at which a door would serve its install-time code.
+fn locked(upstream: &Upstream) -> (Project, [String; 4]) {
+    let url = upstream.add_file("/source", Release::new("old", "1.0").file("setup.py", "").sdist().bytes);
+    let config = catalogue::image("library/onbuild").json()["config"]["digest"].as_str().unwrap().to_owned();
+    let paths = [
+        catalogue::wheel("hooked", "1.0.0").door_path(),
+        catalogue::krate("scripted", "1.0.0").door_path(),
+        format!("/v2/library/onbuild/blobs/{config}"),
+        url.replace("http://", "/files/"),
+    ];
+    (Project::locked(upstream, &format!("files = [\"{url}\"]\n{RULES}")), paths)
+}
+
+fn delete_findings(project: &Project) {
+    let lock = project.read(LOCK);
+    project.write(LOCK, lock.split_inclusive('\n').filter(|line| !line.starts_with("findings = ")).collect::<String>());
+}
+
+fn empty_the_state(project: &Project) {
+    ["store", "cache"].iter().for_each(|folder| fs::remove_dir_all(project.path(&format!(".door/{folder}"))).unwrap());
+}
+
+/// No byte of that code has left, and replaying each record under its own snapshot gives the same decision.
+fn assert_refused_on_record(project: &Project, paths: &[String]) {
+    let requests = project.requests();
+    let of_code: Vec<_> = requests.iter().filter(|record| paths.iter().any(|path| record["path"] == *path)).collect();
+    assert!(of_code.iter().all(|record| record["status"] != 200), "{of_code:#?}");
+    assert_eq!(of_code.last().unwrap()["reason"], "install-script");
+    project.door(&["audit", "replay"]).success();
+}
+
+#[test]
+fn deleted_findings_serve_nothing_after_a_reload_or_a_start() {
+    let upstream = Upstream::with_catalogue();
+    let (project, paths) = locked(&upstream);
+    let door = project.serve();
+    delete_findings(&project);
+    project.door(&["reload"]).success();
+    paths.iter().for_each(|path| drop(door.get(path).expect(403)));
+    door.stop();
+
+    fs::remove_dir_all(project.path(".door/cache")).unwrap();
+    upstream.switch_off();
+    let door = project.serve();
+    paths.iter().for_each(|path| drop(door.get(path).expect(403)));
+    door.get(&catalogue::wheel("hello", "1.0.0").door_path()).expect(200);
+    assert_refused_on_record(&project, &paths);
+    project.door(&["boundary"]).success().never_says("differ from what the door serves");
+
+    assert!(!is_served(&project, "cargo:scripted"));
+    approve(&project, &["cargo:scripted", "--reason", "read"]).success().says("Approved");
+    project.door(&["reload"]).success();
+    door.get(&paths[1]).expect(200);
+}
+
+#[test]
+fn a_file_that_is_fetched_is_inspected_before_it_is_served() {
+    for settings in ["fill = \"ahead\"", "fill_wait = \"1ms\"", "fill = \"on-demand\""] {
+        let upstream = Upstream::with_catalogue();
+        let (project, paths) = locked(&upstream);
+        delete_findings(&project);
+        empty_the_state(&project);
+        project.configure(settings);
+        let door = project.serve();
+        for (path, status) in paths.iter().zip([403; 4]).chain([(&catalogue::wheel("hello", "1.0.0").door_path(), 200)])
+        {
+            eventually("it has arrived", || door.get(path).status != 503);
+            door.get(path).expect(status);
+        }
+        assert_refused_on_record(&project, &paths);
+    }
+}
+
+#[test]
+fn a_file_that_is_imported_under_a_running_door_is_inspected_too() {
+    let upstream = Upstream::with_catalogue();
+    let (project, paths) = locked(&upstream);
+    delete_findings(&project);
+    project.door(&["store", "export", "--out", "files.tar"]).success();
+    empty_the_state(&project);
+    project.configure("fill = \"never\"");
+    let door = project.serve();
+    door.get(&paths[0]).expect(502);
+    project.door(&["store", "import", "files.tar"]).success();
+    paths.iter().for_each(|path| drop(door.get(path).expect(403)));
+    assert_refused_on_record(&project, &paths);
+}
+
+#[test]
+fn a_blocked_file_cannot_be_passed_off_as_metadata() {
+    let upstream = Upstream::with_catalogue();
+    let (project, _) = locked(&upstream);
+    let (hello, hooked) = (catalogue::wheel("hello", "1.0.0"), catalogue::wheel("hooked", "1.0.0"));
+    let pin = |bytes: &[u8]| format!("{{ sha256 = \"{}\", size = {} }}", sha256(bytes), bytes.len());
+    edit(&project, LOCK, &pin(hello.metadata.as_ref().unwrap().as_bytes()), &pin(&hooked.bytes));
+    project.serve().get(&format!("{}.metadata", hello.door_path())).expect(403);
+}
+
+#[test]
+fn locking_again_restores_the_findings_from_the_store() {
+    let upstream = Upstream::with_catalogue();
+    let (project, _) = locked(&upstream);
+    let honest = project.read(LOCK);
+    assert_eq!(honest.matches("findings = ").count(), 4);
+    delete_findings(&project);
+    fs::remove_dir_all(project.path(".door/cache")).unwrap();
+    upstream.take_requests();
+    project.door(&["lock"]).success();
+    assert_eq!(project.read(LOCK), honest);
+    assert_eq!(upstream.hits("/source") + upstream.hits(&catalogue::wheel("hooked", "1.0.0").upstream_path()), 0);
+}

@@ -1,0 +1,66 @@
+//! No member of an archive can make inspection outgrow a small machine.
+
+use std::process::Command;
+
+use super::each;
+use crate::support::{Crate, Output, Project, Release, Upstream};
+
+/// Runs `door` with 1 GiB for its data.
+fn capped(project: &Project, arguments: &[&str]) -> Output {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", "ulimit -d 1048576 && exec \"$@\"", "sh", env!("CARGO_BIN_EXE_door")]).args(arguments);
+    command.current_dir(project.root()).env_clear();
+    Output::of(command)
+}
+
+fn huge_toml() -> String {
+    format!("[tool]\na = [{}]\n", "{b=1},".repeat((14 << 20) / 6))
+}
+
+#[test]
+fn a_huge_manifest_is_a_finding_and_is_never_parsed() {
+    let upstream = Upstream::start();
+    upstream.add_crate(&Crate::new("huge", "1.0.0").manifest(&huge_toml()));
+    upstream.add_distribution(&Release::new("huge", "1.0").file("pyproject.toml", huge_toml()).sdist());
+    let project = Project::new(&upstream);
+    project.allowlist("default", "[cargo]\nhuge = \"1\"\n[pypi]\nhuge = { version = \"*\", dependencies = false }");
+    capped(&project, &["lock"]).success().says("Cargo.toml: this member is over the limit of 2 MiB");
+    let report = capped(&project, &["approve", "--pending", "--dry-run", "--json"]).success().json();
+    let errors = each(&report["reviewed"], "error");
+    assert!(errors.len() == 2 && errors.iter().all(|error| error.contains("over the limit of 2 MiB")), "{errors:?}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_inspection_that_dies_blocks_its_file_and_is_not_remembered() {
+    let upstream = Upstream::start();
+    // Within the limit on size, and so parsed, into far more memory than this run has.
+    let manifest = format!("[tool]\na = [{}]\n", "{b=1},".repeat(300_000));
+    let url = upstream.add_file("/dense", Crate::new("dense", "1.0.0").manifest(&manifest).bytes());
+    let project = Project::new(&upstream);
+    project.allowlist("default", &format!("files = [\"{url}\"]"));
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", "ulimit -d 150000 && exec \"$0\" lock", env!("CARGO_BIN_EXE_door")]);
+    command.current_dir(project.root()).env_clear().env("TOKIO_WORKER_THREADS", "2");
+    Output::of(command).success().says("Blocked until approved").says("inspecting it crashed");
+    assert_eq!(project.files(".door/cache/findings-v2").len(), 0);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_inspecting_process_is_confined() {
+    use std::process::Stdio;
+    // Its answer is more than a pipe holds, so it stays for as long as nobody reads.
+    let wheel = Release::new("a", "1").field("Summary", &"a".repeat(1 << 20)).wheel();
+    let project = Project::empty();
+    let mut command = project.command(&["inspect-file", r#"{"Metadata":{"filename":"a-1-py3-none-any.whl"}}"#]);
+    let input = std::fs::File::open(project.write("a.whl", wheel.bytes)).unwrap();
+    let mut child = command.stdin(input).stdout(Stdio::piped()).spawn().unwrap();
+    std::io::Read::read_exact(child.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+    let [status, limits] =
+        ["status", "limits"].map(|name| std::fs::read_to_string(format!("/proc/{}/{name}", child.id())).unwrap());
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert!(status.contains("Seccomp:\t2") && status.contains("NoNewPrivs:\t1"), "{status}");
+    assert!(limits.lines().any(|line| line.starts_with("Max data size") && line.contains("805306368")), "{limits}");
+}

@@ -1,0 +1,88 @@
+//! A file is inspected as what it is, whichever rule names it.
+
+use std::collections::BTreeMap;
+
+use super::{approve, blocked};
+use crate::support::{Crate, Image, Project, Release, Upstream, catalogue, sha256, tar_gz, zip};
+
+fn locked(upstream: &Upstream, files: &[(&str, Vec<u8>)]) -> Project {
+    let urls = files.iter().map(|(name, bytes)| upstream.add_file(&format!("/{name}"), bytes.clone()));
+    Project::locked(upstream, &format!("files = {:?}", Vec::from_iter(urls)))
+}
+
+#[test]
+fn a_package_is_found_under_any_name_and_data_is_not() {
+    let hooked = catalogue::wheel("hooked", "1.0.0").bytes;
+    let sdist = Release::new("old", "1.0").file("setup.py", "setup()").sdist().bytes;
+    let config = r#"{"config":{"OnBuild":["RUN make"]}}"#;
+    let packages = [
+        ("hooked-1.0.0-py3-none-any.whl", hooked.clone(), "pth"),
+        ("download", hooked.clone(), "pth"),
+        ("prefixed.bin", [b"#!/bin/sh\n".to_vec(), hooked].concat(), "pth"),
+        ("pip-1-py3-none-any.whl", Release::new("pip", "1").file("pip/__init__.py", "").wheel().bytes, "replaces-tool"),
+        ("text-1-py3-none-any.whl", b"no archive".to_vec(), "ambiguous-archive"),
+        ("old-1.0.tar.gz", sdist.clone(), "sdist"),
+        ("rows.csv", sdist, "sdist"),
+        ("main.zip", zip([("tool-main/pyproject.toml", "")]), "sdist"),
+        ("flat.tgz", tar_gz([("README", ""), ("setup.py", "")]), "sdist"),
+        ("old-1.0.tar.bz2", b"BZh91AY&SY".to_vec(), "ambiguous-archive"),
+        ("probe.bin", Crate::new("probe", "1.0.0").build_script().bytes(), "build-script"),
+        (
+            "image.tar.gz",
+            tar_gz([("oci-layout", "{}"), (&format!("blobs/sha256/{}", sha256(config)), config)]),
+            "onbuild",
+        ),
+    ];
+    let data = [
+        ("hello-1.0.0-py3-none-any.whl", catalogue::wheel("hello", "1.0.0").bytes),
+        ("plain.crate", Crate::new("plain", "1.0.0").bytes()),
+        ("weights.pth", zip([("model/data.pkl", "import a")])),
+        ("tasks.tar.gz", tar_gz([("a/setup.py", ""), ("b/setup.py", ""), ("b/README", ""), ("b/readme", "")])),
+        ("rows.csv.xz", b"\xfd7zXZ\0 rows".to_vec()),
+        ("rows.csv.gz", b"\x1f\x8b rows".to_vec()),
+        ("config.json", config.into()),
+        ("noise.bin", b"noise PK\x05\x06 noise".to_vec()),
+        ("empty", Vec::new()),
+    ];
+    let files = packages.iter().map(|(name, bytes, _)| (*name, bytes.clone())).chain(data);
+    let found = blocked(&locked(&Upstream::start(), &Vec::from_iter(files)));
+    let first = BTreeMap::from_iter(found.iter().map(|(name, kinds)| (name.as_str(), kinds[0].as_str())));
+    assert_eq!(first, packages.iter().map(|(name, _, kind)| (*name, *kind)).collect());
+}
+
+#[test]
+fn a_plain_file_is_refused_shown_and_approved_like_any_other() {
+    let upstream = Upstream::start();
+    let files = [
+        ("hooked-1.0.0-py3-none-any.whl", catalogue::wheel("hooked", "1.0.0").bytes, "| import "),
+        ("source", Release::new("old", "1.0").file("setup.py", "setup()").sdist().bytes, "| setup()"),
+        ("probe", Crate::new("probe", "1.0.0").build_script().bytes(), "| fn main() {}"),
+    ];
+    let project = locked(&upstream, &files.clone().map(|(name, bytes, _)| (name, bytes)));
+    let door = project.serve();
+    for (name, _, code) in files {
+        let url = upstream.url(&format!("/{name}"));
+        let path = url.replace("http://", "/files/");
+        assert!(door.get(&path).expect(403).text().contains("door approve"));
+        approve(&project, &[&format!("file:{url}"), "--reason", "read"]).success().says(code);
+        project.door(&["reload"]).success();
+        door.get(&path).expect(200);
+    }
+    project.door(&["lock", "--check"]).success();
+}
+
+#[test]
+fn a_wheel_in_an_artifact_is_found_and_a_project_in_a_layer_is_not() {
+    let upstream = Upstream::start();
+    let image = Image::new("linux/amd64").layer("app/setup.py", "setup()").manifest();
+    upstream.add_image("library/app", "1", &image);
+    upstream.add_image(
+        "library/wheel",
+        "1",
+        &image.referrer("application/zip", catalogue::wheel("hooked", "1.0.0").bytes),
+    );
+    let project = Project::locked(&upstream, "[oci]\napp = \"1\"\nwheel = \"1\"");
+    let door = project.serve();
+    door.get("/v2/library/app/manifests/1").expect(200);
+    door.get("/v2/library/wheel/manifests/1").expect(403);
+}

@@ -1,0 +1,114 @@
+//! Wheels whose files an installer, or another package, would run as its own.
+
+use std::fs;
+
+use super::{LIST, LOCK, approve, blocked, edit};
+use crate::support::{Crate, Project, Release, Upstream};
+
+const NAMESPACE: &str = "__path__ = __import__('pkgutil').extend_path(__path__, __name__)\n";
+
+/// A wheel of `project` with one file, whose content is no other project's.
+fn with(project: &str, path: &str) -> Release {
+    Release::new(project, "1").file(path, format!("name = '{project}'\n"))
+}
+
+fn commands(project: &str, name: &str) -> Release {
+    Release::new(project, "1").dist_info("entry_points.txt", format!("[console_scripts]\n{name} = {project}:main\n"))
+}
+
+fn publish(upstream: &Upstream, releases: &[Release]) -> String {
+    let wheels = Vec::from_iter(releases.iter().map(Release::wheel));
+    wheels.iter().for_each(|wheel| upstream.add_distribution(wheel));
+    format!("[pypi]\n{}", wheels.iter().map(|wheel| format!("{} = \"*\"\n", wheel.project)).collect::<String>())
+}
+
+/// The projects among `releases` that have a blocking finding, which must be of this kind.
+fn blocked_for(kind: &str, releases: &[Release]) -> Vec<String> {
+    let upstream = Upstream::start();
+    let found = blocked(&Project::locked(&upstream, &publish(&upstream, releases)));
+    assert!(found.values().flatten().all(|other| other == kind), "{found:?}");
+    found.keys().map(|file| file.split('-').next().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn what_installers_look_for_is_blocked_unless_it_is_the_projects_own() {
+    let releases = [
+        with("a", "_manylinux.py"),
+        with("b", "msvcrt.py"),
+        with("c", "socks.py"),
+        with("d", "org/python/core.py"),
+        with("e", "e-1.data/scripts/rustc"),
+        commands("f", "lsb_release"),
+        with("g", "backports/zstd/__init__.py"),
+        with("h", "h-1.data/scripts/re.py"),
+        with("i", "i/more/winreg.py").file("i.pth", "i/more\n"),
+        with("attrs", "attr/__init__.py"),
+        commands("keyring", "keyring"),
+        with("backports-tarfile", "backports/tarfile.py").file("backports/__init__.py", NAMESPACE),
+        with("inner", "inner/socks.py"),
+        with("stubs", "nt/__init__.pyi"),
+        with("tool", "tool-1.data/scripts/tool.py"),
+    ];
+    assert_eq!(blocked_for("replaces-tool", &releases), ["a", "b", "c", "d", "e", "f", "g", "h", "i"]);
+    assert_eq!(blocked_for("replaces-tool", &[with("backports-x", "backports/__init__.py")]), ["backports_x"]);
+}
+
+#[test]
+fn a_wheel_that_overwrites_or_shadows_anothers_file_is_blocked() {
+    let victim = ["__init__.py", "one.py", "two.py", "three.py", "four.py", "roots.pem"]
+        .iter()
+        .fold(Release::new("victim", "1"), |release, name| release.file(&format!("victim/{name}"), "pass"));
+    let releases = [
+        victim,
+        with("a", "victim/__init__.py"),
+        with("b", "victim/one/__init__.py"),
+        with("c", "victim/__pycache__/two.cpython-312.pyc"),
+        with("d", "d-1.data/purelib/Victim/three.abi3.so"),
+        with("e", "victim/roots.pem"),
+        commands("f", "tool"),
+        with("g", "g-1.data/scripts/tool"),
+        with("plugin", "victim/plugins/more.py"),
+        Release::new("copy", "1").file("victim/four.py", "pass"),
+        with("left", "space/left.py").file("space/__init__.py", NAMESPACE).file("tests/__init__.py", "a"),
+        with("right", "space/right.py").file("space/__init__.py", "# shared\n").file("tests/__init__.py", "b"),
+        with("licensed", "LICENSE"),
+        with("licensed2", "LICENSE"),
+    ];
+    assert_eq!(blocked_for("overwrites", &releases), ["a", "b", "c", "d", "e", "f", "g"]);
+}
+
+#[test]
+fn an_overwrite_is_in_the_lock_for_as_long_as_both_are() {
+    let upstream = Upstream::start();
+    let project =
+        Project::locked(&upstream, &publish(&upstream, &[with("a", "victim.py"), with("victim", "victim.py")]));
+    assert!(project.read(LOCK).contains(r#"kind = "overwrites", path = "victim.py", detail = "pypi:victim""#));
+    approve(&project, &["pypi:a", "--dry-run"]).success().says("| name = 'a'");
+    edit(&project, LIST, "victim = \"*\"", "");
+    assert!(blocked(&project).is_empty());
+}
+
+#[test]
+fn an_overwrite_across_lists_is_refused_and_can_be_approved() {
+    let (upstream, intruder) = (Upstream::start(), with("a", "victim.py"));
+    let project = Project::new(&upstream);
+    project.allowlist("base", &publish(&upstream, std::slice::from_ref(&intruder)));
+    project
+        .allowlist("default", &format!("extends = [\"base\"]\n{}", publish(&upstream, &[with("victim", "victim.py")])));
+    project.door(&["lock"]).success().says("overwrites");
+    ["store", "cache"].iter().for_each(|folder| fs::remove_dir_all(project.path(&format!(".door/{folder}"))).unwrap());
+    let door = project.serve();
+    door.get(&intruder.wheel().door_path()).expect(403);
+    approve(&project, &["pypi:a", "--reason", "a fork"]).success();
+    project.door(&["reload"]).success();
+    door.get(&intruder.wheel().door_path()).expect(200);
+}
+
+#[test]
+fn harmless_oddities_of_real_packages_are_not_blocked() {
+    let upstream = Upstream::start();
+    upstream.add_crate(&Crate::new("link", "1.0.0").file("readme.md", "a").file("README.md", "b"));
+    let indented = "\n    [console_scripts]\n    tr8 = a:main\n\n    [a.extractors]\n    python = a:extract\n    ";
+    let rules = publish(&upstream, &[Release::new("a", "1").dist_info("entry_points.txt", indented)]);
+    assert_eq!(blocked(&Project::locked(&upstream, &format!("{rules}[cargo]\nlink = \"1\""))), [].into());
+}
