@@ -1,0 +1,67 @@
+"""Whatever real installers look for in an environment, and would run if it were there, has a blocking finding."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from support import TOOLS, Daemon, free_port, listening
+from tracing import Trace, trace_pip, trace_uv, wheel, write_index
+
+PYTHON = TOOLS / "pytest/bin/python"
+NEWEST_PYTHON = "python3.14"
+
+
+@pytest.fixture
+def server(tmp_path):
+    """A folder, and the URL at which it is served."""
+    folder, port = tmp_path / "served", free_port()
+    write_index(folder)
+    command = [sys.executable, "-m", "http.server", "--bind", "127.0.0.1", "--directory", folder, port]
+    with Daemon(*command, log=tmp_path / "server.log") as daemon:
+        daemon.wait_until("it listens", lambda: listening(port))
+        yield folder, f"http://127.0.0.1:{port}/"
+
+
+def unblocked(project, server, paths):
+    """Of these paths, those that a wheel can hold with no blocking finding."""
+    folder, url = server
+    names = {f"w{number}-1.0-py3-none-any.whl": path for number, path in enumerate(sorted(paths))}
+    for name, path in names.items():
+        stem = name.split("-")[0]
+        (folder / name).write_bytes(wheel(stem, {path.replace("DATA", f"{stem}-1.0.data"): "print()\n"}))
+    project.allowlist(f"files = {[url + name for name in names]}")
+    blocked = project.door("lock", "--json").json()["lists"][0]["blocked"]
+    kinds = {file["file"]: {finding["kind"] for finding in file["findings"]} for file in blocked}
+    return {path for name, path in names.items() if not kinds.get(name, set()) & {"replaces-tool", "startup"}}
+
+
+@pytest.mark.parametrize(
+    ("installer", "python", "expected"),
+    [
+        ("pip-old", PYTHON, {"_manylinux", "msvcrt", "socks", "keyring", "rustc"}),
+        ("pip-new", PYTHON, {"_manylinux", "msvcrt", "socks", "backports.zstd", "rustc"}),
+        ("pip-new", NEWEST_PYTHON, {"_manylinux", "msvcrt", "socks", "rustc"}),
+        ("uv", PYTHON, {"_manylinux"}),
+        ("uv", NEWEST_PYTHON, {"_manylinux"}),
+    ],
+    ids=["pip-old", "pip-new", "pip-new-3.14", "uv", "uv-3.14"],
+)
+def test_every_absent_module_and_program_is_blocked(installer, python, expected, project, sandbox, server):
+    trace = Trace(sandbox, python, "venv")
+    if installer == "uv":
+        trace_uv(trace, "uv", server[1])
+    else:
+        (package,) = TOOLS.glob(f"{installer}/lib/*/site-packages/pip")
+        trace_pip(trace, package, server[1])
+    assert expected <= trace.modules() | trace.programs(), "the trace itself is broken"
+
+    modules = {f"{Path(*name.split('.'))}/__init__.py" for name in trace.modules()}
+    programs = {f"DATA/scripts/{name}" for name in trace.programs()}
+    assert unblocked(project, server, modules | programs | {"ordinary.py"}) == {"ordinary.py"}
+
+
+def test_no_standard_module_can_be_shadowed_from_beside_the_commands(project, sandbox, server):
+    listing = "import sys; print(*sys.stdlib_module_names)"
+    names = {name for python in [PYTHON, NEWEST_PYTHON] for name in sandbox.run(python, "-c", listing).stdout.split()}
+    paths = {f"DATA/scripts/{name}.py" for name in names | {"ordinary"} if not name.startswith("_")}
+    assert unblocked(project, server, paths | {"DATA/scripts/_ssl.py"}) == {"DATA/scripts/ordinary.py"}
