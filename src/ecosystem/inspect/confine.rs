@@ -4,6 +4,7 @@ use std::io;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+#[cfg(target_os = "linux")]
 const MEMORY_LIMIT: u64 = 768 << 20;
 /// Seconds of CPU: this many, and one more for each MiB of the file.
 const TIME_FLOOR: u64 = 120;
@@ -13,6 +14,8 @@ pub fn confine(size: u64) -> io::Result<()> {
     for (resource, limit) in [
         (Resource::Core, 0),
         (Resource::Fsize, 0),
+        // macOS refuses a limit below what a new process has already mapped.
+        #[cfg(target_os = "linux")]
         (Resource::Data, MEMORY_LIMIT),
         (Resource::Cpu, TIME_FLOOR + (size >> 20)),
     ] {
@@ -54,6 +57,8 @@ fn filter_system_calls() -> Result<(), Box<dyn std::error::Error>> {
     for (call, argument, operator, value) in [
         // Shared memory would not count against the limit.
         (libc::SYS_mmap, 3, SeccompCmpOp::Eq, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS),
+        // musl's allocator needs it.
+        (libc::SYS_mprotect, 2, SeccompCmpOp::MaskedEq(libc::PROT_EXEC as u64), 0),
         (libc::SYS_fcntl, 1, SeccompCmpOp::Eq, libc::F_GETFD),
     ] {
         let condition = SeccompCondition::new(argument, SeccompCmpArgLen::Dword, operator, value as u64)?;
