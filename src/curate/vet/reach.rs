@@ -29,29 +29,10 @@ pub struct Reach(pub BTreeMap<Power, BTreeMap<String, Vec<usize>>>);
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Risk(u8, usize);
 
-/// The words that show each power, in the order of [`Power::ALL`]. Each counts only as a whole word.
-type Words = [&'static str; 5];
-
-const RUST: Words = [
-    "TcpStream TcpListener UdpSocket UnixStream ToSocketAddrs net:: reqwest ureq curl wget hyper attohttpc minreq \
-     isahc git2 native_tls \"git\"",
-    "unsafe extern\" libc:: libloading asm! base64",
-    "Command xshell duct cc:: cmake:: pkg_config:: autocfg:: bindgen:: vcpkg:: version_check:: rustc_version:: \
-     nasm_rs:: system_deps::",
-    "fs:: File:: OpenOptions read_dir( read_link( set_current_dir home_dir temp_dir dirs:: walkdir glob::",
-    "env::var env::var_os env::vars env::vars_os env::{ env::* set_var remove_var env! option_env!",
-];
-/// Also for the shell, and whatever else a build may run.
-const OTHER: Words = [
-    "socket urllib urllib2 urllib3 urlopen urlretrieve requests. httpx http.client httplib ftplib smtplib xmlrpc curl \
-     wget ssh scp nc ADD",
-    "exec( eval( eval __import__ import_module marshal pickle b64decode base64 fromhex decompress( ctypes cffi runpy",
-    "subprocess Popen popen os.system os.exec os.execv os.execvp os.execl os.fork os.posix_spawn spawn check_call \
-     check_output run_command pty. RUN",
-    "open( shutil pathlib expanduser read_text read_bytes write_text write_bytes os.remove os.unlink os.rename \
-     os.chmod os.symlink os.mkdir os.makedirs os.listdir os.walk glob COPY",
-    "environ environb getenv putenv expandvars ENV",
-];
+/// The words that show each power: a paragraph for each, in the order of [`Power::ALL`], after its label.
+const RUST: &str = include_str!("reach/rust.txt");
+/// For Python, the shell, and whatever else a build may run.
+const OTHER: &str = include_str!("reach/other.txt");
 /// The starts of the names of variables that cargo sets for a build.
 const CARGO_VARIABLES: &str = "CARGO_CFG_ CARGO_FEATURE_ CARGO_PKG_ CARGO_MANIFEST_ CARGO_ENCODED_RUSTFLAGS DEP_ \
     OUT_DIR\" TARGET\" HOST\" PROFILE\" OPT_LEVEL\" DEBUG\" NUM_JOBS\" RUSTC\" RUSTC_WRAPPER\" RUSTC_WORKSPACE_WRAPPER\"";
@@ -90,7 +71,7 @@ impl Reach {
     fn read(&mut self, path: &str, text: &str) {
         let is_rust = path.ends_with(".rs");
         let (words, comment) = if is_rust { (RUST, "//") } else { (OTHER, "#") };
-        let words = words.map(|words| Vec::from_iter(words.split_whitespace()));
+        let words = Vec::from_iter(words.split("\n\n").map(|words| Vec::from_iter(words.split_whitespace().skip(1))));
         // The variables that hold a path in the output folder.
         let mut outputs = HashSet::from(["OUT_DIR"]);
         for (line, number) in text.lines().map(str::trim).zip(1..) {
