@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from support import TOOLS, Daemon, free_port, listening
@@ -29,6 +30,7 @@ def unblocked(project, server, paths):
     for name, path in names.items():
         stem = name.split("-")[0]
         (folder / name).write_bytes(wheel(stem, {path.replace("DATA", f"{stem}-1.0.data"): "print()\n"}))
+    project.configure(f'upstream.file.trusted_hosts = ["{urlsplit(url).netloc}"]')
     project.allowlist(f"files = {[url + name for name in names]}")
     blocked = project.door("lock", "--json").json()["lists"][0]["blocked"]
     kinds = {file["file"]: {finding["kind"] for finding in file["findings"]} for file in blocked}
