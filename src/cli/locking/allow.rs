@@ -9,7 +9,7 @@ use super::{Context, summary};
 use crate::cli::output;
 use crate::config::DEFAULT_LIST;
 use crate::config::units::Moment;
-use crate::curate::lock::{Desk, Options, Wish, WishTerms};
+use crate::curate::lock::{Desk, Options, Wish, WishTerms, with_groups};
 use crate::ecosystem::pypi::Specifiers;
 use crate::error::{Error, Result};
 use crate::policy::rules::Platform;
@@ -27,6 +27,9 @@ pub struct Arguments {
     /// Allow what `pip install -e DIR` needs; extras go in brackets
     #[arg(long, value_name = "DIR", group = "what")]
     project: Vec<String>,
+    /// Take this dependency group of each project too. Repeat it, or use commas, for several
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "project")]
+    group: Vec<String>,
     /// The allowlist, which is made if there is none
     #[arg(long, value_name = "NAME", default_value = DEFAULT_LIST)]
     list: String,
@@ -64,7 +67,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
         }
         arguments.packages.iter().try_for_each(|wish| editor.allow(wish, &arguments.terms))?;
         arguments.from.iter().try_for_each(|path| editor.add_path("lockfiles", path))?;
-        arguments.project.iter().try_for_each(|path| editor.add_path("projects", path))
+        arguments.project.iter().try_for_each(|path| editor.add_path("projects", &with_groups(path, &arguments.group)))
     })?;
     for list in desk.lists().family(&arguments.list)? {
         let patterns = || list.allowlist.deny.iter().chain(&list.allowlist.tripwires);

@@ -4,9 +4,9 @@ use std::path::{Component, Path, PathBuf};
 
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
-use super::request::split_extras;
 use super::wish::{Wish, WishTerms};
 use crate::config::toml_file::TomlFile;
+use crate::ecosystem::pypi::lockfiles::split_extras;
 use crate::ecosystem::{Ecosystem, Pattern, file, oci};
 use crate::error::{AtPath, Error, Result};
 use crate::files;
@@ -163,7 +163,7 @@ impl Editor {
 
     /// `path` as seen from the allowlist, so that both can move together.
     fn entry_for(&self, key: &str, path: &str) -> Result<String> {
-        let (bare, extras) = if key == "projects" { split_extras(path) } else { (path, "") };
+        let bare = if key == "projects" { split_extras(path).0 } else { path };
         let (folder, target) = (files::parent(&self.file.path), Path::new(bare));
         // The last name is kept, since a link there is the user's to point elsewhere later.
         let whole = match target.file_name() {
@@ -179,7 +179,7 @@ impl Editor {
             .to_str()
             .ok_or_else(|| Error::usage(format!("the path to {bare} is not UTF-8. Rename its folder")))?;
         let relative = if relative.is_empty() { "." } else { relative };
-        Ok(if extras.is_empty() { relative.to_owned() } else { format!("{relative}[{extras}]") })
+        Ok(format!("{relative}{}", &path[bare.len()..]))
     }
 
     fn add_entry(&mut self, key: &str, entry: &str, is_same: impl Fn(&str) -> bool) {
@@ -219,9 +219,9 @@ fn is_file(entry: &str, wish: &Wish) -> bool {
 }
 
 fn is_same_path(folder: &Path, a: &str, b: &str) -> bool {
-    let whole = |entry| {
-        let (path, extras) = split_extras(entry);
-        Some((folder.join(path).canonicalize().ok()?, extras))
+    let whole = |entry: &str| {
+        let (path, _) = split_extras(entry);
+        Some((folder.join(path).canonicalize().ok()?, entry[path.len()..].to_owned()))
     };
     a == b || whole(a).is_some() && whole(a) == whole(b)
 }

@@ -13,6 +13,8 @@ use super::request::Request;
 use crate::curate::vet::Inspector;
 use crate::digest::Digest;
 use crate::ecosystem::Ecosystem;
+use crate::ecosystem::pypi::lockfiles::local::Need;
+use crate::ecosystem::pypi::lockfiles::settings::Settings;
 use crate::ecosystem::pypi::solve::Requirement;
 use crate::error::Result;
 use crate::policy::rules::Rule;
@@ -42,19 +44,30 @@ pub fn stale(family: Vec<Arc<List>>, now: Timestamp) -> Result<Option<String>> {
 /// The keys whose digest is not the lock's.
 pub fn changed(request: &Request) -> BTreeSet<String> {
     let lock = &request.list().lock;
-    let now = of(request, lock);
+    let (mut now, key) = (of(request, lock), Ecosystem::Pypi.as_str());
+    if now.get(key) != lock.inputs.get(key) {
+        // The first release read less of Python's inputs. Its lock stays fresh while it holds what the rest asks.
+        let first = digests(request, lock, pypi_entries(request));
+        if first.get(key) == lock.inputs.get(key) && super::pypi::is_met(request) {
+            now = first;
+        }
+    }
     now.keys().chain(lock.inputs.keys()).filter(|key| now.get(*key) != lock.inputs.get(*key)).cloned().collect()
 }
 
 /// What `lock.inputs` is when `lock` answers `request`.
 pub fn of(request: &Request, lock: &Lock) -> BTreeMap<String, Digest> {
+    digests(request, lock, pypi_entries(request).into_iter().chain(pypi_installs(request)).collect())
+}
+
+fn digests(request: &Request, lock: &Lock, pypi: BTreeSet<String>) -> BTreeMap<String, Digest> {
     let list = request.allowlist();
     let platforms: BTreeSet<_> = list.platforms.iter().map(ToString::to_string).collect();
     let targets = json!([platforms, list.python.parsed().to_string(), list.sdists]);
     let solving = json!([list.resolve, list.min_age, list.as_of]);
     let mut inputs = BTreeMap::new();
     for (ecosystem, asked, settings) in [
-        (Ecosystem::Pypi, pypi(request), json!([targets, solving, buildable(request, lock)])),
+        (Ecosystem::Pypi, pypi, json!([targets, solving, buildable(request, lock)])),
         (Ecosystem::Cargo, cargo(request), solving.clone()),
         (Ecosystem::Oci, oci(request), json!(platforms)),
         (Ecosystem::File, rules(&list.files).collect(), json!(null)),
@@ -71,7 +84,8 @@ pub fn of(request: &Request, lock: &Lock) -> BTreeMap<String, Digest> {
     inputs
 }
 
-fn pypi(request: &Request) -> BTreeSet<String> {
+/// The rules, and the entries of each input. These lines are as the first release wrote them.
+fn pypi_entries(request: &Request) -> BTreeSet<String> {
     let mut asked: BTreeSet<_> = rules(&request.allowlist().pypi).collect();
     for (entry, lockfile) in &request.lockfiles {
         for pin in &lockfile.pins {
@@ -95,6 +109,29 @@ fn pypi(request: &Request) -> BTreeSet<String> {
         let texts = |all: &[Requirement]| all.iter().map(ToString::to_string).collect::<BTreeSet<_>>();
         let (runs, builds) = (texts(&pyproject.requires), texts(&pyproject.editable_requires()));
         asked.insert(line(&(&project.entry, &pyproject.requires_python, runs, builds)));
+    }
+    asked
+}
+
+/// All else that the inputs say: their local projects, their installers' settings, and files without a hash.
+fn pypi_installs(request: &Request) -> BTreeSet<String> {
+    let mut asked = BTreeSet::new();
+    for (entry, _, lockfile) in request.inputs() {
+        let of_need = |need: &Need| line(&(need.requirement.to_string(), &need.indexes, need.keeps_default_index));
+        let mut lines: BTreeSet<_> = lockfile.needs.iter().map(of_need).collect();
+        for build in &lockfile.builds {
+            lines.insert(line(&("build", &build.label, BTreeSet::from_iter(build.needs.iter().map(of_need)))));
+        }
+        let unhashed = lockfile.pins.iter().flat_map(|pin| &pin.files).filter(|(_, sha256)| sha256.is_none());
+        lines.extend(unhashed.map(|(name, _)| name.clone()));
+        lines.extend(lockfile.settings.lines());
+        lines.extend(lockfile.uv_settings.iter().flat_map(Settings::lines).map(|setting| format!("uv {setting}")));
+        lines.extend(lockfile.pythons.iter().map(|(_, python)| format!("python {}", python.written)));
+        lines.extend(lockfile.chosen_python.iter().map(|python| format!("chosen python {}", python.written)));
+        // With no lines it still counts, so that a lock of today is never taken for one of the first release.
+        if !(lines.is_empty() && lockfile.pins.is_empty() && lockfile.requirements.is_empty()) {
+            asked.insert(line(&(entry, lines)));
+        }
     }
     asked
 }

@@ -1,19 +1,19 @@
 //! All that one list asks for: its rules, and what its lockfiles and projects say. Reading it needs no network.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use url::Url;
 
+use super::project::Project;
 use crate::config::toml_file::TomlFile;
 use crate::config::units::Period;
 use crate::config::{Config, Upstream};
 use crate::digest::Digest;
-use crate::ecosystem::lockfiles::{self, Lockfile, Skipped, Unserved};
-use crate::ecosystem::pypi::solve::{PyProject, Requirement};
-use crate::ecosystem::{Ecosystem, Finding, FindingKind, Package, Pattern, oci, pypi};
+use crate::ecosystem::lockfiles::{self, Lockfile, Unserved};
+use crate::ecosystem::{Ecosystem, Finding, FindingKind, Package, Pattern, Via, oci};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::policy::allowlist::Scripts;
@@ -37,15 +37,6 @@ pub struct Request {
     /// Each under its spelling in the allowlist.
     pub lockfiles: Vec<(String, Lockfile)>,
     pub projects: Vec<Project>,
-}
-
-pub struct Project {
-    /// As the allowlist spells it.
-    pub entry: String,
-    pub extras: Vec<String>,
-    pub pyproject: PyProject,
-    /// Of the files that hold its dynamic dependencies.
-    skipped: Vec<Skipped>,
 }
 
 /// The limits on a file's date.
@@ -81,11 +72,28 @@ impl Request {
         &self.list().allowlist
     }
 
-    /// A warning for each entry of a lockfile that no registry serves. The lock has no trace of these, fresh or not.
+    /// Each lockfile and project, with its spelling in the allowlist and the reason that its pins get.
+    pub fn inputs(&self) -> impl Iterator<Item = (&str, Via, &Lockfile)> {
+        let lockfiles = self.lockfiles.iter().map(|(entry, read)| (&**entry, Via::Lockfile(entry.clone()), read));
+        lockfiles.chain(self.projects.iter().map(|one| (&*one.entry, Via::Project(one.entry.clone()), &one.lockfile)))
+    }
+
+    /// A warning for all that the inputs have and locking passes over. The lock has no trace of these, fresh or not.
     pub fn unserved(&self) -> impl Iterator<Item = String> {
-        let skipped = self.lockfiles.iter().flat_map(|(_, lockfile)| &lockfile.skipped);
-        let skipped = skipped.chain(self.projects.iter().flat_map(|project| &project.skipped));
-        skipped.filter(|skipped| skipped.why != Unserved::Local).map(ToString::to_string)
+        let has_rule =
+            |name: &String| self.family.iter().flat_map(|list| &list.allowlist.pypi).any(|rule| rule.name == *name);
+        let mut texts = Vec::new();
+        for (.., lockfile) in self.inputs() {
+            texts.extend(lockfile.skipped.iter().filter(|one| one.why != Unserved::Local).map(ToString::to_string));
+            let open = lockfile
+                .warnings
+                .iter()
+                .filter(|one| one.unless_allowed.is_empty() || !one.unless_allowed.iter().all(has_rule));
+            texts.extend(open.map(|warning| warning.text.clone()));
+        }
+        texts.extend(self.projects.iter().flat_map(|project| project.left_out(self)));
+        let mut seen = HashSet::new();
+        texts.into_iter().filter(move |text| seen.insert(text.clone()))
     }
 
     pub fn denies(&self, package: &Package) -> bool {
@@ -122,41 +130,6 @@ impl Request {
     }
 }
 
-impl Project {
-    /// `entry` is a folder, with extras as pip takes them: `../repo[test]`.
-    fn read(allowlist: &Allowlist, entry: &str) -> Result<Self> {
-        let (folder, extras) = split_extras(entry);
-        let folder = locate(allowlist, "projects", folder)?;
-        let path = folder.join("pyproject.toml");
-        let mut pyproject = match path.exists() {
-            true => TomlFile::read(&path)?.parse()?,
-            false if folder.join("setup.py").exists() => PyProject::default(),
-            false => {
-                return Err(Error::usage(format!(
-                    "{} has no pyproject.toml or setup.py. Name a Python project's folder, or give a lockfile \
-                     to `--from`",
-                    folder.display()
-                )));
-            }
-        };
-        let (mut listed, mut skipped) = (Vec::new(), Vec::new());
-        for file in &pyproject.requirement_files {
-            let read = lockfiles::read(&folder.join(file))?;
-            listed.extend(read.requirements.iter().map(Requirement::from));
-            listed.extend(read.pins.iter().map(Requirement::from));
-            skipped.extend(read.skipped);
-        }
-        pyproject.supply(listed);
-        let extras: Vec<_> =
-            extras.split(',').map(|extra| pypi::fold(extra.trim())).filter(|extra| !extra.is_empty()).collect();
-        if let Some(unknown) = extras.iter().find(|extra| !pyproject.extras.contains(extra)) {
-            let known = pyproject.extras.join(", ");
-            return Err(Error::usage(format!("{} has no extra {unknown:?}. Its extras are [{known}]", path.display())));
-        }
-        Ok(Self { entry: entry.to_owned(), extras, pyproject, skipped })
-    }
-}
-
 fn read_lockfiles(allowlist: &Allowlist) -> Result<Vec<(String, Lockfile)>> {
     let of_images =
         |platform: &Platform| (*platform != Platform::All).then(|| platform.to_string().replace("/musl", ""));
@@ -170,12 +143,7 @@ fn read_lockfiles(allowlist: &Allowlist) -> Result<Vec<(String, Lockfile)>> {
     Ok(allowlist.lockfiles.iter().cloned().zip(read).collect())
 }
 
-/// A project's folder, and its extras with commas between them.
-pub fn split_extras(entry: &str) -> (&str, &str) {
-    entry.strip_suffix(']').and_then(|entry| entry.rsplit_once('[')).unwrap_or((entry, ""))
-}
-
-fn locate(allowlist: &Allowlist, key: &str, entry: &str) -> Result<PathBuf> {
+pub fn locate(allowlist: &Allowlist, key: &str, entry: &str) -> Result<PathBuf> {
     let path = files::parent(&allowlist.path).join(entry);
     if path.exists() {
         return Ok(path);

@@ -1,11 +1,16 @@
 //! Other tools' lockfiles, recognised by their content.
 
+mod pasted;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use url::Url;
 
+use super::pypi::lockfiles::local::{Build, Need, Python};
+use super::pypi::lockfiles::settings::Settings;
 use super::{cargo, oci, pypi};
 use crate::config::toml_file::TomlFile;
 use crate::digest::Digest;
@@ -16,6 +21,7 @@ use crate::text::{clip, printable};
 const FILE_LIMIT: usize = 500;
 /// The most bytes of a skipped entry that are repeated.
 const ENTRY_LIMIT: usize = 200;
+const WARNING_LIMIT: usize = 2000;
 pub(super) const FORMATS: &str = "Give a requirements file, uv.lock, poetry.lock, pdm.lock, Pipfile.lock, \
                                   pylock.toml, Cargo.lock, a Dockerfile or a Compose file";
 
@@ -30,12 +36,38 @@ pub struct Lockfile {
     pub constraints: Vec<pypi::lockfiles::Unpinned>,
     /// Whether the Python entries' indexes come on top of the installer's own, as with `--extra-index-url` alone.
     pub keeps_default_index: bool,
+    /// The indexes that a requirements file makes its installer dial.
+    pub dialled_indexes: Vec<Url>,
+    /// What the local projects that it installs need to run, and to build.
+    pub needs: Vec<Need>,
+    pub builds: Vec<Build>,
+    /// The extras that are taken of each of those projects.
+    pub local_extras: BTreeMap<String, BTreeSet<String>>,
+    /// The dependency groups that a project has, taken or not.
+    pub groups: BTreeSet<String>,
+    /// Each limit on Python, with what sets it.
+    pub pythons: Vec<(String, Python)>,
+    /// The Python that uv is told to use.
+    pub chosen_python: Option<Python>,
+    pub settings: Settings,
+    /// Those of uv, where it may install this as well as pip, and by other settings.
+    pub uv_settings: Option<Settings>,
     pub crates: Vec<cargo::lockfile::LockedCrate>,
     pub images: Vec<oci::lockfiles::NamedImage>,
     pub containers: oci::lockfiles::Containers,
     pub skipped: Vec<Skipped>,
     /// Each file that was read, this one first, with a digest of its text that ignores how it was saved.
     pub files: Vec<(PathBuf, Digest)>,
+    pub warnings: BTreeSet<Warning>,
+    pasted: Option<pasted::Pasted>,
+}
+
+/// Something that may keep an install from working. Its text is inert, and holds no credentials.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Warning {
+    pub text: String,
+    /// If there are any, rules for all these Python names settle it.
+    pub unless_allowed: Vec<String>,
 }
 
 /// An entry that no registry serves. Its text is inert, and holds no credentials.
@@ -69,9 +101,8 @@ pub fn read(path: &Path) -> Result<Lockfile> {
 pub fn read_among(path: &Path, containers: oci::lockfiles::Containers) -> Result<Lockfile> {
     let mut lockfile = Lockfile { containers, ..Lockfile::default() };
     let file = lockfile.open(path)?;
-    // A parser's message may quote a value.
     let outcome = reader(&file).and_then(|reader| reader(&file, &mut lockfile));
-    outcome.map_err(|error| Error::usage(without_credentials(&error.to_string())))?;
+    outcome.map_err(|error| lockfile.explain(error))?;
     if file.text.trim().is_empty() {
         tracing::warn!("{} is empty, so it allows nothing. Did its export fail?", path.display());
     }
@@ -165,12 +196,42 @@ impl Lockfile {
         let mut file = TomlFile::read(path)?;
         file.text = file.text.replace("\r\n", "\n").replace('\r', "\n");
         self.files.push((path.to_owned(), Digest::of(&file.text)));
+        self.pasted = self.pasted.take().or_else(|| pasted::Pasted::find(&file));
         Ok(file)
+    }
+
+    /// An error of its reader as it is shown. A parser's message may quote a value.
+    pub(super) fn explain(&self, error: Error) -> Error {
+        let message = without_credentials(&error.to_string());
+        Error::usage(self.pasted.as_ref().map_or(message.clone(), |pasted| pasted.explain(&message)))
+    }
+
+    /// What its local projects need, to run and to build.
+    pub fn all_needs(&self) -> impl Iterator<Item = &Need> {
+        self.needs.iter().chain(self.builds.iter().flat_map(|build| &build.needs))
+    }
+
+    pub(super) fn warn(&mut self, place: &str, text: impl fmt::Display) {
+        self.warnings.insert(Warning::new(&format!("{place}: {text}"), &[]));
+    }
+
+    /// A lock is of use even where the settings beside it cannot be read.
+    pub(super) fn warn_of_settings(&mut self, place: &str, read: Result<()>) {
+        if let Err(error) = read {
+            self.warn(place, format!("not all the settings beside it are followed, since {error}"));
+        }
     }
 
     pub(super) fn skip(&mut self, place: &str, entry: &str, why: Unserved) {
         let entry = printable(clip(&without_credentials(entry), ENTRY_LIMIT)).into_owned();
         self.skipped.push(Skipped { place: place.to_owned(), entry, why });
+    }
+}
+
+impl Warning {
+    pub(super) fn new(text: &str, unless_allowed: &[String]) -> Self {
+        let text = printable(clip(&without_credentials(text), WARNING_LIMIT)).into_owned();
+        Self { text, unless_allowed: unless_allowed.to_vec() }
     }
 }
 

@@ -48,7 +48,8 @@ fn summary(lockfile: &Lockfile) -> String {
                 .iter()
                 .map(|image| format!("{}:{}", image.name.replace("docker.io/library/", ""), image.reference)),
         )
-        .chain(lockfile.skipped.iter().map(|skipped| format!("{:?}", skipped.why)));
+        .chain(lockfile.skipped.iter().map(|skipped| format!("{:?}", skipped.why)))
+        .chain(lockfile.warnings.iter().map(|_| "Warning".to_owned()));
     lines.collect::<Vec<_>>().join(", ")
 }
 
@@ -56,7 +57,7 @@ fn summary(lockfile: &Lockfile) -> String {
 fn every_format_gives_the_same_pins() {
     let of = |name| summary(&read(&fixture(name)).unwrap());
     for name in PYTHON_FIXTURES {
-        assert_eq!(of(name), "hello==1.1.0 #ab, winonly==2.0 #c if sys_platform == 'win32', Local, Git", "{name}");
+        assert_eq!(of(name), "hello==1.1.0 #ab, winonly==2.0 #c if sys_platform == 'win32', Git, Warning", "{name}");
     }
     for name in ["cargo-v1.lock", "cargo-v4.lock"] {
         assert_eq!(of(name), "adder@1.1.0 #a, calc@1.0.0 #b direct, Local, Git", "{name}");
@@ -99,10 +100,11 @@ fn entries_are_read_as_their_tools_read_them() {
         ("--pre\n--no-binary :all:\n--only-binary=six\nsix -C a=b", "six"),
         (
             ".\n./a[b]\n../a.whl\nC:\\a\na @ file:///a\n-e a\n--editable=.[dev]",
-            "Local, Local, Local, Local, Local, Local, Local",
+            "Warning, Warning, Warning, Warning, Warning, Warning, Warning",
         ),
         ("git+ssh://git@git.example/a\n-e a @ git+https://git.example/a\ngit@git.example:a/b", "Git, Git, Git"),
         ("https://a.example/a.whl#egg=a\na@https://a.example/a.zip ; os_name == 'nt'", "Url, Url"),
+        ("a>=1,\x0cb;\n--requirem=input\nc -e .", "a>=1, b, c, Warning"),
         ("six==${HOME}\n-i ${HOME}", "Variable, Variable"),
         (r#"{"_meta": {}, "default": {"a": {"version": "*"}, "b": {"version": ">=1"}, "c": {}}}"#, "a, b>=1, c"),
         ("version = 3", ""),
@@ -172,6 +174,9 @@ fn mistakes_name_their_line_and_the_way_out() {
         ("a==1 --hash=sha512:00", "Lock it again with sha256"),
         ("a==1\n  --hash=sha256:00", "input:2: this hash belongs to no requirement"),
         ("--frobnicate x", "no such option"),
+        ("--no x", "Write its whole name"),
+        ("--pre=1", "takes no value"),
+        ("-r 'a.txt", "quote is not closed"),
         ("-r gone.txt", "input:1: cannot read"),
         ("-r https://a.example/r.txt", "Save that file"),
         (&format!("a; {}os_name == 'nt'", "(".repeat(50_000)), "not a requirement"),
@@ -203,6 +208,8 @@ fn credentials_are_never_repeated() {
             "-e git+https://URL",
             "-i https://URL\na",
             "-f https://URL",
+            "-f ftp://URL",
+            "-e ./a @ https://URL",
             "-r https://URL",
             "--proxy=https://URL",
             "PASSWORD=https://URL",

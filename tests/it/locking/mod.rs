@@ -3,16 +3,18 @@
 mod crates;
 mod editing;
 mod images;
+mod installers;
 mod lists;
 mod lockfiles;
 mod mistakes;
+mod projects;
 mod python;
 mod relocking;
 mod sources;
 
 use serde_json::Value;
 
-use crate::support::{Crate, Distribution, Project, Release, Upstream};
+use crate::support::{Crate, Distribution, Output, Project, Release, Upstream};
 
 const LIST: &str = "allowlists/default.toml";
 const LOCK: &str = "allowlists/default.lock";

@@ -3,139 +3,97 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use url::Url;
-
+use super::claims::two_indexes;
 use super::plan::Planner;
-use crate::curate::lock::job::Job;
-use crate::curate::lock::request::{Claims, upstream_at};
+use crate::curate::lock::request::upstream_at;
 use crate::curate::lock::session::wait;
 use crate::digest::Digest;
-use crate::ecosystem::pypi::index::File;
 use crate::ecosystem::pypi::lockfiles::Pin;
 use crate::ecosystem::pypi::solve::{Catalog, Choice, Obstacle, Offer, Requirement, Source, Target, Truth, Version};
-use crate::ecosystem::{DEFAULT_UPSTREAM, Ecosystem, Package, Via};
+use crate::ecosystem::{Ecosystem, Package, Via};
 use crate::error::{Error, Result};
+use crate::text::{clip, printable};
 
-/// An entry of a lockfile that names another configured upstream than the default.
-struct Sourced<'a> {
-    wanted: Requirement,
-    hashes: &'a [Digest],
-    indexes: &'a [Url],
-    keeps_default_index: bool,
-    place: &'a str,
+/// An entry's files at the upstream.
+struct Found {
+    catalog: Arc<Catalog>,
+    /// Those that the entry lists. `==2.5.1` also admits those of `2.5.1+cpu`.
+    listed: Vec<(Version, Vec<Offer>)>,
+    /// The others of the same releases.
+    unlisted: Vec<Offer>,
+    /// The entry's hashes that no file has for certain.
+    missing: Vec<Digest>,
 }
 
-/// The upstream of each name that a rule or a lockfile speaks for. A rule comes first.
-pub async fn claims(job: &Job) -> Result<Claims> {
-    let mut claims = job.request.claims()?;
-    let entries = job.request.lockfiles.iter().flat_map(|(_, lockfile)| {
-        let pins = lockfile.pins.iter().map(|pin| Sourced {
-            wanted: pin.into(),
-            hashes: &pin.hashes,
-            indexes: &pin.indexes,
-            keeps_default_index: lockfile.keeps_default_index,
-            place: &pin.place,
-        });
-        let unpinned = lockfile.requirements.iter();
-        pins.chain(unpinned.map(|entry| Sourced {
-            wanted: entry.into(),
-            hashes: &[],
-            indexes: &entry.indexes,
-            keeps_default_index: lockfile.keeps_default_index,
-            place: &entry.place,
-        }))
-    });
-    let is_open = |entry: &Sourced| {
-        let name = Package::new(Ecosystem::Pypi, &entry.wanted.name, None);
-        entry.upstreams(job).next().is_some()
-            && claims.of(Ecosystem::Pypi, &name.name).is_none()
-            && !job.request.denies(&name)
-    };
-    let entries: Vec<_> = entries.filter(is_open).collect();
-    let found = job.session.each(entries.iter().collect(), |entry| entry.upstream(job)).await?;
-    for (entry, upstream) in entries.iter().zip(found) {
-        claims.claim(Ecosystem::Pypi, &entry.wanted.name, upstream, entry.place)?;
-    }
-    warn_of_unknown_indexes(job, &claims);
-    Ok(claims)
-}
-
-/// With no hash to hold it to, a name from an index that door.toml lacks may be a stranger's at the default upstream.
-fn warn_of_unknown_indexes(job: &Job, claims: &Claims) {
-    let is_unknown = |index: &&Url| upstream_at(&job.session.config, Ecosystem::Pypi, index).is_none();
-    for (entry, lockfile) in &job.request.lockfiles {
-        let from_default = lockfile.requirements.iter().filter(|wanted| {
-            claims.of(Ecosystem::Pypi, wanted.requirement.name.as_str()).is_none_or(|key| key == DEFAULT_UPSTREAM)
-        });
-        for index in from_default.flat_map(|wanted| &wanted.indexes).filter(is_unknown) {
-            job.warn(format!(
-                "{entry} names an index at {} that door.toml lacks, so its entries without hashes come from \
-                 `{DEFAULT_UPSTREAM}`, where a name may be a stranger's. Unless that is the same registry, add the \
-                 index under [upstream.pypi] and run `door lock --upgrade`",
-                index.origin().ascii_serialization()
-            ));
-        }
-    }
-}
-
-impl Sourced<'_> {
-    fn upstreams<'a>(&self, job: &'a Job) -> impl Iterator<Item = &'a str> {
-        let configured =
-            self.indexes.iter().filter_map(|index| upstream_at(&job.session.config, Ecosystem::Pypi, index));
-        configured.filter(|upstream| *upstream != DEFAULT_UPSTREAM)
-    }
-
-    /// A requirements file names its indexes for all its entries, so each is asked whether it has this one.
-    /// Without hashes, the default upstream never stands in for an only index: a stranger may own the name there.
-    async fn upstream<'a>(&self, job: &'a Job) -> Result<&'a str> {
-        for upstream in self.upstreams(job).collect::<Vec<_>>() {
-            let project = job.session.upstreams.pypi_project(upstream, &self.wanted.name).await?;
-            let is_hashed = |file: &File| {
-                self.wanted.admits(&file.version) && file.sha256.is_none_or(|sha256| self.hashes.contains(&sha256))
-            };
-            let has_it = match self.hashes {
-                [] => project.is_some() || self.indexes.len() == 1 && !self.keeps_default_index,
-                _ => project.is_some_and(|project| project.files.iter().any(is_hashed)),
-            };
-            if has_it {
-                return Ok(upstream);
-            }
-        }
-        Ok(DEFAULT_UPSTREAM)
-    }
+/// What it means that the upstream lacks some of an entry's files.
+enum Lack {
+    /// Every target has another file.
+    Doubt(String),
+    Fault(String),
 }
 
 impl<'a> Planner<'a> {
-    pub fn add_hashed(&mut self, entry: &str, pins: &[Pin]) -> Result<()> {
+    pub fn add_hashed(&mut self, entry: &str, pins: &[Pin], targets: &[&'a Target]) -> Result<()> {
         let needed = pins.iter().filter_map(|pin| {
             let wanted = Requirement::from(pin);
-            let targets: Vec<_> = self.targets.iter().filter(|target| wanted.holds(target) != Truth::No).collect();
+            let targets: Vec<_> = targets.iter().copied().filter(|target| wanted.holds(target) != Truth::No).collect();
             (!targets.is_empty()).then_some((pin, targets))
         });
         let needed: Vec<_> = needed.collect();
         needed.iter().for_each(|(pin, _)| self.shelf.load_ahead(&pin.name));
-        for (pin, targets) in needed {
+        for (pin, targets) in &needed {
             let package = Package::new(Ecosystem::Pypi, &pin.name, Some(&pin.version));
             if self.request.denies(&package) {
                 self.shelf.job.warn_denied(&pin.place, &package);
-            } else {
-                self.add_pin(entry, pin, &targets)
-                    .map_err(|error| error.context(format_args!("{}: {package}", pin.place)))?;
+                continue;
             }
+            let subject = format!("{}: {package}", pin.place);
+            let found = self.find(pin, targets).map_err(|error| error.context(&subject))?;
+            match found.lack(pin, targets) {
+                Some(Lack::Fault(fault)) => {
+                    let way_out = two_indexes(&self.shelf.job, &pin.name, needed.iter().map(|(pin, _)| *pin));
+                    if way_out.is_none() || !self.is_ruled_elsewhere(pin)? {
+                        return Err(way_out.unwrap_or_else(|| Error::failed(format!("{subject}: {fault}"))));
+                    }
+                    let upstream = &found.catalog.terms.upstream;
+                    self.warnings
+                        .insert(format!("{subject} is left out, since a rule takes the name from `{upstream}`"));
+                    continue;
+                }
+                Some(Lack::Doubt(doubt)) => drop(self.warnings.insert(format!("{subject}: {doubt}"))),
+                None => {}
+            }
+            self.add_pin(entry, pin, &found, targets).map_err(|error| error.context(&subject))?;
         }
         Ok(())
     }
 
-    fn add_pin(&mut self, entry: &str, pin: &Pin, targets: &[&'a Target]) -> Result<()> {
-        let catalog = self.shelf.catalog(&pin.name)?;
-        let releases = self.hashed_files(&catalog, pin, targets)?;
-        let (mut is_pinned, mut nearest) = (false, (Obstacle::Platform, targets[0]));
-        for (version, offers) in releases {
-            for target in targets {
-                match catalog.choose_among(&version, offers.clone(), true, target) {
+    /// Whether a rule takes the name from another upstream than the entry's own index.
+    fn is_ruled_elsewhere(&self, pin: &Pin) -> Result<bool> {
+        let own =
+            pin.indexes.first().and_then(|index| upstream_at(&self.shelf.job.session.config, Ecosystem::Pypi, index));
+        Ok(self.request.claims()?.of(Ecosystem::Pypi, &pin.name).is_some_and(|ruled| Some(ruled) != own))
+    }
+
+    fn add_pin(&mut self, entry: &str, pin: &Pin, found: &Found, targets: &[&'a Target]) -> Result<()> {
+        let (place, name, version) = (&pin.place, &pin.name, &pin.version);
+        let (mut lacking, mut nearest) = (Vec::<&Target>::new(), (Obstacle::Platform, targets[0]));
+        for target in targets {
+            let mut is_pinned = false;
+            for (version, offers) in &found.listed {
+                let offers = offers.iter().filter(|offer| self.settings.takes_format(name, offer.is_wheel()));
+                match found.catalog.choose_among(version, offers.cloned().collect(), true, target) {
                     Ok(choice) => {
                         is_pinned = true;
-                        self.check_patches(&pin.place, &pin.into(), &choice, target);
+                        self.warnings.extend(choice.files.iter().filter(|file| pin.lacks_hash(&file.name)).map(
+                            |file| {
+                                format!(
+                                    "{place}: the lock has no SHA-256 for {}, so it is pinned as downloaded",
+                                    file.name
+                                )
+                            },
+                        ));
+                        self.check_patches(place, &pin.into(), &choice, target);
                         self.pick(&choice, Via::Lockfile(entry.to_owned()), target);
                     }
                     Err(Obstacle::Date(objection)) => return Err(Error::failed(format!("it {objection}"))),
@@ -143,23 +101,27 @@ impl<'a> Planner<'a> {
                     Err(_) => {}
                 }
             }
+            lacking.extend((!is_pinned).then_some(*target));
         }
-        if !is_pinned {
-            let (place, name, version) = (&pin.place, &pin.name, &pin.version);
-            self.warnings
-                .insert(format!("{place}: pypi:{name}=={version} is not pinned: it {}", nearest.0.advice(nearest.1)));
+        let format = match self.settings.wheels.of(name) {
+            Some(true) => ". The input allows only its wheels",
+            Some(false) => ". The input allows only its sdist",
+            None => "",
+        };
+        if lacking.len() == targets.len() {
+            let why = nearest.0.advice(nearest.1);
+            self.warnings.insert(format!("{place}: pypi:{name}=={version} is not pinned: it {why}{format}"));
+        } else if let [first, others @ ..] = &lacking.into_iter().filter(|one| one.is_common()).collect::<Vec<_>>()[..]
+        {
+            let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+            self.warnings.insert(format!("{place}: pypi:{name}=={version} has no file for {first}{others}{format}"));
         }
         Ok(())
     }
 
-    /// The files that have the entry's hashes. `==2.5.1` also admits those of `2.5.1+cpu`.
-    fn hashed_files(
-        &self,
-        catalog: &Arc<Catalog>,
-        pin: &Pin,
-        targets: &[&Target],
-    ) -> Result<Vec<(Version, Vec<Offer>)>> {
-        let (wanted, mut releases) = (Requirement::from(pin), Vec::new());
+    fn find(&self, pin: &Pin, targets: &[&Target]) -> Result<Found> {
+        let (catalog, wanted) = (self.shelf.catalog(&pin.name)?, Requirement::from(pin));
+        let (mut listed, mut unlisted) = (Vec::new(), Vec::new());
         let (mut found, mut all_known) = (HashSet::new(), !self.shelf.job.from_pins);
         for version in catalog.versions().filter(|version| wanted.admits(version)) {
             let mut offers = Vec::new();
@@ -173,20 +135,57 @@ impl<'a> Planner<'a> {
                 }
                 all_known &= offer.sha256().is_some();
                 found.extend(offer.sha256());
-                if offer.sha256().is_none_or(|sha256| pin.hashes.contains(&sha256)) {
-                    offers.push(offer);
-                }
+                let is_listed = offer.sha256().is_none_or(|sha256| pin.hashes.contains(&sha256));
+                if is_listed || pin.lacks_hash(&offer.name) { &mut offers } else { &mut unlisted }.push(offer);
             }
-            releases.extend((!offers.is_empty()).then(|| (version.clone(), offers)));
+            listed.extend((!offers.is_empty()).then(|| (version.clone(), offers)));
         }
         found.extend(catalog.project.iter().flat_map(|project| &project.skipped_sha256));
-        match pin.hashes.iter().find(|sha256| !found.contains(sha256)) {
-            Some(sha256) if all_known => Err(Error::failed(format!(
-                "the upstream `{}` has no file of it with sha256 {sha256}. If it is from another index, add \
-                 that to door.toml; otherwise the lockfile or the upstream has been tampered with",
-                catalog.terms.upstream
-            ))),
-            _ => Ok(releases),
+        let missing = pin.hashes.iter().filter(|sha256| all_known && !found.contains(sha256)).copied().collect();
+        Ok(Found { catalog, listed, unlisted, missing })
+    }
+}
+
+impl Found {
+    /// A mirror may hold only what has been asked of it, so a missing file counts only where a target could use it.
+    fn lack(&self, pin: &Pin, targets: &[&Target]) -> Option<Lack> {
+        let upstream = &self.catalog.terms.upstream;
+        let listed = || self.listed.iter().flat_map(|(_, offers)| offers);
+        let has_wheel = |target: &Target| listed().any(|offer| target.installs(&offer.name));
+        let unknown = |sha256: &Digest| {
+            format!(
+                "the upstream `{upstream}` has no file of it with sha256 {sha256}. If it is from another index, add \
+                 that to door.toml; otherwise the lockfile or the upstream has been tampered with"
+            )
+        };
+        let mut doubt = None;
+        for (name, sha256) in &pin.files {
+            let is_changed = self.unlisted.iter().any(|offer| offer.name == *name);
+            match sha256 {
+                Some(sha256) if !self.missing.contains(sha256) => continue,
+                Some(sha256) if is_changed => return Some(Lack::Fault(unknown(sha256))),
+                _ if listed().any(|offer| offer.name == *name) => continue,
+                _ => {}
+            }
+            let users = || targets.iter().filter(|target| target.installs(name) || !name.ends_with(".whl"));
+            let text = format!(
+                "the upstream `{upstream}` lacks {}. If it is from another index, add that to door.toml; otherwise \
+                 have the upstream fetch it, or narrow `platforms` and `python`",
+                printable(clip(name, 255))
+            );
+            if users().any(|target| !has_wheel(target)) {
+                return Some(Lack::Fault(text));
+            }
+            doubt = doubt.or((name.ends_with(".whl") && users().next().is_some()).then_some(Lack::Doubt(text)));
         }
+        // A hash without a name may be any file's. It matters where the upstream has another file that would fit.
+        let is_named = |sha256: &&Digest| pin.files.iter().any(|(_, named)| named.as_ref() == Some(sha256));
+        let Some(nameless) = self.missing.iter().find(|sha256| !is_named(sha256)) else { return doubt };
+        let has_sdist = listed().any(|offer| !offer.is_wheel());
+        let replaces = |offer: &Offer, target: &Target| {
+            target.installs(&offer.name) || !offer.is_wheel() && !has_sdist && !has_wheel(target)
+        };
+        let is_replaced = targets.iter().any(|target| self.unlisted.iter().any(|offer| replaces(offer, target)));
+        if is_replaced || self.missing.len() == pin.hashes.len() { Some(Lack::Fault(unknown(nameless))) } else { doubt }
     }
 }

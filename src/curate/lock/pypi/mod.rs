@@ -1,7 +1,11 @@
 //! Pins Python releases: solves for each Python and platform, and then downloads and inspects the union.
 
+mod claims;
 mod hashed;
+mod installs;
+mod met;
 mod misfits;
+mod narrowed;
 mod patches;
 mod plan;
 mod rules;
@@ -9,6 +13,7 @@ mod shelf;
 
 use std::sync::Arc;
 
+pub use self::met::is_met;
 use self::plan::{Pick, Planner};
 pub use self::shelf::Shared;
 use self::shelf::Shelf;

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use super::misfits;
 use super::shelf::{Shelf, kept};
-use crate::curate::lock::request::{Project, Request, fault_at_key};
+use super::{misfits, narrowed};
+use crate::curate::lock::request::{Request, fault_at_key};
 use crate::curate::lock::session::wait;
-use crate::ecosystem::lockfiles::Lockfile;
+use crate::ecosystem::pypi::lockfiles::settings::Settings;
 use crate::ecosystem::pypi::solve::{
     Catalog, Choice, Failure, Host, Problem, Requirement, Solution, Solver, Source, Target, Truth, Version,
 };
@@ -27,10 +27,12 @@ pub struct Planner<'a> {
     pub request: &'a Request,
     pub targets: &'a [Target],
     pub warnings: BTreeSet<String>,
+    /// Those of the input, or the build, that is being planned.
+    pub settings: Arc<Settings>,
     solver: Solver<'a>,
     picks: BTreeMap<String, BTreeMap<Version, Pick>>,
     /// What is solved apart, afterwards, and the same as text so that nothing is done twice.
-    later: Vec<(Later, Target)>,
+    later: Vec<(Later, Target, Arc<Settings>)>,
     queued: HashSet<String>,
 }
 
@@ -55,16 +57,15 @@ impl<'a> Planner<'a> {
     pub fn run(shelf: &Arc<Shelf>) -> Result<(Vec<Pick>, Vec<String>)> {
         let request = &shelf.job.request;
         let targets = &targets(request)?;
-        let (warnings, picks, later, queued) = Default::default();
+        let (warnings, settings, picks, later, queued) = Default::default();
         let mut planner =
-            Planner { shelf, request, targets, warnings, solver: Solver::new(shelf), picks, later, queued };
+            Planner { shelf, request, targets, warnings, settings, solver: Solver::new(shelf), picks, later, queued };
         planner.add_rules()?;
-        for (entry, lockfile) in &request.lockfiles {
-            planner.add_hashed(entry, &lockfile.pins)?;
-            planner.add_unpinned(entry, lockfile)?;
+        for (entry, via, lockfile) in request.inputs() {
+            planner.add_input(entry, &via, lockfile)?;
         }
-        request.projects.iter().try_for_each(|project| planner.add_project(project))?;
-        while let Some((later, target)) = planner.later.pop() {
+        while let Some((later, target, settings)) = planner.later.pop() {
+            planner.settings = settings;
             match later {
                 Later::Build(choice) => planner.add_build(&choice, &target)?,
                 Later::Undecided(via, requirement) => planner.add_undecided(via, *requirement, &target)?,
@@ -74,73 +75,6 @@ impl<'a> Planner<'a> {
             planner.picks.into_values().flat_map(BTreeMap::into_values).collect(),
             planner.warnings.into_iter().collect(),
         ))
-    }
-
-    fn add_unpinned(&mut self, entry: &str, lockfile: &Lockfile) -> Result<()> {
-        let mut roots = Vec::new();
-        for unpinned in &lockfile.requirements {
-            let requirement = Requirement::from(unpinned);
-            self.targets
-                .iter()
-                .filter(|target| requirement.holds(target) == Truth::Yes)
-                .for_each(|target| self.shelf.foresee(&requirement, target));
-            roots.push((requirement, &unpinned.place));
-        }
-        let mut wanted = Vec::new();
-        for (requirement, place) in roots {
-            let is_needed = self.targets.iter().any(|target| requirement.holds(target) != Truth::No);
-            if is_needed && !self.is_denied(&requirement, place)? {
-                self.require_name(&requirement, place)?;
-                wanted.push(requirement);
-            }
-        }
-        let constraints: Vec<_> = lockfile
-            .constraints
-            .iter()
-            .map(Requirement::from)
-            .chain(lockfile.pins.iter().map(Requirement::from))
-            .collect();
-        let group = Group {
-            subject: entry,
-            roots: &wanted,
-            constraints: &constraints,
-            via: Via::Lockfile(entry.to_owned()),
-            reuse: true,
-        };
-        self.targets.iter().try_for_each(|target| Ok(self.solve(&group, target).map(drop)?))
-    }
-
-    /// Fails at the first name that the upstream lacks, before it is asked about thousands more.
-    fn require_name(&self, wanted: &Requirement, place: &str) -> Result<()> {
-        let catalog = self.shelf.catalog(&wanted.name)?;
-        if catalog.versions().next().is_none() && self.targets.iter().any(|target| wanted.holds(target) == Truth::Yes) {
-            let why = catalog.why_none(wanted, self.targets);
-            return Err(Error::failed(format!("{place}: cannot pin pypi:{}: {why}", wanted.name)));
-        }
-        Ok(())
-    }
-
-    fn add_project(&mut self, Project { entry, extras, pyproject, .. }: &Project) -> Result<()> {
-        if pyproject.is_dynamic {
-            self.warnings.insert(format!(
-                "only a build would tell all that {entry} needs, and nothing is ever executed. Allow the rest \
-                 by name, or with `--from` and its lockfile"
-            ));
-        }
-        let targets: Vec<_> =
-            self.targets.iter().filter(|target| target.meets(pyproject.requires_python.as_deref())).collect();
-        if targets.is_empty() {
-            let python = pyproject.requires_python.as_deref().unwrap_or_default();
-            let fault = format!("{entry} needs Python {python}, which `python` leaves out. Change `python`");
-            return Err(fault_at_key(&self.request.allowlist().path, "python", fault));
-        }
-        let via = Via::Project(entry.clone());
-        for target in targets {
-            let roots = &pyproject.needs(extras, target);
-            self.solve(&Group { subject: entry, roots, constraints: &[], via: via.clone(), reuse: true }, target)?;
-            self.solve_build(entry, pyproject.editable_requires(), via.clone(), target)?;
-        }
-        Ok(())
     }
 
     fn add_build(&mut self, choice: &Choice, target: &Target) -> Result<()> {
@@ -174,13 +108,35 @@ impl<'a> Planner<'a> {
                 continue;
             }
             let roots = sdist.build_requires.iter().cloned().chain(given.into_iter().flatten()).collect();
-            self.solve_build(&package.to_string(), roots, Via::Build(package.clone()), target)?;
+            self.solve_build(&package.to_string(), Some(&package.name), roots, Via::Build(package.clone()), target)?;
         }
         Ok(())
     }
 
-    fn solve_build(&mut self, of: &str, roots: Vec<Requirement>, via: Via, target: &Target) -> Result<()> {
-        let subject = &format!("the build of {of}");
+    /// `name` is that of what is built, which the input's settings may give more to build with.
+    pub fn solve_build(
+        &mut self,
+        of: &str,
+        name: Option<&str>,
+        mut roots: Vec<Requirement>,
+        via: Via,
+        target: &Target,
+    ) -> Result<(), Failure> {
+        let outer = self.settings.clone();
+        roots.extend(name.and_then(|name| outer.build_requires.get(name)).into_iter().flatten().cloned());
+        self.settings = Arc::new(outer.for_builds());
+        let solved = self.solve_backend(&format!("the build of {of}"), roots, via, target);
+        self.settings = outer;
+        solved
+    }
+
+    fn solve_backend(
+        &mut self,
+        subject: &str,
+        roots: Vec<Requirement>,
+        via: Via,
+        target: &Target,
+    ) -> Result<(), Failure> {
         let group = Group { subject, roots: &roots, constraints: &[], via, reuse: true };
         let solution = self.solve(&group, target)?;
         // Until 70.1, setuptools asks for `wheel` once it runs.
@@ -206,6 +162,8 @@ impl<'a> Planner<'a> {
 
     /// Solves a group for one target, and picks the solution.
     pub fn solve(&mut self, group: &Group, target: &Target) -> Result<Solution, Failure> {
+        let roots = &self.settings.rewrite(group.roots);
+        let group = &Group { roots, via: group.via.clone(), ..*group };
         let is_sure = |root: &&Requirement| root.holds(target) == Truth::Yes && !root.is_url;
         let roots: Vec<_> = group.roots.iter().filter(is_sure).cloned().collect();
         let preferred = |catalog: &Catalog| {
@@ -220,7 +178,10 @@ impl<'a> Planner<'a> {
             target,
             preferred: &preferred,
         };
-        let mut solution = self.solver.solve(&problem)?;
+        let mut solution = match *self.settings == Settings::default() {
+            true => self.solver.solve(&problem)?,
+            false => narrowed::solve(self.shelf, &self.settings, &problem)?,
+        };
         let by_marker = || group.roots.iter().chain(group.constraints).find_map(|root| root.divides(target));
         if let Some(parts) = solution.division.take().or_else(by_marker) {
             return self.solve_parts(group, &parts);
@@ -251,7 +212,7 @@ impl<'a> Planner<'a> {
         } else if truth == Truth::Yes {
             self.pick(&solution.choices[&requirement.name], via, target);
         } else if self.queued.insert(format!("{via} {requirement} {target}")) {
-            self.later.push((Later::Undecided(via, requirement.clone().into()), target.clone()));
+            self.later.push((Later::Undecided(via, requirement.clone().into()), target.clone(), self.settings.clone()));
         }
     }
 
@@ -271,8 +232,9 @@ impl<'a> Planner<'a> {
             if !pick.choice.files.iter().any(|known| known.name == offer.name) {
                 pick.choice.files.push(offer.clone());
             }
-            if !offer.is_wheel() && self.queued.insert(format!("{} {target}", offer.name)) {
-                self.later.push((Later::Build(choice.clone()), target.clone()));
+            let build = || format!("{} {target} {:?}", offer.name, self.settings.for_builds().lines());
+            if !offer.is_wheel() && self.queued.insert(build()) {
+                self.later.push((Later::Build(choice.clone()), target.clone(), self.settings.clone()));
             }
         }
     }
@@ -322,7 +284,7 @@ impl<'a> Planner<'a> {
     }
 }
 
-fn targets(request: &Request) -> Result<Vec<Target>, Error> {
+pub fn targets(request: &Request) -> Result<Vec<Target>, Error> {
     let allowlist = request.allowlist();
     let mut hosts = Vec::new();
     for platform in &allowlist.platforms {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::Semaphore;
 
-use super::hashed;
+use super::claims::claims;
 use crate::curate::lock::job::Job;
 use crate::curate::lock::request::Claims;
 use crate::curate::lock::session::{Memo, wait};
@@ -71,7 +71,7 @@ impl Shelf {
             .iter()
             .for_each(|rule| rules.entry(rule.name.clone()).or_default().push(rule.terms.clone()));
         let (catalogs, notes, corrected, absences) = Default::default();
-        let (claims, guesses) = (hashed::claims(job).await?, Arc::new(Semaphore::new(GUESSES_AT_ONCE)));
+        let (claims, guesses) = (claims(job).await?, Arc::new(Semaphore::new(GUESSES_AT_ONCE)));
         Ok(Arc::new(Self { job: job.clone(), claims, rules, catalogs, notes, corrected, guesses, absences }))
     }
 
@@ -101,7 +101,7 @@ impl Shelf {
             .await
     }
 
-    fn terms(&self, package: &Package) -> Terms {
+    pub fn terms(&self, package: &Package) -> Terms {
         let (job, name) = (&self.job, &package.name);
         let upstream = self.claims.of(Ecosystem::Pypi, name).unwrap_or(DEFAULT_UPSTREAM);
         let dates = job.request.dates(self.rules(name).iter().map(|rule| rule.min_age));

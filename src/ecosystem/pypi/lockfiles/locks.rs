@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, HashMap};
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use toml::{Spanned, Value};
 use url::Url;
 use uv_pep508::{MarkerTree, Requirement};
 
-use super::{Entry, Unpinned, parse_marker};
+use super::local::{Locals, Python, Reference};
+use super::{Entry, Unpinned, beside, file_name, parse_marker};
 use crate::config::toml_file::TomlFile;
 use crate::ecosystem::lockfiles::{Lockfile, Places, Unserved, index_url, wrong};
 use crate::ecosystem::pypi::{fold, package_of_file, parse_name, parse_version};
 use crate::error::Result;
+use crate::files;
 
 /// Poetry's and PDM's locks have one shape, and each has keys that the other never writes.
 #[derive(Deserialize)]
@@ -28,6 +29,17 @@ struct PoetryLock {
 struct PoetryMetadata {
     files: BTreeMap<String, Vec<PoetryFile>>,
     hashes: BTreeMap<String, Vec<String>>,
+    #[serde(rename = "python-versions")]
+    python_versions: Option<String>,
+    /// Only PDM spells it so.
+    lock_version: Option<String>,
+    targets: Vec<PdmTarget>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PdmTarget {
+    requires_python: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -45,11 +57,14 @@ struct PoetryPackage {
     git: Option<String>,
     url: Option<String>,
     path: Option<String>,
+    #[serde(alias = "develop")]
+    editable: bool,
 }
 
 #[derive(Deserialize)]
 struct PoetryFile {
     file: Option<String>,
+    url: Option<String>,
     hash: String,
 }
 
@@ -64,11 +79,16 @@ struct PoetrySource {
 pub fn poetry_or_pdm_lock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
     let lock: PoetryLock = file.parse()?;
     let old_hashes = lock.metadata.hashes_by_name();
-    let mut places = Places::new(file);
+    let (mut places, mut built) = (Places::new(file), Vec::new());
     for package in &lock.package {
         let (place, package) = (places.at(package.span().start), package.get_ref());
         if let Some((why, origin)) = package.unserved() {
-            lockfile.skip(&place, &format!("{} @ {origin}", package.name), why);
+            match why {
+                Unserved::Local => {
+                    built.push((beside(file, origin, package.editable, &place), package.marker(&place)?))
+                }
+                _ => lockfile.skip(&place, &format!("{} @ {origin}", package.name), why),
+            }
             continue;
         }
         let (name, version) = (&package.name, &package.version);
@@ -77,9 +97,33 @@ pub fn poetry_or_pdm_lock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()
         let old = old.filter(|(of, _)| of.as_ref().is_none_or(|of| of.parse().ok() == own)).map(|(_, hash)| hash);
         let hashes = package.files.iter().map(|file| &file.hash).chain(old).cloned().collect();
         let indexes = package.source.iter().filter_map(|source| index_url(&source.url)).collect();
-        Entry { name, version, hashes, marker: package.marker(&place)?, indexes, place }.add_to(lockfile)?;
+        let files = package.files.iter().filter_map(PoetryFile::named).collect();
+        Entry { name, version, hashes, files, marker: package.marker(&place)?, indexes, place }.add_to(lockfile)?;
     }
+    let (place, folder, metadata) = (file.path.display().to_string(), files::parent(&file.path), &lock.metadata);
+    let of_pdm: Vec<_> = metadata.targets.iter().map(|target| target.requires_python.as_str()).collect();
+    let python = Python::of_poetry(&metadata.python_versions.clone().unwrap_or_else(|| of_pdm.join(" || ")));
+    lockfile.pythons.extend(python.map(|python| (place.clone(), python)));
+    let mut locals = build_all(lockfile, built);
+    let read = if metadata.lock_version.is_some() {
+        locals.read_pdm_project(folder)
+    } else {
+        locals.read_poetry_project(folder)
+    };
+    lockfile.warn_of_settings(&place, read);
     Ok(())
+}
+
+fn build_all(lockfile: &mut Lockfile, built: Vec<(Reference, MarkerTree)>) -> Locals<'_> {
+    let mut locals = Locals::new(lockfile);
+    built.into_iter().for_each(|(reference, marker)| locals.build(reference, marker));
+    locals
+}
+
+impl PoetryFile {
+    fn named(&self) -> Option<(&str, Option<String>)> {
+        Some((self.file.as_deref().or(self.url.as_deref())?, Some(self.hash.clone())))
+    }
 }
 
 impl PoetryMetadata {
@@ -165,6 +209,7 @@ struct PipfilePackage {
     git: Option<String>,
     file: Option<String>,
     path: Option<String>,
+    editable: bool,
 }
 
 pub fn pipfile_lock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
@@ -172,16 +217,20 @@ pub fn pipfile_lock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
         let why = "this is not a valid Pipfile.lock. Run `pipenv lock` again";
         wrong(&format!("{}:{}", file.path.display(), error.line()), why)
     })?;
+    let mut built = Vec::new();
     for (name, package) in lock.categories.values().flatten() {
         let place = Places::new(file).at(file.text.find(&format!("\"{name}\": {{")).unwrap_or(0));
+        let marker = parse_marker(package.markers.as_deref(), &place)?;
         if let Some((why, origin)) = origin(package.git.as_ref(), package.file.as_ref(), package.path.as_ref()) {
-            lockfile.skip(&place, &format!("{name} @ {origin}"), why);
+            match why {
+                Unserved::Local => built.push((beside(file, origin, package.editable, &place), marker)),
+                _ => lockfile.skip(&place, &format!("{name} @ {origin}"), why),
+            }
             continue;
         }
         // Without an `index`, Pipenv uses the first source.
         let source = lock.meta.sources.iter().find(|source| package.index.is_none() || source.name == package.index);
         let indexes = Vec::from_iter(source.and_then(|source| index_url(&source.url)));
-        let marker = parse_marker(package.markers.as_deref(), &place)?;
         // Pipenv leaves a package as the Pipfile has it if its marker did not hold where it ran.
         let version = package.version.as_deref().filter(|version| *version != "*").unwrap_or_default();
         if package.hashes.is_empty() {
@@ -191,9 +240,10 @@ pub fn pipfile_lock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
             lockfile.requirements.push(Unpinned { requirement: Requirement { marker, ..parsed }, indexes, place });
         } else {
             let (version, hashes) = (version.trim_start_matches('='), package.hashes.clone());
-            Entry { name, version, hashes, marker, indexes, place }.add_to(lockfile)?;
+            Entry { name, version, hashes, files: Vec::new(), marker, indexes, place }.add_to(lockfile)?;
         }
     }
+    build_all(lockfile, built);
     Ok(())
 }
 
@@ -202,6 +252,7 @@ pub fn pipfile_lock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
 #[serde(rename_all = "kebab-case")]
 struct Pylock {
     lock_version: String,
+    requires_python: Option<String>,
     #[serde(default)]
     packages: Vec<Spanned<PylockPackage>>,
 }
@@ -217,7 +268,7 @@ struct PylockPackage {
     wheels: Vec<PylockFile>,
     vcs: Option<PylockFile>,
     archive: Option<PylockFile>,
-    directory: Option<IgnoredAny>,
+    directory: Option<PylockFile>,
 }
 
 #[derive(Default, Deserialize)]
@@ -227,6 +278,8 @@ struct PylockFile {
     url: Option<String>,
     path: Option<String>,
     hashes: BTreeMap<String, String>,
+    subdirectory: Option<String>,
+    editable: bool,
 }
 
 pub fn pylock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
@@ -234,29 +287,33 @@ pub fn pylock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
     if lock.lock_version.split('.').next() != Some("1") {
         return Err(file.error_at_key(&["lock-version"], "this door reads pylock.toml of version 1 only. Upgrade door"));
     }
-    let mut places = Places::new(file);
+    let (mut places, mut built) = (Places::new(file), Vec::new());
     for package in &lock.packages {
         let (place, package) = (places.at(package.span().start), package.get_ref());
-        let name = &package.name;
-        let files = || package.sdist.iter().chain(&package.wheels);
+        let (name, marker) = (&package.name, parse_marker(package.marker.as_deref(), &place)?);
+        let listed = || package.sdist.iter().chain(&package.wheels);
         let [vcs, archive] = [&package.vcs, &package.archive].map(|source| source.as_ref()?.url.as_ref());
-        if let Some((why, origin)) = origin(vcs, archive, None) {
+        let is_all_local = listed().all(PylockFile::is_local);
+        let tree = package.directory.as_ref().or(package.vcs.as_ref()).or(package.archive.as_ref());
+        if let Some((why, origin)) = origin(vcs, archive, None).filter(|(why, _)| *why != Unserved::Local) {
             lockfile.skip(&place, &format!("{name} @ {origin}"), why);
-        } else if package.directory.is_some()
-            || package.vcs.is_some()
-            || package.archive.is_some()
-            || files().next().is_some() && files().all(PylockFile::is_local)
-        {
-            lockfile.skip(&place, name, Unserved::Local);
+        } else if let Some(local) = tree.or(listed().next_back().filter(|_| is_all_local)) {
+            let mut reference = beside(file, local.address().unwrap_or("."), local.editable, &place);
+            reference.path.extend(local.subdirectory.as_ref().filter(|_| package.archive.is_none()));
+            built.push((reference, marker));
         } else {
-            let version =
-                &package.version.clone().or_else(|| files().find_map(PylockFile::version)).unwrap_or_default();
-            let hashes = files().flat_map(|file| &file.hashes).map(|(kind, hex)| format!("{kind}:{hex}")).collect();
+            let version = listed().find_map(|file| package_of_file(&file_name(file.name()?))?.version);
+            let version = &package.version.clone().or(version).unwrap_or_default();
+            let hashes = listed().flat_map(|file| &file.hashes).map(|(kind, hex)| format!("{kind}:{hex}")).collect();
+            let sha256 = |file: &PylockFile| file.hashes.get("sha256").map(|hex| format!("sha256:{hex}"));
+            let files = listed().filter_map(|file| Some((file.name()?, sha256(file)))).collect();
             let indexes = package.index.iter().filter_map(|url| index_url(url)).collect();
-            let marker = parse_marker(package.marker.as_deref(), &place)?;
-            Entry { name, version, hashes, marker, indexes, place }.add_to(lockfile)?;
+            Entry { name, version, hashes, files, marker, indexes, place }.add_to(lockfile)?;
         }
     }
+    let python = lock.requires_python.as_deref().and_then(Python::of_specifiers);
+    lockfile.pythons.extend(python.map(|python| (file.path.display().to_string(), python)));
+    build_all(lockfile, built);
     Ok(())
 }
 
@@ -265,8 +322,11 @@ impl PylockFile {
         self.url.as_ref().map_or(self.path.is_some(), |url| url.starts_with("file:"))
     }
 
-    fn version(&self) -> Option<String> {
-        let name = self.name.as_ref().or(self.url.as_ref())?.rsplit('/').next()?;
-        package_of_file(&percent_encoding::percent_decode_str(name).decode_utf8_lossy())?.version
+    fn address(&self) -> Option<&str> {
+        self.path.as_deref().or(self.url.as_deref())
+    }
+
+    fn name(&self) -> Option<&str> {
+        self.name.as_deref().or(self.address())
     }
 }

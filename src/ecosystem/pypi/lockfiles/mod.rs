@@ -1,19 +1,28 @@
 //! Requirements files and Python locks.
 
+pub mod local;
 mod locks;
+mod options;
+mod paths;
 mod requirements;
+pub mod settings;
 mod uv;
+
+use std::collections::BTreeSet;
 
 use url::Url;
 use uv_pep508::{MarkerExpression, MarkerTree, Requirement};
 
 pub use self::locks::{pipfile_lock, poetry_or_pdm_lock, pylock};
+pub use self::paths::split_extras;
 pub use self::requirements::requirements;
 pub use self::uv::uv_lock;
 use super::{parse_name, parse_version};
+use crate::config::toml_file::TomlFile;
 use crate::digest::Digest;
 use crate::ecosystem::lockfiles::{Lockfile, wrong};
 use crate::error::Result;
+use crate::files;
 
 /// The most bytes of a requirement or a marker, whose parser recurses.
 const EXPRESSION_LIMIT: usize = 64 << 10;
@@ -27,6 +36,8 @@ pub struct Pin {
     pub version: String,
     /// Never empty.
     pub hashes: Vec<Digest>,
+    /// The files that the lock names, where its format has names. One may lack a SHA-256 hash.
+    pub files: Vec<(String, Option<Digest>)>,
     /// Where the release is needed. It asks about the environment only, never about extras or groups.
     pub marker: MarkerTree,
     /// The indexes that the file names for it, without credentials.
@@ -48,9 +59,18 @@ struct Entry<'a> {
     version: &'a str,
     /// Each `ALGORITHM:HEX`.
     hashes: Vec<String>,
+    /// The name or URL of each file that has one, with its hash.
+    files: Vec<(&'a str, Option<String>)>,
     marker: MarkerTree,
     indexes: Vec<Url>,
     place: String,
+}
+
+impl Pin {
+    /// Whether the lock names this file and has no SHA-256 hash for it.
+    pub fn lacks_hash(&self, filename: &str) -> bool {
+        self.files.iter().any(|(name, sha256)| name == filename && sha256.is_none())
+    }
 }
 
 impl Entry<'_> {
@@ -59,22 +79,40 @@ impl Entry<'_> {
         let Self { marker, indexes, place, .. } = self;
         let name = parse_name(self.name).map_err(|why| wrong(&place, why))?;
         let version = parse_version(self.version).map_err(|why| wrong(&place, why))?.to_string();
-        let sha256s = self.hashes.iter().filter_map(|hash| hash.strip_prefix("sha256:"));
-        let mut hashes =
-            sha256s.map(str::parse).collect::<Result<Vec<Digest>, _>>().map_err(|why| wrong(&place, why))?;
-        hashes.sort();
-        hashes.dedup();
         if self.hashes.is_empty() {
             let exact: Requirement<Url> = format!("{name}=={version}").parse().map_err(|why| wrong(&place, why))?;
             lockfile.requirements.push(Unpinned { requirement: Requirement { marker, ..exact }, indexes, place });
-        } else if hashes.is_empty() {
-            let why = format!("{name} has no sha256 hash, and door pins by no other. Lock it again with sha256");
-            return Err(wrong(&place, why));
-        } else {
-            lockfile.pins.push(Pin { name, version, hashes, marker, indexes, place });
+            return Ok(());
         }
+        let hashes = sha256s(&name, &self.hashes, &place)?;
+        let sha256 = |hash: Option<String>| hash?.strip_prefix("sha256:")?.parse().ok();
+        let files = self.files.into_iter().map(|(address, hash)| (file_name(address), sha256(hash))).collect();
+        lockfile.pins.push(Pin { name, version, hashes, files, marker, indexes, place });
         Ok(())
     }
+}
+
+/// The SHA-256 digests among an entry's hashes, of which there must be one.
+fn sha256s(name: &str, hashes: &[String], place: &str) -> Result<Vec<Digest>> {
+    let sha256s = hashes.iter().filter_map(|hash| hash.strip_prefix("sha256:"));
+    let sha256s = sha256s.map(str::parse).collect::<Result<BTreeSet<Digest>, _>>().map_err(|why| wrong(place, why))?;
+    if sha256s.is_empty() {
+        let why = format!("{name} has no sha256 hash, and door pins by no other. Lock it again with sha256");
+        return Err(wrong(place, why));
+    }
+    Ok(Vec::from_iter(sha256s))
+}
+
+/// The last part of a URL or a path.
+fn file_name(address: &str) -> String {
+    let path = address.split(['?', '#']).next().unwrap_or_default();
+    percent_encoding::percent_decode_str(path.rsplit('/').next().unwrap_or_default()).decode_utf8_lossy().into_owned()
+}
+
+/// A lock's entry for something on disk. Its path starts at the lock's folder.
+fn beside(lock: &TomlFile, path: &str, editable: bool, place: &str) -> local::Reference {
+    let label = paths::plain(path);
+    local::Reference { path: files::parent(&lock.path).join(&label), label, editable, place: place.to_owned() }
 }
 
 fn parse_marker(marker: Option<&str>, place: &str) -> Result<MarkerTree> {

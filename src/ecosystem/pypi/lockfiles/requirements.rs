@@ -3,69 +3,118 @@
 //! Errors never quote a line: it may hold a password, or belong to a file that is no requirements file at all.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use url::Url;
 use uv_pep440::Operator;
-use uv_pep508::{Requirement, VersionOrUrl};
+use uv_pep508::{MarkerTree, Requirement, VersionOrUrl};
 
-use super::{Entry, Unpinned, for_any_extras, is_tame};
+use super::local::{Install, Locals, Need, Reference};
+use super::paths::{self, Written};
+use super::{Entry, Unpinned, for_any_extras, is_tame, options, parse_marker, sha256s};
 use crate::config::toml_file::TomlFile;
 use crate::ecosystem::lockfiles::{FORMATS, Lockfile, Unserved, index_url, wrong};
+use crate::ecosystem::pypi::{parse_version, solve};
 use crate::error::Result;
 use crate::files;
 
-/// Options that change nothing about what may be served: those without a value, and those with one.
-const IDLE_FLAGS: [&str; 5] = ["--no-index", "--pre", "--prefer-binary", "--require-hashes", "--no-require-hashes"];
-const IDLE_OPTIONS: [&str; 10] = [
-    "--trusted-host",
-    "--no-binary",
-    "--only-binary",
-    "--use-feature",
-    "--all-releases",
-    "--only-final",
-    "--config-settings",
-    "-C",
-    "--global-option",
-    "--install-option",
+/// What Python's `splitlines` ends a line at. Carriage returns are gone by now.
+const LINE_ENDS: [char; 9] = ['\n', '\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}'];
+/// Options that pip obeys only on a line with no requirement, and no other file to read.
+const OWN_LINE: [&str; 8] = [
+    "--requirement",
+    "--constraint",
+    "--editable",
+    "--index-url",
+    "--extra-index-url",
+    "--find-links",
+    "--no-index",
+    "--pre",
 ];
 
 struct Reader<'a> {
     lockfile: &'a mut Lockfile,
+    /// The folder of the first file.
+    folder: PathBuf,
     /// Each file that has been read, and whether as constraints.
     seen: HashSet<(PathBuf, bool)>,
     index: Option<Url>,
     extra_indexes: Vec<Url>,
+    installs: Vec<Install>,
+    /// Their versions may be in a constraint that is still to come.
+    hashed: Vec<(Unpinned, Vec<String>)>,
+    /// Whether the file says that what a hashed entry depends on need not be listed.
+    may_lack_hashes: bool,
 }
 
 pub fn requirements(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
-    let seen = HashSet::from_iter(file.path.canonicalize().map(|path| (path, false)));
-    let mut reader = Reader { lockfile, seen, index: None, extra_indexes: Vec::new() };
+    let mut reader = Reader::new(file, lockfile);
     reader.read(file, false)?;
+    let named = reader.add_hashed()?;
+    let Reader { index, extra_indexes, installs, .. } = reader;
+    // Where the file installs the folder that it is run in, uv also reads that project's settings.
+    let here = installs.iter().find(|install| Path::new(&install.local.label) == Path::new("."));
+    let here = here.map(|install| install.local.path.clone());
+    let mut locals = Locals::new(lockfile);
+    locals.install(installs, &named)?;
+    here.map(|folder| locals.read_uv_settings_for_project(&folder)).transpose()?;
+
     // An index option holds for the whole run, wherever it stands.
-    reader.lockfile.keeps_default_index = reader.index.is_none();
-    let indexes: Vec<_> = reader.index.into_iter().chain(reader.extra_indexes).collect();
+    let keeps_default_index = index.is_none();
+    let indexes: Vec<_> = index.into_iter().chain(extra_indexes).collect();
     lockfile.pins.iter_mut().for_each(|pin| pin.indexes.clone_from(&indexes));
     lockfile.requirements.iter_mut().for_each(|wanted| wanted.indexes.clone_from(&indexes));
+    let builds = lockfile.builds.iter_mut().flat_map(|build| &mut build.needs);
+    for need in lockfile.needs.iter_mut().chain(builds).filter(|need| need.indexes.is_empty()) {
+        (need.indexes, need.keeps_default_index) = (indexes.clone(), keeps_default_index);
+    }
+    (lockfile.keeps_default_index, lockfile.dialled_indexes) = (keeps_default_index, indexes);
     Ok(())
 }
 
-impl Reader<'_> {
+/// The requirements by name in a file that a project takes its dependencies from.
+pub(super) fn listed(path: &Path, project: &mut Lockfile) -> Result<Vec<solve::Requirement>> {
+    let (file, mut own) = (project.open(path)?, Lockfile::default());
+    let mut reader = Reader::new(&file, &mut own);
+    reader.read(&file, false)?;
+    reader.add_hashed()?;
+    for Install { local, .. } in reader.installs {
+        project.warn(&local.place, "setuptools takes no path here, so it is passed over. Remove it");
+    }
+    project.skipped.append(&mut own.skipped);
+    project.warnings.append(&mut own.warnings);
+    Ok(own.requirements.iter().map(Into::into).chain(own.pins.iter().map(Into::into)).collect())
+}
+
+impl<'a> Reader<'a> {
+    fn new(file: &TomlFile, lockfile: &'a mut Lockfile) -> Self {
+        let seen = HashSet::from_iter(file.path.canonicalize().map(|path| (path, false)));
+        let (index, extra_indexes, installs, hashed) = Default::default();
+        let folder = files::parent(&file.path).to_owned();
+        Self { lockfile, folder, seen, index, extra_indexes, installs, hashed, may_lack_hashes: false }
+    }
+
     fn read(&mut self, file: &TomlFile, constraints: bool) -> Result<()> {
         for (number, line) in logical_lines(&file.text) {
             let place = format!("{}:{number}", file.path.display());
             let (requirement, options) = split_options(&line);
-            let mut hashes = Vec::new();
-            for (option, value) in parse_options(options).map_err(|why| wrong(&place, why))? {
-                match option.as_str() {
+            let options = options::parse(options).map_err(|why| wrong(&place, why))?;
+            // What a line is for: its requirement, or else the first of these options that it has.
+            let position = |name: &&str| options.iter().position(|(option, _)| option == name);
+            let main = ["--editable", "--requirement", "--constraint"].iter().find_map(position);
+            let (main, mut hashes) = (main.filter(|_| requirement.is_empty()), Vec::new());
+            for (position, (option, value)) in options.into_iter().enumerate() {
+                let is_displaced = !requirement.is_empty() || main.is_some_and(|main| main != position);
+                match option {
                     "--hash" if requirement.is_empty() => {
-                        return Err(wrong(
-                            &place,
-                            "this hash belongs to no requirement. End the line before it with `\\`",
-                        ));
+                        let why = "this hash belongs to no requirement. End the line before it with `\\`";
+                        return Err(wrong(&place, why));
                     }
                     "--hash" => hashes.push(value),
-                    _ => self.obey(&option, &value, file, constraints, &place)?,
+                    _ if is_displaced && OWN_LINE.contains(&option) => {
+                        self.lockfile.warn(&place, format!("pip ignores {option} here. Put it on a line of its own"));
+                    }
+                    _ => self.obey(option, &value, file, &place)?,
                 }
             }
             if !requirement.is_empty() {
@@ -75,30 +124,44 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn obey(&mut self, option: &str, value: &str, file: &TomlFile, constraints: bool, place: &str) -> Result<()> {
+    fn obey(&mut self, option: &str, value: &str, file: &TomlFile, place: &str) -> Result<()> {
+        let settings = &mut self.lockfile.settings;
         match option {
-            "-r" | "--requirement" => self.include(file, value, constraints, place)?,
-            "-c" | "--constraint" => self.include(file, value, true, place)?,
-            "-e" | "--editable" | "-f" | "--find-links" => {
-                self.lockfile.skip(place, &format!("{option} {value}"), unserved(value).unwrap_or(Unserved::Local));
-            }
-            "-i" | "--index-url" | "--extra-index-url" => match index_url(value) {
+            // Even a file of constraints brings requirements with `-r`.
+            "--requirement" | "--constraint" => self.include(file, value, option == "--constraint", place)?,
+            "--editable" => match paths::unserved(value).unwrap_or(Unserved::Local) {
+                Unserved::Local => self.install(value, true, place)?,
+                why => self.lockfile.skip(place, &format!("-e {value}"), why),
+            },
+            "--index-url" | "--extra-index-url" | "--find-links" => match index_url(value) {
+                Some(_) if option == "--find-links" => self.lockfile.skip(place, &format!("-f {value}"), Unserved::Url),
                 Some(url) if option == "--extra-index-url" => self.extra_indexes.push(url),
                 Some(url) => self.index = Some(url),
                 None if value.contains("${") => self.lockfile.skip(place, option, Unserved::Variable),
-                None => self.lockfile.skip(place, option, Unserved::Local),
+                None => {
+                    let advice = "so every name is taken from the upstream. Give the files in it by their paths";
+                    self.lockfile.warn(place, format!("door does not look in {value}, {advice}"));
+                }
             },
-            _ if IDLE_OPTIONS.contains(&option) => {}
-            _ => return Err(wrong(place, "pip takes no such option in a requirements file. Correct or remove it")),
+            "--no-binary" | "--only-binary" | "--all-releases" | "--only-final" if value.contains("${") => {
+                self.lockfile.skip(place, option, Unserved::Variable);
+            }
+            "--no-binary" | "--only-binary" => settings.wheels.set(value, option == "--only-binary"),
+            "--all-releases" | "--only-final" => settings.prereleases.set(value, option == "--all-releases"),
+            "--pre" => settings.prereleases.set_all(true),
+            "--no-require-hashes" => self.may_lack_hashes = true,
+            "--no-index" => self.lockfile.warn(place, "with --no-index, pip never asks the door. Remove it"),
+            // The others change nothing about what may be served.
+            _ => {}
         }
         Ok(())
     }
 
     fn include(&mut self, from: &TomlFile, path: &str, constraints: bool, place: &str) -> Result<()> {
-        if path.contains("://") || path.contains("${") {
+        if path.contains("://") && !path.starts_with("file:") || path.contains("${") {
             return Err(wrong(place, "door follows no URL or variable here. Save that file, and give its path"));
         }
-        let path = files::parent(&from.path).join(path.replace('\\', "/"));
+        let path = files::parent(&from.path).join(paths::plain(path));
         if self.seen.insert((path.canonicalize().unwrap_or_else(|_| path.clone()), constraints)) {
             let file = self.lockfile.open(&path).map_err(|error| error.context(place))?;
             self.read(&file, constraints)?;
@@ -106,25 +169,77 @@ impl Reader<'_> {
         Ok(())
     }
 
+    fn install(&mut self, text: &str, editable: bool, place: &str) -> Result<()> {
+        let Written { path, extras, marker } = Written::parse(text);
+        // pip passes over all that follows the path of an editable.
+        let marker = if editable { MarkerTree::TRUE } else { parse_marker(marker, place)? };
+        let local = Reference { path: paths::locate(&self.folder, &path), label: path, editable, place: place.into() };
+        self.installs.push(Install { local, extras, marker });
+        Ok(())
+    }
+
     fn require(&mut self, text: &str, hashes: Vec<String>, constraint: bool, place: String) -> Result<()> {
-        if let Some(why) = unserved(text) {
-            self.lockfile.skip(&place, text, why);
-            return Ok(());
+        match paths::unserved(text) {
+            Some(Unserved::Local) => return self.install(text, false, &place),
+            Some(why) => {
+                self.lockfile.skip(&place, text, why);
+                return Ok(());
+            }
+            None => {}
         }
-        let parsed = is_tame(text).then(|| text.parse::<Requirement<Url>>().ok()).flatten();
+        let parsed = is_tame(text).then(|| without_slips(text).parse::<Requirement<Url>>().ok()).flatten();
         let mut requirement =
             parsed.ok_or_else(|| wrong(&place, format!("this is not a requirement. {}", advice(text))))?;
         requirement.marker = for_any_extras(requirement.marker);
-        if constraint || hashes.is_empty() {
-            let list = if constraint { &mut self.lockfile.constraints } else { &mut self.lockfile.requirements };
-            list.push(Unpinned { requirement, indexes: Vec::new(), place });
-            return Ok(());
+        let entry = Unpinned { requirement, indexes: Vec::new(), place };
+        if constraint {
+            self.limit_files(&entry, exact_version(&entry.requirement).as_deref(), &hashes)?;
+            self.lockfile.constraints.push(entry);
+        } else if hashes.is_empty() {
+            self.lockfile.requirements.push(entry);
+        } else {
+            self.hashed.push((entry, hashes));
         }
-        let (name, marker) = (requirement.name.as_str(), requirement.marker);
-        let version = &exact_version(&requirement).ok_or_else(|| {
-            wrong(&place, format!("{name} has hashes but no exact version. Write it like {name}==1.2.3"))
-        })?;
-        Entry { name, version, hashes, marker, indexes: Vec::new(), place }.add_to(self.lockfile)
+        Ok(())
+    }
+
+    /// Pins the entries that have hashes. Gives every requirement by name, with its place.
+    fn add_hashed(&mut self) -> Result<Vec<(solve::Requirement, String)>> {
+        let all = self.lockfile.requirements.iter().chain(self.hashed.iter().map(|(entry, _)| entry));
+        let named = all.map(|entry| (entry.into(), entry.place.clone())).collect();
+        for (entry, hashes) in std::mem::take(&mut self.hashed) {
+            let (name, marker) = (entry.requirement.name.as_str(), entry.requirement.marker);
+            let limits = self.lockfile.constraints.iter().filter(|limit| limit.requirement.name.as_str() == name);
+            let version = [&entry].into_iter().chain(limits).find_map(|one| exact_version(&one.requirement));
+            let version = &version.ok_or_else(|| {
+                wrong(&entry.place, format!("{name} has hashes but no exact version. Write it like {name}==1.2.3"))
+            })?;
+            self.limit_files(&entry, Some(version), &hashes)?;
+            let (files, indexes, place) = (Vec::new(), Vec::new(), entry.place.clone());
+            Entry { name, version, hashes, files, marker, indexes, place }.add_to(self.lockfile)?;
+            if self.may_lack_hashes {
+                let (requirement, indexes) = ((&entry).into(), Vec::new());
+                self.lockfile.needs.push(Need { requirement, indexes, keeps_default_index: true, place: entry.place });
+            }
+        }
+        Ok(named)
+    }
+
+    /// Whatever else needs this release gets only the files that have these hashes.
+    fn limit_files(&mut self, entry: &Unpinned, version: Option<&str>, hashes: &[String]) -> Result<()> {
+        let name = entry.requirement.name.as_str();
+        match version.and_then(|version| parse_version(version).ok()) {
+            _ if hashes.is_empty() => {}
+            Some(version) => {
+                let releases = self.lockfile.settings.hashes.entry(name.to_owned()).or_default();
+                releases.entry(version).or_default().extend(sha256s(name, hashes, &entry.place)?);
+            }
+            None => {
+                let why = format!("{name} has no exact version, so its hashes are passed over. Give it one");
+                self.lockfile.warn(&entry.place, why);
+            }
+        }
+        Ok(())
     }
 }
 
@@ -132,11 +247,11 @@ impl Reader<'_> {
 fn logical_lines(text: &str) -> Vec<(usize, String)> {
     let mut lines: Vec<(usize, String)> = Vec::new();
     let mut continued = false;
-    for (index, line) in text.lines().enumerate() {
+    for (index, line) in text.split(LINE_ENDS).enumerate() {
         let mut hashes = line.match_indices('#').map(|(at, _)| &line[..at]);
         let code = hashes.find(|before| before.is_empty() || before.ends_with(char::is_whitespace)).unwrap_or(line);
         let code = code.trim_end().replace(char::is_whitespace, " ");
-        let piece = code.strip_suffix('\\').unwrap_or(&code);
+        let piece = code.trim_end_matches('\\');
         match lines.last_mut().filter(|_| continued) {
             Some((_, joined)) => joined.push_str(piece),
             None => lines.push((index + 1, piece.to_owned())),
@@ -153,64 +268,12 @@ fn split_options(line: &str) -> (&str, &str) {
     (requirement.trim_end(), options)
 }
 
-/// Each option with its value, however they were joined: `-rFILE`, `--hash=X`, `-r "a b"`.
-fn parse_options(text: &str) -> Result<Vec<(String, String)>, String> {
-    let mut words = words(text).into_iter();
-    let mut options: Vec<(String, String)> = Vec::new();
-    while let Some(word) = words.next() {
-        if IDLE_FLAGS.contains(&word.as_str()) {
-            continue;
-        }
-        let joined = match word.strip_prefix('-') {
-            Some(long) if long.starts_with('-') => word.split_once('='),
-            Some(_) => word.split_at_checked(2).filter(|(_, value)| !value.is_empty()),
-            // An editable may be `NAME @ URL ; MARKER`.
-            None => match options.last_mut().filter(|(option, _)| option == "-e" || option == "--editable") {
-                Some((_, value)) => {
-                    *value += &format!(" {word}");
-                    continue;
-                }
-                None => return Err("a word follows the options. Put each requirement on its own line".into()),
-            },
-        };
-        options.push(match joined {
-            Some((option, value)) => (option.to_owned(), value.to_owned()),
-            None => (word, words.next().ok_or("the last option is unknown or lacks its value. Correct or remove it")?),
-        });
-    }
-    Ok(options)
-}
-
-/// Splits at spaces outside quotes. A backslash stays, since Windows paths have them.
-fn words(text: &str) -> Vec<String> {
-    let (mut words, mut word, mut quote) = (Vec::new(), String::new(), None);
-    for c in text.chars().chain([' ']) {
-        match (quote, c) {
-            (None, ' ') => words.extend(Some(std::mem::take(&mut word)).filter(|word| !word.is_empty())),
-            (None, '"' | '\'') => quote = Some(c),
-            (Some(open), _) if open == c => quote = None,
-            _ => word.push(c),
-        }
-    }
-    words
-}
-
-/// Why a requirement is none that an index serves.
-fn unserved(requirement: &str) -> Option<Unserved> {
-    let whole = requirement.split(';').next().unwrap_or_default().trim();
-    let named = whole.split_once('@').filter(|(name, _)| !name.contains([':', '/', '+']) && *name != "git");
-    let target = named.map_or(whole, |(_, target)| target.trim_start());
-    let is_archive = [".whl", ".tar.gz", ".tgz", ".zip", ".tar.bz2"].iter().any(|ending| target.ends_with(ending));
-    if ["git+", "git:", "git@", "hg+", "svn+", "bzr+"].iter().any(|scheme| target.starts_with(scheme)) {
-        Some(Unserved::Git)
-    } else if target.contains("://") && !target.starts_with("file:") {
-        Some(Unserved::Url)
-    } else if requirement.contains("${") && !target.starts_with("file:") {
-        Some(Unserved::Variable)
-    } else {
-        let is_path = target.starts_with('.') || target.contains(['/', '\\']) && !target.contains(['=', '<', '>']);
-        (named.is_some() || target.starts_with("file:") || is_path || is_archive).then_some(Unserved::Local)
-    }
+/// pip overlooks a comma after the last version, and a semicolon with no marker after it.
+fn without_slips(text: &str) -> String {
+    let (versions, marker) = text.split_once(';').unwrap_or((text, ""));
+    let versions = versions.trim_end();
+    let versions = versions.strip_suffix(',').filter(|rest| rest.contains(['=', '<', '>'])).unwrap_or(versions);
+    if marker.trim().is_empty() { versions.to_owned() } else { format!("{versions} ;{marker}") }
 }
 
 fn exact_version(requirement: &Requirement<Url>) -> Option<String> {

@@ -6,14 +6,19 @@ use serde::Deserialize;
 use toml::Spanned;
 use uv_pep508::MarkerTree;
 
-use super::{Entry, parse_marker};
+use super::local::{Locals, Python};
+use super::settings::Settings;
+use super::{Entry, beside, parse_marker};
 use crate::config::toml_file::TomlFile;
 use crate::ecosystem::lockfiles::{Lockfile, Places, Unserved, index_url, wrong};
 use crate::error::Result;
+use crate::files;
 
 #[derive(Deserialize)]
 struct Document {
     version: u32,
+    #[serde(rename = "requires-python")]
+    requires_python: Option<String>,
     #[serde(default)]
     manifest: Manifest,
     #[serde(default, alias = "distribution")]
@@ -43,6 +48,8 @@ struct Package {
 
 #[derive(Deserialize)]
 struct File {
+    #[serde(alias = "filename")]
+    url: Option<String>,
     hash: Option<String>,
 }
 
@@ -51,6 +58,7 @@ struct Edge {
     name: String,
     /// Only where the name has several.
     version: Option<String>,
+    source: Option<BTreeMap<String, String>>,
     marker: Option<String>,
 }
 
@@ -64,23 +72,51 @@ pub fn uv_lock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
     let places: Vec<_> = document.package.iter().map(|package| places.at(package.span().start)).collect();
     let packages: Vec<_> = document.package.into_iter().map(Spanned::into_inner).collect();
     let markers = markers(&document.manifest, &packages, &places)?;
+    let mut built = Vec::new();
     for ((package, place), marker) in packages.iter().zip(places).zip(markers) {
         let source = |key| package.source.get(key);
         if let Some(index) = source("registry").and_then(|url| index_url(url)) {
-            let hashes = package.sdist.iter().chain(&package.wheels).filter_map(|file| file.hash.clone()).collect();
+            let listed = || package.sdist.iter().chain(&package.wheels);
+            let hashes = listed().filter_map(|file| file.hash.clone()).collect();
+            let files = listed().filter_map(|file| Some((file.url.as_deref()?, file.hash.clone()))).collect();
             let version = package.version.as_deref().unwrap_or_default();
-            Entry { name: &package.name, version, hashes, marker, indexes: vec![index], place }.add_to(lockfile)?;
+            Entry { name: &package.name, version, hashes, files, marker, indexes: vec![index], place }
+                .add_to(lockfile)?;
         } else if let Some(url) = source("git") {
             lockfile.skip(&place, &format!("{} @ {url}", package.name), Unserved::Git);
         } else if let Some(url) = source("url") {
             lockfile.skip(&place, &format!("{} @ {url}", package.name), Unserved::Url);
         } else if package.source.is_empty() {
             return Err(wrong(&place, "this package has no `source`. Run `uv lock` again"));
-        } else {
-            lockfile.skip(&place, &package.name, Unserved::Local);
+        } else if let Some(path) = source("editable").or(source("directory")).or(source("path")) {
+            built.push((beside(file, path, source("editable").is_some(), &place), marker));
+        } else if source("registry").is_some() && package.wheels.is_empty() {
+            let advice = "so what it needs to build is not pinned. Allow that by name";
+            lockfile.warn(&place, format!("{} is an sdist in a local index, {advice}", package.name));
         }
     }
+    let (place, folder) = (file.path.display().to_string(), files::parent(&file.path));
+    let python = document.requires_python.as_deref().and_then(Python::of_specifiers);
+    lockfile.pythons.extend(python.map(|python| (place.clone(), python)));
+    lockfile.chosen_python = chosen_python(folder);
+    let (mut locals, mut settings) = (Locals::new(lockfile), Settings::default());
+    built.into_iter().for_each(|(reference, marker)| locals.build(reference, marker));
+    let read = locals.read_uv_settings(folder, &mut settings);
+    lockfile.warn_of_settings(&place, read);
+    // The lock has settled all else.
+    let Settings { wheels, cutoff, own_cutoffs, build_constraints, build_requires, .. } = settings.clone();
+    lockfile.settings = match lockfile.requirements.is_empty() {
+        true => Settings { wheels, cutoff, own_cutoffs, build_constraints, build_requires, ..Settings::default() },
+        false => settings,
+    };
     Ok(())
+}
+
+/// The minor version that `.python-version` makes uv look for, and download if it is not there.
+fn chosen_python(folder: &std::path::Path) -> Option<Python> {
+    let text = files::read_text(Some(&folder.join(".python-version")).filter(|path| path.is_file())?).ok()?;
+    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'))?;
+    Python::of_specifiers(&format!("=={}.*", first.split('.').take(2).collect::<Vec<_>>().join(".")))
 }
 
 /// For each package, where some path of edges leads to it from the project.
@@ -91,7 +127,8 @@ fn markers(manifest: &Manifest, packages: &[Package], places: &[String]) -> Resu
     }
     let targets = |edge: &Edge| -> Vec<usize> {
         let named = by_name.get(edge.name.as_str()).into_iter().flatten().copied();
-        named.filter(|index| edge.version.is_none() || edge.version == packages[*index].version).collect()
+        let named = named.filter(|index| edge.version.is_none() || edge.version == packages[*index].version);
+        named.filter(|index| edge.source.as_ref().is_none_or(|source| *source == packages[*index].source)).collect()
     };
     let mut edges = vec![Vec::new(); packages.len()];
     let mut is_root = vec![true; packages.len()];

@@ -1,10 +1,10 @@
 //! What a source tree needs to build and run: <https://packaging.python.org/en/latest/specifications/pyproject-toml/>.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::{Requirement, Target, Truth};
+use super::Requirement;
 use crate::ecosystem::pypi::fold;
 
 /// What pip installs for a tree that names no build system.
@@ -13,7 +13,7 @@ const LEGACY_BUILD: [&str; 2] = ["setuptools>=40.8.0", "wheel"];
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(try_from = "Document")]
 pub struct PyProject {
-    name: Option<String>,
+    pub name: Option<String>,
     pub requires_python: Option<String>,
     /// With its extras' requirements under their markers.
     pub requires: Vec<Requirement>,
@@ -23,7 +23,7 @@ pub struct PyProject {
     pub requirement_files: Vec<String>,
     pub extras: Vec<String>,
     pub build_requires: Vec<Requirement>,
-    backend: String,
+    pub backend: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -68,28 +68,6 @@ impl PyProject {
         let asked =
             matches!(self.backend.as_str(), "hatchling.build" | "hatchling.ouroboros").then_some("editables~=0.3");
         self.build_requires.iter().cloned().chain(asked.map(known)).collect()
-    }
-
-    /// What installing it with `extras` needs on `target`, where an extra may name the project's other extras.
-    pub fn needs(&self, extras: &[String], target: &Target) -> Vec<Requirement> {
-        let mut open = vec![extras.iter().filter_map(|extra| extra.parse().ok()).collect::<Vec<_>>()];
-        let (mut seen, mut needs) = (HashSet::new(), Vec::new());
-        while let Some(extras) = open.pop() {
-            for requirement in &self.requires {
-                let truth = requirement.holds_with(target, &extras);
-                if truth == Truth::No || !seen.insert(requirement) {
-                    continue;
-                }
-                if Some(&requirement.name) == self.name.as_ref() {
-                    open.push(requirement.extras.clone());
-                } else if truth == Truth::Yes || requirement.holds(target) == Truth::No {
-                    needs.push(requirement.unconditional());
-                } else {
-                    needs.push(requirement.clone());
-                }
-            }
-        }
-        needs
     }
 }
 
@@ -140,7 +118,8 @@ impl TryFrom<String> for Written {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        text.parse().map(Self)
+        // Hatchling fills this in with the project's own `file:` URL.
+        text.replace("{root:uri}", "file:///root").parse().map(Self)
     }
 }
 

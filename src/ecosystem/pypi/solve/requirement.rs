@@ -142,6 +142,20 @@ impl Requirement {
         Self { marker: MarkerTree::TRUE, ..self.clone() }
     }
 
+    pub fn marker(&self) -> MarkerTree {
+        self.marker
+    }
+
+    /// The same, where `marker` holds too.
+    pub fn only_if(&self, marker: MarkerTree) -> Self {
+        Self { marker: self.marker.and(marker), ..self.clone() }
+    }
+
+    /// The same, as if it named a pre-release.
+    pub fn with_prereleases(self) -> Self {
+        Self { prereleases: Prereleases::Welcome, ..self }
+    }
+
     /// The same, as part of an extra.
     pub(super) fn under_extra(mut self, extra: &str) -> Result<Self, String> {
         let extra: ExtraName = extra.parse().map_err(|_| format!("{:?} is not an extra's name", clip(extra, 80)))?;

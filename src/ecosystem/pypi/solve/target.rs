@@ -255,7 +255,7 @@ impl Target {
         }
     }
 
-    pub(super) fn decide(&self, marker: MarkerTree, extras: &[ExtraName]) -> Truth {
+    pub fn decide(&self, marker: MarkerTree, extras: &[ExtraName]) -> Truth {
         use CanonicalMarkerValueString::{PlatformRelease, PlatformVersion};
         let unknown = |key| matches!(key, PlatformRelease | PlatformVersion);
         let branches: Vec<MarkerTree> = match marker.kind() {
