@@ -5,8 +5,9 @@ use serde::Serialize;
 
 use super::logs::Logs;
 use super::{Context, show};
+use crate::curate::vet::Composer;
 use crate::error::Result;
-use crate::policy::{Lists, Table, compose};
+use crate::policy::{Lists, Table};
 use crate::review::replay::{Change, Options, Replay, replay};
 use crate::store::Store;
 use crate::text::{count, printable};
@@ -42,8 +43,9 @@ struct Report {
 
 pub fn run(context: &Context, Arguments { logs, sandbox, against, check_store }: Arguments) -> Result<bool> {
     let table = |list: &str| {
-        let family = Lists::new(&context.config()?.allowlists).family(list)?;
-        compose(&family, Timestamp::now()).map(Table::new)
+        let config = context.config()?;
+        let family = Lists::new(&config.allowlists).family(list)?;
+        Composer::new(&config)?.snapshot(&family, Timestamp::now()).map(Table::new)
     };
     let store = check_store.then(|| Store::open(&context.config()?)).transpose()?;
     let options = Options {

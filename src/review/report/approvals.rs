@@ -217,7 +217,12 @@ fn flagged(snapshot: &Snapshot) -> impl Iterator<Item = Flagged<'_>> {
         served_as: image.manifests.iter().map(|manifest| manifest.sha256).collect(),
         ..file(image.package(), image.sha256, &image.findings)
     });
-    distributions.chain(crates).chain(images).filter(|pin| pin.findings.iter().any(|finding| finding.kind.blocks()))
+    let plain = snapshot.files.iter().map(move |pin| file(pin.package(), pin.sha256, &pin.findings));
+    distributions
+        .chain(crates)
+        .chain(images)
+        .chain(plain)
+        .filter(|pin| pin.findings.iter().any(|finding| finding.kind.blocks()))
 }
 
 impl Grant {

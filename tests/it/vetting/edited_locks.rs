@@ -55,6 +55,7 @@ fn deleted_findings_serve_nothing_after_a_reload_or_a_start() {
     paths.iter().for_each(|path| drop(door.get(path).expect(403)));
     door.get(&catalogue::wheel("hello", "1.0.0").door_path()).expect(200);
     assert_refused_on_record(&project, &paths);
+    project.door(&["audit", "replay", "--against", "default"]).success();
     project.door(&["boundary"]).success().never_says("differ from what the door serves");
 
     assert!(!is_served(&project, "cargo:scripted"));

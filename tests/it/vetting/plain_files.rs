@@ -69,6 +69,7 @@ fn a_plain_file_is_refused_shown_and_approved_like_any_other() {
         door.get(&path).expect(200);
     }
     project.door(&["lock", "--check"]).success();
+    project.door(&["audit", "report", "--out", "-"]).success().says("a .pth file that executes");
 }
 
 #[test]
