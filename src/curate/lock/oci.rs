@@ -21,6 +21,8 @@ struct Want {
     name: String,
     reference: Reference,
     referrers: bool,
+    /// Those that a Dockerfile or a Compose file asks for beyond the list's own.
+    platforms: BTreeSet<String>,
     via: Vec<Via>,
     place: String,
 }
@@ -78,14 +80,23 @@ fn wants(job: &Job) -> Result<Vec<Want>> {
     let of_rules = allowlist
         .oci
         .iter()
-        .map(|rule| (&rule.name, &rule.terms.version, rule.terms.referrers, Via::Rule, allowlist.place(rule)));
+        .map(|rule| (&rule.name, &rule.terms.version, rule.terms.referrers, None, Via::Rule, allowlist.place(rule)));
     let of_lockfiles = job.request.lockfiles.iter().flat_map(|(entry, lockfile)| {
         let via = || Via::Lockfile(entry.clone());
-        lockfile.images.iter().map(move |image| (&image.name, &image.reference, false, via(), image.place.clone()))
+        lockfile.images.iter().map(move |image| {
+            (&image.name, &image.reference, false, Some(&image.platforms), via(), image.place.clone())
+        })
     });
     let mut wants: BTreeMap<_, Want> = BTreeMap::new();
-    for (name, reference, referrers, via, place) in of_rules.chain(of_lockfiles) {
-        let want = Want { name: name.clone(), reference: reference.clone(), referrers, via: Vec::new(), place };
+    for (name, reference, referrers, platforms, via, place) in of_rules.chain(of_lockfiles) {
+        let want = Want {
+            name: name.clone(),
+            reference: reference.clone(),
+            referrers,
+            platforms: BTreeSet::new(),
+            via: Vec::new(),
+            place,
+        };
         if job.request.denies(&want.package()) {
             job.warn_denied(&want.place, &want.package());
             continue;
@@ -93,6 +104,7 @@ fn wants(job: &Job) -> Result<Vec<Want>> {
         require_upstream(&job.session.config, Ecosystem::Oci, oci::split_name(name).0, &want.place)?;
         let want = wants.entry((name, reference)).or_insert(want);
         want.referrers |= referrers;
+        want.platforms.extend(platforms.into_iter().flatten().cloned());
         want.via.push(via);
     }
     Ok(wants.into_values().collect())
@@ -112,7 +124,8 @@ impl Want {
         let kept = old.filter(|_| !job.upgrade);
         let is_whole =
             |kept: &&Image| job.is_intact() && job.has_same_targets() && kept.has_referrers() == self.referrers;
-        if let Some(kept) = kept.filter(is_whole) {
+        // A lock does not say which further platforms it has.
+        if let Some(kept) = kept.filter(is_whole).filter(|_| self.platforms.is_empty() || job.from_pins) {
             return Ok(Walked { image: Image { via: self.via.clone(), ..kept.clone() }, configs: None });
         }
         let top = Reference { tag: tag.clone(), digest: kept.map(|kept| kept.sha256).or(*digest) };
@@ -141,13 +154,18 @@ impl Want {
         let mut image = Image { name, tag, sha256: top.sha256, via, referrers: None, manifests, blobs, findings };
         let (mut configs, mut seen, mut others) = (Vec::new(), HashSet::from([top.sha256]), BTreeSet::new());
         let (mut level, mut has_platform, mut has_referrer) = (vec![(top, document)], false, false);
+        let further: Vec<_> = self.platforms.iter().map(|platform| further_platform(platform)).collect();
+        let (platforms, mut missing) = ([&job.request.allowlist().platforms[..], &further].concat(), further);
+        let is_index = matches!(level[0].1.children, Children::Index(_));
         while !level.is_empty() {
             let (mut next, mut listed) = (Vec::new(), Vec::new());
             for (blob, document) in level {
                 image.manifests.push(document.pin(blob));
                 match document.children {
                     Children::Index(children) => {
-                        next.extend(select(children, &job.request.allowlist().platforms, &mut others))
+                        let offered = || children.iter().filter_map(|child| child.platform.as_ref());
+                        missing.retain(|wanted| !offered().any(|own| runs_on(own, wanted)));
+                        next.extend(select(children, &platforms, &mut others))
                     }
                     Children::Image { config, layers } => {
                         has_platform |= document.subject.is_none() || blob == top;
@@ -185,6 +203,9 @@ impl Want {
             ));
         }
         image.set_has_referrers(self.referrers);
+        for platform in missing.iter().filter(|_| is_index) {
+            job.warn(format!("{}: {} has no image for {platform}. Correct the platform", self.place, self.package()));
+        }
         Ok(Walked { image, configs: Some(configs) })
     }
 
@@ -198,6 +219,13 @@ impl Want {
             ))),
         }
     }
+}
+
+/// Docker knows more platforms than a list may name.
+fn further_platform(text: &str) -> Platform {
+    let mut parts = text.split('/').map(str::to_owned);
+    let (os, arch) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    Platform::One { os, arch, variant: parts.next(), musl: false }
 }
 
 /// The children for `platforms`, with their attestations. The platforms of the rest go to `others`.

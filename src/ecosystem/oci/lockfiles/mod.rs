@@ -44,6 +44,8 @@ pub struct Containers {
     built: BTreeSet<ImageName>,
     /// Where each image is in `Lockfile::images`.
     positions: HashMap<ImageName, usize>,
+    /// The bytes of Dockerfiles that were read, for each service and platform.
+    work: usize,
 }
 
 /// Why a part of a Dockerfile or a Compose file led to no pin.
@@ -131,16 +133,19 @@ fn parse_image(image: &str) -> Option<ImageName> {
     Some((parse_name(name).ok()?, reference.unwrap_or("latest").parse().ok()?))
 }
 
+/// The parsers' own messages quote the text, which may be a URL with a password.
+fn checked_image(image: &str, place: &str) -> Result<ImageName> {
+    let fault = "this is not an image's name. Write it in lower case, like docker.io/library/alpine:3.20";
+    parse_image(image).ok_or_else(|| wrong(place, fault))
+}
+
 fn joined((name, reference): &ImageName) -> String {
     format!("{name}{}{reference}", if reference.tag.is_some() { ':' } else { '@' })
 }
 
 /// `image` has its variables filled in. Without a `platform`, it is wanted for the list's own.
 fn add_image(lockfile: &mut Lockfile, image: &str, platform: Option<&str>, place: &str) -> Result<()> {
-    // The parsers' own messages quote the text, which may be a URL with a password.
-    let (name, reference) = parse_image(image).ok_or_else(|| {
-        wrong(place, "this is not an image's name. Write it in lower case, like docker.io/library/alpine:3.20")
-    })?;
+    let (name, reference) = checked_image(image, place)?;
     let Lockfile { images, containers, .. } = lockfile;
     let position = *containers.positions.entry((name.clone(), reference.clone())).or_insert(images.len());
     if position == IMAGE_LIMIT {

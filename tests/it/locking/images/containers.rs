@@ -275,18 +275,56 @@ fn secrets_and_files_elsewhere_never_reach_an_image_name() {
 }
 
 #[test]
+fn an_image_is_pinned_for_the_platform_that_its_file_asks_for() {
+    let upstream = registry();
+    let served = |project: &Project| {
+        let door = project.serve();
+        PLATFORMS.map(|platform| door.get(&format!("/v2/base/manifests/{}", image(platform).digest())).status == 200)
+    };
+    let plain = ("Dockerfile", "FROM base:1");
+    for (files, expected) in [
+        (&[("Dockerfile", "FROM --platform=linux/aarch64 base:1")][..], [true, true, false]),
+        (&[("c.yml", "services: {a: {image: 'base:1', platform: linux/arm}}")], [true, false, true]),
+        (&[("c.yml", "services: {a: {build: {platforms: [linux/arm64/v8, linux/arm/v7]}}}"), plain], [true; 3]),
+        (
+            &[
+                ("c.yml", "services: {a: {build: ., platform: arm64}}"),
+                ("Dockerfile", "FROM --platform=$BUILDPLATFORM base:1"),
+            ],
+            [true, false, false],
+        ),
+    ] {
+        let project = Project::new(&upstream);
+        project.door(&["allow", "oci:base:1"]).success();
+        allow(&project, files).success().never_says("arning");
+        assert_eq!(served(&project), expected, "{files:?}");
+    }
+    let project = Project::new(&upstream);
+    allow(&project, &[("Dockerfile", "FROM --platform=linux/s390x base:1")])
+        .success()
+        .says("has no image for linux/s390x");
+    let project = unlocked(&upstream, "platforms = ['linux/amd64', 'linux/arm64']");
+    allow(&project, &[("Dockerfile", "FROM tool:$TARGETARCH")]).success();
+    assert_eq!(images(&project), "tool:amd64 tool:arm64");
+}
+
+#[test]
 fn what_docker_would_refuse_is_refused_with_its_cause() {
     let upstream = registry();
+    let big = format!("FROM base\n#{}", "x".repeat(3 << 20));
+    let builds: String = (0..12).map(|n| format!("s{n}: *x, ")).collect();
     let chain: String = (0..5000).map(|n| format!("  s{n}: {{extends: s{}}}\n", n + 1)).collect();
     for (text, expected) in [
         ("FROM base:1\nRUN python3 <<END\nfrom cache import Client", "input:3: write FROM IMAGE"),
         ("FROM --platform=a/b/c/d base:1", "input:1: this is not a platform"),
         ("ARG A", "has no FROM"),
+        ("services: {a: {build: ., image: App}, b: {image: app}}", "(service a): this is not an image's name"),
+        (&format!("x: &x {{build: {{dockerfile: big}}}}\nservices: {{{builds}}}"), "32 MiB of Dockerfiles"),
         ("services: {a: {extends: gone}}", "there is no such service"),
         ("services: {a: {extends: b}, b: {extends: a}}", "goes in a circle"),
         (&format!("services:\n{chain}  s5000: {{image: db}}"), "over 64 deep"),
         ("services: {a: {build: {target: gone, dockerfile_inline: FROM base}}}", "it has no stage \"gone\""),
     ] {
-        allow(&Project::new(&upstream), &[("input", text)]).exits(2).says(expected);
+        allow(&Project::new(&upstream), &[("input", text), ("big", &big)]).exits(2).says(expected);
     }
 }

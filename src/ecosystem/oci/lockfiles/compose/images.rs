@@ -10,7 +10,7 @@ use crate::config::toml_file::TomlFile;
 use crate::ecosystem::lockfiles::Unserved;
 use crate::ecosystem::oci::lockfiles::dockerfile::{self, Build, Pull};
 use crate::ecosystem::oci::lockfiles::{
-    ImageName, PassedOver, add_image, parse_image, parse_platform, pass_over, skip_remote,
+    ImageName, PassedOver, add_image, checked_image, parse_image, parse_platform, pass_over, skip_remote,
 };
 use crate::error::Result;
 
@@ -21,7 +21,7 @@ pub fn add(project: &Project, loader: &mut Loader) -> Result<()> {
         let own = Reader { service, loader }.pulls()?;
         // A service may give its result the name of its own base, which is then still pulled.
         let bases: BTreeSet<_> = own.iter().filter_map(|pull| parse_image(&pull.image)).collect();
-        built.extend(names_built(&project.name, name, service).filter(|name| !bases.contains(name)));
+        built.extend(names_built(&project.name, name, service)?.into_iter().filter(|name| !bases.contains(name)));
         pulls.extend(own);
     }
     for pull in pulls.iter().filter(|pull| parse_image(&pull.image).is_none_or(|name| !built.contains(&name))) {
@@ -31,15 +31,16 @@ pub fn add(project: &Project, loader: &mut Loader) -> Result<()> {
     Ok(())
 }
 
-fn names_built(project: &str, name: &str, service: &Service) -> impl Iterator<Item = ImageName> {
-    let mut names: Vec<_> = service.below("build.tags").filter_map(|(_, tag)| tag.value.clone()).collect();
-    match (service.get("build"), service.get("image")) {
-        (None, _) => {}
-        (_, Some(image)) => names.extend(image.value.clone()),
-        // The first Compose joined them with an underscore.
-        (_, None) => names.extend(["-", "_"].map(|joint| format!("{project}{joint}{name}").to_lowercase())),
+fn names_built(project: &str, name: &str, service: &Service) -> Result<Vec<ImageName>> {
+    if service.get("build").is_none() {
+        return Ok(Vec::new());
     }
-    names.into_iter().filter_map(|name| parse_image(&name))
+    let given = service.below("build.tags").map(|(_, tag)| tag).chain(service.get("image"));
+    let given = given.filter_map(|name| name.value.as_deref()).filter(|name| !name.is_empty());
+    // The first Compose joined them with an underscore.
+    let usual = ["-", "_"].into_iter().filter(|_| service.get("image").is_none());
+    let usual = usual.filter_map(|joint| parse_image(&format!("{project}{joint}{name}").to_lowercase()));
+    given.map(|name| checked_image(name, &service.place)).chain(usual.map(Ok)).collect()
 }
 
 struct Reader<'a, 'b> {

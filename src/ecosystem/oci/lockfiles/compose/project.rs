@@ -17,7 +17,7 @@ use crate::files;
 /// For `include` and for `extends`.
 const DEPTH_LIMIT: usize = 64;
 /// Files may include each other along many paths, so the work is counted and not the files.
-const DEFINITION_LIMIT: usize = 50_000;
+const DEFINITION_LIMIT: usize = 500_000;
 
 #[derive(Default)]
 pub struct Project {
@@ -161,6 +161,7 @@ impl<'a> Loader<'a> {
         let place = format!("{} (service {})", path.display(), name.escape_debug());
         self.count(depth, &place)?;
         let own = Service::new(node, place.clone(), scope.folder, scope.variables);
+        self.definitions += own.size();
         let Some(extends) = node.get("extends").filter(|extends| !extends.is_null()) else { return Ok(own) };
         let written = extends.get("service").unwrap_or(extends).text().unwrap_or_default();
         let Some(base) = self.fill(written, &place, scope) else { return Ok(own) };
@@ -191,7 +192,10 @@ impl<'a> Loader<'a> {
             ));
         }
         if self.definitions > DEFINITION_LIMIT {
-            return Err(wrong(place, format!("one file may lead to {DEFINITION_LIMIT} services at most. Split it")));
+            return Err(wrong(
+                place,
+                format!("one file may lead to {DEFINITION_LIMIT} services and settings at most. Split it"),
+            ));
         }
         Ok(())
     }

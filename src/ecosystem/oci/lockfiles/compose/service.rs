@@ -54,13 +54,19 @@ impl Service {
     /// Lays `upper` over this one.
     pub fn merge(&mut self, upper: Self) {
         for replaced in &upper.replaced {
-            let below =
-                |key: &str| key.strip_prefix(replaced).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-            self.settings.retain(|key, _| !replaced.is_empty() && !below(key));
+            let below: Vec<_> = self.below(replaced).map(|(name, _)| format!("{replaced}.{name}")).collect();
+            below.iter().chain([replaced]).for_each(|key| drop(self.settings.remove(key)));
+            if replaced.is_empty() {
+                self.settings.clear();
+            }
         }
         self.settings.extend(upper.settings);
         self.replaced.extend(upper.replaced);
         self.place = upper.place;
+    }
+
+    pub fn size(&self) -> usize {
+        self.settings.len() + self.replaced.len()
     }
 
     pub fn get(&self, key: &str) -> Option<&Setting> {
@@ -70,7 +76,9 @@ impl Service {
     /// The items of a list or a mapping, each with its name.
     pub fn below(&self, key: &str) -> impl Iterator<Item = (&str, &Setting)> {
         let prefix = format!("{key}.");
-        self.settings.iter().filter_map(move |(key, setting)| Some((key.strip_prefix(&prefix)?, setting)))
+        self.settings
+            .range(prefix.clone()..)
+            .map_while(move |(key, setting)| Some((key.strip_prefix(&prefix)?, setting)))
     }
 
     /// Whether it says what to run without the help of another file.

@@ -13,6 +13,9 @@ use crate::ecosystem::lockfiles::{Lockfile, Unserved, wrong};
 use crate::error::Result;
 
 const SIZE_LIMIT: usize = 4 << 20;
+/// Many services may build one large Dockerfile, each for many platforms.
+const WORK_LIMIT: usize = 32 << 20;
+const CONTEXT_LIMIT: usize = 100;
 /// Each stage starts with a copy of its parent's variables, so both are bounded.
 const STAGE_LIMIT: usize = 500;
 const VARIABLE_LIMIT: usize = 1000;
@@ -76,6 +79,12 @@ pub(super) fn read(file: &TomlFile, build: &Build, lockfile: &mut Lockfile) -> R
     };
     let listed = lockfile.containers.platforms.clone();
     let targets = if build.platforms.is_empty() { &listed } else { &build.platforms };
+    lockfile.containers.work += file.text.len() * targets.len().max(1);
+    if lockfile.containers.work > WORK_LIMIT || build.contexts.len() > CONTEXT_LIMIT {
+        let fault =
+            format!("a build may have {CONTEXT_LIMIT} contexts, and all of a file's builds 32 MiB of Dockerfiles");
+        return Err(wrong(&path, format!("{fault}. Split the Compose file")));
+    }
     let mut pulls = Vec::new();
     let frontend = build.arguments.get("BUILDKIT_SYNTAX").and_then(Option::as_deref).or(parsed.frontend);
     pulls.extend(frontend.map(|image| Pull { image: image.to_owned(), platform: None, place: format!("{path}:1") }));
@@ -258,8 +267,9 @@ impl Walk<'_> {
     /// The stage, context or image that files are copied or mounted from.
     fn source(&mut self, written: &str, scope: &Scope, place: &str) {
         // Builders that take a variable here look among the global ones too.
-        let source = expand(written, &scope.variables, self.syntax);
-        let Some(source) = source.or_else(|| self.fill(written, &self.globals.clone(), place)) else { return };
+        let source =
+            [&scope.variables, &self.globals].into_iter().find_map(|known| expand(written, known, self.syntax));
+        let Some(source) = source else { return self.lockfile.skip(place, written, Unserved::Variable) };
         let name = Some(source.to_lowercase());
         let is_stage = source.parse::<u32>().is_ok() || self.stages.iter().any(|stage| stage.name == name);
         if !source.is_empty() && (!is_stage || self.context(&source).is_some()) {
