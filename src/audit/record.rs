@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::digest::Digest;
-use crate::ecosystem::Route;
+use crate::ecosystem::{Resource, Route};
 use crate::text::{CLIENT_TEXT_LIMIT, clip};
 
 /// The version that `start` records carry.
@@ -141,9 +141,11 @@ pub struct Request {
     /// Missing where the client had no allowlist.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub policy: Option<Digest>,
-    /// Missing where the request was no route.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// Missing where the request was no route. Once read, it also holds what the line has as `resource`.
+    #[serde(default, skip_serializing_if = "Resource::replaces")]
     pub route: Option<Route>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resource: Option<Box<Resource>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -281,10 +283,14 @@ pub enum AlertKind {
 impl Record {
     pub fn parse(line: &[u8]) -> Result<Self, String> {
         let line = str::from_utf8(line).map_err(|_| "it is not UTF-8")?;
-        match Self::parse_request(line) {
-            Some(record) => Ok(record),
-            None => serde_json::from_str(line).map_err(|why| clip(&why.to_string(), CLIENT_TEXT_LIMIT).to_owned()),
+        let mut record = match Self::parse_request(line) {
+            Some(record) => record,
+            None => serde_json::from_str(line).map_err(|why| clip(&why.to_string(), CLIENT_TEXT_LIMIT).to_owned())?,
+        };
+        if let Event::Request(Request { route, resource: Some(resource), .. }) = &mut record.event {
+            *route = resource.route();
         }
+        Ok(record)
     }
 
     /// Nearly every record is a request, and serde buffers a whole line to find its `event`. This reads a request

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 use super::output;
 use crate::audit::Sink;
 use crate::config::{self, Config};
+use crate::curate::vet::remedy;
 use crate::error::{AtPath, Error, Result};
 use crate::link::Journal;
 
@@ -22,6 +23,11 @@ pub struct Context {
 
 impl Context {
     pub fn new(named_config: Option<PathBuf>, json: bool) -> Self {
+        // A command that is pasted into the same shell has DOOR_CONFIG already.
+        let inherited = std::env::var_os("DOOR_CONFIG").map(PathBuf::from);
+        if let Some(path) = named_config.as_ref().filter(|_| named_config != inherited) {
+            remedy::set_config_flag(path);
+        }
         Self { named_config, json, scratch: Mutex::default() }
     }
 

@@ -8,14 +8,18 @@ mod messages;
 mod output;
 mod running;
 mod setup;
+#[cfg(test)]
+mod tests;
 mod vetting;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::context::Context;
+use crate::config::DEFAULT_LIST;
+use crate::curate::vet::remedy::complete_commands;
 use crate::ecosystem::inspect::child;
 use crate::error::Error;
 use crate::text::printable_lines;
@@ -59,7 +63,10 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let Arguments { config, json, log_format, command } = Arguments::parse();
+    let matches = Arguments::command().get_matches();
+    let list = only_list(&matches);
+    let Arguments { config, json, log_format, command } =
+        Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     messages::start(log_format, matches!(command, Command::Running(running::Command::Serve(_))));
     let context = Context::new(config, json);
     let outcome = match command {
@@ -74,10 +81,17 @@ pub fn main() -> ExitCode {
         }
     };
     outcome.unwrap_or_else(|error| {
+        let message = complete_commands(&error.to_string(), &list);
         match log_format {
-            messages::Format::Text => output::note(format_args!("error: {error}")),
-            messages::Format::Json => tracing::error!("{}", printable_lines(&error.to_string())),
+            messages::Format::Text => output::note(format_args!("error: {message}")),
+            messages::Format::Json => tracing::error!("{}", printable_lines(&message)),
         }
         ExitCode::from(error.exit_code())
     })
+}
+
+/// The list that a command is about, if it names just one.
+fn only_list(matches: &ArgMatches) -> String {
+    let named = matches.subcommand().and_then(|(_, command)| command.try_get_many::<String>("list").ok()?);
+    named.filter(|names| names.len() == 1).and_then(Iterator::last).map_or(DEFAULT_LIST, String::as_str).to_owned()
 }

@@ -44,6 +44,9 @@ pub struct Config {
     /// Whether `listen` came from the command line, and so outlasts a reload.
     #[serde(skip)]
     pub listen_is_a_flag: bool,
+    /// The same for `proxy`.
+    #[serde(skip)]
+    pub proxy_is_a_flag: bool,
     /// How sandboxes reach the door.
     pub url: Option<HttpUrl>,
     pub state: State,
@@ -203,6 +206,7 @@ impl Default for Config {
             digest: None,
             listen: ([127, 0, 0, 1], 8417).into(),
             listen_is_a_flag: false,
+            proxy_is_a_flag: false,
             url: None,
             state: State(".door".into()),
             allowlists: "allowlists".into(),

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{Ecosystem, Package, pypi};
 use crate::digest::Digest;
 
-/// Records hold this whole, so its JSON is part of the log's format.
+/// Records hold this whole, so its JSON is part of the log's format. Every kind after `File` is written as a
+/// [`Resource`](super::Resource).
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Route {
@@ -67,6 +68,12 @@ pub enum Route {
     File {
         location: String,
     },
+    /// PyPI's JSON API, for a project or one release. `base` is the site that its links name, or empty for the same one.
+    PypiJson {
+        name: String,
+        version: Option<String>,
+        base: String,
+    },
 }
 
 /// A response that is built, not stored.
@@ -94,7 +101,8 @@ impl Route {
             | Self::PypiPage { .. }
             | Self::PypiRedirect { .. }
             | Self::PypiFile { .. }
-            | Self::PypiMetadata { .. } => Ecosystem::Pypi,
+            | Self::PypiMetadata { .. }
+            | Self::PypiJson { .. } => Ecosystem::Pypi,
             Self::CargoConfig { .. } | Self::CargoIndex { .. } | Self::CargoCrate { .. } => Ecosystem::Cargo,
             Self::File { .. } => Ecosystem::File,
             _ => Ecosystem::Oci,
@@ -107,6 +115,7 @@ impl Route {
         match self {
             Self::PypiRoot { .. } | Self::CargoConfig { .. } | Self::OciPing => None,
             Self::PypiRedirect { name, .. } => named(name.as_deref()?, None),
+            Self::PypiJson { name, version, .. } => named(name, version.as_deref()),
             Self::PypiFile { filename } | Self::PypiMetadata { filename } => pypi::package_of_file(filename),
             Self::PypiPage { name, .. }
             | Self::CargoIndex { name }

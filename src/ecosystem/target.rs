@@ -36,7 +36,7 @@ impl Target<'_> {
             ["files", _, _, ..] => self.plain_file(),
             // Only a plain file's own URL may have a slash inside a segment.
             _ if segments.iter().any(|segment| segment.contains(['/', '\\'])) => Err(MALFORMED),
-            ["pypi", ref rest @ ..] => pypi::routes::parse(rest, self.accept),
+            ["pypi", ref rest @ ..] => pypi::routes::parse(rest, self),
             ["cargo", ref rest @ ..] => cargo::routes::parse(rest, self),
             ["v2", ref rest @ ..] => oci::routes::parse(rest, self),
             _ => Err(Unrouted::NO_SUCH_ROUTE),

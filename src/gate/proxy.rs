@@ -65,7 +65,8 @@ impl Site {
         // Downloads first: an index at `/` would take every path.
         let own =
             self.aliases(rules).find_map(|alias| download(alias, path)).map(|path| Rewritten { path, query: None });
-        let indexes = || self.aliases(rules).filter_map(|alias| Some((index(alias, path, query.as_deref())?, alias)));
+        let indexes =
+            || self.aliases(rules).filter_map(|alias| Some((index(alias, self, path, query.as_deref())?, alias)));
         let closest = || {
             indexes().max_by_key(
                 |(_, alias)| if alias.ecosystem == Ecosystem::Oci { "/v2/".len() } else { alias.place.len() },
@@ -106,10 +107,15 @@ fn download(alias: &Alias, path: &str) -> Option<String> {
     }
 }
 
-fn index(alias: &Alias, path: &str, query: Option<&str>) -> Option<Rewritten> {
+fn index(alias: &Alias, site: &Site, path: &str, query: Option<&str>) -> Option<Rewritten> {
     let under = |prefix| Some(Rewritten { path: format!("{prefix}{}", path.strip_prefix(&alias.place)?), query: None });
     match alias.ecosystem {
-        Ecosystem::Pypi => under("/pypi/simple/"),
+        // A mirror may keep its pages elsewhere, and still answer for PyPI's own name and paths.
+        Ecosystem::Pypi => under("/pypi/simple/").or_else(|| {
+            let is_api = path.starts_with("/pypi/") && path.trim_end_matches('/').ends_with("/json");
+            let query = is_api.then(|| format!("base={}", site.url()));
+            (is_api || path.starts_with("/simple/")).then(|| Rewritten { path: format!("/pypi{path}"), query })
+        }),
         Ecosystem::Cargo => under("/cargo/index/"),
         // The first `ns` counts, so the client's own cannot lead to another registry.
         Ecosystem::Oci if path == "/v2" || path.starts_with("/v2/") => Some(Rewritten {

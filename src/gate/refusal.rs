@@ -72,7 +72,8 @@ impl Refusal {
     }
 
     pub const fn unauthenticated(on_proxy_port: bool) -> Self {
-        let message = "the token is missing, wrong or expired. An operator can make one with `door sandbox create`";
+        let message =
+            "the token is missing, wrong or expired. An operator can make one with `door sandbox create NAME`";
         Self::new(Reason::Unauthenticated, if on_proxy_port { 407 } else { 401 }, message)
     }
 

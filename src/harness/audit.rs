@@ -115,6 +115,7 @@ fn request(table: &Table, policy: Digest, run: u64, route: Route) -> Request {
         },
         cut: false,
         agent: None,
+        resource: None,
         package: package.as_ref().map(Package::to_string),
         decision: reason.decision(),
         reason,

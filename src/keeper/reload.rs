@@ -45,6 +45,9 @@ impl Keeper {
             if before.listen_is_a_flag {
                 (config.listen, config.listen_is_a_flag) = (before.listen, true);
             }
+            if before.proxy_is_a_flag {
+                (config.proxy, config.proxy_is_a_flag) = (config.proxy.or(before.proxy.clone()), true);
+            }
             refuse_what_needs_a_restart(&before, &config)?;
             self.apply(block_in_place(|| self.prepare(config))?).await
         };

@@ -12,6 +12,7 @@ use super::books::Books;
 use super::metrics::Answered;
 use crate::audit::record::{AlertKind, Request};
 use crate::audit::{Event, Reason};
+use crate::ecosystem::Resource;
 use crate::link::{Entry, Receipt, Report, Who, frame};
 use crate::policy::pass::{ANONYMOUS, PassId, UNAUTHENTICATED};
 
@@ -108,6 +109,7 @@ fn event(
         size: report.body.map(|body| body.size),
         range: report.range,
         policy: report.policy,
+        resource: report.route.as_deref().and_then(Resource::of).map(Box::new),
         route: report.route.map(std::borrow::Cow::into_owned),
     };
     answered.push(Answered { reason: request.reason, bytes: request.body_bytes(), micros: report.micros });
@@ -138,6 +140,7 @@ mod tests {
     use super::*;
     use crate::config::State;
     use crate::digest::Digest;
+    use crate::ecosystem::Route;
     use crate::link::{Access, access};
 
     #[test]
@@ -166,7 +169,12 @@ mod tests {
             throttled: false,
             micros: 0,
         };
+        let json = |name: &str, version: &str, base: &str| {
+            let route = Route::PypiJson { name: name.into(), version: Some(version.into()), base: base.into() };
+            Report { route: Some(std::borrow::Cow::Owned(route)), ..good() }
+        };
         assert!(is_taken(Entry::Request(good())));
+        assert!(is_taken(Entry::Request(json("a", "1.0", "https://index.example"))));
         assert!(!is_taken(Entry::Aborted { request: 0, who: Who::Pass(1), sent: 0 }));
         for report in [
             Report { who: Who::Pass(1), ..good() },
@@ -178,6 +186,10 @@ mod tests {
             Report { package: Some(&long), ..good() },
             Report { agent: Some(&long), ..good() },
             Report { status: 99, ..good() },
+            json("A b", "1.0", "https://index.example"),
+            json("a", "v1.0", "https://index.example"),
+            json("a", "1.0", "anything"),
+            json("a", "1.0", &format!("https://{long}")),
         ] {
             let shown = format!("{report:?}");
             assert!(!is_taken(Entry::Request(report)), "{shown}");

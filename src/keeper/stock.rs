@@ -284,7 +284,10 @@ impl Keeper {
             (Ok(damaged @ Presence::Damaged(_)), _) => (FileState::Mismatched, self.note_damage(wanted, damaged)),
             (Ok(Presence::Missing), _) if self.stock.supply.lock().is_none() => (
                 FileState::Failed,
-                Some("it is not in the store, and nothing is fetched here. Bring it with `door store import`".into()),
+                Some(
+                    "it is not in the store, and nothing is fetched here. Bring it with `door store import FILE`"
+                        .into(),
+                ),
             ),
             (Ok(Presence::Missing), _) => (FileState::Absent, None),
         };

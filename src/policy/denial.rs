@@ -1,6 +1,7 @@
 //! A refusal: the reason for the log, and words for the developer who is blocked.
 
 use crate::audit::Reason;
+use crate::config::DEFAULT_LIST;
 use crate::ecosystem::{Ecosystem, FindingKind, Package, Route};
 use crate::text::{CLIENT_TEXT_LIMIT, clip, redact, shell_word};
 
@@ -28,7 +29,7 @@ pub(super) enum Cause {
 }
 
 impl Denial {
-    pub(super) fn new(route: &Route, package: Option<Package>, cause: &Cause) -> Self {
+    pub(super) fn new(list: &str, route: &Route, package: Option<Package>, cause: &Cause) -> Self {
         let shown = match cause {
             Cause::NoRule => Reason::NotAllowed,
             Cause::NotLocked | Cause::NotPinned => Reason::NotPinned,
@@ -41,17 +42,27 @@ impl Denial {
             _ if route.ecosystem() == Ecosystem::Oci && matches!(shown, Reason::Denied | Reason::InstallScript) => 403,
             _ => 404,
         };
-        let message = message(route, package.as_ref(), cause);
+        let message = message(list, route, package.as_ref(), cause);
         Self { reason: shown, shown, status, package, message, tripwire: None }
     }
 }
 
-fn message(route: &Route, package: Option<&Package>, cause: &Cause) -> String {
+/// What a command needs to act on `list`: ` --list NAME`, or nothing.
+pub fn list_flag(list: &str) -> String {
+    if list == DEFAULT_LIST { String::new() } else { format!(" --list {}", shell_word(list)) }
+}
+
+fn message(list: &str, route: &Route, package: Option<&Package>, cause: &Cause) -> String {
     let Some(package) = package.map(Package::to_string) else {
         return "this file is not on the allowlist".to_owned();
     };
-    let package = clip(&package, CLIENT_TEXT_LIMIT);
-    let argument = shell_word(package);
+    // A name that is cut short would be another package.
+    if package.len() > CLIENT_TEXT_LIMIT && !matches!(cause, Cause::Denied { .. }) {
+        let start = clip(&package, CLIENT_TEXT_LIMIT);
+        return format!("{start}... is not served. An operator can see more with `door suggest`");
+    }
+    let (package, list) = (clip(&package, CLIENT_TEXT_LIMIT), list_flag(list));
+    let argument = format!("{}{list}", shell_word(package));
     match cause {
         Cause::NoRule if redact::is_redacted(package) => {
             format!("{package} is not on the allowlist. An operator can give its whole URL to `door allow`")
@@ -59,7 +70,7 @@ fn message(route: &Route, package: Option<&Package>, cause: &Cause) -> String {
         Cause::NoRule => {
             format!("{package} is not on the allowlist. An operator can add it with `door allow {argument}`")
         }
-        Cause::NotLocked => format!("{package} has a rule but no pin. An operator must run `door lock`"),
+        Cause::NotLocked => format!("{package} has a rule but no pin. An operator must run `door lock{list}`"),
         Cause::NotPinned => match route {
             Route::PypiFile { filename } | Route::PypiMetadata { filename } => format!(
                 "{filename} of {package} is not pinned. An operator can check `platforms` and `python`, and run `door allow {argument}`"

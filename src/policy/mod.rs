@@ -15,7 +15,7 @@ mod wanted;
 pub use self::allowlist::Allowlist;
 pub use self::approval::{Approval, unapproved};
 pub use self::compose::compose;
-pub use self::denial::Denial;
+pub use self::denial::{Denial, list_flag};
 pub use self::lists::{List, Lists};
 pub use self::lock::Lock;
 pub use self::snapshot::{Recorded, RecordedAnswer, Snapshot};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::allowlist::Scripts;
 use super::{Approval, Lock};
 use crate::digest::Blob;
-use crate::ecosystem::{Package, Pattern, Route, cargo, file, oci, pypi};
+use crate::ecosystem::{Package, Pattern, Resource, Route, cargo, file, oci, pypi};
 use crate::error::{Error, Result};
 
 const FORMAT_VERSION: u32 = 1;
@@ -36,12 +36,40 @@ pub struct Snapshot {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(try_from = "Written", into = "Written")]
 pub struct Recorded {
     pub route: Route,
     pub package: Option<Package>,
     pub content_type: String,
     pub answer: RecordedAnswer,
+}
+
+/// A [`Recorded`] has `route` or `resource`, as a record has.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    #[serde(skip_serializing_if = "Resource::replaces")]
+    route: Option<Route>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resource: Option<Resource>,
+    package: Option<Package>,
+    content_type: String,
+    answer: RecordedAnswer,
+}
+
+impl From<Recorded> for Written {
+    fn from(Recorded { route, package, content_type, answer }: Recorded) -> Self {
+        Self { resource: Resource::of(&route), route: Some(route), package, content_type, answer }
+    }
+}
+
+impl TryFrom<Written> for Recorded {
+    type Error = &'static str;
+
+    fn try_from(Written { route, resource, package, content_type, answer }: Written) -> Result<Self, Self::Error> {
+        let route = route.or_else(|| resource?.route()).ok_or("it answers an unknown kind of request. Upgrade door")?;
+        Ok(Self { route, package, content_type, answer })
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

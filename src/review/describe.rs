@@ -92,6 +92,7 @@ fn subject(request: &Request) -> String {
     };
     let part = match route {
         Some(Route::PypiPage { .. } | Route::CargoIndex { .. } | Route::OciTags { .. }) => " (index)",
+        Some(Route::PypiJson { .. }) => " (JSON API)",
         Some(Route::PypiRedirect { .. }) => " (redirect)",
         Some(Route::PypiMetadata { .. }) => " (metadata)",
         Some(Route::OciManifest { .. }) => " (manifest)",

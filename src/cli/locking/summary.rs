@@ -10,6 +10,7 @@ use crate::cli::output;
 use crate::config::Config;
 use crate::config::units::Size;
 use crate::curate::lock::{Desk, Locked, Options, Outcome};
+use crate::curate::vet::remedy::{complete_commands, config_flag};
 use crate::curate::vet::{Composer, Pending, command, pending};
 use crate::error::{Error, Result};
 use crate::text::{count, printable};
@@ -65,7 +66,8 @@ pub fn report(
     let failures = locked.failures.into_iter().map(|(list, error)| Failure::new(list, &error)).collect();
     let mut report = Report { dry_run: options.dry_run, lists: Vec::new(), failures };
     let composer = Composer::new(config)?;
-    for outcome in locked.outcomes {
+    for mut outcome in locked.outcomes {
+        outcome.warnings.iter_mut().for_each(|warning| *warning = complete_commands(warning, &outcome.list));
         outcome.warnings.iter().for_each(|warning| output::note(format_args!("warning: {}", printable(warning))));
         let blocked =
             (!options.dry_run).then(|| pending(&composer, &desk.lists().family(&outcome.list)?, Timestamp::now()));
@@ -78,8 +80,9 @@ pub fn report(
 
 impl Failure {
     pub fn new(list: String, error: &Error) -> Self {
-        output::note(format_args!("error: {list}: {error}"));
-        Self { list, error: error.to_string(), code: error.exit_code() }
+        let message = complete_commands(&error.to_string(), &list);
+        output::note(format_args!("error: {list}: {message}"));
+        Self { list, error: message, code: error.exit_code() }
     }
 }
 
@@ -94,7 +97,7 @@ fn describe(report: &Report) -> String {
         text += &format!("Not locked: {}\n", names.join(", "));
     }
     if !report.dry_run && report.lists.iter().any(|summary| summary.outcome.changed) {
-        text += "A running door serves this after `door reload`.\n";
+        text += &format!("A running door serves this after `door reload{}`.\n", config_flag());
     }
     text
 }
@@ -137,7 +140,12 @@ pub fn describe_blocked(list: &str, blocked: &[Pending]) -> String {
         text.extend(needed.iter().map(|file| format!("  {}\n", printable(&file.to_string()))));
     }
     if !unneeded.is_empty() {
-        text += &format!("Blocked, but never needed on the listed platforms: {}\n", count(unneeded.len(), "file"));
+        text += &format!(
+            "Blocked, but in no build for the listed platforms: {}. A bare `cargo fetch` or `cargo metadata` asks for \
+             them too: review them with `{}`\n",
+            count(unneeded.len(), "file"),
+            command(list, &["approve", "--pending", "--unneeded"])
+        );
         text.extend(unneeded.iter().map(|file| format!("  {}\n", printable(&file.to_string()))));
     }
     text

@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 
 use crate::cli::Context;
-use crate::config::Config;
+use crate::config::{Config, Proxy};
+use crate::curate::vet::remedy::config_flag;
 use crate::error::Result;
 use crate::keeper::{self, Replay};
 use crate::link::Status;
@@ -15,6 +16,9 @@ pub struct Arguments {
     /// Listen here, whatever door.toml says
     #[arg(long, value_name = "IP:PORT")]
     listen: Option<std::net::SocketAddr>,
+    /// Open the proxy port too: where `[proxy]` says, or else on the next port
+    #[arg(long)]
+    proxy: bool,
     /// Serve anonymous clients the bytes that this sandbox got, and nothing else
     #[arg(long, value_name = "SANDBOX")]
     replay: Option<String>,
@@ -28,6 +32,12 @@ impl Arguments {
         let mut config = if self.replay.is_some() { context.config()? } else { context.config_or_init()? };
         if let Some(listen) = self.listen {
             (config.listen, config.listen_is_a_flag) = (listen, true);
+        }
+        if self.proxy {
+            // Port 0 is any free one, for both.
+            let port = if config.listen.port() == 0 { 0 } else { config.listen.port().wrapping_add(1) };
+            config.proxy.get_or_insert(Proxy { listen: (config.listen.ip(), port).into() });
+            config.proxy_is_a_flag = true;
         }
         let replay = self.replay.map(|sandbox| Replay {
             sandbox: sandbox.clone(),
@@ -65,15 +75,20 @@ fn welcome(config: &Config, status: &Status) -> String {
 fn things_to_try(config: &Config, status: &Status) -> Vec<String> {
     // As it was started, which under `cargo run` is not on the PATH.
     let program = std::env::args().next().unwrap_or_else(|| "door".into());
-    let door = shell_word(&program);
+    let door = format!("{}{}", shell_word(&program), config_flag());
+    let env = if status.proxy.is_some() { "env --proxy" } else { "env" };
     let Some(list) = config.anonymous.as_ref().and_then(|name| Lists::new(&config.allowlists).get(name).ok()) else {
-        return vec![format!("{door} sandbox create NAME"), format!("{door} env --token TOKEN")];
+        return vec![format!("{door} sandbox create NAME"), format!("{door} {env} --token TOKEN")];
     };
     let rules = &list.allowlist.pypi;
     let mut commands = match rules.iter().find(|rule| rule.name == "requests").or(rules.first()) {
         Some(rule) => vec![format!("pip install --index-url {}/pypi/simple/ {}", status.url, rule.name)],
         None => vec![format!("{door} allow pypi:requests && {door} reload")],
     };
+    commands.push(match status.proxy {
+        Some(_) => format!("eval \"$({door} {env})\"    # then a project's own uv sync, poetry install or cargo build"),
+        None => format!("# for an unchanged uv.lock or poetry.lock, start it as `{door} serve --proxy`"),
+    });
     commands.push(format!("{door} env --out clients    # settings for pip, uv, cargo and container clients"));
     commands.push(format!("{door} audit log"));
     commands

@@ -1,5 +1,6 @@
 //! `door suggest`
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use jiff::Timestamp;
@@ -8,13 +9,14 @@ use super::{Context, listed};
 use crate::audit::{self, Reason};
 use crate::config::DEFAULT_LIST;
 use crate::config::units::Moment;
-use crate::curate::vet::suggest::{Filter, Suggestion, Suggestions, suggest};
+use crate::curate::vet::suggest::{Filter, PinnedFile, Stalled, Suggestion, Suggestions, suggest};
 use crate::error::Result;
 use crate::policy::Lists;
 use crate::text::{count, printable};
 
-/// How many sandboxes the text names for one package.
-const SANDBOXES_SHOWN: usize = 5;
+/// How many sandboxes or hosts the text names in one line.
+const NAMES_SHOWN: usize = 5;
+const FILES_SHOWN: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -64,19 +66,70 @@ fn text(report: &Suggestions) -> String {
             "Sandboxes chose these names, and `door allow` sends them upstream. Read each before you run it.".into(),
         );
     }
+    if !report.unknown_hosts.is_empty() {
+        lines.push(format!(
+            "\nThe proxy port refused these hosts: {}.\nIf one is a registry that an upstream mirrors, add it to that \
+             upstream's `aliases` in door.toml.",
+            most_frequent(&report.unknown_hosts)
+        ));
+    }
+    if !report.stalled.is_empty() {
+        lines.push(
+            "\nThese pages were read with no download after them. The client wanted another version, has another \
+             Python or platform, gave up for another reason, or had the file already.\n"
+                .into(),
+        );
+        lines.extend(report.stalled.iter().flat_map(stalled));
+    }
+    if report.more_stalled > 0 {
+        let pages = count(report.more_stalled as usize, "such page");
+        lines.push(format!("{pages} left out. Raise --limit, or use --sandbox or --since."));
+    }
     lines.join("\n")
+}
+
+fn stalled(stalled: &Stalled) -> Vec<String> {
+    let Stalled { package, list, pinned, .. } = stalled;
+    let mut lines = vec![
+        format!("{package}: read {}{}", count(stalled.count as usize, "time"), in_list(list)),
+        format!("  from {}", most_frequent(&stalled.sandboxes)),
+    ];
+    lines.extend(stalled.clients.iter().map(|client| format!("  the client said: {client}")));
+    let Some(command) = &stalled.command else { return [lines, vec!["  Its list is gone.\n".into()]].concat() };
+    let python = stalled.python.as_ref().map(|python| format!("Python {python} on ")).unwrap_or_default();
+    lines.push(format!("  the list is for: {python}{}", listed(&stalled.platforms)));
+    lines.extend(pinned.iter().rev().take(FILES_SHOWN).map(pinned_file));
+    match pinned.len() {
+        0 => lines.push("  pinned: nothing any more".into()),
+        1..=FILES_SHOWN => {}
+        all => lines.push(format!("  pinned: {} more", all - FILES_SHOWN)),
+    }
+    lines.push(format!("  {command}\n"));
+    lines
+}
+
+fn pinned_file(PinnedFile { file, requires_python, served, .. }: &PinnedFile) -> String {
+    let python = requires_python.as_ref().map(|python| format!(", for Python {}", printable(python)));
+    format!("  pinned: {file}{}{}", python.unwrap_or_default(), if *served { "" } else { ", which is refused" })
+}
+
+fn most_frequent(counts: &BTreeMap<String, u64>) -> String {
+    let mut counts: Vec<_> = counts.iter().collect();
+    counts.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+    let shown = counts.iter().take(NAMES_SHOWN).map(|(name, count)| format!("{} ({count})", printable(name)));
+    let rest = (counts.len() > NAMES_SHOWN).then(|| format!("and {} more", counts.len() - NAMES_SHOWN));
+    listed(shown.chain(rest))
+}
+
+fn in_list(list: &str) -> String {
+    if list == DEFAULT_LIST { String::new() } else { format!(" in the list `{list}`") }
 }
 
 fn suggestion(suggestion: &Suggestion) -> Vec<String> {
     let Suggestion { package, list, reason, .. } = suggestion;
-    let mut sandboxes: Vec<_> = suggestion.sandboxes.iter().collect();
-    sandboxes.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
-    let shown = sandboxes.iter().take(SANDBOXES_SHOWN).map(|(name, count)| format!("{} ({count})", printable(name)));
-    let rest = (sandboxes.len() > SANDBOXES_SHOWN).then(|| format!("and {} more", sandboxes.len() - SANDBOXES_SHOWN));
-    let in_list = if list == DEFAULT_LIST { String::new() } else { format!(" in the list `{list}`") };
     let mut lines = vec![
-        format!("{package}: {} ({reason}){in_list}", count(suggestion.count as usize, "refusal")),
-        format!("  from {}", listed(shown.chain(rest))),
+        format!("{package}: {} ({reason}){}", count(suggestion.count as usize, "refusal"), in_list(list)),
+        format!("  from {}", most_frequent(&suggestion.sandboxes)),
     ];
     lines.extend(
         suggestion.looks_like.iter().map(|allowed| format!("  CAUTION: it looks like {allowed}, which is allowed")),

@@ -10,7 +10,7 @@ mod osv;
 mod pending;
 mod pin;
 pub mod reach;
-mod remedy;
+pub mod remedy;
 pub mod scan;
 pub mod suggest;
 

@@ -1,16 +1,45 @@
-//! The command that would end a refusal.
+//! Commands to suggest, which must run as they are printed.
+
+use std::path::Path;
+use std::sync::OnceLock;
 
 use crate::audit::Reason;
-use crate::config::DEFAULT_LIST;
 use crate::ecosystem::{Ecosystem, Package};
-use crate::policy::Snapshot;
+use crate::policy::{Snapshot, list_flag};
 use crate::text::{redact, shell_word};
+
+/// The commands that act on the list `default` unless they are told another.
+const FOR_A_LIST: [&str; 6] = ["allow", "approve", "explain", "lock", "remove", "scan"];
+
+/// This process's own `--config`. It is the same for every message, however deep that is made.
+static CONFIG_FLAG: OnceLock<String> = OnceLock::new();
+
+pub fn set_config_flag(path: &Path) {
+    CONFIG_FLAG.get_or_init(|| format!(" --config {}", shell_word(&path.to_string_lossy())));
+}
+
+/// With a space before it, or empty.
+pub fn config_flag() -> &'static str {
+    CONFIG_FLAG.get().map_or("", String::as_str)
+}
+
+/// A message about `list`, with the flags that each `door` command between its backticks lacks.
+pub fn complete_commands(message: &str, list: &str) -> String {
+    let complete = |(index, part): (usize, &str)| {
+        let Some(rest) = part.strip_prefix("door ").filter(|_| index > 0) else { return part.to_owned() };
+        let words: Vec<_> = rest.split(' ').collect();
+        let needs_list =
+            FOR_A_LIST.contains(&words[0]) && !words.contains(&"--list") && !rest.starts_with("lock --all");
+        let list = if needs_list { list_flag(list) } else { String::new() };
+        format!("{part}{list}{}", if words.contains(&"--config") { "" } else { config_flag() })
+    };
+    message.split('`').enumerate().map(complete).collect::<Vec<_>>().join("`")
+}
 
 /// `door WORDS...` for a list, ready to paste into a shell.
 pub fn command(list: &str, words: &[&str]) -> String {
-    let for_list = if list == DEFAULT_LIST { &[][..] } else { &["--list", list] };
-    let words: Vec<_> = ["door"].iter().chain(words).chain(for_list).map(|word| shell_word(word)).collect();
-    words.join(" ")
+    let words: Vec<_> = words.iter().map(|word| shell_word(word)).collect();
+    format!("door {}{}{}", words.join(" "), list_flag(list), config_flag())
 }
 
 /// There is none for what an operator has ruled out: a denial, or any version of a name that has a tripwire.

@@ -1,10 +1,15 @@
 //! What sandboxes asked for and were refused. Every name here is a sandbox's text, so nothing is looked up.
 
+mod agent;
+mod stalled;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
+use self::stalled::Readings;
+pub use self::stalled::{PinnedFile, Stalled};
 use super::pin::Pin;
 use super::remedy::remedy;
 use crate::audit::record::Request;
@@ -13,6 +18,7 @@ use crate::digest::Digest;
 use crate::ecosystem::{Ecosystem, Package, Route};
 use crate::error::Result;
 use crate::policy::{Lists, Narrowing, Table, compose};
+use crate::text::CLIENT_TEXT_LIMIT;
 
 const PROBED: [&str; 4] = [
     "pypi:door-probe-unlisted",
@@ -42,6 +48,12 @@ pub struct Suggestions {
     pub allowed_since: u64,
     /// Refused requests for yet other packages, once too many had been seen.
     pub uncounted: u64,
+    /// Pages that were read with no download after them.
+    pub stalled: Vec<Stalled>,
+    /// Such pages beyond the filter's limit, and readings that were too many to follow.
+    pub more_stalled: u64,
+    /// How often the proxy port refused each `HOST:PORT` that it does not answer for. At most the filter's limit.
+    pub unknown_hosts: BTreeMap<String, u64>,
 }
 
 #[derive(Serialize)]
@@ -99,7 +111,27 @@ pub fn suggest(
     for suggestion in &mut report.suggestions {
         suggestion.looks_like = tables.get(&suggestion.list).and_then(|table| look_alike(table, &suggestion.package));
     }
+    report.more_stalled = tally.readings.uncounted;
+    report.stalled = tally.readings.stalled();
+    report.more_stalled += report.stalled.len().saturating_sub(filter.limit) as u64;
+    report.stalled.truncate(filter.limit);
+    for stalled in &mut report.stalled {
+        if let Some(table) = tables.get(&stalled.list) {
+            stalled.compare(table, &lists.get(&stalled.list)?.allowlist);
+        }
+    }
+    let mut hosts = Vec::from_iter(tally.hosts);
+    hosts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    report.unknown_hosts = hosts.into_iter().take(filter.limit).collect();
     Ok(report)
+}
+
+impl Filter {
+    fn admits(&self, list: &str, sandbox: &str, time: Timestamp) -> bool {
+        self.list.as_ref().is_none_or(|wanted| wanted == list)
+            && self.sandbox.as_ref().is_none_or(|wanted| wanted == sandbox)
+            && self.since.is_none_or(|since| time >= since)
+    }
 }
 
 #[derive(Default)]
@@ -110,6 +142,8 @@ struct Tally {
     /// What any request met a tripwire or a denial for. A pass's own denials are in no allowlist.
     ruled_out: HashSet<Package>,
     uncounted: u64,
+    readings: Readings,
+    hosts: BTreeMap<String, u64>,
 }
 
 impl Tally {
@@ -122,7 +156,17 @@ impl Tally {
                     .package
                     .as_ref()
                     .is_some_and(|package| PROBED.iter().any(|name| package.starts_with(name))) => {}
-            Event::Request(request) => drop(self.count(request, record.time, filter)),
+            Event::Request(request) => {
+                let list = request.policy.and_then(|policy| self.lists.get(&policy));
+                if let Some(list) = list.filter(|list| filter.admits(list, &request.sandbox, record.time)) {
+                    self.readings.add(&request, list, record.time);
+                    let has_room = self.hosts.len() < DISTINCT_LIMIT || self.hosts.contains_key(&request.path);
+                    if request.method == "CONNECT" && request.reason == Reason::NotAllowed && has_room {
+                        *self.hosts.entry(request.path.clone()).or_default() += 1;
+                    }
+                }
+                self.count(request, record.time, filter);
+            }
             _ => {}
         }
     }
@@ -132,7 +176,12 @@ impl Tally {
         if !is_ruled_out(reason) && !matches!(reason, Reason::NotAllowed | Reason::NotPinned | Reason::InstallScript) {
             return None;
         }
-        let (package, list) = (request.package?.parse::<Package>().ok()?, self.lists.get(&request.policy?)?);
+        // A record's `package` may be cut short, and would then be another. Its route is whole.
+        let package = match request.package.filter(|package| package.len() < CLIENT_TEXT_LIMIT) {
+            Some(package) => package.parse().ok()?,
+            None => request.route.as_ref()?.package()?,
+        };
+        let list = self.lists.get(&request.policy?)?;
         let key = (list.clone(), folded(&package));
         if self.refused.len().max(self.ruled_out.len()) >= DISTINCT_LIMIT && !self.refused.contains_key(&key) {
             self.uncounted += 1;
@@ -141,10 +190,7 @@ impl Tally {
         if is_ruled_out(reason) {
             self.ruled_out.insert(key.1.clone());
         }
-        if filter.list.as_ref().is_some_and(|wanted| wanted != list)
-            || filter.sandbox.as_ref().is_some_and(|wanted| *wanted != request.sandbox)
-            || filter.since.is_some_and(|since| time < since)
-        {
+        if !filter.admits(list, &request.sandbox, time) {
             return None;
         }
         let (list, route, sandboxes) = (list.clone(), request.route?, BTreeMap::new());

@@ -1,5 +1,7 @@
 //! Index pages. Logs hold their digests, so the same pins must give the same bytes in every release.
 
+use std::collections::BTreeMap;
+
 use maud::{DOCTYPE, Markup, html};
 use serde::Serialize;
 
@@ -97,6 +99,80 @@ pub fn project(name: &str, files: &[(&Release, &Distribution)], format: Format) 
         yanked: file.yanked.as_deref().map(|reason| if reason.is_empty() { true.into() } else { reason.into() }),
     });
     json(&Project { meta: Meta { api_version: API_VERSION }, name, versions, files: files.collect() })
+}
+
+/// PyPI's JSON API, as far as pins can fill it in. `files` is in the order of their
+/// versions, and not empty. The page is about the last, and with `all_releases` it lists the others too.
+pub fn json_api(files: &[(&Release, &Distribution)], base: &str, all_releases: bool) -> Page {
+    #[derive(Serialize)]
+    struct Project<'a> {
+        info: Info<'a>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        releases: Option<BTreeMap<&'a str, Vec<Link<'a>>>>,
+        urls: Vec<Link<'a>>,
+    }
+    #[derive(Serialize)]
+    struct Info<'a> {
+        name: &'a str,
+        version: &'a str,
+        summary: &'a str,
+        /// Null, as PyPI has it where it does not know. Poetry then reads the wheel's own metadata.
+        requires_dist: (),
+        requires_python: Option<&'a str>,
+        yanked: bool,
+        yanked_reason: Option<&'a str>,
+    }
+    #[derive(Serialize)]
+    struct Link<'a> {
+        filename: &'a str,
+        packagetype: &'a str,
+        /// In full on the proxy port, since Poetry does not resolve a relative one.
+        url: String,
+        digests: Hashes,
+        size: u64,
+        requires_python: Option<&'a str>,
+        upload_time_iso_8601: Option<String>,
+        yanked: bool,
+        yanked_reason: Option<&'a str>,
+    }
+    fn link<'a>(base: &str, release: &Release, file: &'a Distribution) -> Link<'a> {
+        Link {
+            filename: &file.name,
+            packagetype: if file.is_wheel() { "bdist_wheel" } else { "sdist" },
+            url: format!("{base}/pypi/packages/{}/{}", release.name, file.name.replace('+', "%2B")),
+            digests: Hashes { sha256: file.sha256 },
+            size: file.size,
+            requires_python: file.requires_python.as_deref(),
+            upload_time_iso_8601: file.uploaded.map(|time| format!("{time:.6}")),
+            yanked: file.yanked.is_some(),
+            yanked_reason: file.yanked.as_deref().filter(|reason| !reason.is_empty()),
+        }
+    }
+    let links = |version: &str| -> Vec<_> {
+        let of_version = files.iter().filter(|(release, _)| release.version == version);
+        of_version.map(|(release, file)| link(base, release, file)).collect()
+    };
+    let (last, _) = files.last().expect("a page with no file is refused");
+    let urls = links(&last.version);
+    let yanked = urls.iter().all(|link| link.yanked);
+    let info = Info {
+        name: &last.name,
+        version: &last.version,
+        summary: "",
+        requires_dist: (),
+        requires_python: urls.iter().find_map(|link| link.requires_python),
+        yanked,
+        yanked_reason: urls.iter().find_map(|link| link.yanked_reason).filter(|_| yanked),
+    };
+    let releases = all_releases.then(|| {
+        let mut releases: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (release, file) in files {
+            releases.entry(release.version.as_str()).or_default().push(link(base, release, file));
+        }
+        releases
+    });
+    let body = serde_json::to_vec(&Project { info, releases, urls }).expect("a page has only text keys");
+    Page::new("application/json", body)
 }
 
 fn json(page: &impl Serialize) -> Page {

@@ -1,14 +1,20 @@
 //! What is under `/pypi/`.
 
-use super::{Format, is_file_name, parse_name};
-use crate::ecosystem::{Route, Unrouted};
+use super::{Format, is_file_name, parse_name, parse_version};
+use crate::ecosystem::{Route, Target, Unrouted};
+
+const VERSION_LIMIT: usize = 200;
+/// With its port.
+const HOST_LIMIT: usize = 261;
 
 const BAD_NAME: Unrouted = Unrouted::new(400, "NAME_INVALID", "this is not a PyPI project's or file's name");
 const NOT_ACCEPTABLE: Unrouted =
     Unrouted::new(406, "UNSUPPORTED", "pages are application/vnd.pypi.simple.v1+json, v1+html or text/html");
 
-pub fn parse(segments: &[&str], accept: Option<&str>) -> Result<Route, Unrouted> {
-    let format = || negotiate(accept.unwrap_or("*/*")).ok_or(NOT_ACCEPTABLE);
+pub fn parse(segments: &[&str], target: &Target) -> Result<Route, Unrouted> {
+    let format = || negotiate(target.accept.unwrap_or("*/*")).ok_or(NOT_ACCEPTABLE);
+    // The proxy port says which site was asked, as it does for images with `ns`.
+    let base = || target.parameter("base").unwrap_or_default();
     match *segments {
         ["simple"] => Ok(Route::PypiRedirect { name: None, slash: false }),
         ["simple", ""] => Ok(Route::PypiRoot { format: format()? }),
@@ -26,8 +32,29 @@ pub fn parse(segments: &[&str], accept: Option<&str>) -> Result<Route, Unrouted>
             Some(filename) => Route::PypiMetadata { filename: filename.to_owned() },
             None => Route::PypiFile { filename: last.to_owned() },
         }),
+        ["pypi", name, "json"] | ["pypi", name, "json", ""] => json(name, None, &base()),
+        ["pypi", name, version, "json"] | ["pypi", name, version, "json", ""] => json(name, Some(version), &base()),
         _ => Err(Unrouted::NO_SUCH_ROUTE),
     }
+}
+
+/// The route of a page of the JSON API, with its name and version normalised. `base` may be empty.
+pub fn json(name: &str, version: Option<&str>, base: &str) -> Result<Route, Unrouted> {
+    let normal = |version: &str| {
+        let parsed = parse_version(version).map(|parsed| parsed.to_string()).ok();
+        let fault = Unrouted::new(404, "NAME_UNKNOWN", "this is not a PEP 440 version of up to 200 bytes");
+        parsed.filter(|normal| normal.len() <= VERSION_LIMIT).ok_or(fault)
+    };
+    let host = base.strip_prefix("https://").or(base.strip_prefix("http://")).filter(|host| host.len() <= HOST_LIMIT);
+    let is_host = |host: &str| host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._:[]".contains(&byte));
+    if !base.is_empty() && !host.is_some_and(is_host) {
+        return Err(Unrouted::new(400, "NAME_INVALID", "`base` is a scheme and a host, like https://index.example"));
+    }
+    Ok(Route::PypiJson {
+        name: parse_name(name).map_err(|_| BAD_NAME)?,
+        version: version.map(normal).transpose()?,
+        base: base.to_owned(),
+    })
 }
 
 /// The representation with the highest `q`, taken from the most specific range that names it.

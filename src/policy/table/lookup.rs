@@ -20,11 +20,14 @@ impl View<'_> {
         match self.route {
             Route::PypiRoot { format } => self.page(self.pypi_root(*format)),
             Route::PypiPage { name, format } => {
-                self.page(pypi::pages::project(name, &self.pypi_listed(name)?, *format))
+                self.page(pypi::pages::project(name, &self.pypi_listed(name, None)?, *format))
+            }
+            Route::PypiJson { name, version, base } => {
+                self.page(pypi::pages::json_api(&self.pypi_listed(name, version.as_deref())?, base, version.is_none()))
             }
             Route::PypiRedirect { name: None, .. } => self.permit(Content::Redirect("simple/".into())),
             Route::PypiRedirect { name: Some(name), slash } => {
-                self.pypi_listed(name)?;
+                self.pypi_listed(name, None)?;
                 self.permit(Content::Redirect(format!("{}{name}/", if *slash { "../" } else { "" })))
             }
             Route::PypiFile { filename } => self.pypi_file(filename, |file| Some(file.blob()), BYTES),
@@ -105,9 +108,15 @@ impl View<'_> {
     }
 
     /// A blocked file would stop a resolver that could have taken another, so it is listed only where there is no other.
-    fn pypi_listed(&self, name: &str) -> Result<Vec<(&pypi::Release, &pypi::Distribution)>, Denial> {
-        let files =
-            self.releases(name).iter().flat_map(|release| release.files.iter().map(|file| (release.as_ref(), file)));
+    fn pypi_listed(
+        &self,
+        name: &str,
+        version: Option<&str>,
+    ) -> Result<Vec<(&pypi::Release, &pypi::Distribution)>, Denial> {
+        let version = version.map(pypi::parse_version);
+        let releases = (self.releases(name).iter())
+            .filter(|release| version.as_ref().is_none_or(|asked| pypi::parse_version(&release.version) == *asked));
+        let files = releases.flat_map(|release| release.files.iter().map(|file| (release.as_ref(), file)));
         let mut rows: Vec<_> =
             files.map(|(release, file)| ((release, file), self.of_distribution(release, file))).collect();
         if rows.iter().any(|(_, standing)| *standing == Standing::Served) {

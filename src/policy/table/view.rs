@@ -117,7 +117,7 @@ impl<'a> View<'a> {
         let mut hidden = None;
         for (package, standing) in rows {
             match standing {
-                Standing::Refused(cause) => return Denial::new(self.route, Some(package), &cause),
+                Standing::Refused(cause) => return Denial::new(&self.snapshot.list, self.route, Some(package), &cause),
                 standing => hidden = hidden.or(Some(standing)),
             }
         }
@@ -127,7 +127,7 @@ impl<'a> View<'a> {
     /// What the client is told comes from the route and the rows that it can see, never from `hidden`.
     fn absent(&self, hidden: Option<Standing>) -> Denial {
         let Some(package) = self.route.package() else {
-            return Denial::new(self.route, None, &Cause::NoRule);
+            return Denial::new(&self.snapshot.list, self.route, None, &Cause::NoRule);
         };
         let names = self.spellings(&package);
         let unlocked = self.snapshot.unlocked.iter().any(|name| names.iter().any(|asked| name.same_name(asked)))
@@ -139,7 +139,7 @@ impl<'a> View<'a> {
             None if unlocked => Cause::NotLocked,
             None => Cause::NotPinned,
         };
-        let mut denial = Denial::new(self.route, Some(package), &cause);
+        let mut denial = Denial::new(&self.snapshot.list, self.route, Some(package), &cause);
         let by_patterns = Some(self.by_patterns(&names)).filter(|standing| *standing != Standing::Served);
         match by_patterns.or(hidden) {
             Some(Standing::Hidden(reason, tripwire)) => (denial.reason, denial.tripwire) = (reason, tripwire),

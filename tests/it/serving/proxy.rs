@@ -1,5 +1,7 @@
 //! The proxy port leads to the door's own routes, and nowhere else.
 
+mod json_api;
+
 use std::net::TcpListener;
 
 use super::{LIST, Open, get_request};

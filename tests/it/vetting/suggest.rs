@@ -1,3 +1,6 @@
+mod commands;
+mod stalled;
+
 use super::{LIST, each, edit};
 use crate::support::{Project, Upstream, catalogue};
 

@@ -37,7 +37,7 @@ impl Arguments {
         let bytes = blobs.iter().map(|blob| blob.size).sum();
         context.report(&json!({"out": out, "files": blobs.len(), "bytes": bytes}), |_| {
             format!(
-                "Wrote {} ({}) to {out}. Carry it over with the allowlists and their locks, and run `door store import`.",
+                "Wrote {} ({}) to {out}. Carry it over with the allowlists and their locks, and run `door store import FILE`.",
                 count(blobs.len(), "file"),
                 Size(bytes)
             )

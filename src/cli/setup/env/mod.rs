@@ -119,7 +119,7 @@ fn address(config: &Config, arguments: &Arguments) -> Result<HttpUrl> {
         },
         (None, true, None) => {
             return Err(Error::usage(format!(
-                "this door has no proxy port. Add a line `[proxy]` to {}, and start `door serve` again",
+                "this door has no proxy port. Add a line `[proxy]` to {}, or start it with `door serve --proxy`",
                 config.path.display()
             )));
         }
@@ -169,7 +169,7 @@ fn checked_token(token: &str) -> Result<String> {
     let token = token.trim();
     if token.is_empty() || !token.chars().all(|c| c.is_ascii_alphanumeric() || "-_.~".contains(c)) {
         return Err(Error::usage(
-            "--token or DOOR_TOKEN is empty or is not a token. Give the `token` that `door sandbox create --json` prints",
+            "--token or DOOR_TOKEN is empty or is not a token. Give the `token` that `door sandbox create NAME --json` prints",
         ));
     }
     Ok(token.into())
@@ -239,12 +239,20 @@ format!(
             access.host()
         )]),
     }
+    if !access.proxy {
+        notes.push(
+            "an unchanged `uv sync --locked`, `uv run` or `poetry install` ignores or rejects another index. For those, \
+             use `door env --proxy`"
+                .into(),
+        );
+    }
     if config.listen.ip().is_unspecified() && config.url.is_none() && arguments.url.is_none() {
         notes.push(format!("{} works on this machine alone. For sandboxes elsewhere, give --url", access.host()));
     }
     if access.token.is_none() && config.anonymous.is_none() && config.network.is_empty() {
         notes.push(
-            "this door refuses clients without a pass. Make one with `door sandbox create`, and give --token".into(),
+            "this door refuses clients without a pass. Make one with `door sandbox create NAME`, and give --token"
+                .into(),
         );
     }
     notes

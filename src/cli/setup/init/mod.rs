@@ -61,7 +61,9 @@ struct Report {
 
 pub fn run(context: &Context, arguments: Arguments) -> Result<()> {
     let report = initialise(context, arguments)?;
-    context.report(&report, |report| format!("{}Next: `door allow pypi:requests`, then `door serve`.", report.text()))
+    context.report(&report, |report| {
+        format!("{}Next: `door allow pypi:requests`, then `door serve --proxy`.", report.text())
+    })
 }
 
 /// `door init` with no flags, speaking on standard error.
