@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
+pub use crate::config::AlertKind;
 use crate::digest::Digest;
 use crate::ecosystem::{Resource, Route};
 use crate::text::{CLIENT_TEXT_LIMIT, clip};
@@ -193,6 +194,8 @@ pub enum Detail {
     Malformed,
     /// Its HTTP/2 stream was reset, and the status was never sent.
     Reset,
+    /// It was refused for something else, and asked for a tripwire too.
+    Tripwire,
 }
 
 /// One download from an upstream, by whichever command.
@@ -267,17 +270,6 @@ pub struct Alert {
     pub request: Option<u64>,
     /// How many times it happened since the last such alert.
     pub count: u64,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum AlertKind {
-    Tripwire,
-    HashMismatch,
-    WriteMethod,
-    RefusalBurst,
-    Budget,
-    GateCrash,
 }
 
 impl Record {

@@ -1,13 +1,16 @@
 //! `door.toml`: every key is optional, and an unknown one is an error.
 
+mod alert_kind;
 mod fleet;
 pub mod gitignore;
 mod limits;
+mod measure;
 mod state;
 pub mod toml_file;
 pub mod units;
 mod upstream;
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
@@ -15,10 +18,12 @@ use ipnet::IpNet;
 use secrecy::SecretString;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+pub use self::alert_kind::AlertKind;
 #[cfg(feature = "fleet")]
 pub use self::fleet::BucketCredentials;
 pub use self::fleet::{BucketUrl, Fleet};
 pub use self::limits::Limits;
+pub use self::measure::Measure;
 pub use self::state::State;
 use self::toml_file::TomlFile;
 use self::units::Period;
@@ -57,6 +62,8 @@ pub struct Config {
     pub fill: Fill,
     pub fill_wait: Period,
     pub confine: bool,
+    /// The measures that the gate may go without, where the system lacks them.
+    pub waive_confinement: BTreeSet<Measure>,
     /// Whether a change of the files causes a reload.
     pub watch: bool,
     pub upstream: UpstreamTables,
@@ -107,6 +114,7 @@ pub struct Alerts {
     webhook: Option<HttpUrl>,
     webhook_env: Option<String>,
     pub revoke_on_tripwire: bool,
+    pub lockdown_on: BTreeSet<AlertKind>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -171,6 +179,10 @@ impl Config {
         Self { state: State(crate::files::parent(path).join(state)), ..Self::default() }
     }
 
+    pub fn waived(&self) -> Vec<String> {
+        self.waive_confinement.iter().map(|measure| measure.name().into()).collect()
+    }
+
     /// The address to give clients, without a final slash.
     pub fn client_url(&self) -> String {
         match &self.url {
@@ -214,6 +226,7 @@ impl Default for Config {
             fill: Fill::Ahead,
             fill_wait: Period::from_secs(300),
             confine: true,
+            waive_confinement: BTreeSet::new(),
             watch: false,
             upstream: UpstreamTables::default(),
             tls: None,

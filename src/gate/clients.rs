@@ -9,15 +9,21 @@ use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use http::HeaderValue;
-use jiff::Timestamp;
+use http::header::{AUTHORIZATION, PROXY_AUTHORIZATION};
+use http::{HeaderName, HeaderValue};
+use jiff::{SignedDuration, Timestamp};
 use tokio::sync::oneshot;
 
 use super::Gate;
 use super::rules::{Policy, Rules};
+use crate::audit::record::Detail;
 use crate::link::{FromGate, Who};
 use crate::policy::Narrowing;
 use crate::policy::pass::{Pass, Spent, TOKEN_LIMIT, TOKEN_PREFIX};
+
+pub const TOKEN_HEADERS: [HeaderName; 2] = [AUTHORIZATION, PROXY_AUTHORIZATION];
+/// How long a tunnel goes on naming a pass that has ended. The keeper remembers it for longer.
+const NAMED_FOR: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone)]
 pub enum Identity {
@@ -36,6 +42,7 @@ pub struct Held {
     pub share: Rc<Share>,
     /// Set when the key that sealed it is replaced.
     ended: Cell<bool>,
+    opened: Timestamp,
 }
 
 /// What one pass, or one address, is using.
@@ -99,7 +106,20 @@ impl Identity {
 
 impl Held {
     pub fn is_valid(&self) -> bool {
-        !self.ended.get() && Timestamp::now() < self.pass.expires
+        self.why_invalid().is_none()
+    }
+
+    pub fn why_invalid(&self) -> Option<Detail> {
+        if self.ended.get() {
+            Some(Detail::Rotated)
+        } else {
+            (Timestamp::now() >= self.pass.expires).then_some(Detail::Expired)
+        }
+    }
+
+    /// Whether the keeper may no longer know its name.
+    pub fn is_forgotten(&self) -> bool {
+        Timestamp::now().duration_since(self.pass.expires.max(self.opened)) > NAMED_FOR
     }
 }
 
@@ -147,6 +167,7 @@ impl Clients {
                 spent: Cell::new(spent),
                 share: Rc::default(),
                 ended: Cell::new(false),
+                opened: Timestamp::now(),
             };
             // Two connections may have asked at once, and must share one budget.
             self.passes.borrow_mut().entry(token).or_insert_with(|| Rc::new(hold())).clone()

@@ -143,6 +143,7 @@ mod linux {
             (libc::SYS_setsockopt, vec![equal(1, libc::SOL_SOCKET)?, equal(2, libc::SO_LINGER)?]),
             (libc::SYS_fcntl, vec![equal(1, libc::F_GETFD)?]),
             (libc::SYS_fcntl, vec![equal(1, libc::F_GETFL)?]),
+            (libc::SYS_ioctl, vec![equal(1, crate::gate::unsent::REQUEST)?]),
             // `abort` signals its own process.
             (libc::SYS_tgkill, vec![equal(0, std::process::id().try_into()?)?]),
         ];

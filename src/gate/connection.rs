@@ -14,12 +14,16 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio::task::spawn_local;
+use tokio_util::io::InspectReader;
 
 use super::Gate;
 use super::clients::Identity;
+use super::delivery::Outlet;
 use super::lines::{Line, Phase};
 use super::proxy::Site;
+use super::request::Unread;
 use super::rules::Tls;
+use super::unparsed::Unparsed;
 use super::wire::Wire;
 use super::{multiplex, request};
 
@@ -61,13 +65,19 @@ pub async fn accept(gate: &'static Gate, listener: TcpListener, port: Port) {
             continue;
         };
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
-        let Some(seat) = gate.lines.seat(peer, gate.clients.address(peer.ip()), &gate.rules().settings.limits) else {
+        let _ = stream.set_nodelay(true);
+        let ((half, sending), share) = (stream.into_split(), gate.clients.address(peer.ip()));
+        let Some(seat) = gate.lines.seat(Outlet::new(sending), peer, share, &gate.rules().settings.limits) else {
             continue;
         };
-        let _ = stream.set_nodelay(true);
         let line = seat.line.clone();
         let task = spawn_local(async move {
-            let _ = serve(gate, Wire { stream, line: seat.line.clone(), unread: Bytes::new() }, port).await;
+            let ended = serve(gate, Wire { half, line: seat.line.clone(), unread: Bytes::new() }, port).await;
+            if ended.is_ok() && seat.line.outlet.carries(|_| true) {
+                // The sweep ends this task.
+                seat.line.enter(Phase::Closing);
+                std::future::pending::<()>().await;
+            }
             drop(seat);
         });
         let _ = line.task.set(task.abort_handle());
@@ -113,8 +123,9 @@ async fn converse<S: AsyncRead + AsyncWrite + Unpin>(
     connection: Connection,
     stream: S,
 ) -> io::Result<Option<(S, Bytes, Tunnel)>> {
-    let connection = Rc::new(connection);
+    let (connection, unparsed) = (Rc::new(connection), Unparsed::default());
     let service = hyper::service::service_fn(|request: http::Request<_>| {
+        unparsed.forget_head();
         let (connection, (head, _body)) = (connection.clone(), request.into_parts());
         let considering = async move { (request::consider(&connection, &head).await, connection) };
         Box::pin(considering).then(|(reply, connection)| reply.response(&connection)).map(Ok::<_, Infallible>)
@@ -128,21 +139,15 @@ async fn converse<S: AsyncRead + AsyncWrite + Unpin>(
         .max_buf_size(HEAD_LIMIT)
         .header_read_timeout(None)
         .auto_date_header(false)
-        .serve_connection(TokioIo::new(stream), service);
+        .serve_connection(TokioIo::new(InspectReader::new(stream, |read: &[u8]| unparsed.keep(read))), service);
     match conversation.without_shutdown().await {
-        Ok(parts) => match (parts.io.into_inner(), connection.opens.take()) {
+        Ok(parts) => match (parts.io.into_inner().into_inner(), connection.opens.take()) {
             (stream, Some(tunnel)) => Ok(Some((stream, parts.read_buf, tunnel))),
-            (mut stream, None) => {
-                stream.shutdown().await?;
-                // A closed socket goes on sending what it holds, out of the kill switch's reach.
-                if connection.line.is_exposed() {
-                    let _ = stream.read_u8().await;
-                }
-                Ok(None)
-            }
+            (mut stream, None) => stream.shutdown().await.map(|()| None),
         },
         Err(error) if error.is_parse() => {
-            Box::pin(request::record_unparsable(&connection, if error.is_parse_too_large() { 431 } else { 400 })).await;
+            let unread = if error.is_parse_too_large() { Unread::Oversized } else { Unread::Malformed };
+            Box::pin(request::record_unread(&connection, &unparsed.credentials(), unread)).await;
             Ok(None)
         }
         Err(error) => Err(io::Error::other(error)),

@@ -70,9 +70,10 @@ pub async fn obey(
                     accepting.push(spawn_local(connection::accept(gate, listener.try_into()?, port)));
                 }
             }
-            ToGate::Drain => {
+            ToGate::Drain { cut } => {
                 accepting.drain(..).for_each(|task| task.abort());
                 gate.draining.set(true);
+                gate.lines.cut(|_| cut);
             }
         }
     }

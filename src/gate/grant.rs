@@ -6,9 +6,8 @@ use headers::{ETag, HeaderMapExt, IfNoneMatch};
 use http::header::{CONTENT_LENGTH, CONTENT_RANGE, IF_RANGE, LINK, RANGE};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 
-use super::Gate;
 use super::answers::Answer;
-use super::clients::Identity;
+use super::delivery::Delivery;
 use super::lines::Line;
 use super::recorder::Recorded;
 use super::shelf::Stored;
@@ -58,18 +57,18 @@ impl Grant {
     pub fn respond(
         self,
         headers: HeaderMap,
-        gate: &'static Gate,
         recorded: Recorded,
-        identity: &Identity,
+        delivery: Rc<Delivery>,
         line: &Rc<Line>,
         encrypted: bool,
     ) -> Response<Body> {
+        delivery.begun.set(true);
         let (length, has_body) = (self.length(), self.has_body());
         let body = match (self.answer.permit.content(), self.stored) {
-            (Content::Page(page), _) if has_body => Body::Whole(Some(page.body.clone())),
+            (Content::Page(page), _) if has_body => Body::Whole(Some(delivery.piece(page.body.clone()))),
             (Content::File { .. }, Some(stored)) if has_body => {
                 let start = self.range.map_or(0, |(first, _)| first);
-                Body::file(Transfer::new(gate, stored, recorded, identity.clone(), start, length), line, encrypted)
+                Body::file(Transfer::new(stored, recorded, start, length), delivery, line, encrypted)
             }
             _ => Body::EMPTY,
         };

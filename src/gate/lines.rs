@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use tokio::task::AbortHandle;
 
 use super::Gate;
-use super::answers::Answer;
 use super::clients::{Identity, Share};
-use super::transfer::{LEAVES_AT_ONCE, Transfer};
+use super::delivery::{Delivery, Outlet};
+use super::transfer::Transfer;
 use crate::config::Limits;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(250);
@@ -22,6 +22,8 @@ const SWEEP_WHILE_DRAINING: Duration = Duration::from_millis(10);
 const DRAIN_LIMIT: Duration = Duration::from_secs(20);
 /// How long a connection that is over a limit has to ask, so that it can be told.
 const CROWDED_TIME: Duration = Duration::from_secs(1);
+/// A body up to this size leaves in one go, unless its client holds it back.
+const LEAVES_AT_ONCE: u64 = 64 << 10;
 
 pub struct Lines {
     open: RefCell<HashMap<u64, Rc<Line>>>,
@@ -38,16 +40,13 @@ pub struct Line {
     carrier: Option<Rc<Line>>,
     phase: Cell<(Phase, Instant)>,
     share: RefCell<Rc<Share>>,
-    /// What was last allowed and to whom, from the decision until the response or, if that is large, the next request.
-    pub download: RefCell<Option<(Identity, Rc<Answer>)>>,
-    /// Who has been sent something large, of which the kernel may still hold a part.
-    exposed: RefCell<Option<Identity>>,
+    pub outlet: Rc<Outlet>,
     /// Files that the socket is to send without copying them, in order.
     pub spliced: RefCell<VecDeque<Rc<Transfer>>>,
     /// Bodies that hyper is still taking from, or streams that this line carries.
     pub bodies: Cell<u32>,
     /// Whether closing must also discard what the kernel has yet to send.
-    pub cut: Cell<bool>,
+    cut: Cell<bool>,
     pub task: OnceCell<AbortHandle>,
 }
 
@@ -61,6 +60,8 @@ pub enum Phase {
     Stalled,
     /// Carrying streams, whose progress is what counts.
     Multiplexing,
+    /// The conversation is over, and the kernel still holds some of it.
+    Closing,
 }
 
 /// A line's place among the open ones, which dropping gives up.
@@ -76,12 +77,19 @@ impl Lines {
     }
 
     /// Past a limit a client is told so, at its rate of refusals; the rest are closed unanswered.
-    pub fn seat(&'static self, peer: SocketAddr, share: Rc<Share>, limits: &Limits) -> Option<Seat> {
-        self.seat_on(None, peer, share, limits)
+    pub fn seat(
+        &'static self,
+        outlet: Rc<Outlet>,
+        peer: SocketAddr,
+        share: Rc<Share>,
+        limits: &Limits,
+    ) -> Option<Seat> {
+        self.seat_on(None, outlet, peer, share, limits)
     }
 
     pub fn seat_stream(&'static self, carrier: &Rc<Line>, limits: &Limits) -> Option<Seat> {
-        let seat = self.seat_on(Some(carrier.clone()), carrier.peer, carrier.share.borrow().clone(), limits)?;
+        let share = carrier.share.borrow().clone();
+        let seat = self.seat_on(Some(carrier.clone()), carrier.outlet.clone(), carrier.peer, share, limits)?;
         carrier.bodies.update(|count| count + 1);
         Some(seat)
     }
@@ -89,6 +97,7 @@ impl Lines {
     fn seat_on(
         &'static self,
         carrier: Option<Rc<Line>>,
+        outlet: Rc<Outlet>,
         peer: SocketAddr,
         share: Rc<Share>,
         limits: &Limits,
@@ -108,8 +117,7 @@ impl Lines {
             carrier,
             phase: Cell::new((Phase::Receiving, Instant::now())),
             share: RefCell::new(share),
-            download: RefCell::default(),
-            exposed: RefCell::default(),
+            outlet,
             spliced: RefCell::default(),
             bodies: Cell::new(0),
             cut: Cell::new(false),
@@ -121,24 +129,25 @@ impl Lines {
     }
 
     pub fn cut_downloads(&self, of: impl Fn(&Identity) -> bool) {
-        self.cut(|line| {
-            line.download.borrow().iter().map(|(identity, _)| identity).chain(&*line.exposed.borrow()).any(&of)
-        });
+        self.cut(|line| line.outlet.carries(|delivery| of(&delivery.identity)));
     }
 
-    /// After a reload: what is no longer served stops on its way.
+    /// After a reload: what is no longer served stops on its way. A small response that only waits for its record is
+    /// left to the sweep, so that a client that takes it at once keeps its connection.
     pub fn cut_what_is_refused(&self, gate: &Gate) {
         let rules = gate.rules();
         self.cut(|line| {
-            line.download.borrow().as_ref().is_some_and(|(identity, answer)| {
+            line.outlet.carries(|Delivery { identity, answer, length, begun, withdrawn, .. }| {
                 let policy = identity.policy(&rules, line.peer.ip());
-                answer.blob.is_some_and(|blob| blob.size > LEAVES_AT_ONCE)
-                    && policy.is_none_or(|policy| gate.answers.decide(&policy, identity.pass(), &answer.route).is_err())
+                let is_refused =
+                    policy.is_none_or(|policy| gate.answers.decide(&policy, identity.pass(), &answer.route).is_err());
+                withdrawn.set(is_refused);
+                is_refused && (begun.get() || *length > LEAVES_AT_ONCE)
             })
         });
     }
 
-    fn cut(&self, which: impl Fn(&Line) -> bool) {
+    pub fn cut(&self, which: impl Fn(&Line) -> bool) {
         self.open.borrow().values().filter(|line| which(line)).for_each(|line| line.close(true));
     }
 }
@@ -168,20 +177,12 @@ impl Line {
         true
     }
 
-    pub fn expose(&self, identity: &Identity) {
-        *self.carrier.as_deref().unwrap_or(self).exposed.borrow_mut() = Some(identity.clone());
-    }
-
-    pub fn is_exposed(&self) -> bool {
-        self.exposed.borrow().is_some()
-    }
-
     /// How many connections its client has, this one included.
     pub fn siblings(&self) -> u32 {
         self.share.borrow().connections.get()
     }
 
-    fn close(&self, discard: bool) {
+    pub fn close(&self, discard: bool) {
         if let Some(carrier) = &self.carrier {
             return carrier.close(discard);
         }
@@ -192,20 +193,30 @@ impl Line {
     }
 
     fn enforce(&self, limits: &Limits, now: Instant, draining: bool) {
+        if self.carrier.is_some() {
+            return;
+        }
+        if self.outlet.review() && matches!(self.phase(), Phase::Flowing | Phase::Closing) {
+            self.enter(self.phase());
+        }
+        if self.outlet.carries(|delivery| delivery.withdrawn.get() && delivery.begun.get()) {
+            return self.close(true);
+        }
         let (phase, since) = self.phase.get();
         let limit = match phase {
             Phase::Deciding => return,
-            _ if self.carrier.is_some() => return,
+            Phase::Closing if self.outlet.is_finished() => Duration::ZERO,
             _ if self.crowded => CROWDED_TIME,
             Phase::Receiving if draining => CROWDED_TIME,
             Phase::Receiving => limits.request_time.0,
-            Phase::Flowing | Phase::Multiplexing
+            _ if self.outlet.is_sending() => limits.stall_time.0,
+            Phase::Flowing | Phase::Multiplexing | Phase::Closing
                 if draining && self.bodies.get() == 0 && self.spliced.borrow().is_empty() =>
             {
                 SWEEP_EVERY
             }
             Phase::Multiplexing if self.bodies.get() > 0 => limits.stall_time.0,
-            Phase::Flowing | Phase::Multiplexing => limits.idle_time.0,
+            Phase::Flowing | Phase::Multiplexing | Phase::Closing => limits.idle_time.0,
             Phase::Stalled => limits.stall_time.0,
         };
         if now.saturating_duration_since(since) >= limit {
@@ -218,8 +229,9 @@ impl Drop for Seat {
     fn drop(&mut self) {
         self.line.share.borrow().connections.update(|count| count - 1);
         self.line.spliced.take();
-        if let Some(carrier) = &self.line.carrier {
-            carrier.bodies.update(|count| count - 1);
+        match &self.line.carrier {
+            Some(carrier) => carrier.bodies.update(|count| count - 1),
+            None => self.line.outlet.close(self.line.cut.get()),
         }
         self.lines.open.borrow_mut().remove(&self.id);
     }

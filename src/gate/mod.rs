@@ -8,6 +8,7 @@ mod clients;
 pub mod confine;
 mod connection;
 mod control;
+mod delivery;
 mod grant;
 mod lines;
 mod multiplex;
@@ -20,6 +21,8 @@ mod request;
 mod rules;
 mod shelf;
 mod transfer;
+mod unparsed;
+mod unsent;
 mod vigil;
 mod wire;
 

@@ -7,10 +7,9 @@ use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use bytes::Bytes;
 use http::header::HOST;
 use http::request::Parts;
-use http::{HeaderValue, Response};
+use http::{HeaderMap, HeaderValue, Response};
 use hyper::body::{Frame, SizeHint};
 use hyper::server::conn::http2;
 use hyper_util::rt::TokioIo;
@@ -18,10 +17,12 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Notify;
 use tokio::task::spawn_local;
 
+use super::clients::TOKEN_HEADERS;
 use super::connection::{Connection, HEAD_LIMIT};
+use super::delivery::Piece;
 use super::lines::{Line, Phase, Seat};
 use super::overheard::Overheard;
-use super::request;
+use super::request::{self, Unread};
 use super::transfer::Body;
 
 /// A client that already has this many connections gets HTTP/1.1, so that its streams stay few.
@@ -33,6 +34,10 @@ struct Multiplexed {
     connection: Connection,
     deciding: Cell<u32>,
     closing: Notify,
+    /// Of the latest request. They stand for those of a stream that the library does not show.
+    credentials: RefCell<HeaderMap>,
+    /// A refusal found no place, which ends the connection.
+    overflowed: Cell<bool>,
 }
 
 /// A body that keeps its stream's place.
@@ -60,13 +65,26 @@ pub async fn converse<S: AsyncRead + AsyncWrite + Unpin + 'static>(
     stream: S,
 ) -> io::Result<()> {
     connection.line.enter(Phase::Multiplexing);
-    let shared = Rc::new(Multiplexed { connection, deciding: Cell::new(0), closing: Notify::new() });
+    let (deciding, closing, credentials, overflowed) = Default::default();
+    let shared = Rc::new(Multiplexed { connection, deciding, closing, credentials, overflowed });
+    let ended = answer_streams(&shared, stream).await;
+    if shared.overflowed.get() {
+        request::record_unread(&shared.connection, &shared.credentials.take(), Unread::OverLimit).await;
+    }
+    ended
+}
+
+async fn answer_streams<S: AsyncRead + AsyncWrite + Unpin + 'static>(
+    shared: &Rc<Multiplexed>,
+    stream: S,
+) -> io::Result<()> {
     let service = hyper::service::service_fn(|request: http::Request<_>| {
+        shared.note_credentials(request.headers());
         // Detached, so that resetting a stream cancels neither its record nor the delay of its refusal.
         let answering = spawn_local(answer(shared.clone(), request.into_parts().0));
         async { answering.await? }
     });
-    let stream = Overheard::new(stream, |status| record_unparsable(&shared, status));
+    let stream = Overheard::new(stream, |unread| record_unread(shared, unread));
     let mut conversation = pin!(
         http2::Builder::new(OnThisThread)
             .max_concurrent_streams(MOST_STREAMS)
@@ -88,6 +106,13 @@ pub async fn converse<S: AsyncRead + AsyncWrite + Unpin + 'static>(
 }
 
 impl Multiplexed {
+    fn note_credentials(&self, headers: &HeaderMap) {
+        let mut credentials = self.credentials.borrow_mut();
+        credentials.clear();
+        credentials
+            .extend(TOKEN_HEADERS.into_iter().filter_map(|name| headers.get(&name).map(|value| (name, value.clone()))));
+    }
+
     fn open_stream(&self) -> io::Result<(Connection, Seat)> {
         let Connection { gate, line: carrier, port, inside, .. } = &self.connection;
         let seat = gate.lines.seat_stream(carrier, &gate.rules().settings.limits).ok_or(io::ErrorKind::ResourceBusy)?;
@@ -97,10 +122,11 @@ impl Multiplexed {
 }
 
 /// It keeps a place for as long as any other refusal would, which bounds a flood of them.
-fn record_unparsable(shared: &Multiplexed, status: u16) -> io::Result<()> {
-    let (stream, seat) = shared.open_stream()?;
+fn record_unread(shared: &Multiplexed, unread: Unread) -> io::Result<()> {
+    let (stream, seat) = shared.open_stream().inspect_err(|_| shared.overflowed.set(true))?;
+    let credentials = shared.credentials.borrow().clone();
     spawn_local(async move {
-        request::record_unparsable(&stream, status).await;
+        request::record_unread(&stream, &credentials, unread).await;
         drop(seat);
     });
     Ok(())
@@ -128,10 +154,10 @@ async fn answer(shared: Rc<Multiplexed>, mut head: Parts) -> io::Result<Response
 }
 
 impl hyper::body::Body for Streamed {
-    type Data = Bytes;
+    type Data = Piece;
     type Error = io::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Piece>>>> {
         self.carrier.enter(self.carrier.phase());
         self.begun = true;
         Pin::new(&mut self.body).poll_frame(context)

@@ -1,11 +1,14 @@
-//! The HTTP/2 library refuses a malformed or oversized request by itself, and tells no one. So that each of these
+//! The HTTP/2 library refuses a malformed, oversized or surplus request by itself, and tells no one. So that each
 //! gets its record, this watches the frames that leave (RFC 9113, sections 4.1 and 6).
 
+use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::request::Unread;
 
 const HEAD: usize = 9;
 /// A frame's head, and as far as any error code.
@@ -15,9 +18,12 @@ const RST_STREAM: u8 = 3;
 const GOAWAY: u8 = 7;
 const END_STREAM: u8 = 1;
 const NO_ERROR: [u8; 4] = [0; 4];
-const PROTOCOL_ERROR: [u8; 4] = [0, 0, 0, 1];
+const REFUSED_STREAM: [u8; 4] = [0, 0, 0, 7];
+const CANCEL: [u8; 4] = [0, 0, 0, 8];
+/// Several times as many as can be open at once.
+const ANSWERS_KEPT: usize = 128;
 
-/// A stream that calls `refused` with a status before each such refusal. An error from that ends the connection
+/// A stream that calls `refused` before each such refusal. An error from that ends the connection
 /// unanswered.
 pub struct Overheard<S, F> {
     stream: S,
@@ -32,8 +38,8 @@ struct Frames {
     start: [u8; TELLING],
     /// How much of the frame in hand has passed.
     passed: usize,
-    /// The stream that last got a 431, which a reset may follow.
-    oversized: [u8; 4],
+    /// The latest streams that got a response. They have their record, so a reset of one needs none.
+    answered: VecDeque<[u8; 4]>,
 }
 
 impl<S, F> Overheard<S, F> {
@@ -43,7 +49,7 @@ impl<S, F> Overheard<S, F> {
 }
 
 impl Frames {
-    fn pass(&mut self, mut bytes: &[u8], refused: &mut impl FnMut(u16) -> io::Result<()>) -> io::Result<()> {
+    fn pass(&mut self, mut bytes: &[u8], refused: &mut impl FnMut(Unread) -> io::Result<()>) -> io::Result<()> {
         while !bytes.is_empty() {
             let wanted = if self.passed < HEAD { HEAD } else { self.length() } - self.passed;
             let (part, rest) = bytes.split_at(wanted.min(bytes.len()));
@@ -61,16 +67,20 @@ impl Frames {
         HEAD + u32::from_be_bytes([0, self.start[0], self.start[1], self.start[2]]) as usize
     }
 
-    fn refusal(&mut self) -> Option<u16> {
+    fn refusal(&mut self) -> Option<Unread> {
         let [_, _, _, kind, flags, stream @ .., _, _, _, _, _, _, _, _] = self.start;
-        match (kind, flags, &self.start[HEAD..]) {
-            // The gate's own responses never end with their head.
-            (HEADERS, flags, _) if flags & END_STREAM != 0 => {
-                self.oversized = stream;
-                Some(431)
+        let (first, last) = (&self.start[HEAD..HEAD + 4], &self.start[HEAD + 4..]);
+        match kind {
+            HEADERS => {
+                self.answered.truncate(ANSWERS_KEPT - 1);
+                self.answered.push_front(stream);
+                // The gate's own responses never end with their head.
+                (flags & END_STREAM != 0).then_some(Unread::Oversized)
             }
-            (RST_STREAM, _, payload) if payload.starts_with(&PROTOCOL_ERROR) && stream != self.oversized => Some(400),
-            (GOAWAY, _, payload) if !payload.ends_with(&NO_ERROR) => Some(400),
+            RST_STREAM if first == NO_ERROR || first == CANCEL || self.answered.contains(&stream) => None,
+            RST_STREAM if first == REFUSED_STREAM => Some(Unread::OverLimit),
+            RST_STREAM => Some(Unread::Reset),
+            GOAWAY if last != NO_ERROR => Some(Unread::Reset),
             _ => None,
         }
     }
@@ -86,7 +96,7 @@ impl<S: AsyncRead + Unpin, F: Unpin> AsyncRead for Overheard<S, F> {
     }
 }
 
-impl<S: AsyncWrite + Unpin, F: FnMut(u16) -> io::Result<()> + Unpin> AsyncWrite for Overheard<S, F> {
+impl<S: AsyncWrite + Unpin, F: FnMut(Unread) -> io::Result<()> + Unpin> AsyncWrite for Overheard<S, F> {
     fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(context, &[IoSlice::new(buffer)])
     }
@@ -134,14 +144,16 @@ mod tests {
     #[tokio::test]
     async fn refusals_are_found_wherever_the_writes_are_cut_and_never_in_a_body() {
         let oversized = frame(HEADERS, END_STREAM, b"431");
+        let reset = |stream, code| [0, 0, 4, RST_STREAM, 0, 0, 0, 0, stream, 0, 0, 0, code].to_vec();
         let sent = [
             frame(HEADERS, 4, b"200"),
             frame(0, 0, &oversized.repeat(30)),
             frame(0, END_STREAM, b""),
-            frame(RST_STREAM, 0, &PROTOCOL_ERROR),
+            reset(1, 1),
+            reset(3, 1),
             oversized.clone(),
-            frame(RST_STREAM, 0, &[0, 0, 0, 8]),
-            frame(RST_STREAM, 0, &PROTOCOL_ERROR),
+            reset(5, 8),
+            reset(7, 7),
             frame(GOAWAY, 0, b"\0\0\0\x05\0\0\0\0"),
             frame(GOAWAY, 0, b"\0\0\0\x05\0\0\0\x0bwhy\0\0\0\0"),
         ]
@@ -158,7 +170,11 @@ mod tests {
                 }
             };
             tokio::join!(sending, far.read_exact(&mut received)).1.unwrap();
-            assert_eq!((heard, &received), (vec![400, 431, 400], &sent), "{size}");
+            assert_eq!(
+                (heard, &received),
+                (vec![Unread::Reset, Unread::Oversized, Unread::OverLimit, Unread::Reset], &sent),
+                "{size}"
+            );
         }
     }
 }

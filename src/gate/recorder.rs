@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io;
+use std::rc::Rc;
 
 use futures_util::StreamExt;
 use tokio::io::AsyncWriteExt;
@@ -10,35 +11,33 @@ use tokio::net::UnixStream;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::codec::FramedRead;
 
+use super::delivery::Delivery;
 use super::vigil::Vigil;
 use crate::link::{Entry, Receipt, frame};
 
 #[derive(Default)]
 pub struct Recorder {
     unsent: RefCell<Vec<u8>>,
-    waiting: RefCell<VecDeque<oneshot::Sender<Recorded>>>,
+    waiting: RefCell<VecDeque<Waiting>>,
     has_unsent: Notify,
 }
 
-/// Evidence that a request's record is on disk.
-pub struct Recorded(u64);
+/// The delivery learns of its record even if its connection has ended meanwhile.
+type Waiting = (oneshot::Sender<Recorded>, Option<Rc<Delivery>>);
 
-impl Recorded {
-    pub fn seq(&self) -> u64 {
-        self.0
-    }
-}
+/// Evidence that a request's record is on disk.
+pub struct Recorded(());
 
 impl Recorder {
     /// Queues `entry` at once. The receiver fails if the log could not be written.
-    pub fn record(&self, entry: &Entry) -> oneshot::Receiver<Recorded> {
+    pub fn record(&self, entry: &Entry, delivery: Option<Rc<Delivery>>) -> oneshot::Receiver<Recorded> {
         let mut unsent = self.unsent.borrow_mut();
         if unsent.is_empty() {
             self.has_unsent.notify_one();
         }
         frame::write(entry, &mut unsent);
         let (done, recorded) = oneshot::channel();
-        self.waiting.borrow_mut().push_back(done);
+        self.waiting.borrow_mut().push_back((done, delivery));
         recorded
     }
 
@@ -65,9 +64,12 @@ impl Recorder {
             while let Some(bytes) = receipts.next().await {
                 let receipt: Receipt = frame::read(&bytes?)?;
                 vigil.note_sync(receipt.sync);
-                for (offset, done) in self.waiting.borrow_mut().drain(..receipt.entries).enumerate() {
+                for offset in 0..receipt.entries as u64 {
+                    // One at a time, since dropping a delivery may queue a record.
+                    let (done, delivery) = self.waiting.borrow_mut().pop_front().ok_or(io::ErrorKind::InvalidData)?;
                     if let Some(first) = receipt.first_seq {
-                        let _ = done.send(Recorded(first + offset as u64));
+                        delivery.inspect(|delivery| delivery.request.set(Some(first + offset)));
+                        let _ = done.send(Recorded(()));
                     }
                 }
             }

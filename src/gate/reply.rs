@@ -3,6 +3,8 @@
 //! Hundreds may wait at once. They hold no more than this, so that all the rest is freed, and used for the next
 //! request, while it is still in the processor's cache.
 
+use std::rc::Rc;
+
 use futures_util::FutureExt;
 use http::header::CONNECTION;
 use http::{HeaderMap, HeaderValue, Response};
@@ -11,6 +13,7 @@ use tokio::sync::oneshot;
 use super::Gate;
 use super::clients::Identity;
 use super::connection::Connection;
+use super::delivery::Delivery;
 use super::grant::Grant;
 use super::lines::{Line, Phase};
 use super::recorder::Recorded;
@@ -22,7 +25,7 @@ use crate::policy::pass::Spent;
 pub enum Reply {
     /// A refusal, which has waited for its record already.
     Refused(Response<Body>),
-    Granted(Recording, Grant, HeaderMap),
+    Granted(Recording, Grant, HeaderMap, Rc<Delivery>),
     /// To a CONNECT that is on record.
     Connected,
 }
@@ -36,20 +39,17 @@ pub struct Recording {
 
 impl Recording {
     /// Charges the pass at once, so that requests in flight cannot overdraw it.
-    pub fn start(gate: &Gate, identity: &Identity, report: Report<'_>, bytes: u64) -> Self {
+    pub fn start(gate: &Gate, identity: &Identity, report: Report<'_>, delivery: Option<Rc<Delivery>>) -> Self {
         let mut cost = Spent::default();
-        cost.charge(report.reason, bytes);
+        cost.charge(report.reason, delivery.as_ref().map_or(0, |delivery| delivery.length));
         adjust(identity, u64::saturating_add, cost);
-        Self { recorded: gate.recorder.record(&Entry::Request(report)), identity: identity.clone(), cost }
+        Self { recorded: gate.recorder.record(&Entry::Request(report), delivery), identity: identity.clone(), cost }
     }
 
     /// Refunds what gets no record.
-    pub fn finish(self) -> impl Future<Output = Option<(Recorded, Identity)>> + Unpin {
+    pub fn finish(self) -> impl Future<Output = Option<Recorded>> + Unpin {
         let Self { recorded, identity, cost } = self;
-        recorded.map(move |recorded| {
-            let recorded = recorded.inspect_err(|_| adjust(&identity, u64::saturating_sub, cost));
-            Some((recorded.ok()?, identity))
-        })
+        recorded.map(move |recorded| recorded.inspect_err(|_| adjust(&identity, u64::saturating_sub, cost)).ok())
     }
 }
 
@@ -63,19 +63,10 @@ impl Reply {
                 ready(Response::new(Body::EMPTY))
             }
             Self::Refused(response) => ready(let_flow(gate, &line, response)),
-            Self::Granted(recording, grant, headers) => {
-                let respond = move |recorded: Option<(Recorded, Identity)>| {
-                    let Some((recorded, identity)) = recorded else {
-                        line.download.take();
-                        return let_flow(gate, &line, refusal::unrecorded());
-                    };
-                    let response = grant.respond(headers, gate, recorded, &identity, &line, encrypted);
-                    if response.body().takes_time() {
-                        line.expose(&identity);
-                    } else {
-                        line.download.take();
-                    }
-                    let_flow(gate, &line, response)
+            Self::Granted(recording, grant, headers, delivery) => {
+                let respond = move |recorded: Option<Recorded>| {
+                    let granted = |recorded| grant.respond(headers, recorded, delivery, &line, encrypted);
+                    let_flow(gate, &line, recorded.map_or_else(refusal::unrecorded, granted))
                 };
                 recording.finish().map(respond).right_future()
             }

@@ -10,6 +10,7 @@ use http::{HeaderMap, HeaderValue, Method};
 
 use super::clients::{Identity, token_in};
 use super::connection::{Connection, Port, Tunnel};
+use super::delivery::Delivery;
 use super::grant::Grant;
 use super::lines::Phase;
 use super::proxy::Site;
@@ -44,9 +45,20 @@ struct Visit<'a> {
     shape: Option<Ecosystem>,
 }
 
+/// A request that the HTTP library turned away by itself.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Unread {
+    Malformed,
+    Oversized,
+    /// Its HTTP/2 stream or connection was ended for breaking the protocol.
+    Reset,
+    /// Its HTTP/2 stream was one too many.
+    OverLimit,
+}
+
 pub async fn consider(connection: &Connection, head: &Parts) -> Reply {
     connection.line.enter(Phase::Deciding);
-    let identity = identify(connection, head).await;
+    let identity = identify(connection, &head.headers, head.uri.path()).await;
     let mut visit = Visit::new(connection, identity, head.method.as_str());
     match (connection.port, &connection.inside) {
         (Port::Sandbox, _) => visit.on_sandbox_port(head).await,
@@ -54,28 +66,32 @@ pub async fn consider(connection: &Connection, head: &Parts) -> Reply {
     }
 }
 
-/// hyper has already sent its fixed answer, which holds nothing of ours.
-pub async fn record_unparsable(connection: &Connection, status: u16) {
+/// hyper has already sent its fixed answer, which holds nothing of ours. `credentials` are all that is known of it.
+pub async fn record_unread(connection: &Connection, credentials: &HeaderMap, unread: Unread) {
     connection.line.enter(Phase::Deciding);
-    let identity = connection.inside.as_ref().and_then(|tunnel| tunnel.identity.clone());
-    let identity =
-        identity.unwrap_or_else(|| Identity::of_address(&connection.gate.rules(), connection.line.peer.ip()));
-    let visit = Visit { detail: Some(Detail::Malformed), ..Visit::new(connection, identity, "") };
-    visit.refuse(Refusal::new(Reason::BadRequest, status, "")).await;
+    let (reason, status, detail) = match unread {
+        Unread::Malformed => (Reason::BadRequest, 400, Detail::Malformed),
+        Unread::Oversized => (Reason::BadRequest, 431, Detail::Malformed),
+        Unread::Reset => (Reason::BadRequest, 400, Detail::Reset),
+        Unread::OverLimit => (Reason::Limit, 429, Detail::Reset),
+    };
+    let identity = identify(connection, credentials, "").await;
+    let visit = Visit { detail: Some(detail), ..Visit::new(connection, identity, "") };
+    visit.refuse(Refusal::new(reason, status, "")).await;
 }
 
-async fn identify(connection: &Connection, head: &Parts) -> Identity {
+async fn identify(connection: &Connection, headers: &HeaderMap, path: &str) -> Identity {
     let (gate, rules) = (connection.gate, connection.gate.rules());
     let by_address = || Identity::of_address(&rules, connection.line.peer.ip());
     if let Some(tunnel) = &connection.inside {
         return tunnel.identity.clone().unwrap_or_else(by_address);
     }
     // On the proxy port, `Authorization` is meant for the site.
-    let own = head.headers.get(AUTHORIZATION).filter(|_| connection.port == Port::Sandbox);
-    match own.and_then(token_in).or_else(|| token_in(head.headers.get(PROXY_AUTHORIZATION)?)) {
+    let own = headers.get(AUTHORIZATION).filter(|_| connection.port == Port::Sandbox);
+    match own.and_then(token_in).or_else(|| token_in(headers.get(PROXY_AUTHORIZATION)?)) {
         _ if rules.settings.ignore_tokens => by_address(),
         Some(token) => gate.clients.identify(gate, &token).await,
-        None if connection.port == Port::Sandbox && head.uri.path().starts_with(cargo::routes::PASS_INDEX) => {
+        None if connection.port == Port::Sandbox && path.starts_with(cargo::routes::PASS_INDEX) => {
             Identity::Unauthenticated
         }
         None => by_address(),
@@ -85,8 +101,8 @@ async fn identify(connection: &Connection, head: &Parts) -> Identity {
 impl<'a> Visit<'a> {
     fn new(connection: &'a Connection, identity: Identity, method: &'a str) -> Self {
         let rules = connection.gate.rules();
-        let identity =
-            if identity.pass().is_some_and(|held| !held.is_valid()) { Identity::Unauthenticated } else { identity };
+        let is_forgotten = identity.pass().is_some_and(|held| !held.is_valid() && held.is_forgotten());
+        let identity = if is_forgotten { Identity::Unauthenticated } else { identity };
         let policy = identity.policy(&rules, connection.line.peer.ip());
         Self {
             connection,
@@ -149,10 +165,12 @@ impl<'a> Visit<'a> {
 
     /// The tunnel leads back into this gate, whatever it names.
     async fn connect(&mut self, site: Site, known: Result<(), Refusal>) -> Reply {
-        if let Err(refusal) = self.admit().and(known) {
+        let tripwire = known.as_ref().err().and_then(|refusal| refusal.tripwire.clone());
+        if let Err(mut refusal) = self.admit().and(known) {
+            refusal.tripwire = tripwire;
             return self.refuse(refusal).await;
         }
-        if self.record(self.report(Reason::Pinned, 200), 0).finish().await.is_none() {
+        if self.record(self.report(Reason::Pinned, 200), None).finish().await.is_none() {
             return Reply::Refused(refusal::unrecorded());
         }
         let identity = Some(self.identity.clone()).filter(|identity| identity.pass().is_some());
@@ -174,8 +192,20 @@ impl<'a> Visit<'a> {
         }
         match decided {
             Ok(grant) => self.grant(grant, &target),
-            Err(refusal) => Box::pin(self.refuse(refusal)).await,
+            Err(mut refusal) => {
+                if !refusal.follows_from_route() {
+                    refusal.tripwire = self.tripwire();
+                }
+                Box::pin(self.refuse(refusal)).await
+            }
         }
+    }
+
+    /// Asking for a tripwire tells the same of a sandbox, whatever else the request is refused for.
+    fn tripwire(&self) -> Option<String> {
+        let decided =
+            self.connection.gate.answers.decide(self.policy.as_ref()?, self.identity.pass(), self.route.as_ref()?);
+        decided.err()?.tripwire
     }
 
     async fn decide(&mut self, head: &Parts, target: &Target<'_>, known_site: bool) -> Result<Grant, Refusal> {
@@ -239,43 +269,49 @@ impl<'a> Visit<'a> {
         }
     }
 
-    fn record(&self, report: Report<'_>, bytes: u64) -> Recording {
-        Recording::start(self.connection.gate, &self.identity, report, bytes)
+    fn record(&self, report: Report<'_>, delivery: Option<Rc<Delivery>>) -> Recording {
+        Recording::start(self.connection.gate, &self.identity, report, delivery)
     }
 
     fn grant(&self, grant: Grant, target: &Target<'_>) -> Reply {
-        *self.connection.line.download.borrow_mut() = Some((self.identity.clone(), grant.answer.clone()));
+        let Connection { gate, line, .. } = self.connection;
+        let delivery =
+            Delivery::start(gate, &line.outlet, self.identity.clone(), grant.answer.clone(), grant.body_bytes());
+        if line.outlet.is_overfull() {
+            line.close(true);
+        }
         let (package, body) = (grant.answer.package.as_deref(), grant.answer.blob);
         let report = Report { package, body, range: grant.range, ..self.report(Reason::Pinned, grant.status.as_u16()) };
-        let (recording, headers) = (self.record(report, grant.body_bytes()), grant.headers(target));
-        Reply::Granted(recording, grant, headers)
+        let (recording, headers) = (self.record(report, Some(delivery.clone())), grant.headers(target));
+        Reply::Granted(recording, grant, headers, delivery)
     }
 
     /// Recorded at once, so that no flood can delay an alert, and then held back to the client's rate.
     async fn refuse(&self, refusal: Refusal) -> Reply {
         let Connection { gate, line, .. } = self.connection;
         let rate = self.rules.settings.limits.refusals_per_second.get();
-        let ended = self
-            .identity
-            .pass()
-            .is_some_and(|held| gate.controls.borrow().revokes(&held.pass) || self.afford(0).is_err());
-        let delay = match self.identity.pass() {
+        // A pass that is no longer valid has no share of its own.
+        let valid = self.identity.pass().filter(|held| held.is_valid());
+        let ended = valid.is_some_and(|held| gate.controls.borrow().revokes(&held.pass) || self.afford(0).is_err());
+        let delay = match valid {
             // Accepting it was counted already.
             _ if line.crowded => Duration::ZERO,
             Some(held) => held.share.refuse(if ended { 1 } else { rate }),
             None => gate.clients.address(line.peer.ip()).refuse(rate),
         };
-        line.download.take();
         let named = refusal.package.clone().or_else(|| Some(self.route.as_ref()?.package()?.to_string()));
+        let also_tripwire =
+            (refusal.tripwire.is_some() && refusal.reason != Reason::Tripwire).then_some(Detail::Tripwire);
         let report = Report {
             package: named.as_deref().map(|package| clip(package, CLIENT_TEXT_LIMIT)),
             tripwire: refusal.tripwire.as_deref(),
+            detail: self.detail.or_else(|| self.identity.pass()?.why_invalid()).or(also_tripwire),
             throttled: !ended && !delay.is_zero(),
             // A route is kept whole, so a client that may have nothing does not get to write one.
             route: self.route.as_ref().filter(|_| refusal.follows_from_route()).map(Cow::Borrowed),
             ..self.report(refusal.reason, refusal.status)
         };
-        let recorded = self.record(report, 0).finish().await;
+        let recorded = self.record(report, None).finish().await;
         let due = tokio::time::Instant::now() + delay;
         while !gate.draining.get() && tokio::time::Instant::now() < due {
             tokio::time::sleep_until(due.min(tokio::time::Instant::now() + Duration::from_secs(1))).await;
@@ -299,7 +335,7 @@ impl<'a> Visit<'a> {
             agent: self.agent.as_deref().map(|agent| recordable(agent, AGENT_LIMIT)),
             package: None,
             reason,
-            detail: self.detail,
+            detail: None,
             status,
             body: None,
             range: None,
@@ -314,7 +350,14 @@ impl<'a> Visit<'a> {
 
 /// An install starts with one of these, so their records are enough to say which client it was.
 fn is_index_page(route: &Route) -> bool {
-    matches!(route, Route::PypiRoot { .. } | Route::PypiPage { .. } | Route::CargoIndex { .. } | Route::OciTags { .. })
+    matches!(
+        route,
+        Route::PypiRoot { .. }
+            | Route::PypiPage { .. }
+            | Route::PypiJson { .. }
+            | Route::CargoIndex { .. }
+            | Route::OciTags { .. }
+    )
 }
 
 /// `text` up to the limit, or to where a token starts.

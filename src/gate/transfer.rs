@@ -7,16 +7,14 @@ use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use hyper::body::{Frame, SizeHint};
 
-use super::Gate;
-use super::clients::Identity;
+use super::delivery::{Delivery, Piece};
 use super::lines::Line;
 use super::recorder::Recorded;
 use super::shelf::Stored;
 use super::wire;
-use crate::link::Entry;
 
 /// Up to here, one write of head and bytes beats a write and a `sendfile`.
 const COPY_UP_TO: u64 = 16 << 10;
@@ -24,16 +22,15 @@ const COPY_UP_TO: u64 = 16 << 10;
 const PIECE: u64 = 32 << 10;
 /// What one response sends before the others get their turn.
 const TURN: usize = 512 << 10;
-/// A body up to this size has left by the time that an operator could cut it.
-pub const LEAVES_AT_ONCE: u64 = 64 << 10;
 
 pub enum Body {
-    Whole(Option<Bytes>),
+    Whole(Option<Piece>),
     File(FileBody),
 }
 
 pub struct FileBody {
     transfer: Rc<Transfer>,
+    delivery: Rc<Delivery>,
     line: Rc<Line>,
     /// What hyper has yet to take.
     remaining: u64,
@@ -41,48 +38,40 @@ pub struct FileBody {
     this_turn: usize,
 }
 
-/// A stretch of a file on its way out. Dropping it unfinished records that.
+/// A stretch of a file on its way out.
 pub struct Transfer {
-    gate: &'static Gate,
     stored: Stored,
     start: u64,
     length: u64,
     sent: Cell<u64>,
-    request: u64,
-    identity: Identity,
 }
 
 impl Body {
     pub const EMPTY: Self = Self::Whole(None);
 
-    pub fn file(transfer: Transfer, line: &Rc<Line>, encrypted: bool) -> Self {
+    pub fn file(transfer: Transfer, delivery: Rc<Delivery>, line: &Rc<Line>, encrypted: bool) -> Self {
         let (remaining, transfer) = (transfer.length, Rc::new(transfer));
         let spliced = wire::CAN_SPLICE && !encrypted && remaining > COPY_UP_TO;
         if spliced {
             line.spliced.borrow_mut().push_back(transfer.clone());
         }
         line.bodies.update(|count| count + 1);
-        Self::File(FileBody { transfer, line: line.clone(), remaining, spliced, this_turn: 0 })
-    }
-
-    /// Whether the kill switch could still keep some of it from the client.
-    pub fn takes_time(&self) -> bool {
-        self.remaining() > LEAVES_AT_ONCE
+        Self::File(FileBody { transfer, delivery, line: line.clone(), remaining, spliced, this_turn: 0 })
     }
 
     fn remaining(&self) -> u64 {
         match self {
-            Self::Whole(bytes) => bytes.as_ref().map_or(0, |bytes| bytes.len() as u64),
+            Self::Whole(bytes) => bytes.as_ref().map_or(0, |bytes| bytes.remaining() as u64),
             Self::File(file) => file.remaining,
         }
     }
 }
 
 impl hyper::body::Body for Body {
-    type Data = Bytes;
+    type Data = Piece;
     type Error = io::Error;
 
-    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Piece>>>> {
         let file = match self.get_mut() {
             Self::Whole(bytes) => return Poll::Ready(bytes.take().map(|bytes| Ok(Frame::data(bytes)))),
             Self::File(file) if file.remaining == 0 => return Poll::Ready(None),
@@ -96,7 +85,7 @@ impl hyper::body::Body for Body {
         let piece = if file.spliced { wire::stand_in(file.remaining) } else { file.transfer.read()? };
         file.remaining -= piece.len() as u64;
         file.this_turn += piece.len();
-        Poll::Ready(Some(Ok(Frame::data(piece))))
+        Poll::Ready(Some(Ok(Frame::data(file.delivery.piece(piece)))))
     }
 
     fn is_end_stream(&self) -> bool {
@@ -115,15 +104,8 @@ impl Drop for FileBody {
 }
 
 impl Transfer {
-    pub fn new(
-        gate: &'static Gate,
-        stored: Stored,
-        recorded: Recorded,
-        identity: Identity,
-        start: u64,
-        length: u64,
-    ) -> Self {
-        Self { gate, stored, start, length, sent: Cell::new(0), request: recorded.seq(), identity }
+    pub fn new(stored: Stored, _: Recorded, start: u64, length: u64) -> Self {
+        Self { stored, start, length, sent: Cell::new(0) }
     }
 
     pub fn remaining(&self) -> u64 {
@@ -145,17 +127,5 @@ impl Transfer {
         self.stored.unchanged()?;
         self.sent.update(|total| total + piece.len() as u64);
         Ok(piece.into())
-    }
-}
-
-impl Drop for Transfer {
-    fn drop(&mut self) {
-        if self.remaining() > 0 {
-            drop(self.gate.recorder.record(&Entry::Aborted {
-                request: self.request,
-                who: self.identity.who(),
-                sent: self.sent.get(),
-            }));
-        }
     }
 }

@@ -12,6 +12,7 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::net::tcp::OwnedReadHalf;
 
 use super::lines::{Line, Phase};
 
@@ -27,14 +28,19 @@ pub fn stand_in(length: u64) -> Bytes {
 }
 
 pub struct Wire {
-    pub stream: TcpStream,
+    /// The other half is the line's, which closes the socket.
+    pub half: OwnedReadHalf,
     pub line: Rc<Line>,
     /// What was read before a tunnel began, and belongs to it.
     pub unread: Bytes,
 }
 
 impl Wire {
-    fn note<T>(&self, written: Poll<T>) -> Poll<T> {
+    fn note(&self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        match written {
+            Poll::Ready(Ok(count)) => self.line.outlet.note_written(count),
+            _ => self.line.outlet.note_blocked(),
+        }
         match (self.line.phase(), written.is_ready()) {
             (Phase::Flowing | Phase::Stalled, true) => self.line.enter(Phase::Flowing),
             (Phase::Flowing, false) => self.line.enter(Phase::Stalled),
@@ -43,9 +49,18 @@ impl Wire {
         written
     }
 
+    fn stream(&self) -> &TcpStream {
+        self.half.as_ref()
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn send(&self, buffers: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.stream().try_write_vectored(buffers)
+    }
+
     /// Sends the buffers up to the first stand-in or, if that comes first, the file that it stands for.
     #[cfg(target_os = "linux")]
-    fn send(&self, context: &mut Context<'_>, buffers: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+    fn send(&self, buffers: &[IoSlice<'_>]) -> io::Result<usize> {
         use rustix::net::{SendAncillaryBuffer, SendFlags, sendmsg};
         let file_at = buffers.iter().position(|buffer| STAND_IN.as_ptr_range().contains(&buffer.as_ptr()));
         let send = || {
@@ -54,7 +69,7 @@ impl Wire {
                 let (bytes, more) =
                     file_at.map_or((buffers, SendFlags::empty()), |at| (&buffers[..at], SendFlags::MORE));
                 return Ok(sendmsg(
-                    &self.stream,
+                    self.stream(),
                     bytes,
                     &mut SendAncillaryBuffer::default(),
                     more | SendFlags::NOSIGNAL,
@@ -62,15 +77,19 @@ impl Wire {
             }
             let mut files = self.line.spliced.borrow_mut();
             let transfer = files.front().ok_or(io::ErrorKind::NotFound)?;
-            let sent = transfer.send_to(&self.stream, buffers[0].len())?;
+            let sent = transfer.send_to(self.stream(), buffers[0].len())?;
             if transfer.remaining() == 0 {
                 files.pop_front();
             }
             Ok(sent)
         };
+        self.stream().try_io(tokio::io::Interest::WRITABLE, send)
+    }
+
+    fn poll_send(&self, context: &mut Context<'_>, buffers: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
         loop {
-            ready!(self.stream.poll_write_ready(context))?;
-            match self.stream.try_io(tokio::io::Interest::WRITABLE, send) {
+            ready!(self.stream().poll_write_ready(context))?;
+            match self.send(buffers) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 sent => return Poll::Ready(sent),
             }
@@ -85,7 +104,7 @@ impl AsyncRead for Wire {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         if self.unread.is_empty() {
-            ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
+            ready!(Pin::new(&mut self.half).poll_read(context, buffer))?;
         } else {
             let length = self.unread.len().min(buffer.remaining());
             buffer.put_slice(&self.unread.split_to(length));
@@ -108,31 +127,21 @@ impl AsyncWrite for Wire {
         context: &mut Context<'_>,
         buffers: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let wire = self.get_mut();
-        #[cfg(target_os = "linux")]
-        let written = wire.send(context, buffers);
-        #[cfg(not(target_os = "linux"))]
-        let written = Pin::new(&mut wire.stream).poll_write_vectored(context, buffers);
-        wire.note(written)
+        self.note(self.poll_send(context, buffers))
     }
 
     fn is_write_vectored(&self) -> bool {
         true
     }
 
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
-    }
-}
-
-impl Drop for Wire {
-    fn drop(&mut self) {
-        if self.line.cut.get() {
-            let _ = rustix::net::sockopt::set_socket_linger(&self.stream, Some(std::time::Duration::ZERO));
-        }
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        rustix::net::shutdown(self.stream(), rustix::net::Shutdown::Write)?;
+        // The kernel counts the end of the stream as one more byte to send.
+        self.line.outlet.note_written(1);
+        Poll::Ready(Ok(()))
     }
 }

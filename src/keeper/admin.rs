@@ -1,7 +1,7 @@
 //! The admin socket, on which commands reach the running door. Only its owner can open it.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,11 +12,10 @@ use tokio::task::block_in_place;
 use super::Keeper;
 use crate::config::{State, reachable};
 use crate::error::{AtPath, Error, Result};
-use crate::link::{
-    ADMIN_LINE_LIMIT, Attribution, LogStatus, Order, Outcome, Status, ToGate, UNKNOWN_ORDER, admin_socket,
-};
+use crate::link::{ADMIN_LINE_LIMIT, Attribution, LogStatus, Order, Outcome, Status, UNKNOWN_ORDER, admin_socket};
 
 const ORDER_WAIT: Duration = Duration::from_secs(30);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// The caller holds the state's lock, so a socket that is there is a dead door's.
 pub fn bind(state: &State) -> Result<UnixListener> {
@@ -29,10 +28,19 @@ pub fn bind(state: &State) -> Result<UnixListener> {
     bound.at("listen on", &state.root().join("admin.sock"))
 }
 
-pub async fn run(keeper: Arc<Keeper>, listener: UnixListener) {
-    let owner = rustix::process::geteuid().as_raw();
+pub async fn run(keeper: Arc<Keeper>, mut listener: UnixListener) {
+    let (owner, state) = (rustix::process::geteuid().as_raw(), keeper.config().state.clone());
+    let folder = || state.root().metadata().ok().map(|found| (found.dev(), found.ino()));
+    let locked = folder();
     loop {
-        match listener.accept().await {
+        let Ok(accepted) = tokio::time::timeout(LOOK_EVERY, listener.accept()).await else {
+            // Without its socket, no kill switch could reach this door.
+            if !state.root().join("admin.sock").exists() && folder() == locked {
+                listener = bind(&state).unwrap_or(listener);
+            }
+            continue;
+        };
+        match accepted {
             // The mode is set only after the socket exists.
             Ok((stream, _)) if stream.peer_cred().is_ok_and(|peer| [0, owner].contains(&peer.uid())) => {
                 drop(tokio::spawn(converse(keeper.clone(), stream)))
@@ -60,7 +68,11 @@ impl Keeper {
         let (order, remarks) = order.into_parts();
         let user = || Attribution::user(uid, remarks);
         let outcome = match order {
-            Order::Status => return Ok(Outcome::Status(Box::new(block_in_place(|| self.status())))),
+            Order::Status => {
+                // The timer complains of a failure.
+                let _ = block_in_place(|| self.watch_store());
+                return Ok(Outcome::Status(Box::new(block_in_place(|| self.status()))));
+            }
             Order::Reload => {
                 return self.reload().await.map(|()| Outcome::Status(Box::new(block_in_place(|| self.status()))));
             }
@@ -89,20 +101,9 @@ impl Keeper {
 
     /// Throws a kill switch. The gate hears of it even if the disk does not.
     pub(super) fn switch(&self, order: Order, attribution: Attribution) -> Result<Outcome> {
-        let mut books = self.books.lock();
-        let outcome = match order {
-            Order::Revoke(name) => {
-                books.revoke(name, attribution, |name, until| self.gate.tell(ToGate::Revoke { name, until }))
-            }
-            order => {
-                let outcome = books.switch(order, attribution);
-                self.gate.tell(ToGate::Controls(books.controls.clone()));
-                outcome
-            }
-        };
+        let outcome = self.books.lock().switch(order, attribution, |message| self.gate.tell(message));
         self.replica.iter().for_each(|replica| replica.news.notify_one());
         outcome
-            .map_err(|error| error.context("what this closes is closed until the door stops, but it is not on record"))
     }
 
     pub(super) fn status(&self) -> Status {

@@ -1,7 +1,7 @@
 //! Alerts: the first of its kind goes out at once, and its repeats are folded into one.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -22,6 +22,7 @@ const FOLD_FOR: Duration = Duration::from_secs(10);
 pub struct Alerts {
     pending: Mutex<Pending>,
     raised: Notify,
+    locking_down: Mutex<()>,
 }
 
 #[derive(Default)]
@@ -30,6 +31,8 @@ struct Pending {
     folds: HashMap<(AlertKind, Option<String>, String), Fold>,
     /// Each sandbox, and its first tripwire.
     tripped: Vec<(String, String)>,
+    /// Each kind that was raised, and its first rule. A repeat counts here at once: lockdown may have been ended since.
+    kinds: BTreeMap<AlertKind, String>,
 }
 
 struct Fold {
@@ -40,7 +43,12 @@ struct Fold {
 
 impl Alerts {
     pub fn raise(&self, kind: AlertKind, sandbox: Option<String>, rule: String, request: Option<u64>) {
-        match self.pending.lock().folds.entry((kind, sandbox, rule)) {
+        let mut pending = self.pending.lock();
+        pending.kinds.entry(kind).or_insert_with(|| {
+            self.raised.notify_one();
+            rule.clone()
+        });
+        match pending.folds.entry((kind, sandbox, rule)) {
             Entry::Occupied(mut fold) => {
                 let fold = fold.get_mut();
                 (fold.count, fold.request) = (fold.count + 1, fold.request.or(request));
@@ -97,6 +105,7 @@ pub fn flush(keeper: &Keeper) {
 fn act(keeper: &Keeper, until: Instant) {
     let (due, tripped) = (keeper.alerts.take_due(until), std::mem::take(&mut keeper.alerts.pending.lock().tripped));
     block_in_place(|| {
+        lock_down(keeper);
         if !due.is_empty() {
             publish(keeper, due);
         }
@@ -106,6 +115,18 @@ fn act(keeper: &Keeper, until: Instant) {
             }
         }
     });
+}
+
+/// Obeys `lockdown_on` for the alerts so far. When this returns the gate has been told, so it comes before one opens.
+pub fn lock_down(keeper: &Keeper) {
+    let (config, _alone) = (keeper.config(), keeper.alerts.locking_down.lock());
+    let kinds = std::mem::take(&mut keeper.alerts.pending.lock().kinds);
+    let cause = kinds.into_iter().find(|(kind, _)| config.alerts.lockdown_on.contains(kind));
+    let Some((kind, rule)) = cause.filter(|_| !keeper.books.lock().controls.lockdown) else { return };
+    tracing::error!("`lockdown_on` has {kind}, so the door is in lockdown until `door lockdown off`");
+    if let Err(error) = keeper.switch(Order::Lockdown(true), Attribution::alert(kind, &rule)) {
+        tracing::error!("{error}");
+    }
 }
 
 /// The webhook is called even if the log cannot be written.

@@ -2,29 +2,27 @@
 //! Nothing here needs a running door.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
-use super::PassKey;
-use super::ledger::{Entry, Ledger, Sum};
+use super::ledger::{Entry, KEEP_EXPIRED, Ledger, Sum};
 use super::metrics::Metrics;
+use super::reserve;
+use super::restore::{Restored, Saved, restore};
+use super::switches::Switches;
 use crate::audit::record::{Sandbox, SandboxAction};
 use crate::audit::{Event, Log, Sink};
 use crate::config::State;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::files;
-use crate::link::{Attribution, Order, Outcome, StateLock};
+use crate::link::{JUST_CLOSED, Order, Outcome, StateLock};
 use crate::policy::pass::{Controls, Pass, PassId, Spent};
 
-const CONTROLS_FILE: &str = "controls.json";
-const FORMAT_VERSION: u32 = 1;
+/// So many names or passes keep a `carried` record well within the limit of a line.
+const CARRIED_AT_ONCE: usize = 2000;
 /// A request that waits for a download may still name a snapshot that was replaced this long ago.
 const POLICY_GRACE: Duration = Duration::from_secs(6 * 3600);
 
@@ -32,6 +30,7 @@ pub struct Books {
     pub log: Log,
     pub ledger: Ledger,
     pub controls: Controls,
+    pub switches: Switches,
     /// Why the last records could not be written.
     pub fault: Option<String>,
     /// Set while free space is under the floor.
@@ -44,26 +43,22 @@ pub struct Books {
     lists: BTreeMap<String, Digest>,
     /// The snapshots that the gate may name, each with when it was last in force if it no longer is.
     policies: HashMap<Digest, Option<Instant>>,
-    /// The passes whose terms this log holds.
-    opened: HashSet<PassId>,
-    state: State,
+    /// The passes whose terms this log holds, each with when the gate was last given it.
+    opened: HashMap<PassId, Timestamp>,
+    pub state: State,
     _lock: StateLock,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    version: u32,
-    #[serde(flatten)]
-    content: T,
 }
 
 impl Books {
     pub fn open(state: &State, lock: StateLock) -> Result<Self> {
         let log = Log::resume(state)?;
-        let saved: Controls = read_json(&state.root().join(CONTROLS_FILE))?.unwrap_or_default();
-        Ok(Self {
+        let unrecorded = reserve::read(state)?;
+        let Restored { saved: Saved { controls, lockdown_by, reached }, log_lacks_some } =
+            restore(state, &log, &unrecorded)?;
+        let mut books = Self {
             ledger: Ledger::open(state, &log)?,
-            controls: Controls { cut_off: false, ..saved },
+            controls,
+            switches: Switches { lockdown_by, unrecorded, saved: reached, ..Switches::default() },
             log,
             fault: None,
             no_room: None,
@@ -72,35 +67,47 @@ impl Books {
             stopped: false,
             lists: BTreeMap::new(),
             policies: HashMap::new(),
-            opened: HashSet::new(),
+            opened: HashMap::new(),
             state: state.clone(),
             _lock: lock,
-        })
+        };
+        books.record_switches()?;
+        if log_lacks_some {
+            books.append(books.carried())?;
+        }
+        Ok(books)
     }
 
-    /// Signs the log and saves the budgets.
+    /// Signs the log, and saves the files that spare the next start from reading it.
     pub fn close(&mut self) -> Result<()> {
-        self.log.close()?;
-        self.unsaved().map_or(Ok(()), |unsaved| unsaved.save())
+        let saved =
+            [self.save_controls(), self.make_reserve(), self.unsaved().map_or(Ok(()), |unsaved| unsaved.save())];
+        saved.into_iter().filter_map(Result::err).for_each(|error| tracing::warn!("{error}"));
+        self.log.close()
     }
 
-    /// The budgets, if they have moved. Passes that expired long ago are forgotten.
+    /// The budgets, if they have moved. Passes that expired long ago are forgotten, unless the gate may still name them.
     pub fn unsaved(&mut self) -> Option<Sum> {
-        let sum = self.ledger.unsaved(&self.log);
-        self.opened.retain(|id| self.ledger.pass(*id).is_some());
+        let now = Timestamp::now();
+        let sum = self
+            .ledger
+            .unsaved(&self.log, |id| self.opened.get(&id).is_some_and(|last| now.duration_since(*last) < KEEP_EXPIRED));
+        self.opened.retain(|id, _| self.ledger.pass(*id).is_some());
         sum
     }
 
     pub fn stop(&mut self) -> Result<()> {
-        let recorded = self.append([Event::Stop]);
+        let recorded = self.record_switches().and_then(|()| self.append([Event::Stop]));
         self.stopped = true;
         recorded.and(self.close())
     }
 
+    pub fn require_running(&self) -> Result<()> {
+        if self.stopped { Err(Error::failed(JUST_CLOSED)) } else { Ok(()) }
+    }
+
     pub fn append(&mut self, events: impl IntoIterator<Item = Event>) -> Result<u64> {
-        if self.stopped {
-            return Err(Error::failed("the door has just closed. Try again"));
-        }
+        self.require_running()?;
         let mut entries = Vec::new();
         let appended = self.log.append(events.into_iter().inspect(|event| match event {
             Event::Alert(alert) => self.metrics.count_alerts(alert.kind, alert.count),
@@ -148,35 +155,35 @@ impl Books {
 
     /// Puts each pass's terms in the log ahead of its first request. If that fails, they stay unopened.
     pub fn open_passes<'a>(&mut self, passes: impl Iterator<Item = &'a Pass>) {
-        let mut new = HashSet::new();
-        let unopened = passes.filter(|pass| !self.opened.contains(&pass.id) && new.insert(pass.id));
+        let (mut new, now) = (HashSet::new(), Timestamp::now());
+        let mut renew = |id| self.opened.get_mut(&id).map(|last| *last = now).is_some();
+        let unopened = passes.filter(|pass| !renew(pass.id) && new.insert(pass.id));
         let events: Vec<_> = unopened.map(|pass| with_terms(SandboxAction::Opened, pass)).collect();
         if !events.is_empty() && self.append(events).is_ok() {
-            self.opened.extend(new);
+            self.opened.extend(new.into_iter().map(|id| (id, now)));
         }
     }
 
     pub fn spent_if_opened(&self, id: PassId) -> Option<Spent> {
-        self.opened.contains(&id).then(|| self.ledger.spent(id))
+        self.opened.contains_key(&id).then(|| self.ledger.spent(id))
     }
 
-    /// The name of a pass that the gate has been given.
-    pub fn opened_name(&self, id: PassId) -> Option<&str> {
-        self.ledger.pass(id).filter(|_| self.opened.contains(&id)).map(|pass| pass.name.as_str())
+    /// A pass that the gate has been given.
+    pub fn opened_pass(&self, id: PassId) -> Option<&Pass> {
+        self.ledger.pass(id).filter(|_| self.opened.contains_key(&id))
     }
 
+    /// For any order but a switch.
     pub fn carry_out(&mut self, order: Order) -> Result<Outcome> {
-        let (order, remarks) = order.into_parts();
         match order {
             Order::Record(events) => drop(self.append(events)?),
             Order::Announce(pass) => drop(self.append([with_terms(SandboxAction::Created, &pass)])?),
             Order::ListSandboxes => return Ok(Outcome::Sandboxes(self.ledger.list(&self.controls, Timestamp::now()))),
-            Order::Revoke(_) | Order::Lockdown(_) | Order::RotatePassKey => {
-                return self.switch(order, Attribution::this_user(remarks));
-            }
             Order::RotateLog => return self.rotate_log(),
             Order::Recheck => {}
-            Order::Remarked(..) => return Err(Error::failed("an order has remarks twice")),
+            Order::Revoke(_) | Order::Lockdown(_) | Order::RotatePassKey | Order::Remarked(..) => {
+                return Err(Error::failed("this order is a switch"));
+            }
             Order::Status | Order::Reload | Order::ListFiles => {
                 return Err(Error::failed("no door is running on this state. Start one with `door serve`"));
             }
@@ -184,89 +191,42 @@ impl Books {
         Ok(Outcome::Done)
     }
 
-    /// A switch is thrown in memory first, so that it holds even if the disk then fails.
-    pub fn switch(&mut self, order: Order, attribution: Attribution) -> Result<Outcome> {
-        match order {
-            Order::Revoke(name) => return self.revoke(name, attribution, |_, _| ()),
-            Order::Lockdown(on) => self.set_lockdown(on, attribution)?,
-            _ => {
-                // Revocations stay even so: an old key can come back from a backup.
-                let key = self.state.pass_key();
-                if !key.exists() {
-                    return Err(Error::usage(format!(
-                        "there is no {} to replace. Set DOOR_PASS_KEY_FILE as the door has it",
-                        key.display()
-                    )));
-                }
-                PassKey::replace(&key)?;
-                let now = Timestamp::now();
-                self.controls.key_rotated = Some(now);
-                self.save_controls([passes_ended(None, now, attribution)])?;
-            }
-        }
-        Ok(Outcome::Done)
-    }
-
-    /// `enforce` gets the name and the last issue time that is revoked, before anything waits for the disk.
-    pub fn revoke(
-        &mut self,
-        name: String,
-        attribution: Attribution,
-        enforce: impl FnOnce(String, Timestamp),
-    ) -> Result<Outcome> {
-        // The clock of the machine that minted a pass may be ahead of this one.
-        let issued: Vec<_> = self.ledger.passes().filter(|pass| pass.name == name).map(|pass| pass.issued).collect();
-        let until =
-            issued.iter().chain(self.controls.revoked.get(&name)).copied().fold(Timestamp::now(), Timestamp::max);
-        self.controls.revoked.insert(name.clone(), until);
-        enforce(name.clone(), until);
-        self.save_controls([passes_ended(Some(name), until, attribution)])?;
-        Ok(Outcome::Revoked(issued.len()))
-    }
-
-    /// Both ways fail closed: it starts before it is on record, and ends only after.
-    fn set_lockdown(&mut self, on: bool, attribution: Attribution) -> Result<()> {
-        // The last setting may have come from a clock that is ahead of this one.
-        let after_last = self.controls.lockdown_set.and_then(|set| set.checked_add(Duration::from_micros(1)).ok());
-        let lockdown_set = after_last.max(Some(Timestamp::now()));
-        let controls = Controls { lockdown: on, lockdown_set, ..self.controls.clone() };
-        let event = lockdown(&controls, Some(attribution));
-        if on {
-            self.controls = controls;
-            return self.save_controls([event]);
-        }
-        self.append([event])?;
-        if let Err(error) = write_json(&self.state.root().join(CONTROLS_FILE), &controls) {
-            return self.append([lockdown(&self.controls, None)]).and(Err(error));
-        }
-        self.controls = controls;
-        Ok(())
-    }
-
-    pub fn save_controls(&mut self, events: impl IntoIterator<Item = Event>) -> Result<()> {
-        write_json(&self.state.root().join(CONTROLS_FILE), &self.controls)?;
-        self.append(events).map(drop)
-    }
-
     /// The next log gets all that its requests will refer to, so that it can be replayed alone.
     fn rotate_log(&mut self) -> Result<Outcome> {
+        self.require_running()?;
         self.close()?;
         let snapshots = self.policies.keys().map(|policy| self.log.policy(*policy)).collect::<Result<Vec<_>>>()?;
         let rotation = self.log.rotate()?;
         snapshots.iter().try_for_each(|json| self.log.save_policy(json).map(drop))?;
         let lists = self.lists.iter().map(|(list, policy)| Event::Policy { list: list.clone(), policy: Some(*policy) });
-        let passes = self
-            .opened
-            .iter()
-            .filter_map(|id| self.ledger.pass(*id))
-            .map(|pass| with_terms(SandboxAction::Opened, pass));
-        let carried: Vec<_> =
-            lists.chain(passes).chain(self.controls.lockdown.then(|| lockdown(&self.controls, None))).collect();
-        if !carried.is_empty() {
-            self.append(carried)?;
-        }
+        // The ledger has terms for all that it counts, and so must a log from which it is to be rebuilt.
+        let is_needed =
+            |pass: &&Pass| self.opened.contains_key(&pass.id) || self.ledger.spent(pass.id) != Spent::default();
+        let passes = self.ledger.passes().filter(is_needed).map(|pass| with_terms(SandboxAction::Opened, pass));
+        let carried: Vec<_> = lists.chain(passes).chain(self.carried()).collect();
+        self.append(carried)?;
         self.close()?;
         Ok(Outcome::LogRotated { sealed: rotation.sealed, key: rotation.key })
+    }
+
+    /// Records that let the current log alone restore every switch and budget. There is always one.
+    fn carried(&self) -> Vec<Event> {
+        let mut revoked = self.controls.revoked.iter().map(|(name, until)| (name.clone(), *until)).peekable();
+        let spent = self.ledger.passes().map(|pass| (pass.id, self.ledger.spent(pass.id)));
+        let mut spent = spent
+            .filter(|(_, spent)| spent.requests > 0)
+            .map(|(id, spent)| (id.to_string(), (spent.requests, spent.bytes)))
+            .peekable();
+        let mut events = Vec::new();
+        while events.is_empty() || revoked.peek().is_some() || spent.peek().is_some() {
+            events.push(Event::Carried {
+                revoked: revoked.by_ref().take(CARRIED_AT_ONCE).collect(),
+                rotated: self.controls.key_rotated,
+                spent: spent.by_ref().take(CARRIED_AT_ONCE).collect(),
+            });
+        }
+        events.extend(self.controls.lockdown.then(|| self.lockdown_record()));
+        events
     }
 }
 
@@ -278,38 +238,4 @@ impl Sink for Mutex<Books> {
 
 fn with_terms(action: SandboxAction, pass: &Pass) -> Event {
     Event::Sandbox(Sandbox::with_terms(action, pass.name.clone(), pass.terms()))
-}
-
-/// Those of one name were revoked or, with none, the key of all was replaced.
-pub(super) fn passes_ended(sandbox: Option<String>, until: Timestamp, Attribution { by, why }: Attribution) -> Event {
-    let action = if sandbox.is_some() { SandboxAction::Revoked } else { SandboxAction::Rotated };
-    Event::Sandbox(Sandbox { action, sandbox, terms: None, until: Some(until), by: Some(by), why })
-}
-
-pub(super) fn lockdown(controls: &Controls, attribution: Option<Attribution>) -> Event {
-    let (by, why) = attribution.map_or((None, None), |Attribution { by, why }| (Some(by), why));
-    Event::Lockdown { on: controls.lockdown, set: controls.lockdown_set, by, why }
-}
-
-/// A damaged file stops the door: starting without it would lift revocations or refill budgets.
-pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    if !path.exists() {
-        return Ok(None);
-    }
-    match serde_json::from_str::<Versioned<T>>(&files::read_text(path)?) {
-        Ok(Versioned { version: FORMAT_VERSION, content }) => Ok(Some(content)),
-        Ok(Versioned { version, .. }) => {
-            Err(Error::failed(format!("{} has version {version}. Upgrade door", path.display())))
-        }
-        Err(why) => Err(Error::failed(format!(
-            "{} is damaged ({why}). Restore it from a backup, or delete it and end every pass with `door sandbox rotate`",
-            path.display()
-        ))),
-    }
-}
-
-pub(super) fn write_json(path: &Path, content: &impl Serialize) -> Result<()> {
-    let json =
-        serde_json::to_vec(&Versioned { version: FORMAT_VERSION, content }).expect("these files have only text keys");
-    files::replace_secret(path, &json)
 }

@@ -40,6 +40,8 @@ pub async fn run(keeper: Arc<Keeper>) {
         let config = keeper.config();
         let done = block_in_place(|| {
             watch_free_space(&keeper);
+            let watched = keeper.watch_store();
+            keeper.books.lock().tend_switches();
             if retry.is_due(RETRY_EVERY) {
                 keeper.retry_pins();
             }
@@ -53,7 +55,7 @@ pub async fn run(keeper: Arc<Keeper>) {
             let signed = sign.is_due(SIGN_EVERY).then(|| sign_log(&keeper));
             let saved = save.is_due(SAVE_EVERY).then(|| save_ledger(&keeper));
             let witnessed = witness.is_due(config.audit.webhook_every.0).then(|| send_checkpoint(&keeper));
-            [Some(keeper.refresh(renew.is_due(RENEW_EVERY))), signed, saved, witnessed]
+            [Some(watched), Some(keeper.refresh(renew.is_due(RENEW_EVERY))), signed, saved, witnessed]
                 .into_iter()
                 .flatten()
                 .collect::<Result<()>>()

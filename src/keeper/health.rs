@@ -82,6 +82,7 @@ impl Keeper {
         let reasons = [
             (self.draining.load(Ordering::Relaxed), "the door is closing"),
             (!open, "the store is being filled"),
+            (self.stock.has_lost_files(), "files were deleted from the store, and are not back yet"),
             (!has_gate, "the gate is being replaced"),
             (books.fault.is_some(), "the log cannot be written"),
             (books.controls.cut_off, "the fleet's bucket cannot be read, or takes no log"),

@@ -7,8 +7,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::PassKey;
-use super::books::{read_json, write_json};
+use super::{PassKey, state_file};
 use crate::config::State;
 use crate::error::{Error, Result};
 use crate::files;
@@ -21,7 +20,7 @@ struct KeyInUse {
 
 pub(super) fn note(state: &State, key: &PassKey) -> Result<()> {
     let in_use = KeyInUse { path: location(state), id: key.id() };
-    if noted(state).as_ref() == Some(&in_use) { Ok(()) } else { write_json(&file(state), &in_use) }
+    if noted(state).as_ref() == Some(&in_use) { Ok(()) } else { state_file::write(&file(state), &in_use) }
 }
 
 pub(super) fn require_same_file(state: &State) -> Result<()> {
@@ -48,7 +47,7 @@ pub fn other_than(state: &State, key: &PassKey) -> Option<PathBuf> {
 }
 
 fn noted(state: &State) -> Option<KeyInUse> {
-    read_json(&file(state)).ok().flatten()
+    state_file::read(&file(state)).ok()?.whole()
 }
 
 fn file(state: &State) -> PathBuf {

@@ -2,14 +2,14 @@
 //!
 //! The log is the truth. `passes.json` is its sum up to some record, so that a start reads only what came after.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::books::{read_json, write_json};
+use super::state_file::{self, Found};
 use crate::audit::{Event, Log, Reason};
 use crate::config::State;
 use crate::error::Result;
@@ -17,7 +17,7 @@ use crate::link::{SandboxState, SandboxStatus};
 use crate::policy::pass::{Controls, Pass, PassId, Spent};
 
 /// How long `sandbox list` still shows a pass that has expired.
-const KEEP_EXPIRED: SignedDuration = SignedDuration::from_hours(24);
+pub const KEEP_EXPIRED: SignedDuration = SignedDuration::from_hours(24);
 
 pub struct Ledger {
     path: PathBuf,
@@ -34,8 +34,14 @@ struct Account {
 
 /// What a record means for the accounts, once it is on disk.
 pub enum Entry {
-    Request { pass: PassId, reason: Reason, bytes: u64 },
+    Request {
+        pass: PassId,
+        reason: Reason,
+        bytes: u64,
+    },
     Pass(Arc<Pass>),
+    /// The requests and bytes of each pass, by the end of earlier logs.
+    Carried(BTreeMap<String, (u64, u64)>),
 }
 
 /// A copy to write while the log goes on.
@@ -51,7 +57,11 @@ pub struct Sum {
 impl Ledger {
     pub fn open(state: &State, log: &Log) -> Result<Self> {
         let path = state.root().join("passes.json");
-        let sum: Option<Sum> = read_json(&path)?;
+        let found = state_file::read::<Sum>(&path)?;
+        if let Found::Damaged(why) = &found {
+            tracing::warn!("{why}, and is being rebuilt from the log");
+        }
+        let sum = found.whole();
         let from = match &sum {
             Some(sum) if sum.log == log.verifier_key() => sum.next_seq.min(log.next_seq()),
             // Where there has never been a key there has never been a pass.
@@ -77,6 +87,13 @@ impl Ledger {
             Entry::Pass(pass) => {
                 self.accounts.entry(pass.id).or_insert_with(|| Account { pass, spent: Spent::default() });
             }
+            Entry::Carried(carried) => {
+                for (id, (requests, bytes)) in carried {
+                    if let Some(Account { spent, .. }) = id.parse().ok().and_then(|id| self.accounts.get_mut(&id)) {
+                        *spent = Spent { requests: requests.max(spent.requests), bytes: bytes.max(spent.bytes) };
+                    }
+                }
+            }
         }
     }
 
@@ -93,9 +110,9 @@ impl Ledger {
     }
 
     /// The sum to save, if the log has moved.
-    pub fn unsaved(&mut self, log: &Log) -> Option<Sum> {
+    pub fn unsaved(&mut self, log: &Log, is_in_use: impl Fn(PassId) -> bool) -> Option<Sum> {
         let (now, reached) = (Timestamp::now(), (log.verifier_key(), log.next_seq()));
-        self.accounts.retain(|_, account| now.duration_since(account.pass.expires) < KEEP_EXPIRED);
+        self.accounts.retain(|id, account| now.duration_since(account.pass.expires) < KEEP_EXPIRED || is_in_use(*id));
         (std::mem::replace(&mut self.saved, reached.clone()) != reached).then(|| Sum {
             path: self.path.clone(),
             log: reached.0,
@@ -108,9 +125,7 @@ impl Ledger {
         let seen = self.accounts.values().map(|Account { pass, spent }| SandboxStatus {
             name: pass.name.clone(),
             state: match () {
-                () if controls.revokes(pass) || controls.key_rotated.is_some_and(|rotated| pass.issued <= rotated) => {
-                    SandboxState::Revoked
-                }
+                () if controls.revokes(pass) => SandboxState::Revoked,
                 () if pass.expires <= now => SandboxState::Expired,
                 () if !pass.affords(*spent, 0) => SandboxState::Spent,
                 () => SandboxState::Active,
@@ -148,6 +163,7 @@ impl Entry {
             Event::Sandbox(sandbox) => {
                 Some(Self::Pass(Pass::from_terms(sandbox.sandbox.clone()?, sandbox.terms.clone()?).ok()?.into()))
             }
+            Event::Carried { spent, .. } => Some(Self::Carried(spent.clone())),
             _ => None,
         }
     }
@@ -155,6 +171,6 @@ impl Entry {
 
 impl Sum {
     pub fn save(&self) -> Result<()> {
-        write_json(&self.path, self)
+        state_file::write(&self.path, self)
     }
 }

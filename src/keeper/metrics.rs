@@ -13,7 +13,7 @@ use prometheus_client::registry::Registry;
 use super::Keeper;
 use crate::audit::record::AlertKind;
 use crate::audit::{Folder, Reason};
-use crate::link::{FromGate, Status};
+use crate::link::Status;
 use crate::store::free_space;
 use crate::upstream::{FillError, Origin};
 
@@ -167,11 +167,11 @@ impl Keeper {
         let audit = self.config().state.audit();
         let signed = Folder::at(&audit).checkpoint_path().metadata().and_then(|file| file.modified());
         let age = signed.map_or(f64::INFINITY, |signed| signed.elapsed().unwrap_or_default().as_secs_f64());
-        let confined = gate.confinement.len() == FromGate::MEASURES.len();
+        let confined = gate.lacks().is_empty();
         let mut gauges = vec![
             ("ready", "Whether /readyz answers 200", self.why_not_ready().is_none().into()),
             ("lockdown", "Whether lockdown is on", status.lockdown.into()),
-            ("gate_confined", "Whether every measure that confines the gate holds", confined.into()),
+            ("gate_confined", "Whether every measure that confines the gate holds, or is waived", confined.into()),
             ("store_bytes", "Size of the pinned files that are ready", store.bytes as f64),
             ("disk_free_bytes", "Free space for the log", free_space(&audit).unwrap_or(0) as f64),
             ("log_records", "Records in the current log", log.records as f64),

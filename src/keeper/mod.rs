@@ -13,13 +13,19 @@ pub mod key_in_use;
 mod ledger;
 mod lists;
 mod metrics;
+mod offline;
 mod ports;
 mod reload;
+mod reserve;
+mod restore;
 mod scribe;
 mod serve;
 mod settings;
+mod state_file;
 mod stock;
+mod store_watch;
 mod supervisor;
+mod switches;
 mod tokens;
 mod watch;
 mod webhook;
@@ -37,13 +43,14 @@ pub use self::serve::{Replay, serve};
 pub use self::tokens::{PassKey, random};
 use crate::config::Config;
 use crate::error::Result;
-use crate::link::{self, Access, GateStatus, Order, Outcome, Settings, UNKNOWN_ORDER};
+use crate::link::{self, GateStatus, Order, Outcome, Sent, Settings};
 
 struct Keeper {
     /// Locks are taken in the order of these three fields.
     published: Mutex<Published>,
     books: Arc<Mutex<books::Books>>,
     stock: stock::Stock,
+    store_watch: store_watch::StoreWatch,
     gate: channel::Channel,
     gate_status: Mutex<GateStatus>,
     alerts: alerts::Alerts,
@@ -72,28 +79,9 @@ struct Published {
 
 /// Has the running door carry out `order` or, if there is none, does it here.
 pub fn carry_out(config: &Config, order: Order) -> Result<Outcome> {
-    match link::access(&config.state)? {
-        Access::Door(door) => match (door.send(&order), order) {
-            // An older door, which has yet to be restarted, must still obey.
-            (Err(error), Order::Remarked(order, _)) if error.to_string() == UNKNOWN_ORDER => {
-                tracing::warn!("the running door is too old to record who ordered this, or why");
-                carry_out(config, *order)
-            }
-            (outcome, _) => outcome,
-        },
-        Access::Direct(lock) => {
-            let rotates = matches!(order.clone().into_parts().0, Order::RotatePassKey);
-            if rotates {
-                key_in_use::require_same_file(&config.state)?;
-            }
-            let mut books = books::Books::open(&config.state, lock)?;
-            let outcome = books.carry_out(order)?;
-            books.close()?;
-            if rotates {
-                key_in_use::note(&config.state, &PassKey::of(config)?)?;
-            }
-            Ok(outcome)
-        }
+    match link::send(&config.state, &order)? {
+        Sent::Answered(outcome) => Ok(outcome),
+        Sent::NoDoor(lock) => offline::carry_out(config, lock, order),
     }
 }
 

@@ -224,6 +224,7 @@ fn refuse_what_needs_a_restart(before: &Config, after: &Config) -> Result<()> {
         ("`listen`", before.listen == after.listen),
         ("`state`", before.state == after.state),
         ("`confine`", before.confine == after.confine),
+        ("`waive_confinement`", before.waive_confinement == after.waive_confinement),
         ("[proxy]", proxy(before) == proxy(after)),
         ("[metrics]", metrics(before) == metrics(after)),
         ("[fleet]'s `bucket`, `endpoint` or `replica`", fleet(before) == fleet(after)),

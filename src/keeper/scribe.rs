@@ -23,7 +23,8 @@ struct Raised {
     index: usize,
     kind: AlertKind,
     sandbox: String,
-    has_pass: bool,
+    /// A pass that has ended must not get a later one of its name revoked.
+    has_live_pass: bool,
     rule: String,
 }
 
@@ -51,8 +52,8 @@ pub fn take_down(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
         let sync = started.elapsed();
         drop(books);
         events.clear();
-        for Raised { index, kind, sandbox, has_pass, rule } in raised.drain(..) {
-            if kind == AlertKind::Tripwire && has_pass {
+        for Raised { index, kind, sandbox, has_live_pass, rule } in raised.drain(..) {
+            if kind == AlertKind::Tripwire && has_live_pass {
                 keeper.alerts.tripped(&sandbox, &rule);
             }
             keeper.alerts.raise(kind, Some(sandbox), rule, first_seq.map(|first| first + index as u64));
@@ -89,7 +90,7 @@ fn event(
         index,
         kind,
         sandbox: sandbox.to_owned(),
-        has_pass: pass.is_some(),
+        has_live_pass: matches!(report.who, Who::Pass(id) if is_live(books, PassId(id))),
         rule: rule.to_owned(),
     }));
     let request = Request {
@@ -116,9 +117,13 @@ fn event(
     Some(Event::Request(request))
 }
 
+fn is_live(books: &Books, id: PassId) -> bool {
+    books.opened_pass(id).is_some_and(|pass| !books.controls.revokes(pass) && jiff::Timestamp::now() < pass.expires)
+}
+
 fn name<'a>(books: &'a Books, who: Who<'a>) -> Option<&'a str> {
     match who {
-        Who::Pass(id) => books.opened_name(PassId(id)),
+        Who::Pass(id) => books.opened_pass(PassId(id)).map(|pass| pass.name.as_str()),
         Who::Network(name) => books.operators_words.contains(name).then_some(name),
         Who::Anonymous => Some(ANONYMOUS),
         Who::Unauthenticated => Some(UNAUTHENTICATED),
@@ -127,12 +132,15 @@ fn name<'a>(books: &'a Books, who: Who<'a>) -> Option<&'a str> {
 
 fn alerts<'a>(report: &Report<'a>) -> impl Iterator<Item = (AlertKind, &'a str)> {
     let by_reason = match report.reason {
-        Reason::Tripwire => report.tripwire.map(|rule| (AlertKind::Tripwire, rule)),
         Reason::Method => Some((AlertKind::WriteMethod, "only GET and HEAD")),
         Reason::Budget => Some((AlertKind::Budget, "the pass's budget")),
         _ => None,
     };
-    by_reason.into_iter().chain(report.throttled.then_some((AlertKind::RefusalBurst, "refusals_per_second")))
+    let tripwire = report.tripwire.map(|rule| (AlertKind::Tripwire, rule));
+    tripwire
+        .into_iter()
+        .chain(by_reason)
+        .chain(report.throttled.then_some((AlertKind::RefusalBurst, "refusals_per_second")))
 }
 
 #[cfg(test)]

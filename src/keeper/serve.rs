@@ -61,6 +61,7 @@ pub async fn serve(config: Config, replay: Option<Replay>, opened: impl FnOnce(&
         if let Some(replica) = &keeper.replica {
             replica.await_first_read().await;
         }
+        block_in_place(|| alerts::lock_down(&keeper));
         ports.open()?;
         keeper.open_gate().await;
         drop(starting);
@@ -79,8 +80,8 @@ pub async fn serve(config: Config, replay: Option<Replay>, opened: impl FnOnce(&
     };
     keeper.draining.store(true, Ordering::Relaxed);
     drop(ports);
-    if let Some(gate) = gate {
-        gate.drain(&keeper).await;
+    if let Some(gate) = &mut gate {
+        gate.drain(&keeper, false).await;
     }
     tasks.shutdown().await;
     outcome.and(keeper.stop().await)
@@ -121,6 +122,7 @@ fn claim(
         draining: false.into(),
         books: Arc::new(Mutex::new(books)),
         stock: Stock::new(Store::open(&config)?),
+        store_watch: Default::default(),
         gate: Default::default(),
         gate_status: Mutex::default(),
         alerts: Default::default(),
@@ -154,7 +156,7 @@ impl Keeper {
             listen: self.listen,
             fill: self.config().fill.as_str().into(),
             confinement: self.gate_status.lock().confinement.clone(),
-            waived: Vec::new(),
+            waived: self.config().waived(),
             replay: self.replay.as_ref().map(|replay| replay.sandbox.clone()),
         };
         // Signed at once: it is what tells the records of a crash from lines added while no door was running.

@@ -78,7 +78,13 @@ impl Keeper {
         }
         let held = self.gate_status.lock().confinement.len();
         if held < crate::link::FromGate::MEASURES.len() {
-            let why = if config.confine { "this system lacks what that needs" } else { "confine = false" };
+            let why = match config.confine {
+                false => "confine = false".into(),
+                true if self.gate_status.lock().lacks().is_empty() => {
+                    format!("waive_confinement = {:?}", config.waived())
+                }
+                true => "this system lacks what that needs".into(),
+            };
             warnings
                 .push(format!("the gate is not fully confined ({why}), so a flaw in it could lead out of the sandbox"));
         }

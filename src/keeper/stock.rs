@@ -44,6 +44,8 @@ struct Pin {
     /// `None` until the store has been looked at.
     state: Option<FileState>,
     busy: bool,
+    /// It was ready, and then its file was deleted.
+    lost: bool,
     trouble: Option<Box<Trouble>>,
 }
 
@@ -118,6 +120,13 @@ impl Stock {
         self.select(|pin| pin.is_ready() || pin.busy).into_iter().collect()
     }
 
+    /// Whether deleted files are on their way back, or nothing is left to serve.
+    pub fn has_lost_files(&self) -> bool {
+        let (fill, pins) = (self.fill(), self.pins.lock());
+        let is_empty = !pins.values().any(Pin::is_ready);
+        fill != Fill::OnDemand && pins.values().any(|pin| pin.lost && (is_empty || pin.trouble.is_none()))
+    }
+
     /// Returns once no pin is being hashed or fetched.
     async fn settle(&self) {
         loop {
@@ -166,6 +175,19 @@ impl Keeper {
             self.settle_pin(&sources[0], self.look_for(sources[0].blob.sha256), None, false);
         }
         self.tell_files(Some(&digests));
+    }
+
+    /// Looks again at the ready pins whose files are no longer listed. It blocks, and fetches nothing.
+    pub(super) fn recheck_ready_pins(&self) {
+        let listed = self.stock.store.digests().unwrap_or_default();
+        let gone = self.stock.select(Pin::is_ready).into_iter().filter(|digest| listed.binary_search(digest).is_err());
+        let claimed: Vec<_> = gone.filter_map(|digest| Some((digest, self.stock.claim(digest)?))).collect();
+        for (digest, sources) in &claimed {
+            self.settle_pin(&sources[0], self.look_for(*digest), None, false);
+        }
+        if !claimed.is_empty() {
+            self.tell_files(Some(&claimed.into_iter().map(|(digest, _)| digest).collect::<Vec<_>>()));
+        }
     }
 
     /// Under the lock, so that the gate never gets an older state after a newer one.
@@ -270,6 +292,7 @@ impl Keeper {
 
     fn settle_pin(&self, wanted: &Wanted, found: Result<Presence>, failure: Option<(FileState, String)>, tell: bool) {
         let (package, digest) = (&wanted.package, wanted.blob.sha256);
+        let is_missing = matches!(found, Ok(Presence::Missing));
         let (state, why) = match (found, failure) {
             (Ok(Presence::Good(stamp)), _) if stamp.size == wanted.blob.size => (FileState::Ready(stamp), None),
             (Ok(Presence::Good(stamp)), _) => (
@@ -302,6 +325,7 @@ impl Keeper {
             let pause = FIRST_RETRY.saturating_mul(2u32.saturating_pow(earlier)).min(longest);
             pin.trouble =
                 why.map(|why| Box::new(Trouble { why, failures: earlier + 1, retry: Instant::now() + pause }));
+            pin.lost = !matches!(state, FileState::Ready(_)) && (pin.lost || pin.is_ready() && is_missing);
             (pin.state, pin.busy) = (Some(state), false);
             if tell {
                 self.gate.tell(ToGate::Files(vec![(digest, state)]));

@@ -15,17 +15,17 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::process::{Child, ChildStderr, Command};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinSet, block_in_place};
 use tokio::time::timeout;
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
 use super::channel::Outgoing;
 use super::ports::Ports;
-use super::{Keeper, scribe};
+use super::{Keeper, alerts, scribe};
 use crate::audit::record::AlertKind;
 use crate::error::{Error, Result};
-use crate::link::{FromGate, Setup, ToGate, frame};
+use crate::link::{FromGate, GateStatus, Setup, ToGate, frame};
 use crate::policy::pass::Pass;
 use crate::text::printable;
 
@@ -48,11 +48,14 @@ pub struct Running {
     started: Instant,
     /// The first of these to end, ends the gate.
     links: JoinSet<io::Result<()>>,
+    store_replaced: watch::Receiver<()>,
 }
 
 /// The kernel ends the gate with the thread that started it, so only the main thread may call this.
 pub async fn start(keeper: &Arc<Keeper>, ports: &Ports) -> Result<Running> {
     let config = keeper.config();
+    block_in_place(|| keeper.watch_store())?;
+    let store_replaced = keeper.store_watch.replaced.subscribe();
     let launch = async {
         let setup = Setup { store: std::path::absolute(keeper.stock.folder())?, confine: config.confine };
         let (mut child, control, records) = spawn(&setup, ports)?;
@@ -66,24 +69,21 @@ pub async fn start(keeper: &Arc<Keeper>, ports: &Ports) -> Result<Running> {
     };
     let (child, questions, writer, records, held) =
         launch.await.map_err(|error| Error::failed(format!("cannot start the gate: {error}")))?;
-    let measures = |holding| {
-        FromGate::MEASURES
-            .into_iter()
-            .zip(held)
-            .filter(move |(_, held)| *held == holding)
-            .map(|(name, _)| name.to_owned())
-    };
-    if config.confine && held.contains(&false) && !keeper.is_local() {
+    let confinement =
+        FromGate::MEASURES.into_iter().zip(held).filter(|(_, held)| *held).map(|(name, _)| name.to_owned()).collect();
+    let restarts = keeper.gate_status.lock().restarts;
+    let status = GateStatus { pid: child.id(), restarts, confinement, waived: config.waived() };
+    if let lacks @ [_, ..] = &status.lacks()[..]
+        && config.confine
+        && !keeper.is_local()
+    {
         return Err(Error::usage(format!(
             "this system cannot confine the gate (it lacks {}), so the door will not listen beyond loopback. \
-             Use Linux 5.13 or later with Landlock on, or accept the risk with `confine = false`",
-            measures(false).collect::<Vec<_>>().join(", ")
+             Use Linux 5.13 or later with Landlock on, or accept that one risk with `waive_confinement = {lacks:?}`",
+            lacks.join(", ")
         )));
     }
-    {
-        let mut status = keeper.gate_status.lock();
-        (status.pid, status.confinement) = (child.id(), measures(true).collect());
-    }
+    *keeper.gate_status.lock() = status;
     let (outgoing, stuck) = keeper.gate.attach();
     let mut links = JoinSet::new();
     links.spawn(inform(keeper.clone(), outgoing, writer));
@@ -95,7 +95,7 @@ pub async fn start(keeper: &Arc<Keeper>, ports: &Ports) -> Result<Running> {
     let scribe = keeper.clone();
     links.spawn_blocking(move || scribe::take_down(&scribe, records));
     block_in_place(|| keeper.brief_gate());
-    Ok(Running { child, started: Instant::now(), links })
+    Ok(Running { child, started: Instant::now(), links, store_replaced })
 }
 
 /// Keeps a gate in `current` for as long as it is polled.
@@ -103,13 +103,21 @@ pub async fn supervise(keeper: &Arc<Keeper>, ports: &Ports, current: &mut Option
     let mut pause = Duration::ZERO;
     loop {
         if let Some(gate) = current {
-            let broken = gate.links.join_next().await.and_then(|link| link.ok()?.err());
+            let broken = tokio::select! {
+                link = gate.links.join_next() => link.and_then(|link| link.ok()?.err()),
+                _ = gate.store_replaced.changed() => {
+                    gate.drain(keeper, true).await;
+                    (*current, pause) = (None, Duration::ZERO);
+                    continue;
+                }
+            };
             let lived = gate.started.elapsed();
             let status = gate.end(keeper).await;
             *current = None;
             let why = broken.map_or(status.clone(), |broken| format!("{status}; {broken}"));
             tracing::error!("the gate has ended ({why}), and is being replaced");
             keeper.alerts.raise(AlertKind::GateCrash, None, status, None);
+            block_in_place(|| alerts::lock_down(keeper));
             keeper.gate_status.lock().restarts += 1;
             pause = if lived >= STEADY { Duration::ZERO } else { pause };
         }
@@ -120,9 +128,9 @@ pub async fn supervise(keeper: &Arc<Keeper>, ports: &Ports, current: &mut Option
 }
 
 impl Running {
-    /// Lets the responses under way finish.
-    pub async fn drain(mut self, keeper: &Keeper) {
-        keeper.gate.tell(ToGate::Drain);
+    /// Lets the responses under way finish or, if `cut`, only get their records.
+    pub async fn drain(&mut self, keeper: &Keeper, cut: bool) {
+        keeper.gate.tell(ToGate::Drain { cut });
         let _ = timeout(DRAIN_WAIT, self.child.wait()).await;
         self.end(keeper).await;
     }
@@ -218,9 +226,10 @@ async fn answer(keeper: Arc<Keeper>, questions: Questions) -> io::Result<()> {
 fn open_tokens(keeper: &Keeper, tokens: &[String]) {
     // Held until the answers are queued, so that none from an old key follows `ForgetPasses`.
     let (key, now) = (keeper.pass_key.lock(), Timestamp::now());
-    // A pass from the future would outlive the revocation of its name.
-    let is_current = |pass: &Pass| now < pass.expires && pass.issued.duration_since(now) <= CLOCK_SKEW;
-    let passes: Vec<_> = tokens.iter().map(|token| key.open(token).filter(is_current)).collect();
+    // A pass from the future would outlive the revocation of its name. An expired one is opened, so that its
+    // refusals have its name.
+    let is_issued = |pass: &Pass| pass.issued.duration_since(now) <= CLOCK_SKEW;
+    let passes: Vec<_> = tokens.iter().map(|token| key.open(token).filter(is_issued)).collect();
     let books = passes.iter().any(Option::is_some).then(|| {
         block_in_place(|| {
             let mut books = keeper.books.lock();

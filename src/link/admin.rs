@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,11 @@ pub const ADMIN_LINE_LIMIT: u64 = 64 << 20;
 /// A door's answer to an order that is newer than it is.
 pub const UNKNOWN_ORDER: &str =
     "the running door does not know this command. Restart it, so that both are of one version";
+/// What becomes of an order that a door took on its way out.
+pub const JUST_CLOSED: &str =
+    "the door closed before it had answered. See its messages and `door status`, and try again";
+/// A restart costs an order one attempt, or two.
+const ATTEMPTS: u32 = 5;
 /// Longer than a door takes to drain.
 const LOCK_WAIT: Duration = Duration::from_secs(60);
 const ANSWER_WAIT: Duration = Duration::from_secs(120);
@@ -86,8 +92,38 @@ pub enum Access {
 pub struct Admin(UnixStream);
 
 /// Evidence of being the state's one writer.
+#[derive(Clone)]
 pub struct StateLock {
-    _folder: File,
+    _folder: Arc<File>,
+}
+
+pub enum Sent {
+    Answered(Outcome),
+    NoDoor(StateLock),
+}
+
+/// Gives `order` to the running door, or to the next if that one is just closing.
+pub fn send(state: &State, order: &Order) -> Result<Sent> {
+    // A door may close after it has obeyed, and only this does harm when it is done twice.
+    let mut attempts = if matches!(order, Order::RotateLog) { 1 } else { ATTEMPTS };
+    loop {
+        let answer = match access(state)? {
+            Access::Door(door) => door.send(order),
+            Access::Direct(lock) => return Ok(Sent::NoDoor(lock)),
+        };
+        attempts -= 1;
+        match (answer, order) {
+            (Err(error), _) if error.to_string() == JUST_CLOSED && attempts > 0 => {
+                std::thread::sleep(Duration::from_millis(20))
+            }
+            // An older door, which has yet to be restarted, must still obey.
+            (Err(error), Order::Remarked(order, _)) if error.to_string() == UNKNOWN_ORDER => {
+                tracing::warn!("the running door is too old to record who ordered this, or why");
+                return send(state, order);
+            }
+            (answer, _) => return answer.map(Sent::Answered),
+        }
+    }
 }
 
 /// Waits until there is a door to ask, or no other writer.
@@ -97,7 +133,7 @@ pub fn access(state: &State) -> Result<Access> {
     let started = Instant::now();
     loop {
         match folder.try_lock() {
-            Ok(()) => return Ok(Access::Direct(StateLock { _folder: folder })),
+            Ok(()) => return Ok(Access::Direct(StateLock { _folder: folder.into() })),
             Err(TryLockError::Error(error)) => return Err(Error::io("lock", state.root(), &error)),
             Err(TryLockError::WouldBlock) => {}
         }
@@ -136,6 +172,10 @@ impl Admin {
             Ok(serde_json::from_str(&line)?)
         };
         exchange().unwrap_or_else(|error| {
+            use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+            if matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof) {
+                return Err(Error::failed(JUST_CLOSED));
+            }
             Err(Error::failed(format!(
                 "the running door gave no answer ({error}). See its messages and `door status`, and try again"
             )))

@@ -11,6 +11,12 @@ pub struct Remarks {
     pub why: Option<String>,
 }
 
+impl Remarks {
+    /// Together they fit a fleet's switch, however they are escaped.
+    pub const BY_LIMIT: usize = 100;
+    pub const WHY_LIMIT: usize = 500;
+}
+
 /// As a record holds it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Attribution {
@@ -31,7 +37,11 @@ impl Attribution {
     }
 
     pub fn alert(kind: AlertKind, rule: &str) -> Self {
-        Self { by: format!("alert {kind}"), why: Some(rule.to_owned()) }
+        Self { by: format!("alert {kind}"), why: Some(crate::text::clip(rule, Remarks::WHY_LIMIT).to_owned()) }
+    }
+
+    pub fn is_fleet(&self) -> bool {
+        self.by.starts_with("fleet")
     }
 
     /// `origin` is what the machine that posted the order said of it.

@@ -9,7 +9,7 @@ use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde::{Deserialize, Serialize};
 
-use crate::config::Limits;
+use crate::config::{Limits, Measure};
 use crate::digest::Digest;
 use crate::ecosystem::Ecosystem;
 use crate::error::{Error, Result};
@@ -48,8 +48,10 @@ pub enum ToGate {
     Sync,
     /// Start accepting.
     Open,
-    /// Stop accepting, finish what is under way, and exit.
-    Drain,
+    /// Stop accepting, finish or `cut` what is under way, and exit.
+    Drain {
+        cut: bool,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,7 +65,13 @@ pub enum FromGate {
 }
 
 impl FromGate {
-    pub const MEASURES: [&str; 5] = ["no-new-privileges", "no-capabilities", "resource-limits", "landlock", "seccomp"];
+    pub const MEASURES: [&str; 5] = [
+        Measure::NoNewPrivileges.name(),
+        Measure::NoCapabilities.name(),
+        Measure::ResourceLimits.name(),
+        Measure::Landlock.name(),
+        Measure::Seccomp.name(),
+    ];
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! How a command gets its records into the log, which has one writer.
 
-use super::{Access, Order, access};
+use super::{Order, Sent, send};
 use crate::audit::{Event, Log, Sink};
 use crate::config::State;
 use crate::error::Result;
@@ -18,9 +18,9 @@ impl Journal {
 
 impl Sink for Journal {
     fn record(&self, events: Vec<Event>) -> Result<()> {
-        match access(&self.state)? {
-            Access::Door(door) => door.send(&Order::Record(events)).map(drop),
-            Access::Direct(_lock) => {
+        match send(&self.state, &Order::Record(events.clone()))? {
+            Sent::Answered(_) => Ok(()),
+            Sent::NoDoor(_lock) => {
                 let mut log = Log::resume(&self.state)?;
                 log.append(events)?;
                 log.sign().map(drop)

@@ -12,7 +12,9 @@ mod journal;
 mod report;
 mod status;
 
-pub use self::admin::{ADMIN_LINE_LIMIT, Access, Order, Outcome, StateLock, UNKNOWN_ORDER, access, admin_socket};
+pub use self::admin::{
+    ADMIN_LINE_LIMIT, Access, JUST_CLOSED, Order, Outcome, Sent, StateLock, UNKNOWN_ORDER, access, admin_socket, send,
+};
 pub use self::attribution::{Attribution, Remarks};
 pub use self::control::{Alias, Certificates, FileState, FromGate, NetworkRule, Settings, Setup, ToGate};
 pub use self::journal::Journal;

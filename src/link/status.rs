@@ -38,6 +38,17 @@ pub struct GateStatus {
     pub pid: Option<u32>,
     pub restarts: u64,
     pub confinement: Vec<String>,
+    /// The measures that the operator lets it go without.
+    #[serde(default)]
+    pub waived: Vec<String>,
+}
+
+impl GateStatus {
+    /// The measures that neither hold nor are waived.
+    pub fn lacks(&self) -> Vec<&'static str> {
+        let is_settled = |measure: &&str| self.confinement.iter().chain(&self.waived).any(|named| named == measure);
+        super::FromGate::MEASURES.into_iter().filter(|measure| !is_settled(measure)).collect()
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

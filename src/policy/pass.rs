@@ -120,7 +120,7 @@ impl Pass {
 impl Spent {
     /// Counts a request, refused or not. The gate and the keeper both count, so they must count alike.
     pub fn charge(&mut self, reason: Reason, bytes: u64) {
-        if !matches!(reason, Reason::Revoked | Reason::Lockdown) {
+        if !matches!(reason, Reason::Revoked | Reason::Lockdown | Reason::Unauthenticated) {
             self.requests = self.requests.saturating_add(1);
             self.bytes = self.bytes.saturating_add(bytes);
         }
@@ -128,8 +128,20 @@ impl Spent {
 }
 
 impl Controls {
+    /// Ends the passes of `name` that were issued up to `until`.
+    pub fn revoke(&mut self, name: &str, until: Timestamp) {
+        let known = self.revoked.entry(name.to_owned()).or_insert(until);
+        *known = until.max(*known);
+    }
+
+    /// Whether this setting is later than the last. In a tie, lockdown holds.
+    pub fn is_later(&self, on: bool, set: Timestamp) -> bool {
+        (self.lockdown_set, self.lockdown) < (Some(set), on)
+    }
+
+    /// A replaced key counts too, since it can come back from a backup.
     pub fn revokes(&self, pass: &Pass) -> bool {
-        self.revoked.get(&pass.name).is_some_and(|until| pass.issued <= *until)
+        Some(pass.issued) <= self.revoked.get(&pass.name).copied().max(self.key_rotated)
     }
 }
 

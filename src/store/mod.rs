@@ -53,18 +53,23 @@ impl Store {
         let state = &config.state;
         state.create()?;
         let (files, spool) = (state.store().join("sha256"), state.root().join("spool"));
-        for folder in [&files, &spool, &state.cache()] {
-            fs::create_dir_all(folder).at("create", folder)?;
-        }
-        spool::sweep(&spool)?;
         let stamps = Stamps::new(state.cache().join("stamps-v1"));
-        Ok(Self(Arc::new(Folders {
-            files,
-            spool,
-            cache: state.cache(),
-            stamps,
-            floor: config.limits.free_space.0.saturating_mul(2),
-        })))
+        let floor = config.limits.free_space.0.saturating_mul(2);
+        let store = Self(Arc::new(Folders { files, spool, cache: state.cache(), stamps, floor }));
+        store.make_folders()?;
+        spool::sweep(&store.0.spool).map(|()| store)
+    }
+
+    /// Makes its folders again if they have been deleted, but not the state, whose lock would be lost with it.
+    pub fn make_folders(&self) -> Result<()> {
+        let Folders { files, spool, cache, .. } = &*self.0;
+        for folder in [files::parent(files), files, spool, cache] {
+            match fs::create_dir(folder) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                made => made.at("create", folder)?,
+            }
+        }
+        Ok(())
     }
 
     /// The folder whose entries are named by digest.
@@ -79,6 +84,7 @@ impl Store {
 
     /// Starts a file that is expected to take `size` bytes (0 if unknown).
     pub fn spool(&self, size: u64) -> Result<Spool> {
+        self.make_folders()?;
         Spool::new(&self.0.spool, size, self.0.floor)
     }
 
@@ -149,6 +155,7 @@ impl Store {
 
     /// No file is removed as unneeded while the result is held.
     pub fn hold(&self) -> Result<File> {
+        self.make_folders()?;
         let folder = File::open(self.folder()).at("open", self.folder())?;
         folder.lock_shared().at("lock", self.folder()).map(|()| folder)
     }

@@ -28,19 +28,25 @@ def weights(project):
     return project
 
 
-def test_a_full_disk_answers_503_until_there_is_room(project, island):
+@pytest.fixture
+def filler(project, island):
+    """Puts the state on a small disk, and gives the path of a file with which to fill it."""
     state, inside = project.root / ".door", island.entry(project.root)
     state.mkdir(exist_ok=True)
     run(*inside, "mount", "-t", "tmpfs", "-o", "size=2m", "small", state)
     # With no floor, so that the writes themselves fail.
     project.configure('listen = "127.0.0.1:0"\nlimits.free_space = 0')
     project.allowlist("")
+    return Path(f"/proc/{island.process.pid}/root{state}/filler")
+
+
+def test_a_full_disk_answers_503_until_there_is_room(project, island, filler):
+    inside = island.entry(project.root)
     door = project.serve(on=island)
 
     def ping():
         return run(*inside, "curl", "-s", "-w", "%{http_code}", f"{door.url}/v2/").stdout
 
-    filler = Path(f"/proc/{island.process.pid}/root{state}/filler")
     with pytest.raises(OSError, match="No space"):
         write(filler, bytes(3 << 20))
     # The last page of the log has room for a few more.
@@ -54,6 +60,33 @@ def test_a_full_disk_answers_503_until_there_is_room(project, island):
     assert door.stop() == 0
     run(*inside, DOOR, "audit", "verify")
     assert run(*inside, "sh", "-c", "cat .door/audit/*.jsonl").stdout.count('"event":"request"') == served + 1
+
+
+def test_a_revocation_on_a_full_disk_outlasts_a_restart(project, island, filler):
+    inside = island.entry(project.root)
+    door = project.serve(on=island)
+    token = run(*inside, DOOR, "sandbox", "create", "a").stdout.strip()
+
+    def status():
+        command = ["curl", "-so", "/dev/null", "-w", "%{http_code}", "--oauth2-bearer", token, f"{door.url}/v2/"]
+        return run(*inside, *command).stdout
+
+    assert status() == "200"
+    with pytest.raises(OSError, match="No space"):
+        write(filler, bytes(3 << 20))
+    eventually("the log is full", lambda: status() == "503")
+    # Longer than the room that the last request's record did not fit in.
+    reason = "x" * 500
+    assert "outlast a restart" in run(*inside, DOOR, "sandbox", "revoke", "a", "--reason", reason, code=1).text
+    door.stop()
+    run(*inside, DOOR, "lockdown", "on", "--reason", reason)
+
+    filler.unlink()
+    door = project.serve(on=island)
+    assert "LOCKDOWN" in run(*inside, DOOR, "status").stdout
+    run(*inside, DOOR, "lockdown", "off")
+    assert status() == "403"
+    assert run(*inside, "sh", "-c", "cat .door/audit/*.jsonl").stdout.count(reason) == 2
 
 
 def curl(project, *arguments):

@@ -15,7 +15,7 @@ use super::Context;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::keeper;
-use crate::link::{self, Access, Order, Outcome, Remarks};
+use crate::link::{self, Order, Outcome, Remarks, Sent};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -65,9 +65,9 @@ pub(super) fn ask_door(config: &Config, order: &Order) -> Result<Option<Outcome>
     if !config.state.root().exists() {
         return Ok(None);
     }
-    match link::access(&config.state)? {
-        Access::Door(door) => door.send(order).map(Some),
-        Access::Direct(_) => Ok(None),
+    match link::send(&config.state, order)? {
+        Sent::Answered(outcome) => Ok(Some(outcome)),
+        Sent::NoDoor(_) => Ok(None),
     }
 }
 
@@ -99,8 +99,10 @@ fn throw_switch(context: &Context, order: Order, remarks: Remarks) -> Result<Opt
 
 /// A door that refused a bad `door.toml` is still serving, and a mistake there must not keep it open.
 fn close_despite(context: &Context, order: &Order, error: Error) -> Error {
-    match ask_door(&Config::state_alone(&context.config_path()), order) {
-        Ok(Some(_)) => error.context("the door that runs here has obeyed, but its configuration is wrong"),
+    let config = Config::state_alone(&context.config_path());
+    let has_door = config.state.audit().exists() || config.state.root().join("admin.sock").exists();
+    match has_door.then(|| keeper::carry_out(&config, order.clone())) {
+        Some(Ok(_)) => error.context("the door here has obeyed, but its configuration is wrong"),
         _ => error,
     }
 }

@@ -2,10 +2,6 @@
 
 use crate::link::Remarks;
 
-/// Together they fit a fleet's switch, however they are escaped.
-const BY_LIMIT: usize = 100;
-const REASON_LIMIT: usize = 500;
-
 #[derive(clap::Args)]
 pub struct Flags {
     /// Who ordered this, for the log, which also names the account that ran it
@@ -18,7 +14,7 @@ pub struct Flags {
 
 impl From<Flags> for Remarks {
     fn from(Flags { by, reason }: Flags) -> Self {
-        Self { by: shortened("--by", by, BY_LIMIT), why: shortened("--reason", reason, REASON_LIMIT) }
+        Self { by: shortened("--by", by, Self::BY_LIMIT), why: shortened("--reason", reason, Self::WHY_LIMIT) }
     }
 }
 

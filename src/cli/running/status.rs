@@ -48,9 +48,13 @@ fn describe(status: &Status) -> String {
     lines.extend(status.proxy.map(|proxy| format!("proxy   http://{proxy}")));
     lines.extend(status.metrics.map(|metrics| format!("metrics http://{metrics}")));
     let confinement = if gate.confinement.is_empty() { "nothing".into() } else { gate.confinement.join(", ") };
+    let waived = if gate.waived.is_empty() { String::new() } else { format!("; {} waived", gate.waived.join(", ")) };
     lines.push(match gate.pid {
         Some(pid) => {
-            format!("gate    pid {pid}, {}, confined by {confinement}", count(gate.restarts as usize, "restart"))
+            format!(
+                "gate    pid {pid}, {}, confined by {confinement}{waived}",
+                count(gate.restarts as usize, "restart")
+            )
         }
         None => format!("gate    not running, after {}", count(gate.restarts as usize, "restart")),
     });

@@ -1,5 +1,6 @@
 //! A door as one replica of many: it relays switches through the bucket, and ships its log there.
 
+mod markers;
 mod relay;
 mod switches;
 
@@ -13,8 +14,10 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use self::markers::Marker;
 use self::switches::{Board, Switch};
-use super::{Keeper, PassKey, books};
+use super::switches::passes_ended;
+use super::{Keeper, PassKey};
 use crate::audit::Note;
 use crate::config::{Config, Fleet};
 use crate::error::{Error, Result};
@@ -68,6 +71,13 @@ pub async fn tell_fleet(config: &Config, order: &Order) -> Result<()> {
             _ => return Ok(()),
         };
         board.post(&switch, time).await?;
+        // Only replicas mark its end, since this machine's key may be one that none of them obeys.
+        if let Switch::Lockdown { on: true, set, .. } = switch {
+            let marked = Marker::new(true, set).post(&board.bucket).await;
+            marked.map_err(|error| {
+                error.context("the replicas have been told, but one with a new pass.key would not be")
+            })?;
+        }
         if board.require_in_use().await.is_ok() {
             return Ok(());
         }
@@ -183,6 +193,14 @@ impl Replica {
 }
 
 impl Keeper {
+    /// Locks down if the fleet has done so since the last setting that this replica could open.
+    fn adopt_marker(&self, Marker { on, set }: Marker) {
+        if on && !self.books.lock().controls.lockdown {
+            // A forged time must not outdate every later order.
+            self.adopt_switches([Switch::Lockdown { on, set: set.min(Timestamp::now()), origin: None }].iter());
+        }
+    }
+
     /// Obeys the fleet. The gate hears first, so that a failing disk delays nothing.
     fn adopt_switches<'a>(&self, switches: impl Iterator<Item = &'a Switch>) {
         let (mut books, mut events, mut changed) = (self.books.lock(), Vec::new(), false);
@@ -192,18 +210,21 @@ impl Keeper {
             match switch {
                 Switch::Revoke { name, until, origin } => {
                     self.gate.tell(ToGate::Revoke { name: name.clone(), until: *until });
-                    events.push(books::passes_ended(Some(name.clone()), *until, Attribution::fleet(origin.as_ref())));
+                    events.push(passes_ended(Some(name.clone()), *until, Attribution::fleet(origin.as_ref())));
                 }
                 Switch::Lockdown { origin, .. } => locked_by = Some(Attribution::fleet(origin.as_ref())),
             }
         }
         if changed {
             if books.controls.lockdown != was_locked {
-                events.push(books::lockdown(&books.controls, locked_by));
+                books.switches.lockdown_by = locked_by;
+                events.push(books.lockdown_record());
+                // Its marker may be missing.
+                self.replica.iter().for_each(|replica| replica.news.notify_one());
                 self.gate.tell(ToGate::Controls(books.controls.clone()));
             }
-            if let Err(error) = books.save_controls(events) {
-                tracing::error!("a switch from the fleet is in force, but not on record: {error}");
+            if let Err(error) = books.keep_switches(events) {
+                tracing::error!("a switch from the fleet: {error}");
             }
         }
     }

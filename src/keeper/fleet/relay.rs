@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use tokio::task::block_in_place;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
+use super::markers::Marker;
 use super::switches::{Board, Switch, posted_at};
 use super::{Complaint, Replica};
 use crate::error::{Error, Result};
@@ -34,6 +35,8 @@ pub struct Heard {
     sum: Option<Controls>,
     /// When the last was posted, and when it was first seen.
     latest: Option<(Timestamp, Instant)>,
+    /// The latest, under whatever key.
+    marker: Option<Marker>,
 }
 
 struct Relay<'a> {
@@ -123,10 +126,14 @@ impl Relay<'_> {
 
     async fn read_all(&self) -> Result<()> {
         let (board, started) = (self.board(), Instant::now());
+        // Listed first and obeyed last, so that it counts only where no switch under this key says the same.
+        let marker = Marker::latest(&board.bucket).await?;
         let names = board.names(None).await?;
         self.read(&board, &names, true).await?;
+        marker.inspect(|marker| block_in_place(|| self.keeper.adopt_marker(*marker)));
         let (listed, heard) = (names.iter().collect::<HashSet<_>>(), &mut *self.replica.heard.lock());
         heard.objects.retain(|name, (_, read)| *read >= started || listed.contains(name));
+        heard.marker = marker;
         let sum = heard.sum.insert(Controls::default());
         for switch in heard.objects.values().filter_map(|(switch, _)| switch.as_ref()) {
             switch.apply(sum);
@@ -167,8 +174,24 @@ impl Relay<'_> {
     async fn post_news(&self) -> Result<()> {
         let ours = block_in_place(|| self.keeper.books.lock().controls.clone());
         let news = self.replica.heard.lock().sum.as_ref().map(|theirs| Switch::between(&ours, theirs));
-        let Some(news) = news.filter(|news| !news.is_empty()) else { return Ok(()) };
-        let board = &self.board();
+        let Some(news) = news else { return Ok(()) };
+        let board = self.board();
+        if !news.is_empty() {
+            self.post(&board, news).await?;
+        }
+        let marker = ours.lockdown_set.map(|set| Marker::new(ours.lockdown, set));
+        if let Some(marker) = marker.filter(|_| marker > self.replica.heard.lock().marker) {
+            marker.post(&board.bucket).await?;
+            self.replica.heard.lock().marker = Some(marker);
+        }
+        Ok(())
+    }
+
+    async fn post(&self, board: &Board, mut news: Vec<Switch>) -> Result<()> {
+        block_in_place(|| {
+            let books = self.keeper.books.lock();
+            news.iter_mut().for_each(|switch| switch.attribute(&books.switches));
+        });
         let time = board.next_time().await?;
         let post = |switch: Switch| async move {
             let name = board.post(&switch, time).await?;

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::keeper::switches::Switches;
 use crate::keeper::{PassKey, random};
 use crate::link::Attribution;
 use crate::policy::pass::Controls;
@@ -37,6 +38,17 @@ impl Switch {
         lockdown.into_iter().filter(|switch| switch.is_news_to(theirs)).chain(revoked).collect()
     }
 
+    /// Adds who threw it, if that was on this machine.
+    pub fn attribute(&mut self, switches: &Switches) {
+        let (origin, known) = match self {
+            Self::Revoke { name, origin, .. } => {
+                (origin, switches.revoked_by.iter().find(|(revoked, _)| revoked == name).map(|(_, by)| by))
+            }
+            Self::Lockdown { origin, .. } => (origin, switches.lockdown_by.as_ref()),
+        };
+        *origin = known.filter(|known| !known.is_fleet()).cloned();
+    }
+
     /// Whether it changed anything.
     pub fn apply(&self, controls: &mut Controls) -> bool {
         let is_news = self.is_news_to(controls);
@@ -51,8 +63,7 @@ impl Switch {
     fn is_news_to(&self, controls: &Controls) -> bool {
         match self {
             Self::Revoke { name, until, .. } => controls.revoked.get(name) < Some(until),
-            // In a tie, lockdown holds.
-            Self::Lockdown { on, set, .. } => (controls.lockdown_set, controls.lockdown) < (Some(*set), *on),
+            Self::Lockdown { on, set, .. } => controls.is_later(*on, *set),
         }
     }
 

@@ -126,7 +126,7 @@ fn a_checkpoint_or_a_proof_is_given_only_with_a_good_signature() {
     assert_eq!(log.audit(&["checkpoint", AUDIT, "--json"]).success().json()["verified"], true);
 
     let (key, good) = (log.audit(&["key"]).stdout, log.project.read(CHECKPOINT));
-    log.project.write(CHECKPOINT, good.replacen("\n1\n", "\n0\n", 1));
+    log.project.write(CHECKPOINT, good.replacen("\n2\n", "\n0\n", 1));
     for command in commands {
         assert_eq!(ask(command, &["--key", &key]).exits(1).says("bad signature").stdout, "");
         log.audit(&[command, &[AUDIT]].concat()).exits(1).says("bad signature");

@@ -1,12 +1,14 @@
 //! Running a door: monitoring, its life cycle, the store's upkeep, and a fleet.
 
 mod air_gap;
+mod deletions;
 mod faults;
 #[cfg(feature = "fleet")]
 mod fleet;
 mod gc;
 mod life_cycle;
 mod monitoring;
+mod restarts;
 
 use crate::support::{Client, Door, Project, Upstream, catalogue};
 

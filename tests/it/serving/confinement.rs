@@ -180,3 +180,36 @@ fn an_unconfined_gate_is_a_warning_and_on_record() {
     open.project.door(&["status"]).success().says("not fully confined");
     assert_eq!(open.project.events("start")[0]["confinement"], serde_json::json!([]));
 }
+
+/// From here on, this thread and all that it starts find these calls missing, as under gVisor.
+fn lose(calls: &[libc::c_long]) {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+    let (rules, missing) =
+        (calls.iter().map(|call| (*call, Vec::new())).collect(), SeccompAction::Errno(libc::ENOSYS as u32));
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, missing, std::env::consts::ARCH.try_into().unwrap());
+    seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+}
+
+#[test]
+fn a_system_without_landlock_needs_that_one_measure_waived_and_keeps_the_rest() {
+    let upstream = Upstream::with_catalogue();
+    let project = Project::locked(&upstream, LIST);
+    project.configure("listen = \"0.0.0.0:0\"\nanonymous = false");
+    let without_landlock = || {
+        lose(&[libc::SYS_landlock_create_ruleset]);
+        project.door(&["serve"]).exits(2).says("waive_confinement = [\"landlock\"]");
+        project.configure("waive_confinement = [\"seccomp\"]");
+        project.door(&["serve"]).exits(2).says("it lacks landlock");
+
+        project.configure("waive_confinement = [\"landlock\"]");
+        let _door = project.serve();
+        let start = project.events("start").pop().unwrap();
+        let held = serde_json::json!(["no-new-privileges", "no-capabilities", "resource-limits", "seccomp"]);
+        assert_eq!((&start["confinement"], &start["waived"]), (&held, &serde_json::json!(["landlock"])));
+        project.door(&["status"]).success().says("landlock waived").says("not fully confined");
+        project.door(&["boundary"]).success().says("waive_confinement").says("can read the door's keys");
+        project.configure("waive_confinement = []");
+        project.door(&["reload"]).exits(2).says("Restart the door");
+    };
+    std::thread::scope(|scope| scope.spawn(without_landlock).join().unwrap());
+}

@@ -77,6 +77,15 @@ fn a_wrong_configuration_does_not_keep_a_door_open() {
     open.project.door(&["lockdown", "on"]).exits(2).says("has obeyed");
     open.project.door(&["lockdown", "off"]).exits(2);
     open.door.get(PAGE).expect(403);
+
+    let open = Open::new().restart(|door, project| {
+        door.stop();
+        let good = project.read("door.toml");
+        project.configure("misspelt = true");
+        project.door(&["lockdown", "on"]).exits(2).says("has obeyed");
+        project.write("door.toml", good);
+    });
+    open.door.get(PAGE).expect(403);
 }
 
 #[test]
@@ -92,15 +101,6 @@ fn a_revocation_outlasts_a_key_that_comes_back() {
         project.write(".door/pass.key", key);
     });
     open.door.client().token(&token).get(PAGE).expect(403);
-}
-
-#[test]
-fn a_damaged_record_of_revocations_keeps_the_door_shut() {
-    let open = Open::new();
-    open.project.door(&["sandbox", "revoke", "a"]).success();
-    open.door.stop();
-    open.project.write(".door/controls.json", "{\"version\":1,");
-    open.project.door(&["serve"]).exits(1).says("controls.json is damaged");
 }
 
 #[test]

@@ -1,21 +1,26 @@
 //! What sandboxes get, and what holds them.
 
+mod aborted;
 mod alerts;
+mod automatic_lockdown;
 mod confinement;
 mod fill;
 mod formats;
+mod http2;
 mod integrity;
 mod kill_switch;
 mod layers;
 mod life;
 mod limits;
 mod lists;
+mod lost_switches;
 mod pages;
 mod passes;
 mod proxy;
 mod record_fields;
 mod records;
 mod tls;
+mod whose_request;
 
 use serde_json::Value;
 

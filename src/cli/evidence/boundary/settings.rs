@@ -128,6 +128,12 @@ pub fn weaknesses(source: &Source) -> Vec<Weakness> {
     if !config.confine {
         add(7, "confine = false", "The gate may run unconfined, and then a flaw in it could lead out.");
     }
+    for measure in &config.waive_confinement {
+        add(7, &format!("waive_confinement = [{:?}]", measure.name()), measure.risk());
+    }
+    for kind in config.alerts.lockdown_on.iter().filter(|kind| kind.is_a_sandboxs_doing()) {
+        add(4, &format!("lockdown_on = [\"{kind}\"]"), "One sandbox can shut the door on all the others.");
+    }
     if let lacks @ [_, ..] = &source.lacks()[..] {
         add(7, &format!("the gate runs without {}", lacks.join(", ")), "A flaw in the gate could lead out.");
     }

@@ -126,3 +126,59 @@ fn a_new_pass_key_ends_every_pass_and_keeps_a_lockdown() {
     comes_to_answer(&door, &old, 401);
     door.client().token(&mint(&harness, "two")).get(PAGE).expect(200);
 }
+
+#[test]
+fn a_new_replica_with_a_new_pass_key_starts_in_the_fleets_lockdown() {
+    let fleet = Fleet::new();
+    let (old, harness) = (fleet.replica("old"), fleet.harness());
+    let with_new_key = |name: &str| {
+        let replica = fleet.replica(name);
+        harness.door(&["keys", "--out", name]).success();
+        replica.write(".door/pass.key", harness.read(&format!("{name}/pass.key")));
+        replica
+    };
+    let door = old.serve();
+    eventually("the key is marked", || fleet.bucket.count("/keys/") == 1);
+    door.stop();
+    harness.door(&["lockdown", "on"]).success();
+
+    let new = with_new_key("new");
+    let (door, token) = (new.serve(), mint(&new, "one"));
+    comes_to_answer(&door, &token, 403);
+    assert!(new.requests().iter().all(|record| record["decision"] != "allow"));
+
+    // What needs no key lifts nothing.
+    fleet.bucket.state().objects.insert("prod/lockdown/00009000000000000000-off".into(), Vec::new());
+    door.stop();
+    let door = new.serve();
+    comes_to_answer(&door, &token, 403);
+    fleet.bucket.take("/lockdown/00009");
+    door.stop();
+
+    let door = new.serve();
+    eventually("the new key is marked", || fleet.bucket.count("/keys/") == 2);
+    new.door(&["lockdown", "off"]).success();
+    comes_to_answer(&door, &token, 200);
+    eventually("its end is marked", || fleet.bucket.count("-off") > 0);
+    let newest = with_new_key("newest");
+    comes_to_answer(&newest.serve(), &mint(&newest, "two"), 200);
+}
+
+#[test]
+fn every_replica_records_who_threw_a_switch_elsewhere() {
+    let fleet = Fleet::new();
+    let (a, b, harness) = (fleet.replica("a"), fleet.replica("b"), fleet.harness());
+    let (doors, token) = ([a.serve(), b.serve()], mint(&harness, "one"));
+    comes_to_answer(&doors[0], &token, 200);
+    doors[0].client().token(&token).get("/pypi/simple/answers/").expect(404);
+    comes_to_answer(&doors[1], &token, 403);
+    assert!(b.events("sandbox").iter().any(|record| record["by"] == "fleet, from alert tripwire"));
+    harness.door(&["lockdown", "on", "--by", "on-call", "--reason", "a drill"]).success();
+    eventually("it is on record", || !b.events("lockdown").is_empty());
+    let record = b.events("lockdown").remove(0);
+    let by = record["by"].as_str().unwrap();
+    assert!(
+        by.starts_with("fleet, from user ") && by.ends_with(" for on-call") && record["why"] == "a drill",
+        "{record}"
+    );
+}

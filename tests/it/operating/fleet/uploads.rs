@@ -60,7 +60,9 @@ fn a_replica_that_cannot_ship_closes_until_it_can() {
     let door = replica.serve();
     eventually("it serves", || door.get(PAGE).status == 200);
     fleet.bucket.state().refused = vec!["a PUT */logs/*"];
-    eventually("it closes", || door.get(PAGE).status == 503 && door.output().text().contains("not being shipped"));
+    // Closing cuts the response that is under way.
+    let is_closed = || door.client().try_request("GET", PAGE, b"").is_ok_and(|answer| answer.status == 503);
+    eventually("it closes", || is_closed() && door.output().text().contains("not being shipped"));
     assert_eq!(replica.requests().last().unwrap()["reason"], "cut-off");
     monitor(&door).get("/readyz").expect(503);
 
@@ -69,7 +71,7 @@ fn a_replica_that_cannot_ship_closes_until_it_can() {
     eventually("it serves on, as it was told to", || door.get(PAGE).status == 200);
     replica.configure("[fleet]\nclose_unshipped_after = \"1s\"");
     replica.door(&["reload"]).success();
-    eventually("it closes again", || door.get(PAGE).status == 503);
+    eventually("it closes again", is_closed);
     fleet.bucket.state().refused.clear();
     eventually("it opens", || door.get(PAGE).status == 200);
     door.stop();

@@ -1,0 +1,50 @@
+//! hyper keeps nothing of an HTTP/1 request that it cannot parse. So that its record can name the pass, this keeps
+//! what has been read since the last good one.
+
+use std::cell::RefCell;
+
+use http::{HeaderMap, HeaderValue};
+
+use super::clients::TOKEN_HEADERS;
+use super::connection::HEAD_LIMIT;
+
+/// What an idle connection keeps allocated.
+const USUAL_HEAD: usize = 2 << 10;
+
+#[derive(Default)]
+pub struct Unparsed(RefCell<Vec<u8>>);
+
+impl Unparsed {
+    pub fn keep(&self, read: &[u8]) {
+        let mut bytes = self.0.borrow_mut();
+        let room = HEAD_LIMIT - bytes.len();
+        bytes.extend_from_slice(&read[..read.len().min(room)]);
+    }
+
+    /// The first head has been parsed. More may have been read behind it.
+    pub fn forget_head(&self) {
+        let mut bytes = self.0.borrow_mut();
+        let start = bytes.len() - bytes.trim_ascii_start().len();
+        let blank_line_end = |at: usize| match bytes[start + at..] {
+            [_, b'\n', ..] => Some(start + at + 2),
+            [_, b'\r', b'\n', ..] => Some(start + at + 3),
+            _ => None,
+        };
+        let end = memchr::memchr_iter(b'\n', &bytes[start..]).find_map(blank_line_end).unwrap_or(bytes.len());
+        bytes.drain(..end);
+        bytes.shrink_to(USUAL_HEAD);
+    }
+
+    /// The lines that read as headers with a token.
+    pub fn credentials(&self) -> HeaderMap {
+        let bytes = self.0.borrow();
+        let value_of = |name: &str| {
+            bytes.split(|byte| *byte == b'\n').find_map(|line| {
+                let (found, rest) = line.split_at_checked(name.len())?;
+                let value = rest.strip_prefix(b":").filter(|_| found.eq_ignore_ascii_case(name.as_bytes()))?;
+                HeaderValue::from_bytes(value.trim_ascii()).ok()
+            })
+        };
+        TOKEN_HEADERS.into_iter().filter_map(|name| value_of(name.as_str()).map(|value| (name, value))).collect()
+    }
+}

@@ -1,0 +1,176 @@
+//! Works out which switches are thrown. The log has them all, and `controls.json` is its sum up to some record, so
+//! either makes up for the other.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use memchr::memmem::Finder;
+use serde::{Deserialize, Serialize};
+
+use super::state_file::{self, Found};
+use crate::audit::lines::{Blocks, Position};
+use crate::audit::record::{Sandbox, SandboxAction};
+use crate::audit::{Event, Folder, Log, Record};
+use crate::config::State;
+use crate::error::{Error, Result};
+use crate::link::Attribution;
+use crate::policy::pass::Controls;
+
+/// What `controls.json` holds.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Saved {
+    #[serde(flatten)]
+    pub controls: Controls,
+    /// Who last set lockdown.
+    pub lockdown_by: Option<Attribution>,
+    /// The log's key, and its first record that this does not include.
+    pub reached: Option<(String, u64)>,
+}
+
+pub struct Restored {
+    pub saved: Saved,
+    /// Whether the current log alone would give less, and so must be told.
+    pub log_lacks_some: bool,
+}
+
+pub fn path(state: &State) -> PathBuf {
+    state.root().join("controls.json")
+}
+
+/// `unrecorded` are switches that the log has yet to take.
+pub fn restore(state: &State, log: &Log, unrecorded: &[Event]) -> Result<Restored> {
+    let (file, damage) = match state_file::read::<Saved>(&path(state))? {
+        Found::Damaged(why) => (None, Some(why)),
+        found => (found.whole(), None),
+    };
+    let reached = file.as_ref().and_then(|file| file.reached.as_ref());
+    let from = reached.filter(|(key, seq)| *key == log.verifier_key() && *seq <= log.next_seq()).map(|(_, seq)| *seq);
+    let history = match from {
+        Some(seq) if seq == log.next_seq() => Ok(History::default()),
+        Some(seq) => {
+            switches_in(&Folder::at(state.audit()), seq).map(|records| History { records, ..History::default() })
+        }
+        None => History::of(state),
+    };
+    let refusal = |why: &str| {
+        Error::failed(format!(
+            "{why}, so revocations may be lost. Restore {} from a backup, or write {{\"version\":1,\"lockdown\":false,\
+             \"revoked\":{{}}}} to it and end every pass with `door sandbox rotate`",
+            path(state).display()
+        ))
+    };
+    let history = match (history, &damage) {
+        (Err(error), _) if file.is_none() => return Err(refusal(&error.to_string())),
+        (Ok(History { is_partial: true, .. }), Some(why)) => {
+            return Err(refusal(&format!("{why}, and sealed logs have been moved away")));
+        }
+        (history, _) => history.inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default(),
+    };
+    if let Some(why) = damage {
+        tracing::warn!("{why}, and is being rebuilt from the log");
+    } else if history.is_partial && file.is_none() {
+        tracing::warn!(
+            "there is no {}, and sealed logs have been moved away. If they hold a revocation, order it again",
+            path(state).display()
+        );
+    }
+
+    let mut saved = file.clone().unwrap_or_default();
+    let file = file.map(|file| file.controls).unwrap_or_default();
+    let mut log_is_open = false;
+    for Record { event, time, .. } in &history.records {
+        saved.learn(event, *time, &file);
+        if let Event::Lockdown { on, .. } = event {
+            log_is_open = !on;
+        }
+    }
+    let only_in_file = from.is_none() && (file.lockdown || file.key_rotated.is_some() || !file.revoked.is_empty());
+    let log_lacks_some = history.needs_sealed_logs || only_in_file || log_is_open && saved.controls.lockdown;
+    unrecorded.iter().for_each(|event| saved.learn(event, Timestamp::now(), &file));
+    saved.controls.cut_off = false;
+    saved.reached = saved.reached.filter(|_| unrecorded.is_empty());
+    Ok(Restored { saved, log_lacks_some })
+}
+
+/// A time for a setting of lockdown that follows the last, which may have come from a clock that is ahead.
+pub fn after(last: Option<Timestamp>, time: Timestamp) -> Timestamp {
+    last.and_then(|last| last.checked_add(Duration::from_micros(1)).ok()).map_or(time, |next| next.max(time))
+}
+
+impl Saved {
+    /// Records of the first release have no `until` or `set`. Their own time is later than that, by however long a
+    /// replica took to hear, so it counts only for what `file` lacks.
+    fn learn(&mut self, event: &Event, time: Timestamp, file: &Controls) {
+        let controls = &mut self.controls;
+        match event {
+            Event::Sandbox(Sandbox { action: SandboxAction::Revoked, sandbox: Some(name), until, .. }) => {
+                controls.revoke(name, until.or(file.revoked.get(name).copied()).unwrap_or(time));
+            }
+            Event::Sandbox(Sandbox { action: SandboxAction::Rotated, until, .. }) => {
+                controls.key_rotated = controls.key_rotated.max(until.or(file.key_rotated).or(Some(time)));
+            }
+            Event::Carried { revoked, rotated, .. } => {
+                revoked.iter().for_each(|(name, until)| controls.revoke(name, *until));
+                controls.key_rotated = controls.key_rotated.max(*rotated);
+            }
+            // Ending a lockdown takes both the record and the file.
+            Event::Lockdown { on: false, .. } if file.lockdown => {}
+            Event::Lockdown { on, set: None, .. } if *on == controls.lockdown || Some(time) < controls.lockdown_set => {
+            }
+            Event::Lockdown { on, set, by, why } => {
+                let set = set.unwrap_or(if *on { time } else { after(controls.lockdown_set, Timestamp::MIN) });
+                if controls.is_later(*on, set) {
+                    (controls.lockdown, controls.lockdown_set) = (*on, Some(set));
+                    self.lockdown_by = by.clone().map(|by| Attribution { by, why: why.clone() });
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+#[derive(Default)]
+struct History {
+    records: Vec<Record>,
+    /// The current log follows another, and has no `carried` record.
+    needs_sealed_logs: bool,
+    /// So does the oldest that is still here.
+    is_partial: bool,
+}
+
+impl History {
+    /// Goes back as far as a log that stands alone.
+    fn of(state: &State) -> Result<Self> {
+        let mut history = Self::default();
+        for folder in Folder::chain(&state.audit())?.iter().rev() {
+            let records = switches_in(folder, 0)?;
+            let has = |wanted: fn(&Event) -> bool| records.iter().any(|record| wanted(&record.event));
+            history.is_partial = has(|event| matches!(event, Event::Continued { .. }))
+                && !has(|event| matches!(event, Event::Carried { .. }));
+            history.records.splice(..0, records);
+            if !history.is_partial {
+                break;
+            }
+            history.needs_sealed_logs = true;
+        }
+        Ok(history)
+    }
+}
+
+/// The records from `seq` on that bear on switches. Only lines that may be such are parsed, since a log can be huge.
+fn switches_in(folder: &Folder, seq: u64) -> Result<Vec<Record>> {
+    let marks = [r#""action":"r"#, r#""event":"lockdown""#, r#""event":"c"#].map(Finder::new);
+    let segment = folder.segments()?.into_iter().rfind(|first| *first <= seq).unwrap_or(0);
+    let mut records = Vec::new();
+    for block in Blocks::new(folder, Position { segment, offset: 0 })? {
+        let block = block?;
+        let is_marked = |bytes: &[u8]| marks.iter().any(|mark| mark.find(bytes).is_some());
+        if is_marked(&block.bytes) {
+            for line in block.lines().filter(|line| is_marked(line.bytes)) {
+                records.extend(Some(block.record(line)?).filter(|record| record.seq >= seq));
+            }
+        }
+    }
+    Ok(records)
+}

@@ -1,0 +1,60 @@
+//! Parts of the store that are deleted under a running door.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::{HELLO, METRICS, monitor, wheel_path};
+use crate::support::{Project, Reply, Upstream, catalogue, eventually};
+
+fn store(project: &Project) -> Value {
+    project.door(&["status", "--json"]).success().json()["store"].clone()
+}
+
+/// In one step, since the door starts to put it back at once.
+fn delete(project: &Project, folder: &str) {
+    fs::rename(project.path(folder), project.path("deleted")).unwrap();
+    fs::remove_dir_all(project.path("deleted")).unwrap();
+}
+
+#[test]
+fn a_deleted_store_or_spool_is_filled_again_and_is_no_crash() {
+    for fill in ["ahead", "on-demand"] {
+        let upstream = Upstream::with_catalogue();
+        let project = Project::locked(&upstream, HELLO);
+        project.configure(&format!("fill = \"{fill}\""));
+        let (door, wheel) = (project.serve(), catalogue::wheel("hello", "1.0.0"));
+        for folder in [".door/store", ".door/store/sha256", ".door/spool", ".door/cache"] {
+            door.get(&wheel_path("hello")).expect(200);
+            delete(&project, folder);
+            project.stored(&wheel.sha256()).inspect(|file| fs::remove_file(file).unwrap());
+            let answer = || door.client().try_request("GET", &wheel_path("hello"), b"");
+            eventually(&format!("it heals after {folder}"), || answer().is_ok_and(|answer| answer.body == wheel.bytes));
+        }
+        project.door(&["reload"]).success();
+        door.stop();
+        assert_eq!(project.events("alert"), [] as [Value; 0]);
+    }
+}
+
+#[test]
+fn status_and_health_show_what_is_gone_before_any_request_finds_it() {
+    let upstream = Upstream::start();
+    let project = Project::locked(&upstream, &format!("files = [\"{}\"]", upstream.add_file("/a.csv", "bytes")));
+    project.configure(METRICS);
+    let door = project.serve();
+    let deletions: [fn(&Project); 2] = [
+        |project| fs::remove_file(&project.files(".door/store")[0]).unwrap(),
+        |project| delete(project, ".door/store"),
+    ];
+    for deletion in deletions {
+        upstream.answer("/a.csv", Reply::new(404));
+        deletion(&project);
+        assert_eq!(store(&project)["ready"], 0);
+        assert!(monitor(&door).get("/readyz").expect(503).text().contains("deleted from the store"));
+        upstream.answer("/a.csv", Reply::ok("text/csv", "bytes"));
+        eventually("it is ready again", || monitor(&door).get("/readyz").status == 200);
+        assert_eq!(store(&project), json!({"ready": 1, "bytes": 5, "absent": 0, "failed": []}));
+        door.get(&format!("/files/{}/a.csv", upstream.address)).expect(200);
+    }
+}

@@ -1,0 +1,207 @@
+//! No file of the state that is missing, torn, stale or unwritable lifts a switch or refills a budget.
+
+use std::fs;
+use std::io::Write;
+
+use serde_json::json;
+
+use super::{Open, PAGE};
+use crate::support::{Project, eventually};
+
+const CONTROLS: &str = ".door/controls.json";
+const PASSES: &str = ".door/passes.json";
+const SEGMENT: &str = ".door/audit/00000000000000000000.jsonl";
+
+#[track_caller]
+fn is_refused(open: &Open, token: &str, reason: &str) {
+    open.door.client().token(token).get(PAGE).expect(403);
+    assert_eq!(open.last_request()["reason"], reason);
+}
+
+/// Nothing can be renamed onto a folder, even by root.
+fn block(project: &Project, file: &str) {
+    eventually("the folder is in place", || {
+        let _ = fs::remove_file(project.path(file));
+        fs::create_dir(project.path(file)).is_ok()
+    });
+}
+
+#[test]
+fn the_log_alone_restores_every_switch_and_budget() {
+    for (damage, rotates) in
+        ["missing", "torn", "stale"].into_iter().flat_map(|damage| [(damage, false), (damage, true)])
+    {
+        let open = Open::new();
+        open.project.door(&["sandbox", "revoke", "earlier"]).success();
+        let open = open.restart(|door, _| drop(door.stop()));
+        let stale = [CONTROLS, PASSES].map(|file| open.project.read(file));
+        let (revoked, spent) = (open.token(&["revoked"]), open.token(&["spent", "--max-requests", "1"]));
+        open.door.client().token(&spent).get(PAGE).expect(200);
+        open.project.door(&["sandbox", "revoke", "revoked"]).success();
+        let successor = open.token(&["revoked"]);
+        open.project.door(&["lockdown", "on", "--reason", "a drill"]).success();
+        let open = open.restart(|door, project| {
+            door.kill();
+            if rotates {
+                project.door(&["audit", "rotate"]).success();
+                fs::remove_dir_all(project.path(".door/audit/sealed")).unwrap();
+            }
+            for (file, stale) in [CONTROLS, PASSES].into_iter().zip(&stale) {
+                match damage {
+                    "missing" => fs::remove_file(project.path(file)).unwrap(),
+                    "torn" => drop(project.write(file, &stale[..stale.len() / 2])),
+                    _ => drop(project.write(file, stale)),
+                }
+            }
+        });
+        println!("{damage}, rotated: {rotates}");
+        is_refused(&open, &successor, "lockdown");
+        assert_eq!(open.project.events("lockdown").pop().unwrap()["why"], "a drill");
+        open.project.door(&["lockdown", "off"]).success();
+        is_refused(&open, &revoked, "revoked");
+        is_refused(&open, &spent, "budget");
+        open.door.client().token(&successor).get(PAGE).expect(200);
+
+        let open = open.restart(|door, project| {
+            door.stop();
+            fs::remove_file(project.path(CONTROLS)).unwrap();
+        });
+        open.door.get(PAGE).expect(200);
+    }
+}
+
+#[test]
+fn records_of_the_first_release_restore_switches_too_and_no_added_line_lifts_one() {
+    let open = Open::new();
+    let token = open.token(&["a"]);
+    let add = |project: &Project, mut record: serde_json::Value| {
+        (record["seq"], record["time"]) = (json!(project.records().len()), json!(jiff::Timestamp::now()));
+        writeln!(fs::File::options().append(true).open(project.path(SEGMENT)).unwrap(), "{record}").unwrap();
+    };
+    let open = open.restart(|door, project| {
+        door.stop();
+        let _ = fs::remove_file(project.path(CONTROLS));
+        add(project, json!({"event": "sandbox", "action": "revoked", "sandbox": "a"}));
+        add(project, json!({"event": "lockdown", "on": true}));
+    });
+    is_refused(&open, &token, "lockdown");
+    let open = open.restart(|door, project| {
+        door.stop();
+        add(project, json!({"event": "lockdown", "on": false}));
+    });
+    is_refused(&open, &token, "lockdown");
+    assert_eq!(open.project.events("lockdown").pop().unwrap()["on"], true);
+    open.project.door(&["lockdown", "off"]).success();
+    is_refused(&open, &token, "revoked");
+}
+
+#[test]
+fn a_revocation_that_nothing_can_take_is_recorded_when_the_log_is_back() {
+    for restarts in [false, true] {
+        let mut open = Open::new();
+        let token = open.token(&["a"]);
+        block(&open.project, CONTROLS);
+        fs::rename(open.project.path(SEGMENT), open.project.path("away")).unwrap();
+        open.project.door(&["sandbox", "revoke", "a", "--reason", "a drill"]).exits(1).says("outlast a restart");
+        let mend = |project: &Project| {
+            fs::remove_dir(project.path(CONTROLS)).unwrap();
+            fs::rename(project.path("away"), project.path(SEGMENT)).unwrap();
+        };
+        if restarts {
+            open = open.restart(|door, project| {
+                door.kill();
+                mend(project);
+            });
+        } else {
+            mend(&open.project);
+        }
+        let recorded =
+            |open: &Open| open.project.events("sandbox").iter().filter(|record| record["why"] == "a drill").count();
+        eventually("it is on record", || recorded(&open) > 0);
+        let open = open.restart(|door, _| drop(door.stop()));
+        is_refused(&open, &token, "revoked");
+        assert_eq!(recorded(&open), 1);
+    }
+}
+
+#[test]
+fn the_log_is_enough_to_close_and_not_to_open() {
+    let open = Open::new();
+    let token = open.token(&["a"]);
+    block(&open.project, CONTROLS);
+    block(&open.project, PASSES);
+    open.project.door(&["sandbox", "revoke", "a"]).success();
+    open.project.door(&["lockdown", "on"]).success();
+    open.project.door(&["lockdown", "off"]).exits(1).says("lockdown stays").says("controls.json");
+    let open = open.restart(|door, _| drop(door.stop()));
+    is_refused(&open, &token, "lockdown");
+    fs::remove_dir(open.project.path(CONTROLS)).unwrap();
+    open.project.door(&["lockdown", "off"]).success();
+    is_refused(&open, &token, "revoked");
+}
+
+#[test]
+fn lockdown_and_revocation_hold_whichever_file_was_damaged_when_they_were_ordered() {
+    let mut open = Open::new();
+    open.project.door(&["lockdown", "off"]).success();
+    let files =
+        ["passes.json", "controls.json", "pass.key", "pass-key.json", "signing.key", "audit.edge", "audit/checkpoint"];
+    for file in files.map(|file| format!(".door/{file}")).iter().map(String::as_str).chain([SEGMENT]) {
+        let token = open.token(&["a"]);
+        open = open.restart(|door, project| {
+            door.stop();
+            let whole = project.read(file);
+            project.write(file, &whole[..10]);
+            project.door(&["lockdown", "on"]).success();
+            project.door(&["sandbox", "revoke", "a"]).success();
+            if project.read(file) == whole[..10] {
+                project.write(file, whole);
+            }
+        });
+        println!("{file}");
+        is_refused(&open, &token, "lockdown");
+        assert_eq!(open.project.events("lockdown").pop().unwrap()["on"], true);
+        open.project.door(&["lockdown", "off"]).success();
+        is_refused(&open, &token, "revoked");
+    }
+    open.door.stop();
+    open.project.door(&["audit", "verify"]).success();
+}
+
+#[test]
+fn a_later_versions_controls_keep_the_door_shut_and_take_a_lockdown() {
+    let open = Open::new().restart(|door, project| {
+        door.stop();
+        project.write(CONTROLS, r#"{"version":2,"lockdown":false,"revoked":{}}"#);
+        project.door(&["serve"]).exits(1).says("Upgrade door");
+        project.door(&["lockdown", "on"]).success().says("before the door next opens");
+        fs::remove_file(project.path(CONTROLS)).unwrap();
+    });
+    open.door.get(PAGE).expect(403);
+}
+
+#[test]
+fn a_replaced_key_that_comes_back_brings_no_pass_back() {
+    let open = Open::new();
+    let (token, key) = (open.token(&["a"]), open.project.read(".door/pass.key"));
+    open.project.door(&["sandbox", "rotate"]).success();
+    open.project.door(&["audit", "rotate"]).success();
+    let open = open.restart(|door, project| {
+        door.stop();
+        project.write(".door/pass.key", key);
+        fs::remove_file(project.path(CONTROLS)).unwrap();
+    });
+    is_refused(&open, &token, "revoked");
+}
+
+#[test]
+fn a_running_door_puts_back_its_socket_and_its_controls() {
+    let open = Open::new();
+    open.project.door(&["sandbox", "revoke", "a"]).success();
+    for file in [".door/admin.sock", CONTROLS] {
+        fs::remove_file(open.project.path(file)).unwrap();
+        eventually("it is back", || open.project.path(file).exists());
+    }
+    open.project.door(&["lockdown", "on"]).success();
+    open.door.get(PAGE).expect(403);
+}
