@@ -34,15 +34,12 @@ fn a_huge_manifest_is_a_finding_and_is_never_parsed() {
 #[cfg(target_os = "linux")]
 fn an_inspection_that_dies_blocks_its_file_and_is_not_remembered() {
     let upstream = Upstream::start();
-    // Within the limit on size, and so parsed, into far more memory than this run has.
+    // Within the limit on size, and so parsed, into more memory than an inspection may have.
     let manifest = format!("[tool]\na = [{}]\n", "{b.c.d.e=1},".repeat(170_000));
     let url = upstream.add_file("/dense", Crate::new("dense", "1.0.0").manifest(&manifest).bytes());
     let project = Project::new(&upstream);
     project.allowlist("default", &format!("files = [\"{url}\"]"));
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", "ulimit -d 400000 && exec \"$0\" lock", env!("CARGO_BIN_EXE_door")]);
-    command.current_dir(project.root()).env_clear().env("TOKIO_WORKER_THREADS", "2");
-    Output::of(command).success().says("Blocked until approved").says("inspecting it crashed");
+    capped(&project, &["lock"]).success().says("Blocked until approved").says("inspecting it crashed");
     assert_eq!(project.files(".door/cache/findings-v2").len(), 0);
 }
 
