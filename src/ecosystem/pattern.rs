@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use wildmatch::WildMatch;
 
 use super::{Ecosystem, Package, cargo, file, oci, pypi};
-use crate::text::{redact, serde_as_text};
+use crate::text::{clip, redact, serde_as_text};
 
 /// A name, where `*` and `?` are wildcards, and optionally versions: `pypi:answer-*`, `pypi:a<2`,
 /// `cargo:time@0.1.45`, `oci:alpine:3.19`.
@@ -66,7 +66,7 @@ impl FromStr for Pattern {
         let (ecosystem, rest) = Ecosystem::split(text)?;
         // A pattern that no name could match is a denial that silently does nothing.
         let sample = |name: &str| name.replace(['*', '?'], "x");
-        let in_pattern = |why: String| format!("in {:?}: {why}", redact::url(text));
+        let in_pattern = |why: String| format!("in {:?}: {why}", clip(&redact::url(text), 200));
         let (name, versions) = match ecosystem {
             Ecosystem::Pypi => {
                 let (name, versions) = rest.split_at(rest.find(['=', '<', '>', '!', '~', ' ']).unwrap_or(rest.len()));

@@ -19,6 +19,8 @@ use crate::ecosystem::{Ecosystem, Package};
 use crate::error::{Error, Result};
 
 const REFERRER_PAGE_LIMIT: usize = 100;
+/// Of all those pages together.
+const REFERRER_BYTES_LIMIT: usize = 8 << 20;
 
 pub struct Memory {
     /// Registries ration manifest requests, and several lists may name one tag.
@@ -87,7 +89,7 @@ impl Upstreams {
         let (remote, _) = self.registry(Ecosystem::Oci, oci::split_name(name).0)?;
         let list = async {
             let mut ask = self.oci_ask(name, &format!("referrers/{}", subject.prefixed()))?.with(ACCEPT, OCI_INDEX);
-            let mut referrers = Vec::new();
+            let (mut referrers, mut bytes) = (Vec::new(), 0);
             for number in 0..REFERRER_PAGE_LIMIT {
                 let page = match remote.page(&ask, SIZE_LIMIT).await {
                     // A registry without this API keeps the list under a tag.
@@ -98,6 +100,10 @@ impl Upstreams {
                     }
                     page => page?,
                 };
+                bytes += page.body.len();
+                if bytes > REFERRER_BYTES_LIMIT {
+                    return Err(Fault::lasting("its list of referrers is over the limit of 8 MiB. Tell its owner"));
+                }
                 referrers.extend(listed(&page)?);
                 match next_page(&page).filter(|next| next.origin() == ask.url.origin()) {
                     Some(next) => ask.url = next,

@@ -1,6 +1,7 @@
 //! One upstream: its credentials, and a request carried through redirects, challenges and retries.
 
 use std::io::Read;
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -9,7 +10,7 @@ use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, CON
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use reqwest::Response;
 use secrecy::{ExposeSecret, SecretString};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use url::Url;
 
 use super::address::Reach;
@@ -29,6 +30,12 @@ const REDIRECT_LIMIT: usize = 10;
 const CONCURRENCY: usize = 16;
 /// A page may trickle for this many times the upstream's `timeout`.
 const PAGE_TIME: u32 = 20;
+/// A larger page keeps its slot until it is dropped, so that unparsed pages cannot pile up.
+const SMALL_PAGE: usize = 256 << 10;
+/// Only one larger page is in memory at a time, of all upstreams: a little gzip can make one of any size.
+const LARGE_PAGE: usize = 8 << 20;
+
+static LARGE_PAGES: Semaphore = Semaphore::const_new(1);
 
 pub struct Remote {
     pub ecosystem: Ecosystem,
@@ -42,7 +49,7 @@ pub struct Remote {
     pub tokens: Tokens,
     pub downloads: Semaphore,
     pub hold: Hold,
-    pages: Semaphore,
+    pages: Arc<Semaphore>,
     offline: bool,
 }
 
@@ -65,12 +72,14 @@ pub struct Ask {
     pub takes_login: bool,
 }
 
-/// A small response, whole and decoded.
+/// A response, whole and decoded. Drop it before asking for another, which may wait for its room.
 pub struct Page {
     /// Where it came from, after redirects.
     pub url: Url,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
+    _slot: Option<OwnedSemaphorePermit>,
+    _turn: Option<SemaphorePermit<'static>>,
 }
 
 impl Ask {
@@ -131,7 +140,7 @@ impl Remote {
             tokens: Tokens::new(),
             downloads: Semaphore::new(CONCURRENCY),
             hold: Hold::default(),
-            pages: Semaphore::new(CONCURRENCY),
+            pages: Arc::new(Semaphore::new(CONCURRENCY)),
             offline: fill == Fill::Never,
         }
     }
@@ -155,11 +164,11 @@ impl Remote {
 
     /// Fetches a response of at most `limit` bytes, trying again after passing faults.
     pub async fn page(&self, ask: &Ask, limit: u64) -> Result<Page, Fault> {
-        let _slot = self.pages.acquire().await;
+        let slot = self.pages.clone().acquire_owned().await.ok();
         let mut patience = Patience::default();
         loop {
             match async { self.read(self.open(ask).await?, limit).await }.await {
-                Ok(page) => return Ok(page),
+                Ok(page) => return Ok(Page { _slot: slot.filter(|_| page.body.len() > SMALL_PAGE), ..page }),
                 Err(fault) => self.endure(&mut patience, ask, fault).await?,
             }
         }
@@ -286,7 +295,7 @@ impl Remote {
         let too_large =
             || Fault::lasting(format!("{} sent over the limit of {}. Check the URL", origin(&url), Size(limit)));
         let time = Period(self.dialer.silence.0 * PAGE_TIME);
-        let (started, mut body) = (tokio::time::Instant::now(), Vec::new());
+        let (mut started, mut body, mut turn) = (tokio::time::Instant::now(), Vec::new(), None);
         while let Some(chunk) = self.chunk(&mut response).await? {
             if (body.len() + chunk.len()) as u64 > limit {
                 return Err(too_large());
@@ -296,15 +305,31 @@ impl Remote {
                 return Err(Fault::lasting(format!("{} took over {time} to send a page. {advice}", origin(&url))));
             }
             body.extend_from_slice(&chunk);
+            if body.len() > LARGE_PAGE && turn.is_none() {
+                turn = LARGE_PAGES.acquire().await.ok();
+                started = tokio::time::Instant::now();
+            }
         }
         let encoding = header(response.headers(), CONTENT_ENCODING).unwrap_or_default().to_ascii_lowercase();
         if !body.is_empty() && encoding.ends_with("gzip") {
-            body = blocking(move || inflate(&body, limit + 1)).await?.map_err(|why| cut(&url, &why.to_string()))?;
+            let packed = Bytes::from(body);
+            let unpack = |limit: u64| {
+                let (packed, url) = (packed.clone(), url.clone());
+                blocking(move || inflate(&packed, limit + 1).map_err(|why| cut(&url, &why.to_string())))
+            };
+            body = unpack(limit.min(LARGE_PAGE as u64)).await??;
+            if body.len() > LARGE_PAGE {
+                drop(body);
+                if turn.is_none() {
+                    turn = LARGE_PAGES.acquire().await.ok();
+                }
+                body = unpack(limit).await??;
+            }
         }
         if body.len() as u64 > limit {
             return Err(too_large());
         }
-        Ok(Page { url, headers: std::mem::take(response.headers_mut()), body })
+        Ok(Page { url, headers: std::mem::take(response.headers_mut()), body, _slot: None, _turn: turn })
     }
 }
 

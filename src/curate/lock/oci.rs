@@ -16,6 +16,8 @@ use crate::text::clip;
 
 /// The most manifests of one image, its attestations and referrers included.
 const MANIFEST_LIMIT: usize = 4096;
+/// Of those together. Parsed, a manifest can be twenty times its text.
+const MANIFEST_BYTES_LIMIT: u64 = 16 << 20;
 
 struct Want {
     name: String,
@@ -158,14 +160,14 @@ impl Want {
         let (platforms, mut missing) = ([&job.request.allowlist().platforms[..], &further].concat(), further);
         let is_index = matches!(level[0].1.children, Children::Index(_));
         while !level.is_empty() {
-            let (mut next, mut listed) = (Vec::new(), Vec::new());
+            let (mut next, mut listed) = (Vec::new(), BTreeSet::new());
             for (blob, document) in level {
                 image.manifests.push(document.pin(blob));
                 match document.children {
                     Children::Index(children) => {
                         let offered = || children.iter().filter_map(|child| child.platform.as_ref());
                         missing.retain(|wanted| !offered().any(|own| runs_on(own, wanted)));
-                        next.extend(select(children, &platforms, &mut others))
+                        next.extend(select(children, &platforms, &mut others).iter().map(|child| child.blob))
                     }
                     Children::Image { config, layers } => {
                         has_platform |= document.subject.is_none() || blob == top;
@@ -174,19 +176,18 @@ impl Want {
                     }
                 }
                 if self.referrers {
-                    listed.extend(job.session.upstreams.oci_referrers(&self.name, blob.sha256).await?);
+                    let referrers = job.session.upstreams.oci_referrers(&self.name, blob.sha256).await?;
+                    listed.extend(referrers.iter().map(|referrer| referrer.blob));
+                    check_size(listed.iter().copied())?;
                 }
             }
-            next.retain(|child| seen.insert(child.blob.sha256));
-            listed.retain(|referrer| seen.insert(referrer.blob.sha256));
+            next.retain(|child| seen.insert(child.sha256));
+            listed.retain(|referrer| seen.insert(referrer.sha256));
             has_referrer |= !listed.is_empty();
             next.extend(listed);
-            if seen.len() > MANIFEST_LIMIT {
-                return Err(Error::failed(format!(
-                    "it has over {MANIFEST_LIMIT} manifests. List fewer platforms, or no referrers"
-                )));
-            }
-            level = job.session.each(next, |child| self.child(job, child.blob)).await?;
+            let walked = image.manifests.iter().map(|manifest| Blob { sha256: manifest.sha256, size: manifest.size });
+            check_size(walked.chain(next.iter().copied()))?;
+            level = job.session.each(next, |child| self.child(job, child)).await?;
         }
         if !has_platform {
             let others = others.into_iter().take(32).collect::<Vec<_>>().join(", ");
@@ -226,6 +227,16 @@ fn further_platform(text: &str) -> Platform {
     let mut parts = text.split('/').map(str::to_owned);
     let (os, arch) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
     Platform::One { os, arch, variant: parts.next(), musl: false }
+}
+
+fn check_size(manifests: impl Iterator<Item = Blob>) -> Result<()> {
+    let (count, bytes) = manifests.fold((0, 0), |(count, bytes), blob| (count + 1, blob.size.saturating_add(bytes)));
+    let excess = match (count > MANIFEST_LIMIT, bytes > MANIFEST_BYTES_LIMIT) {
+        (true, _) => format!("it has over {MANIFEST_LIMIT} manifests"),
+        (_, true) => "its manifests are over the limit of 16 MiB".into(),
+        _ => return Ok(()),
+    };
+    Err(Error::failed(format!("{excess}. List fewer platforms, or no referrers")))
 }
 
 /// The children for `platforms`, with their attestations. The platforms of the rest go to `others`.

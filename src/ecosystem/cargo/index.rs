@@ -14,6 +14,9 @@ use crate::text::clip;
 
 /// Cargo skips lines with a later `v`.
 const NEWEST_SCHEMA: u32 = 2;
+const LINE_LIMIT: usize = 4 << 20;
+/// The most memory that one crate's versions may take. Parsed, a line can be thirty times its text.
+const WEIGHT_LIMIT: usize = 256 << 20;
 
 /// One version of a crate.
 #[derive(Debug, Clone, PartialEq)]
@@ -91,11 +94,18 @@ pub fn parse(name: &str, body: &[u8]) -> Result<Vec<Entry>, String> {
     let text = str::from_utf8(body).map_err(|_| "it is not UTF-8 text")?;
     let (name, mut seen) = (fold(name), HashSet::new());
     let lines = text.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim().is_empty());
-    let (mut entries, mut fault) = (Vec::new(), None);
+    let (mut entries, mut fault, mut weight) = (Vec::new(), None, 0);
     for line in lines {
+        if line.len() > LINE_LIMIT {
+            return Err("one of its lines is over the limit of 4 MiB".into());
+        }
         match Entry::parse(line) {
             Ok(entry) if fold(&entry.name) != name => fault = Some(format!("it lists {}", entry.name)),
             Ok(entry) if seen.insert(Version { build: BuildMetadata::EMPTY, ..entry.version.clone() }) => {
+                weight += entry.weight();
+                if weight > WEIGHT_LIMIT {
+                    return Err("its versions are over the limit of 256 MiB of memory".into());
+                }
                 entries.push(entry);
             }
             Ok(_) => {}
@@ -131,6 +141,18 @@ impl Entry {
             dependencies,
             features,
         })
+    }
+
+    /// About how many bytes it takes in memory.
+    fn weight(&self) -> usize {
+        // A string's header, and the least that is allocated for one.
+        const TEXT: usize = size_of::<String>() + 32;
+        let of_dependency = |dependency: &Dependency| {
+            let comparators = dependency.req.comparators.len() * size_of::<semver::Comparator>();
+            size_of::<Dependency>() + comparators + TEXT * (1 + dependency.features.len())
+        };
+        let features: usize = self.features.values().map(|enables| TEXT * (2 + enables.len())).sum();
+        size_of::<Self>() + 2 * self.line.len() + features + self.dependencies.iter().map(of_dependency).sum::<usize>()
     }
 
     pub fn package(&self) -> Package {

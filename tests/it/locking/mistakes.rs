@@ -1,5 +1,7 @@
 //! A wrong key, rule, version or lock names the file, the line and the next step, and exits 2.
 
+mod floods;
+
 use super::*;
 
 #[test]

@@ -24,6 +24,7 @@ use crate::policy::rules::PypiRule;
 
 /// The most requirements that one list follows on a guess.
 const GUESS_LIMIT: usize = 100_000;
+const GUESSES_PER_NAME: usize = 500;
 /// How many guesses are under way at once. Those that wait take little memory.
 const GUESSES_AT_ONCE: usize = 256;
 /// Guessing ends once the upstream has lacked this many names, since the list is then most likely wrong.
@@ -56,6 +57,7 @@ pub struct Shelf {
 #[derive(Default)]
 struct Notes {
     guessed: HashSet<(Requirement, String)>,
+    guesses_of: HashMap<String, usize>,
     /// The wheel whose metadata stands for a release's others on one platform.
     samples: HashMap<(Package, Host), Offer>,
     /// What the solver was told of each wheel, by its name.
@@ -246,9 +248,12 @@ impl Shelf {
     /// Starts to fetch what `requirement` will probably need. Failures are left for the solver to meet.
     pub fn guess(self: &Arc<Self>, requirement: &Requirement, target: &Target) {
         let mut notes = self.notes();
-        if notes.guessed.len() >= GUESS_LIMIT || !notes.guessed.insert((requirement.clone(), target.to_string())) {
+        let is_spent =
+            notes.guessed.len() >= GUESS_LIMIT || notes.guesses_of.get(&requirement.name) >= Some(&GUESSES_PER_NAME);
+        if is_spent || !notes.guessed.insert((requirement.clone(), target.to_string())) {
             return;
         }
+        *notes.guesses_of.entry(requirement.name.clone()).or_default() += 1;
         let (requirement, target) = (requirement.clone(), target.clone());
         self.ahead(|shelf| async move {
             let catalog = shelf.load(&requirement.name).await.ok()?;

@@ -20,8 +20,8 @@ const TOO_MANY: &str = "it is over the limit of 200,000 entries";
 /// The most bytes of one entry in JSON, or of one attribute in HTML.
 const ENTRY_LIMIT: usize = 1 << 20;
 const TOO_LARGE: &str = "one of its entries is over the limit of 1 MiB";
-/// The most bytes of all links once they are whole: each repeats the page's base.
-const LINKS_LIMIT: usize = 128 << 20;
+/// The most bytes that the page's base may add to its links, each of which repeats it.
+const BASES_LIMIT: usize = 128 << 20;
 
 /// What an upstream lists under one name.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -92,15 +92,13 @@ impl Project {
             return Err(format!("it has API version {:?}, and door reads only version 1", clip(&version, 20)));
         }
         let base = listing.base.and_then(|base| page.join(&base).ok()).unwrap_or_else(|| page.clone());
+        if base.as_str().len() * listing.links.len() > BASES_LIMIT {
+            return Err("its links are over the limit of 128 MiB, once each has the page's base".into());
+        }
         let (mut files, mut skipped_sha256, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
-        let mut link_bytes = 0;
         for link in listing.links.into_iter().flatten() {
             if link.requires_python.as_ref().is_some_and(|python| python.len() > SPECIFIERS_LIMIT) {
                 return Err(format!("it has a requires-python that is over the limit of {SPECIFIERS_LIMIT} bytes"));
-            }
-            link_bytes += link.href.len() + base.as_str().len();
-            if link_bytes > LINKS_LIMIT {
-                return Err("its links are over the limit of 128 MiB".into());
             }
             let sha256 = link.sha256().and_then(|hex| hex.parse::<Digest>().ok());
             match link.into_file(name, &base) {

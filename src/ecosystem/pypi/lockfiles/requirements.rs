@@ -14,6 +14,7 @@ use super::paths::{self, Written};
 use super::{Entry, Unpinned, for_any_extras, is_tame, options, parse_marker, sha256s};
 use crate::config::toml_file::TomlFile;
 use crate::ecosystem::lockfiles::{FORMATS, Lockfile, Unserved, index_url, wrong};
+use crate::ecosystem::pypi::SPECIFIERS_LIMIT;
 use crate::ecosystem::pypi::{parse_version, solve};
 use crate::error::Result;
 use crate::files;
@@ -186,6 +187,9 @@ impl<'a> Reader<'a> {
                 return Ok(());
             }
             None => {}
+        }
+        if text.find(';').unwrap_or(text.len()) > SPECIFIERS_LIMIT {
+            return Err(wrong(&place, format!("this is over the limit of {SPECIFIERS_LIMIT} bytes for a requirement")));
         }
         let parsed = is_tame(text).then(|| without_slips(text).parse::<Requirement<Url>>().ok()).flatten();
         let mut requirement =

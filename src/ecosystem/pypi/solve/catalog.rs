@@ -160,7 +160,8 @@ impl Catalog {
     fn welcomes(&self, requirement: &Requirement, prerelease: &Version) -> bool {
         requirement.admits(prerelease)
             && match requirement.prereleases {
-                Prereleases::Never => false,
+                // Where a project has only ever had pre-releases, they are its releases.
+                Prereleases::Never => !self.versions().any(Version::is_stable),
                 Prereleases::IfNothingElse => {
                     !self.versions().any(|other| other.is_stable() && requirement.admits(other))
                 }

@@ -19,6 +19,8 @@ const REQUIREMENT_LIMIT: usize = 20_000;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Metadata {
+    /// What a wheel says that its version is.
+    pub version: Option<Version>,
     pub requires: Vec<Requirement>,
     pub requires_python: Option<String>,
     /// Normalised.
@@ -31,7 +33,8 @@ pub struct Metadata {
 
 impl Metadata {
     pub fn of_wheel(bytes: &[u8]) -> Self {
-        read(bytes).map_or_else(Self::unreadable, Self::of_core)
+        read(bytes)
+            .map_or_else(Self::unreadable, |core| Self { version: core.version.parse().ok(), ..Self::of_core(core) })
     }
 
     /// An sdist's `PKG-INFO`, and whether a build must give the same dependencies. Before 2.2 it does not say.
@@ -47,7 +50,7 @@ impl Metadata {
 
     /// Whether the two would lead a solver the same way.
     pub fn agrees_with(&self, other: &Self) -> bool {
-        (&self.requires_python, &self.fault) == (&other.requires_python, &other.fault)
+        (&self.version, &self.requires_python, &self.fault) == (&other.version, &other.requires_python, &other.fault)
             && HashSet::<_>::from_iter(&self.requires) == HashSet::<_>::from_iter(&other.requires)
     }
 

@@ -3,6 +3,7 @@
 
 mod catalog;
 mod explain;
+mod fallbacks;
 mod metadata;
 mod provider;
 mod pyproject;

@@ -9,11 +9,15 @@ use pubgrub::{Dependencies, DependencyProvider, PackageResolutionStatistics, Pub
 use uv_normalize::ExtraName;
 use uv_pep440::Version;
 
+use super::fallbacks::Setback;
 use super::{Choice, Failure, Metadata, Problem, Requirement, Solution, Source, Truth, explain};
 use crate::error::Error;
 
 /// The most releases that one attempt may look at.
 const RELEASE_LIMIT: usize = 20_000;
+/// How often a solved problem is tried again for later releases, and the most releases of each such attempt.
+const RETRY_LIMIT: usize = 8;
+const RETRY_RELEASE_LIMIT: usize = 1000;
 /// After this many of a name's releases, it is decided before the others. Otherwise an early choice would
 /// push it back to some ancient release that merely states no bounds.
 const PATIENCE: usize = 5;
@@ -39,6 +43,8 @@ pub(super) enum Node {
 pub(super) enum Stop {
     #[error("{0} should be decided earlier")]
     Promote(String),
+    #[error("{0}")]
+    GaveUp(String),
     #[error(transparent)]
     Source(#[from] Error),
 }
@@ -51,6 +57,8 @@ pub(super) struct Attempt<'a> {
     pub barred: &'a [Choice],
     names: RefCell<HashMap<String, Name>>,
     releases: Cell<usize>,
+    /// The most releases that it may look at.
+    limit: usize,
 }
 
 /// What an attempt has learnt about a name.
@@ -66,19 +74,43 @@ impl<'a> Solver<'a> {
         Self { source, first: Vec::new() }
     }
 
+    /// The first solution may have sent one name years back to keep another at its newest. Each such name gets a try
+    /// at a later release, which is taken if that sets nothing back as far.
     pub fn solve(&mut self, problem: &Problem) -> Result<Solution, Failure> {
         if let Some(why) = too_many(problem.roots.iter().chain(problem.constraints)) {
             return Err(Error::usage(format!("{} {why}. Join them into ranges", problem.subject)).into());
         }
+        let (mut solution, mut setbacks) = self.search(problem, RELEASE_LIMIT)?;
+        let (mut constraints, mut tried) = (problem.constraints.to_vec(), Vec::new());
+        for _ in 0..RETRY_LIMIT {
+            let Some(worst) = setbacks.iter().find(|setback| !tried.contains(&setback.later)) else { break };
+            tried.push(worst.later.clone());
+            let raised: Vec<_> = constraints.iter().chain([&worst.later]).cloned().collect();
+            let mut again = Self { source: self.source, first: vec![worst.later.name.clone()] };
+            match again.search(&Problem { constraints: &raised, ..*problem }, RETRY_RELEASE_LIMIT) {
+                Ok(found) if found.1.iter().map(|new| new.time).lt(setbacks.iter().map(|old| old.time)) => {
+                    ((solution, setbacks), constraints, *self) = (found, raised, again);
+                }
+                Err(Failure::Source(error)) => return Err(error.into()),
+                _ => {}
+            }
+        }
+        Ok(solution)
+    }
+
+    fn search(&mut self, problem: &Problem, limit: usize) -> Result<(Solution, Vec<Setback>), Failure> {
         let mut barred = Vec::new();
         loop {
             let (names, releases) = Default::default();
             let attempt =
-                Attempt { source: self.source, problem, first: &self.first, barred: &barred, names, releases };
+                Attempt { source: self.source, problem, first: &self.first, barred: &barred, limit, names, releases };
             let stop = match pubgrub::resolve(&attempt, Node::Root, Version::new([0])) {
                 Ok(selected) => {
                     let solution = attempt.solution(selected.into_iter().collect())?;
-                    let Some(choice) = attempt.unknown_fallback(&solution)? else { return Ok(solution) };
+                    let Some(choice) = attempt.unknown_fallback(&solution)? else {
+                        let setbacks = attempt.setbacks(&solution);
+                        return Ok((solution, setbacks));
+                    };
                     barred.push(choice.clone());
                     Stop::Promote(choice.catalog.name.clone())
                 }
@@ -91,6 +123,7 @@ impl<'a> Solver<'a> {
             };
             match stop {
                 Stop::Promote(name) => self.first.push(name),
+                Stop::GaveUp(why) => return Err(Failure::Conflict(why)),
                 Stop::Source(error) => return Err(error.into()),
             }
         }
@@ -164,34 +197,14 @@ impl Attempt<'_> {
         Ok(solution)
     }
 
-    /// A release with unknown dependencies that was chosen although the solution's requirements admit a better one.
-    /// The better one was given up for what it needs, and this one only seems to need less.
-    fn unknown_fallback<'s>(&self, solution: &'s Solution) -> Result<Option<&'s Choice>, Error> {
-        let Problem { roots, constraints, target, preferred, .. } = self.problem;
-        for (name, choice) in &solution.choices {
-            if !self.source.metadata(choice, target)?.is_dynamic {
-                continue;
-            }
-            let constraints = constraints.iter().filter(|constraint| constraint.holds(target) == Truth::Yes);
-            let all = roots.iter().chain(constraints).chain(solution.edges.iter().map(|(_, requirement)| requirement));
-            let own = all.filter(|requirement| requirement.name == *name);
-            let range = own.fold(Ranges::full(), |range, requirement| range.intersection(&requirement.range));
-            let (asked, preferred) = (self.asked(name), preferred(&choice.catalog));
-            let ranked = choice.catalog.ranked(&range, &asked, &preferred, target);
-            for better in ranked.take_while(|better| better.version != choice.version) {
-                if self.objection(&better, &*self.source.metadata(&better, target)?).is_none() {
-                    return Ok(Some(choice));
-                }
-            }
-        }
-        Ok(None)
-    }
-
     /// Why a release will not do, whatever else is chosen.
-    fn objection(&self, choice: &Choice, metadata: &Metadata) -> Option<String> {
-        let python = metadata.requires_python.as_deref();
+    pub fn objection(&self, choice: &Choice, metadata: &Metadata) -> Option<String> {
+        let (python, public) =
+            (metadata.requires_python.as_deref(), |version: &Version| version.clone().without_local());
         if let Some(fault) = &metadata.fault {
             Some(format!("its metadata cannot be read: {fault}"))
+        } else if let Some(own) = metadata.version.as_ref().filter(|own| public(own) != public(&choice.version)) {
+            Some(format!("its metadata is that of version {}", crate::text::clip(&own.to_string(), 80)))
         } else if !self.problem.target.meets(python) {
             Some(format!("it needs Python {}", crate::text::clip(python?, 80)))
         } else if metadata.is_dynamic && self.barred.iter().any(|barred| barred.catalog.name == choice.catalog.name) {
@@ -265,16 +278,16 @@ impl DependencyProvider for Attempt<'_> {
     }
 
     fn should_cancel(&self) -> Result<(), Stop> {
-        if self.releases.get() <= RELEASE_LIMIT {
+        if self.releases.get() <= self.limit {
             return Ok(());
         }
         let names = self.names.borrow();
         let hardest = names.iter().max_by_key(|(_, name)| name.tried.len()).map_or("", |(name, _)| name);
-        Err(Stop::Source(Error::failed(format!(
-            "gave up solving {} after {RELEASE_LIMIT} releases, most of them of {hardest}. Give it a lower bound in a \
-             rule, or use `lockfiles`",
-            self.problem.subject
-        ))))
+        Err(Stop::GaveUp(format!(
+            "gave up solving {} after {} releases, most of them of {hardest}. Give it a lower bound in a rule, or use \
+             `lockfiles`",
+            self.problem.subject, self.limit
+        )))
     }
 }
 

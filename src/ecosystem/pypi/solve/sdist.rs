@@ -7,6 +7,8 @@ use crate::text::clip;
 const ASKING_TOOLS: [&str; 4] = ["maturin", "meson-python", "scikit-build-core", "setuptools-rust"];
 /// Backends that write every dependency into `PKG-INFO`, whatever its version.
 const DECLARING_TOOLS: [&str; 4] = ["flit", "flit-core", "poetry", "poetry-core"];
+/// What `setup.py` files often import, in the hope that it is installed.
+const ASSUMED_MODULES: [&str; 5] = ["cython", "numpy", "pip", "pybind11", "torch"];
 
 /// The static files of an sdist.
 #[derive(Debug, Default)]
@@ -38,7 +40,17 @@ impl Sdist {
                 Some(format!("its pyproject.toml cannot be read: {}", clip(error.message(), 200))),
             ),
         };
-        let asked = setuptools::setup_requires(&files.setup_cfg, &files.setup_py);
+        let mut asked = setuptools::setup_requires(&files.setup_cfg, &files.setup_py);
+        let imports = |module: &&str| setuptools::always_imports(&files.setup_py, module);
+        let is_provided = |module: &str| pyproject.build_requires.iter().any(|tool| tool.name.ends_with(module));
+        let mut assumed =
+            ASSUMED_MODULES.into_iter().filter(imports).find(|module| !is_provided(module)).map(|module| {
+                format!("its setup.py imports {module}, which an isolated build lacks (see `--no-build-isolation`)")
+            });
+        if imports(&"pkg_resources") {
+            asked.add("setuptools<82", "");
+            assumed.get_or_insert("its setup.py imports pkg_resources, and so fails if setuptools 82 is served".into());
+        }
         let asking = tool_among(&pyproject, &ASKING_TOOLS)
             .map(|tool| format!("{tool} asks for programs or crates only once it runs"));
         let varies = setuptools::varies_by_machine(&files.setup_py);
@@ -46,7 +58,7 @@ impl Sdist {
             metadata: metadata(files, &pyproject, varies),
             varies,
             build_requires: pyproject.build_requires.iter().cloned().chain(asked.requires).collect(),
-            build_doubt: fault.or(asked.fault).or(asking),
+            build_doubt: fault.or(assumed).or(asked.fault).or(asking).or_else(|| may_download(files)),
         }
     }
 
@@ -82,4 +94,16 @@ fn metadata(files: &SdistFiles, pyproject: &PyProject, varies: bool) -> Metadata
 
 fn tool_among(pyproject: &PyProject, tools: &[&'static str]) -> Option<&'static str> {
     tools.iter().copied().find(|tool| pyproject.build_requires.iter().any(|requirement| requirement.name == *tool))
+}
+
+/// Some sdists are only stubs that fetch the real wheel from elsewhere, which no sandbox can reach.
+fn may_download(files: &SdistFiles) -> Option<String> {
+    let pyproject: Option<toml::Table> = files.pyproject.as_deref().and_then(|text| text.parse().ok());
+    if pyproject.is_some_and(|pyproject| {
+        pyproject.get("build-system").is_some_and(|system| system.get("backend-path").is_some())
+    }) {
+        return Some("it has a build backend of its own, which may ask for or download anything".into());
+    }
+    let downloads = ["urlopen(", "urlretrieve(", "requests.get("].iter().any(|call| files.setup_py.contains(call));
+    downloads.then(|| "its setup.py may download files".into())
 }

@@ -86,6 +86,17 @@ pub(super) fn varies_by_machine(setup_py: &str) -> bool {
     false
 }
 
+/// Whether `setup.py` imports a module outside any `try`, `if` or function.
+pub(super) fn always_imports(setup_py: &str, module: &str) -> bool {
+    let is_it =
+        |name: &str| name.trim_start().split(['.', ' ']).next().is_some_and(|top| top.eq_ignore_ascii_case(module));
+    setup_py.lines().any(|line| match line.split_once(' ') {
+        Some(("import", names)) => code(names).split(',').any(is_it),
+        Some(("from", rest)) => is_it(rest) && rest.contains(" import"),
+        _ => false,
+    })
+}
+
 /// The strings of the Python string, list or tuple that `source` starts with, if it is nothing more than that.
 fn literals(source: &str) -> Option<Vec<&str>> {
     fn string(source: &str) -> Option<(&str, &str)> {

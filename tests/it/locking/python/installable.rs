@@ -57,6 +57,20 @@ fn a_release_with_unknown_dependencies_is_pinned_where_it_is_asked_for() {
     output.never_says("warning");
 }
 
+/// The shape of boto3 with s3fs, whose release of 2020 goes with any boto3 since it states no bounds.
+#[test]
+fn no_release_goes_back_years_where_another_could_go_back_less() {
+    for (older_boto, expected) in [("2023-12-01", "boto 1, core 1, fs 2"), ("2015-01-01", "boto 2, core 2, fs 1")] {
+        let upstream = clients();
+        upstream.add_distribution(&wheel("boto", "1", &["core==1"]).uploaded(&format!("{older_boto}T00:00:00Z")));
+        upstream.add_distribution(&wheel("fs", "1", &["core"]).uploaded("2020-01-01T00:00:00Z"));
+        upstream.add_distribution(&wheel("fs", "2", &["core==1"]));
+        for rules in ["boto = '*'\nfs = '*'", "fs = '*'\nboto = '*'"] {
+            assert_eq!(lock(&upstream, &format!("[pypi]\n{rules}")).0, expected, "{rules}");
+        }
+    }
+}
+
 #[test]
 fn every_patch_release_gets_pins_that_it_can_install() {
     let upstream = with_names(&["early"]);
@@ -170,8 +184,12 @@ fn what_setuptools_will_ask_for_is_pinned_or_else_named_before_the_approval() {
     }
     for (path, text) in [
         ("setup.py", "setup(setup_requires=work_it_out())"),
+        ("setup.py", "import os, numpy as np"),
+        ("setup.py", "from Cython.Build import cythonize"),
         ("pyproject.toml", "[build-system]\nrequires = ['meson-python']\nbuild-backend = 'mesonpy'"),
         ("pyproject.toml", "[build-system"),
+        ("pyproject.toml", "[build-system]\nrequires = []\nbuild-backend = 'own'\nbackend-path = ['.']"),
+        ("setup.py", "urlretrieve(wheel)"),
     ] {
         let upstream = sdist(path, text);
         lock(&upstream, "[pypi]\nsrc = '*'").1.says("src = { version = \"==1\", build_requires = [");
@@ -190,6 +208,22 @@ fn a_setuptools_that_is_too_old_for_the_python_is_named_before_the_approval() {
     output("python = '3.12'\nas_of = 2023-01-01").says("pypi:setuptools==65, which does not run on Python 3.12");
     output("python = '3.11'\nas_of = 2023-01-01").never_says("warning");
     output("python = '3.12'").never_says("warning");
+}
+
+#[test]
+fn an_sdist_that_imports_pkg_resources_gets_a_setuptools_that_has_it() {
+    let sdist = Release::new("src", "1").file("setup.py", "import pkg_resources").sdist();
+    let upstream =
+        with_files(&[sdist, wheel("setuptools", "80", &[]), wheel("setuptools", "82", &[]), wheel("wheel", "1", &[])]);
+    let (pinned, output) = lock(&upstream, "scripts = 'allow'\n[pypi]\nsrc = '*'");
+    assert_eq!(pinned, "setuptools 80, src 1, wheel 1");
+    output.says("pkg_resources");
+}
+
+#[test]
+fn a_wheel_whose_metadata_has_another_version_is_passed_over() {
+    let mislabelled = Release::new("a", "2").dist_info("METADATA", "Metadata-Version: 2.1\nName: a\nVersion: 0.0.0\n");
+    assert_eq!(lock(&with_files(&[wheel("a", "1", &[]), mislabelled.wheel()]), "[pypi]\na = '*'").0, "a 1");
 }
 
 #[test]
@@ -220,4 +254,10 @@ fn a_pin_that_some_sandboxes_cannot_install_is_a_warning() {
         let list = format!("python = '3.12'\nplatforms = '{platform}'\n[pypi]\na = '*'");
         lock(&upstream, &list).1.says("warning").says(warning);
     }
+}
+
+#[test]
+fn a_project_that_has_only_prereleases_needs_no_exact_rule() {
+    let upstream = with_files(&[wheel("a", "1b1", &[]), wheel("a", "2b1", &[])]);
+    assert_eq!(lock(&upstream, "[pypi]\na = '*'").0, "a 2b1");
 }

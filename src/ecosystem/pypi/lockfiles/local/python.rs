@@ -3,6 +3,7 @@
 use uv_pep440::VersionSpecifiers;
 use uv_pep508::{MarkerExpression, MarkerTree, MarkerValueVersion};
 
+use crate::ecosystem::pypi::SPECIFIERS_LIMIT;
 use crate::ecosystem::pypi::solve::{Target, Truth};
 
 #[derive(Debug, Clone)]
@@ -14,6 +15,9 @@ pub struct Python {
 impl Python {
     /// Installers pass over a `requires-python` that they cannot read.
     pub fn of_specifiers(written: &str) -> Option<Self> {
+        if written.len() > SPECIFIERS_LIMIT {
+            return Some(Self::over_the_limit());
+        }
         let specifiers = written.parse::<VersionSpecifiers>().ok()?;
         let terms = specifiers.into_iter().map(|specifier| {
             MarkerTree::expression(MarkerExpression::Version { key: MarkerValueVersion::PythonFullVersion, specifier })
@@ -23,6 +27,9 @@ impl Python {
 
     /// In Poetry's notation, where `3.11` is that whole minor.
     pub fn of_poetry(written: &str) -> Option<Self> {
+        if written.len() > SPECIFIERS_LIMIT {
+            return Some(Self::over_the_limit());
+        }
         let all = |specifiers: VersionSpecifiers| {
             let terms = specifiers.into_iter().map(|specifier| {
                 let key = match specifier.version().release().len() {
@@ -35,6 +42,14 @@ impl Python {
         };
         let marker = super::poetry::alternatives(written)?.into_iter().map(all).fold(MarkerTree::FALSE, MarkerTree::or);
         Some(Self { written: written.to_owned(), marker })
+    }
+
+    /// It admits nothing, and says why where it is shown.
+    fn over_the_limit() -> Self {
+        Self {
+            written: format!("versions that are over the limit of {SPECIFIERS_LIMIT} bytes"),
+            marker: MarkerTree::FALSE,
+        }
     }
 
     pub fn admits(&self, target: &Target) -> bool {
