@@ -47,11 +47,16 @@ pub enum Event {
         list: String,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         policy: Option<Digest>,
+        #[serde(flatten)]
+        targets: Option<Targets>,
     },
     Fetch(Fetch),
     /// The response to the record `request` ended after about `sent` bytes of its body.
     Aborted {
         request: u64,
+        /// How many rotations the response outlasted.
+        #[serde(default, skip_serializing_if = "is_zero")]
+        logs_ago: usize,
         sandbox: String,
         sent: u64,
     },
@@ -196,6 +201,13 @@ pub enum Detail {
     Reset,
     /// It was refused for something else, and asked for a tripwire too.
     Tripwire,
+}
+
+/// What a list's files were chosen for. Snapshots do not say, since it decides no request.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Targets {
+    pub python: String,
+    pub platforms: Vec<String>,
 }
 
 /// One download from an upstream, by whichever command.
@@ -356,6 +368,10 @@ macro_rules! display_as_serialised {
     )*};
 }
 display_as_serialised!(Decision, Reason, Detail, SandboxAction, AlertKind);
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
+}
 
 fn microseconds<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&format_args!("{time:.6}"))

@@ -30,7 +30,7 @@ pub fn write_log(state: &Path, records: u64) -> Result<String> {
     let snapshot = snapshot();
     let (policy, table) = (log.save_policy(&snapshot.to_json())?, Table::new(snapshot));
     let start: Timestamp = START.parse().expect("the start is a time");
-    log.append_at(start, [start_event(), Event::Policy { list: LIST.into(), policy: Some(policy) }])?;
+    log.append_at(start, [start_event(), Event::Policy { list: LIST.into(), policy: Some(policy), targets: None }])?;
     let runs = records.div_ceil(RUN_LENGTH);
     for run in 0..runs {
         // Work comes in waves.

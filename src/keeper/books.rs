@@ -13,7 +13,7 @@ use super::metrics::Metrics;
 use super::reserve;
 use super::restore::{Restored, Saved, restore};
 use super::switches::Switches;
-use crate::audit::record::{Sandbox, SandboxAction};
+use crate::audit::record::{Sandbox, SandboxAction, Targets};
 use crate::audit::{Event, Log, Sink};
 use crate::config::State;
 use crate::digest::Digest;
@@ -25,6 +25,9 @@ use crate::policy::pass::{Controls, Pass, PassId, Spent};
 const CARRIED_AT_ONCE: usize = 2000;
 /// A request that waits for a download may still name a snapshot that was replaced this long ago.
 const POLICY_GRACE: Duration = Duration::from_secs(6 * 3600);
+
+/// A list's snapshot, and what its files were chosen for.
+type InForce = (Digest, Option<Targets>);
 
 pub struct Books {
     pub log: Log,
@@ -40,7 +43,9 @@ pub struct Books {
     pub metrics: Arc<Metrics>,
     /// The door has written its last record. A download that ends later must leave none unsigned.
     stopped: bool,
-    lists: BTreeMap<String, Digest>,
+    lists: BTreeMap<String, InForce>,
+    /// The gate numbers records through all the logs of this run. Each after the first starts at one of these.
+    log_starts: Vec<u64>,
     /// The snapshots that the gate may name, each with when it was last in force if it no longer is.
     policies: HashMap<Digest, Option<Instant>>,
     /// The passes whose terms this log holds, each with when the gate was last given it.
@@ -66,6 +71,7 @@ impl Books {
             metrics: Arc::new(Metrics::new()),
             stopped: false,
             lists: BTreeMap::new(),
+            log_starts: Vec::new(),
             policies: HashMap::new(),
             opened: HashMap::new(),
             state: state.clone(),
@@ -132,21 +138,29 @@ impl Books {
     }
 
     /// Records which lists have changed. It comes before the gate decides anything by them.
-    pub fn put_in_force(&mut self, lists: BTreeMap<String, Digest>) -> Result<()> {
-        let changed = lists
-            .iter()
-            .filter(|(list, policy)| self.lists.get(*list) != Some(policy))
-            .map(|(list, policy)| (list, Some(*policy)));
-        let removed = self.lists.keys().filter(|list| !lists.contains_key(*list)).map(|list| (list, None));
+    pub fn put_in_force(&mut self, lists: BTreeMap<String, InForce>) -> Result<()> {
+        let changed = lists.iter().filter(|(list, in_force)| self.lists.get(*list) != Some(in_force));
+        let removed = self.lists.keys().filter(|list| !lists.contains_key(*list)).map(|list| policy_record(list, None));
         let events: Vec<_> =
-            changed.chain(removed).map(|(list, policy)| Event::Policy { list: list.clone(), policy }).collect();
+            changed.map(|(list, in_force)| policy_record(list, Some(in_force))).chain(removed).collect();
         if !events.is_empty() {
             self.append(events)?;
         }
         self.policies.retain(|_, retired| retired.get_or_insert_with(Instant::now).elapsed() < POLICY_GRACE);
-        self.policies.extend(lists.values().map(|policy| (*policy, None)));
+        self.policies.extend(lists.values().map(|(policy, _)| (*policy, None)));
         self.lists = lists;
         Ok(())
+    }
+
+    /// A number for a record of the current log that stays its own through rotations.
+    pub fn number_for_gate(&self, seq: u64) -> u64 {
+        self.log_starts.last().unwrap_or(&0) + seq
+    }
+
+    /// The `seq` that such a number stands for, and how many rotations ago it was written.
+    pub fn seq_of(&self, number: u64) -> (u64, usize) {
+        let logs_ago = self.log_starts.iter().filter(|start| **start > number).count();
+        (number - self.log_starts.iter().rfind(|start| **start <= number).unwrap_or(&0), logs_ago)
     }
 
     pub fn knows_policy(&self, policy: Digest) -> bool {
@@ -196,9 +210,11 @@ impl Books {
         self.require_running()?;
         self.close()?;
         let snapshots = self.policies.keys().map(|policy| self.log.policy(*policy)).collect::<Result<Vec<_>>>()?;
+        let end = self.number_for_gate(self.log.next_seq());
         let rotation = self.log.rotate()?;
+        self.log_starts.push(end);
         snapshots.iter().try_for_each(|json| self.log.save_policy(json).map(drop))?;
-        let lists = self.lists.iter().map(|(list, policy)| Event::Policy { list: list.clone(), policy: Some(*policy) });
+        let lists = self.lists.iter().map(|(list, in_force)| policy_record(list, Some(in_force)));
         // The ledger has terms for all that it counts, and so must a log from which it is to be rebuilt.
         let is_needed =
             |pass: &&Pass| self.opened.contains_key(&pass.id) || self.ledger.spent(pass.id) != Spent::default();
@@ -234,6 +250,11 @@ impl Sink for Mutex<Books> {
     fn record(&self, events: Vec<Event>) -> Result<()> {
         self.lock().append(events).map(drop)
     }
+}
+
+fn policy_record(list: &str, in_force: Option<&InForce>) -> Event {
+    let (policy, targets) = in_force.cloned().unzip();
+    Event::Policy { list: list.to_owned(), policy, targets: targets.flatten() }
 }
 
 fn with_terms(action: SandboxAction, pass: &Pass) -> Event {

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::Keeper;
+use crate::audit::record::Targets;
 use crate::config::Config;
 use crate::curate::vet::Coverage;
 use crate::ecosystem::file;
@@ -33,6 +34,8 @@ pub struct Compiled {
     pub hosts: Vec<String>,
     /// When an approval in it ends.
     pub expires: Option<Timestamp>,
+    /// A replay has none.
+    pub targets: Option<Targets>,
     /// Which of its files are still to be inspected.
     pub coverage: Mutex<Coverage>,
     /// The files that it was made from, or `None` if their stamps cannot vouch for them.
@@ -43,7 +46,7 @@ impl Keeper {
     /// Blocks. Nothing takes effect yet, but the snapshots are saved and their files wanted.
     pub(super) fn compile(&self, config: &Config, before: &Compilation) -> Result<Compilation> {
         if let Some(replay) = &self.replay {
-            let compiled = self.adopt((replay.recording)(config)?, None)?;
+            let compiled = self.adopt((replay.recording)(config)?, None, None)?;
             return Ok([(compiled.status.name.clone(), Arc::new(compiled))].into());
         }
         let (mut compilation, mut changed, lists) = (Compilation::new(), Vec::new(), Lists::new(&config.allowlists));
@@ -79,7 +82,7 @@ impl Keeper {
         for ended in snapshot.approvals.extract_if(.., |approval| !approval.in_force(now)) {
             tracing::warn!("the approval of {} in the list {} has expired", ended.package, compiled.status.name);
         }
-        self.adopt(snapshot, None)
+        self.adopt(snapshot, compiled.targets.clone(), None)
     }
 
     fn compile_one(&self, lists: &mut Lists, name: &str, started: SystemTime) -> Result<Compiled> {
@@ -90,10 +93,15 @@ impl Keeper {
         let sources: Vec<_> = paths.map(|path| (path.clone(), stamp(&path))).collect();
         let settled =
             sources.iter().filter_map(|(_, stamp)| *stamp).all(|stamp| stamp.changed_before(started - CLOCK_TICK));
-        self.adopt(compose(&family, Timestamp::now())?, settled.then_some(sources))
+        self.adopt(compose(&family, Timestamp::now())?, Some(family[0].allowlist.targets()), settled.then_some(sources))
     }
 
-    fn adopt(&self, mut snapshot: Snapshot, sources: Option<Vec<(PathBuf, Option<Stamp>)>>) -> Result<Compiled> {
+    fn adopt(
+        &self,
+        mut snapshot: Snapshot,
+        targets: Option<Targets>,
+        sources: Option<Vec<(PathBuf, Option<Stamp>)>>,
+    ) -> Result<Compiled> {
         let coverage = Mutex::new(Coverage::complete(&mut snapshot, self.stock.inspector())?);
         let json = snapshot.to_json();
         let policy = {
@@ -115,7 +123,15 @@ impl Keeper {
         let unlocked = snapshot.unlocked.iter().map(ToString::to_string).collect();
         let status =
             ListStatus { name: snapshot.list.clone(), policy, files: wanted.len(), blocked: table.blocked(), unlocked };
-        Ok(Compiled { status, files: self.stock.want(wanted), hosts, expires: snapshot.expires(), coverage, sources })
+        Ok(Compiled {
+            status,
+            files: self.stock.want(wanted),
+            hosts,
+            expires: snapshot.expires(),
+            targets,
+            coverage,
+            sources,
+        })
     }
 }
 

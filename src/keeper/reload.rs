@@ -164,7 +164,8 @@ impl Keeper {
     ) -> Result<()> {
         {
             let mut books = self.books.lock();
-            books.put_in_force(settings.lists.clone())?;
+            let in_force = lists.iter().map(|(name, list)| (name.clone(), (list.status.policy, list.targets.clone())));
+            books.put_in_force(in_force.collect())?;
             books.operators_words.extend(settings.networks.iter().map(|network| network.name.clone()));
         }
         self.tell_settings(&settings, &published.settings.lists.values().collect());

@@ -50,6 +50,7 @@ pub fn take_down(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
         let (entries, started) = (events.len(), Instant::now());
         let first_seq = if books.no_room.is_some() { None } else { books.append(events.drain(..)).ok() };
         let sync = started.elapsed();
+        let first_number = first_seq.map(|seq| books.number_for_gate(seq));
         drop(books);
         events.clear();
         for Raised { index, kind, sandbox, has_live_pass, rule } in raised.drain(..) {
@@ -59,7 +60,7 @@ pub fn take_down(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
             keeper.alerts.raise(kind, Some(sandbox), rule, first_seq.map(|first| first + index as u64));
         }
         reply.clear();
-        frame::write(&Receipt { entries, first_seq, sync }, &mut reply);
+        frame::write(&Receipt { entries, first_seq: first_number, sync }, &mut reply);
         let replied = link.write_all(&reply);
         keeper.metrics.count_batch(&mut answered, sync, first_seq.is_some());
         replied?;
@@ -75,7 +76,8 @@ fn event(
 ) -> Option<Event> {
     let report = match entry {
         Entry::Aborted { request, who, sent } => {
-            return Some(Event::Aborted { request, sandbox: name(books, who)?.to_owned(), sent });
+            let (request, logs_ago) = books.seq_of(request);
+            return Some(Event::Aborted { request, logs_ago, sandbox: name(books, who)?.to_owned(), sent });
         }
         Entry::Request(report) => report,
     };

@@ -9,6 +9,7 @@ use toml::Spanned;
 
 use super::Approval;
 use super::rules::{CargoRule, OciRule, Platform, PypiRule, Rule, Written};
+use crate::audit::record::Targets;
 use crate::config::toml_file::TomlFile;
 use crate::config::units::{Moment, Period};
 use crate::digest::Digest;
@@ -164,6 +165,10 @@ impl Allowlist {
     pub(super) fn take_shared(&mut self, shared: &[Approval]) {
         self.approvals.truncate(self.own_approvals);
         self.approvals.extend_from_slice(shared);
+    }
+
+    pub fn targets(&self) -> Targets {
+        Targets { python: self.python.to_string(), platforms: self.platforms.iter().map(Platform::to_string).collect() }
     }
 
     /// `FILE:LINE` of a rule, for messages.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::allowlist::{Scripts, Sdists};
 use super::rules::Rule;
-use super::{List, Lock, Snapshot, unapproved};
+use super::{Hashes, List, Lock, Snapshot, unapproved};
 use crate::ecosystem::{Ecosystem, Package, Via, cargo, file, pypi};
 use crate::error::{Error, Result};
 
@@ -177,9 +177,10 @@ fn add_pins(
     pins: &mut Lock,
     unlocked: &mut BTreeSet<Package>,
 ) {
-    let old_enough = |uploaded| published_by(uploaded, as_of);
-    for release in list.lock.pypi.iter().filter(|pin| reached.contains(&pin.package())) {
-        let mut release = pypi::Release { via: Vec::new(), ..release.clone() };
+    let (old_enough, hashes) = (|uploaded| published_by(uploaded, as_of), Hashes::of(&list.allowlist));
+    for pin in list.lock.pypi.iter().filter(|pin| reached.contains(&pin.package())) {
+        let mut release = pypi::Release { via: Vec::new(), ..pin.clone() };
+        release.files.retain(|file| hashes.excluding_file(pin, file).is_none());
         release
             .files
             .retain(|file| old_enough(file.uploaded) && (file.is_wheel() || list.allowlist.sdists != Sdists::Never));
@@ -190,7 +191,7 @@ fn add_pins(
         }
     }
     for pin in list.lock.cargo.iter().filter(|pin| reached.contains(&pin.package())) {
-        if old_enough(pin.uploaded) {
+        if old_enough(pin.uploaded) && hashes.excluding_crate(pin).is_none() {
             pins.cargo.push(cargo::Crate { via: Vec::new(), ..pin.clone() });
         } else {
             unlocked.insert(pin.package().without_version());

@@ -7,6 +7,7 @@ use serde::de::{self, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::config::units::Period;
+use crate::digest::Digest;
 use crate::ecosystem::{DEFAULT_UPSTREAM, cargo, oci, pypi};
 use crate::text::serde_as_text;
 
@@ -32,6 +33,9 @@ pub struct PypiRule {
     /// PEP 508 requirements, for an sdist that has no static metadata.
     pub requires: Option<Vec<String>>,
     pub build_requires: Option<Vec<String>>,
+    /// Left out when empty, so that the locks of rules without it stay fresh.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sha256: Vec<Digest>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -47,6 +51,8 @@ pub struct CargoRule {
     pub upstream: String,
     pub min_age: Option<Period>,
     pub dependencies: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sha256: Vec<Digest>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -89,6 +95,7 @@ impl Default for PypiRule {
             dependencies: true,
             requires: None,
             build_requires: None,
+            sha256: Vec::new(),
         }
     }
 }
@@ -103,6 +110,7 @@ impl Default for CargoRule {
             upstream: DEFAULT_UPSTREAM.into(),
             min_age: None,
             dependencies: true,
+            sha256: Vec::new(),
         }
     }
 }

@@ -22,9 +22,9 @@ impl Aborts {
         let mut all: Vec<_> = folders.iter().map(|_| Self::default()).collect();
         for (place, folder) in folders.iter().enumerate() {
             for record in records_of_event(folder, "aborted").into_iter().flatten().flatten() {
-                let Event::Aborted { request, sandbox, sent } = record.event else { continue };
-                // A download can outlast a rotation.
-                let log = if request < record.seq { Some(place) } else { place.checked_sub(1) };
+                let Event::Aborted { request, logs_ago, sandbox, sent } = record.event else { continue };
+                // A log without `logs_ago` shows a rotation only by a request that would be in its future.
+                let log = place.checked_sub(logs_ago.max(usize::from(request >= record.seq)));
                 log.and_then(|log| all[log].0.insert(request, Abort { sandbox: sandbox.into(), sent }));
             }
         }

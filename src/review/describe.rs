@@ -53,8 +53,8 @@ pub fn describe(event: &Event) -> String {
             let replay = replay.as_ref().map(|sandbox| format!(", replaying {sandbox}")).unwrap_or_default();
             format!("door {version} on {listen}, fill {fill}, confined by {confinement}{replay}")
         }
-        Event::Policy { list, policy: Some(policy) } => format!("{list} is now {policy:.12}"),
-        Event::Policy { list, policy: None } => format!("{list} is gone"),
+        Event::Policy { list, policy: Some(policy), .. } => format!("{list} is now {policy:.12}"),
+        Event::Policy { list, policy: None, .. } => format!("{list} is gone"),
         Event::Fetch(Fetch { package, sha256, expected: Some(pin), .. }) => {
             format!("{package} arrived as {sha256}, not {pin}, and was thrown away")
         }

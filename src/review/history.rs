@@ -9,7 +9,7 @@ use memchr::memmem::Finder;
 
 use super::describe::event_name;
 use crate::audit::lines::{self, Block, Blocks, Position};
-use crate::audit::record::{PassTerms, Request, Sandbox};
+use crate::audit::record::{PassTerms, Request, Sandbox, Targets};
 use crate::audit::{Decision, Event, Folder, Record};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
@@ -28,6 +28,7 @@ pub struct History {
     in_force: HashMap<String, Digest>,
     /// Each snapshot that has been in force, with the time when it was replaced.
     ended: HashMap<Digest, Option<Timestamp>>,
+    targets: HashMap<Digest, Targets>,
     passes: HashMap<String, Holder>,
     locked_down_since: Option<Timestamp>,
     /// Most passes have the same terms, so they share them.
@@ -86,6 +87,7 @@ impl History {
             folder: folder.clone(),
             in_force: HashMap::new(),
             ended: HashMap::new(),
+            targets: HashMap::new(),
             passes: HashMap::new(),
             locked_down_since: None,
             distinct_terms: HashMap::new(),
@@ -96,7 +98,8 @@ impl History {
     /// Takes note of a record that is no request.
     pub fn learn(&mut self, record: &Record) -> Result<()> {
         match &record.event {
-            Event::Policy { list, policy } => {
+            Event::Policy { list, policy, targets } => {
+                self.targets.extend(policy.zip(targets.clone()));
                 self.ended.extend(self.in_force.remove(list).map(|old| (old, Some(record.time))));
                 self.ended.extend(policy.map(|new| (new, None)));
                 self.in_force.extend(policy.map(|new| (list.clone(), new)));
@@ -144,6 +147,10 @@ impl History {
             .pass
             .as_ref()
             .map_or_else(|| Some(Rc::default()), |pass| self.passes.get(pass).map(|holder| holder.terms.clone()))
+    }
+
+    pub fn targets(&self, policy: Digest) -> Option<&Targets> {
+        self.targets.get(&policy)
     }
 
     pub fn table(&mut self, policy: Digest) -> Result<Rc<Table>> {

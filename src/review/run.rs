@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::aborts::Aborts;
 use super::describe::delivered_package;
 use super::history::{self, History};
-use crate::audit::record::Request;
+use crate::audit::record::{Request, Targets};
 use crate::audit::verify::Verdict;
 use crate::audit::{Decision, Event};
 use crate::digest::Digest;
@@ -24,6 +24,8 @@ pub struct Run {
     pub ended: Timestamp,
     /// The allowlists that served it.
     pub lists: BTreeSet<String>,
+    /// What those were locked for, where the log says.
+    pub targets: Vec<Targets>,
     /// The first of its requests that was adopted with no crash to explain it.
     pub doubtful: Option<u64>,
     /// One for each route and body, in the order of their last requests.
@@ -46,6 +48,7 @@ pub(super) struct Given {
 impl Run {
     pub fn of(paths: &[PathBuf], sandbox: &str, verdict: Option<&Verdict>) -> Result<Self> {
         let (mut given, mut ended, mut order, mut doubtful) = (HashMap::new(), None, 0, None);
+        let mut targets = Vec::new();
         let folders = history::folders(paths)?;
         for (folder, aborts) in folders.iter().zip(Aborts::of(&folders)) {
             let (mut history, checked) = (History::new(folder), verdict.and_then(|verdict| verdict.of(folder)));
@@ -56,6 +59,8 @@ impl Run {
                     Event::Request(request) if request.sandbox == sandbox => {
                         (ended, order) = (ended.max(Some(record.time)), order + 1);
                         doubtful = doubtful.or(is_doubtful(record.seq).then_some(record.seq));
+                        let named = request.policy.and_then(|policy| history.targets(policy));
+                        targets.extend(named.filter(|named| !targets.contains(*named)).cloned());
                         let aborted = aborts.sent(record.seq, request).is_some();
                         note(&mut given, request, order, aborted, &mut history)
                             .map_err(|error| error.context(format_args!("record {}", record.seq)))?;
@@ -70,6 +75,7 @@ impl Run {
             sandbox: sandbox.to_owned(),
             ended: ended.ok_or_else(|| history::no_such_sandbox(sandbox))?,
             lists: given.iter().map(|given| given.snapshot().list.clone()).collect(),
+            targets,
             doubtful,
             given,
         })

@@ -131,12 +131,12 @@ fn a_log_that_cannot_be_moved_is_not_sealed() {
 fn a_full_segment_is_followed_by_another() {
     let (_folder, state) = state();
     let mut log = Log::open(&state).unwrap();
-    let large = Event::Policy { list: "x".repeat(LINE_LIMIT - 100), policy: None };
+    let large = Event::Policy { list: "x".repeat(LINE_LIMIT - 100), policy: None, targets: None };
     log.append(vec![large; 65]).unwrap();
     log.append([Event::Stop]).unwrap();
     log.sign().unwrap();
     assert_eq!(log.folder.segments().unwrap(), [0, 65]);
-    assert!(log.append([Event::Policy { list: "x".repeat(LINE_LIMIT), policy: None }]).is_err());
+    assert!(log.append([Event::Policy { list: "x".repeat(LINE_LIMIT), policy: None, targets: None }]).is_err());
     assert_eq!(Log::open(&state).unwrap().append([Event::Stop]).unwrap(), 66);
 }
 
@@ -258,7 +258,7 @@ fn a_full_ring_starts_again_and_its_earlier_round_stays_out() {
     let (_folder, state) = state();
     let (mut log, _) = busy_log(&state, 8);
     // Three fill the ring, the fourth is synced in its segment, and the fifth lies over the first.
-    let large = || [Event::Policy { list: "x".repeat(300_000), policy: None }];
+    let large = || [Event::Policy { list: "x".repeat(300_000), policy: None, targets: None }];
     (0..5).for_each(|_| _ = log.append(large()).unwrap());
     let whole = fs::read(first_segment(&state)).unwrap();
     fs::write(first_segment(&state), first_lines(&whole, 14)).unwrap();

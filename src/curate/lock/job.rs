@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::outcome::{Item, Outcome};
 use super::request::Request;
 use super::session::Session;
-use super::{Options, cargo, files, inputs, oci, pypi};
+use super::{Options, cargo, files, hashes, inputs, oci, pypi};
 use crate::curate::vet::Coverage;
 use crate::digest::Digest;
 use crate::ecosystem::{Ecosystem, Package};
@@ -61,6 +61,7 @@ impl Job {
             self.renew(Ecosystem::Oci, images, oci::pins(self)),
             self.renew(Ecosystem::File, plain, files::pins(self)),
         )?;
+        hashes::enforce(self, &mut lock)?;
         lock.sort();
         let complete = move |inspector: &_, _: &_| Coverage::complete_lock(&mut lock, inspector).map(|()| lock);
         let mut lock = self.session.inspect(complete).await?;

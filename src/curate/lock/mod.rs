@@ -6,6 +6,7 @@ mod cargo;
 mod desk;
 mod edit;
 mod files;
+mod hashes;
 mod inputs;
 mod job;
 mod oci;

@@ -149,7 +149,7 @@ struct Tally {
 impl Tally {
     fn add(&mut self, record: Record, filter: &Filter) {
         match record.event {
-            Event::Policy { list, policy: Some(policy) } => drop(self.lists.insert(policy, list)),
+            Event::Policy { list, policy: Some(policy), .. } => drop(self.lists.insert(policy, list)),
             // `door probe` asks for made-up names, which anyone could register.
             Event::Request(request)
                 if request

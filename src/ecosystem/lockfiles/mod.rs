@@ -149,7 +149,9 @@ fn toml_reader(file: &TomlFile) -> Result<Reader> {
     } else if packages.is_some() || has("root") || has("version") && table.len() == 1 {
         cargo::lockfile::read
     } else if has("project") || has("build-system") || has("tool") {
-        return not_a_lock("this is a project's description, not its lock. Use `door allow --project` on its folder");
+        return not_a_lock(
+            "this is a project's description, not its lock. Use `door allow --project DIR` on its folder",
+        );
     } else if has("package") || has("workspace") {
         return not_a_lock("this is a Cargo.toml. Give its Cargo.lock, which `cargo generate-lockfile` writes");
     } else if has("packages") {

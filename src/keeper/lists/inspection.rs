@@ -66,7 +66,7 @@ impl Keeper {
         for digest in files {
             if !list.coverage.lock().admit(*digest, self.stock.inspector())? {
                 let snapshot = Snapshot::from_json(&self.books.lock().log.policy(list.status.policy)?)?;
-                return Ok(Some(Arc::new(self.adopt(snapshot, None)?)));
+                return Ok(Some(Arc::new(self.adopt(snapshot, list.targets.clone(), None)?)));
             }
         }
         Ok(None)

@@ -24,7 +24,7 @@ struct Draft<'a> {
     any_script: bool,
 }
 
-/// Snapshots hold pins, not the `platforms` and `python` that chose them, so these come from `today`'s lists.
+/// `today` has the run's lists as they are now, for a log that does not say which `platforms` and `python` they had.
 pub fn allowlist(run: &Run, today: &[Allowlist]) -> Result<String> {
     let mut draft = Draft::default();
     let used = used(run)?;
@@ -35,11 +35,18 @@ pub fn allowlist(run: &Run, today: &[Allowlist]) -> Result<String> {
         draft.add_crate(pin, snapshot)?;
     }
     let mut document = DocumentMut::new();
-    if let Some(first) = today.first() {
-        document["platforms"] = texts(today.iter().flat_map(|list| &list.platforms));
-        document["python"] = value(first.python.to_string());
+    let today: Vec<_> = today.iter().map(Allowlist::targets).collect();
+    let targets = if run.targets.is_empty() { &today } else { &run.targets };
+    if let Some(first) = targets.first() {
+        document["platforms"] = texts(targets.iter().flat_map(|targets| &targets.platforms));
+        document["python"] = value(&first.python);
+        if let Some(other) = run.targets.iter().find(|other| other.python != first.python) {
+            tracing::warn!("`python` is {}, but the run was also served a list for {}", first.python, other.python);
+        }
     } else {
-        tracing::warn!("the run's own allowlist is not here: set `platforms` and `python` unless the defaults fit");
+        tracing::warn!(
+            "the log and this machine lack the run's `platforms` and `python`. Set them unless the defaults fit"
+        );
     }
     document["resolve"] = value("each");
     let last = run.given.last().map(Given::snapshot);
@@ -95,7 +102,8 @@ impl<'a> Draft<'a> {
                 }
             }
             (Ecosystem::Pypi, Some(release), ..) => {
-                self.add_rule(package, exact(format!("=={}", release.version), &release.upstream))?;
+                let digests = release.files.iter().map(|file| file.sha256);
+                self.add_rule(package, exact(format!("=={}", release.version), &release.upstream, digests))?;
                 for file in release.files.iter().filter(|file| file.sha256 == sha256) {
                     self.every_sdist |= !file.is_wheel() && release.files.iter().any(|file| file.is_wheel());
                     self.approve(snapshot, package, sha256, &file.findings);
@@ -117,7 +125,7 @@ impl<'a> Draft<'a> {
 
     fn add_crate(&mut self, pin: &cargo::Crate, snapshot: &'a Snapshot) -> Result<()> {
         self.approve(snapshot, &pin.package(), pin.sha256, &pin.findings);
-        self.add_rule(&pin.package(), exact(format!("={}", pin.version), &pin.upstream))
+        self.add_rule(&pin.package(), exact(format!("={}", pin.version), &pin.upstream, [pin.sha256]))
     }
 
     fn add_rule(&mut self, package: &Package, rule: Value) -> Result<()> {
@@ -161,12 +169,13 @@ impl<'a> Draft<'a> {
 }
 
 /// Dependencies are left out of the rule, since those that the run used have rules of their own.
-fn exact(version: String, upstream: &str) -> Value {
+fn exact(version: String, upstream: &str, digests: impl IntoIterator<Item = Digest>) -> Value {
     let mut rule = InlineTable::from_iter([("version", version)]);
     rule.insert("dependencies", false.into());
     if upstream != DEFAULT_UPSTREAM {
         rule.insert("upstream", upstream.into());
     }
+    rule.insert("sha256", Value::from_iter(digests.into_iter().map(|digest| digest.to_string())));
     rule.into()
 }
 

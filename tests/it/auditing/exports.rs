@@ -59,6 +59,31 @@ fn an_exported_allowlist_locks_and_serves_the_same_run() {
 }
 
 #[test]
+fn an_exported_allowlist_keeps_hashes_pythons_and_platforms_from_the_log_alone() {
+    let upstream = Upstream::with_catalogue();
+    let targets = "platforms = [\"linux/arm64\"]\npython = \"==3.12.*\"\n";
+    let project =
+        Project::locked(&upstream, &format!("{targets}[pypi]\nhello = \"==1.0.0\"\n[cargo]\nadder = \"=1.0.0\""));
+    let door = project.serve();
+    for target in [WHEEL, CRATE] {
+        door.get(target).expect(200);
+    }
+    door.stop();
+    let folder = project.path(".door/audit");
+    let export = ["audit", "export", folder.to_str().unwrap(), "--sandbox", "anonymous", "--format", "allowlist"];
+    let list = Project::empty().door(&export).success().says(targets).never_says("warning").stdout;
+    let tight = Project::locked(&upstream, &list);
+
+    // A hash that is changed in the rule ends the pin at once, and an upstream with other bytes locks nothing.
+    let digests = [catalogue::wheel("hello", "1.0.0").sha256(), sha256(catalogue::krate("adder", "1.0.0").bytes())];
+    for (digest, target) in digests.iter().zip([WHEEL, CRATE]) {
+        tight.allowlist("default", &list.replace(digest, &"0".repeat(64)));
+        tight.serve().get(target).expect(403);
+        tight.door(&["lock"]).exits(1).says("which the rule does not list").says(digest);
+    }
+}
+
+#[test]
 fn nothing_is_exported_from_a_damaged_log_or_for_an_unknown_sandbox() {
     let log = Logged::new(200);
     log.audit(&["export", "--sandbox", "eval-0", "--out", "good.json"]).success();

@@ -89,3 +89,16 @@ fn a_body_that_arrived_is_not_aborted_by_whatever_follows() {
     open.door.stop();
     assert_eq!(open.project.events("aborted"), [] as [Value; 0]);
 }
+
+#[test]
+fn a_download_that_outlasts_rotations_is_traced_to_its_own_log() {
+    let (open, path, _) = Open::with_large_file("");
+    open.project.door(&["audit", "rotate"]).success();
+    let (left, seq) = start_part(&open, &path, "leaves");
+    for _ in 0..2 {
+        open.project.door(&["audit", "rotate"]).success();
+    }
+    drop(left);
+    assert_eq!(aborted(&open.project, &seq)["logs_ago"], 2);
+    open.project.door(&["audit", "log", "--event", "request"]).success().says("ended after about");
+}
