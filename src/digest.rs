@@ -1,5 +1,7 @@
 //! SHA-256 digests, by which everything that the door serves is named.
 
+pub mod stated;
+
 use std::{fmt, io, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};

@@ -22,7 +22,7 @@ use crate::config::DEFAULT_LIST;
 use crate::curate::vet::remedy::complete_commands;
 use crate::ecosystem::inspect::child;
 use crate::error::Error;
-use crate::text::printable_lines;
+use crate::text::{printable_lines, redact};
 
 /// A filtering package-registry proxy: sandboxes get pinned, verified packages, and every fetch is on a signed log.
 #[derive(Parser)]
@@ -63,7 +63,7 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let matches = Arguments::command().get_matches();
+    let matches = parse_arguments();
     let list = only_list(&matches);
     let Arguments { config, json, log_format, command } =
         Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
@@ -94,4 +94,16 @@ pub fn main() -> ExitCode {
 fn only_list(matches: &ArgMatches) -> String {
     let named = matches.subcommand().and_then(|(_, command)| command.try_get_many::<String>("list").ok()?);
     named.filter(|names| names.len() == 1).and_then(Iterator::last).map_or(DEFAULT_LIST, String::as_str).to_owned()
+}
+
+/// The parser quotes a wrong argument, which may be a signed URL.
+fn parse_arguments() -> ArgMatches {
+    Arguments::command().try_get_matches().unwrap_or_else(|error| {
+        let (text, redacted) = (error.to_string(), redact::message(&error.to_string()));
+        if !error.use_stderr() || redacted == text {
+            error.exit();
+        }
+        output::note(redacted.trim_end());
+        std::process::exit(error.exit_code())
+    })
 }

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use percent_encoding::percent_decode_str;
 
 use super::{Ecosystem, Route, Unrouted, cargo, file, oci, pypi};
+use crate::text::redact;
 
 /// The most bytes of a path with its query.
 pub const PATH_LIMIT: usize = 4096;
@@ -61,7 +62,9 @@ impl Target<'_> {
     fn plain_file(&self) -> Result<Route, Unrouted> {
         let location = self.path.strip_prefix("/files/").ok_or(MALFORMED)?;
         let query = self.query.map(|query| format!("?{query}")).unwrap_or_default();
-        let url = file::parse_url(&format!("https://{location}{query}")).map_err(|_| {
+        // Redacting can lengthen it, so the limit is applied again.
+        let url = file::parse_url(&format!("https://{location}{query}"));
+        let url = url.and_then(|url| file::parse_url(&redact::url(&url))).map_err(|_| {
             Unrouted::new(400, "NAME_INVALID", "a plain file's path is /files/HOST/PATH, of up to 2048 bytes")
         })?;
         Ok(Route::File { location: file::location(&url).to_owned() })
@@ -127,6 +130,7 @@ mod tests {
             ("/v2/A/manifests/1", 400),
             ("/v2/_catalog", 404),
             ("/files/user@host/a", 400),
+            (&format!("/files/a.example/b?{}", "sig=1&".repeat(300)), 400),
             ("/metrics", 404),
             ("*", 404),
             (&format!("/pypi/packages/{}/a-1.tar.gz", "x".repeat(PATH_LIMIT)), 414),

@@ -83,7 +83,7 @@ impl Stock {
         let mut pins = self.pins.lock();
         let share = |wanted: Wanted| {
             let sources = &mut pins.entry(wanted.blob.sha256).or_default().sources;
-            let known = sources.iter().position(|source| **source == wanted);
+            let known = sources.iter().position(|source| source.stands_for(&wanted));
             let source = known.map_or_else(|| Arc::new(wanted), |at| sources.remove(at));
             sources.insert(0, source.clone());
             source

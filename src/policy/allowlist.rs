@@ -12,7 +12,7 @@ use super::rules::{CargoRule, OciRule, Platform, PypiRule, Rule, Written};
 use crate::audit::record::Targets;
 use crate::config::toml_file::TomlFile;
 use crate::config::units::{Moment, Period};
-use crate::digest::Digest;
+use crate::digest::stated::Stated;
 use crate::ecosystem::{Pattern, cargo, file, oci, pypi};
 use crate::error::{Error, Result};
 
@@ -37,7 +37,7 @@ pub struct Allowlist {
     pub deny: Vec<Pattern>,
     pub tripwires: Vec<Pattern>,
     /// Each rule's name is a normalised URL, and its terms the digest of a `#sha256=` fragment.
-    pub files: Vec<Rule<Option<Digest>>>,
+    pub files: Vec<Rule<Stated>>,
     pub pypi: Vec<Rule<PypiRule>>,
     pub cargo: Vec<Rule<CargoRule>>,
     pub oci: Vec<Rule<OciRule>>,
@@ -195,15 +195,14 @@ fn rules<T>(
     Ok(rules)
 }
 
-fn file_rules(source: &TomlFile, urls: &[Spanned<String>]) -> Result<Vec<Rule<Option<Digest>>>> {
+fn file_rules(source: &TomlFile, urls: &[Spanned<String>]) -> Result<Vec<Rule<Stated>>> {
     let mut line_of = line_counter(source);
     let rule = |url: &Spanned<String>| {
         let wrong = |why| source.error_at(url.span().start, why);
-        let digest = url.get_ref().split_once("#sha256=").map(|(_, hex)| hex.parse()).transpose().map_err(wrong)?;
         Ok(Rule {
             name: file::parse_url(url.get_ref()).map_err(wrong)?,
             line: line_of(url.span().start),
-            terms: digest,
+            terms: Stated::in_url(url.get_ref()).map_err(wrong)?,
         })
     };
     urls.iter().map(rule).collect()

@@ -8,8 +8,9 @@ use jiff::Timestamp;
 use super::allowlist::{Scripts, Sdists};
 use super::rules::Rule;
 use super::{Hashes, List, Lock, Snapshot, unapproved};
-use crate::ecosystem::{Ecosystem, Package, Via, cargo, file, pypi};
+use crate::ecosystem::{Ecosystem, Package, Pattern, Via, cargo, file, pypi};
 use crate::error::{Error, Result};
+use crate::text::redact;
 
 /// The snapshot of `family[0]`, given the lists that it extends after it.
 pub fn compose(family: &[Arc<List>], now: Timestamp) -> Result<Snapshot> {
@@ -53,6 +54,8 @@ pub fn compose(family: &[Arc<List>], now: Timestamp) -> Result<Snapshot> {
     snapshot.pypi = pins.pypi.into_iter().map(Arc::new).collect();
     snapshot.cargo = pins.cargo.into_iter().map(Arc::new).collect();
     snapshot.oci = pins.oci.into_iter().map(Arc::new).collect();
+    name_redacted_matches(&mut snapshot.deny, &pins.file);
+    name_redacted_matches(&mut snapshot.tripwires, &pins.file);
     snapshot.files = pins.file.into_iter().map(Arc::new).collect();
     Ok(snapshot)
 }
@@ -67,6 +70,17 @@ fn pinned_names(pins: &Lock) -> HashSet<(Ecosystem, String)> {
 
 fn folded(package: &Package) -> (Ecosystem, String) {
     (package.ecosystem, package.ecosystem.fold(&package.name))
+}
+
+/// The gate knows a file by its redacted URL, so a pattern that matches only inside a secret would miss it there.
+fn name_redacted_matches(patterns: &mut Vec<Pattern>, files: &[file::PlainFile]) {
+    for whole in files.iter().map(file::PlainFile::package) {
+        let redacted = Package::new(Ecosystem::File, &redact::url(&whole.name), None);
+        let is_matched = |package| patterns.iter().any(|pattern| pattern.matches(package));
+        if redacted != whole && is_matched(&whole) && !is_matched(&redacted) {
+            patterns.extend(redacted.to_string().parse().ok());
+        }
+    }
 }
 
 /// The pins whose `via` still leads back to a rule, a lockfile or a project of the allowlist.
@@ -202,7 +216,7 @@ fn add_pins(
     }
     let files: HashMap<_, _> = list.lock.file.iter().map(|pin| (&pin.url, pin)).collect();
     for rule in &list.allowlist.files {
-        match files.get(&rule.name).filter(|pin| rule.terms.is_none_or(|digest| digest == pin.sha256)) {
+        match files.get(&rule.name).filter(|pin| rule.terms.sha256.is_none_or(|digest| digest == pin.sha256)) {
             Some(pin) => pins.file.push((*pin).clone()),
             None => drop(unlocked.insert(Package::new(Ecosystem::File, &rule.name, None))),
         }
@@ -232,9 +246,9 @@ fn merge(pins: &mut Lock) -> Result<(), String> {
         claim("digests", pin.package().to_string(), pin.sha256.to_string())?;
     }
     pins.oci.iter().try_for_each(|image| claim("digests", image.package().to_string(), image.sha256.to_string()))?;
-    pins.file
-        .iter()
-        .try_for_each(|pin| claim("digests", file::location(&pin.url).to_owned(), pin.sha256.to_string()))?;
+    pins.file.iter().try_for_each(|pin| {
+        claim("digests", redact::url(file::location(&pin.url)).into_owned(), pin.sha256.to_string())
+    })?;
 
     // Where two locks inspected the same bytes, every finding of either counts.
     fn join<T: PartialEq>(kept: &mut Vec<T>, more: &mut Vec<T>) {

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::allowlist::Scripts;
 use super::{Approval, Lock};
 use crate::digest::Blob;
 use crate::ecosystem::{Package, Pattern, Resource, Route, cargo, file, oci, pypi};
 use crate::error::{Error, Result};
+use crate::text::redact;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -29,6 +30,8 @@ pub struct Snapshot {
     pub pypi: Vec<Arc<pypi::Release>>,
     pub cargo: Vec<Arc<cargo::Crate>>,
     pub oci: Vec<Arc<oci::Image>>,
+    /// Only the process that read the lock has their whole URLs. The log and the gate get them redacted.
+    #[serde(serialize_with = "redacted")]
     pub files: Vec<Arc<file::PlainFile>>,
     /// For `serve --replay`, which has no pins: the answers that a past run got.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -115,4 +118,9 @@ impl Snapshot {
     pub fn expires(&self) -> Option<Timestamp> {
         self.approvals.iter().filter_map(|approval| Some(approval.expires?.0)).min()
     }
+}
+
+fn redacted<S: Serializer>(pins: &[Arc<file::PlainFile>], serializer: S) -> Result<S::Ok, S::Error> {
+    let redacted = |pin: &file::PlainFile| file::PlainFile { url: redact::url(&pin.url).into_owned(), ..pin.clone() };
+    serializer.collect_seq(pins.iter().map(|pin| redacted(pin)))
 }

@@ -2,6 +2,7 @@
 
 use crate::digest::Blob;
 use crate::ecosystem::{Package, cargo, file, oci, pypi};
+use crate::text::redact;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Wanted {
@@ -48,6 +49,12 @@ impl Wanted {
         let manifests = image.manifests.iter().map(|manifest| (manifest.blob(), Source::OciManifest));
         let blobs = image.blobs.iter().map(|blob| (*blob, Source::OciBlob));
         manifests.chain(blobs).map(|(blob, source)| Self { package: image.package(), blob, source })
+    }
+
+    /// A snapshot that is read back from the log has its URLs redacted, and only the whole one can be fetched.
+    pub fn stands_for(&self, other: &Self) -> bool {
+        let is_plain = (&self.source, &other.source) == (&Source::File, &Source::File);
+        self == other || is_plain && self.blob == other.blob && redact::url(&self.package.name) == other.package.name
     }
 
     pub fn of_file(pin: &file::PlainFile) -> Self {

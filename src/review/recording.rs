@@ -6,9 +6,10 @@ use super::Run;
 use super::run::Given;
 use crate::audit::{Folder, Signer, verify::verify};
 use crate::config::Config;
-use crate::ecosystem::{Ecosystem, Package, Pattern};
+use crate::ecosystem::{Ecosystem, Package, Pattern, Route};
 use crate::error::{Error, Result};
 use crate::policy::{Content, Lists, Recorded, RecordedAnswer, Snapshot};
+use crate::text::redact;
 
 /// Fails unless the door's own log verifies, since its records become what is served.
 pub fn recording(config: &Config, sandbox: &str, include_denied: bool) -> Result<Snapshot> {
@@ -75,5 +76,9 @@ fn recorded(given: &Given, deny: &[Pattern]) -> Recorded {
             .map(|manifest| Package::new(Ecosystem::Oci, &image.name, Some(&manifest.sha256.prefixed())))
     });
     let denied_as = digests.into_iter().find(|name| deny.iter().any(|pattern| pattern.matches(name)));
-    Recorded { route: given.route.clone(), package: denied_as.or(given.package().cloned()), content_type, answer }
+    let route = match &given.route {
+        Route::File { location } => Route::File { location: redact::url(location).into_owned() },
+        route => route.clone(),
+    };
+    Recorded { route, package: denied_as.or(given.package().cloned()), content_type, answer }
 }

@@ -90,6 +90,12 @@ impl Verified {
         self.blob
     }
 
+    /// Its bytes, to check by other hashes before the store gets them.
+    pub fn read(&mut self) -> io::Result<File> {
+        self.file.flush()?;
+        self.file.get_ref().file().try_clone()
+    }
+
     /// Moves the file to `path`, unless another download of the same bytes got there first.
     pub(super) fn publish(self, path: &Path) -> io::Result<Option<File>> {
         let file = self.file.into_inner()?;

@@ -59,7 +59,7 @@ impl Upstreams {
     /// Puts a crate in the store, verified against its line.
     pub async fn cargo_download(&self, key: &str, entry: &Entry) -> Result<Blob> {
         let ((remote, _), package) = (self.registry(Ecosystem::Cargo, key)?, &entry.package());
-        let delivery = Delivery { remote, package, file: None, expected: expected(entry) };
+        let delivery = Delivery::new(remote, package, expected(entry));
         let download = self.cargo_deliver(delivery, entry.sha256);
         self.once(delivery, download).await.map_err(|fault| remote.blame(package, fault))
     }

@@ -14,7 +14,8 @@ use super::fill::Delivery;
 use super::remote::{Ask, Remote, table_name};
 use super::{Upstreams, blocking};
 use crate::config::{Config, Fill, HttpUrl};
-use crate::digest::{Blob, Digest};
+use crate::digest::Blob;
+use crate::digest::stated::Stated;
 use crate::ecosystem::{Ecosystem, Package};
 use crate::error::{Error, Result};
 use crate::text::redact;
@@ -58,11 +59,12 @@ impl Hosts {
 }
 
 impl Upstreams {
-    /// Puts a file in the store. Without `sha256`, whatever arrives is what the caller pins.
-    pub async fn file_download(&self, url: &str, sha256: Option<Digest>) -> Result<Blob> {
+    /// Puts a file in the store. Where nothing is stated, whatever arrives is what the caller pins.
+    pub async fn file_download(&self, url: &str, stated: &Stated) -> Result<Blob> {
         let (remote, _) = self.0.hosts.of(url)?;
         let package = &Package::new(Ecosystem::File, url, None);
-        let delivery = Delivery { remote, package, file: None, expected: Expected { sha256, size: None } };
+        let expected = Expected { sha256: stated.sha256, size: None };
+        let delivery = Delivery { checksums: &stated.others, ..Delivery::new(remote, package, expected) };
         self.once(delivery, self.file_deliver(delivery)).await.map_err(|fault| remote.blame(package, fault))
     }
 
@@ -103,7 +105,7 @@ impl Upstreams {
                 file.rewind().map(|()| (file, blob))
             };
             let (file, blob) = blocking(hash).await?.map_err(unwritable)?;
-            self.record(Delivery { remote, package, file: None, expected: Expected::default() }, blob, None).await?;
+            self.record(Delivery::new(remote, package, Expected::default()), blob, None).await?;
             Ok(file)
         };
         download.await.map_err(|fault| remote.blame(package, fault))

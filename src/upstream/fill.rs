@@ -9,9 +9,10 @@ use super::remote::{Ask, Remote};
 use super::{Upstreams, blocking};
 use crate::audit::Event;
 use crate::audit::record::Fetch;
+use crate::digest::stated::Checksum;
 use crate::digest::{Blob, Digest};
 use crate::ecosystem::{Ecosystem, Package, oci};
-use crate::error::Error;
+use crate::error::{AtPath, Error};
 use crate::policy::{Source, Wanted};
 use crate::store::{Mismatch, Presence, Spool};
 
@@ -29,6 +30,14 @@ pub struct Delivery<'a> {
     pub package: &'a Package,
     pub file: Option<&'a str>,
     pub expected: Expected,
+    /// The other hashes that were stated for it.
+    pub checksums: &'a [Checksum],
+}
+
+impl<'a> Delivery<'a> {
+    pub fn new(remote: &'a Remote, package: &'a Package, expected: Expected) -> Self {
+        Self { remote, package, file: None, expected, checksums: &[] }
+    }
 }
 
 impl Upstreams {
@@ -49,7 +58,7 @@ impl Upstreams {
             Source::OciManifest | Source::OciBlob => self.registry(Ecosystem::Oci, oci::split_name(&package.name).0)?.0,
             Source::File => self.0.hosts.of(&package.name)?.0,
         };
-        let delivery = Delivery { remote, package, file: None, expected: (*blob).into() };
+        let delivery = Delivery::new(remote, package, (*blob).into());
         let download = async {
             match source {
                 Source::PypiFile { filename, .. } => self.pypi_deliver(delivery, filename, None).await,
@@ -75,7 +84,7 @@ impl Upstreams {
     ) -> Result<Blob, Fault> {
         let mut flight = Box::pin(async {
             match self.stored(delivery.expected).await? {
-                Some(blob) => Ok(blob),
+                Some(blob) => self.check_stored(blob, delivery.checksums).await,
                 None => download.await,
             }
         });
@@ -108,6 +117,14 @@ impl Upstreams {
         Ok(Some(actual))
     }
 
+    async fn check_stored(&self, blob: Blob, checksums: &[Checksum]) -> Result<Blob, Fault> {
+        let (store, checksums) = (self.0.store.clone(), checksums.to_vec());
+        if !checksums.is_empty() {
+            blocking(move || Checksum::check_all(&checksums, store.require(blob)?).map_err(Fault::lasting)).await??;
+        }
+        Ok(blob)
+    }
+
     pub(super) async fn deliver(&self, delivery: Delivery<'_>, ask: &Ask) -> Result<Blob, Fault> {
         let spool = delivery.remote.download(&self.0.store, ask, delivery.expected).await?;
         self.settle(delivery, spool).await
@@ -125,12 +142,19 @@ impl Upstreams {
             Err(mismatch) => (mismatch.actual, Some(mismatch.expected)),
         };
         self.record(delivery, arrived, expected).await?;
-        let (verified, store) = (verdict?, self.0.store.clone());
+        let (mut verified, store, checksums) = (verdict?, self.0.store.clone(), delivery.checksums.to_vec());
         if let Some(size) = size.filter(|size| *size != arrived.size) {
             let sent = arrived.size;
             return Err(Fault::lasting(format!("its index says {size} bytes, but {sent} came. Tell its owner")));
         }
-        Ok(blocking(move || store.insert(verified)).await??)
+        let keep = move || {
+            if !checksums.is_empty() {
+                let file = verified.read().at("read a download in", store.folder())?;
+                Checksum::check_all(&checksums, file).map_err(Error::failed)?;
+            }
+            store.insert(verified)
+        };
+        Ok(blocking(keep).await??)
     }
 
     pub(super) async fn record(

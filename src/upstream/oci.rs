@@ -12,6 +12,7 @@ use super::fill::Delivery;
 use super::memo::Memo;
 use super::remote::{Ask, Page, Remote, header};
 use super::{Upstreams, below, blocking};
+use crate::digest::stated::Checksum;
 use crate::digest::{Blob, Digest};
 use crate::ecosystem::oci::manifest::{Children, Descriptor, Document, MEDIA_TYPES, OCI_INDEX, SIZE_LIMIT};
 use crate::ecosystem::oci::{self, Reference};
@@ -21,6 +22,7 @@ use crate::error::{Error, Result};
 const REFERRER_PAGE_LIMIT: usize = 100;
 /// Of all those pages together.
 const REFERRER_BYTES_LIMIT: usize = 8 << 20;
+const DIGEST: &str = "docker-content-digest";
 
 pub struct Memory {
     /// Registries ration manifest requests, and several lists may name one tag.
@@ -164,7 +166,9 @@ impl Upstreams {
         // For schema 1, the header is not the body's digest at all.
         let announced = announced(&page).filter(|_| document.is_ok());
         let expected = Expected { sha256: reference.digest.or(announced), size: None };
-        let delivery = Delivery { remote, package, file: None, expected };
+        let by_other_algorithm = header(&page.headers, DIGEST).and_then(|digest| digest.split_once(':'));
+        let checksums = &Checksum::beside_sha256(by_other_algorithm.into_iter());
+        let delivery = Delivery { checksums, ..Delivery::new(remote, package, expected) };
         let blob = self.settle(delivery, self.spool(page.body).await?).await?;
         Ok(Some((blob, document?)))
     }
@@ -180,7 +184,7 @@ async fn head(remote: &Remote, ask: &Ask) -> Result<Option<Page>, Fault> {
 
 /// The header is optional, and may use another algorithm.
 fn announced(page: &Page) -> Option<Digest> {
-    header(&page.headers, "docker-content-digest")?.parse().ok()
+    header(&page.headers, DIGEST)?.parse().ok()
 }
 
 fn parse(body: &[u8], content_type: &str) -> Result<Document, Fault> {

@@ -13,6 +13,7 @@ use super::memo::Memo;
 use super::ranges::RemoteFile;
 use super::remote::{Ask, Remote};
 use super::{Upstreams, below, blocking};
+use crate::digest::stated::Checksum;
 use crate::digest::{Blob, Digest};
 use crate::ecosystem::inspect::child;
 use crate::ecosystem::pypi::index::{File, Project};
@@ -171,7 +172,7 @@ impl Upstreams {
     }
 
     async fn listed_file(&self, remote: &Remote, package: &Package, file: &File) -> Result<Blob, Fault> {
-        let delivery = Delivery { remote, package, file: None, expected: expected(file) };
+        let delivery = Delivery { checksums: &file.checksums, ..Delivery::new(remote, package, expected(file)) };
         let download = self.pypi_deliver(delivery, &file.name, Some(&file.url));
         match file.sha256 {
             Some(_) => self.once(delivery, download).await,
@@ -204,10 +205,12 @@ async fn offered_metadata(remote: &Remote, wheel: &File) -> Result<Option<Vec<u8
     }
     let mut url = wheel.url.clone();
     url.set_path(&format!("{}.metadata", wheel.url.path()));
+    let is_promised = |body: &[u8]| {
+        wheel.metadata_sha256.is_none_or(|promised| promised == Digest::of(body))
+            && Checksum::check_all(&wheel.metadata_checksums, std::io::Cursor::new(body)).is_ok()
+    };
     match remote.page(&Ask::page(url, "*/*"), METADATA_LIMIT).await {
-        Ok(page) if wheel.metadata_sha256.is_none_or(|promised| promised == Digest::of(&page.body)) => {
-            Ok(Some(page.body))
-        }
+        Ok(page) if is_promised(&page.body) => Ok(Some(page.body)),
         Ok(_) => {
             tracing::warn!("{}.metadata is not what its page promises, so the wheel is read instead", wheel.name);
             Ok(None)

@@ -11,6 +11,7 @@ use crate::ecosystem::{Ecosystem, Pattern, file, oci};
 use crate::error::{AtPath, Error, Result};
 use crate::files;
 use crate::policy::{Allowlist, Approval};
+use crate::text::redact;
 
 pub struct Editor {
     file: TomlFile,
@@ -79,7 +80,9 @@ impl Editor {
     /// Removes the name's rules, or only that for the wish's version. Says whether there was one.
     pub fn remove(&mut self, wish: &Wish) -> bool {
         if wish.package.ecosystem == Ecosystem::File {
-            return self.remove_entries("files", |entry| is_file(entry, wish));
+            let is_shown_as =
+                |entry: &str| file::parse_url(entry).is_ok_and(|url| redact::url(&url) == wish.package.name);
+            return self.remove_entries("files", |entry| is_file(entry, wish) || is_shown_as(entry));
         }
         let Some(table) = self.document.get_mut(wish.package.ecosystem.as_str()).and_then(Item::as_table_like_mut)
         else {

@@ -4,6 +4,7 @@ use std::{fmt, str::FromStr};
 
 use toml_edit::{Array, InlineTable, Value};
 
+use crate::digest::stated::Stated;
 use crate::ecosystem::pypi::solve::Requirement;
 use crate::ecosystem::{Ecosystem, Package, cargo, file, oci};
 
@@ -11,7 +12,7 @@ use crate::ecosystem::{Ecosystem, Package, cargo, file, oci};
 pub struct Wish {
     /// Without a version.
     pub package: Package,
-    /// As a rule spells it; for a plain file, its `#sha256=` fragment.
+    /// As a rule spells it; for a plain file, the fragment with its hashes.
     pub version: Option<String>,
     extras: Vec<String>,
 }
@@ -113,9 +114,7 @@ impl FromStr for Wish {
                 )
             }
             Ecosystem::File => {
-                let digest =
-                    rest.split_once("#sha256=").map(|(_, hex)| hex.parse::<crate::digest::Digest>()).transpose()?;
-                (file::parse_url(rest)?, digest.map(|digest| format!("#sha256={digest}")))
+                (file::parse_url(rest)?, Some(Stated::in_url(rest)?.to_string()).filter(|hashes| !hashes.is_empty()))
             }
         };
         Ok(Self { package: Package::new(ecosystem, &name, None), version, extras })

@@ -11,6 +11,7 @@ use self::view::{Standing, View};
 use super::{Denial, Snapshot, Wanted};
 use crate::digest::Blob;
 use crate::ecosystem::{Package, Page, Pattern, Route, cargo, file};
+use crate::text::redact;
 
 /// A snapshot in the order that lookups need.
 #[derive(Debug)]
@@ -47,7 +48,7 @@ impl Table {
         snapshot.pypi.sort_by(|a, b| a.name.cmp(&b.name));
         snapshot.cargo.sort_by_cached_key(|pin| cargo::fold(&pin.name));
         snapshot.oci.sort_by(|a, b| a.name.cmp(&b.name));
-        snapshot.files.sort_by(|a, b| file::location(&a.url).cmp(file::location(&b.url)));
+        snapshot.files.sort_by_cached_key(|pin| redact::url(file::location(&pin.url)).into_owned());
         snapshot.recorded.sort_by(|a, b| a.route.cmp(&b.route));
         Self(snapshot)
     }

@@ -12,6 +12,7 @@ use crate::policy::allowlist::Scripts;
 use crate::policy::compose::published_by;
 use crate::policy::denial::Cause;
 use crate::policy::{Denial, Snapshot, unapproved};
+use crate::text::redact;
 
 pub(super) struct View<'a> {
     pub snapshot: &'a Snapshot,
@@ -52,8 +53,11 @@ impl<'a> View<'a> {
         equal_range(&self.snapshot.oci, |pin| pin.name.as_str().cmp(name))
     }
 
+    /// Either side may be redacted or whole: a lock's pins are whole, and so is all that older logs hold.
     pub fn plain_file(&self, location: &str) -> Option<&'a file::PlainFile> {
-        equal_range(&self.snapshot.files, |pin| file::location(&pin.url).cmp(location)).first().map(Arc::as_ref)
+        let location = redact::url(location);
+        let pins = equal_range(&self.snapshot.files, |pin| redact::url(file::location(&pin.url)).cmp(&location));
+        pins.first().map(Arc::as_ref)
     }
 
     pub fn of_distribution(&self, release: &pypi::Release, file: &pypi::Distribution) -> Standing {

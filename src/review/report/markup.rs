@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
-use crate::text::{clip, printable};
+use crate::text::{clip, printable, redact};
 
 /// Rows past this many are in the page but hidden, which keeps it quick, until the filter finds them.
 pub const ROWS_SHOWN: usize = 200;
@@ -46,6 +46,10 @@ pub fn unsigned(signed: bool) -> Markup {
 }
 
 pub fn inert(text: &str) -> Cow<'_, str> {
+    // Older logs hold signed URLs whole, and a report is passed around.
+    if text.contains('?') {
+        return printable(clip(&redact::message(text), TEXT_SHOWN)).into_owned().into();
+    }
     printable(clip(text, TEXT_SHOWN))
 }
 

@@ -5,10 +5,12 @@ mod attestations;
 mod crates;
 mod credentials;
 mod distribution_spec;
+mod other_hashes;
 mod plain_files;
 mod python;
 mod quotas;
 mod registries;
+mod signed_urls;
 mod transfers;
 
 use std::io::Write;

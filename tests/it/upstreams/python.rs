@@ -24,7 +24,7 @@ fn requires_python_from_an_html_page_is_escaped_once() {
 #[test]
 fn a_link_without_a_sha256_is_pinned_as_computed_and_lock_says_so() {
     let wheel = catalogue::wheel("hello", "1.0.0");
-    for fragment in ["#md5=d41d8cd98f00b204e9800998ecf8427e", ""] {
+    for fragment in ["#egg=hello", ""] {
         let upstream = Upstream::with_catalogue();
         upstream.answer("/simple/hello/", html(format!("<a href='{}{fragment}'>x</a>", wheel.upstream_path())));
         let project = allowing(&upstream, HELLO);

@@ -6,7 +6,7 @@ use html5gum::emitters::callback::{CallbackEmitter, CallbackEvent};
 use html5gum::{Span, Tokenizer};
 use percent_encoding::percent_decode_str;
 
-use super::{ENTRY_COUNT_LIMIT, ENTRY_LIMIT, Link, Listing, TOO_LARGE, TOO_MANY, sha256_of};
+use super::{ENTRY_COUNT_LIMIT, ENTRY_LIMIT, Link, Listing, TOO_LARGE, TOO_MANY, checksums_of, sha256_of};
 use crate::ecosystem::pypi::is_file_name;
 
 const TAGS: [&str; 3] = ["a", "base", "meta"];
@@ -110,5 +110,7 @@ fn link(mut attributes: Attributes) -> Option<Link> {
         yanked: attributes.remove("data-yanked"),
         has_metadata: metadata.as_ref().is_some_and(|value| value != "false"),
         metadata_sha256: metadata.as_deref().and_then(sha256_of).map(str::to_owned),
+        checksums: Vec::new(),
+        metadata_checksums: checksums_of(metadata.as_deref().unwrap_or_default()),
     })
 }

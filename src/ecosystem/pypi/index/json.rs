@@ -7,6 +7,7 @@ use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde_json::{Value, value::RawValue};
 
 use super::{ENTRY_COUNT_LIMIT, ENTRY_LIMIT, Link, Listing, TOO_LARGE, TOO_MANY};
+use crate::digest::stated::Checksum;
 use crate::text::clip;
 
 #[derive(Deserialize)]
@@ -86,7 +87,14 @@ fn link(entry: &Value) -> Option<Link> {
         },
         has_metadata: metadata.is_object() || *metadata == true,
         metadata_sha256: string(&metadata["sha256"]),
+        checksums: checksums(&entry["hashes"]),
+        metadata_checksums: checksums(metadata),
     })
+}
+
+fn checksums(hashes: &Value) -> Vec<Checksum> {
+    let listed = hashes.as_object().into_iter().flatten();
+    Checksum::beside_sha256(listed.filter_map(|(name, hex)| Some((name.as_str(), hex.as_str()?))))
 }
 
 fn string(value: &Value) -> Option<String> {

@@ -11,6 +11,7 @@ use uv_pep440::Version;
 
 use super::{SPECIFIERS_LIMIT, is_file_name, package_of_file, parse_version};
 use crate::digest::Digest;
+use crate::digest::stated::{self, Checksum};
 use crate::text::clip;
 
 /// The most that is kept of a yank's or a status's reason.
@@ -43,6 +44,8 @@ pub struct File {
     /// May carry a signed query, so it is never shown or stored.
     pub url: Url,
     pub sha256: Option<Digest>,
+    /// Its other hashes.
+    pub checksums: Vec<Checksum>,
     pub size: Option<u64>,
     pub uploaded: Option<Timestamp>,
     pub requires_python: Option<String>,
@@ -51,6 +54,7 @@ pub struct File {
     /// Whether the upstream offers the file's `.metadata`.
     pub has_metadata: bool,
     pub metadata_sha256: Option<Digest>,
+    pub metadata_checksums: Vec<Checksum>,
 }
 
 /// One entry in either format, before it is checked.
@@ -66,6 +70,8 @@ struct Link {
     yanked: Option<String>,
     has_metadata: bool,
     metadata_sha256: Option<String>,
+    checksums: Vec<Checksum>,
+    metadata_checksums: Vec<Checksum>,
 }
 
 #[derive(Default)]
@@ -123,6 +129,9 @@ impl Link {
     fn into_file(self, project: &str, base: &Url) -> Option<File> {
         let mut url = base.join(&self.href).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
         let sha256 = self.sha256().map(str::to_owned);
+        let mut checksums = self.checksums;
+        checksums.extend(checksums_of(url.fragment().unwrap_or_default()));
+        checksums.dedup();
         url.set_fragment(None);
         let (version, name) = self.names.into_iter().find_map(|name| Some((version_of(project, &name)?, name)))?;
         // A digest that cannot be read must not pass for no digest.
@@ -132,12 +141,14 @@ impl Link {
             version,
             url,
             sha256: digest(sha256)?,
+            checksums,
             size: self.size.filter(|size| *size > 0),
             uploaded: self.uploaded.and_then(|time| time.parse().ok()),
             requires_python: self.requires_python.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()),
             yanked: self.yanked.map(short),
             has_metadata: self.has_metadata,
             metadata_sha256: digest(self.metadata_sha256)?,
+            metadata_checksums: self.metadata_checksums,
         })
     }
 }
@@ -150,6 +161,10 @@ fn version_of(project: &str, filename: &str) -> Option<Version> {
 
 fn sha256_of(fragment: &str) -> Option<&str> {
     fragment.split('&').find_map(|part| part.strip_prefix("sha256="))
+}
+
+fn checksums_of(fragment: &str) -> Vec<Checksum> {
+    Checksum::beside_sha256(stated::pairs(fragment))
 }
 
 fn short(text: String) -> String {

@@ -65,7 +65,7 @@ fn odd_fields_cost_the_field_but_an_unreadable_digest_costs_the_file() {
     let plain = entry(json!({})).unwrap();
     for odd in [
         json!({ "requires-python": null, "upload-time": "yesterday", "size": -1, "hashes": {} }),
-        json!({ "requires-python": " ", "upload-time": null, "size": 0, "hashes": { "md5": "00" }, "yanked": "" }),
+        json!({ "requires-python": " ", "upload-time": null, "size": 0, "hashes": { "crc": "00" }, "yanked": "" }),
         json!({ "data-dist-info-metadata": true, "core-metadata": false, "_private": [1], "hashes": null }),
     ] {
         assert_eq!(entry(odd).as_ref(), Some(&plain));

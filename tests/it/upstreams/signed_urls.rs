@@ -1,0 +1,125 @@
+//! A plain file whose URL is signed. Only the allowlist, the lock and the file's own host may have the signature.
+
+use super::*;
+use crate::support::{Client, eventually, sha256};
+
+const SIGNATURE: &str = "0f1e2d3c4b5a69788796a5b4c3d2e1f0";
+
+/// A host that serves `/data.bin` to those who have the signature, and that URL.
+fn private_host() -> (Upstream, String) {
+    let upstream = Upstream::with_catalogue();
+    upstream.on("/data.bin", |exchange| {
+        let is_signed = exchange.request.mentions(SIGNATURE);
+        exchange.send(if is_signed { Reply::new(200).body("data") } else { Reply::new(403) })
+    });
+    let url = upstream.url(&format!("/data.bin?v=1&X-Amz-Signature={SIGNATURE}"));
+    (upstream, url)
+}
+
+fn at_door(url: &str) -> String {
+    url.replace("http://", "/files/")
+}
+
+fn redacted(url: &str) -> String {
+    url.replace(SIGNATURE, &format!("redacted-{}", &sha256(SIGNATURE)[..12]))
+}
+
+#[track_caller]
+fn assert_only_the_lists_have_it(project: &Project) {
+    for path in project.files("").into_iter().filter(|path| !path.starts_with(project.path("allowlists"))) {
+        assert!(!String::from_utf8_lossy(&std::fs::read(&path).unwrap()).contains(SIGNATURE), "{path:?}");
+    }
+}
+
+#[test]
+fn it_is_served_by_either_name_and_no_record_or_command_repeats_the_signature() {
+    let (upstream, url) = private_host();
+    let (project, package) = (Project::new(&upstream), format!("file:{url}"));
+    project.configure("[proxy]\nlisten = \"127.0.0.1:0\"");
+    project.door(&["allow", &package, "--dry-run", "--json"]).success().never_says(SIGNATURE);
+    project.door(&["allow", &package]).success().never_says(SIGNATURE).says(&at_door(&redacted(&url)));
+    empty_store(&project);
+
+    let door = project.serve();
+    for name in [url.clone(), redacted(&url)] {
+        assert_eq!(door.get(&at_door(&name)).expect(200).text(), "data");
+        assert_eq!(Client::new(door.proxy.unwrap()).get(&name).expect(200).text(), "data");
+    }
+    for other in [url.replace("v=1", "v=2"), url.replace(SIGNATURE, "guess"), upstream.url("/data.bin")] {
+        assert!(!door.get(&at_door(&other)).expect(403).text().contains(SIGNATURE));
+    }
+    door.client().header("Authorization", "Bearer wrong").get(&at_door(&url)).expect(401);
+    door.get(&url).expect(404);
+    for command in [
+        &["status"][..],
+        &["boundary"],
+        &["explain", &package],
+        &["explain", &redacted(&package)],
+        &["suggest"],
+        &["lock", "--upgrade"],
+        &["fetch"],
+        &["audit", "log"],
+        &["audit", "replay"],
+        &["audit", "replay", "--against", "default"],
+    ] {
+        project.door(command).success().never_says(SIGNATURE);
+        project.door(&[command, &["--json"]].concat()).success().never_says(SIGNATURE);
+    }
+    door.stop().never_says(SIGNATURE);
+    project.door(&["audit", "report", "--out", "report.html"]).success();
+    assert!(project.read("report.html").contains("data.bin"));
+    assert_only_the_lists_have_it(&project);
+    project.door(&["remove", &redacted(&package)]).success();
+    assert!(!project.read("allowlists/default.toml").contains(SIGNATURE));
+}
+
+#[test]
+fn no_error_repeats_it() {
+    let (upstream, url) = private_host();
+    let project = Project::locked(&upstream, &format!("files = [\"{url}\"]"));
+    project.door(&["allow", &format!("file:{url}#sha256=short")]).exits(2).says("SHA-256").never_says(SIGNATURE);
+    project.door(&["allow", &format!("file:{url}#sha256={}", sha256("other"))]).exits(1).never_says(SIGNATURE);
+    project.door(&["allow", "--list", "b", &format!("file:{}", redacted(&url))]).exits(1).says("is redacted");
+    for reply in [Reply::new(403), Reply::new(200).body("other")] {
+        upstream.answer("/data.bin", reply);
+        empty_store(&project);
+        project.door(&["fetch"]).exits(1).says("data.bin").never_says(SIGNATURE);
+        let door = project.serve();
+        assert!(!door.get(&at_door(&url)).expect(502).text().contains(SIGNATURE));
+        project.door(&["status", "--json"]).says("data.bin").never_says(SIGNATURE);
+        door.stop().never_says(SIGNATURE);
+    }
+    assert_only_the_lists_have_it(&project);
+}
+
+#[test]
+fn denials_and_tripwires_still_match_and_their_alerts_leave_it_out() {
+    let (upstream, url) = private_host();
+    let project = Project::locked(&upstream, &format!("files = [\"{url}\"]"));
+    for pattern in [url.clone(), redacted(&url), upstream.url("/data.bin?v=1*"), format!("*{}*", &SIGNATURE[4..12])] {
+        for (key, reason) in [("deny", "denied"), ("tripwires", "tripwire")] {
+            project.allowlist("default", &format!("files = [\"{url}\"]\n{key} = [\"file:{pattern}\"]"));
+            let door = project.serve();
+            for name in [url.clone(), redacted(&url)] {
+                door.get(&at_door(&name)).expect(403);
+                assert_eq!(project.requests().last().unwrap()["reason"], reason, "{pattern}");
+            }
+            door.stop().never_says(SIGNATURE);
+        }
+    }
+    assert!(project.events("alert").iter().any(|alert| alert["rule"] == format!("file:{}", redacted(&url))));
+    project.door(&["audit", "replay"]).success();
+    assert_only_the_lists_have_it(&project);
+}
+
+#[test]
+fn it_can_still_be_fetched_after_an_approval_has_expired() {
+    let (upstream, url) = private_host();
+    let project = Project::locked(&upstream, &format!("files = [\"{url}\"]\n[pypi]\nhooked = \"*\""));
+    project.configure("fill = \"on-demand\"");
+    project.door(&["approve", "pypi:hooked", "--reason", "a test", "--by", "ci", "--expires", "6s"]).success();
+    empty_store(&project);
+    let door = project.serve();
+    eventually("the approval has expired", || door.output().text().contains("has expired"));
+    assert_eq!(door.get(&at_door(&url)).expect(200).text(), "data");
+}
