@@ -31,6 +31,13 @@ fn allow(project: &Project, text: &str) -> Output {
     project.door(&["allow", "--from", "input"])
 }
 
+/// A project whose door answers for the hosts in the locks that are made here.
+fn aliased(upstream: &Upstream) -> Project {
+    let project = Project::new(upstream);
+    project.configure("[upstream.pypi.default]\naliases = ['index.example', 'files.example']");
+    project
+}
+
 fn driver() -> (Upstream, [Distribution; 2]) {
     let release = Release::new("driver", "1.0").file("pyproject.toml", BUILD);
     let backend = Release::new("backend", "1").file("pyproject.toml", "[build-system]\nrequires = []\n");
@@ -159,7 +166,7 @@ fn a_wheel_without_a_hash_is_pinned_as_downloaded_with_a_warning() {
         let project = unlocked(&upstream, "platforms = ['linux/amd64', 'linux/arm64']");
         allow(&project, &lock).success().says(&format!("no SHA-256 for {}", arm.filename)).says("as downloaded");
         assert_eq!(files(&project), [&*arm.filename, &x86.filename]);
-        allow(&unlocked(&upstream, ""), &lock).success().never_says("warning");
+        allow(&aliased(&upstream), &lock).success().never_says("warning");
     }
 }
 
@@ -178,7 +185,7 @@ fn a_mirror_may_lack_the_wheels_of_other_platforms() {
     let swapped = Release::new("fast", "1").file("other.py", "").wheel_for(X86);
     let (mirror, changed) = (with_files(std::slice::from_ref(&linux)), with_files(&[swapped, windows.clone()]));
     for lock in [&uv, &hashed("fast==1", &[&linux, &windows])] {
-        let project = Project::new(&mirror);
+        let project = aliased(&mirror);
         allow(&project, lock).success().never_says("warning");
         assert_eq!(files(&project), [&*linux.filename]);
         allow(&Project::new(&changed), lock).exits(1).says("tampered");
@@ -230,4 +237,43 @@ fn a_refusal_names_pasted_colour_codes_and_code_fences() {
     let project = Project::new(&upstream);
     project.write("pyproject.toml", "```toml\n[project]\nname = 'a'\n```\n");
     project.door(&["allow", "--project", "."]).exits(2).says("pyproject.toml:1").says("code fence");
+}
+
+#[test]
+fn a_host_in_a_lock_that_the_door_does_not_answer_for_is_named() {
+    let (upstream, [built, _]) = driver();
+    let (name, hash, index) = (&built.filename, built.sha256(), "https://index.example/simple");
+    let poetry = format!(
+        "[[package]]\nname = 'driver'\nversion = '1.0'\nfiles = [{{ file = '{name}', hash = 'sha256:{hash}' }}]\n\
+         source = {{ type = 'legacy', url = '{index}' }}\n[metadata]\ncontent-hash = '0'"
+    );
+    let pylock = format!(
+        "lock-version = '1.0'\n[[packages]]\nname = 'driver'\nversion = '1.0'\n\
+         wheels = [{{ name = '{name}', url = 'https://files.example/{name}', hashes.sha256 = '{hash}' }}]"
+    );
+    for (lock, hosts) in [
+        (uv_lock(&uv_package(index, &[(&built, true)])), "files.example, index.example"),
+        (uv_lock(&uv_package(&upstream.url("/simple"), &[(&built, true)])), "files.example"),
+        (poetry, "index.example"),
+        (pylock, "files.example"),
+    ] {
+        allow(&Project::new(&upstream), &lock).success().says(&format!("dial {hosts}, for which")).says("`aliases`");
+        allow(&aliased(&upstream), &lock).success().never_says("warning");
+    }
+}
+
+#[test]
+fn two_inputs_that_get_different_versions_of_a_name_are_named() {
+    let (upstream, _) = driver();
+    upstream.add_distribution(&wheel("user", "2", &["driver>=1.1"]));
+    let both = |first: &str, second: &str| {
+        let project = Project::new(&upstream);
+        project.write("a.txt", first);
+        project.write("b.txt", second);
+        project.door(&["allow", "--from", "a.txt", "--from", "b.txt"]).success()
+    };
+    both("driver==1.0", "user").says("a.txt gets driver 1.0 and ../b.txt gets 1.1").says("`-r FILE`");
+    both("user", "driver==1.0").says("a.txt gets driver 1.1 and ../b.txt gets 1.0");
+    both("driver==1.0", "user<2").never_says("warning");
+    both("driver==1.0", "-r a.txt\nuser").never_says("warning");
 }

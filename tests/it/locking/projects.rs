@@ -364,3 +364,94 @@ fn a_lock_of_the_first_release_is_stale_only_if_it_lacks_what_its_inputs_ask() {
         assert_eq!(text.contains("what it asks of pypi has changed"), is_stale, "{new}: {text}");
     }
 }
+
+#[test]
+fn a_release_must_take_the_version_of_a_local_project() {
+    let upstream = index();
+    upstream.add_distribution(&wheel("addon", "2", &["app>=2"]));
+    upstream.add_distribution(&Release::new("plugin", "2").extra("new", &["app>=2"]).wheel());
+    let project = |needs: &str| pyproject(FLIT, "app", &format!("dependencies = [{needs}]"));
+    let run = |text: &str| allow(&upstream, &[("pyproject.toml", text)], &["--project", "."]);
+    let (locked, output) = run(&project("'addon', 'plugin'"));
+    output.success().never_says("warning");
+    assert_eq!(pins(&locked), "addon 1, flit-core 3.9, plugin 2");
+    locked.write("pyproject.toml", project("'addon', 'plugin'").replace("version = '1'", "version = '2'"));
+    locked.door(&["lock", "--check"]).exits(1).says("stale");
+
+    run(&project("'addon>=2'")).1.exits(1).says("it needs app>=2, and the local one is 1");
+    run(&project("'plugin[new]>=2'")).1.exits(1).says("it needs app>=2, and the local one is 1");
+    run(&project("'app>=2'")).1.success().says("it needs app>=2, and the local one is 1");
+    let dynamic = |needs| project(needs).replace("version = '1'", "dynamic = ['version']");
+    run(&dynamic("'addon'")).1.success().says("only a build would tell the local app's version");
+    run(&dynamic("'addon<2'")).1.success().never_says("warning");
+    assert_eq!(upstream.hits("/simple/app/"), 0);
+}
+
+#[test]
+fn a_setuptools_project_has_the_name_and_version_that_it_states() {
+    let options = "[options]\ninstall_requires = addon\n[options.extras_require]\nnet = socks\nall = app[net]\n";
+    for (metadata, setup_py) in [
+        ("name = App\nversion = 1", "setup()"),
+        ("", "setup(ext_modules=[Extension(name='x')], url='a#(',  # it's\n  name = \"app\", version='1'\n)"),
+    ] {
+        let upstream = index();
+        upstream.add_distribution(&wheel("addon", "2", &["app>=2"]));
+        let setup_cfg = format!("[metadata]\n{metadata}\n{options}");
+        let files =
+            [("pyproject.toml", "[build-system]\nrequires = []"), ("setup.cfg", &setup_cfg), ("setup.py", setup_py)];
+        let (project, output) = allow(&upstream, &files, &["--project", ".[all]"]);
+        output.success().never_says("warning");
+        assert_eq!(pins(&project), "addon 1, socks 0.5", "{setup_py}");
+        assert_eq!(upstream.hits("/simple/app/"), 0);
+    }
+}
+
+#[test]
+fn a_project_cannot_have_a_file_outside_its_folder_read() {
+    let upstream = index();
+    let project = Project::new(&upstream);
+    let secret = project.write("token.txt", "secret0123\n");
+    project.write("app/includes.txt", "-r ../token.txt");
+    std::os::unix::fs::symlink(&secret, project.path("app/link.txt")).unwrap();
+    for path in [secret.to_str().unwrap(), "../token.txt", "link.txt", "includes.txt"] {
+        let dynamic = format!("dynamic = ['dependencies']\n[tool.setuptools.dynamic]\ndependencies.file = ['{path}']");
+        project.write("app/pyproject.toml", pyproject(FLIT, "app", &dynamic));
+        project.door(&["allow", "--project", "app"]).exits(2).says("outside the project's folder");
+    }
+    project.write("app/pyproject.toml", FLIT);
+    project.write("app/setup.cfg", "[options]\ninstall_requires = file: ../token.txt");
+    project.door(&["allow", "--project", "app"]).success().says("only a build would tell");
+    assert_eq!(upstream.hits("/simple/secret0123/"), 0);
+}
+
+#[test]
+fn the_indexes_in_uv_toml_are_followed() {
+    let (public, private) = (index(), with_files(&[wheel("lib", "1.0+cpu", &[])]));
+    let (url, text) =
+        (private.url("/simple/"), pyproject("[build-system]\nrequires = []\n", "app", "dependencies = ['lib']"));
+    for settings in
+        [format!("[[index]]\nurl = '{url}'"), format!("index-url = '{url}'"), format!("extra-index-url = ['{url}']")]
+    {
+        for (file, arguments) in
+            [(("pyproject.toml", &*text), ["--project", "."]), (("r.txt", "lib"), ["--from", "r.txt"])]
+        {
+            let (project, output) = allow(&public, &[file, ("uv.toml", &settings)], &arguments);
+            output.success().says("that door.toml lacks").says("only in proxy mode");
+            project.configure(&format!("[upstream.pypi.own]\nurl = '{url}'"));
+            project.door(&["lock", "--upgrade"]).success();
+            assert_eq!(pins(&project), "lib 1.0+cpu", "{settings}");
+        }
+    }
+}
+
+#[test]
+fn uvs_settings_bind_a_requirements_file_that_installs_no_project() {
+    let limit = "constraint-dependencies = ['lib<2']";
+    for settings in [("app/pyproject.toml", &*format!("[tool.uv]\n{limit}")), ("app/uv.toml", limit)] {
+        for name in ["app/needs.txt", "app/requirements/dev.txt"] {
+            assert_eq!(quietly_pinned(&[(name, "lib"), settings], &["--from", name]), "lib 1.5", "{name}");
+        }
+    }
+    let files = [("needs.txt", "lib"), ("pyproject.toml", "[tool")];
+    allow(&index(), &files, &["--from", "needs.txt"]).1.success().says("not all the settings beside it");
+}

@@ -11,9 +11,13 @@ use crate::digest::Digest;
 use crate::ecosystem::lockfiles::Lockfile;
 use crate::ecosystem::pypi::index::File;
 use crate::ecosystem::pypi::lockfiles::Pin;
-use crate::ecosystem::pypi::solve::{Requirement, Truth};
+use crate::ecosystem::pypi::solve::{Requirement, Target, Truth};
 use crate::ecosystem::{DEFAULT_UPSTREAM, Ecosystem, Package};
 use crate::error::{Error, Result};
+use crate::text::clip;
+
+/// The most bytes of hosts that a warning repeats.
+const HOSTS_SHOWN_LIMIT: usize = 400;
 
 /// An entry, and the indexes that its input names for it.
 struct Sourced<'a> {
@@ -45,6 +49,7 @@ pub async fn claims(job: &Job) -> Result<Claims> {
     for (entry, _, lockfile) in job.request.inputs() {
         warn_of_unknown_indexes(job, &claims, entry, lockfile);
         warn_of_dialled_indexes(job, entry, lockfile);
+        warn_of_locked_hosts(job, entry, lockfile, &targets);
     }
     Ok(claims)
 }
@@ -131,6 +136,30 @@ fn warn_of_dialled_indexes(job: &Job, entry: &str, lockfile: &Lockfile) {
                 index.authority()
             ));
         }
+    }
+}
+
+/// An installer takes a lock's entries from the addresses in it, whichever index it is given.
+fn warn_of_locked_hosts(job: &Job, entry: &str, lockfile: &Lockfile, targets: &[Target]) {
+    let config = &job.session.config;
+    let own = Url::parse(&config.client_url()).ok();
+    let mut known: BTreeSet<_> = own.iter().map(Url::authority).collect();
+    for (.., upstream) in config.upstream.registries().filter(|(of, ..)| *of == Ecosystem::Pypi.as_str()) {
+        known.extend(upstream.aliases.iter().map(String::as_str).chain([upstream.url.authority()]));
+    }
+    let is_needed = |pin: &&Pin| targets.iter().any(|target| target.decide(pin.marker, &[]) != Truth::No);
+    let mut hosts = BTreeSet::new();
+    for pin in lockfile.pins.iter().filter(is_needed) {
+        let indexes = pin.indexes.iter().filter(|index| !lockfile.dialled_indexes.contains(index));
+        hosts.extend(indexes.map(Url::authority).chain(pin.file_hosts.iter().map(String::as_str)));
+    }
+    let unknown: Vec<_> = hosts.difference(&known).copied().collect();
+    if !unknown.is_empty() {
+        job.warn(format!(
+            "{entry} makes its installer dial {}, for which the door does not answer. Add each to the `aliases` of \
+             an upstream under [upstream.pypi] in door.toml, and install in proxy mode",
+            clip(&unknown.join(", "), HOSTS_SHOWN_LIMIT)
+        ));
     }
 }
 

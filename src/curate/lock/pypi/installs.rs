@@ -66,7 +66,10 @@ impl<'a> Planner<'a> {
         for target in targets {
             let solution =
                 self.solve(&Group { subject: entry, roots, constraints, via: via.clone(), reuse: true }, target)?;
-            self.check_local_extras(lockfile, &solution, target)?;
+            self.check_locals(lockfile, &solution, target)?;
+            if *settings == lockfile.settings {
+                self.compare_with_other_inputs(entry, &solution, target);
+            }
             for build in lockfile.builds.iter().filter(|build| target.decide(build.marker, &[]) != Truth::No) {
                 let roots = build.needs.iter().map(|need| need.requirement.clone()).collect();
                 let of = if build.label == entry { entry.to_owned() } else { format!("{} in {entry}", build.label) };
@@ -121,10 +124,37 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    /// The solver never sees a local project, so it cannot bring what a release asks of one's extras.
-    fn check_local_extras(&mut self, lockfile: &Lockfile, solution: &Solution, target: &Target) -> Result<(), Error> {
+    /// Each input is solved alone, so two that differ on a name may have no pins that suit both at once.
+    fn compare_with_other_inputs(&mut self, entry: &str, solution: &Solution, target: &Target) {
+        let local = self.settings.local_versions.iter().filter_map(|(name, version)| Some((name, version.as_ref()?)));
+        for (name, version) in solution.choices.iter().map(|(name, choice)| (name, &choice.version)).chain(local) {
+            let first = self.solved.entry((name.clone(), target.to_string()));
+            let (other, theirs) = first.or_insert_with(|| (entry.to_owned(), version.clone()));
+            if theirs != version && self.differing.insert((other.clone(), entry.to_owned())) {
+                self.warnings.insert(format!(
+                    "{other} gets {name} {theirs} and {entry} gets {version}: each is solved alone, so one command \
+                     that installs both may fail. Allow one requirements file in their place, with a `-r FILE` or \
+                     `-e DIR` line for each. If they are never installed together, give each its own list"
+                ));
+            }
+        }
+    }
+
+    /// The solver cannot bring what a release asks of a local project's extras, or hold it to an unknown version.
+    fn check_locals(&mut self, lockfile: &Lockfile, solution: &Solution, target: &Target) -> Result<(), Error> {
         for choice in solution.choices.values().filter(|_| !lockfile.local_extras.is_empty()) {
             let metadata = self.shelf.metadata(choice, target)?;
+            for (wanted, version) in self.settings.asked_of_locals(&metadata.requires) {
+                if version.is_none() && !wanted.specifiers().is_empty() && wanted.holds(target) != Truth::No {
+                    self.warnings.insert(format!(
+                        "{} needs {wanted}, and only a build would tell the local {}'s version. If that does not \
+                         fit, limit {} in the input to a release that takes it",
+                        choice.package(),
+                        wanted.name,
+                        choice.catalog.name
+                    ));
+                }
+            }
             for wanted in metadata.requires.iter().filter(|wanted| wanted.holds(target) != Truth::No) {
                 let Some(taken) = lockfile.local_extras.get(&wanted.name) else { continue };
                 self.warnings.extend(wanted.extras().filter(|extra| !taken.contains(*extra)).map(|extra| {

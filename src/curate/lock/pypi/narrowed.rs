@@ -101,7 +101,10 @@ impl Source for Narrowed<'_> {
             Some(requires) => Arc::new(Metadata { requires: requires.to_vec(), ..Metadata::default() }),
             None => self.shelf.metadata(&self.widen(choice)?, target)?,
         };
-        Ok(Arc::new(Metadata { requires: self.settings.rewrite(&own.requires), ..(*own).clone() }))
+        let asked = self.settings.asked_of_locals(&own.requires).into_iter();
+        let known = asked.filter_map(|(wanted, version)| Some((wanted, version?)));
+        let unmet = known.filter(|(wanted, version)| !wanted.admits(version)).collect();
+        Ok(Arc::new(Metadata { requires: self.settings.rewrite(&own.requires), unmet, ..(*own).clone() }))
     }
 
     fn foresee(&self, requirement: &Requirement, target: &Target) {

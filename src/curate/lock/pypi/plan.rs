@@ -1,6 +1,6 @@
 //! Gathers the releases that a list needs: one solution for each group of requirements and each target.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::shelf::{Shelf, kept};
@@ -29,6 +29,10 @@ pub struct Planner<'a> {
     pub warnings: BTreeSet<String>,
     /// Those of the input, or the build, that is being planned.
     pub settings: Arc<Settings>,
+    /// For each name and target, the first input that was solved to it, and its version there.
+    pub solved: HashMap<(String, String), (String, Version)>,
+    /// The pairs of inputs that were solved to different versions of a name.
+    pub differing: HashSet<(String, String)>,
     solver: Solver<'a>,
     picks: BTreeMap<String, BTreeMap<Version, Pick>>,
     /// What is solved apart, afterwards, and the same as text so that nothing is done twice.
@@ -57,9 +61,20 @@ impl<'a> Planner<'a> {
     pub fn run(shelf: &Arc<Shelf>) -> Result<(Vec<Pick>, Vec<String>)> {
         let request = &shelf.job.request;
         let targets = &targets(request)?;
-        let (warnings, settings, picks, later, queued) = Default::default();
-        let mut planner =
-            Planner { shelf, request, targets, warnings, settings, solver: Solver::new(shelf), picks, later, queued };
+        let (warnings, settings, solved, differing, picks, later, queued) = Default::default();
+        let mut planner = Planner {
+            shelf,
+            request,
+            targets,
+            warnings,
+            settings,
+            solved,
+            differing,
+            solver: Solver::new(shelf),
+            picks,
+            later,
+            queued,
+        };
         planner.add_rules()?;
         for (entry, via, lockfile) in request.inputs() {
             planner.add_input(entry, &via, lockfile)?;

@@ -16,7 +16,7 @@ use crate::ecosystem::pypi::index::File;
 use crate::ecosystem::pypi::solve::{
     Catalog, Choice, Host, Metadata, Offer, Requirement, Sdist, SdistUse, Source, Target, Terms, Truth, Version,
 };
-use crate::ecosystem::pypi::{Release, inspect};
+use crate::ecosystem::pypi::{Release, fold, inspect};
 use crate::ecosystem::{DEFAULT_UPSTREAM, Ecosystem, Package, Via};
 use crate::error::{AtPath, Error, Result};
 use crate::policy::allowlist::Sdists;
@@ -110,6 +110,7 @@ impl Shelf {
         let is_locked = |old: &&Release| old.name == *name && old.upstream == upstream;
         Terms {
             upstream: upstream.to_owned(),
+            rules: self.rules(name).iter().map(|rule| (rule.version.clone(), keys_to_repeat(rule))).collect(),
             sdists: match job.request.allowlist().sdists {
                 Sdists::Needed => SdistUse::WhereNoWheelFits,
                 Sdists::Always => SdistUse::Always,
@@ -219,7 +220,9 @@ impl Shelf {
     /// A rule's `requires`, else what the sdist states, else what a wheel for another platform does.
     async fn sdist_metadata(&self, choice: &Choice, target: &Target) -> Result<Arc<Metadata>> {
         if let Some(requires) = self.given(choice, |rule| &rule.requires)? {
-            return Ok(Arc::new(Metadata { requires, ..Metadata::default() }));
+            let extras = self.rules(&choice.catalog.name).iter().flat_map(|rule| &rule.extras);
+            let extras = extras.map(|extra| fold(extra)).collect();
+            return Ok(Arc::new(Metadata { requires, extras, ..Metadata::default() }));
         }
         let sdist = self.sdist(choice, &choice.files[0]).await?;
         if self.job.from_pins && sdist.metadata.is_dynamic {
@@ -332,6 +335,18 @@ pub fn kept(catalog: &Catalog) -> Vec<Version> {
     let mut kept: Vec<_> = catalog.kept().collect();
     kept.sort_by_key(|(_, release)| !release.via.contains(&Via::Rule));
     kept.into_iter().map(|(version, _)| version).collect()
+}
+
+/// Those that are set, and that bear on one release.
+fn keys_to_repeat(rule: &PypiRule) -> toml::Table {
+    let mut keys = toml::Table::try_from(rule).expect("a rule is a table");
+    keys.retain(|key, _| match key {
+        "version" | "keep" | "upstream" => false,
+        "extras" => !rule.extras.is_empty(),
+        "dependencies" => !rule.dependencies,
+        _ => true,
+    });
+    keys
 }
 
 fn key(choice: &Choice, offer: &Offer) -> FileKey {

@@ -326,7 +326,9 @@ impl PylockFile {
         self.path.as_deref().or(self.url.as_deref())
     }
 
+    /// Its URL where that ends in its name, since it also tells the host.
     fn name(&self) -> Option<&str> {
-        self.name.as_deref().or(self.address())
+        let url = self.url.as_deref().filter(|url| self.name == Some(file_name(url)));
+        url.or(self.name.as_deref()).or(self.address())
     }
 }

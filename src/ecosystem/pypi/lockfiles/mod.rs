@@ -20,7 +20,7 @@ pub use self::uv::uv_lock;
 use super::{parse_name, parse_version};
 use crate::config::toml_file::TomlFile;
 use crate::digest::Digest;
-use crate::ecosystem::lockfiles::{Lockfile, wrong};
+use crate::ecosystem::lockfiles::{Lockfile, index_url, wrong};
 use crate::error::Result;
 use crate::files;
 
@@ -42,6 +42,8 @@ pub struct Pin {
     pub marker: MarkerTree,
     /// The indexes that the file names for it, without credentials.
     pub indexes: Vec<Url>,
+    /// The hosts in its files' URLs, each with any port.
+    pub file_hosts: BTreeSet<String>,
     pub place: String,
 }
 
@@ -86,8 +88,10 @@ impl Entry<'_> {
         }
         let hashes = sha256s(&name, &self.hashes, &place)?;
         let sha256 = |hash: Option<String>| hash?.strip_prefix("sha256:")?.parse().ok();
+        let urls = self.files.iter().filter_map(|(address, _)| index_url(address));
+        let file_hosts = urls.map(|url| url.authority().to_owned()).collect();
         let files = self.files.into_iter().map(|(address, hash)| (file_name(address), sha256(hash))).collect();
-        lockfile.pins.push(Pin { name, version, hashes, files, marker, indexes, place });
+        lockfile.pins.push(Pin { name, version, hashes, files, marker, indexes, file_hosts, place });
         Ok(())
     }
 }

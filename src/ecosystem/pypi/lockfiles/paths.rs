@@ -67,14 +67,24 @@ pub fn plain(written: &str) -> String {
 /// the same repository from which the path leads to something installable.
 pub fn locate(folder: &Path, path: &str) -> PathBuf {
     let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
-    let in_repository = folder.ancestors().position(|above| above.join(".git").exists()).unwrap_or(usize::MAX);
     let is_installable =
         |path: &PathBuf| [path.clone(), path.join("pyproject.toml"), path.join("setup.py")].iter().any(|p| p.is_file());
+    let found = starts(&folder).map(|above| above.join(path)).find(is_installable);
+    found.unwrap_or_else(|| folder.join(path))
+}
+
+/// The nearest of those folders that may hold settings of uv.
+pub fn nearest_settings(folder: &Path) -> PathBuf {
+    let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    let has_settings = |above: &&Path| ["uv.toml", "pyproject.toml"].iter().any(|name| above.join(name).is_file());
+    starts(&folder).find(has_settings).unwrap_or(&folder).to_owned()
+}
+
+fn starts(folder: &Path) -> impl Iterator<Item = &Path> {
+    let in_repository = folder.ancestors().position(|above| above.join(".git").exists()).unwrap_or(usize::MAX);
     // Anyone may have put a project into a folder such as /tmp.
     let is_shared = |above: &Path| above.metadata().is_ok_and(|found| found.permissions().mode() & 0o1002 == 0o1002);
-    let starts = folder.ancestors().take(in_repository.min(LEVELS_ABOVE) + 1).take_while(|above| !is_shared(above));
-    let mut candidates = starts.map(|above| above.join(path));
-    candidates.find(is_installable).unwrap_or_else(|| folder.join(path))
+    folder.ancestors().take(in_repository.min(LEVELS_ABOVE) + 1).take_while(move |above| !is_shared(above))
 }
 
 /// The two sides of `NAME @ TARGET`.

@@ -46,6 +46,8 @@ struct Reader<'a> {
     hashed: Vec<(Unpinned, Vec<String>)>,
     /// Whether the file says that what a hashed entry depends on need not be listed.
     may_lack_hashes: bool,
+    /// The project's folder, if the project names the file. It may then include none from elsewhere.
+    confined_to: Option<&'a Path>,
 }
 
 pub fn requirements(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
@@ -53,16 +55,22 @@ pub fn requirements(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
     reader.read(file, false)?;
     let named = reader.add_hashed()?;
     let Reader { index, extra_indexes, installs, .. } = reader;
-    // Where the file installs the folder that it is run in, uv also reads that project's settings.
+    // uv also reads the settings of the folder that it is run in, whether or not the file installs that.
     let here = installs.iter().find(|install| Path::new(&install.local.label) == Path::new("."));
     let here = here.map(|install| install.local.path.clone());
     let mut locals = Locals::new(lockfile);
     locals.install(installs, &named)?;
-    here.map(|folder| locals.read_uv_settings_for_project(&folder)).transpose()?;
+    if let Some(folder) = here {
+        locals.read_uv_settings_for_project(&folder)?;
+    } else {
+        let read = locals.read_uv_settings_for_project(&paths::nearest_settings(files::parent(&file.path)));
+        lockfile.warn_of_settings(&file.path.display().to_string(), read);
+    }
 
     // An index option holds for the whole run, wherever it stands.
-    let keeps_default_index = index.is_none();
-    let indexes: Vec<_> = index.into_iter().chain(extra_indexes).collect();
+    let of_uv = std::mem::take(&mut lockfile.dialled_indexes);
+    let keeps_default_index = index.is_none() && (of_uv.is_empty() || lockfile.keeps_default_index);
+    let indexes: Vec<_> = index.into_iter().chain(extra_indexes).chain(of_uv).collect();
     lockfile.pins.iter_mut().for_each(|pin| pin.indexes.clone_from(&indexes));
     lockfile.requirements.iter_mut().for_each(|wanted| wanted.indexes.clone_from(&indexes));
     let builds = lockfile.builds.iter_mut().flat_map(|build| &mut build.needs);
@@ -74,9 +82,11 @@ pub fn requirements(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
 }
 
 /// The requirements by name in a file that a project takes its dependencies from.
-pub(super) fn listed(path: &Path, project: &mut Lockfile) -> Result<Vec<solve::Requirement>> {
+pub(super) fn listed(folder: &Path, path: &Path, project: &mut Lockfile) -> Result<Vec<solve::Requirement>> {
+    let path = &folder.join(path);
+    require_within(folder, path)?;
     let (file, mut own) = (project.open(path)?, Lockfile::default());
-    let mut reader = Reader::new(&file, &mut own);
+    let mut reader = Reader { confined_to: Some(folder), ..Reader::new(&file, &mut own) };
     reader.read(&file, false)?;
     reader.add_hashed()?;
     for Install { local, .. } in reader.installs {
@@ -87,12 +97,31 @@ pub(super) fn listed(path: &Path, project: &mut Lockfile) -> Result<Vec<solve::R
     Ok(own.requirements.iter().map(Into::into).chain(own.pins.iter().map(Into::into)).collect())
 }
 
+/// A project may come from anyone, and each word in its files is sent to the upstream as a name.
+fn require_within(folder: &Path, path: &Path) -> Result<()> {
+    if path.canonicalize().is_ok_and(|whole| !whole.starts_with(folder)) {
+        let why = "this leads outside the project's folder, so door does not read it. Copy the file into the project";
+        return Err(wrong(&path.display().to_string(), why));
+    }
+    Ok(())
+}
+
 impl<'a> Reader<'a> {
     fn new(file: &TomlFile, lockfile: &'a mut Lockfile) -> Self {
         let seen = HashSet::from_iter(file.path.canonicalize().map(|path| (path, false)));
         let (index, extra_indexes, installs, hashed) = Default::default();
         let folder = files::parent(&file.path).to_owned();
-        Self { lockfile, folder, seen, index, extra_indexes, installs, hashed, may_lack_hashes: false }
+        Self {
+            lockfile,
+            folder,
+            seen,
+            index,
+            extra_indexes,
+            installs,
+            hashed,
+            may_lack_hashes: false,
+            confined_to: None,
+        }
     }
 
     fn read(&mut self, file: &TomlFile, constraints: bool) -> Result<()> {
@@ -163,6 +192,9 @@ impl<'a> Reader<'a> {
             return Err(wrong(place, "door follows no URL or variable here. Save that file, and give its path"));
         }
         let path = files::parent(&from.path).join(paths::plain(path));
+        if let Some(folder) = self.confined_to {
+            require_within(folder, &path).map_err(|error| error.context(place))?;
+        }
         if self.seen.insert((path.canonicalize().unwrap_or_else(|_| path.clone()), constraints)) {
             let file = self.lockfile.open(&path).map_err(|error| error.context(place))?;
             self.read(&file, constraints)?;

@@ -29,6 +29,8 @@ pub struct Settings {
     pub overrides: Vec<Requirement>,
     /// Where each of these names is never asked of an index, since it is local or excluded.
     pub provided: BTreeMap<String, MarkerTree>,
+    /// The version of each local project among them, unless only a build would tell it.
+    pub local_versions: BTreeMap<String, Option<Version>>,
     /// What a release is taken to need, whatever it says itself.
     pub metadata: Vec<GivenMetadata>,
     pub build_constraints: Vec<Requirement>,
@@ -109,14 +111,8 @@ impl Settings {
     pub fn rewrite(&self, requirements: &[Requirement]) -> Vec<Requirement> {
         let mut rewritten = Vec::new();
         for written in requirements {
-            let overrides = self.overrides.iter().filter(|other| other.name == written.name);
-            // An override has its own marker, but stays in the extra that the requirement was in.
-            let mut asked: Vec<_> = overrides.map(|other| other.only_if(written.marker().only_extras())).collect();
-            if asked.is_empty() {
-                asked.push(written.clone());
-            }
             let elsewhere = self.provided.get(&written.name).map_or(MarkerTree::TRUE, |provided| provided.negate());
-            for requirement in asked.iter().map(|asked| asked.only_if(elsewhere)) {
+            for requirement in self.overridden(written).iter().map(|asked| asked.only_if(elsewhere)) {
                 match self.prereleases.of(&written.name) {
                     _ if requirement.marker().is_false() => {}
                     Some(true) => rewritten.push(requirement.with_prereleases()),
@@ -125,6 +121,24 @@ impl Settings {
             }
         }
         rewritten
+    }
+
+    /// What these requirements ask of local projects, each with that project's version.
+    pub fn asked_of_locals(&self, requirements: &[Requirement]) -> Vec<(Requirement, Option<Version>)> {
+        let mut asked = Vec::new();
+        for written in requirements {
+            let local = self.local_versions.get(&written.name).zip(self.provided.get(&written.name));
+            let Some((version, marker)) = local else { continue };
+            asked.extend(self.overridden(written).iter().map(|one| (one.only_if(*marker), version.clone())));
+        }
+        asked
+    }
+
+    fn overridden(&self, written: &Requirement) -> Vec<Requirement> {
+        let overrides = self.overrides.iter().filter(|other| other.name == written.name);
+        // An override has its own marker, but stays in the extra that the requirement was in.
+        let asked: Vec<_> = overrides.map(|other| other.only_if(written.marker().only_extras())).collect();
+        if asked.is_empty() { vec![written.clone()] } else { asked }
     }
 
     /// The settings that limit a choice, in words that a message can repeat.
@@ -151,6 +165,9 @@ impl Settings {
         }
         for (name, marker) in &self.provided {
             lines.push(format!("provided {name} {}", marker.try_to_string().unwrap_or_default()));
+        }
+        for (name, version) in &self.local_versions {
+            lines.extend(version.iter().map(|version| format!("local {name} {version}")));
         }
         for GivenMetadata { name, version, requires } in &self.metadata {
             let version = version.as_ref().map(ToString::to_string).unwrap_or_default();

@@ -102,7 +102,7 @@ pub fn uv_lock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
     let (mut locals, mut settings) = (Locals::new(lockfile), Settings::default());
     built.into_iter().for_each(|(reference, marker)| locals.build(reference, marker));
     let read = locals.read_uv_settings(folder, &mut settings);
-    lockfile.warn_of_settings(&place, read);
+    lockfile.warn_of_settings(&place, read.map(drop));
     // The lock has settled all else.
     let Settings { wheels, cutoff, own_cutoffs, build_constraints, build_requires, .. } = settings.clone();
     lockfile.settings = match lockfile.requirements.is_empty() {

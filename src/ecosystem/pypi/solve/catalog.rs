@@ -10,12 +10,14 @@ use super::requirement::Prereleases;
 use super::{Choice, Requirement, Target};
 use crate::digest::Digest;
 use crate::ecosystem::pypi::index::{File, Project};
-use crate::ecosystem::pypi::{Distribution, Release, parse_version};
+use crate::ecosystem::pypi::{Distribution, Release, Specifiers, parse_version};
 use crate::ecosystem::{Ecosystem, Package, Pattern};
 
 /// What an allowlist says about one name.
 pub struct Terms {
     pub upstream: String,
+    /// The versions of each of its rules, with the keys that a rule for one of those versions must repeat.
+    pub rules: Vec<(Specifiers, toml::Table)>,
     pub sdists: SdistUse,
     pub date_check: DateCheck,
     /// The patterns that match the name.

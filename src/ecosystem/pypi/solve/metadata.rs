@@ -29,6 +29,8 @@ pub struct Metadata {
     pub fault: Option<String>,
     /// Only a build would tell whether `requires` is whole.
     pub is_dynamic: bool,
+    /// What it asks of a local project whose version is another, with that version.
+    pub unmet: Vec<(Requirement, Version)>,
 }
 
 impl Metadata {

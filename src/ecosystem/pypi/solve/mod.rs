@@ -9,6 +9,7 @@ mod provider;
 mod pyproject;
 mod pythons;
 mod requirement;
+mod script;
 mod sdist;
 mod setuptools;
 mod target;
@@ -24,7 +25,9 @@ pub use self::provider::Solver;
 pub use self::pyproject::PyProject;
 pub use self::requirement::Requirement;
 pub use self::sdist::{Sdist, SdistFiles};
+pub use self::setuptools::stated;
 pub use self::target::{Host, Target, Truth};
+use crate::ecosystem::DEFAULT_UPSTREAM;
 use crate::error::{Error, Result};
 
 /// What the solver reads. The first two may block; the others only hint at what will be asked next.
@@ -81,9 +84,19 @@ impl Choice {
         self.files.iter().find_map(|file| target.divide_by_python(file.requires_python()))
     }
 
-    /// The line of an allowlist that gives this release a list of requirements under `key`.
+    /// The line of an allowlist that gives this release a list of requirements under `key`. It may replace the
+    /// release's rule, so it keeps that rule's other terms.
     pub fn rule_with(&self, key: &str) -> String {
-        format!("`{} = {{ version = \"=={}\", {key} = [\"NAME\"] }}`", self.catalog.name, self.version)
+        let (Catalog { name, terms, .. }, version) = (&*self.catalog, self.version.to_string());
+        let rule = terms.rules.iter().find(|(versions, _)| versions.matches(&version));
+        let mut kept = rule.map(|(_, keys)| keys.clone()).unwrap_or_default();
+        kept.remove(key);
+        if terms.upstream != DEFAULT_UPSTREAM {
+            kept.insert("upstream".into(), terms.upstream.as_str().into());
+        }
+        let kept: Vec<_> = kept.iter().map(|(key, value)| format!(", {key} = {value}")).collect();
+        let name = toml_edit::Key::new(name);
+        format!("`{} = {{ version = \"=={version}\", {key} = [\"NAME\"]{} }}`", name.display_repr(), kept.concat())
     }
 }
 

@@ -265,6 +265,11 @@ impl DependencyProvider for Attempt<'_> {
         if let Some(objection) = self.objection(&choice, &metadata) {
             return Ok(Dependencies::Unavailable(format!("({objection})")));
         }
+        let holds = |wanted: &Requirement| wanted.holds_with(self.problem.target, extra.as_slice()) == Truth::Yes;
+        if let Some((wanted, local)) = metadata.unmet.iter().find(|(wanted, _)| holds(wanted)) {
+            let wanted = wanted.unconditional();
+            return Ok(Dependencies::Unavailable(format!("(it needs {wanted}, and the local one is {local})")));
+        }
         nodes.insert(Node::Package(name.clone(), None), Ranges::singleton(version.clone()));
         for (requirement, truth) in self.needs(&choice, extra.as_ref())? {
             if truth == Truth::Yes && !requirement.is_url {

@@ -1,6 +1,7 @@
 //! What the files of setuptools say without being run: `requires.txt`, `setup.cfg` and a little of `setup.py`.
 
 use super::Metadata;
+use super::script::{Script, is_in_name};
 use crate::ecosystem::pypi::fold;
 
 /// How a `setup.py` asks where it runs.
@@ -43,6 +44,15 @@ pub(super) fn declared(setup_cfg: &str, setup_py: &str) -> Option<Metadata> {
     Some(metadata)
 }
 
+/// A project's `name` or `version`, where it is written out. `setup.py` overrules `setup.cfg`.
+pub fn stated<'a>(key: &str, setup_cfg: &'a str, setup_py: &'a str) -> Option<&'a str> {
+    let script = Script::new(setup_py);
+    match script.argument(key) {
+        Some(value) => script.string(value),
+        None => section(setup_cfg, "metadata").into_iter().find(|(known, _)| known == key)?.1.first().copied(),
+    }
+}
+
 /// What setuptools asks the installer for before it builds. It has a fault unless all of that is written out.
 pub(super) fn setup_requires(setup_cfg: &str, setup_py: &str) -> Metadata {
     let mut metadata = Metadata::default();
@@ -72,18 +82,43 @@ pub(super) fn varies_by_machine(setup_py: &str) -> bool {
     for line in setup_py.lines().filter(|line| !code(line).is_empty()) {
         let (indent, line) = (line.len() - line.trim_start().len(), code(line).to_ascii_lowercase());
         test = test.filter(|test| indent > *test || line.starts_with("else") || line.starts_with("elif"));
+        let mut statement = line.as_str();
         if line.starts_with("if ") || line.starts_with("elif ") {
-            test = test.or(MACHINE_WORDS.iter().any(|word| line.contains(word)).then_some(indent));
-            continue;
+            test = test.or(asks_of_machine(&line).then_some(indent));
+            statement = line.rsplit_once(':').map_or("", |(_, body)| body);
         }
-        let has = |words: &[&str]| {
-            line.split_once(['(', '=']).is_some_and(|(changed, _)| words.iter().any(|word| changed.contains(word)))
-        };
-        if test.is_some() && has(&["req", "deps", "dependenc"]) && !has(&["test", "setup_req", "python_req"]) {
+        if test.is_some() && statement.split_once(['(', '=']).is_some_and(|(changed, _)| names_dependencies(changed)) {
             return true;
         }
     }
+    chooses_in_an_expression(&Script::new(&setup_py.to_ascii_lowercase()))
+}
+
+/// Whether dependencies are set or added with `A if MACHINE else B`.
+fn chooses_in_an_expression(script: &Script) -> bool {
+    let mut start = 0;
+    while let Some(at) = script.code[start..].find(['=', ':', '(']).map(|at| start + at) {
+        let before = script.text[start..at].trim_end_matches([' ', '+', ']', '\'', '"']);
+        start = at + 1;
+        if before.rsplit(|c| !is_in_name(c) && c != '.').next().is_some_and(names_dependencies) {
+            let end = script.end(start, if script.code[at..].starts_with('(') { b"" } else { b",\n" });
+            let value = &script.code[start..end];
+            if value.split(|c| !is_in_name(c)).any(|word| word == "if") && asks_of_machine(value) {
+                return true;
+            }
+            start = end;
+        }
+    }
     false
+}
+
+fn asks_of_machine(code: &str) -> bool {
+    MACHINE_WORDS.iter().any(|word| code.contains(word))
+}
+
+fn names_dependencies(code: &str) -> bool {
+    let has = |words: &[&str]| words.iter().any(|word| code.contains(word));
+    has(&["req", "deps", "dependenc"]) && !has(&["test", "setup_req", "python_req"])
 }
 
 /// Whether `setup.py` imports a module outside any `try`, `if` or function.

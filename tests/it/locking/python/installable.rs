@@ -261,3 +261,35 @@ fn a_project_that_has_only_prereleases_needs_no_exact_rule() {
     let upstream = with_files(&[wheel("a", "1b1", &[]), wheel("a", "2b1", &[])]);
     assert_eq!(lock(&upstream, "[pypi]\na = '*'").0, "a 2b1");
 }
+
+#[test]
+fn dependencies_that_an_expression_chooses_by_machine_get_a_warning() {
+    for (setup, varies) in [
+        ("setup(name='old',install_requires=['six'] if sys.platform=='linux' else ['base'])", true),
+        ("setup(\n  install_requires=[\n    'base',  # it's (\n    'a' if PY2 else 'b',\n  ],\n)", true),
+        ("keys = {'install_requires': ['base'] + (['a'] if os.name == 'nt' else [])}", true),
+        ("reqs.append('a' if sys.version_info < (3,) else 'b')", true),
+        ("if sys.platform == 'linux': reqs.append('a')", true),
+        ("setup(install_requires=['base'], libraries=['m'] if sys.platform == 'linux' else [])", false),
+        ("reqs = [r for r in ['base; python_version > \"3\"'] if r]\nabout = 'é", false),
+    ] {
+        let upstream = with_names(&["base"]);
+        let sdist = legacy("old", "1").file("setup.py", setup).file("old.egg-info/requires.txt", "base\n");
+        upstream.add_distribution(&sdist.sdist());
+        let text = lock(&upstream, "[pypi]\nold = '*'").1.text();
+        assert_eq!(text.contains("requires = ["), varies, "{setup}: {text}");
+    }
+}
+
+#[test]
+fn the_suggested_rule_keeps_the_terms_of_the_one_that_it_replaces() {
+    let (public, private) = (with_files(&[wheel("old", "1", &[])]), with_files(&[legacy("old", "1").sdist()]));
+    let project = unlocked(&public, "[pypi]\nold = { upstream = 'own', extras = ['fast'], min_age = '0d' }");
+    project.configure(&format!("[upstream.pypi.own]\nurl = '{}'", private.url("/simple/")));
+    let text = project.door(&["lock"]).success().says("extras = [\"fast\"]").says("min_age").text();
+    let rule = text.split('`').find(|part| part.starts_with("old = {")).unwrap();
+    project.allowlist("default", &format!("[pypi]\n{}", rule.replace("\"NAME\"", "")));
+    project.door(&["lock"]).success().never_says("warning");
+    assert_eq!(files(&project), ["old-1.tar.gz"]);
+    assert_eq!(public.hits("/simple/old/"), 0);
+}

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::backend::Backend;
 use super::{Declared, Local, Python};
 use crate::ecosystem::pypi::solve::{Metadata, Sdist};
-use crate::ecosystem::pypi::{inspect, package_of_file};
+use crate::ecosystem::pypi::{inspect, package_of_file, parse_version};
 use crate::error::{AtPath, Error, Result};
 
 pub fn read(path: &Path) -> Result<Local> {
@@ -21,8 +21,10 @@ pub fn read(path: &Path) -> Result<Local> {
     if let Some(fault) = metadata.fault {
         return Err(Error::usage(format!("the metadata of {filename} cannot be read: {fault}. Build it again")));
     }
+    let package = package_of_file(&filename);
     Ok(Local {
-        name: package_of_file(&filename).map(|package| package.name),
+        version: package.as_ref().and_then(|package| parse_version(package.version.as_ref()?).ok()),
+        name: package.map(|package| package.name),
         python: metadata.requires_python.as_deref().and_then(Python::of_specifiers),
         requires: metadata.requires.into_iter().map(|requirement| Declared::plain(requirement, &place)).collect(),
         extras: (!metadata.is_dynamic).then_some(metadata.extras),

@@ -19,7 +19,7 @@ use uv_pep508::MarkerTree;
 pub use self::python::Python;
 use self::tree::Tree;
 use crate::ecosystem::lockfiles::{Lockfile, Unserved, Warning, wrong};
-use crate::ecosystem::pypi::solve::{PyProject, Requirement};
+use crate::ecosystem::pypi::solve::{PyProject, Requirement, Version};
 use crate::error::{Error, Result};
 
 /// What a local project needs from an index.
@@ -87,6 +87,8 @@ enum Origin {
 #[derive(Default)]
 struct Local {
     name: Option<String>,
+    /// `None` if only a build would tell it.
+    version: Option<Version>,
     python: Option<Python>,
     /// With its extras' requirements under their markers.
     requires: Vec<Declared>,
@@ -118,6 +120,7 @@ struct Environment {
     provided: Vec<(String, MarkerTree)>,
     /// The extras that are taken of each local project.
     extras: BTreeMap<String, BTreeSet<String>>,
+    versions: BTreeMap<String, Option<Version>>,
 }
 
 /// Reads what installing a folder needs. Its `PyProject` comes too.
@@ -170,7 +173,8 @@ impl<'a> Locals<'a> {
             let python = self.local(&install.local)?.and_then(|local| local.python.clone());
             self.lockfile.pythons.extend(python.map(|python| (install.local.label.clone(), python)));
         }
-        let Environment { needs, provided, extras } = self.follow(installs, roots)?;
+        let Environment { needs, provided, extras, versions } = self.follow(installs, roots)?;
+        self.lockfile.settings.local_versions = versions;
         self.lockfile.local_extras = extras;
         self.lockfile.needs.extend(needs);
         provided.iter().for_each(|(name, marker)| self.lockfile.settings.provide(name, *marker));
@@ -226,6 +230,7 @@ impl<'a> Locals<'a> {
                 let Some(local) = self.local(&install.local)? else { continue };
                 open.extend(self.enter(&local, &install));
                 if let Some(name) = &local.name {
+                    environment.versions.insert(name.clone(), local.version.clone());
                     environment.extras.entry(name.clone()).or_default().extend(install.extras);
                     let (_, known) = by_name.entry(name.clone()).or_insert((install.local, MarkerTree::FALSE));
                     *known = known.or(install.marker);
@@ -266,6 +271,12 @@ impl<'a> Locals<'a> {
         }
         for mut need in from_indexes {
             let local = by_name.get(&need.requirement.name).map_or(MarkerTree::FALSE, |(_, marker)| *marker);
+            let version = environment.versions.get(&need.requirement.name).and_then(Option::as_ref);
+            if let Some(version) = version.filter(|version| !need.requirement.admits(version)) {
+                let wanted = &need.requirement;
+                self.lockfile
+                    .warn(&need.place, format!("it needs {wanted}, and the local one is {version}. Change either"));
+            }
             need.requirement = need.requirement.only_if(local.negate());
             environment.needs.extend(Some(need).filter(|need| !need.requirement.marker().is_false()));
         }

@@ -8,9 +8,9 @@ use toml::{Table, Value};
 use super::backend::Backend;
 use super::{Declared, Local, Locals, Python, in_extra, whole};
 use crate::config::toml_file::TomlFile;
-use crate::ecosystem::pypi::fold;
 use crate::ecosystem::pypi::lockfiles::requirements;
-use crate::ecosystem::pypi::solve::{PyProject, Requirement, Sdist, SdistFiles};
+use crate::ecosystem::pypi::solve::{PyProject, Requirement, Sdist, SdistFiles, stated};
+use crate::ecosystem::pypi::{fold, parse_name, parse_version};
 use crate::error::Result;
 
 /// The most bytes of a `setup.py` or the like that is read.
@@ -53,6 +53,12 @@ impl Locals<'_> {
             extras = None;
         }
         let (setup_py, setup_cfg) = (tree.source("setup.py"), tree.source("setup.cfg"));
+        let own = |key| match tree.has(&["project"]) {
+            true => tree.texts(&["project", key]).pop(),
+            false => tree.texts(&["tool", "poetry", key]).pop().or_else(|| stated(key, &setup_cfg, &setup_py)),
+        };
+        let name = pyproject.name.clone().or_else(|| parse_name(own("name")?).ok());
+        let version = own("version").and_then(|version| parse_version(version).ok());
         let sdist = Sdist::new(&SdistFiles {
             pyproject: Some(tree.file.text.clone()),
             setup_py,
@@ -69,7 +75,8 @@ impl Locals<'_> {
             extras.iter_mut().for_each(|extras| extras.push(fold(extra)));
         }
         let mut local = Local {
-            name: pyproject.name.clone(),
+            name,
+            version,
             python: pyproject.requires_python.as_deref().and_then(Python::of_specifiers),
             requires: self.declare(tree, &requires, None)?,
             extras,
@@ -95,7 +102,10 @@ impl Locals<'_> {
     fn listed(&mut self, tree: &Tree, files: &[impl AsRef<Path>]) -> Result<Vec<Requirement>> {
         let mut listed = Vec::new();
         for file in files {
-            listed.extend(requirements::listed(&tree.folder.join(file), self.lockfile)?);
+            listed.extend(
+                requirements::listed(&tree.folder, file.as_ref(), self.lockfile)
+                    .map_err(|error| error.context(tree.place()))?,
+            );
         }
         Ok(listed)
     }

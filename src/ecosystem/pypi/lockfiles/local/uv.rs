@@ -1,6 +1,7 @@
 //! `[tool.uv]` and `uv.toml`: <https://docs.astral.sh/uv/reference/settings/>.
 
 use std::path::Path;
+use std::rc::Rc;
 
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
@@ -20,6 +21,9 @@ use crate::error::Result;
 /// Settings that change what uv asks for, and that door does not follow.
 const UNREAD: [&str; 6] = ["find-links", "no-index", "offline", "pip", "no-sources-package", "prerelease-package"];
 
+/// The indexes that uv asks about any name, in its order, and whether they come on top of its own.
+type Indexes = (Vec<Url>, bool);
+
 /// One of the tables that hold a project's settings.
 #[derive(Clone, Copy)]
 struct Layer<'a> {
@@ -38,7 +42,8 @@ impl Locals<'_> {
         let root = self.root_above(tree);
         let trees: Vec<&Tree> = [tree].into_iter().chain(root.as_deref()).collect();
         let has_sources = !trees.iter().any(|tree| tree.flag(&["tool", "uv", "no-sources"]) == Some(true));
-        let (usual, mut declared) = (usual_indexes(&trees), Vec::new());
+        let (indexes, keeps_default_index) = usual_indexes(trees.iter().map(|tree| Layer::of_pyproject(tree)));
+        let (usual, mut declared) = (Origin::Index { indexes, keeps_default_index }, Vec::new());
         for requirement in written {
             let named = trees.iter().filter(|_| has_sources).find_map(|tree| {
                 let mut sources = tree.entries(&["tool", "uv", "sources"]).into_iter();
@@ -103,17 +108,22 @@ impl Locals<'_> {
     /// uv obeys these settings and pip does not, so the project is pinned both ways.
     pub fn read_uv_settings_for_project(&mut self, folder: &Path) -> Result<()> {
         let mut settings = self.lockfile.settings.clone();
-        self.read_uv_settings(folder, &mut settings)?;
+        (self.lockfile.dialled_indexes, self.lockfile.keeps_default_index) =
+            self.read_uv_settings(folder, &mut settings)?;
         self.lockfile.uv_settings = Some(settings).filter(|settings| *settings != self.lockfile.settings);
         Ok(())
     }
 
     /// Reads the settings that hold where uv is run in `folder`.
-    pub fn read_uv_settings(&mut self, folder: &Path, settings: &mut Settings) -> Result<()> {
-        let Some(own) = self.tree(folder)? else { return Ok(()) };
+    pub fn read_uv_settings(&mut self, folder: &Path, settings: &mut Settings) -> Result<Indexes> {
+        let own = match self.tree(folder)? {
+            Some(own) => own,
+            None => Rc::new(self.open(folder, "pyproject.toml")?),
+        };
         let root = self.root_above(&own).unwrap_or(own);
         let alone = self.open(&root.folder, "uv.toml")?;
-        for layer in [Layer { tree: &root, prefix: &["tool", "uv"] }, Layer { tree: &alone, prefix: &[] }] {
+        let layers = [Layer::of_pyproject(&root), Layer { tree: &alone, prefix: &[] }];
+        for layer in layers {
             for key in UNREAD.iter().filter(|key| layer.get(key).is_some_and(|value| value.as_bool() != Some(false))) {
                 let advice = "If the install then asks for more, allow that by name";
                 self.lockfile.warn(&layer.tree.place(), format!("door does not follow uv's `{key}`. {advice}"));
@@ -131,11 +141,20 @@ impl Locals<'_> {
                 settings.build_requires.entry(fold(name)).or_default().extend(more.into_iter().chain([requirement]));
             }
         }
-        Ok(())
+        let (indexes, keeps_default_index) = usual_indexes(layers.into_iter().rev());
+        let builds = self.lockfile.builds.iter_mut().flat_map(|build| &mut build.needs);
+        for need in self.lockfile.needs.iter_mut().chain(builds).filter(|need| need.indexes.is_empty()) {
+            (need.indexes, need.keeps_default_index) = (indexes.clone(), keeps_default_index);
+        }
+        Ok((indexes, keeps_default_index))
     }
 }
 
-impl Layer<'_> {
+impl<'t> Layer<'t> {
+    fn of_pyproject(tree: &'t Tree) -> Self {
+        Self { tree, prefix: &["tool", "uv"] }
+    }
+
     fn keys<'a>(&self, key: &'a str) -> Vec<&'a str> {
         [self.prefix, &[key]].concat()
     }
@@ -196,6 +215,7 @@ impl Layer<'_> {
         settings.overrides.extend(requirements("override-dependencies")?);
         for excluded in requirements("exclude-dependencies")? {
             settings.provide(&excluded.name, MarkerTree::TRUE);
+            settings.local_versions.remove(&excluded.name);
         }
         let keys = self.keys("build-constraint-dependencies");
         for item in items(self.tree.get(&keys)) {
@@ -215,20 +235,19 @@ impl Layer<'_> {
     }
 }
 
-/// The indexes that uv asks about any name, in its order.
-fn usual_indexes(trees: &[&Tree]) -> Origin {
+fn usual_indexes<'a>(layers: impl Iterator<Item = Layer<'a>>) -> Indexes {
     let (mut indexes, mut defaults) = (Vec::new(), Vec::new());
-    for tree in trees {
+    for layer in layers {
         let is_set = |index: &Value, key| index.get(key).and_then(Value::as_bool) == Some(true);
-        for index in items(tree.get(&["tool", "uv", "index"])).iter().filter(|index| !is_set(index, "explicit")) {
+        for index in items(layer.get("index")).iter().filter(|index| !is_set(index, "explicit")) {
             if is_set(index, "default") { &mut defaults } else { &mut indexes }.extend(address(index));
         }
-        indexes.extend(tree.texts(&["tool", "uv", "extra-index-url"]).into_iter().filter_map(index_url));
-        defaults.extend(tree.texts(&["tool", "uv", "index-url"]).into_iter().filter_map(index_url));
+        indexes.extend(texts(layer.get("extra-index-url")).into_iter().filter_map(index_url));
+        defaults.extend(texts(layer.get("index-url")).into_iter().filter_map(index_url));
     }
     let keeps_default_index = defaults.is_empty();
     indexes.extend(defaults.into_iter().take(1));
-    Origin::Index { indexes, keeps_default_index }
+    (indexes, keeps_default_index)
 }
 
 pub(super) fn address(index: &Value) -> Option<Url> {
