@@ -58,7 +58,7 @@ impl Books {
     pub fn open(state: &State, lock: StateLock) -> Result<Self> {
         let log = Log::resume(state)?;
         let unrecorded = reserve::read(state)?;
-        let Restored { saved: Saved { controls, lockdown_by, reached }, log_lacks_some } =
+        let Restored { saved: Saved { controls, lockdown_by, reached, .. }, log_lacks_some } =
             restore(state, &log, &unrecorded)?;
         let mut books = Self {
             ledger: Ledger::open(state, &log)?,

@@ -23,6 +23,10 @@ pub(super) fn note(state: &State, key: &PassKey) -> Result<()> {
     if noted(state).as_ref() == Some(&in_use) { Ok(()) } else { state_file::write(&file(state), &in_use) }
 }
 
+pub(super) fn is_noted(state: &State) -> bool {
+    file(state).exists()
+}
+
 pub(super) fn require_same_file(state: &State) -> Result<()> {
     let has_moved = |in_use: &KeyInUse| {
         !state.root().join(&in_use.path).exists()

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::key_in_use;
 use super::state_file::{self, Found};
 use crate::audit::{Event, Log, Reason};
 use crate::config::State;
@@ -61,11 +62,12 @@ impl Ledger {
         if let Found::Damaged(why) = &found {
             tracing::warn!("{why}, and is being rebuilt from the log");
         }
+        // Where there has never been a key there has never been a pass. This shell may not know where the key is.
+        let is_unused = matches!(found, Found::Missing) && !state.pass_key().exists() && !key_in_use::is_noted(state);
         let sum = found.whole();
         let from = match &sum {
             Some(sum) if sum.log == log.verifier_key() => sum.next_seq.min(log.next_seq()),
-            // Where there has never been a key there has never been a pass.
-            None if !state.pass_key().exists() => log.next_seq(),
+            None if is_unused => log.next_seq(),
             _ => 0,
         };
         let saved = sum.as_ref().map(|sum| (sum.log.clone(), sum.next_seq)).unwrap_or_default();

@@ -8,12 +8,15 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 
 use crate::audit::Event;
+use crate::audit::record::{Sandbox, SandboxAction};
 use crate::config::State;
 use crate::error::{AtPath, Result};
 use crate::files;
 
 /// Several hundred switches. More fit where the disk has room.
 const SIZE: u64 = 128 << 10;
+/// Starts the `by` of a switch that was read from here, since nothing signs this file.
+const MARK: &str = "reserve";
 
 pub fn read(state: &State) -> Result<Vec<Event>> {
     let path = path(state);
@@ -25,7 +28,23 @@ pub fn read(state: &State) -> Result<Vec<Event>> {
     // Earlier lines are rewritten with the same bytes, so a torn one is of a command that never returned.
     let parse =
         |line| serde_json::from_slice(line).inspect_err(|_| tracing::warn!("{} has a torn line", path.display()));
-    Ok(lines.filter_map(|line| parse(line).ok()).collect())
+    let mut switches = Vec::new();
+    for mut event in lines.filter_map(|line| parse(line).ok()) {
+        // What is read here gets signed, so it may only close something.
+        let (Event::Lockdown { on: true, by, .. }
+        | Event::Sandbox(Sandbox {
+            action: SandboxAction::Revoked | SandboxAction::Rotated, terms: None, by, ..
+        })) = &mut event
+        else {
+            tracing::warn!("{} has a line that is no lockdown or revocation. It is dropped", path.display());
+            continue;
+        };
+        if !by.as_ref().is_some_and(|by| by.starts_with(MARK)) {
+            *by = Some(by.take().map_or(MARK.into(), |by| format!("{MARK}, from {by}")));
+        }
+        switches.push(event);
+    }
+    Ok(switches)
 }
 
 /// Replaces what it holds.

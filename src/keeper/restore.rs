@@ -13,6 +13,7 @@ use crate::audit::lines::{Blocks, Position};
 use crate::audit::record::{Sandbox, SandboxAction};
 use crate::audit::{Event, Folder, Log, Record};
 use crate::config::State;
+use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::link::Attribution;
 use crate::policy::pass::Controls;
@@ -26,6 +27,8 @@ pub struct Saved {
     pub lockdown_by: Option<Attribution>,
     /// The log's key, and its first record that this does not include.
     pub reached: Option<(String, u64)>,
+    /// Of the switches and `reached`. A file that was edited since no longer stands in for the log.
+    digest: Option<Digest>,
 }
 
 pub struct Restored {
@@ -44,14 +47,15 @@ pub fn restore(state: &State, log: &Log, unrecorded: &[Event]) -> Result<Restore
         Found::Damaged(why) => (None, Some(why)),
         found => (found.whole(), None),
     };
-    let reached = file.as_ref().and_then(|file| file.reached.as_ref());
+    let reached =
+        file.as_ref().filter(|file| file.digest == Some(file.true_digest())).and_then(|file| file.reached.as_ref());
     let from = reached.filter(|(key, seq)| *key == log.verifier_key() && *seq <= log.next_seq()).map(|(_, seq)| *seq);
     let history = match from {
         Some(seq) if seq == log.next_seq() => Ok(History::default()),
         Some(seq) => {
             switches_in(&Folder::at(state.audit()), seq).map(|records| History { records, ..History::default() })
         }
-        None => History::of(state),
+        None => History::of(state, file.is_none()),
     };
     let refusal = |why: &str| {
         Error::failed(format!(
@@ -89,7 +93,7 @@ pub fn restore(state: &State, log: &Log, unrecorded: &[Event]) -> Result<Restore
     let log_lacks_some = history.needs_sealed_logs || only_in_file || log_is_open && saved.controls.lockdown;
     unrecorded.iter().for_each(|event| saved.learn(event, Timestamp::now(), &file));
     saved.controls.cut_off = false;
-    saved.reached = saved.reached.filter(|_| unrecorded.is_empty());
+    saved.reached = saved.reached.filter(|_| from.is_some() && unrecorded.is_empty());
     Ok(Restored { saved, log_lacks_some })
 }
 
@@ -99,6 +103,15 @@ pub fn after(last: Option<Timestamp>, time: Timestamp) -> Timestamp {
 }
 
 impl Saved {
+    pub fn new(controls: Controls, lockdown_by: Option<Attribution>, reached: Option<(String, u64)>) -> Self {
+        let saved = Self { controls, lockdown_by, reached, digest: None };
+        Self { digest: Some(saved.true_digest()), ..saved }
+    }
+
+    fn true_digest(&self) -> Digest {
+        Digest::of(serde_json::to_vec(&(&self.controls, &self.reached)).expect("its keys are all text"))
+    }
+
     /// Records of the first release have no `until` or `set`. Their own time is later than that, by however long a
     /// replica took to hear, so it counts only for what `file` lacks.
     fn learn(&mut self, event: &Event, time: Timestamp, file: &Controls) {
@@ -140,10 +153,13 @@ struct History {
 }
 
 impl History {
-    /// Goes back as far as a log that stands alone.
-    fn of(state: &State) -> Result<Self> {
+    /// Goes back as far as a log that stands alone. With `is_only_source`, each must be what its checkpoint says.
+    fn of(state: &State, is_only_source: bool) -> Result<Self> {
         let mut history = Self::default();
         for folder in Folder::chain(&state.audit())?.iter().rev() {
+            if is_only_source && !folder.extends(&folder.checkpoint()?)? {
+                return Err(Error::failed(format!("the log in {} is not what was signed", folder.path.display())));
+            }
             let records = switches_in(folder, 0)?;
             let has = |wanted: fn(&Event) -> bool| records.iter().any(|record| wanted(&record.event));
             history.is_partial = has(|event| matches!(event, Event::Continued { .. }))
@@ -160,7 +176,7 @@ impl History {
 
 /// The records from `seq` on that bear on switches. Only lines that may be such are parsed, since a log can be huge.
 fn switches_in(folder: &Folder, seq: u64) -> Result<Vec<Record>> {
-    let marks = [r#""action":"r"#, r#""event":"lockdown""#, r#""event":"c"#].map(Finder::new);
+    let marks = [r#""action":"r"#, r#""event":"lockdown""#, r#""event":"c"#, r#""event":"adopted""#].map(Finder::new);
     let segment = folder.segments()?.into_iter().rfind(|first| *first <= seq).unwrap_or(0);
     let mut records = Vec::new();
     for block in Blocks::new(folder, Position { segment, offset: 0 })? {
@@ -170,6 +186,18 @@ fn switches_in(folder: &Folder, seq: u64) -> Result<Vec<Record>> {
             for line in block.lines().filter(|line| is_marked(line.bytes)) {
                 records.extend(Some(block.record(line)?).filter(|record| record.seq >= seq));
             }
+        }
+    }
+    // Anyone who can write the folder can get a line adopted, so such a line may close the door and never open it.
+    let adopted = |record: &Record| match record.event {
+        Event::Adopted { first, count } => Some(first..first.saturating_add(count)),
+        _ => None,
+    };
+    let adopted: Vec<_> = records.iter().filter_map(adopted).collect();
+    for record in records.iter_mut().filter(|record| adopted.iter().any(|run| run.contains(&record.seq))) {
+        if let Event::Lockdown { on: false, set, .. } = &mut record.event {
+            // Every other order is later, and so wins.
+            *set = Some(Timestamp::MIN);
         }
     }
     Ok(records)

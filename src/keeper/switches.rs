@@ -163,7 +163,7 @@ impl Books {
         let reached = Some((self.log.verifier_key(), self.log.next_seq()));
         if self.switches.saved != reached {
             let (controls, lockdown_by) = (self.controls.clone(), self.switches.lockdown_by.clone());
-            state_file::write(&restore::path(&self.state), &Saved { controls, lockdown_by, reached: reached.clone() })?;
+            state_file::write(&restore::path(&self.state), &Saved::new(controls, lockdown_by, reached.clone()))?;
             self.switches.saved = reached;
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::history::records_of_event;
 use crate::audit::record::Request;
-use crate::audit::{Event, Folder};
+use crate::audit::{Event, Folder, Record};
 
 /// Those of one log, by the `seq` of the request.
 #[derive(Default)]
@@ -21,7 +21,7 @@ impl Aborts {
     pub fn of(folders: &[Folder]) -> Vec<Self> {
         let mut all: Vec<_> = folders.iter().map(|_| Self::default()).collect();
         for (place, folder) in folders.iter().enumerate() {
-            for record in records_of_event(folder, "aborted").into_iter().flatten().flatten() {
+            for record in signed_aborts(folder) {
                 let Event::Aborted { request, logs_ago, sandbox, sent } = record.event else { continue };
                 // A log without `logs_ago` shows a rotation only by a request that would be in its future.
                 let log = place.checked_sub(logs_ago.max(usize::from(request >= record.seq)));
@@ -36,4 +36,22 @@ impl Aborts {
         let abort = self.0.get(&seq).filter(|abort| *abort.sandbox == request.sandbox)?;
         Some(abort.sent.min(request.body_bytes()))
     }
+}
+
+/// Only those that their own writer signed: any other could make a whole download look like none.
+fn signed_aborts(folder: &Folder) -> Vec<Record> {
+    let read = |name| Vec::from_iter(records_of_event(folder, name).into_iter().flatten().flatten());
+    let (mut aborts, mut signed) = (read("aborted"), Vec::new());
+    let mut believed_below = folder.checkpoint().map_or(0, |checkpoint| checkpoint.size);
+    aborts.retain(|abort| abort.seq < believed_below);
+    // From the last adoption back, since an adopted line may itself claim one.
+    for adoption in if aborts.is_empty() { Vec::new() } else { read("adopted") }.into_iter().rev() {
+        if let (Event::Adopted { first, .. }, true) = (adoption.event, adoption.seq < believed_below) {
+            let later = aborts.split_off(aborts.partition_point(|abort| abort.seq < first));
+            signed.extend(later.into_iter().filter(|abort| abort.seq > adoption.seq));
+            believed_below = first;
+        }
+    }
+    signed.extend(aborts);
+    signed
 }

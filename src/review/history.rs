@@ -31,6 +31,8 @@ pub struct History {
     targets: HashMap<Digest, Targets>,
     passes: HashMap<String, Holder>,
     locked_down_since: Option<Timestamp>,
+    /// By name, or with none for a replaced key: the last issue time that has ended, and when the log said so.
+    revoked: HashMap<Option<String>, Vec<(Timestamp, Timestamp)>>,
     /// Most passes have the same terms, so they share them.
     distinct_terms: HashMap<String, Rc<Terms>>,
     /// Only those in force are kept, so this takes no more memory than the gate did.
@@ -39,6 +41,7 @@ pub struct History {
 
 struct Holder {
     sandbox: Option<String>,
+    issued: Timestamp,
     expires: Timestamp,
     terms: Rc<Terms>,
 }
@@ -90,6 +93,7 @@ impl History {
             targets: HashMap::new(),
             passes: HashMap::new(),
             locked_down_since: None,
+            revoked: HashMap::new(),
             distinct_terms: HashMap::new(),
             tables: HashMap::new(),
         }
@@ -110,11 +114,20 @@ impl History {
             Event::Lockdown { on, .. } => {
                 self.locked_down_since = on.then(|| self.locked_down_since.unwrap_or(record.time))
             }
+            Event::Sandbox(Sandbox { until: Some(until), sandbox, .. }) => {
+                self.revoked.entry(sandbox.clone()).or_default().push((*until, record.time))
+            }
+            Event::Carried { revoked, rotated, .. } => {
+                let named = revoked.iter().map(|(name, until)| (Some(name.clone()), *until));
+                for (name, until) in named.chain(rotated.map(|until| (None, until))) {
+                    self.revoked.entry(name).or_default().push((until, record.time));
+                }
+            }
             Event::Sandbox(Sandbox { terms: Some(terms), sandbox, .. }) => {
                 let shared = self.share(terms).map_err(|why| Error::failed(format!("record {}: {why}", record.seq)))?;
                 self.passes.insert(
                     terms.pass.clone(),
-                    Holder { sandbox: sandbox.clone(), expires: terms.expires, terms: shared },
+                    Holder { sandbox: sandbox.clone(), issued: terms.issued, expires: terms.expires, terms: shared },
                 );
             }
             _ => {}
@@ -134,9 +147,14 @@ impl History {
         let holder = request.pass.as_ref().and_then(|pass| self.passes.get(pass));
         let allowed_after =
             |moment| request.decision == Decision::Allow && time.duration_since(moment) > RECORDING_TIME;
+        let is_revoked = |holder: &Holder| {
+            let mut orders = [&holder.sandbox, &None].into_iter().filter_map(|name| self.revoked.get(name)).flatten();
+            orders.any(|(until, recorded)| holder.issued <= *until && allowed_after(*recorded))
+        };
         match holder {
             Some(holder) if holder.sandbox.as_ref() != Some(&request.sandbox) => Some("its pass is another sandbox's"),
             Some(holder) if allowed_after(holder.expires) => Some("its pass had expired"),
+            Some(holder) if is_revoked(holder) => Some("its pass had been revoked"),
             _ => self.locked_down_since.is_some_and(allowed_after).then_some("the door was in lockdown"),
         }
     }

@@ -200,6 +200,9 @@ fn plain_file_code(file: &File, findings: &[Finding]) -> Result<Code, Doubt> {
         };
         code.files.extend(pypi::inspect::sdist_code(file, name_of_its_kind)?);
     }
+    if layout.project_file.is_some() && layout.wheel.is_none() {
+        code.files.extend(read_members(file, container, file::inspect::is_project_file)?);
+    }
     Ok(code)
 }
 

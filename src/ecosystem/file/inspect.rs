@@ -31,6 +31,8 @@ pub struct Layout {
     /// The `NAME-VERSION` of its `.dist-info` folder.
     pub wheel: Option<String>,
     pub is_python_project: bool,
+    /// The first `setup.py` or `pyproject.toml`, however deep.
+    pub project_file: Option<String>,
     /// The `NAME-VERSION` that holds its `Cargo.toml`.
     pub crate_folder: Option<String>,
 }
@@ -47,8 +49,9 @@ struct Names {
 pub fn plain_file(file: &File, filename: &str) -> Contents {
     gather(|contents| {
         let signature = Signature::of(file)?;
-        if signature.is_packed_otherwise && !names_other_content(filename) {
-            return Err(Doubt::new("it may be an sdist, and door does not open bzip2, xz or zstd"));
+        let may_be_packed_tar = is_named_packed_tar(filename) && signature.tar.is_none() && !signature.starts_as_zip;
+        if may_be_packed_tar || signature.is_packed_otherwise && !names_other_content(filename) {
+            return Err(Doubt::new("it may be an sdist, and door does not open bzip2, xz, lzma or zstd"));
         }
         zip(file, &signature, filename.ends_with(".whl"), contents)?;
         let Some(container) = signature.tar else { return Ok(()) };
@@ -65,7 +68,9 @@ pub fn plain_file(file: &File, filename: &str) -> Contents {
         if names.tops.is_empty() && [".tar", ".tar.gz", ".tgz"].iter().any(|ending| filename.ends_with(ending)) {
             return Err(Doubt::new("it is named as a tar archive, but door can read no member of it"));
         }
-        tar_package(file, container, names.layout(), contents)
+        let layout = names.layout();
+        contents.findings.extend(layout.inner_finding());
+        tar_package(file, container, layout, contents)
     })
 }
 
@@ -126,6 +131,9 @@ fn zip(file: &File, signature: &Signature, is_named_wheel: bool, contents: &mut 
         contents.findings.extend(wheel.findings);
         contents.footprint = wheel.footprint;
     }
+    if layout.wheel.is_none() {
+        contents.findings.extend(layout.inner_finding());
+    }
     if layout.is_python_project && !(is_named_wheel && layout.wheel.is_some()) {
         contents.findings.push(Finding::new(FindingKind::Sdist));
         Zip::open(file)?.verify()?;
@@ -152,6 +160,16 @@ fn tar_package(file: &File, container: Container, layout: Layout, contents: &mut
         contents.findings.extend(tar::walk(file, container, |_, _| Ok(()))?.into_iter().take(1).map(Finding::from));
     }
     Ok(())
+}
+
+pub fn is_project_file(path: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| PYTHON_PROJECT.contains(&&*fold(name)))
+}
+
+/// The old LZMA format has no signature, and pip goes by the name.
+pub fn is_named_packed_tar(filename: &str) -> bool {
+    let endings = [".tar.lzma", ".tar.lz", ".tlz", ".tbz", ".tbz2", ".txz", ".tzst"];
+    endings.iter().any(|ending| filename.to_ascii_lowercase().ends_with(ending))
 }
 
 /// Whether the name is like `rows.csv.xz`, and not like `a-1.0.tar.xz` or `download`.
@@ -191,6 +209,14 @@ impl Signature {
     }
 }
 
+impl Layout {
+    /// pip and uv build a project anywhere in an archive whose URL has `#subdirectory=`.
+    fn inner_finding(&self) -> Option<Finding> {
+        let path = self.project_file.as_ref().filter(|_| !self.is_python_project)?;
+        Some(Finding::new(FindingKind::Sdist).at(path))
+    }
+}
+
 impl Names {
     fn add(&mut self, path: &str) {
         let (top, rest) = path.split_once('/').unwrap_or((path, ""));
@@ -201,6 +227,9 @@ impl Names {
         let rest = fold(rest);
         if let Some(release) = top.strip_suffix(".dist-info").filter(|_| ["metadata", "wheel"].contains(&&*rest)) {
             self.at_root.wheel = Some(release.to_owned());
+        }
+        if is_project_file(path) {
+            self.at_root.project_file.get_or_insert_with(|| path.to_owned());
         }
         self.at_root.is_python_project |= PYTHON_PROJECT.contains(&&*fold(path));
         self.below_top.is_python_project |= PYTHON_PROJECT.contains(&&*rest);
@@ -220,6 +249,6 @@ impl Names {
             return self.at_root;
         }
         let is_python_project = self.at_root.is_python_project || self.below_top.is_python_project;
-        Layout { wheel: self.at_root.wheel, is_python_project, crate_folder: self.below_top.crate_folder }
+        Layout { is_python_project, crate_folder: self.below_top.crate_folder, ..self.at_root }
     }
 }

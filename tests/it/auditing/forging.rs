@@ -69,6 +69,18 @@ fn a_line_added_after_a_stop_replaces_nothing_and_fails_strict() {
 }
 
 #[test]
+fn an_added_line_makes_no_download_look_unfinished() {
+    let project = after_a_run();
+    let download = project.requests().into_iter().find(|request| request["route"]["pypi-file"].is_object()).unwrap();
+    append_unsigned(&project, [json!({"event": "aborted", "request": download["seq"], "sandbox": "run-1", "sent": 0})]);
+    for _ in 0..2 {
+        project.door(&["audit", "log", "--event", "request"]).success().never_says("ended after");
+        assert!(!report(&project).contains("ended early"));
+        adopt(&project);
+    }
+}
+
+#[test]
 fn what_a_crash_explains_is_named_and_passes_strict() {
     let project = after_a_run();
     let request = project.requests().remove(0);
@@ -136,11 +148,11 @@ fn a_checkpoint_or_a_proof_is_given_only_with_a_good_signature() {
 #[test]
 fn readers_are_not_failed_by_rotations() {
     let (log, done) = (Logged::new(200), AtomicBool::new(false));
-    let commands = [&["verify", "--strict"][..], &["replay"], &["checkpoint"], &["log", "--summary"]];
+    let commands = [&["verify"][..], &["replay"], &["checkpoint"], &["log", "--summary"]];
     std::thread::scope(|scope| {
         let reader = scope.spawn(|| {
             for command in commands.iter().cycle().take_while(|_| !done.load(Ordering::Relaxed)) {
-                log.audit(command).success();
+                log.audit(command).success().never_says("not checked");
             }
         });
         let rotations: Vec<_> = (0..8).map(|_| log.audit(&["rotate"])).collect();

@@ -117,9 +117,14 @@ fn a_signed_record_that_breaks_its_policy_is_found() {
     });
     log.audit(&["replay"]).exits(1).says("its policy was not in force");
     let start = json!({"event": "start", "format": 1, "version": "1", "listen": "127.0.0.1:1", "fill": "ahead", "confinement": []});
-    for (mut event, words) in
-        [(start, "its policy was not in force"), (json!({"event": "lockdown", "on": true}), "in lockdown")]
-    {
+    for (mut event, words) in [
+        (start, "its policy was not in force"),
+        (json!({"event": "lockdown", "on": true}), "in lockdown"),
+        (
+            json!({"event": "sandbox", "action": "revoked", "sandbox": "eval-0", "until": "2027-01-01T00:00:00Z"}),
+            "been revoked",
+        ),
+    ] {
         (event["seq"], event["time"]) = (seq.into(), "2026-06-01T00:00:00Z".into());
         log.rewrite(|records| {
             records.clone_from(&honest);

@@ -205,3 +205,76 @@ fn a_running_door_puts_back_its_socket_and_its_controls() {
     open.project.door(&["lockdown", "on"]).success();
     open.door.get(PAGE).expect(403);
 }
+
+#[test]
+fn no_edited_file_and_no_added_line_opens_a_closed_door() {
+    type Edit = fn(&Project);
+    const OFF: &str = r#""event":"lockdown","on":false,"set":"2099-01-01T00:00:00Z","by":"user alice""#;
+    let edits: [Edit; 3] = [
+        |project| {
+            let mut controls: serde_json::Value = serde_json::from_str(&project.read(CONTROLS)).unwrap();
+            (controls["lockdown"], controls["revoked"]) = (json!(false), json!({}));
+            project.write(CONTROLS, controls.to_string());
+        },
+        |project| {
+            let line = format!("{{\"seq\":{},\"time\":\"2099-01-01T00:00:00Z\",{OFF}}}\n", project.records().len());
+            project.write(SEGMENT, project.read(SEGMENT) + &line);
+            project.write(CONTROLS, "{");
+        },
+        |project| {
+            project.write(".door/controls.reserve", format!("{{{OFF}}}\n"));
+            fs::remove_file(project.path(CONTROLS)).unwrap();
+        },
+    ];
+    for edit in edits {
+        let open = Open::new();
+        let token = open.token(&["a"]);
+        open.project.door(&["sandbox", "revoke", "a"]).success();
+        open.project.door(&["lockdown", "on"]).success();
+        let open = open.restart(|door, project| {
+            door.stop();
+            edit(project);
+        });
+        is_refused(&open, &token, "lockdown");
+        open.project.door(&["lockdown", "off"]).success();
+        is_refused(&open, &token, "revoked");
+    }
+}
+
+#[test]
+fn the_reserve_gets_only_switches_signed_and_marks_them() {
+    let open = Open::new();
+    open.door.get(PAGE).expect(200);
+    let lines = [open.last_request(), json!({"event": "lockdown", "on": true, "by": "user alice"})];
+    let open = open.restart(|door, project| {
+        door.stop();
+        project.write(".door/controls.reserve", format!("{}\n{}\n", lines[0], lines[1]));
+    });
+    assert_eq!(open.project.requests().len(), 1);
+    assert_eq!(open.project.events("lockdown").pop().unwrap()["by"], "reserve, from user alice");
+}
+
+#[test]
+fn switches_are_not_rebuilt_from_a_log_that_was_changed() {
+    let Open { door, project, .. } = Open::new();
+    project.door(&["sandbox", "revoke", "a"]).success();
+    door.stop();
+    project.write(SEGMENT, project.read(SEGMENT).replace("\"revoked\"", "\"Revoked\""));
+    fs::remove_file(project.path(CONTROLS)).unwrap();
+    project.door(&["serve"]).exits(1).says("revocations may be lost");
+}
+
+#[test]
+fn a_command_that_lacks_the_pass_key_refills_no_budget() {
+    let open = Open::new();
+    let spent = open.token(&["spent", "--max-requests", "1"]);
+    open.door.client().token(&spent).get(PAGE).expect(200);
+    let open = open.restart(|door, project| {
+        door.stop();
+        project.write(PASSES, "{");
+        fs::rename(project.path(".door/pass.key"), project.path("elsewhere")).unwrap();
+        project.door(&["sandbox", "revoke", "other"]).success();
+        fs::rename(project.path("elsewhere"), project.path(".door/pass.key")).unwrap();
+    });
+    is_refused(&open, &spent, "budget");
+}

@@ -120,10 +120,12 @@ fn survey(client: &Client) -> Vec<Response> {
 #[test]
 fn a_pass_that_narrows_its_list_sees_a_list_that_never_had_those_rows() {
     let open = Open::new();
-    open.project.allowlist("bare", "[pypi]\nhello = \"==1.0.0\"\nsourceonly = \"*\"\n[cargo]\nadder = \"=1.0.0\"");
-    open.project.door(&["lock", "--all"]).success();
-    open.project.door(&["reload"]).success();
-    let bare = survey(&open.sandbox(&["bare", "--list", "bare"]));
+    // On a door of its own, since refusals name the list.
+    let plain = Open::new();
+    plain.project.allowlist("default", "[pypi]\nhello = \"==1.0.0\"\nsourceonly = \"*\"\n[cargo]\nadder = \"=1.0.0\"");
+    plain.project.door(&["lock"]).success();
+    plain.project.door(&["reload"]).success();
+    let bare = survey(&plain.sandbox(&["bare"]));
     let common = ["--deny", "pypi:hook*", "--deny", "oci:*"];
     assert_eq!(
         survey(
@@ -135,9 +137,9 @@ fn a_pass_that_narrows_its_list_sees_a_list_that_never_had_those_rows() {
     );
     assert_eq!(survey(&open.sandbox(&[&["dated", "--as-of", "2024-05-01"], &common[..]].concat())), bare);
     let reason = |sandbox: &str, path: &str| {
-        open.project
-            .requests()
+        [open.project.requests(), plain.project.requests()]
             .into_iter()
+            .flatten()
             .find(|record| record["sandbox"] == sandbox && record["path"] == path)
             .unwrap()["reason"]
             .clone()

@@ -136,6 +136,9 @@ fn unchanged_takes_nothing_that_it_cannot_follow_for_certain() {
         ("renamed", "use std::include as take; take!(\"gen/util.rs\");", "gen/util.rs"),
         ("made", "macro_rules! m { () => { mod util; } } mod gen { m!(); }", "gen/util.rs"),
         ("started", "fn main() { Command::new(\"sh\").arg(\"./gen/run.sh\"); }", "gen/run.sh"),
+        ("raw", r##"fn main() { run(r#"gen/run.sh"#); }"##, "gen/run.sh"),
+        ("line", r#"fn main() { run("set -e\nsh \"gen/run.sh\";"); }"#, "gen/run.sh"),
+        ("escaped", r#"fn main() { run("\x67en/run.sh"); }"#, "gen/run.sh"),
     ];
     let mut rules = String::from("[cargo]\n");
     for (name, script, changing) in cases.into_iter().chain([("same", "mod gen { pub mod util; }", "src/lib.rs")]) {

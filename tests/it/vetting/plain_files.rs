@@ -26,6 +26,10 @@ fn a_package_is_found_under_any_name_and_data_is_not() {
         ("main.zip", zip([("tool-main/pyproject.toml", "")]), "sdist"),
         ("flat.tgz", tar_gz([("README", ""), ("setup.py", "")]), "sdist"),
         ("old-1.0.tar.bz2", b"BZh91AY&SY".to_vec(), "ambiguous-archive"),
+        ("old-1.0.tar.lzma", b"\x5d\0\0\x80\0".to_vec(), "ambiguous-archive"),
+        ("old-1.0.post1.tbz", b"BZh91AY&SY".to_vec(), "ambiguous-archive"),
+        ("mono.tar.gz", tar_gz([("mono-1/README", ""), ("mono-1/python/pyproject.toml", "")]), "sdist"),
+        ("mono.zip", zip([("README", ""), ("a/b/setup.py", "")]), "sdist"),
         ("probe.bin", Crate::new("probe", "1.0.0").build_script().bytes(), "build-script"),
         (
             "image.tar.gz",
@@ -37,7 +41,7 @@ fn a_package_is_found_under_any_name_and_data_is_not() {
         ("hello-1.0.0-py3-none-any.whl", catalogue::wheel("hello", "1.0.0").bytes),
         ("plain.crate", Crate::new("plain", "1.0.0").bytes()),
         ("weights.pth", zip([("model/data.pkl", "import a")])),
-        ("tasks.tar.gz", tar_gz([("a/setup.py", ""), ("b/setup.py", ""), ("b/README", ""), ("b/readme", "")])),
+        ("tasks.tar.gz", tar_gz([("a/solve.py", ""), ("b/solve.py", ""), ("b/README", ""), ("b/readme", "")])),
         ("rows.csv.xz", b"\xfd7zXZ\0 rows".to_vec()),
         ("rows.csv.gz", b"\x1f\x8b rows".to_vec()),
         ("config.json", config.into()),
@@ -56,6 +60,7 @@ fn a_plain_file_is_refused_shown_and_approved_like_any_other() {
     let files = [
         ("hooked-1.0.0-py3-none-any.whl", catalogue::wheel("hooked", "1.0.0").bytes, "| import "),
         ("source", Release::new("old", "1.0").file("setup.py", "setup()").sdist().bytes, "| setup()"),
+        ("mono", tar_gz([("README", ""), ("a/b/setup.py", "inner()")]), "| inner()"),
         ("probe", Crate::new("probe", "1.0.0").build_script().bytes(), "| fn main() {}"),
     ];
     let project = locked(&upstream, &files.clone().map(|(name, bytes, _)| (name, bytes)));

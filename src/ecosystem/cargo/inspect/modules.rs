@@ -10,6 +10,7 @@ pub const DEPTH_LIMIT: usize = 8;
 const NAMED_LIMIT: usize = 10_000;
 /// The largest source file that is split into tokens, which take some fifty times its size.
 const SOURCE_LIMIT: usize = 4 << 20;
+const STRING_LIMIT: usize = 100_000;
 const NESTING_LIMIT: usize = 128;
 const INCLUDES: [&str; 3] = ["include", "include_str", "include_bytes"];
 /// Standard macros that take expressions and leave them as they are.
@@ -31,7 +32,7 @@ const PLAIN_MACROS: [&str; 12] = [
 #[derive(Debug, Default)]
 pub struct Named {
     pub targets: Vec<Target>,
-    /// Its strings, any of which may be the path of a file that it reads, compiles or runs.
+    /// Its strings and their words, any of which may be the path of a file that it reads, compiles or runs.
     pub strings: Vec<String>,
     /// It may pull in a file that is not among `targets`.
     pub is_uncertain: bool,
@@ -96,9 +97,7 @@ impl Reader<'_> {
                     self.named.is_uncertain |=
                         defined.is_some_and(|name| INCLUDES.contains(&&*name) || PLAIN_MACROS.contains(&&*name));
                 }
-                (TokenTree::Literal(_), _) if self.named.strings.len() < NAMED_LIMIT => {
-                    self.named.strings.extend(string(token))
-                }
+                (TokenTree::Literal(literal), _) => self.literal(&literal.to_string()),
                 (TokenTree::Group(group), _) => {
                     if group.delimiter() == Delimiter::Bracket && is_attribute(before) {
                         let found = paths_in(group.stream(), 0);
@@ -114,6 +113,31 @@ impl Reader<'_> {
             if ends_item || is(Some(token), ';') {
                 relocations.clear();
             }
+        }
+    }
+
+    /// A string of any kind may be a path, or a command line that holds one.
+    fn literal(&mut self, written: &str) {
+        let Some((_, rest)) = written.split_once('"') else { return };
+        let Some((text, _)) = rest.rsplit_once('"') else { return };
+        let is_raw = written.trim_start_matches(['b', 'c']).starts_with('r');
+        let mut plain = text.to_owned();
+        if !is_raw {
+            // These can spell any letter.
+            self.named.is_uncertain |= ["\\x", "\\u"].iter().any(|escape| text.contains(escape));
+            plain = plain
+                .split("\\\n")
+                .enumerate()
+                .map(|(at, part)| if at > 0 { part.trim_start() } else { part })
+                .collect();
+            plain = ["\\n", "\\r", "\\t"].iter().fold(plain, |plain, escape| plain.replace(escape, " "));
+        }
+        let words =
+            plain.split(|c: char| c.is_whitespace() || "\"'`\\;|&<>()".contains(c)).filter(|word| !word.is_empty());
+        self.named.strings.extend(words.chain([plain.as_str()]).map(str::to_owned));
+        if self.named.strings.len() > STRING_LIMIT {
+            self.named.strings.clear();
+            self.named.is_uncertain = true;
         }
     }
 

@@ -170,6 +170,17 @@ fn overlays_are_merged() {
         (&[base, ("+ci.yml", "services: {web: {build: !override {context: .}}}"), built], "base:1 base:2", &[]),
         (&[base, ("+ci.yml", "services: {web: {build: !reset null, image: 'db:1'}}"), built], "base:2 db:1", &[]),
         (&[base, ("+ci.yml", "services: {web: {image: cache}}"), built], "base:2", &["cache:latest is built by"]),
+        (
+            &[
+                base,
+                ("+ci/ci.yml", "services: {web: {build: {args: {V: 3}}}, db: {image: 'db:${V:-1}'}}"),
+                built,
+                (".env", "V=2"),
+            ],
+            "base:2 base:3 db:2",
+            &[],
+        ),
+        (&[base, ("+ci/ci.yml", "services: {web: {image: cache}}"), built], "base:2", &["cache:latest is built by"]),
         (&[("a.yml", "services: {db: {ports: []}}"), ("+b.yml", "services: {db: {image: 'db:1'}}")], "db:1", &[]),
         (
             &[("a.yml", "services: {db: {ports: []}, b: {image: 'db:1'}}")],
@@ -265,6 +276,9 @@ fn every_setting_that_names_an_image_is_read() {
 fn secrets_and_files_elsewhere_never_reach_an_image_name() {
     let service = ("a.yml", "services: {a: {image: 'db:${V}'}, b: {image: 'base:1'}}");
     check(&[
+        (&[service, (".env", "GH_PAT=2\nV=${GH_PAT}")], "base:1", &["db:${V} depends on a variable"]),
+        (&[service, (".env", "V=ghp_0123456789abcdefABCDEF")], "base:1", &["db:${V} depends on a variable"]),
+        (&[service, (".env", "AUTH_TAG=2\nV=${AUTH_TAG}")], "base:1 db:2", &[]),
         (&[service, (".env", "DB_PASSWORD=2\nV=${DB_PASSWORD}")], "base:1", &["db:${V} depends on a variable"]),
         (
             &[("c.yml", "include: [{path: a.yml, env_file: ../own.env}]"), service, ("../own.env", "V=2")],

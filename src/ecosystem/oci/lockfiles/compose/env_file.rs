@@ -7,6 +7,12 @@ use crate::error::Result;
 
 /// An image's name goes to a registry and into the lock, so a variable with one of these in its name stays unknown.
 const SECRET_WORDS: [&str; 7] = ["PASS", "PWD", "SECRET", "TOKEN", "_KEY", "APIKEY", "CREDENTIAL"];
+/// These count only as whole parts of a name, since `PATH` and `KEYCLOAK` are innocent.
+const SECRET_PARTS: [&str; 7] = ["PAT", "AUTH", "KEY", "DSN", "WEBHOOK", "SALT", "COOKIE"];
+/// A name that ends in one of these is for an image, whose tag or digest may look like a token.
+const IMAGE_ENDINGS: [&str; 7] = ["IMAGE", "TAG", "VERSION", "DIGEST", "SHA", "COMMIT", "REGISTRY"];
+/// So many letters and digits in a row are taken for a token.
+const TOKEN_LENGTH: usize = 20;
 
 /// Adds the file's variables. Those in `fixed` keep their values.
 pub fn read(file: &TomlFile, fixed: &Variables, variables: &mut Variables) -> Result<()> {
@@ -29,12 +35,19 @@ pub fn read(file: &TomlFile, fixed: &Variables, variables: &mut Variables) -> Re
             }
             _ => expand(line[end + 1..].split(" #").next().unwrap_or_default().trim(), variables, Syntax::Compose),
         };
-        let is_secret = SECRET_WORDS.iter().any(|word| name.to_ascii_uppercase().contains(word));
         if !fixed.contains_key(name) {
-            variables.insert(name.to_owned(), value.filter(|_| !is_secret));
+            variables.insert(name.to_owned(), value.filter(|value| !may_be_secret(name, value)));
         }
     }
     Ok(())
+}
+
+fn may_be_secret(name: &str, value: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    let is_for_image = IMAGE_ENDINGS.iter().any(|ending| name.ends_with(ending)) || value.contains("@sha256:");
+    let has_token = value.split(|c: char| !c.is_ascii_alphanumeric()).any(|run| run.len() >= TOKEN_LENGTH);
+    SECRET_WORDS.iter().any(|word| name.contains(word))
+        || !is_for_image && (has_token || name.split('_').any(|part| SECRET_PARTS.contains(&part)))
 }
 
 /// What is before and after the first `quote` that is not escaped.

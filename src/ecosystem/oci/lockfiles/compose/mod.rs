@@ -6,6 +6,7 @@ mod project;
 mod service;
 mod yaml;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use self::project::{Loader, resolved};
@@ -25,9 +26,9 @@ const OVERRIDES: [&str; 4] =
 pub fn compose(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
     let path = &file.path;
     lockfile.containers.compose = Some(path.clone());
-    let mut earlier = lockfile.containers.earlier.clone();
-    earlier.retain(|other| resolved(files::parent(other)) == resolved(files::parent(path)));
+    let listed = lockfile.containers.earlier.clone();
     let mut loader = Loader::new(file, lockfile);
+    let earlier = possible_bases(path, listed, &mut loader)?;
     if loader.documents(path)?.iter().all(|document| document.get("services").or(document.get("include")).is_none()) {
         return Err(wrong(&path.display().to_string(), format!("this is no lockfile that door reads. {FORMATS}")));
     }
@@ -48,6 +49,27 @@ pub fn compose(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Those of its own folder, and those of a folder above that define one of its services, as for `ci/compose.ci.yaml`.
+fn possible_bases(path: &Path, listed: Vec<PathBuf>, loader: &mut Loader) -> Result<Vec<PathBuf>> {
+    let names = |path: &Path, loader: &mut Loader| -> Result<BTreeSet<String>> {
+        let documents = loader.documents(path)?;
+        let services = documents.iter().filter_map(|document| document.get("services"));
+        Ok(services.flat_map(|services| services.entries()).map(|(name, _)| name.clone()).collect())
+    };
+    let (folder, own, mut bases) = (resolved(files::parent(path)), names(path, loader)?, Vec::new());
+    let is_usual = USUAL.iter().any(|usual| path.ends_with(usual));
+    for other in listed {
+        let other_folder = resolved(files::parent(&other));
+        if other_folder == folder {
+            bases.push(other);
+        } else if !is_usual && folder.starts_with(&other_folder) && !own.is_disjoint(&names(&other, loader)?) {
+            loader.take_variables_from(other_folder);
+            bases.push(other);
+        }
+    }
+    Ok(bases)
 }
 
 /// The files that a bare `docker compose` reads in this folder.

@@ -67,6 +67,13 @@ impl<'a> Loader<'a> {
         Ok(Project { name, services: self.services(paths, Scope { folder, variables: &variables })? })
     }
 
+    /// For a folder above the listed file's, whose own Compose file is listed too.
+    pub fn take_variables_from(&mut self, folder: PathBuf) {
+        if self.root.starts_with(&folder) {
+            self.root = folder;
+        }
+    }
+
     /// `fixed`, and the variables of `env_files`, or without any of the folder's `.env`.
     pub fn variables(&mut self, folder: &Path, env_files: &[PathBuf], fixed: &Variables) -> Result<Variables> {
         let mut variables = fixed.clone();
