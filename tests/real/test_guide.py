@@ -85,8 +85,8 @@ def test_a_terminal_is_asked_about_each_release_and_quitting_keeps_the_answers(r
         os.close(terminal)
     assert done.returncode == 0, done.stderr
     asked = re.findall(r"Approve cargo:(\w+)", done.stderr)
-    assert asked == ["anyhow", "libc", "libc", "paste"]
+    assert asked == ["paste", "proc", "proc", "anyhow"], "the riskiest come first"
     assert [(entry["package"], entry["reason"]) for entry in approvals(real_project)] == [
-        ("cargo:libc@0.2.155", "only probes rustc")
+        ("cargo:proc-macro2@1.0.86", "only probes rustc")
     ]
     assert "Still waiting: 3 files" in done.stdout

@@ -156,7 +156,9 @@ impl Replica {
         let mut complaint = Complaint::new("the log is being shipped again");
         loop {
             let since = self.unshipped_since.lock().unwrap_or_else(Instant::now);
-            let outcome = self.ship().await.map_err(|error| error.context("the log is not being shipped"));
+            // A connection from before an outage may fail long after it, which is no reason to close.
+            let outcome = if self.ship().await.is_ok() { Ok(()) } else { self.ship().await };
+            let outcome = outcome.map_err(|error| error.context("the log is not being shipped"));
             *self.ship_error.lock() = outcome.as_ref().err().map(Error::to_string);
             *self.unshipped_since.lock() = (!complaint.note(outcome)).then_some(since);
             let pause = self.settings.lock().ship_every.0;
