@@ -7,9 +7,13 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
+use toml_parser::lexer::{Token, TokenKind};
 
 use crate::error::{Error, Result};
 use crate::files;
+
+/// Room for a `uv.lock` of 100,000 files.
+const PARSED_LIMIT: usize = 512 << 20;
 
 pub struct TomlFile {
     pub path: PathBuf,
@@ -22,6 +26,17 @@ impl TomlFile {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        if self.parsed_size() > PARSED_LIMIT {
+            let (path, limit) = (self.path.display(), PARSED_LIMIT >> 20);
+            return Err(Error::usage(format!(
+                "{path} has so many entries that it would take over {limit} MiB. Split it"
+            )));
+        }
+        self.parse_any_size()
+    }
+
+    /// For what the door itself wrote, which has to open however much it holds.
+    pub fn parse_any_size<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
             let message = error.message().trim_end();
@@ -58,6 +73,16 @@ impl TomlFile {
             table = if let DeValue::Table(inner) = value.get_ref() { Some(inner) } else { None };
         }
         self.error_at(offset, message)
+    }
+
+    /// About how many bytes the parser will take. Six bytes of text can make a table, which takes a kilobyte.
+    fn parsed_size(&self) -> usize {
+        let size = |token: Token| match token.kind() {
+            TokenKind::LeftCurlyBracket | TokenKind::Dot => 1200,
+            TokenKind::LeftSquareBracket => 600,
+            _ => 64,
+        };
+        toml_parser::Source::new(&self.text).lex().map(size).sum()
     }
 
     fn syntax_advice(&self, offset: usize) -> &'static str {

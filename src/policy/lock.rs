@@ -50,10 +50,12 @@ impl Lock {
         struct Versioned {
             version: u32,
         }
-        let lock = file.parse::<Self>();
+        let lock = file.parse_any_size::<Self>();
         // A later format may have keys that this one lacks, so its version is the better message.
-        let version =
-            lock.as_ref().map(|lock| lock.version).or_else(|_| file.parse().map(|found: Versioned| found.version));
+        let version = lock
+            .as_ref()
+            .map(|lock| lock.version)
+            .or_else(|_| file.parse_any_size().map(|found: Versioned| found.version));
         if let Some(version) = version.ok().filter(|version| *version != FORMAT_VERSION) {
             return Err(file.error_at_key(
                 &["version"],

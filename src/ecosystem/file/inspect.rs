@@ -20,7 +20,7 @@ pub struct Signature {
     starts_as_zip: bool,
     ends_as_zip: bool,
     tar: Option<Container>,
-    /// bzip2, xz or zstd.
+    /// bzip2, xz, LZMA or zstd.
     is_packed_otherwise: bool,
     is_json: bool,
 }
@@ -49,8 +49,8 @@ struct Names {
 pub fn plain_file(file: &File, filename: &str) -> Contents {
     gather(|contents| {
         let signature = Signature::of(file)?;
-        let may_be_packed_tar = is_named_packed_tar(filename) && signature.tar.is_none() && !signature.starts_as_zip;
-        if may_be_packed_tar || signature.is_packed_otherwise && !names_other_content(filename) {
+        // Whatever its name: pip tries every way to unpack a file.
+        if signature.is_packed_otherwise {
             return Err(Doubt::new("it may be an sdist, and door does not open bzip2, xz, lzma or zstd"));
         }
         zip(file, &signature, filename.ends_with(".whl"), contents)?;
@@ -166,18 +166,12 @@ pub fn is_project_file(path: &str) -> bool {
     path.rsplit('/').next().is_some_and(|name| PYTHON_PROJECT.contains(&&*fold(name)))
 }
 
-/// The old LZMA format has no signature, and pip goes by the name.
-pub fn is_named_packed_tar(filename: &str) -> bool {
-    let endings = [".tar.lzma", ".tar.lz", ".tlz", ".tbz", ".tbz2", ".txz", ".tzst"];
-    endings.iter().any(|ending| filename.to_ascii_lowercase().ends_with(ending))
-}
-
-/// Whether the name is like `rows.csv.xz`, and not like `a-1.0.tar.xz` or `download`.
-fn names_other_content(filename: &str) -> bool {
-    let inner = filename.rsplit_once('.').and_then(|(stem, _)| stem.rsplit_once('.'));
-    inner.is_some_and(|(_, ending)| {
-        ending.starts_with(|c: char| c.is_ascii_alphabetic()) && !ending.eq_ignore_ascii_case("tar")
-    })
+/// The old LZMA format has no signature. This is how liblzma knows it, for content of a tar header's size or more.
+fn is_old_lzma(head: &[u8]) -> bool {
+    let Some(&[properties, a, b, c, d, ref size @ .., first]) = head.first_chunk::<14>() else { return false };
+    let (dictionary, size) = (u32::from_le_bytes([a, b, c, d]), u64::from_le_bytes(*size));
+    let is_round = dictionary == u32::MAX || dictionary.checked_shr(dictionary.trailing_zeros()).unwrap_or(0) <= 3;
+    properties < 225 && is_round && (size == u64::MAX || (512..1 << 38).contains(&size)) && first == 0
 }
 
 impl Signature {
@@ -193,13 +187,13 @@ impl Signature {
         let may_be_tar = head.get(148..156).is_some_and(|checksum| {
             checksum.iter().all(|byte| b"01234567 \0".contains(byte)) && checksum.iter().any(u8::is_ascii_digit)
         });
-        let packers: [&[u8]; 3] = [b"BZh", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd"];
+        let packers: [&[u8]; 4] = [b"BZh", b"LZIP", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd"];
         Ok(Self {
             starts_as_zip: head.starts_with(b"PK\x03\x04"),
             ends_as_zip: memchr::memmem::find(&tail, b"PK\x05\x06").is_some(),
             tar: (head.starts_with(b"\x1f\x8b").then_some(Container::GzippedTar))
                 .or(may_be_tar.then_some(Container::Tar)),
-            is_packed_otherwise: packers.iter().any(|signature| head.starts_with(signature)),
+            is_packed_otherwise: packers.iter().any(|signature| head.starts_with(signature)) || is_old_lzma(&head),
             is_json: size > 0 && head.trim_ascii_start().first().is_none_or(|byte| *byte == b'{'),
         })
     }

@@ -62,9 +62,7 @@ impl Subject {
     pub fn is_inert(&self, file: &File) -> io::Result<bool> {
         Ok(match self {
             Self::PlainFile { filename } => {
-                !filename.ends_with(".whl")
-                    && !file::inspect::is_named_packed_tar(filename)
-                    && file::inspect::Signature::of(file)?.is_none()
+                !filename.ends_with(".whl") && file::inspect::Signature::of(file)?.is_none()
             }
             Self::Part => file::inspect::Signature::of(file)?.is_none(),
             _ => false,

@@ -74,7 +74,7 @@ fn a_wheel_that_overwrites_or_shadows_anothers_file_is_blocked() {
         with("licensed", "LICENSE"),
         with("licensed2", "LICENSE"),
     ];
-    assert_eq!(blocked_for("overwrites", &releases), ["a", "b", "c", "d", "e", "f", "g"]);
+    assert_eq!(blocked_for("overwrites", &releases), ["a", "b", "c", "d", "e", "f", "g", "victim"]);
 }
 
 #[test]

@@ -61,12 +61,11 @@ impl Footprint {
         self.slots.keys().map(|slot| area(slot)).collect()
     }
 
-    /// A member of this wheel that would take the place of a different one of `other`. A project does not overwrite
-    /// in the package that has its own name: there, it is the one that is overwritten.
+    /// A member of this wheel that would take the place of a different one of `other`. Neither counts as the owner:
+    /// anyone can name a wheel after the package that it replaces.
     pub fn overwrites(&self, other: &Self) -> Option<&str> {
-        let own = format!("import/{}", self.project.replace('-', "_"));
         let fewer = if self.slots.len() < other.slots.len() { self } else { other };
-        fewer.slots.keys().filter(|slot| area(slot) != own).find_map(|slot| {
+        fewer.slots.keys().find_map(|slot| {
             let (ours, theirs) = (self.slots.get(slot)?, other.slots.get(slot)?);
             (ours.digest != theirs.digest).then_some(ours.member.as_str())
         })

@@ -138,3 +138,14 @@ fn a_specifier_of_100_000_clauses_is_refused_wherever_it_is_written() {
         assert!(matches!(refusal.code, Some(1 | 2)), "{allowlist:.40}: {:.400}", refusal.text());
     }
 }
+
+#[test]
+fn toml_of_tiny_tables_is_refused_before_it_is_parsed() {
+    let project = Project::new(&Upstream::start());
+    let tables = format!("x = [{}]", "{a=1},".repeat(1 << 20));
+    project.write("allowlists/Cargo.lock", format!("version = 4\n{tables}"));
+    for list in [tables.as_str(), "lockfiles = [\"Cargo.lock\"]"] {
+        project.allowlist("default", list);
+        lock_within_a_gibibyte(&project).exits(2).says("so many entries");
+    }
+}
