@@ -188,12 +188,16 @@ impl Signature {
             checksum.iter().all(|byte| b"01234567 \0".contains(byte)) && checksum.iter().any(u8::is_ascii_digit)
         });
         let packers: [&[u8]; 4] = [b"BZh", b"LZIP", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd"];
+        // A zstd stream may start with a frame that is to be skipped, as pzstd's do.
+        let is_skippable_frame = matches!(head[..], [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..]);
         Ok(Self {
             starts_as_zip: head.starts_with(b"PK\x03\x04"),
             ends_as_zip: memchr::memmem::find(&tail, b"PK\x05\x06").is_some(),
             tar: (head.starts_with(b"\x1f\x8b").then_some(Container::GzippedTar))
                 .or(may_be_tar.then_some(Container::Tar)),
-            is_packed_otherwise: packers.iter().any(|signature| head.starts_with(signature)) || is_old_lzma(&head),
+            is_packed_otherwise: packers.iter().any(|signature| head.starts_with(signature))
+                || is_skippable_frame
+                || is_old_lzma(&head),
             is_json: size > 0 && head.trim_ascii_start().first().is_none_or(|byte| *byte == b'{'),
         })
     }

@@ -213,6 +213,13 @@ struct PipfilePackage {
 }
 
 pub fn pipfile_lock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
+    // Parsing can take fifty times its size.
+    if file.text.len() > 8 << 20 {
+        return Err(wrong(
+            &file.path.display().to_string(),
+            "a Pipfile.lock may have 8 MiB at most. Split the project",
+        ));
+    }
     let lock: PipfileLock = serde_json::from_str(&file.text).map_err(|error| {
         let why = "this is not a valid Pipfile.lock. Run `pipenv lock` again";
         wrong(&format!("{}:{}", file.path.display(), error.line()), why)

@@ -33,6 +33,9 @@ const OWN_LINE: [&str; 8] = [
     "--pre",
 ];
 
+/// Of a file and all that it includes. A hashed entry takes a line for each of its files.
+const LINE_LIMIT: usize = 250_000;
+
 struct Reader<'a> {
     lockfile: &'a mut Lockfile,
     /// The folder of the first file.
@@ -48,6 +51,7 @@ struct Reader<'a> {
     may_lack_hashes: bool,
     /// The project's folder, if the project names the file. It may then include none from elsewhere.
     confined_to: Option<&'a Path>,
+    lines: usize,
 }
 
 pub fn requirements(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
@@ -121,10 +125,16 @@ impl<'a> Reader<'a> {
             hashed,
             may_lack_hashes: false,
             confined_to: None,
+            lines: 0,
         }
     }
 
     fn read(&mut self, file: &TomlFile, constraints: bool) -> Result<()> {
+        self.lines += file.text.split(LINE_ENDS).count();
+        if self.lines > LINE_LIMIT {
+            let why = format!("a requirements file may have {LINE_LIMIT} lines, with those that it includes. Split it");
+            return Err(wrong(&file.path.display().to_string(), why));
+        }
         for (number, line) in logical_lines(&file.text) {
             let place = format!("{}:{number}", file.path.display());
             let (requirement, options) = split_options(&line);

@@ -149,3 +149,17 @@ fn toml_of_tiny_tables_is_refused_before_it_is_parsed() {
         lock_within_a_gibibyte(&project).exits(2).says("so many entries");
     }
 }
+
+#[test]
+fn each_other_kind_of_lockfile_is_refused_before_it_is_parsed() {
+    let project = Project::new(&Upstream::start());
+    project.allowlist("default", "lockfiles = [\"input\"]");
+    for (text, limit) in [
+        (format!("services: {{}}\nx-a: [[{}]]", "a,".repeat(5 << 20)), "2 MiB at most"),
+        ("a\n".repeat(2 << 20), "250000 lines"),
+        (format!(r#"{{"_meta":{{}},"x":[{}1]}}"#, r#"{"a":1},"#.repeat(2 << 20)), "8 MiB at most"),
+    ] {
+        project.write("allowlists/input", text);
+        lock_within_a_gibibyte(&project).exits(2).says(limit);
+    }
+}

@@ -13,6 +13,8 @@ use crate::error::Result;
 
 /// Whoever walks the tree meets what an alias names each time, so a short file could take for ever.
 const EXPANDED_BYTES_LIMIT: usize = 64 << 20;
+/// The scanner holds all of a nested list before it gives a part, at over a hundred times its size.
+const SIZE_LIMIT: usize = 2 << 20;
 const BYTES_PER_NODE: usize = 64;
 const DEPTH_LIMIT: usize = 64;
 
@@ -59,6 +61,9 @@ impl Node {
 
 /// The documents of a file.
 pub fn load(file: &TomlFile) -> Result<Vec<Rc<Node>>> {
+    if file.text.len() > SIZE_LIMIT {
+        return Err(wrong(&file.path.display().to_string(), "a Compose file may have 2 MiB at most. Use `include`"));
+    }
     // To YAML a no-break space is a letter, so the key beside it would be lost without a word.
     let spoils_key = |line: &str| {
         let key = line.split('\u{a0}').next().filter(|before| before.len() < line.len()).map(str::trim_start);
