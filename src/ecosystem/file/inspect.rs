@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
 
 use crate::ecosystem::inspect::zip::Zip;
-use crate::ecosystem::inspect::{Container, Contents, Doubt, condense, fold, tar};
+use crate::ecosystem::inspect::{Container, Contents, Doubt, condense, fold, lenient, tar};
 use crate::ecosystem::{Finding, FindingKind, cargo, oci, pypi};
 
 /// How far from the end of a ZIP its last record may start.
@@ -121,7 +121,7 @@ fn zip(file: &File, signature: &Signature, is_named_wheel: bool, contents: &mut 
     let claims_to_be_one = signature.starts_as_zip || is_named_wheel;
     let layout = match (claims_to_be_one || signature.ends_as_zip).then(|| zip_layout(file)) {
         Some(Ok(layout)) => layout,
-        Some(Err(doubt)) if claims_to_be_one => return Err(doubt),
+        Some(Err(doubt)) if claims_to_be_one || !lenient::zip_names(file)?.is_empty() => return Err(doubt),
         // Any data may have those four bytes near its end.
         _ => return Ok(()),
     };
@@ -144,6 +144,7 @@ fn zip(file: &File, signature: &Signature, is_named_wheel: bool, contents: &mut 
 fn zip_layout(file: &File) -> Result<Layout, Doubt> {
     let mut names = Names::default();
     Zip::open(file)?.members()?.iter().for_each(|member| names.add(&member.path));
+    lenient::zip_names(file)?.iter().for_each(|path| names.add(path));
     Ok(names.layout())
 }
 
@@ -183,10 +184,6 @@ impl Signature {
         let size = file.seek(SeekFrom::End(0))?;
         file.seek(SeekFrom::Start(size.saturating_sub(ZIP_TAIL)))?;
         file.take(ZIP_TAIL).read_to_end(&mut tail)?;
-        // The oldest tar format has no signature, but its checksum is in octal.
-        let may_be_tar = head.get(148..156).is_some_and(|checksum| {
-            checksum.iter().all(|byte| b"01234567 \0".contains(byte)) && checksum.iter().any(u8::is_ascii_digit)
-        });
         let packers: [&[u8]; 4] = [b"BZh", b"LZIP", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd"];
         // A zstd stream may start with a frame that is to be skipped, as pzstd's do.
         let is_skippable_frame = matches!(head[..], [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..]);
@@ -194,7 +191,7 @@ impl Signature {
             starts_as_zip: head.starts_with(b"PK\x03\x04"),
             ends_as_zip: memchr::memmem::find(&tail, b"PK\x05\x06").is_some(),
             tar: (head.starts_with(b"\x1f\x8b").then_some(Container::GzippedTar))
-                .or(may_be_tar.then_some(Container::Tar)),
+                .or(lenient::is_tar_header(&head).then_some(Container::Tar)),
             is_packed_otherwise: packers.iter().any(|signature| head.starts_with(signature))
                 || is_skippable_frame
                 || is_old_lzma(&head),

@@ -2,6 +2,7 @@
 
 pub mod child;
 mod confine;
+pub mod lenient;
 #[cfg(test)]
 pub mod samples;
 mod subject;

@@ -9,7 +9,7 @@ use std::ops::ControlFlow;
 use flate2::bufread::{GzDecoder, MultiGzDecoder};
 use tar::EntryType;
 
-use super::{Container, Doubt, MEMBER_COUNT_LIMIT, fold, member_path};
+use super::{Container, Doubt, MEMBER_COUNT_LIMIT, fold, lenient, member_path};
 use crate::digest::Digest;
 
 /// Cargo's own limit on unpacking: this much, or this many times the archive if that is more.
@@ -46,19 +46,24 @@ pub fn skim(
     container: Container,
     mut visit: impl FnMut(&str, &mut dyn Read) -> Result<ControlFlow<()>, Doubt>,
 ) -> Result<(), Doubt> {
-    let (packed, limit) = open(file)?;
-    let inner: Box<dyn Read> = match container {
+    let (mut packed, limit) = open(file)?;
+    let is_deflated = packed.fill_buf()?.starts_with(b"\x1f\x8b\x08");
+    let mut inner: Box<dyn Read> = match container {
         Container::GzippedTar => Box::new(MultiGzDecoder::new(packed)),
         _ => Box::new(packed),
     };
+    let mut first = Vec::new();
+    match inner.by_ref().take(512).read_to_end(&mut first) {
+        // Python passes over faults of a gzip header that stop this library.
+        Err(error) if is_deflated => return Err(error.into()),
+        _ if !lenient::is_tar_header(&first) => return Ok(()),
+        _ => {}
+    }
+    let inner = io::Cursor::new(first).chain(inner);
     let header_bytes_left = Cell::new(HEADER_LIMIT);
     let mut archive = tar::Archive::new(Rationed { inner, left: limit, step_left: &header_bytes_left });
-    for (count, entry) in archive.entries()?.enumerate() {
-        let mut entry = match entry {
-            // Not even one header could be read, so this is other data.
-            Err(_) if HEADER_LIMIT - header_bytes_left.get() <= 512 && count == 0 => break,
-            entry => entry?,
-        };
+    for entry in archive.entries()? {
+        let mut entry = entry?;
         header_bytes_left.set(u64::MAX);
         let (path, kind) = (member_path(&entry.path_bytes()).0, entry.header().entry_type());
         if kind != EntryType::XGlobalHeader && visit(&path, &mut entry)?.is_break() {

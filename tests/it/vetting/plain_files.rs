@@ -1,6 +1,7 @@
 //! A file is inspected as what it is, whichever rule names it.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 
 use super::{approve, blocked};
 use crate::support::{Crate, Image, Project, Release, Upstream, catalogue, sha256, tar_gz, zip};
@@ -93,4 +94,36 @@ fn a_wheel_in_an_artifact_is_found_and_a_project_in_a_layer_is_not() {
     let door = project.serve();
     door.get("/v2/library/app/manifests/1").expect(200);
     door.get("/v2/library/wheel/manifests/1").expect(403);
+}
+
+#[test]
+fn an_archive_that_only_python_reads_is_blocked() {
+    let members = [("a-1/README", ""), ("a-1/setup.py", "")];
+    let miscounted = |count: u8| {
+        let mut bytes = [b"x".to_vec(), zip(members)].concat();
+        let end = bytes.len() - 22;
+        (bytes[end + 8], bytes[end + 10]) = (count, count);
+        bytes
+    };
+    let respelt = |spell: fn(u32) -> String| {
+        let mut bytes = Vec::new();
+        flate2::read::GzDecoder::new(&tar_gz(members)[..]).read_to_end(&mut bytes).unwrap();
+        bytes[148..156].fill(b' ');
+        let field = spell(bytes[..512].iter().map(|byte| u32::from(*byte)).sum());
+        bytes[148..156].copy_from_slice(field.as_bytes());
+        bytes
+    };
+    let mut packed = Vec::new();
+    let prefixed = respelt(|sum| format!("0o{sum:05o}\0"));
+    flate2::read::GzEncoder::new(&prefixed[..], flate2::Compression::fast()).read_to_end(&mut packed).unwrap();
+    let files = [
+        ("none", miscounted(0)),
+        ("fewer", miscounted(1)),
+        ("more", miscounted(9)),
+        ("after-nul", respelt(|sum| format!("{sum:06o}\0x"))),
+        ("signed", respelt(|sum| format!("+{sum:06o}\0"))),
+        ("packed", packed),
+    ];
+    let found = blocked(&locked(&Upstream::start(), &files));
+    assert_eq!(found.len(), files.len(), "{found:?}");
 }

@@ -52,6 +52,7 @@ struct Reader<'a> {
     /// The project's folder, if the project names the file. It may then include none from elsewhere.
     confined_to: Option<&'a Path>,
     lines: usize,
+    bytes: usize,
 }
 
 pub fn requirements(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
@@ -126,6 +127,7 @@ impl<'a> Reader<'a> {
             may_lack_hashes: false,
             confined_to: None,
             lines: 0,
+            bytes: 0,
         }
     }
 
@@ -137,6 +139,10 @@ impl<'a> Reader<'a> {
         }
         for (number, line) in logical_lines(&file.text) {
             let place = format!("{}:{number}", file.path.display());
+            self.bytes += line.len();
+            if line.len() > 1 << 20 || self.bytes > 24 << 20 {
+                return Err(wrong(&place, "a requirement with its options may have 1 MiB, and all of them 24 MiB"));
+            }
             let (requirement, options) = split_options(&line);
             let options = options::parse(options).map_err(|why| wrong(&place, why))?;
             // What a line is for: its requirement, or else the first of these options that it has.
