@@ -40,13 +40,17 @@ pub fn walk(
 }
 
 /// Shows `visit` every member that any unpacker could find, links and folders too, in a file that may be no tar
-/// archive at all. It judges nothing, since an archive of data may well have links or names that repeat.
+/// archive at all. It doubts only headers that could hide a name, since an archive of data may well have
+/// links or names that repeat.
 pub fn skim(
     file: &File,
     container: Container,
     mut visit: impl FnMut(&str, &mut dyn Read) -> Result<ControlFlow<()>, Doubt>,
 ) -> Result<(), Doubt> {
     let (mut packed, limit) = open(file)?;
+    if container == Container::GzippedTar && lenient::is_tar_header(packed.fill_buf()?) {
+        return Err(Doubt::new("it starts as gzip does, and is a plain tar archive too"));
+    }
     let is_deflated = packed.fill_buf()?.starts_with(b"\x1f\x8b\x08");
     let mut inner: Box<dyn Read> = match container {
         Container::GzippedTar => Box::new(MultiGzDecoder::new(packed)),
@@ -72,6 +76,12 @@ pub fn skim(
         // Its holes would be read without counting against the limit.
         if kind == EntryType::GNUSparse {
             return Err(Doubt::at(&path, "this member is sparse"));
+        }
+        if kind == EntryType::XGlobalHeader {
+            header_bytes_left.set(HEADER_LIMIT);
+        }
+        if let Some(fault) = header_fault(&mut entry, true)? {
+            return Err(Doubt::at(&path, fault));
         }
         io::copy(&mut entry, &mut io::sink())?;
         header_bytes_left.set(HEADER_LIMIT);
@@ -104,7 +114,7 @@ fn walk_entries(
         if kind == EntryType::GNUSparse {
             return Err(Doubt::at(&path, "this member is sparse"));
         }
-        let mut fault = header_fault(&mut entry)?;
+        let mut fault = header_fault(&mut entry, false)?;
         header_bytes_left.set(u64::MAX);
         let folded = Some(fold(&path)).filter(|folded| BUILD_FILE_ENDINGS.iter().any(|end| folded.ends_with(end)));
         let name = Digest::of(folded.as_ref().unwrap_or(&path));
@@ -125,12 +135,17 @@ fn walk_entries(
     Ok(doubts)
 }
 
-fn header_fault(entry: &mut tar::Entry<'_, impl Read>) -> io::Result<Option<&'static str>> {
+fn header_fault(entry: &mut tar::Entry<'_, impl Read>, may_be_special: bool) -> io::Result<Option<&'static str>> {
     let (kind, name) = (entry.header().entry_type(), entry.path_bytes().into_owned());
     let size = entry.header().entry_size()?;
+    if name.contains(&0) {
+        return Ok(Some("its name has a NUL, at which some unpackers end it"));
+    }
     match kind {
         EntryType::Regular | EntryType::Continuous | EntryType::XGlobalHeader => {}
         EntryType::Directory if size == 0 => {}
+        EntryType::Link | EntryType::Symlink | EntryType::Char | EntryType::Block | EntryType::Fifo
+            if may_be_special && size == 0 => {}
         EntryType::Directory => return Ok(Some("this folder has content, which some unpackers read as members")),
         EntryType::Link | EntryType::Symlink => return Ok(Some("this member is a link")),
         _ => return Ok(Some("this member is neither a file nor a folder")),

@@ -113,6 +113,18 @@ fn an_archive_that_only_python_reads_is_blocked() {
         bytes[148..156].copy_from_slice(field.as_bytes());
         bytes
     };
+    let hidden_by = |kind, name: &[u8], content: &[u8]| {
+        let (mut archive, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+        for (kind, name, content) in [(kind, name, content), (tar::EntryType::Regular, b"a-1/README", b"")] {
+            header.as_old_mut().name.fill(0);
+            header.as_old_mut().name[..name.len()].copy_from_slice(name);
+            header.set_entry_type(kind);
+            header.set_size(content.len() as u64);
+            header.set_cksum();
+            archive.append(&header, content).unwrap();
+        }
+        archive.into_inner().unwrap()
+    };
     let mut packed = Vec::new();
     let prefixed = respelt(|sum| format!("0o{sum:05o}\0"));
     flate2::read::GzEncoder::new(&prefixed[..], flate2::Compression::fast()).read_to_end(&mut packed).unwrap();
@@ -123,6 +135,11 @@ fn an_archive_that_only_python_reads_is_blocked() {
         ("after-nul", respelt(|sum| format!("{sum:06o}\0x"))),
         ("signed", respelt(|sum| format!("+{sum:06o}\0"))),
         ("packed", packed),
+        ("like-gzip", hidden_by(tar::EntryType::Regular, b"\x1f\x8b", b"")),
+        ("folder", hidden_by(tar::EntryType::Directory, b"a-1/", &[b' '; 512])),
+        ("global", hidden_by(tar::EntryType::XGlobalHeader, b"g", b"17 path=setup.py\n")),
+        ("solaris", hidden_by(tar::EntryType::new(b'X'), b"x", b"17 path=setup.py\n")),
+        ("long", hidden_by(tar::EntryType::GNULongName, b"l", b"setup.py\0junk")),
     ];
     let found = blocked(&locked(&Upstream::start(), &files));
     assert_eq!(found.len(), files.len(), "{found:?}");
