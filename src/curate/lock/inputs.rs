@@ -10,7 +10,6 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::request::Request;
-use crate::curate::vet::Inspector;
 use crate::digest::Digest;
 use crate::ecosystem::Ecosystem;
 use crate::ecosystem::pypi::lockfiles::local::Need;
@@ -20,7 +19,9 @@ use crate::error::Result;
 use crate::policy::rules::Rule;
 use crate::policy::{List, Lock};
 
-/// The pins themselves, as this version of the inspector made them.
+/// Raising it makes every lock stale, which is only worth it when a lock's findings must be taken away.
+const PINS_VERSION: u32 = 2;
+/// The pins themselves.
 pub const PINS: &str = "pins";
 /// The settings that say which files of a release or an image are wanted.
 pub const TARGETS: &str = "targets";
@@ -79,7 +80,7 @@ fn digests(request: &Request, lock: &Lock, pypi: BTreeSet<String>) -> BTreeMap<S
     let pins = (&lock.pypi, &lock.cargo, &lock.oci, &lock.file);
     if !inputs.is_empty() || lock.pypi.len() + lock.cargo.len() + lock.oci.len() + lock.file.len() > 0 {
         inputs.insert(TARGETS.into(), digest(&targets));
-        inputs.insert(PINS.into(), digest(&(Inspector::VERSION, pins)));
+        inputs.insert(PINS.into(), digest(&(PINS_VERSION, pins)));
     }
     inputs
 }

@@ -72,8 +72,9 @@ impl Examined {
 }
 
 impl Inspector {
-    /// Raise it whenever the same file could get other findings: caches and locks then go stale.
-    pub const VERSION: u32 = 2;
+    /// Raise it whenever the same file could get other findings: caches then go stale. Locks need not, since every
+    /// command adds what it finds to what they state.
+    const VERSION: u32 = 3;
 
     pub fn new(store: Store) -> Self {
         Self(Arc::new(Shared {

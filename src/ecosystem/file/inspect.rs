@@ -131,10 +131,17 @@ fn zip(file: &File, signature: &Signature, is_named_wheel: bool, contents: &mut 
         contents.findings.extend(wheel.findings);
         contents.footprint = wheel.footprint;
     }
-    if layout.wheel.is_none() {
-        contents.findings.extend(layout.inner_finding());
+    // Installers go by the name, and build no project that lies in a wheel.
+    if is_named_wheel && layout.wheel.is_some() {
+        return Ok(());
     }
-    if layout.is_python_project && !(is_named_wheel && layout.wheel.is_some()) {
+    contents.findings.extend(layout.inner_finding());
+    if layout.project_file.is_none()
+        && let Some(path) = lenient::any_zip_name(file, is_project_file)?
+    {
+        return Err(Doubt::at(&path, "this name is in a header that only some unpackers read"));
+    }
+    if layout.is_python_project {
         contents.findings.push(Finding::new(FindingKind::Sdist));
         Zip::open(file)?.verify()?;
     }

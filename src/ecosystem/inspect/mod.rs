@@ -3,6 +3,7 @@
 pub mod child;
 mod confine;
 pub mod lenient;
+mod plain_tar;
 #[cfg(test)]
 pub mod samples;
 mod subject;

@@ -9,7 +9,8 @@ use std::ops::ControlFlow;
 use flate2::bufread::{GzDecoder, MultiGzDecoder};
 use tar::EntryType;
 
-use super::{Container, Doubt, MEMBER_COUNT_LIMIT, fold, lenient, member_path};
+use super::plain_tar::PlainTar;
+use super::{Container, Doubt, MEMBER_COUNT_LIMIT, NAME_LIMIT, fold, lenient, member_path};
 use crate::digest::Digest;
 
 /// Cargo's own limit on unpacking: this much, or this many times the archive if that is more.
@@ -63,15 +64,18 @@ pub fn skim(
         _ if !lenient::is_tar_header(&first) => return Ok(()),
         _ => {}
     }
-    let inner = io::Cursor::new(first).chain(inner);
+    let inner = PlainTar::new(io::Cursor::new(first).chain(inner));
     let header_bytes_left = Cell::new(HEADER_LIMIT);
     let mut archive = tar::Archive::new(Rationed { inner, left: limit, step_left: &header_bytes_left });
     for entry in archive.entries()? {
         let mut entry = entry?;
         header_bytes_left.set(u64::MAX);
-        let (path, kind) = (member_path(&entry.path_bytes()).0, entry.header().entry_type());
+        let ((path, bad_name), kind) = (member_path(&entry.path_bytes()), entry.header().entry_type());
         if kind != EntryType::XGlobalHeader && visit(&path, &mut entry)?.is_break() {
             break;
+        }
+        if let Some(long) = bad_name.filter(|_| entry.path_bytes().len() > NAME_LIMIT) {
+            return Err(long);
         }
         // Its holes would be read without counting against the limit.
         if kind == EntryType::GNUSparse {

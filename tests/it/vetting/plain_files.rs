@@ -32,6 +32,7 @@ fn a_package_is_found_under_any_name_and_data_is_not() {
         ("old-1.0.post1.tbz", b"BZh91AY&SY".to_vec(), "ambiguous-archive"),
         ("mono.tar.gz", tar_gz([("mono-1/README", ""), ("mono-1/python/pyproject.toml", "")]), "sdist"),
         ("mono.zip", zip([("README", ""), ("a/b/setup.py", "")]), "sdist"),
+        ("both.zip", zip([("a-1.dist-info/METADATA", "Name: a"), ("b/setup.py", "")]), "sdist"),
         ("p-1.0.tar.zst", b"\x50\x2a\x4d\x18\0\0\0\0\x28\xb5\x2f\xfd".to_vec(), "ambiguous-archive"),
         ("probe.bin", Crate::new("probe", "1.0.0").build_script().bytes(), "build-script"),
         (

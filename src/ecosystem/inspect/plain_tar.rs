@@ -1,0 +1,141 @@
+//! The narrow form of tar in which every unpacker finds the same headers and the same names.
+//!
+//! The tar library hides the headers that extend a member, and unpackers differ on what lies outside this form. So
+//! the bytes are checked on their way to the library against what is allowed, and not against known tricks.
+
+use std::io::{self, Read};
+
+const BLOCK: usize = 512;
+
+/// Fails at the first header that is not plain. The caller bounds the size of headers.
+pub struct PlainTar<R> {
+    inner: R,
+    state: State,
+    /// The header or extension that is being read.
+    held: Vec<u8>,
+    /// The types of the extensions that wait for their member.
+    extensions: Vec<u8>,
+    /// Whether one of them names it.
+    is_renamed: bool,
+}
+
+enum State {
+    Header,
+    Extension { kind: u8, size: usize },
+    Content { left: u64 },
+    End,
+}
+
+impl<R> PlainTar<R> {
+    pub fn new(inner: R) -> Self {
+        Self { inner, state: State::Header, held: Vec::new(), extensions: Vec::new(), is_renamed: false }
+    }
+
+    fn check(&mut self, mut bytes: &[u8]) -> Result<(), &'static str> {
+        while !bytes.is_empty() {
+            let wanted = match &mut self.state {
+                State::End => return Ok(()),
+                State::Content { left } => {
+                    let skipped = (*left).min(bytes.len() as u64);
+                    (*left, bytes) = (*left - skipped, &bytes[skipped as usize..]);
+                    if *left == 0 {
+                        self.state = State::Header;
+                    }
+                    continue;
+                }
+                State::Header => BLOCK,
+                State::Extension { size, .. } => size.next_multiple_of(BLOCK),
+            };
+            let (taken, rest) = bytes.split_at(bytes.len().min(wanted - self.held.len()));
+            self.held.extend(taken);
+            bytes = rest;
+            if self.held.len() == wanted {
+                let held = std::mem::take(&mut self.held);
+                self.state = match self.state {
+                    State::Extension { kind, size } => self.extension(kind, &held, size)?,
+                    _ => self.header(&held)?,
+                };
+            }
+        }
+        Ok(())
+    }
+
+    fn header(&mut self, block: &[u8]) -> Result<State, &'static str> {
+        if block.iter().all(|byte| *byte == 0) {
+            return Ok(State::End);
+        }
+        let (kind, name, prefix) = (block[156], until_nul(&block[..100]), until_nul(&block[345..500]));
+        let size = size(&block[124..136]).ok_or("a member's size is not a plain number")?;
+        // GNU keeps times where ustar keeps the start of a name, and Python reads a name there in any format.
+        if &block[257..265] != b"ustar\x0000" && !prefix.iter().all(|byte| b" 01234567".contains(byte)) {
+            return Err("a member has a prefix, which only some unpackers put before its name");
+        }
+        if b"xgLK".contains(&kind) {
+            let follows_others =
+                if kind == b'g' { !self.extensions.is_empty() } else { self.extensions.contains(&kind) };
+            if follows_others {
+                return Err("a member has several extended headers, and unpackers differ on which of them counts");
+            }
+            self.extensions.extend((kind != b'g').then_some(kind));
+            return Ok(State::Extension { kind, size: u32::try_from(size).or(Err("a header is too large"))? as usize });
+        }
+        let is_file = matches!(kind, b'0' | b'7') || (kind == 0 && !name.ends_with(b"/"));
+        if size > 0 && !is_file {
+            return Err("a member that is no file has content, which some unpackers read as members");
+        }
+        self.extensions.clear();
+        self.is_renamed = false;
+        Ok(State::Content { left: size.next_multiple_of(BLOCK as u64) })
+    }
+
+    fn extension(&mut self, kind: u8, padded: &[u8], size: usize) -> Result<State, &'static str> {
+        let (content, padding) = padded.split_at(size);
+        if padding.iter().any(|byte| *byte != 0) {
+            return Err("an extended header goes on past its size, where some unpackers still read");
+        }
+        let names = match kind {
+            b'L' => 1,
+            b'K' => 0,
+            _ => pax_keys(content).ok_or("a pax header is malformed")?.iter().filter(|key| **key == b"path").count(),
+        };
+        if names + usize::from(self.is_renamed) > 1 {
+            return Err("a member is renamed twice, and unpackers differ on which name counts");
+        }
+        self.is_renamed |= names == 1;
+        Ok(State::Header)
+    }
+}
+
+impl<R: Read> Read for PlainTar<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.inner.read(buffer)?;
+        self.check(&buffer[..length]).map_err(io::Error::other)?;
+        Ok(length)
+    }
+}
+
+fn until_nul(field: &[u8]) -> &[u8] {
+    field.split(|byte| *byte == 0).next().unwrap_or_default()
+}
+
+/// Octal digits, or GNU's binary form for a member of 8 GiB or more.
+fn size(field: &[u8]) -> Option<u64> {
+    if let [0x80, 0, 0, 0, 0, rest @ ..] = field {
+        return Some(rest.iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte)));
+    }
+    let digits = until_nul(field).trim_ascii();
+    digits.iter().try_fold(0, |sum, digit| matches!(digit, b'0'..=b'7').then(|| sum * 8 + u64::from(digit - b'0')))
+}
+
+/// The keys of records that are each exactly `LENGTH KEY=VALUE` and a line feed.
+fn pax_keys(mut content: &[u8]) -> Option<Vec<&[u8]>> {
+    let mut keys = Vec::new();
+    while !content.is_empty() {
+        let digits = content.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let (record, rest) = content.split_at_checked(str::from_utf8(&content[..digits]).ok()?.parse().ok()?)?;
+        let pair = record.get(digits..)?.strip_prefix(b" ")?.strip_suffix(b"\n")?;
+        keys.push(&pair[..pair.iter().position(|byte| *byte == b'=')?]);
+        content = rest;
+    }
+    Some(keys)
+}
