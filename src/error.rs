@@ -40,7 +40,7 @@ impl Error {
         Self { message: format!("{doing}: {}", self.message), ..self }
     }
 
-    /// The same words, blamed on the user's input.
+    /// The same words, named on the user's input.
     pub fn into_usage(self) -> Self {
         Self { usage: true, ..self }
     }

@@ -1,8 +1,9 @@
 //! Checkpoints (<https://c2sp.org/tlog-checkpoint>): publishing ours, and reading anyone's.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use parking_lot::{Mutex, MutexGuard};
 use signed_note::{NoteError, VerifierList};
 use tlog_tiles::Hash;
 
@@ -90,7 +91,7 @@ impl Publisher {
     }
 
     pub fn newest(&self) -> MutexGuard<'_, String> {
-        self.newest.lock().unwrap_or_else(PoisonError::into_inner)
+        self.newest.lock()
     }
 
     /// Turns every checkpoint still on its way into an old one, since the folder is about to hold another log.

@@ -7,7 +7,7 @@ use std::{fs, path::PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::VerifierKey;
-use super::lines::Position;
+use super::reader::Position;
 use super::tree::Tree;
 use crate::config::State;
 

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::lines::{Blocks, Position};
+use super::reader::{Blocks, Position};
 use super::tree::Tree;
 use super::{Note, Record};
 use crate::config::State;

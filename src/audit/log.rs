@@ -9,7 +9,7 @@ use tlog_tiles::record_hash;
 
 use super::checkpoint::Publisher;
 use super::edge::Edge;
-use super::lines::{LINE_LIMIT, Position};
+use super::reader::{LINE_LIMIT, Position};
 use super::recovery::{self, Found};
 use super::ring::Ring;
 use super::rotation::{self, Rotation};

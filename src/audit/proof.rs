@@ -6,7 +6,7 @@ use std::ops::Range;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use tlog_tiles::{Hash, check_record, record_hash};
 
-use super::lines::{self, Block, Blocks, Position};
+use super::reader::{self, Block, Blocks, Position};
 use super::tree::Tree;
 use super::{Folder, Note, Record, VerifierKey};
 use crate::error::{Error, Result};
@@ -30,7 +30,7 @@ impl Proof {
     pub fn make(folder: &Folder, checkpoint: Note, index: u64) -> Result<Self> {
         let (mut siblings, mut line, mut seq) = (Siblings::of(index, checkpoint.size), Vec::new(), 0);
         let hash = |block: &Block| block.lines().map(|line| record_hash(line.bytes)).collect::<Vec<_>>();
-        for hashed in Blocks::new(folder, Position::default())?.spread(lines::cores(), hash) {
+        for hashed in Blocks::new(folder, Position::default())?.spread(reader::cores(), hash) {
             let (block, leaves) = hashed?;
             if let Some(found) = index.checked_sub(seq).and_then(|at| block.lines().nth(at as usize)) {
                 line = found.bytes.to_vec();

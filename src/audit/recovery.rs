@@ -6,7 +6,7 @@ use std::io::{self, Seek, SeekFrom};
 use tlog_tiles::{Hash, record_hash};
 
 use super::edge::Edge;
-use super::lines::{Block, Blocks, Position};
+use super::reader::{Block, Blocks, Position};
 use super::ring::Ring;
 use super::tree::Tree;
 use super::{Folder, Note, Record, Signer, leaves};

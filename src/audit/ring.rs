@@ -8,7 +8,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
-use super::lines::Position;
+use super::reader::Position;
 use super::{Folder, Signer, VerifierKey};
 use crate::config::State;
 use crate::error::{AtPath, Error, Result};

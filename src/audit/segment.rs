@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use super::Folder;
-use super::lines::Position;
+use super::reader::Position;
 use super::ring::{Batch, Ring};
 use crate::error::{AtPath, Error, Result};
 use crate::files;

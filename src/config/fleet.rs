@@ -8,7 +8,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
 use super::HttpUrl;
-use super::toml_file::TomlFile;
+use super::source_file::SourceFile;
 use super::units::Period;
 use super::upstream::secret;
 use crate::error::{Error, Result};
@@ -135,7 +135,7 @@ impl Fleet {
         [username_file, password_file, token_file, identity_token_file, ca_file].into_iter().flatten()
     }
 
-    pub(super) fn check(&self, file: &TomlFile) -> Result<()> {
+    pub(super) fn check(&self, file: &SourceFile) -> Result<()> {
         let wrong = |key, message: &str| Err(file.error_at_key(&["fleet", key], message));
         if !cfg!(feature = "fleet") {
             return wrong("", "this door was built without the `fleet` feature. Remove [fleet], or build it with that");

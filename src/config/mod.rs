@@ -5,8 +5,8 @@ mod fleet;
 pub mod gitignore;
 mod limits;
 mod measure;
+pub mod source_file;
 mod state;
-pub mod toml_file;
 pub mod units;
 mod upstream;
 
@@ -24,8 +24,8 @@ pub use self::fleet::BucketCredentials;
 pub use self::fleet::{BucketUrl, Fleet};
 pub use self::limits::Limits;
 pub use self::measure::Measure;
+use self::source_file::SourceFile;
 pub use self::state::State;
-use self::toml_file::TomlFile;
 use self::units::Period;
 pub use self::upstream::{Credentials, HttpUrl, Upstream, UpstreamTables};
 use crate::digest::Digest;
@@ -148,7 +148,7 @@ impl Config {
     pub fn load(path: &Path) -> Result<Self> {
         let mut config = Self::default();
         if path.exists() {
-            let file = TomlFile::read(path)?;
+            let file = SourceFile::read(path)?;
             config = file.parse()?;
             config.check(&file)?;
             config.digest = Some(Digest::of(&file.text));
@@ -174,7 +174,7 @@ impl Config {
 
     /// The defaults, with the `state` of a file that cannot be loaded as far as that can be made out.
     pub fn state_alone(path: &Path) -> Self {
-        let table = TomlFile::read(path).and_then(|file| file.parse::<toml::Table>()).unwrap_or_default();
+        let table = SourceFile::read(path).and_then(|file| file.parse::<toml::Table>()).unwrap_or_default();
         let state = table.get("state").and_then(toml::Value::as_str).map_or(Self::default().state.0, PathBuf::from);
         Self { state: State(crate::files::parent(path).join(state)), ..Self::default() }
     }
@@ -191,7 +191,7 @@ impl Config {
         }
     }
 
-    fn check(&self, file: &TomlFile) -> Result<()> {
+    fn check(&self, file: &SourceFile) -> Result<()> {
         if self.tls.as_ref().is_some_and(|tls| tls.cert.is_some() != tls.key.is_some()) {
             return Err(file.error_at_key(&["tls"], "give both `cert` and `key`, or neither to use the door's own CA"));
         }

@@ -8,7 +8,7 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use url::Url;
 
-use super::toml_file::TomlFile;
+use super::source_file::SourceFile;
 use super::units::Period;
 use crate::error::{Error, Result};
 use crate::files;
@@ -79,7 +79,7 @@ impl UpstreamTables {
             .flatten()
     }
 
-    pub(super) fn check(&self, file: &TomlFile) -> Result<()> {
+    pub(super) fn check(&self, file: &SourceFile) -> Result<()> {
         for (ecosystem, key, upstream) in self.registries() {
             let wrong = |field, message: &str| file.error_at_key(&["upstream", ecosystem, key, field], message);
             let passwords =

@@ -15,7 +15,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::sync::oneshot;
 
 use super::Gate;
-use super::rules::{Policy, Rules};
+use super::active_config::{ActiveConfig, Policy};
 use crate::audit::record::Detail;
 use crate::link::{FromGate, Who};
 use crate::policy::Narrowing;
@@ -77,28 +77,28 @@ impl Identity {
     }
 
     /// The identity of a client that sent no token.
-    pub fn of_address(rules: &Rules, address: IpAddr) -> Self {
-        match rules.settings.networks.iter().find(|network| network.cidr.contains(&address)) {
+    pub fn of_address(config: &ActiveConfig, address: IpAddr) -> Self {
+        match config.settings.networks.iter().find(|network| network.cidr.contains(&address)) {
             Some(network) => Self::Network(network.name.as_str().into()),
-            None if rules.settings.anonymous.is_some() => Self::Anonymous,
+            None if config.settings.anonymous.is_some() => Self::Anonymous,
             None => Self::Unauthenticated,
         }
     }
 
-    pub fn policy(&self, rules: &Rules, address: IpAddr) -> Option<Rc<Policy>> {
-        rules.lists.get(self.list(rules, address)?).cloned()
+    pub fn policy(&self, config: &ActiveConfig, address: IpAddr) -> Option<Rc<Policy>> {
+        config.lists.get(self.list(config, address)?).cloned()
     }
 
-    fn list<'a>(&'a self, rules: &'a Rules, address: IpAddr) -> Option<&'a str> {
+    fn list<'a>(&'a self, config: &'a ActiveConfig, address: IpAddr) -> Option<&'a str> {
         match self {
             Self::Pass(held) => Some(&held.pass.list),
-            Self::Network(_) => rules
+            Self::Network(_) => config
                 .settings
                 .networks
                 .iter()
                 .find(|network| network.cidr.contains(&address))
                 .map(|network| network.list.as_str()),
-            Self::Anonymous => rules.settings.anonymous.as_deref(),
+            Self::Anonymous => config.settings.anonymous.as_deref(),
             Self::Unauthenticated => None,
         }
     }

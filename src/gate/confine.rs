@@ -147,13 +147,13 @@ mod linux {
             // `abort` signals its own process.
             (libc::SYS_tgkill, vec![equal(0, std::process::id().try_into()?)?]),
         ];
-        let mut rules: BTreeMap<_, Vec<SeccompRule>> = ALWAYS.iter().map(|call| (*call, Vec::new())).collect();
+        let mut config: BTreeMap<_, Vec<SeccompRule>> = ALWAYS.iter().map(|call| (*call, Vec::new())).collect();
         for (call, conditions) in conditional {
-            rules.entry(call).or_default().push(SeccompRule::new(conditions)?);
+            config.entry(call).or_default().push(SeccompRule::new(conditions)?);
         }
         let refuse = SeccompAction::Errno(libc::EPERM as u32);
         let program: BpfProgram =
-            SeccompFilter::new(rules, refuse, SeccompAction::Allow, std::env::consts::ARCH.try_into()?)?.try_into()?;
+            SeccompFilter::new(config, refuse, SeccompAction::Allow, std::env::consts::ARCH.try_into()?)?.try_into()?;
         Ok(seccompiler::apply_filter_all_threads(&program)?)
     }
 }

@@ -17,12 +17,12 @@ use tokio::task::spawn_local;
 use tokio_util::io::InspectReader;
 
 use super::Gate;
+use super::active_config::Tls;
 use super::clients::Identity;
+use super::connection_table::{Channel, Phase};
 use super::delivery::Outlet;
-use super::lines::{Line, Phase};
 use super::proxy::Site;
 use super::request::Unread;
-use super::rules::Tls;
 use super::unparsed::Unparsed;
 use super::wire::Wire;
 use super::{multiplex, request};
@@ -49,7 +49,7 @@ pub struct Tunnel {
 /// One HTTP connection, which may be inside TLS and inside a tunnel.
 pub struct Connection {
     pub gate: &'static Gate,
-    pub line: Rc<Line>,
+    pub channel: Rc<Channel>,
     pub port: Port,
     pub encrypted: bool,
     pub inside: Option<Tunnel>,
@@ -67,48 +67,55 @@ pub async fn accept(gate: &'static Gate, listener: TcpListener, port: Port) {
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
         let _ = stream.set_nodelay(true);
         let ((half, sending), share) = (stream.into_split(), gate.clients.address(peer.ip()));
-        let Some(seat) = gate.lines.seat(Outlet::new(sending), peer, share, &gate.rules().settings.limits) else {
+        let Some(slot) = gate.connections.open(Outlet::new(sending), peer, share, &gate.config().settings.limits)
+        else {
             continue;
         };
-        let line = seat.line.clone();
+        let channel = slot.channel.clone();
         let task = spawn_local(async move {
-            let ended = serve(gate, Wire { half, line: seat.line.clone(), unread: Bytes::new() }, port).await;
-            if ended.is_ok() && seat.line.outlet.carries(|_| true) {
+            let ended = serve(gate, Wire { half, channel: slot.channel.clone(), unread: Bytes::new() }, port).await;
+            if ended.is_ok() && slot.channel.outlet.carries(|_| true) {
                 // The sweep ends this task.
-                seat.line.enter(Phase::Closing);
+                slot.channel.enter(Phase::Closing);
                 std::future::pending::<()>().await;
             }
-            drop(seat);
+            drop(slot);
         });
-        let _ = line.task.set(task.abort_handle());
+        let _ = channel.task.set(task.abort_handle());
     }
 }
 
 async fn serve(gate: &'static Gate, wire: Wire, port: Port) -> io::Result<()> {
-    let line = wire.line.clone();
-    let connection =
-        |encrypted, inside| Connection { gate, line: line.clone(), port, encrypted, inside, opens: RefCell::default() };
+    let channel = wire.channel.clone();
+    let connection = |encrypted, inside| Connection {
+        gate,
+        channel: channel.clone(),
+        port,
+        encrypted,
+        inside,
+        opens: RefCell::default(),
+    };
     // TLS state is large, and boxing it keeps it out of every plain connection.
     let secured = |tls, wire, inside| Box::pin(converse_securely(connection(true, inside), tls, wire));
-    let tls = gate.rules().tls.clone();
+    let tls = gate.config().tls.clone();
     if let Some(tls) = tls.filter(|_| port == Port::Sandbox) {
         return secured(tls, wire, None).await;
     }
     let Some((mut wire, read_ahead, mut tunnel)) = converse(connection(false, None), wire).await? else {
         return Ok(());
     };
-    line.enter(Phase::Receiving);
+    channel.enter(Phase::Receiving);
     wire.unread = if read_ahead.is_empty() { vec![wire.read_u8().await?].into() } else { read_ahead };
     tunnel.site.secure = wire.unread[0] == TLS_HANDSHAKE;
     if !tunnel.site.secure {
         return Box::pin(converse(connection(false, Some(tunnel)), wire)).await.map(drop);
     }
-    let tls = gate.rules().proxy_tls.get(&tunnel.site.host).cloned().ok_or(io::ErrorKind::NotFound)?;
+    let tls = gate.config().proxy_tls.get(&tunnel.site.host).cloned().ok_or(io::ErrorKind::NotFound)?;
     secured(tls, wire, Some(tunnel)).await
 }
 
 async fn converse_securely(connection: Connection, tls: Tls, wire: Wire) -> io::Result<()> {
-    let multiplexes = !wire.line.crowded && wire.line.siblings() <= multiplex::MOST_CONNECTIONS;
+    let multiplexes = !wire.channel.crowded && wire.channel.siblings() <= multiplex::MOST_CONNECTIONS;
     let acceptor = if multiplexes { tls.multiplexing } else { tls.serial };
     let stream = acceptor.accept_with(wire, |session| session.set_buffer_limit(Some(TLS_BUFFER))).await?;
     if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
@@ -118,7 +125,7 @@ async fn converse_securely(connection: Connection, tls: Tls, wire: Wire) -> io::
     }
 }
 
-/// Answers requests until the connection ends, or a CONNECT hands it on.
+/// ResponseCache requests until the connection ends, or a CONNECT hands it on.
 async fn converse<S: AsyncRead + AsyncWrite + Unpin>(
     connection: Connection,
     stream: S,

@@ -11,8 +11,8 @@ use tokio::sync::mpsc;
 use tokio::task::{spawn_local, yield_now};
 use tokio_util::codec::FramedRead;
 
+use super::active_config::{ActiveConfig, Tables};
 use super::connection::{self, Port};
-use super::rules::{Rules, Tables};
 use super::{Gate, clients::Identity};
 use crate::link::{FromGate, ToGate, frame};
 
@@ -41,8 +41,9 @@ pub async fn obey(
                 yield_now().await;
             }
             ToGate::Settings(settings) => {
-                *gate.rules.borrow_mut() = Rc::new(Rules::new(*settings, &mut tables).map_err(io::Error::other)?);
-                gate.lines.cut_what_is_refused(gate);
+                *gate.config.borrow_mut() =
+                    Rc::new(ActiveConfig::new(*settings, &mut tables).map_err(io::Error::other)?);
+                gate.connections.cut_what_is_refused(gate);
             }
             ToGate::Controls(controls) => {
                 *gate.controls.borrow_mut() = controls;
@@ -52,11 +53,11 @@ pub async fn obey(
                 gate.controls.borrow_mut().revoked.insert(name, until);
                 cut_what_is_closed(gate);
             }
-            ToGate::Files(files) => gate.shelf.update(files),
-            ToGate::ForgetFiles(digests) => gate.shelf.forget(&digests),
+            ToGate::Files(files) => gate.files.update(files),
+            ToGate::ForgetFiles(digests) => gate.files.forget(&digests),
             ToGate::ForgetPasses => {
                 gate.clients.forget_passes();
-                gate.lines.cut_downloads(|identity| matches!(identity, Identity::Pass(_)));
+                gate.connections.cut_downloads(|identity| matches!(identity, Identity::Pass(_)));
             }
             ToGate::Token(opened) => gate.clients.opened(opened),
             ToGate::Sync => {
@@ -73,7 +74,7 @@ pub async fn obey(
             ToGate::Drain { cut } => {
                 accepting.drain(..).for_each(|task| task.abort());
                 gate.draining.set(true);
-                gate.lines.cut(|_| cut);
+                gate.connections.cut(|_| cut);
             }
         }
     }
@@ -82,7 +83,7 @@ pub async fn obey(
 
 fn cut_what_is_closed(gate: &Gate) {
     let controls = gate.controls.borrow();
-    gate.lines.cut_downloads(|identity| {
+    gate.connections.cut_downloads(|identity| {
         controls.lockdown || controls.cut_off || identity.pass().is_some_and(|held| controls.revokes(&held.pass))
     });
 }

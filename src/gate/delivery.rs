@@ -13,8 +13,8 @@ use tokio::io::Interest;
 use tokio::net::tcp::OwnedWriteHalf;
 
 use super::Gate;
-use super::answers::Answer;
 use super::clients::Identity;
+use super::response_cache::Answer;
 use super::unsent::unsent_bytes;
 use crate::link::Entry;
 

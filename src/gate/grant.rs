@@ -6,12 +6,12 @@ use headers::{ETag, HeaderMapExt, IfNoneMatch};
 use http::header::{CONTENT_LENGTH, CONTENT_RANGE, IF_RANGE, LINK, RANGE};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 
-use super::answers::Answer;
+use super::connection_table::Channel;
 use super::delivery::Delivery;
-use super::lines::Line;
 use super::recorder::Recorded;
-use super::shelf::Stored;
+use super::response_cache::Answer;
 use super::transfer::{Body, Transfer};
+use super::verified_files::Stored;
 use crate::digest::Blob;
 use crate::ecosystem::{Ecosystem, Route, Target, oci};
 use crate::policy::Content;
@@ -59,7 +59,7 @@ impl Grant {
         headers: HeaderMap,
         recorded: Recorded,
         delivery: Rc<Delivery>,
-        line: &Rc<Line>,
+        channel: &Rc<Channel>,
         encrypted: bool,
     ) -> Response<Body> {
         delivery.begun.set(true);
@@ -68,7 +68,7 @@ impl Grant {
             (Content::Page(page), _) if has_body => Body::Whole(Some(delivery.piece(page.body.clone()))),
             (Content::File { .. }, Some(stored)) if has_body => {
                 let start = self.range.map_or(0, |(first, _)| first);
-                Body::file(Transfer::new(stored, recorded, start, length), delivery, line, encrypted)
+                Body::file(Transfer::new(stored, recorded, start, length), delivery, channel, encrypted)
             }
             _ => Body::EMPTY,
         };

@@ -3,27 +3,27 @@
 //!
 //! It is one event loop: the log's sync is the limit, and more threads only split its batches.
 
-mod answers;
+mod active_config;
+mod busy_poll;
 mod clients;
 pub mod confine;
 mod connection;
+mod connection_table;
 mod control;
 mod delivery;
 mod grant;
-mod lines;
+mod h2_refusals;
 mod multiplex;
-mod overheard;
 mod proxy;
 mod recorder;
 mod refusal;
 mod reply;
 mod request;
-mod rules;
-mod shelf;
+mod response_cache;
 mod transfer;
 mod unparsed;
 mod unsent;
-mod vigil;
+mod verified_files;
 mod wire;
 
 use std::cell::{Cell, RefCell};
@@ -48,12 +48,12 @@ const SOCKETS_A_TURN: usize = 30;
 
 /// All that requests share. It lives as long as the process.
 struct Gate {
-    rules: RefCell<Rc<rules::Rules>>,
+    config: RefCell<Rc<active_config::ActiveConfig>>,
     controls: RefCell<Controls>,
     clients: clients::Clients,
-    lines: lines::Lines,
-    answers: answers::Answers,
-    shelf: shelf::Shelf,
+    connections: connection_table::ConnectionTable,
+    responses: response_cache::ResponseCache,
+    files: verified_files::VerifiedFiles,
     recorder: recorder::Recorder,
     to_keeper: mpsc::UnboundedSender<FromGate>,
     draining: Cell<bool>,
@@ -79,12 +79,12 @@ pub fn run() -> io::Result<()> {
 
         let (to_keeper, outbox) = mpsc::unbounded_channel();
         let gate: &'static Gate = Box::leak(Box::new(Gate {
-            rules: RefCell::default(),
+            config: RefCell::default(),
             controls: RefCell::default(),
             clients: clients::Clients::default(),
-            lines: lines::Lines::new(descriptors - descriptors / 8),
-            answers: answers::Answers::new(),
-            shelf: shelf::Shelf::new(store, descriptors / 10),
+            connections: connection_table::ConnectionTable::new(descriptors - descriptors / 8),
+            responses: response_cache::ResponseCache::new(),
+            files: verified_files::VerifiedFiles::new(store, descriptors / 10),
             recorder: recorder::Recorder::default(),
             to_keeper,
             draining: Cell::new(false),
@@ -93,7 +93,7 @@ pub fn run() -> io::Result<()> {
         // Tasks, so that they take their turns among the connections and not only between batches of them.
         let recording = tokio::task::spawn_local(gate.recorder.run(records));
         let obeying = tokio::task::spawn_local(control::obey(gate, control, outbox, listeners));
-        let watching = tokio::task::spawn_local(lines::watch(gate));
+        let watching = tokio::task::spawn_local(connection_table::watch(gate));
         tokio::select! {
             ended = recording => ended?,
             ended = obeying => ended?,
@@ -103,8 +103,8 @@ pub fn run() -> io::Result<()> {
 }
 
 impl Gate {
-    fn rules(&self) -> Rc<rules::Rules> {
-        self.rules.borrow().clone()
+    fn config(&self) -> Rc<active_config::ActiveConfig> {
+        self.config.borrow().clone()
     }
 
     fn ask(&self, message: FromGate) {

@@ -1,4 +1,4 @@
-//! HTTP/2, because cargo opens only two connections to a host. Each stream takes a line of its own, so the
+//! HTTP/2, because cargo opens only two connections to a host. Each stream takes a channel of its own, so the
 //! limits and the kill switch treat it as they would a connection.
 
 use std::cell::{Cell, RefCell};
@@ -19,9 +19,9 @@ use tokio::task::spawn_local;
 
 use super::clients::TOKEN_HEADERS;
 use super::connection::{Connection, HEAD_LIMIT};
+use super::connection_table::{Channel, Phase, Slot};
 use super::delivery::Piece;
-use super::lines::{Line, Phase, Seat};
-use super::overheard::Overheard;
+use super::h2_refusals::RefusalWatcher;
 use super::request::{self, Unread};
 use super::transfer::Body;
 
@@ -45,10 +45,10 @@ struct Streamed {
     body: Body,
     /// The head is of a body that is not sent, so it must not get this one's length.
     describes_another: bool,
-    /// Even an empty body gets a frame, by which [`Overheard`] tells a response of ours.
+    /// Even an empty body gets a frame, by which [`RefusalWatcher`] tells a response of ours.
     begun: bool,
-    carrier: Rc<Line>,
-    _seat: Seat,
+    carrier: Rc<Channel>,
+    _slot: Slot,
 }
 
 #[derive(Clone)]
@@ -64,7 +64,7 @@ pub async fn converse<S: AsyncRead + AsyncWrite + Unpin + 'static>(
     connection: Connection,
     stream: S,
 ) -> io::Result<()> {
-    connection.line.enter(Phase::Multiplexing);
+    connection.channel.enter(Phase::Multiplexing);
     let (deciding, closing, credentials, overflowed) = Default::default();
     let shared = Rc::new(Multiplexed { connection, deciding, closing, credentials, overflowed });
     let ended = answer_streams(&shared, stream).await;
@@ -84,7 +84,7 @@ async fn answer_streams<S: AsyncRead + AsyncWrite + Unpin + 'static>(
         let answering = spawn_local(answer(shared.clone(), request.into_parts().0));
         async { answering.await? }
     });
-    let stream = Overheard::new(stream, |unread| record_unread(shared, unread));
+    let stream = RefusalWatcher::new(stream, |unread| record_unread(shared, unread));
     let mut conversation = pin!(
         http2::Builder::new(OnThisThread)
             .max_concurrent_streams(MOST_STREAMS)
@@ -113,28 +113,29 @@ impl Multiplexed {
             .extend(TOKEN_HEADERS.into_iter().filter_map(|name| headers.get(&name).map(|value| (name, value.clone()))));
     }
 
-    fn open_stream(&self) -> io::Result<(Connection, Seat)> {
-        let Connection { gate, line: carrier, port, inside, .. } = &self.connection;
-        let seat = gate.lines.seat_stream(carrier, &gate.rules().settings.limits).ok_or(io::ErrorKind::ResourceBusy)?;
-        let (line, inside) = (seat.line.clone(), inside.clone());
-        Ok((Connection { gate, line, port: *port, encrypted: true, inside, opens: RefCell::default() }, seat))
+    fn open_stream(&self) -> io::Result<(Connection, Slot)> {
+        let Connection { gate, channel: carrier, port, inside, .. } = &self.connection;
+        let slot =
+            gate.connections.open_stream(carrier, &gate.config().settings.limits).ok_or(io::ErrorKind::ResourceBusy)?;
+        let (channel, inside) = (slot.channel.clone(), inside.clone());
+        Ok((Connection { gate, channel, port: *port, encrypted: true, inside, opens: RefCell::default() }, slot))
     }
 }
 
 /// It keeps a place for as long as any other refusal would, which bounds a flood of them.
 fn record_unread(shared: &Multiplexed, unread: Unread) -> io::Result<()> {
-    let (stream, seat) = shared.open_stream().inspect_err(|_| shared.overflowed.set(true))?;
+    let (stream, slot) = shared.open_stream().inspect_err(|_| shared.overflowed.set(true))?;
     let credentials = shared.credentials.borrow().clone();
     spawn_local(async move {
         request::record_unread(&stream, &credentials, unread).await;
-        drop(seat);
+        drop(slot);
     });
     Ok(())
 }
 
 async fn answer(shared: Rc<Multiplexed>, mut head: Parts) -> io::Result<Response<Streamed>> {
-    let Connection { gate, line: carrier, .. } = &shared.connection;
-    let (stream, seat) = shared.open_stream()?;
+    let Connection { gate, channel: carrier, .. } = &shared.connection;
+    let (stream, slot) = shared.open_stream()?;
     if gate.draining.get() {
         shared.closing.notify_one();
     }
@@ -150,7 +151,7 @@ async fn answer(shared: Rc<Multiplexed>, mut head: Parts) -> io::Result<Response
     if describes_another {
         *response.body_mut() = Body::EMPTY;
     }
-    Ok(response.map(|body| Streamed { body, describes_another, begun: false, carrier: carrier.clone(), _seat: seat }))
+    Ok(response.map(|body| Streamed { body, describes_another, begun: false, carrier: carrier.clone(), _slot: slot }))
 }
 
 impl hyper::body::Body for Streamed {

@@ -2,7 +2,7 @@
 
 use http::Uri;
 
-use super::rules::{Policy, Rules};
+use super::active_config::{ActiveConfig, Policy};
 use crate::ecosystem::{Ecosystem, Route, cargo, file, pypi};
 use crate::link::Alias;
 use crate::policy::Narrowing;
@@ -45,11 +45,17 @@ impl Site {
     }
 
     /// Only the caller's own list makes a plain file's host acceptable.
-    pub fn is_known(&self, rules: &Rules, policy: &Policy, narrowing: &Narrowing) -> bool {
-        self.aliases(rules).next().is_some() || policy.table.has_file_at(&self.host, self.port, narrowing)
+    pub fn is_known(&self, config: &ActiveConfig, policy: &Policy, narrowing: &Narrowing) -> bool {
+        self.aliases(config).next().is_some() || policy.table.has_file_at(&self.host, self.port, narrowing)
     }
 
-    pub fn rewrite(&self, uri: &Uri, rules: &Rules, policy: Option<&Policy>, narrowing: &Narrowing) -> Rewritten {
+    pub fn rewrite(
+        &self,
+        uri: &Uri,
+        config: &ActiveConfig,
+        policy: Option<&Policy>,
+        narrowing: &Narrowing,
+    ) -> Rewritten {
         let (path, query) = (uri.path(), uri.query().map(str::to_owned));
         let plain = format!("/files/{}{path}", file::location(&self.url()));
         let is_pinned = |policy: &Policy| {
@@ -64,9 +70,9 @@ impl Site {
         }
         // Downloads first: an index at `/` would take every path.
         let own =
-            self.aliases(rules).find_map(|alias| download(alias, path)).map(|path| Rewritten { path, query: None });
+            self.aliases(config).find_map(|alias| download(alias, path)).map(|path| Rewritten { path, query: None });
         let indexes =
-            || self.aliases(rules).filter_map(|alias| Some((index(alias, self, path, query.as_deref())?, alias)));
+            || self.aliases(config).filter_map(|alias| Some((index(alias, self, path, query.as_deref())?, alias)));
         let closest = || {
             indexes().max_by_key(
                 |(_, alias)| if alias.ecosystem == Ecosystem::Oci { "/v2/".len() } else { alias.place.len() },
@@ -75,9 +81,9 @@ impl Site {
         own.or_else(|| Some(closest()?.0)).unwrap_or(Rewritten { path: plain, query })
     }
 
-    fn aliases<'a>(&'a self, rules: &'a Rules) -> impl Iterator<Item = &'a Alias> {
+    fn aliases<'a>(&'a self, config: &'a ActiveConfig) -> impl Iterator<Item = &'a Alias> {
         let on_port = |alias: &Alias| alias.port.map_or(matches!(self.port, 80 | 443), |port| port == self.port);
-        rules.settings.aliases.iter().filter(move |alias| alias.host == self.host && on_port(alias))
+        config.settings.aliases.iter().filter(move |alias| alias.host == self.host && on_port(alias))
     }
 }
 

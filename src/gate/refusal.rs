@@ -10,7 +10,7 @@ use http::{HeaderValue, Response, StatusCode};
 use hyper::ext::ReasonPhrase;
 use serde_json::json;
 
-use super::answers::API_VERSION;
+use super::response_cache::API_VERSION;
 use super::transfer::Body;
 use crate::audit::Reason;
 use crate::ecosystem::{Ecosystem, Route, Unrouted};

@@ -13,9 +13,9 @@ use tokio::sync::oneshot;
 use super::Gate;
 use super::clients::Identity;
 use super::connection::Connection;
+use super::connection_table::{Channel, Phase};
 use super::delivery::Delivery;
 use super::grant::Grant;
-use super::lines::{Line, Phase};
 use super::recorder::Recorded;
 use super::refusal;
 use super::transfer::Body;
@@ -55,18 +55,18 @@ impl Recording {
 
 impl Reply {
     pub fn response(self, connection: &Connection) -> impl Future<Output = Response<Body>> + Unpin + use<> {
-        let (gate, line, encrypted) = (connection.gate, connection.line.clone(), connection.encrypted);
+        let (gate, channel, encrypted) = (connection.gate, connection.channel.clone(), connection.encrypted);
         let ready = |response| std::future::ready(response).left_future();
         match self {
             Self::Connected => {
-                line.enter(Phase::Flowing);
+                channel.enter(Phase::Flowing);
                 ready(Response::new(Body::EMPTY))
             }
-            Self::Refused(response) => ready(let_flow(gate, &line, response)),
+            Self::Refused(response) => ready(let_flow(gate, &channel, response)),
             Self::Granted(recording, grant, headers, delivery) => {
                 let respond = move |recorded: Option<Recorded>| {
-                    let granted = |recorded| grant.respond(headers, recorded, delivery, &line, encrypted);
-                    let_flow(gate, &line, recorded.map_or_else(refusal::unrecorded, granted))
+                    let granted = |recorded| grant.respond(headers, recorded, delivery, &channel, encrypted);
+                    let_flow(gate, &channel, recorded.map_or_else(refusal::unrecorded, granted))
                 };
                 recording.finish().map(respond).right_future()
             }
@@ -74,11 +74,11 @@ impl Reply {
     }
 }
 
-fn let_flow(gate: &Gate, line: &Line, mut response: Response<Body>) -> Response<Body> {
+fn let_flow(gate: &Gate, channel: &Channel, mut response: Response<Body>) -> Response<Body> {
     if gate.draining.get() {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
-    line.enter(Phase::Flowing);
+    channel.enter(Phase::Flowing);
     response
 }
 

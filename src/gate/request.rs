@@ -8,15 +8,15 @@ use http::header::{ACCEPT, AUTHORIZATION, CONNECTION, HOST, PROXY_AUTHORIZATION,
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method};
 
+use super::active_config::{ActiveConfig, Policy};
 use super::clients::{Identity, token_in};
 use super::connection::{Connection, Port, Tunnel};
+use super::connection_table::Phase;
 use super::delivery::Delivery;
 use super::grant::Grant;
-use super::lines::Phase;
 use super::proxy::Site;
 use super::refusal::{self, Refusal};
 use super::reply::{Recording, Reply};
-use super::rules::{Policy, Rules};
 use crate::audit::Reason;
 use crate::audit::record::Detail;
 use crate::ecosystem::{Ecosystem, Route, Target, cargo, file};
@@ -33,7 +33,7 @@ const METHOD_LIMIT: usize = 32;
 struct Visit<'a> {
     connection: &'a Connection,
     identity: Identity,
-    rules: Rc<Rules>,
+    config: Rc<ActiveConfig>,
     policy: Option<Rc<Policy>>,
     method: &'a str,
     /// For the record.
@@ -57,7 +57,7 @@ pub enum Unread {
 }
 
 pub async fn consider(connection: &Connection, head: &Parts) -> Reply {
-    connection.line.enter(Phase::Deciding);
+    connection.channel.enter(Phase::Deciding);
     let identity = identify(connection, &head.headers, head.uri.path()).await;
     let mut visit = Visit::new(connection, identity, head.method.as_str());
     match (connection.port, &connection.inside) {
@@ -68,7 +68,7 @@ pub async fn consider(connection: &Connection, head: &Parts) -> Reply {
 
 /// hyper has already sent its fixed answer, which holds nothing of ours. `credentials` are all that is known of it.
 pub async fn record_unread(connection: &Connection, credentials: &HeaderMap, unread: Unread) {
-    connection.line.enter(Phase::Deciding);
+    connection.channel.enter(Phase::Deciding);
     let (reason, status, detail) = match unread {
         Unread::Malformed => (Reason::BadRequest, 400, Detail::Malformed),
         Unread::Oversized => (Reason::BadRequest, 431, Detail::Malformed),
@@ -81,15 +81,15 @@ pub async fn record_unread(connection: &Connection, credentials: &HeaderMap, unr
 }
 
 async fn identify(connection: &Connection, headers: &HeaderMap, path: &str) -> Identity {
-    let (gate, rules) = (connection.gate, connection.gate.rules());
-    let by_address = || Identity::of_address(&rules, connection.line.peer.ip());
+    let (gate, config) = (connection.gate, connection.gate.config());
+    let by_address = || Identity::of_address(&config, connection.channel.peer.ip());
     if let Some(tunnel) = &connection.inside {
         return tunnel.identity.clone().unwrap_or_else(by_address);
     }
     // On the proxy port, `Authorization` is meant for the site.
     let own = headers.get(AUTHORIZATION).filter(|_| connection.port == Port::Sandbox);
     match own.and_then(token_in).or_else(|| token_in(headers.get(PROXY_AUTHORIZATION)?)) {
-        _ if rules.settings.ignore_tokens => by_address(),
+        _ if config.settings.ignore_tokens => by_address(),
         Some(token) => gate.clients.identify(gate, &token).await,
         None if connection.port == Port::Sandbox && path.starts_with(cargo::routes::PASS_INDEX) => {
             Identity::Unauthenticated
@@ -100,14 +100,14 @@ async fn identify(connection: &Connection, headers: &HeaderMap, path: &str) -> I
 
 impl<'a> Visit<'a> {
     fn new(connection: &'a Connection, identity: Identity, method: &'a str) -> Self {
-        let rules = connection.gate.rules();
+        let config = connection.gate.config();
         let is_forgotten = identity.pass().is_some_and(|held| !held.is_valid() && held.is_forgotten());
         let identity = if is_forgotten { Identity::Unauthenticated } else { identity };
-        let policy = identity.policy(&rules, connection.line.peer.ip());
+        let policy = identity.policy(&config, connection.channel.peer.ip());
         Self {
             connection,
             identity,
-            rules,
+            config,
             policy,
             method,
             path: "".into(),
@@ -124,7 +124,7 @@ impl<'a> Visit<'a> {
         let (path, query) = (head.uri.path(), head.uri.query());
         let needs_base = query.is_some() || path.ends_with("/config.json");
         let base = needs_base
-            .then(|| self.rules.settings.url.clone().or_else(|| base_of_host(head, self.connection.encrypted)))
+            .then(|| self.config.settings.url.clone().or_else(|| base_of_host(head, self.connection.encrypted)))
             .flatten();
         let accept = accept(&head.headers);
         let has_token = self.identity.pass().is_some();
@@ -139,10 +139,10 @@ impl<'a> Visit<'a> {
             self.path = without_secrets(rest).into();
             return self.refuse(Refusal::NOT_A_PROXY_REQUEST).await;
         };
-        let (rules, policy, identity) = (self.rules.clone(), self.policy.clone(), self.identity.clone());
+        let (config, policy, identity) = (self.config.clone(), self.policy.clone(), self.identity.clone());
         let whole = Narrowing::default();
         let narrowing = identity.pass().map_or(&whole, |held| &held.narrowing);
-        let known = policy.as_ref().is_some_and(|policy| site.is_known(&rules, policy, narrowing));
+        let known = policy.as_ref().is_some_and(|policy| site.is_known(&config, policy, narrowing));
         if connects {
             // Only a tripwire on the whole host: a CONNECT does not say which of its files is wanted.
             let whole_host = Route::File { location: format!("{}/", file::location(&site.url())) };
@@ -153,7 +153,7 @@ impl<'a> Visit<'a> {
         }
         let base = site.url();
         self.path = format!("{base}{rest}").into();
-        let own = site.rewrite(&head.uri, &rules, policy.as_deref(), narrowing);
+        let own = site.rewrite(&head.uri, &config, policy.as_deref(), narrowing);
         let (accept, base) = (accept(&head.headers), Some(base.as_str()).filter(|_| own.path.starts_with("/cargo/")));
         self.serve(
             head,
@@ -204,7 +204,7 @@ impl<'a> Visit<'a> {
     /// Asking for a tripwire tells the same of a sandbox, whatever else the request is refused for.
     fn tripwire(&self) -> Option<String> {
         let decided =
-            self.connection.gate.answers.decide(self.policy.as_ref()?, self.identity.pass(), self.route.as_ref()?);
+            self.connection.gate.responses.decide(self.policy.as_ref()?, self.identity.pass(), self.route.as_ref()?);
         decided.err()?.tripwire
     }
 
@@ -220,23 +220,23 @@ impl<'a> Visit<'a> {
         self.admit()?;
         routed?;
         let (Some(policy), Some(route)) = (&self.policy, &self.route) else { return Err(Refusal::NO_LIST) };
-        let answer = gate.answers.decide(policy, self.identity.pass(), route)?;
+        let answer = gate.responses.decide(policy, self.identity.pass(), route)?;
         if !known_site {
             return Err(Refusal::UNKNOWN_HOST);
         }
         let mut grant = Grant::new(answer, head.method == Method::HEAD, &head.headers);
         self.afford(grant.body_bytes())?;
-        let on_demand = self.rules.settings.on_demand;
+        let on_demand = self.config.settings.on_demand;
         // On demand, what needs no bytes is answered from the lock, so it cannot tell what another client has fetched.
         let Some(blob) = grant.file().filter(|_| grant.has_body() || !on_demand) else { return Ok(grant) };
-        grant.stored = gate.shelf.at_hand(blob);
+        grant.stored = gate.files.if_open(blob);
         if grant.stored.is_none() {
-            let stored = Box::pin(gate.shelf.take(gate, blob, on_demand)).await;
+            let stored = Box::pin(gate.files.take(gate, blob, on_demand)).await;
             grant.stored = Some(stored.map_err(|state| Refusal::unavailable(state, grant.answer.package.as_deref()))?);
             // A fetch may have taken minutes.
-            if !Rc::ptr_eq(&self.rules, &gate.rules()) {
-                self.rules = gate.rules();
-                self.policy = self.identity.policy(&self.rules, self.connection.line.peer.ip());
+            if !Rc::ptr_eq(&self.config, &gate.config()) {
+                self.config = gate.config();
+                self.policy = self.identity.policy(&self.config, self.connection.channel.peer.ip());
                 return Box::pin(self.decide(head, target, known_site)).await;
             }
             self.admit()?;
@@ -247,15 +247,15 @@ impl<'a> Visit<'a> {
 
     /// Whether this client may have anything at all.
     fn admit(&self) -> Result<(), Refusal> {
-        let (line, controls) = (&self.connection.line, self.connection.gate.controls.borrow());
+        let (channel, controls) = (&self.connection.channel, self.connection.gate.controls.borrow());
         let unauthenticated = Refusal::unauthenticated(self.connection.port == Port::Proxy);
         match &self.identity {
-            _ if line.crowded => Err(Refusal::CROWDED),
+            _ if channel.crowded => Err(Refusal::CROWDED),
             _ if controls.lockdown => Err(Refusal::LOCKDOWN),
             _ if controls.cut_off => Err(Refusal::CUT_OFF),
             Identity::Unauthenticated => Err(unauthenticated),
             Identity::Pass(held) if !held.is_valid() => Err(unauthenticated),
-            Identity::Pass(held) if !line.join(&held.share, &self.rules.settings.limits) => Err(Refusal::CROWDED),
+            Identity::Pass(held) if !channel.join(&held.share, &self.config.settings.limits) => Err(Refusal::CROWDED),
             Identity::Pass(held) if controls.revokes(&held.pass) => Err(Refusal::REVOKED),
             _ => self.afford(0),
         }
@@ -274,11 +274,11 @@ impl<'a> Visit<'a> {
     }
 
     fn grant(&self, grant: Grant, target: &Target<'_>) -> Reply {
-        let Connection { gate, line, .. } = self.connection;
+        let Connection { gate, channel, .. } = self.connection;
         let delivery =
-            Delivery::start(gate, &line.outlet, self.identity.clone(), grant.answer.clone(), grant.body_bytes());
-        if line.outlet.is_overfull() {
-            line.close(true);
+            Delivery::start(gate, &channel.outlet, self.identity.clone(), grant.answer.clone(), grant.body_bytes());
+        if channel.outlet.is_overfull() {
+            channel.close(true);
         }
         let (package, body) = (grant.answer.package.as_deref(), grant.answer.blob);
         let report = Report { package, body, range: grant.range, ..self.report(Reason::Pinned, grant.status.as_u16()) };
@@ -288,16 +288,16 @@ impl<'a> Visit<'a> {
 
     /// Recorded at once, so that no flood can delay an alert, and then held back to the client's rate.
     async fn refuse(&self, refusal: Refusal) -> Reply {
-        let Connection { gate, line, .. } = self.connection;
-        let rate = self.rules.settings.limits.refusals_per_second.get();
+        let Connection { gate, channel, .. } = self.connection;
+        let rate = self.config.settings.limits.refusals_per_second.get();
         // A pass that is no longer valid has no share of its own.
         let valid = self.identity.pass().filter(|held| held.is_valid());
         let ended = valid.is_some_and(|held| gate.controls.borrow().revokes(&held.pass) || self.afford(0).is_err());
         let delay = match valid {
             // Accepting it was counted already.
-            _ if line.crowded => Duration::ZERO,
+            _ if channel.crowded => Duration::ZERO,
             Some(held) => held.share.refuse(if ended { 1 } else { rate }),
-            None => gate.clients.address(line.peer.ip()).refuse(rate),
+            None => gate.clients.address(channel.peer.ip()).refuse(rate),
         };
         let named = refusal.package.clone().or_else(|| Some(self.route.as_ref()?.package()?.to_string()));
         let also_tripwire =
@@ -318,7 +318,7 @@ impl<'a> Visit<'a> {
         }
         let mut response =
             recorded.map_or_else(refusal::unrecorded, |_| refusal.respond(self.shape, self.route.as_ref()));
-        if line.crowded {
+        if channel.crowded {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         Reply::Refused(response)
@@ -328,7 +328,7 @@ impl<'a> Visit<'a> {
         let (method, path) = (clip(self.method, METHOD_LIMIT), recordable(&self.path, CLIENT_TEXT_LIMIT));
         Report {
             who: self.identity.who(),
-            peer: self.connection.line.peer,
+            peer: self.connection.channel.peer,
             method,
             path,
             cut: method.len() < self.method.len() || path.len() < self.path.len(),
@@ -343,7 +343,7 @@ impl<'a> Visit<'a> {
             route: self.route.as_ref().map(Cow::Borrowed),
             tripwire: None,
             throttled: false,
-            micros: self.connection.line.in_phase().as_micros().try_into().unwrap_or(u32::MAX),
+            micros: self.connection.channel.in_phase().as_micros().try_into().unwrap_or(u32::MAX),
         }
     }
 }

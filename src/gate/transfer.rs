@@ -10,10 +10,10 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use hyper::body::{Frame, SizeHint};
 
+use super::connection_table::Channel;
 use super::delivery::{Delivery, Piece};
-use super::lines::Line;
 use super::recorder::Recorded;
-use super::shelf::Stored;
+use super::verified_files::Stored;
 use super::wire;
 
 /// Up to here, one write of head and bytes beats a write and a `sendfile`.
@@ -31,7 +31,7 @@ pub enum Body {
 pub struct FileBody {
     transfer: Rc<Transfer>,
     delivery: Rc<Delivery>,
-    line: Rc<Line>,
+    channel: Rc<Channel>,
     /// What hyper has yet to take.
     remaining: u64,
     spliced: bool,
@@ -49,14 +49,14 @@ pub struct Transfer {
 impl Body {
     pub const EMPTY: Self = Self::Whole(None);
 
-    pub fn file(transfer: Transfer, delivery: Rc<Delivery>, line: &Rc<Line>, encrypted: bool) -> Self {
+    pub fn file(transfer: Transfer, delivery: Rc<Delivery>, channel: &Rc<Channel>, encrypted: bool) -> Self {
         let (remaining, transfer) = (transfer.length, Rc::new(transfer));
         let spliced = wire::CAN_SPLICE && !encrypted && remaining > COPY_UP_TO;
         if spliced {
-            line.spliced.borrow_mut().push_back(transfer.clone());
+            channel.spliced.borrow_mut().push_back(transfer.clone());
         }
-        line.bodies.update(|count| count + 1);
-        Self::File(FileBody { transfer, delivery, line: line.clone(), remaining, spliced, this_turn: 0 })
+        channel.bodies.update(|count| count + 1);
+        Self::File(FileBody { transfer, delivery, channel: channel.clone(), remaining, spliced, this_turn: 0 })
     }
 
     fn remaining(&self) -> u64 {
@@ -99,7 +99,7 @@ impl hyper::body::Body for Body {
 
 impl Drop for FileBody {
     fn drop(&mut self) {
-        self.line.bodies.update(|count| count - 1);
+        self.channel.bodies.update(|count| count - 1);
     }
 }
 

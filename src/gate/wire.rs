@@ -1,7 +1,7 @@
 //! The socket under hyper and TLS. It notes progress for the time limits, and sends files with `sendfile`.
 //!
 //! hyper knows only buffers. So a file's body is slices of [`stand_in`], which is never read: where one
-//! reaches the socket, that many bytes of the line's next file are sent in its place.
+//! reaches the socket, that many bytes of the channel's next file are sent in its place.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedReadHalf;
 
-use super::lines::{Line, Phase};
+use super::connection_table::{Channel, Phase};
 
 /// Whether [`stand_in`] may be used on a connection without TLS.
 pub const CAN_SPLICE: bool = cfg!(target_os = "linux");
@@ -28,9 +28,9 @@ pub fn stand_in(length: u64) -> Bytes {
 }
 
 pub struct Wire {
-    /// The other half is the line's, which closes the socket.
+    /// The other half is the channel's, which closes the socket.
     pub half: OwnedReadHalf,
-    pub line: Rc<Line>,
+    pub channel: Rc<Channel>,
     /// What was read before a tunnel began, and belongs to it.
     pub unread: Bytes,
 }
@@ -38,12 +38,12 @@ pub struct Wire {
 impl Wire {
     fn note(&self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         match written {
-            Poll::Ready(Ok(count)) => self.line.outlet.note_written(count),
-            _ => self.line.outlet.note_blocked(),
+            Poll::Ready(Ok(count)) => self.channel.outlet.note_written(count),
+            _ => self.channel.outlet.note_blocked(),
         }
-        match (self.line.phase(), written.is_ready()) {
-            (Phase::Flowing | Phase::Stalled, true) => self.line.enter(Phase::Flowing),
-            (Phase::Flowing, false) => self.line.enter(Phase::Stalled),
+        match (self.channel.phase(), written.is_ready()) {
+            (Phase::Flowing | Phase::Stalled, true) => self.channel.enter(Phase::Flowing),
+            (Phase::Flowing, false) => self.channel.enter(Phase::Stalled),
             _ => {}
         }
         written
@@ -75,7 +75,7 @@ impl Wire {
                     more | SendFlags::NOSIGNAL,
                 )?);
             }
-            let mut files = self.line.spliced.borrow_mut();
+            let mut files = self.channel.spliced.borrow_mut();
             let transfer = files.front().ok_or(io::ErrorKind::NotFound)?;
             let sent = transfer.send_to(self.stream(), buffers[0].len())?;
             if transfer.remaining() == 0 {
@@ -110,8 +110,11 @@ impl AsyncRead for Wire {
             buffer.put_slice(&self.unread.split_to(length));
         }
         // hyper may read the next request while the last response is still leaving.
-        if self.line.phase() == Phase::Flowing && self.line.bodies.get() == 0 && self.line.spliced.borrow().is_empty() {
-            self.line.enter(Phase::Receiving);
+        if self.channel.phase() == Phase::Flowing
+            && self.channel.bodies.get() == 0
+            && self.channel.spliced.borrow().is_empty()
+        {
+            self.channel.enter(Phase::Receiving);
         }
         Poll::Ready(Ok(()))
     }
@@ -141,7 +144,7 @@ impl AsyncWrite for Wire {
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         rustix::net::shutdown(self.stream(), rustix::net::Shutdown::Write)?;
         // The kernel counts the end of the stream as one more byte to send.
-        self.line.outlet.note_written(1);
+        self.channel.outlet.note_written(1);
         Poll::Ready(Ok(()))
     }
 }

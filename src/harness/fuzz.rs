@@ -5,7 +5,7 @@ use std::io::Seek;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::digest::Digest;
 use crate::ecosystem::{Route, Target, cargo, lockfiles, oci, pypi};
 use crate::link::{Entry, FromGate, frame};
@@ -38,7 +38,7 @@ pub fn link_message(bytes: &[u8]) {
 
 /// An allowlist and its lock. What is read must be written as it was read, and make a table.
 pub fn policy(allowlist: &str, lock: &str) {
-    let file = |text: &str| TomlFile { path: "fuzz".into(), text: text.to_owned() };
+    let file = |text: &str| SourceFile { path: "fuzz".into(), text: text.to_owned() };
     let lock = Lock::parse(&file(lock)).unwrap_or_default();
     let written = lock.to_text();
     assert_eq!(Lock::parse(&file(&written)).expect("a written lock can be read").to_text(), written);

@@ -78,7 +78,7 @@ impl Keeper {
             }
             Order::ListFiles => return Ok(Outcome::Files(self.pins_in_force().into_iter().collect())),
             Order::Recheck => {
-                block_in_place(|| self.survey(true));
+                block_in_place(|| self.check_store(true));
                 Ok(Outcome::Done)
             }
             Order::Revoke(_) | Order::Lockdown(_) => block_in_place(|| self.switch(order, user())),
@@ -89,10 +89,10 @@ impl Keeper {
             Order::RotateLog => {
                 // A reload has snapshots in this log that no record names yet.
                 let _alone = self.reloading.lock().await;
-                return block_in_place(|| self.books.lock().carry_out(order));
+                return block_in_place(|| self.writer.lock().carry_out(order));
             }
             Order::Record(_) | Order::Announce(_) | Order::ListSandboxes | Order::Remarked(..) => {
-                return block_in_place(|| self.books.lock().carry_out(order));
+                return block_in_place(|| self.writer.lock().carry_out(order));
             }
         };
         self.gate.sync().await;
@@ -101,7 +101,7 @@ impl Keeper {
 
     /// Throws a kill switch. The gate hears of it even if the disk does not.
     pub(super) fn switch(&self, order: Order, attribution: Attribution) -> Result<Outcome> {
-        let outcome = self.books.lock().switch(order, attribution, |message| self.gate.tell(message));
+        let outcome = self.writer.lock().switch(order, attribution, |message| self.gate.tell(message));
         self.replica.iter().for_each(|replica| replica.news.notify_one());
         outcome
     }
@@ -109,12 +109,12 @@ impl Keeper {
     pub(super) fn status(&self) -> Status {
         let published = self.published.lock();
         let (config, warnings) = (&published.config, self.warnings(&published.config, &published.lists));
-        let books = self.books.lock();
+        let writer = self.writer.lock();
         let (lockdown, log) = (
-            books.controls.lockdown,
-            LogStatus { records: books.log.next_seq(), key: books.log.verifier_key(), error: books.fault.clone() },
+            writer.controls.lockdown,
+            LogStatus { records: writer.log.next_seq(), key: writer.log.verifier_key(), error: writer.fault.clone() },
         );
-        drop(books);
+        drop(writer);
         let scheme = if config.tls.is_some() { "https" } else { "http" };
         Status {
             running: true,
@@ -135,7 +135,7 @@ impl Keeper {
             replay: self.replay.as_ref().map(|replay| replay.sandbox.clone()),
             gate: self.gate_status.lock().clone(),
             lists: published.lists.values().map(|list| list.status.clone()).collect(),
-            store: self.stock.status(),
+            store: self.filler.status(),
             fleet: self.replica.as_ref().map(|replica| replica.status(&log)),
             log,
             warnings,

@@ -122,7 +122,7 @@ pub fn lock_down(keeper: &Keeper) {
     let (config, _alone) = (keeper.config(), keeper.alerts.locking_down.lock());
     let kinds = std::mem::take(&mut keeper.alerts.pending.lock().kinds);
     let cause = kinds.into_iter().find(|(kind, _)| config.alerts.lockdown_on.contains(kind));
-    let Some((kind, rule)) = cause.filter(|_| !keeper.books.lock().controls.lockdown) else { return };
+    let Some((kind, rule)) = cause.filter(|_| !keeper.writer.lock().controls.lockdown) else { return };
     tracing::error!("`lockdown_on` has {kind}, so the door is in lockdown until `door lockdown off`");
     if let Err(error) = keeper.switch(Order::Lockdown(true), Attribution::alert(kind, &rule)) {
         tracing::error!("{error}");
@@ -131,7 +131,7 @@ pub fn lock_down(keeper: &Keeper) {
 
 /// The webhook is called even if the log cannot be written.
 fn publish(keeper: &Keeper, due: Vec<Alert>) {
-    let first_seq = keeper.books.lock().append(due.iter().cloned().map(Event::Alert)).ok();
+    let first_seq = keeper.writer.lock().append(due.iter().cloned().map(Event::Alert)).ok();
     let hook = keeper.published.lock().hooks.alerts.clone();
     for (index, alert) in due.into_iter().enumerate() {
         let text = describe(&alert);

@@ -78,14 +78,14 @@ impl Keeper {
     /// Why another replica would serve a client better. Lockdown is no reason: its refusals belong on record.
     pub(super) fn why_not_ready(&self) -> Option<&'static str> {
         let (open, has_gate) = (self.published.lock().open, self.gate_status.lock().pid.is_some());
-        let books = self.books.lock();
+        let writer = self.writer.lock();
         let reasons = [
             (self.draining.load(Ordering::Relaxed), "the door is closing"),
             (!open, "the store is being filled"),
-            (self.stock.has_lost_files(), "files were deleted from the store, and are not back yet"),
+            (self.filler.has_lost_files(), "files were deleted from the store, and are not back yet"),
             (!has_gate, "the gate is being replaced"),
-            (books.fault.is_some(), "the log cannot be written"),
-            (books.controls.cut_off, "the fleet's bucket cannot be read, or takes no log"),
+            (writer.fault.is_some(), "the log cannot be written"),
+            (writer.controls.cut_off, "the fleet's bucket cannot be read, or takes no log"),
         ];
         reasons.into_iter().find_map(|(holds, why)| holds.then_some(why))
     }

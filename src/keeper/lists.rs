@@ -78,7 +78,7 @@ impl Keeper {
 
     /// The same list without the approvals that have ended. Its files are not read: an edit waits for its reload.
     pub(super) fn expire(&self, compiled: &Compiled, now: Timestamp) -> Result<Compiled> {
-        let mut snapshot = Snapshot::from_json(&self.books.lock().log.policy(compiled.status.policy)?)?;
+        let mut snapshot = Snapshot::from_json(&self.writer.lock().log.policy(compiled.status.policy)?)?;
         for ended in snapshot.approvals.extract_if(.., |approval| !approval.in_force(now)) {
             tracing::warn!("the approval of {} in the list {} has expired", ended.package, compiled.status.name);
         }
@@ -102,12 +102,12 @@ impl Keeper {
         targets: Option<Targets>,
         sources: Option<Vec<(PathBuf, Option<Stamp>)>>,
     ) -> Result<Compiled> {
-        let coverage = Mutex::new(Coverage::complete(&mut snapshot, self.stock.inspector())?);
+        let coverage = Mutex::new(Coverage::complete(&mut snapshot, self.filler.inspector())?);
         let json = snapshot.to_json();
         let policy = {
-            let mut books = self.books.lock();
-            books.operators_words.extend(snapshot.tripwires.iter().map(ToString::to_string));
-            books.log.save_policy(&json)?
+            let mut writer = self.writer.lock();
+            writer.operators_words.extend(snapshot.tripwires.iter().map(ToString::to_string));
+            writer.log.save_policy(&json)?
         };
         let table = Table::new(snapshot);
         let (snapshot, mut wanted) = (table.snapshot(), table.wanted());
@@ -125,7 +125,7 @@ impl Keeper {
             ListStatus { name: snapshot.list.clone(), policy, files: wanted.len(), blocked: table.blocked(), unlocked };
         Ok(Compiled {
             status,
-            files: self.stock.want(wanted),
+            files: self.filler.want(wanted),
             hosts,
             expires: snapshot.expires(),
             targets,

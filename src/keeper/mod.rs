@@ -4,25 +4,25 @@
 mod admin;
 mod alerts;
 mod authority;
-mod books;
 mod channel;
-mod chores;
+mod filler;
 mod fleet;
 mod health;
 pub mod key_in_use;
-mod ledger;
 mod lists;
 mod metrics;
 mod offline;
+mod pass_usage;
+mod periodic;
 mod ports;
 mod reload;
+mod request_log;
 mod reserve;
 mod restore;
-mod scribe;
 mod serve;
 mod settings;
 mod state_file;
-mod stock;
+mod state_writer;
 mod store_watch;
 mod supervisor;
 mod switches;
@@ -48,8 +48,8 @@ use crate::link::{self, GateStatus, Order, Outcome, Sent, Settings};
 struct Keeper {
     /// Locks are taken in the order of these three fields.
     published: Mutex<Published>,
-    books: Arc<Mutex<books::Books>>,
-    stock: stock::Stock,
+    writer: Arc<Mutex<state_writer::StateWriter>>,
+    filler: filler::Filler,
     store_watch: store_watch::StoreWatch,
     gate: channel::Channel,
     gate_status: Mutex<GateStatus>,

@@ -1,6 +1,6 @@
 //! Carries out an order where no door is running.
 
-use super::books::Books;
+use super::state_writer::StateWriter;
 use super::{PassKey, key_in_use, switches};
 use crate::config::Config;
 use crate::error::{Error, Result};
@@ -11,20 +11,24 @@ pub fn carry_out(config: &Config, lock: StateLock, order: Order) -> Result<Outco
     let user = || Attribution::this_user(remarks);
     match order {
         Order::Revoke(_) | Order::Lockdown(true) => close(config, lock, order, user()),
-        Order::Lockdown(false) => with_books(config, lock, |books| books.switch(order, user(), drop)),
+        Order::Lockdown(false) => with_writer(config, lock, |writer| writer.switch(order, user(), drop)),
         Order::RotatePassKey => {
             key_in_use::require_same_file(&config.state)?;
-            let outcome = with_books(config, lock.clone(), |books| books.switch(order, user(), drop))?;
+            let outcome = with_writer(config, lock.clone(), |writer| writer.switch(order, user(), drop))?;
             key_in_use::note(&config.state, &PassKey::of(config)?).map(|()| outcome)
         }
-        _ => with_books(config, lock, |books| books.carry_out(order)),
+        _ => with_writer(config, lock, |writer| writer.carry_out(order)),
     }
 }
 
-fn with_books(config: &Config, lock: StateLock, work: impl FnOnce(&mut Books) -> Result<Outcome>) -> Result<Outcome> {
-    let mut books = Books::open(&config.state, lock)?;
-    let outcome = work(&mut books)?;
-    books.close().map(|()| outcome)
+fn with_writer(
+    config: &Config,
+    lock: StateLock,
+    work: impl FnOnce(&mut StateWriter) -> Result<Outcome>,
+) -> Result<Outcome> {
+    let mut writer = StateWriter::open(&config.state, lock)?;
+    let outcome = work(&mut writer)?;
+    writer.close().map(|()| outcome)
 }
 
 /// No damage to the state may keep a switch from holding when a door next starts on it.
@@ -33,19 +37,19 @@ fn close(config: &Config, lock: StateLock, order: Order, attribution: Attributio
         tracing::warn!("this holds, and goes on record before the door next opens. It cannot now: {error}");
         Ok(Outcome::Done)
     };
-    let mut books = match Books::open(&config.state, lock.clone()) {
-        Ok(books) => books,
+    let mut writer = match StateWriter::open(&config.state, lock.clone()) {
+        Ok(writer) => writer,
         Err(error) => {
             switches::leave_in_reserve(&config.state, order, attribution).map_err(|failure| failure.context(&error))?;
             return put_off(error);
         }
     };
-    match books.switch(order, attribution, drop) {
+    match writer.switch(order, attribution, drop) {
         Ok(outcome) => {
-            books.close().unwrap_or_else(|error| tracing::warn!("its record is not signed yet: {error}"));
+            writer.close().unwrap_or_else(|error| tracing::warn!("its record is not signed yet: {error}"));
             Ok(outcome)
         }
-        Err(error) if books.switches.reserved => put_off(error),
+        Err(error) if writer.switches.reserved => put_off(error),
         failed => failed,
     }
 }

@@ -62,7 +62,7 @@ impl Keeper {
     }
 
     pub(super) fn prepare(&self, config: Config) -> Result<Prepared> {
-        let hold = self.stock.store().hold()?;
+        let hold = self.filler.store().hold()?;
         let before = self.published.lock().lists.clone();
         let lists = self.compile(&config, &before)?;
         PassKey::of(&config)?;
@@ -72,7 +72,7 @@ impl Keeper {
             settings: self.settings(&config, &lists)?,
             hooks: Hooks::new(&config)?,
             supply: fetches
-                .then(|| Supply::new(&config, bucket.clone(), self.stock.store().clone(), self.books.clone()))
+                .then(|| Supply::new(&config, bucket.clone(), self.filler.store().clone(), self.writer.clone()))
                 .transpose()?,
             bucket,
             _hold: hold,
@@ -87,10 +87,10 @@ impl Keeper {
             replica.configure(fleet, bucket);
         }
         let ahead = supply.is_some() && config.fill != Fill::OnDemand;
-        self.stock.supply_from(supply.map(|supply| (supply, config.fill)));
+        self.filler.supply_from(supply.map(|supply| (supply, config.fill)));
         self.published.lock().hooks = hooks;
-        block_in_place(|| self.survey(false));
-        let missing = if ahead { self.stock.missing() } else { Vec::new() };
+        block_in_place(|| self.check_store(false));
+        let missing = if ahead { self.filler.missing() } else { Vec::new() };
         let served = self.pins_in_force();
         let brings_new = missing.iter().any(|digest| !served.contains(digest));
         let fetch = async {
@@ -163,10 +163,10 @@ impl Keeper {
         settings: Settings,
     ) -> Result<()> {
         {
-            let mut books = self.books.lock();
+            let mut writer = self.writer.lock();
             let in_force = lists.iter().map(|(name, list)| (name.clone(), (list.status.policy, list.targets.clone())));
-            books.put_in_force(in_force.collect())?;
-            books.operators_words.extend(settings.networks.iter().map(|network| network.name.clone()));
+            writer.put_in_force(in_force.collect())?;
+            writer.operators_words.extend(settings.networks.iter().map(|network| network.name.clone()));
         }
         self.tell_settings(&settings, &published.settings.lists.values().collect());
         (published.lists, published.settings) = (lists, settings);
@@ -186,9 +186,9 @@ impl Keeper {
     pub(super) fn brief_gate(&self) {
         let published = self.published.lock();
         self.tell_settings(&published.settings, &HashSet::new());
-        let books = self.books.lock();
-        self.gate.tell(ToGate::Controls(books.controls.clone()));
-        drop(books);
+        let writer = self.writer.lock();
+        self.gate.tell(ToGate::Controls(writer.controls.clone()));
+        drop(writer);
         self.tell_files(None);
         if published.open {
             self.gate.tell(ToGate::Open);

@@ -9,7 +9,7 @@ use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
 use super::state_file::{self, Found};
-use crate::audit::lines::{Blocks, Position};
+use crate::audit::reader::{Blocks, Position};
 use crate::audit::record::{Sandbox, SandboxAction};
 use crate::audit::{Event, Folder, Log, Record};
 use crate::config::State;

@@ -10,11 +10,11 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::{JoinSet, block_in_place};
 
-use super::books::Books;
+use super::filler::Filler;
 use super::fleet::Replica;
 use super::ports::Ports;
-use super::stock::Stock;
-use super::{Keeper, PassKey, Published, admin, alerts, chores, health, key_in_use, supervisor, watch};
+use super::state_writer::StateWriter;
+use super::{Keeper, PassKey, Published, admin, alerts, health, key_in_use, periodic, supervisor, watch};
 use crate::audit::Event;
 use crate::audit::record::FORMAT_VERSION;
 use crate::config::Config;
@@ -52,7 +52,7 @@ pub async fn serve(config: Config, replay: Option<Replay>, opened: impl FnOnce(&
     let mut gate = Some(supervisor::start(&keeper, &ports).await?);
     keeper.record_start()?;
     tasks.spawn(alerts::run(keeper.clone()));
-    tasks.spawn(chores::run(keeper.clone()));
+    tasks.spawn(periodic::run(keeper.clone()));
     tasks.spawn(watch::run(keeper.clone(), sight));
     keeper.replica.iter().for_each(|replica| replica.start(&keeper, &mut tasks));
 
@@ -110,18 +110,18 @@ fn claim(
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
     require_free_space(config.state.root(), config.limits.free_space.0)?;
     let ports = Ports::bind(&config)?;
-    let mut books = Books::open(&config.state, lock)?;
-    books.close()?;
+    let mut writer = StateWriter::open(&config.state, lock)?;
+    writer.close()?;
     let replica = Replica::of(&config)?;
-    books.controls.cut_off = replica.is_some();
+    writer.controls.cut_off = replica.is_some();
     let pass_key = PassKey::of(&config)?;
     key_in_use::note(&config.state, &pass_key)?;
     let keeper = Keeper {
-        metrics: books.metrics.clone(),
+        metrics: writer.metrics.clone(),
         metrics_listen,
         draining: false.into(),
-        books: Arc::new(Mutex::new(books)),
-        stock: Stock::new(Store::open(&config)?),
+        writer: Arc::new(Mutex::new(writer)),
+        filler: Filler::new(Store::open(&config)?),
         store_watch: Default::default(),
         gate: Default::default(),
         gate_status: Mutex::default(),
@@ -160,9 +160,9 @@ impl Keeper {
             replay: self.replay.as_ref().map(|replay| replay.sandbox.clone()),
         };
         // Signed at once: it is what tells the records of a crash from lines added while no door was running.
-        let mut books = self.books.lock();
-        books.append([start])?;
-        books.log.sign().map(drop)
+        let mut writer = self.writer.lock();
+        writer.append([start])?;
+        writer.log.sign().map(drop)
     }
 
     async fn open_gate(&self) {
@@ -177,12 +177,12 @@ impl Keeper {
     async fn stop(&self) -> Result<()> {
         alerts::flush(self);
         let _ = std::fs::remove_file(self.config().state.root().join("admin.sock"));
-        let stopped = self.books.lock().stop();
+        let stopped = self.writer.lock().stop();
         if let Some(replica) = &self.replica {
             replica.part(self).await;
         }
         stopped?;
-        chores::send_checkpoint(self)?;
+        periodic::send_checkpoint(self)?;
         let hooks = self.published.lock().hooks.clone();
         hooks.settle().await;
         Ok(())

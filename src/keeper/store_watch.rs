@@ -32,7 +32,7 @@ struct Seen {
 impl Keeper {
     /// Blocks.
     pub(super) fn watch_store(&self) -> Result<()> {
-        let (mut seen, path) = (self.store_watch.seen.lock(), self.stock.folder());
+        let (mut seen, path) = (self.store_watch.seen.lock(), self.filler.folder());
         let found = path.metadata().ok();
         let stamp = found.as_ref().map(Stamp::from);
         if stamp.is_some() && stamp == seen.stamp {
@@ -43,7 +43,7 @@ impl Keeper {
         let held = seen.folder.as_ref().and_then(|folder| folder.metadata().ok());
         if held.zip(found).is_none_or(|(held, found)| (held.dev(), held.ino()) != (found.dev(), found.ino())) {
             seen.stamp = None;
-            self.stock.store().make_folders()?;
+            self.filler.store().make_folders()?;
             if seen.folder.replace(File::open(path).at("open", path)?).is_some() {
                 tracing::error!("{} was removed or replaced, so its files are being looked for again", path.display());
                 self.store_watch.replaced.send_replace(());

@@ -22,7 +22,7 @@ use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
 use super::channel::Outgoing;
 use super::ports::Ports;
-use super::{Keeper, alerts, scribe};
+use super::{Keeper, alerts, request_log};
 use crate::audit::record::AlertKind;
 use crate::error::{Error, Result};
 use crate::link::{FromGate, GateStatus, Setup, ToGate, frame};
@@ -57,7 +57,7 @@ pub async fn start(keeper: &Arc<Keeper>, ports: &Ports) -> Result<Running> {
     block_in_place(|| keeper.watch_store())?;
     let store_replaced = keeper.store_watch.replaced.subscribe();
     let launch = async {
-        let setup = Setup { store: std::path::absolute(keeper.stock.folder())?, confine: config.confine };
+        let setup = Setup { store: std::path::absolute(keeper.filler.folder())?, confine: config.confine };
         let (mut child, control, records) = spawn(&setup, ports)?;
         tokio::spawn(relay(child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?));
         let (reader, writer) = control.into_split();
@@ -92,8 +92,8 @@ pub async fn start(keeper: &Arc<Keeper>, ports: &Ports) -> Result<Running> {
         stuck.notified().await;
         Err(io::Error::other("it stopped answering"))
     });
-    let scribe = keeper.clone();
-    links.spawn_blocking(move || scribe::take_down(&scribe, records));
+    let request_log = keeper.clone();
+    links.spawn_blocking(move || request_log::run(&request_log, records));
     block_in_place(|| keeper.brief_gate());
     Ok(Running { child, started: Instant::now(), links, store_replaced })
 }
@@ -192,7 +192,7 @@ async fn inform(
         let message = match next {
             Outgoing::Message(message) => message,
             Outgoing::Table(policy) => {
-                let json = block_in_place(|| keeper.books.lock().log.policy(policy)).map_err(io::Error::other)?;
+                let json = block_in_place(|| keeper.writer.lock().log.policy(policy)).map_err(io::Error::other)?;
                 ToGate::Table { policy, json: String::from_utf8(json).map_err(io::Error::other)? }
             }
         };
@@ -230,15 +230,15 @@ fn open_tokens(keeper: &Keeper, tokens: &[String]) {
     // refusals have its name.
     let is_issued = |pass: &Pass| pass.issued.duration_since(now) <= CLOCK_SKEW;
     let passes: Vec<_> = tokens.iter().map(|token| key.open(token).filter(is_issued)).collect();
-    let books = passes.iter().any(Option::is_some).then(|| {
+    let writer = passes.iter().any(Option::is_some).then(|| {
         block_in_place(|| {
-            let mut books = keeper.books.lock();
-            books.open_passes(passes.iter().flatten());
-            books
+            let mut writer = keeper.writer.lock();
+            writer.open_passes(passes.iter().flatten());
+            writer
         })
     });
     for pass in passes {
-        let spent = pass.as_ref().zip(books.as_ref()).and_then(|(pass, books)| books.spent_if_opened(pass.id));
+        let spent = pass.as_ref().zip(writer.as_ref()).and_then(|(pass, writer)| writer.spent_if_opened(pass.id));
         keeper.gate.tell(ToGate::Token(pass.map(Box::new).zip(spent)));
     }
 }

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 
 use jiff::Timestamp;
 
-use super::books::Books;
 use super::restore::{self, Saved};
+use super::state_writer::StateWriter;
 use super::{PassKey, reserve, state_file};
 use crate::audit::Event;
 use crate::audit::record::{Sandbox, SandboxAction};
@@ -20,7 +20,7 @@ const ATTRIBUTIONS_KEPT: usize = 256;
 /// What a start after a crash may have to read again.
 const RECORDS_BETWEEN_SAVES: u64 = 1_000_000;
 
-/// What the books keep of the switches, beside the controls themselves.
+/// What the writer keeps of the switches, beside the controls themselves.
 #[derive(Default)]
 pub struct Switches {
     pub lockdown_by: Option<Attribution>,
@@ -34,7 +34,7 @@ pub struct Switches {
     pub saved: Option<(String, u64)>,
 }
 
-impl Books {
+impl StateWriter {
     /// `tell` gets what a gate must hear, before anything waits for the disk.
     pub fn switch(&mut self, order: Order, attribution: Attribution, tell: impl FnOnce(ToGate)) -> Result<Outcome> {
         self.require_running()?;
@@ -61,7 +61,7 @@ impl Books {
 
     fn revoke(&mut self, name: String, attribution: Attribution, tell: impl FnOnce(ToGate)) -> Result<Outcome> {
         // The clock of the machine that minted a pass may be ahead of this one.
-        let issued: Vec<_> = self.ledger.passes().filter(|pass| pass.name == name).map(|pass| pass.issued).collect();
+        let issued: Vec<_> = self.usage.passes().filter(|pass| pass.name == name).map(|pass| pass.issued).collect();
         let until =
             issued.iter().chain(self.controls.revoked.get(&name)).copied().fold(Timestamp::now(), Timestamp::max);
         self.controls.revoke(&name, until);
@@ -170,7 +170,7 @@ impl Books {
     }
 }
 
-/// For a state whose books do not open: no door can start on it without finding this.
+/// For a state whose writer does not open: no door can start on it without finding this.
 pub fn leave_in_reserve(state: &State, order: Order, attribution: Attribution) -> Result<()> {
     let event = match order {
         Order::Revoke(name) => passes_ended(Some(name), Timestamp::now(), attribution),

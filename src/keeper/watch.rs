@@ -23,21 +23,21 @@ pub struct Sight(BTreeMap<PathBuf, Option<Stamp>>);
 /// `tried` is what the files were when they were last read.
 pub async fn run(keeper: Arc<Keeper>, mut tried: Sight) {
     // A change that was refused may name a file that is yet to come.
-    let (mut wished, mut previous) = (None::<Config>, None);
+    let (mut asked, mut previous) = (None::<Config>, None);
     loop {
         tokio::time::sleep(LOOK_EVERY).await;
         let config = keeper.config();
         if !config.watch {
             continue;
         }
-        let sight = block_in_place(|| Sight::of(wished.as_ref().unwrap_or(&config)));
+        let sight = block_in_place(|| Sight::of(asked.as_ref().unwrap_or(&config)));
         // Files that are still changing may be half written, or a list without its lock.
         if sight == tried || previous.as_ref() != Some(&sight) {
             previous = Some(sight);
             continue;
         }
-        wished = block_in_place(|| Config::load(&config.path).ok());
-        tried = block_in_place(|| Sight::of(wished.as_ref().unwrap_or(&config)));
+        asked = block_in_place(|| Config::load(&config.path).ok());
+        tried = block_in_place(|| Sight::of(asked.as_ref().unwrap_or(&config)));
         keeper.start_reload();
     }
 }

@@ -10,7 +10,7 @@ use toml::Spanned;
 use super::Approval;
 use super::rules::{CargoRule, OciRule, Platform, PypiRule, Rule, Written};
 use crate::audit::record::Targets;
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::config::units::{Moment, Period};
 use crate::digest::stated::Stated;
 use crate::ecosystem::{Pattern, cargo, file, oci, pypi};
@@ -109,7 +109,7 @@ struct Document {
 }
 
 impl Allowlist {
-    pub fn parse(file: &TomlFile) -> Result<Self> {
+    pub fn parse(file: &SourceFile) -> Result<Self> {
         if file.text.len() > SIZE_LIMIT {
             let (path, limit) = (file.path.display(), SIZE_LIMIT >> 20);
             return Err(Error::usage(format!("{path} is over the limit of {limit} MiB. Split it, and use `extends`")));
@@ -179,7 +179,7 @@ impl Allowlist {
 
 /// One rule for each entry of each value, in the file's order.
 fn rules<T>(
-    file: &TomlFile,
+    file: &SourceFile,
     table: BTreeMap<Spanned<String>, Written<T>>,
     parse_name: fn(&str) -> Result<String, String>,
 ) -> Result<Vec<Rule<T>>> {
@@ -195,7 +195,7 @@ fn rules<T>(
     Ok(rules)
 }
 
-fn file_rules(source: &TomlFile, urls: &[Spanned<String>]) -> Result<Vec<Rule<Stated>>> {
+fn file_rules(source: &SourceFile, urls: &[Spanned<String>]) -> Result<Vec<Rule<Stated>>> {
     let mut line_of = line_counter(source);
     let rule = |url: &Spanned<String>| {
         let wrong = |why| source.error_at(url.span().start, why);
@@ -209,7 +209,7 @@ fn file_rules(source: &TomlFile, urls: &[Spanned<String>]) -> Result<Vec<Rule<St
 }
 
 /// Gives the line of each offset in a rising series, and reads the text only once for them all.
-fn line_counter(file: &TomlFile) -> impl FnMut(usize) -> usize {
+fn line_counter(file: &SourceFile) -> impl FnMut(usize) -> usize {
     let (mut line, mut counted) = (1, 0);
     move |offset| {
         line += file.text[std::mem::replace(&mut counted, offset)..offset].matches('\n').count();

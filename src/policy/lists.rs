@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::allowlist::Sharing;
 use super::{Allowlist, Approval, Lock};
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::error::{AtPath, Error, Result};
 
 /// The most steps of `extends` from one list to another.
@@ -88,8 +88,8 @@ impl Lists {
                 path.display()
             )));
         }
-        let allowlist = Allowlist::parse(&TomlFile::read(&path)?)?;
-        let lock = if lock_path.exists() { Lock::parse(&TomlFile::read(&lock_path)?)? } else { Lock::default() };
+        let allowlist = Allowlist::parse(&SourceFile::read(&path)?)?;
+        let lock = if lock_path.exists() { Lock::parse(&SourceFile::read(&lock_path)?)? } else { Lock::default() };
         self.put(List { name: name.to_owned(), allowlist, lock })
     }
 
@@ -116,7 +116,7 @@ impl Lists {
             return Ok(shared.clone());
         }
         let path = self.allowlist_path(Self::SHARED);
-        let list = path.exists().then(|| Allowlist::parse(&TomlFile::read(&path)?)).transpose()?;
+        let list = path.exists().then(|| Allowlist::parse(&SourceFile::read(&path)?)).transpose()?;
         let given = list.filter(|list| list.sharing == Sharing::Give).map(|list| list.approvals).unwrap_or_default();
         Ok(self.shared.insert(given.into()).clone())
     }
@@ -154,7 +154,7 @@ impl Lists {
                 self.descend(base, path, family)?;
                 continue;
             };
-            return Err(match TomlFile::read(&list.allowlist.path) {
+            return Err(match SourceFile::read(&list.allowlist.path) {
                 Ok(file) => file.error_at_key(&["extends"], fault),
                 Err(_) => Error::usage(fault),
             });

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use toml_edit::{DocumentMut, Item, Value};
 
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::digest::Digest;
 use crate::ecosystem::{FindingKind, Package, cargo, file, oci, pypi};
 use crate::error::{Error, Result};
@@ -45,7 +45,7 @@ impl Default for Lock {
 }
 
 impl Lock {
-    pub fn parse(file: &TomlFile) -> Result<Self> {
+    pub fn parse(file: &SourceFile) -> Result<Self> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use memchr::memmem::Finder;
 
 use super::describe::event_name;
-use crate::audit::lines::{self, Block, Blocks, Position};
+use crate::audit::reader::{self, Block, Blocks, Position};
 use crate::audit::record::{PassTerms, Request, Sandbox, Targets};
 use crate::audit::{Decision, Event, Folder, Record};
 use crate::digest::Digest;
@@ -62,7 +62,7 @@ pub fn folders(paths: &[PathBuf]) -> Result<Vec<Folder>> {
 /// The records of one log, parsed on every core. A damaged line is an error, after which the rest still follow.
 pub fn records(folder: &Folder) -> Result<impl Iterator<Item = Result<Record>> + use<>> {
     let parse = |block: &Block| block.lines().map(|line| block.record(line)).collect::<Vec<_>>();
-    let parsed = Blocks::new(folder, Position::default())?.spread(lines::cores(), parse);
+    let parsed = Blocks::new(folder, Position::default())?.spread(reader::cores(), parse);
     Ok(parsed.flat_map(|parsed| parsed.map_or_else(|error| vec![Err(error)], |(_, records)| records)))
 }
 

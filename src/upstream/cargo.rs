@@ -8,7 +8,7 @@ use super::download::Expected;
 use super::fault::{Fault, Kind, if_present};
 use super::fill::Delivery;
 use super::memo::Memo;
-use super::remote::Ask;
+use super::remote::UpstreamRequest;
 use super::{Upstreams, below, blocking};
 use crate::digest::{Blob, Digest};
 use crate::ecosystem::cargo::index::{self, Entry, IndexConfig};
@@ -44,8 +44,8 @@ impl Upstreams {
             spellings
                 .extend([name.replace('-', "_"), name.replace('_', "-")].into_iter().filter(|other| *other != name));
             for spelling in spellings {
-                let ask = Ask::page(below(home, &index::path(&spelling)), "text/plain, */*");
-                if let Some(page) = if_present(remote.page(&ask, INDEX_LIMIT).await)? {
+                let request = UpstreamRequest::page(below(home, &index::path(&spelling)), "text/plain, */*");
+                if let Some(page) = if_present(remote.page(&request, INDEX_LIMIT).await)? {
                     let entries = blocking(move || index::parse(&spelling, &page.body)).await?;
                     return Ok(Some(entries.map_err(|why| Fault::unreadable("its index file", &why))?.into()));
                 }
@@ -53,7 +53,7 @@ impl Upstreams {
             // A `url` that is no index at all would otherwise pass for a missing crate.
             self.index_config(key).await.map(|_| None)
         };
-        self.0.cargo.crates.get(key, &name, read).await.map_err(|fault| remote.blame(format!("cargo:{name}"), fault))
+        self.0.cargo.crates.get(key, &name, read).await.map_err(|fault| remote.context(format!("cargo:{name}"), fault))
     }
 
     /// Puts a crate in the store, verified against its line.
@@ -61,7 +61,7 @@ impl Upstreams {
         let ((remote, _), package) = (self.registry(Ecosystem::Cargo, key)?, &entry.package());
         let delivery = Delivery::new(remote, package, expected(entry));
         let download = self.cargo_deliver(delivery, entry.sha256);
-        self.once(delivery, download).await.map_err(|fault| remote.blame(package, fault))
+        self.once(delivery, download).await.map_err(|fault| remote.context(package, fault))
     }
 
     /// A crate's size, if that can be learnt without downloading it.
@@ -70,20 +70,20 @@ impl Upstreams {
         let size = async {
             match self.stored(expected(entry)).await? {
                 Some(blob) => Ok(Some(blob.size)),
-                None => remote.size(self.crate_ask(key, package, entry.sha256).await?).await,
+                None => remote.size(self.crate_request(key, package, entry.sha256).await?).await,
             }
         };
-        size.await.map_err(|fault| remote.blame(package, fault))
+        size.await.map_err(|fault| remote.context(package, fault))
     }
 
     /// Where some crate would be downloaded from.
     pub(super) async fn cargo_sample_link(&self, key: &str) -> Result<Url, Fault> {
-        Ok(self.crate_ask(key, &Package::new(Ecosystem::Cargo, "serde", Some("1.0.0")), Digest::of("")).await?.url)
+        Ok(self.crate_request(key, &Package::new(Ecosystem::Cargo, "serde", Some("1.0.0")), Digest::of("")).await?.url)
     }
 
     pub(super) async fn cargo_deliver(&self, delivery: Delivery<'_>, sha256: Digest) -> Result<Blob, Fault> {
         let key = &delivery.remote.key;
-        let first = self.crate_ask(key, delivery.package, sha256).await?;
+        let first = self.crate_request(key, delivery.package, sha256).await?;
         let fault = match self.deliver(delivery, &first).await {
             Ok(blob) => return Ok(blob),
             Err(fault) => fault,
@@ -91,7 +91,7 @@ impl Upstreams {
         // Downloads may have moved since `dl` was read.
         self.0.cargo.configs.forget(key, "").await;
         if matches!(fault.kind, Kind::Refused(_)) {
-            let fresh = self.crate_ask(key, delivery.package, sha256).await?;
+            let fresh = self.crate_request(key, delivery.package, sha256).await?;
             if (&fresh.url, fresh.takes_login) != (&first.url, first.takes_login) {
                 return self.deliver(delivery, &fresh).await;
             }
@@ -99,7 +99,7 @@ impl Upstreams {
         Err(fault)
     }
 
-    async fn crate_ask(&self, key: &str, package: &Package, sha256: Digest) -> Result<Ask, Fault> {
+    async fn crate_request(&self, key: &str, package: &Package, sha256: Digest) -> Result<UpstreamRequest, Fault> {
         let (_, home) = self.registry(Ecosystem::Cargo, key)?;
         let name = cargo::parse_name(&package.name).map_err(Error::usage)?;
         let version = cargo::parse_version(package.version.as_deref().unwrap_or_default()).map_err(Error::usage)?;
@@ -108,14 +108,14 @@ impl Upstreams {
         let link = link.map_err(|why| Fault::unreadable("its config.json", &why))?;
         // Credentials that the operator keeps under TLS never travel without it.
         let takes_login = config.auth_required && (link.scheme() == "https" || home.scheme() == "http");
-        Ok(Ask { takes_login, ..Ask::get(link) })
+        Ok(UpstreamRequest { takes_login, ..UpstreamRequest::get(link) })
     }
 
     async fn index_config(&self, key: &str) -> Result<IndexConfig, Fault> {
         let (remote, home) = self.registry(Ecosystem::Cargo, key)?;
         let read = async {
-            let ask = Ask::page(below(home, "config.json"), "application/json, */*");
-            let page = if_present(remote.page(&ask, CONFIG_LIMIT).await)?.ok_or_else(|| {
+            let request = UpstreamRequest::page(below(home, "config.json"), "application/json, */*");
+            let page = if_present(remote.page(&request, CONFIG_LIMIT).await)?.ok_or_else(|| {
                 Fault::lasting(format!(
                     "it has no config.json. Set `url` under [{}] to the root of a sparse index",
                     remote.table

@@ -10,8 +10,8 @@ use tokio::sync::mpsc;
 use super::blocking;
 use super::dialer::origin;
 use super::fault::{Fault, Kind};
-use super::patience::Patience;
-use super::remote::{Ask, Remote, content_length, cut};
+use super::remote::{Remote, UpstreamRequest, content_length, cut};
+use super::retry::Retries;
 use crate::config::units::Size;
 use crate::digest::{Blob, Digest};
 use crate::error::Result;
@@ -42,7 +42,7 @@ impl From<Blob> for Expected {
 struct Transfer<'a> {
     remote: &'a Remote,
     store: &'a Store,
-    ask: &'a Ask,
+    request: &'a UpstreamRequest,
     expected: Expected,
     /// What earlier tries brought.
     partial: Option<Spool>,
@@ -52,10 +52,10 @@ struct Transfer<'a> {
 
 impl Remote {
     /// The bytes that the upstream sent, unverified.
-    pub async fn download(&self, store: &Store, ask: &Ask, expected: Expected) -> Result<Spool, Fault> {
+    pub async fn download(&self, store: &Store, request: &UpstreamRequest, expected: Expected) -> Result<Spool, Fault> {
         let _slot = self.downloads.acquire().await;
-        let mut transfer = Transfer { remote: self, store, ask, expected, partial: None, validator: None };
-        let (mut patience, mut furthest, mut resumes) = (Patience::default(), 0, 0);
+        let mut transfer = Transfer { remote: self, store, request, expected, partial: None, validator: None };
+        let (mut retries, mut furthest, mut resumes) = (Retries::default(), 0, 0);
         loop {
             let fault = match transfer.attempt().await {
                 Ok(spool) => return Ok(spool),
@@ -64,9 +64,9 @@ impl Remote {
             let reached = transfer.partial.as_ref().map_or(0, Spool::size);
             if reached > furthest && resumes < RESUME_LIMIT {
                 (furthest, resumes) = (reached, resumes + 1);
-                patience.progressed();
+                retries.progressed();
             }
-            self.endure(&mut patience, ask, fault).await?;
+            self.back_off(&mut retries, request, fault).await?;
         }
     }
 }
@@ -75,12 +75,12 @@ impl Transfer<'_> {
     async fn attempt(&mut self) -> Result<Spool, Fault> {
         let (mut response, spool) = match self.resume().await? {
             Some(resumed) => resumed,
-            None => self.restart(self.remote.open(self.ask).await?).await?,
+            None => self.restart(self.remote.open(self.request).await?).await?,
         };
         let framed = content_length(response.headers()).is_some() || response.headers().contains_key(TRANSFER_ENCODING);
         let whole = response.headers().typed_get::<ContentRange>().and_then(|range| range.bytes_len());
         let limit = self.expected.size.map_or(SIZE_LIMIT, |size| size.saturating_add(OVERRUN));
-        let (spool, outcome) = self.pour(&mut response, spool, limit).await?;
+        let (spool, outcome) = self.copy_body(&mut response, spool, limit).await?;
         // Neither a closed connection nor a short range is reported as a cut.
         let due = whole.or(self.expected.size.filter(|_| !framed)).unwrap_or(0).min(limit);
         match outcome {
@@ -101,9 +101,9 @@ impl Transfer<'_> {
         if offset == 0 || self.expected.sha256.is_none() && self.validator.is_none() {
             return Ok(None);
         }
-        let mut ask = self.ask.clone().with(RANGE, &format!("bytes={offset}-"));
-        ask.headers.extend(self.validator.clone().map(|validator| (IF_RANGE, validator)));
-        let response = match self.remote.open(&ask).await {
+        let mut request = self.request.clone().with(RANGE, &format!("bytes={offset}-"));
+        request.headers.extend(self.validator.clone().map(|validator| (IF_RANGE, validator)));
+        let response = match self.remote.open(&request).await {
             Err(Fault { kind: Kind::Refused(_), .. }) => return Ok(None),
             opened => opened?,
         };
@@ -132,7 +132,7 @@ impl Transfer<'_> {
 
     /// Moves the body to a thread that writes and hashes it, until the spool holds `limit` bytes.
     /// The outer error is the disk's, and the inner the network's.
-    async fn pour(
+    async fn copy_body(
         &self,
         response: &mut Response,
         mut spool: Spool,

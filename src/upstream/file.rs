@@ -11,7 +11,7 @@ use super::dialer::{Dialer, origin, read_authorities};
 use super::download::Expected;
 use super::fault::Fault;
 use super::fill::Delivery;
-use super::remote::{Ask, Remote, table_name};
+use super::remote::{Remote, UpstreamRequest, table_name};
 use super::{Upstreams, blocking};
 use crate::config::{Config, Fill, HttpUrl};
 use crate::digest::Blob;
@@ -65,7 +65,7 @@ impl Upstreams {
         let package = &Package::new(Ecosystem::File, url, None);
         let expected = Expected { sha256: stated.sha256, size: None };
         let delivery = Delivery { checksums: &stated.others, ..Delivery::new(remote, package, expected) };
-        self.once(delivery, self.file_deliver(delivery)).await.map_err(|fault| remote.blame(package, fault))
+        self.once(delivery, self.file_deliver(delivery)).await.map_err(|fault| remote.context(package, fault))
     }
 
     pub(super) async fn file_deliver(&self, delivery: Delivery<'_>) -> Result<Blob, Fault> {
@@ -74,13 +74,13 @@ impl Upstreams {
                 "this URL is redacted, as logs and reports give it. Put the whole one in its place",
             ));
         }
-        self.deliver(delivery, &Ask::get(self.0.hosts.of(&delivery.package.name)?.1)).await
+        self.deliver(delivery, &UpstreamRequest::get(self.0.hosts.of(&delivery.package.name)?.1)).await
     }
 
     /// A file's size, if that can be learnt without downloading it.
     pub async fn file_size(&self, url: &str) -> Result<Option<u64>> {
         let (remote, link) = self.0.hosts.of(url)?;
-        remote.size(link).await.map_err(|fault| remote.blame(Package::new(Ecosystem::File, url, None), fault))
+        remote.size(link).await.map_err(|fault| remote.context(Package::new(Ecosystem::File, url, None), fault))
     }
 
     /// Downloads at most `limit` bytes that the door reads but never serves, to a file that has no name.
@@ -89,7 +89,7 @@ impl Upstreams {
         // Unlike a pinned file's, this URL is no public name, so its query stays out of errors and the log.
         let package = &Package::new(Ecosystem::File, &format!("{}{}", origin(&link), link.path()), None);
         let download = async {
-            let (mut response, mut size) = (remote.open(&Ask::get(link)).await?, 0);
+            let (mut response, mut size) = (remote.open(&UpstreamRequest::get(link)).await?, 0);
             let unwritable = |why| Fault::lasting(format!("cannot write a temporary file: {why}. Check TMPDIR"));
             let mut file = blocking(tempfile::tempfile).await?.map_err(unwritable)?;
             while let Some(chunk) = remote.chunk(&mut response).await? {
@@ -108,6 +108,6 @@ impl Upstreams {
             self.record(Delivery::new(remote, package, Expected::default()), blob, None).await?;
             Ok(file)
         };
-        download.await.map_err(|fault| remote.blame(package, fault))
+        download.await.map_err(|fault| remote.context(package, fault))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::download::Expected;
 use super::fault::{Fault, Kind};
-use super::remote::{Ask, Remote};
+use super::remote::{Remote, UpstreamRequest};
 use super::{Upstreams, blocking};
 use crate::audit::Event;
 use crate::audit::record::Fetch;
@@ -64,15 +64,15 @@ impl Upstreams {
                 Source::PypiFile { filename, .. } => self.pypi_deliver(delivery, filename, None).await,
                 Source::Crate { .. } => self.cargo_deliver(delivery, blob.sha256).await,
                 Source::OciManifest => {
-                    self.deliver(delivery, &self.oci_ask_manifest(&package.name, &blob.sha256.prefixed())?).await
+                    self.deliver(delivery, &self.oci_request_manifest(&package.name, &blob.sha256.prefixed())?).await
                 }
-                Source::OciBlob => self.deliver(delivery, &self.oci_ask_blob(&package.name, blob.sha256)?).await,
+                Source::OciBlob => self.deliver(delivery, &self.oci_request_blob(&package.name, blob.sha256)?).await,
                 _ => self.file_deliver(delivery).await,
             }
         };
         match self.once(delivery, download).await {
             Ok(_) => Ok(()),
-            Err(fault) => Err(FillError::new(fault, |fault| remote.blame(package, fault))),
+            Err(fault) => Err(FillError::new(fault, |fault| remote.context(package, fault))),
         }
     }
 
@@ -125,13 +125,13 @@ impl Upstreams {
         Ok(blob)
     }
 
-    pub(super) async fn deliver(&self, delivery: Delivery<'_>, ask: &Ask) -> Result<Blob, Fault> {
-        let spool = delivery.remote.download(&self.0.store, ask, delivery.expected).await?;
-        self.settle(delivery, spool).await
+    pub(super) async fn deliver(&self, delivery: Delivery<'_>, request: &UpstreamRequest) -> Result<Blob, Fault> {
+        let spool = delivery.remote.download(&self.0.store, request, delivery.expected).await?;
+        self.verify_and_store(delivery, spool).await
     }
 
     /// Verifies and records what arrived. The store gets it last, so that it holds no download without a record.
-    pub(super) async fn settle(&self, delivery: Delivery<'_>, spool: Spool) -> Result<Blob, Fault> {
+    pub(super) async fn verify_and_store(&self, delivery: Delivery<'_>, spool: Spool) -> Result<Blob, Fault> {
         let Expected { sha256, size } = delivery.expected;
         let verdict = match sha256 {
             Some(sha256) => blocking(move || spool.verify(sha256, size)).await?,

@@ -24,9 +24,14 @@ impl<T: Clone + Send + Sync + 'static> Memo<T> {
         Self { entries: Arc::new(entries), sweeper: Once::new() }
     }
 
-    pub async fn get(&self, key: &str, name: &str, ask: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    pub async fn get(
+        &self,
+        key: &str,
+        name: &str,
+        request: impl Future<Output = Result<T, Fault>>,
+    ) -> Result<T, Fault> {
         self.sweeper.call_once(|| self.sweep());
-        let found = self.entries.try_get_with((key.to_owned(), name.to_owned()), Box::pin(ask)).await;
+        let found = self.entries.try_get_with((key.to_owned(), name.to_owned()), Box::pin(request)).await;
         found.map_err(Arc::unwrap_or_clone)
     }
 

@@ -11,11 +11,11 @@ mod file;
 mod fill;
 mod memo;
 mod oci;
-mod patience;
 mod pypi;
 mod ranges;
 mod recorder;
 mod remote;
+mod retry;
 mod tokens;
 
 use std::convert::Infallible;
@@ -83,7 +83,7 @@ impl Upstreams {
         let downloads = match ecosystem {
             Ecosystem::Pypi => self.pypi_sample_links(key).await?,
             Ecosystem::Cargo => {
-                vec![self.cargo_sample_link(key).await.map_err(|fault| remote.blame("config.json", fault))?]
+                vec![self.cargo_sample_link(key).await.map_err(|fault| remote.context("config.json", fault))?]
             }
             Ecosystem::Oci | Ecosystem::File => Vec::new(),
         };

@@ -10,7 +10,7 @@ use super::download::Expected;
 use super::fault::{Fault, Kind, if_present};
 use super::fill::Delivery;
 use super::memo::Memo;
-use super::remote::{Ask, Page, Remote, header};
+use super::remote::{Page, Remote, UpstreamRequest, header};
 use super::{Upstreams, below, blocking};
 use crate::digest::stated::Checksum;
 use crate::digest::{Blob, Digest};
@@ -53,7 +53,7 @@ impl Upstreams {
             // got, and the next one goes on from there.
             let head = match reference.digest {
                 Some(_) => None,
-                None => head(remote, &self.oci_ask_reference(name, reference)?).await?,
+                None => head(remote, &self.oci_request_reference(name, reference)?).await?,
             };
             match self.stored_manifest(reference.digest.or(head.as_ref().and_then(announced))).await? {
                 Some(body) => Ok(Some((Blob::of(&body), parse(&body, head.as_ref().map_or("", Page::content_type))?))),
@@ -61,42 +61,43 @@ impl Upstreams {
             }
         };
         let found = self.0.oci.manifests.get(name, &reference.to_string(), find).await;
-        found.map_err(|fault| remote.blame(&package, fault))
+        found.map_err(|fault| remote.context(&package, fault))
     }
 
     /// Asks the registry whatever the store holds, and downloads the manifest only where HEAD does not tell.
     pub async fn oci_listing(&self, name: &str, reference: &Reference) -> Result<Listing> {
         let (remote, _) = self.registry(Ecosystem::Oci, oci::split_name(name).0)?;
         let package = Package::new(Ecosystem::Oci, name, Some(&reference.to_string()));
-        let ask = self.oci_ask_reference(name, reference)?;
+        let request = self.oci_request_reference(name, reference)?;
         let find = async {
-            if let Some(digest) = head(remote, &ask).await?.and_then(|head| reference.digest.or(announced(&head))) {
+            if let Some(digest) = head(remote, &request).await?.and_then(|head| reference.digest.or(announced(&head))) {
                 return Ok(Listing::At(digest));
             }
             match self.fetch_manifest(remote, &package, reference).await {
                 Ok(found) => Ok(found.map_or(Listing::Missing, |(blob, _)| Listing::At(blob.sha256))),
                 Err(Fault { kind: Kind::Refused(status), .. })
-                    if matches!(status.as_u16(), 401 | 403) && remote.tokens.was_granted(&ask) =>
+                    if matches!(status.as_u16(), 401 | 403) && remote.tokens.was_granted(&request) =>
                 {
                     Ok(Listing::Withheld)
                 }
                 Err(fault) => Err(fault),
             }
         };
-        find.await.map_err(|fault| remote.blame(&package, fault))
+        find.await.map_err(|fault| remote.context(&package, fault))
     }
 
     /// The manifests that name `subject` as theirs: signatures, bills of materials and the like.
     pub async fn oci_referrers(&self, name: &str, subject: Digest) -> Result<Vec<Descriptor>> {
         let (remote, _) = self.registry(Ecosystem::Oci, oci::split_name(name).0)?;
         let list = async {
-            let mut ask = self.oci_ask(name, &format!("referrers/{}", subject.prefixed()))?.with(ACCEPT, OCI_INDEX);
+            let mut request =
+                self.oci_request(name, &format!("referrers/{}", subject.prefixed()))?.with(ACCEPT, OCI_INDEX);
             let (mut referrers, mut bytes) = (Vec::new(), 0);
             for number in 0..REFERRER_PAGE_LIMIT {
-                let page = match remote.page(&ask, SIZE_LIMIT).await {
+                let page = match remote.page(&request, SIZE_LIMIT).await {
                     // A registry without this API keeps the list under a tag.
                     Err(Fault { kind: Kind::Refused(_), .. }) if number == 0 => {
-                        let tagged = self.oci_ask_manifest(name, &format!("sha256-{subject}"))?;
+                        let tagged = self.oci_request_manifest(name, &format!("sha256-{subject}"))?;
                         return if_present(remote.page(&tagged, SIZE_LIMIT).await)?
                             .map_or(Ok(Vec::new()), |page| listed(&page));
                     }
@@ -107,38 +108,38 @@ impl Upstreams {
                     return Err(Fault::lasting("its list of referrers is over the limit of 8 MiB. Tell its owner"));
                 }
                 referrers.extend(listed(&page)?);
-                match next_page(&page).filter(|next| next.origin() == ask.url.origin()) {
-                    Some(next) => ask.url = next,
+                match next_page(&page).filter(|next| next.origin() == request.url.origin()) {
+                    Some(next) => request.url = next,
                     None => return Ok(referrers),
                 }
             }
             Err(Fault::lasting(format!("its referrers run past {REFERRER_PAGE_LIMIT} pages. Tell its owner")))
         };
-        list.await.map_err(|fault| remote.blame(format!("the referrers of oci:{name}@{}", subject.prefixed()), fault))
+        list.await.map_err(|fault| remote.context(format!("the referrers of oci:{name}@{}", subject.prefixed()), fault))
     }
 
-    pub(super) fn oci_ask_manifest(&self, name: &str, tag_or_digest: &str) -> Result<Ask> {
-        Ok(self.oci_ask(name, &format!("manifests/{tag_or_digest}"))?.with(ACCEPT, &MEDIA_TYPES.join(", ")))
+    pub(super) fn oci_request_manifest(&self, name: &str, tag_or_digest: &str) -> Result<UpstreamRequest> {
+        Ok(self.oci_request(name, &format!("manifests/{tag_or_digest}"))?.with(ACCEPT, &MEDIA_TYPES.join(", ")))
     }
 
-    fn oci_ask_reference(&self, name: &str, reference: &Reference) -> Result<Ask> {
+    fn oci_request_reference(&self, name: &str, reference: &Reference) -> Result<UpstreamRequest> {
         let wanted = reference.digest.as_ref().map(Digest::prefixed).or(reference.tag.clone()).unwrap_or_default();
-        self.oci_ask_manifest(name, &wanted)
+        self.oci_request_manifest(name, &wanted)
     }
 
-    pub(super) fn oci_ask_blob(&self, name: &str, digest: Digest) -> Result<Ask> {
-        self.oci_ask(name, &format!("blobs/{}", digest.prefixed()))
+    pub(super) fn oci_request_blob(&self, name: &str, digest: Digest) -> Result<UpstreamRequest> {
+        self.oci_request(name, &format!("blobs/{}", digest.prefixed()))
     }
 
     /// A `url` with `/v2/` in it is taken as it is, so that it can name a project of a mirror.
-    fn oci_ask(&self, name: &str, path: &str) -> Result<Ask> {
+    fn oci_request(&self, name: &str, path: &str) -> Result<UpstreamRequest> {
         let name = oci::parse_name(name).map_err(Error::usage)?;
         let (registry, repository) = oci::split_name(&name);
         let (_, home) = self.registry(Ecosystem::Oci, registry)?;
         let root = if below(home, "").path().contains("/v2/") { below(home, "") } else { below(home, "v2/") };
         let project = root.path().split_once("/v2/").map_or("", |(_, project)| project);
         let url = below(&root, &format!("{repository}/{path}"));
-        Ok(Ask { repository: Some(format!("{project}{repository}")), ..Ask::get(url) })
+        Ok(UpstreamRequest { repository: Some(format!("{project}{repository}")), ..UpstreamRequest::get(url) })
     }
 
     async fn stored_manifest(&self, digest: Option<Digest>) -> Result<Option<Vec<u8>>, Fault> {
@@ -158,8 +159,8 @@ impl Upstreams {
         package: &Package,
         reference: &Reference,
     ) -> Result<Option<(Blob, Document)>, Fault> {
-        let ask = self.oci_ask_reference(&package.name, reference)?;
-        let Some(page) = if_present(remote.page(&ask, SIZE_LIMIT).await)? else {
+        let request = self.oci_request_reference(&package.name, reference)?;
+        let Some(page) = if_present(remote.page(&request, SIZE_LIMIT).await)? else {
             return Ok(None);
         };
         let document = parse(&page.body, page.content_type());
@@ -169,14 +170,14 @@ impl Upstreams {
         let by_other_algorithm = header(&page.headers, DIGEST).and_then(|digest| digest.split_once(':'));
         let checksums = &Checksum::beside_sha256(by_other_algorithm.into_iter());
         let delivery = Delivery { checksums, ..Delivery::new(remote, package, expected) };
-        let blob = self.settle(delivery, self.spool(page.body).await?).await?;
+        let blob = self.verify_and_store(delivery, self.spool(page.body).await?).await?;
         Ok(Some((blob, document?)))
     }
 }
 
 /// `None` after a refusal: some registries have no HEAD, and only a GET brings the reason.
-async fn head(remote: &Remote, ask: &Ask) -> Result<Option<Page>, Fault> {
-    match remote.page(&Ask { method: Method::HEAD, ..ask.clone() }, 0).await {
+async fn head(remote: &Remote, request: &UpstreamRequest) -> Result<Option<Page>, Fault> {
+    match remote.page(&UpstreamRequest { method: Method::HEAD, ..request.clone() }, 0).await {
         Err(Fault { kind: Kind::Refused(_), .. }) => Ok(None),
         answer => answer.map(Some),
     }

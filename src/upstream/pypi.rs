@@ -11,7 +11,7 @@ use super::fault::{Fault, Kind, if_present};
 use super::fill::Delivery;
 use super::memo::Memo;
 use super::ranges::RemoteFile;
-use super::remote::{Ask, Remote};
+use super::remote::{Remote, UpstreamRequest};
 use super::{Upstreams, below, blocking};
 use crate::digest::stated::Checksum;
 use crate::digest::{Blob, Digest};
@@ -56,7 +56,7 @@ impl Upstreams {
     pub async fn pypi_project(&self, key: &str, name: &str) -> Result<Option<Arc<Project>>> {
         let (remote, _) = self.registry(Ecosystem::Pypi, key)?;
         let name = pypi::parse_name(name).map_err(Error::usage)?;
-        self.project(key, &name).await.map_err(|fault| remote.blame(format!("pypi:{name}"), fault))
+        self.project(key, &name).await.map_err(|fault| remote.context(format!("pypi:{name}"), fault))
     }
 
     /// A wheel's `METADATA`, by the cheapest way that works. Only a pinned wheel's own is ever served.
@@ -74,20 +74,20 @@ impl Upstreams {
             let blob = self.listed_file(remote, package, wheel).await?;
             self.stored_metadata(blob.sha256, &wheel.name).await
         };
-        self.0.pypi.metadata.get(key, &wheel.name, find).await.map_err(|fault| remote.blame(package, fault))
+        self.0.pypi.metadata.get(key, &wheel.name, find).await.map_err(|fault| remote.context(package, fault))
     }
 
     /// Puts a file in the store, verified against whatever its page says of it.
     pub async fn pypi_download(&self, key: &str, package: &Package, file: &File) -> Result<Blob> {
         let (remote, _) = self.registry(Ecosystem::Pypi, key)?;
         let subject = format!("{package} ({})", file.name);
-        self.listed_file(remote, package, file).await.map_err(|fault| remote.blame(subject, fault))
+        self.listed_file(remote, package, file).await.map_err(|fault| remote.context(subject, fault))
     }
 
     /// A file's size, if that can be learnt without downloading it.
     pub async fn pypi_size(&self, key: &str, package: &Package, file: &File) -> Result<Option<u64>> {
         let (remote, _) = self.registry(Ecosystem::Pypi, key)?;
-        size(remote, file).await.map_err(|fault| remote.blame(package, fault))
+        size(remote, file).await.map_err(|fault| remote.context(package, fault))
     }
 
     /// Some of the index's links, from the first of a few projects that nearly every index has.
@@ -116,7 +116,7 @@ impl Upstreams {
         };
         let attempt = |url: Option<Url>| async {
             let outcome = match url {
-                Some(url) => self.deliver(delivery, &Ask::get(url)).await,
+                Some(url) => self.deliver(delivery, &UpstreamRequest::get(url)).await,
                 None => Err(Fault::new(
                     Kind::Refused(StatusCode::NOT_FOUND),
                     format!("it does not list {filename}. Check its `url`, or pin another with `door lock --upgrade`"),
@@ -153,12 +153,12 @@ impl Upstreams {
 
     async fn project(&self, key: &str, name: &str) -> Result<Option<Arc<Project>>, Fault> {
         let (remote, home) = self.registry(Ecosystem::Pypi, key)?;
-        let ask = |accept| Ask::page(below(home, &format!("{name}/")), accept).with(USER_AGENT, AGENT);
+        let request = |accept| UpstreamRequest::page(below(home, &format!("{name}/")), accept).with(USER_AGENT, AGENT);
         let read = async {
-            let answer = match remote.page(&ask(ACCEPT), PAGE_LIMIT).await {
+            let answer = match remote.page(&request(ACCEPT), PAGE_LIMIT).await {
                 // Some old servers cannot weigh a list of types.
                 Err(Fault { kind: Kind::Refused(StatusCode::NOT_ACCEPTABLE), .. }) => {
-                    remote.page(&ask("text/html"), PAGE_LIMIT).await
+                    remote.page(&request("text/html"), PAGE_LIMIT).await
                 }
                 answer => answer,
             };
@@ -209,7 +209,7 @@ async fn offered_metadata(remote: &Remote, wheel: &File) -> Result<Option<Vec<u8
         wheel.metadata_sha256.is_none_or(|promised| promised == Digest::of(body))
             && Checksum::check_all(&wheel.metadata_checksums, std::io::Cursor::new(body)).is_ok()
     };
-    match remote.page(&Ask::page(url, "*/*"), METADATA_LIMIT).await {
+    match remote.page(&UpstreamRequest::page(url, "*/*"), METADATA_LIMIT).await {
         Ok(page) if is_promised(&page.body) => Ok(Some(page.body)),
         Ok(_) => {
             tracing::warn!("{}.metadata is not what its page promises, so the wheel is read instead", wheel.name);

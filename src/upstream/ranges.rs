@@ -9,7 +9,7 @@ use http::header::RANGE;
 use tokio::runtime::Handle;
 use url::Url;
 
-use super::remote::{Ask, Remote};
+use super::remote::{Remote, UpstreamRequest};
 
 const BLOCK: u64 = 256 << 10;
 const BLOCK_LIMIT: usize = 64;
@@ -41,8 +41,8 @@ impl RemoteFile {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(_) if spent => return None,
             Entry::Vacant(slot) => {
-                let ask = Ask::get(self.url.clone()).with(RANGE, &format!("bytes={start}-{}", end - 1));
-                let page = self.runtime.block_on(self.remote.page(&ask, BLOCK)).ok().filter(|page| {
+                let request = UpstreamRequest::get(self.url.clone()).with(RANGE, &format!("bytes={start}-{}", end - 1));
+                let page = self.runtime.block_on(self.remote.page(&request, BLOCK)).ok().filter(|page| {
                     let range = page.headers.typed_get::<ContentRange>().and_then(|range| range.bytes_range());
                     range == Some((start, end - 1)) && page.body.len() as u64 == end - start
                 });

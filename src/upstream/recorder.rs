@@ -1,7 +1,8 @@
 //! Writes `fetch` records. Those that come while one is being synced share the next sync.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::blocking;
@@ -24,7 +25,7 @@ impl Recorder {
     /// Returns once the record is on disk.
     pub async fn record(&self, event: Event) -> Result<(), Fault> {
         let (done, written) = oneshot::channel();
-        self.0.waiting.lock().unwrap_or_else(PoisonError::into_inner).push((event, done));
+        self.0.waiting.lock().push((event, done));
         let queue = self.0.clone();
         blocking(move || queue.flush()).await?;
         let outcome = written.await.map_err(|_| Fault::lasting("the log's writer stopped. Try again"))?;
@@ -34,8 +35,8 @@ impl Recorder {
 
 impl Queue {
     fn flush(&self) {
-        let sink = self.sink.lock().unwrap_or_else(PoisonError::into_inner);
-        let batch = std::mem::take(&mut *self.waiting.lock().unwrap_or_else(PoisonError::into_inner));
+        let sink = self.sink.lock();
+        let batch = std::mem::take(&mut *self.waiting.lock());
         let (events, waiters): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
         if !events.is_empty() {
             let outcome = sink.record(events);

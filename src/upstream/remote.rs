@@ -17,7 +17,7 @@ use super::address::Reach;
 use super::blocking;
 use super::dialer::{Dialer, origin, read_authorities};
 use super::fault::{Fault, Kind, root_cause};
-use super::patience::{Hold, Patience, retry_after};
+use super::retry::{Hold, Retries, retry_after};
 use super::tokens::Tokens;
 use crate::config::units::{Period, Size};
 use crate::config::{Credentials, Fill, Upstream};
@@ -62,7 +62,7 @@ pub struct Login {
 
 /// A request, which stays the same through every try.
 #[derive(Clone)]
-pub struct Ask {
+pub struct UpstreamRequest {
     pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
@@ -82,10 +82,11 @@ pub struct Page {
     _turn: Option<SemaphorePermit<'static>>,
 }
 
-impl Ask {
+impl UpstreamRequest {
     pub fn get(url: Url) -> Self {
-        let ask = Self { method: Method::GET, url, headers: HeaderMap::new(), repository: None, takes_login: false };
-        ask.with(ACCEPT_ENCODING, "identity")
+        let request =
+            Self { method: Method::GET, url, headers: HeaderMap::new(), repository: None, takes_login: false };
+        request.with(ACCEPT_ENCODING, "identity")
     }
 
     /// `value` is the door's own text.
@@ -100,7 +101,7 @@ impl Ask {
     }
 }
 
-impl From<Url> for Ask {
+impl From<Url> for UpstreamRequest {
     fn from(url: Url) -> Self {
         Self::get(url)
     }
@@ -146,7 +147,7 @@ impl Remote {
     }
 
     /// Says which upstream failed, and over what.
-    pub fn blame(&self, subject: impl std::fmt::Display, fault: Fault) -> Error {
+    pub fn context(&self, subject: impl std::fmt::Display, fault: Fault) -> Error {
         fault.error.context(format!("{subject} from {}", self.name()))
     }
 
@@ -158,25 +159,25 @@ impl Remote {
     }
 
     /// Waits until it is time for another try, or gives the fault back.
-    pub async fn endure(&self, patience: &mut Patience, ask: &Ask, fault: Fault) -> Result<(), Fault> {
-        patience.endure(fault, &origin(&ask.url), &self.hold).await
+    pub async fn back_off(&self, retries: &mut Retries, request: &UpstreamRequest, fault: Fault) -> Result<(), Fault> {
+        retries.back_off(fault, &origin(&request.url), &self.hold).await
     }
 
     /// Fetches a response of at most `limit` bytes, trying again after passing faults.
-    pub async fn page(&self, ask: &Ask, limit: u64) -> Result<Page, Fault> {
+    pub async fn page(&self, request: &UpstreamRequest, limit: u64) -> Result<Page, Fault> {
         let slot = self.pages.clone().acquire_owned().await.ok();
-        let mut patience = Patience::default();
+        let mut retries = Retries::default();
         loop {
-            match async { self.read(self.open(ask).await?, limit).await }.await {
+            match async { self.read(self.open(request).await?, limit).await }.await {
                 Ok(page) => return Ok(Page { _slot: slot.filter(|_| page.body.len() > SMALL_PAGE), ..page }),
-                Err(fault) => self.endure(&mut patience, ask, fault).await?,
+                Err(fault) => self.back_off(&mut retries, request, fault).await?,
             }
         }
     }
 
     /// A file's size, if a HEAD request tells it.
-    pub async fn size(&self, ask: impl Into<Ask>) -> Result<Option<u64>, Fault> {
-        match self.page(&Ask { method: Method::HEAD, ..ask.into() }, 0).await {
+    pub async fn size(&self, request: impl Into<UpstreamRequest>) -> Result<Option<u64>, Fault> {
+        match self.page(&UpstreamRequest { method: Method::HEAD, ..request.into() }, 0).await {
             Ok(page) => Ok(content_length(&page.headers).filter(|size| *size > 0)),
             // A link that is signed for GET refuses HEAD, and some servers have none.
             Err(Fault { kind: Kind::Refused(_), .. }) => Ok(None),
@@ -185,13 +186,13 @@ impl Remote {
     }
 
     /// One try, up to the head of a successful response.
-    pub async fn open(&self, ask: &Ask) -> Result<Response, Fault> {
+    pub async fn open(&self, request: &UpstreamRequest) -> Result<Response, Fault> {
         self.hold.pass().await;
-        let (response, sent) = match &ask.repository {
-            Some(repository) => self.send_with_token(ask, repository).await?,
+        let (response, sent) = match &request.repository {
+            Some(repository) => self.send_with_token(request, repository).await?,
             None => {
                 let login = self.login.as_ref().map(|login| login.header.clone());
-                (self.follow(ask, self.home.as_ref().zip(login.as_ref())).await?, login)
+                (self.follow(request, self.home.as_ref().zip(login.as_ref())).await?, login)
             }
         };
         self.accept(response, sent.as_ref()).await
@@ -199,21 +200,25 @@ impl Remote {
 
     /// Follows redirects, checking each. The authorization goes only to the origin that it is paired with, and to
     /// that of a request which takes the login.
-    pub async fn follow(&self, ask: &Ask, authorization: Option<(&Url, &HeaderValue)>) -> Result<Response, Fault> {
+    pub async fn follow(
+        &self,
+        request: &UpstreamRequest,
+        authorization: Option<(&Url, &HeaderValue)>,
+    ) -> Result<Response, Fault> {
         if self.offline {
             return Err(Fault::lasting(
                 "door.toml has `fill = \"never\"`, so no request is made. \
                  Run this where the upstream may be reached, and bring the store over",
             ));
         }
-        let mut url = ask.url.clone();
+        let mut url = request.url.clone();
         for _ in 0..=REDIRECT_LIMIT {
-            let mut headers = ask.headers.clone();
-            let is_named = ask.takes_login && url.origin() == ask.url.origin();
+            let mut headers = request.headers.clone();
+            let is_named = request.takes_login && url.origin() == request.url.origin();
             if let Some((_, value)) = authorization.filter(|(owner, _)| is_named || owner.origin() == url.origin()) {
                 headers.insert(AUTHORIZATION, value.clone());
             }
-            let response = self.dialer.send(ask.method.clone(), &url, headers).await?;
+            let response = self.dialer.send(request.method.clone(), &url, headers).await?;
             if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
                 return Ok(response);
             }

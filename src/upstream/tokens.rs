@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use super::fault::{Fault, Kind};
-use super::remote::{Ask, Remote, secret_header};
+use super::remote::{Remote, UpstreamRequest, secret_header};
 
 const ANSWER_LIMIT: u64 = 1 << 20;
 /// The specification's default, and its least.
@@ -46,25 +46,29 @@ impl Tokens {
     }
 
     /// Whether the realm gave a token for the repository of `ask`, and so had no quarrel with the credentials.
-    pub fn was_granted(&self, ask: &Ask) -> bool {
-        ask.repository.as_ref().is_some_and(|repository| self.by_repository.contains_key(repository))
+    pub fn was_granted(&self, request: &UpstreamRequest) -> bool {
+        request.repository.as_ref().is_some_and(|repository| self.by_repository.contains_key(repository))
     }
 }
 
 impl Remote {
     /// Sends `ask`, and again with a new token if the registry demands one. Also gives the authorization last sent.
-    pub async fn send_with_token(&self, ask: &Ask, repository: &str) -> Result<(Response, Option<HeaderValue>), Fault> {
+    pub async fn send_with_token(
+        &self,
+        request: &UpstreamRequest,
+        repository: &str,
+    ) -> Result<(Response, Option<HeaderValue>), Fault> {
         let tokens = &self.tokens.by_repository;
         let mut sent = match tokens.get(repository).await {
             Some(token) => Some(token.header),
-            None => self.first_authorization(ask).await?,
+            None => self.first_authorization(request).await?,
         };
         let mut renewals = 0;
         loop {
-            let response = self.follow(ask, self.home.as_ref().zip(sent.as_ref())).await?;
+            let response = self.follow(request, self.home.as_ref().zip(sent.as_ref())).await?;
             // Only the registry itself says where its credentials go, not a host that it redirects to.
             let challenged =
-                response.status() == StatusCode::UNAUTHORIZED && response.url().origin() == ask.url.origin();
+                response.status() == StatusCode::UNAUTHORIZED && response.url().origin() == request.url.origin();
             let Some(realm) = token_url(&response, repository).filter(|_| challenged && renewals < RENEWALS) else {
                 return Ok((response, sent));
             };
@@ -79,14 +83,14 @@ impl Remote {
 
     /// A registry that also serves anonymous clients never asks for a password, so it is offered unasked,
     /// except where the registry has a realm for that.
-    async fn first_authorization(&self, ask: &Ask) -> Result<Option<HeaderValue>, Fault> {
+    async fn first_authorization(&self, request: &UpstreamRequest) -> Result<Option<HeaderValue>, Fault> {
         let Some(login) = &self.login else {
             return Ok(None);
         };
         let has_realm = || async {
-            let mut root = ask.url.clone();
-            root.set_path(ask.url.path().split_inclusive("/v2/").next().unwrap_or_default());
-            Ok::<_, Fault>(token_url(&self.follow(&Ask::get(root), None).await?, "").is_some())
+            let mut root = request.url.clone();
+            root.set_path(request.url.path().split_inclusive("/v2/").next().unwrap_or_default());
+            Ok::<_, Fault>(token_url(&self.follow(&UpstreamRequest::get(root), None).await?, "").is_some())
         };
         let withheld = login.is_password && *self.tokens.has_realm.get_or_try_init(has_realm).await?;
         Ok((!withheld).then(|| login.header.clone()))
@@ -94,9 +98,9 @@ impl Remote {
 
     async fn new_token(&self, realm: Url) -> Result<Token, Fault> {
         let login = self.login.as_ref().map(|login| &login.header);
-        let ask = Ask::page(realm, "application/json");
+        let request = UpstreamRequest::page(realm, "application/json");
         let answer = async {
-            let response = self.follow(&ask, login.map(|login| (&ask.url, login))).await?;
+            let response = self.follow(&request, login.map(|login| (&request.url, login))).await?;
             self.read(self.accept(response, login).await?, ANSWER_LIMIT).await
         };
         let page = answer.await.map_err(|fault| Fault {

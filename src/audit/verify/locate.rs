@@ -3,7 +3,7 @@
 use tlog_tiles::record_hash;
 
 use super::Problem;
-use crate::audit::lines::{Blocks, Position};
+use crate::audit::reader::{Blocks, Position};
 use crate::audit::tree::Tree;
 use crate::audit::{Folder, Note, leaves};
 

@@ -6,7 +6,7 @@ use tlog_tiles::{Hash, record_hash};
 
 use super::adoption::{Writers, concerns_writers};
 use super::{Checked, PROBLEM_LIMIT, Problem, locate};
-use crate::audit::lines::{self, Block, Blocks, Position};
+use crate::audit::reader::{self, Block, Blocks, Position};
 use crate::audit::record::FORMAT_VERSION;
 use crate::audit::tree::Tree;
 use crate::audit::{Event, Folder, Note, Record, VerifierKey};
@@ -111,7 +111,7 @@ impl<'a> Walk<'a> {
             self.fault(format!("{name} is no segment, and nothing signs it. Move it out of the folder"));
         }
         self.compare_roots();
-        for looked_at in Blocks::new(self.folder, Position::default())?.spread(lines::cores(), look_at) {
+        for looked_at in Blocks::new(self.folder, Position::default())?.spread(reader::cores(), look_at) {
             let (block, lines) = looked_at?;
             self.enter(&block);
             lines.into_iter().for_each(|line| self.take(line));

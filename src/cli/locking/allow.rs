@@ -9,7 +9,7 @@ use super::{Context, summary};
 use crate::cli::output;
 use crate::config::DEFAULT_LIST;
 use crate::config::units::Moment;
-use crate::curate::lock::{Desk, Options, Wish, WishTerms, with_groups};
+use crate::curate::lock::{Options, Spec, SpecTerms, Transaction, with_groups};
 use crate::ecosystem::pypi::Specifiers;
 use crate::error::{Error, Result};
 use crate::policy::rules::Platform;
@@ -20,7 +20,7 @@ use crate::text::printable;
 pub struct Arguments {
     /// Such as pypi:requests, 'pypi:pydantic<2', 'pypi:fastapi[standard]', cargo:serde@1, oci:alpine:3.20 or file:URL
     #[arg(value_name = "PACKAGE", group = "what")]
-    packages: Vec<Wish>,
+    packages: Vec<Spec>,
     /// Allow what a lockfile, a requirements file, a Dockerfile or a Compose file names
     #[arg(long, value_name = "FILE", group = "what")]
     from: Vec<String>,
@@ -34,7 +34,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME", default_value = DEFAULT_LIST)]
     list: String,
     #[command(flatten)]
-    terms: WishTerms,
+    terms: SpecTerms,
     /// Print the files and bytes that it would download, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -57,26 +57,26 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
         )));
     }
     let config = context.config_or_init()?;
-    let mut desk = Desk::open(&config)?;
-    desk.start(&arguments.list, crate::cli::setup::starter::allowlist)?;
-    let had_pins = desk.lists().lock_path(&arguments.list).exists();
+    let mut transaction = Transaction::open(&config)?;
+    transaction.start(&arguments.list, crate::cli::setup::starter::allowlist)?;
+    let had_pins = transaction.lists().lock_path(&arguments.list).exists();
     let mut replaced = Vec::new();
-    desk.edit(&arguments.list, |editor| {
+    transaction.edit(&arguments.list, |editor| {
         for (key, value) in arguments.settings() {
             replaced.extend(editor.set(key, value.clone()).map(|old| format!("`{key}` is {value} in place of {old}")));
         }
-        arguments.packages.iter().try_for_each(|wish| editor.allow(wish, &arguments.terms))?;
+        arguments.packages.iter().try_for_each(|spec| editor.allow(spec, &arguments.terms))?;
         arguments.from.iter().try_for_each(|path| editor.add_path("lockfiles", path))?;
         arguments.project.iter().try_for_each(|path| editor.add_path("projects", &with_groups(path, &arguments.group)))
     })?;
-    for list in desk.lists().family(&arguments.list)? {
+    for list in transaction.lists().family(&arguments.list)? {
         let patterns = || list.allowlist.deny.iter().chain(&list.allowlist.tripwires);
-        for wish in &arguments.packages {
-            let named = wish.as_package();
+        for spec in &arguments.packages {
+            let named = spec.as_package();
             if let Some(pattern) = patterns().find(|pattern| pattern.matches(&named)) {
                 let place = list.allowlist.path.display();
                 return Err(Error::failed(format!(
-                    "{wish} is denied by \"{pattern}\" in {place}, which beats every rule. Remove that first"
+                    "{spec} is denied by \"{pattern}\" in {place}, which beats every rule. Remove that first"
                 )));
             }
         }
@@ -85,7 +85,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
         output::note(format_args!("note: {}, for the whole list", printable(change)));
     }
     let options = Options { dry_run: arguments.dry_run, ..Options::default() };
-    summary::lock_and_report(context, &config, &mut desk, &[arguments.list], options)
+    summary::lock_and_report(context, &config, &mut transaction, &[arguments.list], options)
 }
 
 impl Arguments {

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::{Context, check, summary};
 use crate::config::{Config, DEFAULT_LIST};
-use crate::curate::lock::{Desk, Options};
+use crate::curate::lock::{Options, Transaction};
 use crate::error::{Error, Result};
 use crate::policy::Lists;
 
@@ -37,11 +37,11 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
         return check::run(context, &config, &arguments.names(&config)?, keep_going);
     }
     let config = context.config_or_init()?;
-    let mut desk = Desk::open(&config)?;
+    let mut transaction = Transaction::open(&config)?;
     summary::lock_and_report(
         context,
         &config,
-        &mut desk,
+        &mut transaction,
         &arguments.names(&config)?,
         Options { upgrade, dry_run, keep_going, from_pins: false },
     )

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{Context, summary};
 use crate::cli::output;
 use crate::config::DEFAULT_LIST;
-use crate::curate::lock::{Desk, Options, Wish, stale};
+use crate::curate::lock::{Options, Spec, Transaction, stale};
 use crate::ecosystem::{Package, Via};
 use crate::error::{Error, Result};
 use crate::policy::{List, Lists};
@@ -18,7 +18,7 @@ use crate::policy::{List, Lists};
 pub struct Arguments {
     /// A name, for all its rules, or a name and the version of one rule
     #[arg(value_name = "PACKAGE", group = "what")]
-    packages: Vec<Wish>,
+    packages: Vec<Spec>,
     /// Take a file off `lockfiles`
     #[arg(long, value_name = "FILE", group = "what")]
     from: Vec<String>,
@@ -35,13 +35,13 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
     let config = context.config_or_init()?;
-    let mut desk = Desk::open(&config)?;
-    let family = desk.lists().family(&arguments.list)?;
+    let mut transaction = Transaction::open(&config)?;
+    let family = transaction.lists().family(&arguments.list)?;
     let lacks = |what: String| Error::usage(format!("{} has no {what}", family[0].allowlist.path.display()));
-    desk.edit(&arguments.list, |editor| {
-        if let Some(wish) = arguments.packages.iter().find(|wish| !editor.remove(wish)) {
-            let advice = origin(&family, &wish.package).unwrap_or_else(|| "Check the name and --list".into());
-            return Err(lacks(format!("rule {wish}. {advice}")));
+    transaction.edit(&arguments.list, |editor| {
+        if let Some(spec) = arguments.packages.iter().find(|spec| !editor.remove(spec)) {
+            let advice = origin(&family, &spec.package).unwrap_or_else(|| "Check the name and --list".into());
+            return Err(lacks(format!("rule {spec}. {advice}")));
         }
         for (key, paths) in [("lockfiles", &arguments.from), ("projects", &arguments.project)] {
             if let Some(path) = paths.iter().find(|path| !editor.remove_path(key, path)) {
@@ -60,15 +60,16 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
             .is_ok_and(|why| why.is_none())
     };
     let from_pins = !arguments.dry_run && family.iter().all(is_fresh);
-    let offline =
-        from_pins.then(|| summary::lock(context, &config, &mut desk, names, Options { from_pins, ..options }).ok());
-    let locked = offline.flatten().map_or_else(|| summary::lock(context, &config, &mut desk, names, options), Ok)?;
-    let code = summary::report(context, &config, &mut desk, locked, options)?;
+    let offline = from_pins
+        .then(|| summary::lock(context, &config, &mut transaction, names, Options { from_pins, ..options }).ok());
+    let locked =
+        offline.flatten().map_or_else(|| summary::lock(context, &config, &mut transaction, names, options), Ok)?;
+    let code = summary::report(context, &config, &mut transaction, locked, options)?;
     if !arguments.dry_run {
-        let family = desk.lists().family(&arguments.list)?;
-        for wish in arguments.packages.iter().filter(|wish| wish.version.is_none()) {
-            if let Some(origin) = origin(&family, &wish.package) {
-                output::note(format_args!("warning: {wish} is still served. {origin}"));
+        let family = transaction.lists().family(&arguments.list)?;
+        for spec in arguments.packages.iter().filter(|spec| spec.version.is_none()) {
+            if let Some(origin) = origin(&family, &spec.package) {
+                output::note(format_args!("warning: {spec} is still served. {origin}"));
             }
         }
     }

@@ -9,7 +9,7 @@ use super::Context;
 use crate::cli::output;
 use crate::config::Config;
 use crate::config::units::Size;
-use crate::curate::lock::{Desk, Locked, Options, Outcome};
+use crate::curate::lock::{Locked, Options, Outcome, Transaction};
 use crate::curate::vet::remedy::{complete_commands, config_flag};
 use crate::curate::vet::{Composer, Pending, command, pending};
 use crate::error::{Error, Result};
@@ -44,22 +44,28 @@ pub struct Failure {
 pub fn lock_and_report(
     context: &Context,
     config: &Config,
-    desk: &mut Desk,
+    transaction: &mut Transaction,
     names: &[String],
     options: Options,
 ) -> Result<ExitCode> {
-    let locked = lock(context, config, desk, names, options)?;
-    report(context, config, desk, locked, options)
+    let locked = lock(context, config, transaction, names, options)?;
+    report(context, config, transaction, locked, options)
 }
 
-pub fn lock(context: &Context, config: &Config, desk: &mut Desk, names: &[String], options: Options) -> Result<Locked> {
-    context.block_on(desk.lock(names, options, context.journal(config), output::progress("locking", 0)))
+pub fn lock(
+    context: &Context,
+    config: &Config,
+    transaction: &mut Transaction,
+    names: &[String],
+    options: Options,
+) -> Result<Locked> {
+    context.block_on(transaction.lock(names, options, context.journal(config), output::progress("locking", 0)))
 }
 
 pub fn report(
     context: &Context,
     config: &Config,
-    desk: &mut Desk,
+    transaction: &mut Transaction,
     locked: Locked,
     options: Options,
 ) -> Result<ExitCode> {
@@ -69,8 +75,8 @@ pub fn report(
     for mut outcome in locked.outcomes {
         outcome.warnings.iter_mut().for_each(|warning| *warning = complete_commands(warning, &outcome.list));
         outcome.warnings.iter().for_each(|warning| output::note(format_args!("warning: {}", printable(warning))));
-        let blocked =
-            (!options.dry_run).then(|| pending(&composer, &desk.lists().family(&outcome.list)?, Timestamp::now()));
+        let blocked = (!options.dry_run)
+            .then(|| pending(&composer, &transaction.lists().family(&outcome.list)?, Timestamp::now()));
         let download_bytes = options.dry_run.then(|| outcome.download_bytes());
         report.lists.push(Summary { blocked: blocked.transpose()?, download_bytes, outcome });
     }

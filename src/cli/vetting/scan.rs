@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Context, listed};
 use crate::cli::output;
 use crate::config::{Config, DEFAULT_LIST, Fill};
-use crate::curate::lock::Desk;
+use crate::curate::lock::Transaction;
 use crate::curate::vet::scan::{Advisory, Change, Export, Scan, State, Subjects};
 use crate::ecosystem::Package;
 use crate::error::{Error, Result};
@@ -103,17 +103,17 @@ fn deny(config: &Config, scan: &Scan) -> Result<BTreeMap<String, BTreeSet<Packag
             denied.entry(list.clone()).or_default().insert(pattern.clone());
         }
     }
-    let mut desk = Desk::open(config)?;
+    let mut transaction = Transaction::open(config)?;
     for (list, packages) in &denied {
         for package in packages {
             let pattern = package.to_string().parse().map_err(Error::failed)?;
-            desk.edit(list, |editor| {
+            transaction.edit(list, |editor| {
                 editor.deny(&pattern);
                 Ok(())
             })?;
         }
     }
-    desk.save()?;
+    transaction.save()?;
     Ok(denied)
 }
 

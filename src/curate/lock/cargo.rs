@@ -1,8 +1,9 @@
 //! Pins crates: those of lockfiles as they stand, and those of rules with their dependencies.
 
 use std::collections::{BTreeMap, HashMap, HashSet, hash_map};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use semver::Version;
 use url::Url;
 
@@ -235,7 +236,7 @@ impl Planner {
     }
 
     fn fetch_ahead(&self, upstream: &str, name: &str) {
-        let is_known = self.catalogs.lock().expect("no holder panics").contains_key(&fold(name));
+        let is_known = self.catalogs.lock().contains_key(&fold(name));
         if !is_known && self.job.asks_about(&Package::new(Ecosystem::Cargo, name, None)) {
             let upstream = self.claims.of(Ecosystem::Cargo, name).unwrap_or(upstream).to_owned();
             let (upstreams, name) = (self.job.session.upstreams.clone(), name.to_owned());
@@ -246,7 +247,7 @@ impl Planner {
     /// `upstream` counts only where no rule or lockfile has spoken for the name.
     fn load(&self, upstream: &str, name: &str) -> Result<Arc<Catalog>> {
         let upstream = self.claims.of(Ecosystem::Cargo, name).unwrap_or(upstream);
-        let mut catalogs = self.catalogs.lock().expect("no holder panics");
+        let mut catalogs = self.catalogs.lock();
         let catalog = match catalogs.entry(fold(name)) {
             hash_map::Entry::Occupied(known) => known.into_mut(),
             hash_map::Entry::Vacant(slot) => slot.insert(Arc::new(catalog(&self.job, upstream, name)?)),

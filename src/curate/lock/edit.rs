@@ -4,8 +4,8 @@ use std::path::{Component, Path, PathBuf};
 
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
-use super::wish::{Wish, WishTerms};
-use crate::config::toml_file::TomlFile;
+use super::spec::{Spec, SpecTerms};
+use crate::config::source_file::SourceFile;
 use crate::ecosystem::pypi::lockfiles::split_extras;
 use crate::ecosystem::{Ecosystem, Pattern, file, oci};
 use crate::error::{AtPath, Error, Result};
@@ -14,13 +14,13 @@ use crate::policy::{Allowlist, Approval};
 use crate::text::redact;
 
 pub struct Editor {
-    file: TomlFile,
+    file: SourceFile,
     document: DocumentMut,
     is_changed: bool,
 }
 
 impl Editor {
-    pub(super) fn new(file: TomlFile) -> Result<Self> {
+    pub(super) fn new(file: SourceFile) -> Result<Self> {
         // Every value then has a type that the methods below expect.
         Allowlist::parse(&file)?;
         let mut document: DocumentMut =
@@ -42,25 +42,25 @@ impl Editor {
     }
 
     /// Adds a rule. One that the name already has, for that version or for any if none is given, gains the new keys.
-    pub fn allow(&mut self, wish: &Wish, terms: &WishTerms) -> Result<()> {
-        let (keys, ecosystem) = (wish.keys(terms).map_err(Error::usage)?, wish.package.ecosystem);
+    pub fn allow(&mut self, spec: &Spec, terms: &SpecTerms) -> Result<()> {
+        let (keys, ecosystem) = (spec.keys(terms).map_err(Error::usage)?, spec.package.ecosystem);
         if ecosystem == Ecosystem::File {
-            let is_same = |entry: &str| is_file(entry, wish);
-            if wish.version.is_some() {
+            let is_same = |entry: &str| is_file(entry, spec);
+            if spec.version.is_some() {
                 self.remove_entries("files", |entry| {
-                    is_same(entry) && !entry.ends_with(wish.version.as_deref().unwrap_or_default())
+                    is_same(entry) && !entry.ends_with(spec.version.as_deref().unwrap_or_default())
                 });
             }
             self.add_entry(
                 "files",
-                &format!("{}{}", wish.package.name, wish.version.as_deref().unwrap_or_default()),
+                &format!("{}{}", spec.package.name, spec.version.as_deref().unwrap_or_default()),
                 is_same,
             );
             return Ok(());
         }
-        let mut wish = wish.clone();
+        let mut spec = spec.clone();
         if ecosystem == Ecosystem::Oci {
-            wish.version.get_or_insert_with(|| "latest".into());
+            spec.version.get_or_insert_with(|| "latest".into());
         }
         let before = self.document.to_string();
         let table = self
@@ -69,29 +69,29 @@ impl Editor {
             .or_insert_with(toml_edit::table)
             .as_table_like_mut()
             .expect("it parsed");
-        match key_of(table, &wish) {
-            Some(key) => amend(table.get_mut(&key).expect("it was just found"), &wish, keys),
-            None => drop(table.insert(&wish.package.name, Item::Value(rule(&wish, keys)))),
+        match key_of(table, &spec) {
+            Some(key) => amend(table.get_mut(&key).expect("it was just found"), &spec, keys),
+            None => drop(table.insert(&spec.package.name, Item::Value(rule(&spec, keys)))),
         }
         self.is_changed |= self.document.to_string() != before;
         Ok(())
     }
 
-    /// Removes the name's rules, or only that for the wish's version. Says whether there was one.
-    pub fn remove(&mut self, wish: &Wish) -> bool {
-        if wish.package.ecosystem == Ecosystem::File {
+    /// Removes the name's rules, or only that for the spec's version. Says whether there was one.
+    pub fn remove(&mut self, spec: &Spec) -> bool {
+        if spec.package.ecosystem == Ecosystem::File {
             let is_shown_as =
-                |entry: &str| file::parse_url(entry).is_ok_and(|url| redact::url(&url) == wish.package.name);
-            return self.remove_entries("files", |entry| is_file(entry, wish) || is_shown_as(entry));
+                |entry: &str| file::parse_url(entry).is_ok_and(|url| redact::url(&url) == spec.package.name);
+            return self.remove_entries("files", |entry| is_file(entry, spec) || is_shown_as(entry));
         }
-        let Some(table) = self.document.get_mut(wish.package.ecosystem.as_str()).and_then(Item::as_table_like_mut)
+        let Some(table) = self.document.get_mut(spec.package.ecosystem.as_str()).and_then(Item::as_table_like_mut)
         else {
             return false;
         };
         let mut removed = false;
-        for key in keys_of(table, wish) {
+        for key in keys_of(table, spec) {
             let mut stays = |version: Option<&str>| {
-                let goes = wish.has_version(version.unwrap_or("*"));
+                let goes = spec.has_version(version.unwrap_or("*"));
                 removed |= goes;
                 !goes
             };
@@ -217,8 +217,8 @@ fn plain(value: &Value) -> String {
     }
 }
 
-fn is_file(entry: &str, wish: &Wish) -> bool {
-    file::parse_url(entry).is_ok_and(|url| url == wish.package.name)
+fn is_file(entry: &str, spec: &Spec) -> bool {
+    file::parse_url(entry).is_ok_and(|url| url == spec.package.name)
 }
 
 fn is_same_path(folder: &Path, a: &str, b: &str) -> bool {
@@ -229,23 +229,23 @@ fn is_same_path(folder: &Path, a: &str, b: &str) -> bool {
     a == b || whole(a).is_some() && whole(a) == whole(b)
 }
 
-/// The keys that spell the wish's name.
-fn keys_of(table: &dyn TableLike, wish: &Wish) -> Vec<String> {
-    let ecosystem = wish.package.ecosystem;
+/// The keys that spell the spec's name.
+fn keys_of(table: &dyn TableLike, spec: &Spec) -> Vec<String> {
+    let ecosystem = spec.package.ecosystem;
     let fold = |name: &str| if ecosystem == Ecosystem::Oci { oci::qualify(name) } else { ecosystem.fold(name) };
-    table.iter().map(|(key, _)| key.to_owned()).filter(|key| fold(key) == fold(&wish.package.name)).collect()
+    table.iter().map(|(key, _)| key.to_owned()).filter(|key| fold(key) == fold(&spec.package.name)).collect()
 }
 
-fn key_of(table: &dyn TableLike, wish: &Wish) -> Option<String> {
-    keys_of(table, wish).into_iter().next()
+fn key_of(table: &dyn TableLike, spec: &Spec) -> Option<String> {
+    keys_of(table, spec).into_iter().next()
 }
 
 fn version_of(rule: &Value) -> Option<&str> {
     rule.as_str().or_else(|| rule.as_inline_table()?.get("version")?.as_str())
 }
 
-fn rule(wish: &Wish, keys: InlineTable) -> Value {
-    let version = Value::from(wish.version.as_deref().unwrap_or("*"));
+fn rule(spec: &Spec, keys: InlineTable) -> Value {
+    let version = Value::from(spec.version.as_deref().unwrap_or("*"));
     if keys.is_empty() {
         return version;
     }
@@ -254,10 +254,10 @@ fn rule(wish: &Wish, keys: InlineTable) -> Value {
     table.into()
 }
 
-/// Brings a wish into the rules that its name already has, in whichever form they are written.
-fn amend(rules: &mut Item, wish: &Wish, mut keys: InlineTable) {
-    let is_wished = |version: Option<&str>| wish.has_version(version.unwrap_or("*"));
-    let of_table = |rule: &Table| is_wished(rule.get("version").and_then(Item::as_str));
+/// Brings a spec into the rules that its name already has, in whichever form they are written.
+fn amend(rules: &mut Item, spec: &Spec, mut keys: InlineTable) {
+    let is_asked = |version: Option<&str>| spec.has_version(version.unwrap_or("*"));
+    let of_table = |rule: &Table| is_asked(rule.get("version").and_then(Item::as_str));
     let first = if rules.is_array() || rules.is_array_of_tables() { rules.get(0) } else { Some(&*rules) };
     let upstream = first.and_then(|first| first.get("upstream")?.as_str()).map(Value::from);
     let known = match rules {
@@ -265,8 +265,8 @@ fn amend(rules: &mut Item, wish: &Wish, mut keys: InlineTable) {
         Item::ArrayOfTables(tables) if tables.iter().any(of_table) => {
             return merge(tables.iter_mut().find(|rule| of_table(rule)).expect("it was just found"), keys);
         }
-        Item::Value(Value::Array(list)) => list.iter_mut().find(|rule| is_wished(version_of(rule))),
-        Item::Value(rule) => Some(rule).filter(|rule| is_wished(version_of(rule))),
+        Item::Value(Value::Array(list)) => list.iter_mut().find(|rule| is_asked(version_of(rule))),
+        Item::Value(rule) => Some(rule).filter(|rule| is_asked(version_of(rule))),
         _ => None,
     };
     if let Some(known) = known {
@@ -275,15 +275,15 @@ fn amend(rules: &mut Item, wish: &Wish, mut keys: InlineTable) {
     // A name has one upstream.
     keys.extend(upstream.filter(|_| !keys.contains_key("upstream")).map(|upstream| ("upstream", upstream)));
     let as_table = |keys| {
-        let mut table = Table::from_iter([("version", wish.version.as_deref().unwrap_or("*"))]);
+        let mut table = Table::from_iter([("version", spec.version.as_deref().unwrap_or("*"))]);
         merge(&mut table, keys);
         table
     };
     match rules {
-        Item::Value(Value::Array(list)) => push(list, rule(wish, keys)),
+        Item::Value(Value::Array(list)) => push(list, rule(spec, keys)),
         Item::Value(only) => {
             let decor = std::mem::take(only.decor_mut());
-            *only = Array::from_iter([only.clone(), rule(wish, keys)]).into();
+            *only = Array::from_iter([only.clone(), rule(spec, keys)]).into();
             *only.decor_mut() = decor;
         }
         Item::Table(only) => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::outcome::{Item, Outcome};
 use super::request::Request;
@@ -13,6 +13,7 @@ use crate::digest::Digest;
 use crate::ecosystem::{Ecosystem, Package};
 use crate::error::{Error, Result};
 use crate::policy::Lock;
+use parking_lot::Mutex;
 
 pub struct Job {
     pub session: Arc<Session>,
@@ -48,7 +49,7 @@ impl Job {
         if self.dry_run {
             outcome.list_downloads(items, |item| self.session.has(item.sha256));
         }
-        outcome.warnings = self.warnings.lock().expect("no holder panics").iter().cloned().collect();
+        outcome.warnings = self.warnings.lock().iter().cloned().collect();
         Ok((lock, outcome))
     }
 
@@ -115,7 +116,7 @@ impl Job {
     }
 
     pub fn warn(&self, warning: impl Display) {
-        self.warnings.lock().expect("no holder panics").insert(warning.to_string());
+        self.warnings.lock().insert(warning.to_string());
     }
 
     /// A denial beats every rule, so it is no error that the two meet.

@@ -1,9 +1,8 @@
 //! Editing allowlists, and turning their rules into pins.
 //!
-//! A [`Desk`] holds the folder of allowlists against other commands, and writes nothing until all has succeeded.
+//! A [`Transaction`] holds the folder of allowlists against other commands, and writes nothing until all has succeeded.
 
 mod cargo;
-mod desk;
 mod edit;
 mod files;
 mod hashes;
@@ -15,10 +14,11 @@ mod project;
 mod pypi;
 mod request;
 mod session;
-mod wish;
+mod spec;
+mod transaction;
 
-pub use self::desk::{Desk, Locked, Options};
 pub use self::inputs::stale;
 pub use self::outcome::Outcome;
 pub use self::project::with_groups;
-pub use self::wish::{Wish, WishTerms};
+pub use self::spec::{Spec, SpecTerms};
+pub use self::transaction::{Locked, Options, Transaction};

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use url::Url;
 
 use super::project::Project;
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::config::units::Period;
 use crate::config::{Config, Upstream};
 use crate::digest::Digest;
@@ -155,7 +155,7 @@ pub fn locate(allowlist: &Allowlist, key: &str, entry: &str) -> Result<PathBuf> 
 
 /// An error at a top-level key of an allowlist, which may not have been written yet.
 pub fn fault_at_key(allowlist: &Path, key: &str, fault: String) -> Error {
-    match TomlFile::read(allowlist) {
+    match SourceFile::read(allowlist) {
         Ok(file) => file.error_at_key(&[key], fault),
         Err(_) => Error::usage(format!("{}: {fault}", allowlist.display())),
     }

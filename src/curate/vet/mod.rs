@@ -5,7 +5,6 @@ mod coverage;
 pub mod diff;
 pub mod explain;
 mod inspector;
-mod needed;
 mod osv;
 mod pending;
 mod pin;
@@ -13,6 +12,7 @@ pub mod reach;
 pub mod remedy;
 pub mod scan;
 pub mod suggest;
+mod unused_crates;
 
 pub use self::coverage::{Composer, Coverage};
 pub use self::inspector::Inspector;

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Composer;
-use super::needed::unneeded_crates;
 use super::pin::Pin;
+use super::unused_crates::unneeded_crates;
 use crate::audit::Reason;
 use crate::digest::Digest;
 use crate::ecosystem::{Ecosystem, Finding, FindingKind, Package};

@@ -8,7 +8,7 @@ use toml::Spanned;
 use url::Url;
 
 use super::{parse_name, parse_version};
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::digest::Digest;
 use crate::ecosystem::lockfiles::{Lockfile, Places, Unserved, index_url, wrong};
 use crate::error::Result;
@@ -50,7 +50,7 @@ struct Package {
     dependencies: Vec<String>,
 }
 
-pub fn read(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
+pub fn read(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
     let document: Document = file.parse()?;
     if document.version > NEWEST_VERSION {
         let why = format!("this door reads Cargo.lock up to version {NEWEST_VERSION}. Upgrade door");

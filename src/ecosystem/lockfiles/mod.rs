@@ -12,7 +12,7 @@ use url::Url;
 use super::pypi::lockfiles::local::{Build, Need, Python};
 use super::pypi::lockfiles::settings::Settings;
 use super::{cargo, oci, pypi};
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::text::{clip, printable};
@@ -109,9 +109,9 @@ pub fn read_among(path: &Path, containers: oci::lockfiles::Containers) -> Result
     Ok(lockfile)
 }
 
-type Reader = fn(&TomlFile, &mut Lockfile) -> Result<()>;
+type Reader = fn(&SourceFile, &mut Lockfile) -> Result<()>;
 
-fn reader(file: &TomlFile) -> Result<Reader> {
+fn reader(file: &SourceFile) -> Result<Reader> {
     let lines = || file.text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
     let has_key = |keys: &[&str], separator| {
         lines()
@@ -132,7 +132,7 @@ fn reader(file: &TomlFile) -> Result<Reader> {
     })
 }
 
-fn toml_reader(file: &TomlFile) -> Result<Reader> {
+fn toml_reader(file: &SourceFile) -> Result<Reader> {
     let table: toml::Table = file.parse()?;
     let has = |key| table.contains_key(key);
     let in_metadata = |key| table.get("metadata").is_some_and(|metadata| metadata.get(key).is_some());
@@ -163,13 +163,13 @@ fn toml_reader(file: &TomlFile) -> Result<Reader> {
 
 /// Names places in a file, counting each line once as long as they come in order.
 pub(super) struct Places<'a> {
-    file: &'a TomlFile,
+    file: &'a SourceFile,
     offset: usize,
     line: usize,
 }
 
 impl<'a> Places<'a> {
-    pub fn new(file: &'a TomlFile) -> Self {
+    pub fn new(file: &'a SourceFile) -> Self {
         Self { file, offset: 0, line: 1 }
     }
 
@@ -189,13 +189,13 @@ pub(super) fn wrong(place: &str, why: impl fmt::Display) -> Error {
 
 impl Lockfile {
     /// Reads a file, and notes that the result depends on it.
-    pub(super) fn open(&mut self, path: &Path) -> Result<TomlFile> {
+    pub(super) fn open(&mut self, path: &Path) -> Result<SourceFile> {
         if self.files.len() == FILE_LIMIT {
             return Err(Error::usage(format!(
                 "one lockfile may lead to {FILE_LIMIT} files at most. Join some of them"
             )));
         }
-        let mut file = TomlFile::read(path)?;
+        let mut file = SourceFile::read(path)?;
         file.text = file.text.replace("\r\n", "\n").replace('\r', "\n");
         self.files.push((path.to_owned(), Digest::of(&file.text)));
         self.pasted = self.pasted.take().or_else(|| pasted::Pasted::find(&file));

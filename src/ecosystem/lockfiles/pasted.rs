@@ -1,6 +1,6 @@
 //! What comes along when a file is copied from a terminal or a chat. A parser's own message would not name it.
 
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 
 #[derive(Debug)]
 pub struct Pasted {
@@ -9,7 +9,7 @@ pub struct Pasted {
 }
 
 impl Pasted {
-    pub fn find(file: &TomlFile) -> Option<Self> {
+    pub fn find(file: &SourceFile) -> Option<Self> {
         file.text.lines().enumerate().find_map(|(index, line)| {
             let fault = if line.contains("\x1b[") {
                 "this line has a terminal's colour codes. Write the file again with colour off, as with NO_COLOR=1"

@@ -197,7 +197,7 @@ impl Replica {
 impl Keeper {
     /// Locks down if the fleet has done so since the last setting that this replica could open.
     fn adopt_marker(&self, Marker { on, set }: Marker) {
-        if on && !self.books.lock().controls.lockdown {
+        if on && !self.writer.lock().controls.lockdown {
             // A forged time must not outdate every later order.
             self.adopt_switches([Switch::Lockdown { on, set: set.min(Timestamp::now()), origin: None }].iter());
         }
@@ -205,9 +205,9 @@ impl Keeper {
 
     /// Obeys the fleet. The gate hears first, so that a failing disk delays nothing.
     fn adopt_switches<'a>(&self, switches: impl Iterator<Item = &'a Switch>) {
-        let (mut books, mut events, mut changed) = (self.books.lock(), Vec::new(), false);
-        let (was_locked, mut locked_by) = (books.controls.lockdown, None);
-        for switch in switches.filter(|switch| switch.apply(&mut books.controls)) {
+        let (mut writer, mut events, mut changed) = (self.writer.lock(), Vec::new(), false);
+        let (was_locked, mut locked_by) = (writer.controls.lockdown, None);
+        for switch in switches.filter(|switch| switch.apply(&mut writer.controls)) {
             changed = true;
             match switch {
                 Switch::Revoke { name, until, origin } => {
@@ -218,14 +218,14 @@ impl Keeper {
             }
         }
         if changed {
-            if books.controls.lockdown != was_locked {
-                books.switches.lockdown_by = locked_by;
-                events.push(books.lockdown_record());
+            if writer.controls.lockdown != was_locked {
+                writer.switches.lockdown_by = locked_by;
+                events.push(writer.lockdown_record());
                 // Its marker may be missing.
                 self.replica.iter().for_each(|replica| replica.news.notify_one());
-                self.gate.tell(ToGate::Controls(books.controls.clone()));
+                self.gate.tell(ToGate::Controls(writer.controls.clone()));
             }
-            if let Err(error) = books.keep_switches(events) {
+            if let Err(error) = writer.keep_switches(events) {
                 tracing::error!("a switch from the fleet: {error}");
             }
         }

@@ -53,7 +53,7 @@ pub async fn run(keeper: Arc<Keeper>, replica: Arc<Replica>) {
             biased;
             () = relay.watch_while_key_is(key) => {}
             never = relay.poll() => match never {},
-            never = relay.survey() => match never {},
+            never = relay.check_store() => match never {},
             never = relay.speak() => match never {},
         }
     }
@@ -73,9 +73,9 @@ impl Relay<'_> {
             let cut_off = cut_off || self.replica.has_gone_unshipped();
             if self.replica.note_cut_off(cut_off) {
                 block_in_place(|| {
-                    let mut books = self.keeper.books.lock();
-                    books.controls.cut_off = cut_off;
-                    self.keeper.gate.tell(ToGate::Controls(books.controls.clone()));
+                    let mut writer = self.keeper.writer.lock();
+                    writer.controls.cut_off = cut_off;
+                    self.keeper.gate.tell(ToGate::Controls(writer.controls.clone()));
                 });
                 if !cut_off {
                     self.replica.in_touch.notify_one();
@@ -102,7 +102,7 @@ impl Relay<'_> {
     }
 
     /// Now and then the whole folder is listed, which shows what was deleted from it and what came late.
-    async fn survey(&self) -> Infallible {
+    async fn check_store(&self) -> Infallible {
         self.replica.surveyed.notified().await;
         loop {
             // A bucket that fails is being complained of already.
@@ -172,7 +172,7 @@ impl Relay<'_> {
     }
 
     async fn post_news(&self) -> Result<()> {
-        let ours = block_in_place(|| self.keeper.books.lock().controls.clone());
+        let ours = block_in_place(|| self.keeper.writer.lock().controls.clone());
         let news = self.replica.heard.lock().sum.as_ref().map(|theirs| Switch::between(&ours, theirs));
         let Some(news) = news else { return Ok(()) };
         let board = self.board();
@@ -189,8 +189,8 @@ impl Relay<'_> {
 
     async fn post(&self, board: &Board, mut news: Vec<Switch>) -> Result<()> {
         block_in_place(|| {
-            let books = self.keeper.books.lock();
-            news.iter_mut().for_each(|switch| switch.attribute(&books.switches));
+            let writer = self.keeper.writer.lock();
+            news.iter_mut().for_each(|switch| switch.attribute(&writer.switches));
         });
         let time = board.next_time().await?;
         let post = |switch: Switch| async move {

@@ -21,7 +21,7 @@ impl Keeper {
             return Ok(());
         }
         // The slow part, without the lock.
-        files.iter().try_for_each(|file| self.stock.inspector().result(file).map(drop))?;
+        files.iter().try_for_each(|file| self.filler.inspector().result(file).map(drop))?;
         let mut published = self.published.lock();
         let mut replaced = Compilation::new();
         for (name, list) in &published.lists {
@@ -41,17 +41,17 @@ impl Keeper {
 
     /// Does the slow part of [`Self::catch_up`] beforehand, with no lock held.
     pub(in crate::keeper) fn inspect_arrivals(&self, lists: &Compilation) -> Result<()> {
-        let (arrived, mut files) = (self.stock.arrived(), Vec::new());
+        let (arrived, mut files) = (self.filler.arrived(), Vec::new());
         for list in lists.values() {
             files.extend(among(list, &arrived).into_iter().flat_map(|digest| list.coverage.lock().awaited(digest)));
         }
-        self.stock.inspector().prepare(files.iter())
+        self.filler.inspector().prepare(files.iter())
     }
 
     /// Takes in the files that have arrived since `lists` were compiled. An arrival sees only to the lists in force, so
     /// the caller holds the lock on those from before this until it has published these.
     pub(in crate::keeper) fn catch_up(&self, lists: &mut Compilation, settings: &mut Settings) -> Result<()> {
-        let arrived = self.stock.arrived();
+        let arrived = self.filler.arrived();
         for (name, list) in lists {
             if let Some(replaced) = self.with_findings_of(list, &among(list, &arrived))? {
                 settings.lists.insert(name.clone(), replaced.status.policy);
@@ -64,8 +64,8 @@ impl Keeper {
     /// The list anew, if one of these files has a finding that its snapshot lacks.
     fn with_findings_of(&self, list: &Compiled, files: &[Digest]) -> Result<Option<Arc<Compiled>>> {
         for digest in files {
-            if !list.coverage.lock().admit(*digest, self.stock.inspector())? {
-                let snapshot = Snapshot::from_json(&self.books.lock().log.policy(list.status.policy)?)?;
+            if !list.coverage.lock().admit(*digest, self.filler.inspector())? {
+                let snapshot = Snapshot::from_json(&self.writer.lock().log.policy(list.status.policy)?)?;
                 return Ok(Some(Arc::new(self.adopt(snapshot, list.targets.clone(), None)?)));
             }
         }

@@ -15,7 +15,7 @@ pub use self::format::{Format, inert_json};
 pub use self::summary::Summary;
 use super::aborts::Aborts;
 pub use super::describe::EVENTS;
-use crate::audit::lines::{self, Block, Blocks, Position};
+use crate::audit::reader::{self, Block, Blocks, Position};
 use crate::audit::record::Sandbox;
 use crate::audit::{Event, Folder, Record};
 use crate::error::{Error, Result};
@@ -79,7 +79,7 @@ impl Search {
             Source {
                 path: path.clone(),
                 sifter: Arc::new(Sifter { sieve: Sieve::of(&filter), filter: filter.clone(), format, name }),
-                threads: lines::cores() / paths.len(),
+                threads: reader::cores() / paths.len(),
                 origin: None,
                 position: Position::default(),
                 labelled: Labelled::default(),

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use super::Bucket;
 use super::files::off_thread;
-use crate::audit::lines::Position;
+use crate::audit::reader::Position;
 use crate::audit::{Folder, Note};
 use crate::digest::Digest;
 use crate::error::{AtPath, Error, Result};

@@ -11,7 +11,7 @@ use crate::cli::Context;
 use crate::cli::running::ask_door;
 use crate::config::Config;
 use crate::config::units::Size;
-use crate::curate::lock::Desk;
+use crate::curate::lock::Transaction;
 use crate::digest::{Blob, Digest};
 use crate::error::{Error, Result};
 use crate::link::{Order, Outcome};
@@ -65,8 +65,8 @@ fn collect(config: &Config, dry_run: bool) -> Result<Report> {
         }
     }
     // From here on no lock is being made, whose downloads nothing pins yet, and no reload is under way.
-    let (mut desk, alone) = (Desk::open(config)?, store.hold_alone()?);
-    needed.extend(pinned_files(desk.lists()).map_err(unsure)?.into_keys().map(|blob| blob.sha256));
+    let (mut transaction, alone) = (Transaction::open(config)?, store.hold_alone()?);
+    needed.extend(pinned_files(transaction.lists()).map_err(unsure)?.into_keys().map(|blob| blob.sha256));
     needed.extend(in_force(config).map_err(unsure)?);
     let (kept, removed) = store.sort_out(&needed)?;
     if !dry_run {

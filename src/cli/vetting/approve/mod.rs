@@ -18,7 +18,7 @@ use super::Context;
 use crate::cli::output;
 use crate::config::units::{Moment, Period};
 use crate::config::{Config, DEFAULT_LIST};
-use crate::curate::lock::{Desk, Options};
+use crate::curate::lock::{Options, Transaction};
 use crate::curate::vet::code::Reviewer;
 use crate::curate::vet::reach::Risk;
 use crate::curate::vet::{Pending, Pin, command};
@@ -247,13 +247,13 @@ impl Approver<'_> {
                 approvals.push(approval);
             }
         }
-        let mut desk = Desk::open(self.config)?;
-        let list = if self.arguments.shares() { start_shared_list(&mut desk)? } else { &self.arguments.list };
-        desk.edit(list, |editor| {
+        let mut transaction = Transaction::open(self.config)?;
+        let list = if self.arguments.shares() { start_shared_list(&mut transaction)? } else { &self.arguments.list };
+        transaction.edit(list, |editor| {
             approvals.iter().for_each(|approval| editor.approve(approval));
             Ok(())
         })?;
-        desk.save()?;
+        transaction.save()?;
         self.report.approved.extend(approvals);
         Ok(())
     }
@@ -281,8 +281,8 @@ impl Approver<'_> {
 
     async fn lock_again(&mut self, lists: &[String]) -> Result<()> {
         let journal = self.context.journal(self.config);
-        let mut desk = Desk::open(self.config)?;
-        let locked = desk.lock(lists, Options::default(), journal, output::progress("locking", 0)).await;
+        let mut transaction = Transaction::open(self.config)?;
+        let locked = transaction.lock(lists, Options::default(), journal, output::progress("locking", 0)).await;
         let locked = locked.map_err(|error| {
             let lock = if let [list] = lists { command(list, &["lock"]) } else { "door lock --all".into() };
             error.context(format!(
@@ -297,9 +297,9 @@ impl Approver<'_> {
     }
 }
 
-fn start_shared_list(desk: &mut Desk) -> Result<&'static str> {
-    desk.start(Lists::SHARED, || SHARED_LIST.into())?;
-    let list = desk.lists().get(Lists::SHARED)?;
+fn start_shared_list(transaction: &mut Transaction) -> Result<&'static str> {
+    transaction.start(Lists::SHARED, || SHARED_LIST.into())?;
+    let list = transaction.lists().get(Lists::SHARED)?;
     if list.allowlist.sharing != Sharing::Give {
         return Err(Error::usage(format!(
             "{} is an ordinary allowlist, so nothing was approved. Rename it, or add shared_approvals = \"give\"",

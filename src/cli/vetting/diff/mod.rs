@@ -9,7 +9,7 @@ use self::render::{Style, render};
 use super::Context;
 use crate::cli::output;
 use crate::config::DEFAULT_LIST;
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::curate::vet::diff::Diff;
 use crate::error::{Error, Result};
 use crate::files;
@@ -63,7 +63,7 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<ExitCode> {
 }
 
 fn read(path: &Path) -> Result<Lock> {
-    Lock::parse(&TomlFile::read(path)?)
+    Lock::parse(&SourceFile::read(path)?)
 }
 
 /// The lock as git has it, which is empty if it had not been committed yet.
@@ -94,5 +94,5 @@ fn at_revision(path: &Path, named: Option<&str>) -> Result<Lock> {
         return Ok(Lock::default());
     }
     let text = succeeding(&["cat-file", "blob", &format!("{tree}:./{name}")])?;
-    Lock::parse(&TomlFile { path: format!("{revision}:{}", path.display()).into(), text })
+    Lock::parse(&SourceFile { path: format!("{revision}:{}", path.display()).into(), text })
 }

@@ -40,18 +40,18 @@ impl<'a> Planner<'a> {
             (!targets.is_empty()).then_some((pin, targets))
         });
         let needed: Vec<_> = needed.collect();
-        needed.iter().for_each(|(pin, _)| self.shelf.load_ahead(&pin.name));
+        needed.iter().for_each(|(pin, _)| self.cache.load_ahead(&pin.name));
         for (pin, targets) in &needed {
             let package = Package::new(Ecosystem::Pypi, &pin.name, Some(&pin.version));
             if self.request.denies(&package) {
-                self.shelf.job.warn_denied(&pin.place, &package);
+                self.cache.job.warn_denied(&pin.place, &package);
                 continue;
             }
             let subject = format!("{}: {package}", pin.place);
             let found = self.find(pin, targets).map_err(|error| error.context(&subject))?;
             match found.lack(pin, targets) {
                 Some(Lack::Fault(fault)) => {
-                    let way_out = two_indexes(&self.shelf.job, &pin.name, needed.iter().map(|(pin, _)| *pin));
+                    let way_out = two_indexes(&self.cache.job, &pin.name, needed.iter().map(|(pin, _)| *pin));
                     if way_out.is_none() || !self.is_ruled_elsewhere(pin)? {
                         return Err(way_out.unwrap_or_else(|| Error::failed(format!("{subject}: {fault}"))));
                     }
@@ -71,7 +71,7 @@ impl<'a> Planner<'a> {
     /// Whether a rule takes the name from another upstream than the entry's own index.
     fn is_ruled_elsewhere(&self, pin: &Pin) -> Result<bool> {
         let own =
-            pin.indexes.first().and_then(|index| upstream_at(&self.shelf.job.session.config, Ecosystem::Pypi, index));
+            pin.indexes.first().and_then(|index| upstream_at(&self.cache.job.session.config, Ecosystem::Pypi, index));
         Ok(self.request.claims()?.of(Ecosystem::Pypi, &pin.name).is_some_and(|ruled| Some(ruled) != own))
     }
 
@@ -120,17 +120,17 @@ impl<'a> Planner<'a> {
     }
 
     fn find(&self, pin: &Pin, targets: &[&Target]) -> Result<Found> {
-        let (catalog, wanted) = (self.shelf.catalog(&pin.name)?, Requirement::from(pin));
+        let (catalog, wanted) = (self.cache.catalog(&pin.name)?, Requirement::from(pin));
         let (mut listed, mut unlisted) = (Vec::new(), Vec::new());
-        let (mut found, mut all_known) = (HashSet::new(), !self.shelf.job.from_pins);
+        let (mut found, mut all_known) = (HashSet::new(), !self.cache.job.from_pins);
         for version in catalog.versions().filter(|version| wanted.admits(version)) {
             let mut offers = Vec::new();
             for mut offer in catalog.offers(version) {
                 // Where the page gives no hash, only a download tells, and only the files that fit are worth one.
                 let fits = |target: &&Target| catalog.choose_among(version, vec![offer.clone()], true, target).is_ok();
-                if offer.sha256().is_none() && !self.shelf.job.dry_run && targets.iter().any(fits) {
+                if offer.sha256().is_none() && !self.cache.job.dry_run && targets.iter().any(fits) {
                     let choice = Choice { catalog: catalog.clone(), version: version.clone(), files: Vec::new() };
-                    let blob = wait(self.shelf.download(&choice, &offer))?;
+                    let blob = wait(self.cache.download(&choice, &offer))?;
                     offer.listed.iter_mut().for_each(|file| file.sha256 = Some(blob.sha256));
                 }
                 all_known &= offer.sha256().is_some();

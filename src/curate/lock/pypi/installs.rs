@@ -96,7 +96,7 @@ impl<'a> Planner<'a> {
             let holds = |asked: &Requirement| targets.iter().any(|target| asked.holds(target) != Truth::No);
             if let Some(asked) = asked.into_iter().find(holds) {
                 for target in targets.iter().filter(|target| !asked.is_url && asked.holds(target) == Truth::Yes) {
-                    narrowed::foresee(self.shelf, &self.settings, &asked, target);
+                    narrowed::foresee(self.cache, &self.settings, &asked, target);
                 }
                 needed.push((requirement, asked, place));
             }
@@ -116,7 +116,7 @@ impl<'a> Planner<'a> {
 
     /// Fails at the first name that the upstream lacks, before it is asked about thousands more.
     fn require_name(&self, wanted: &Requirement, place: &str, targets: &[&Target]) -> Result<(), Failure> {
-        let catalog = self.shelf.catalog(&wanted.name)?;
+        let catalog = self.cache.catalog(&wanted.name)?;
         if catalog.versions().next().is_none() && targets.iter().any(|target| wanted.holds(target) == Truth::Yes) {
             let why = catalog.why_none(wanted, self.targets);
             return Err(Failure::Conflict(format!("{place}: cannot pin pypi:{}: {why}", wanted.name)));
@@ -143,7 +143,7 @@ impl<'a> Planner<'a> {
     /// The solver cannot bring what a release asks of a local project's extras, or hold it to an unknown version.
     fn check_locals(&mut self, lockfile: &Lockfile, solution: &Solution, target: &Target) -> Result<(), Error> {
         for choice in solution.choices.values().filter(|_| !lockfile.local_extras.is_empty()) {
-            let metadata = self.shelf.metadata(choice, target)?;
+            let metadata = self.cache.metadata(choice, target)?;
             for (wanted, version) in self.settings.asked_of_locals(&metadata.requires) {
                 if version.is_none() && !wanted.specifiers().is_empty() && wanted.holds(target) != Truth::No {
                     self.warnings.insert(format!(

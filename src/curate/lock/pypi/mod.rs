@@ -4,19 +4,19 @@ mod claims;
 mod hashed;
 mod installs;
 mod met;
+mod metadata_cache;
 mod misfits;
 mod narrowed;
 mod patches;
 mod plan;
 mod rules;
-mod shelf;
 
 use std::sync::Arc;
 
 pub use self::met::is_met;
+use self::metadata_cache::MetadataCache;
+pub use self::metadata_cache::Shared;
 use self::plan::{Pick, Planner};
-pub use self::shelf::Shared;
-use self::shelf::Shelf;
 use super::job::{Job, changed_hash};
 use super::outcome::Item;
 use super::session::solve;
@@ -30,12 +30,12 @@ const ROUND_LIMIT: usize = 12;
 const NAMES_SHOWN: usize = 5;
 
 pub async fn pins(job: &Arc<Job>) -> Result<Vec<Release>> {
-    let shelf = Shelf::open(job).await?;
+    let cache = MetadataCache::open(job).await?;
     for _ in 0..ROUND_LIMIT {
-        let (picks, warnings) = plan(&shelf).await?;
+        let (picks, warnings) = plan(&cache).await?;
         let mut files =
-            job.session.each(files_of(&picks), |(choice, offer)| pin(&shelf, choice, offer)).await?.into_iter();
-        if shelf.take_corrections() {
+            job.session.each(files_of(&picks), |(choice, offer)| pin(&cache, choice, offer)).await?.into_iter();
+        if cache.take_corrections() {
             continue;
         }
         warnings.iter().for_each(|warning| job.warn(warning));
@@ -53,14 +53,14 @@ pub async fn pins(job: &Arc<Job>) -> Result<Vec<Release>> {
 }
 
 pub async fn items(job: &Arc<Job>) -> Result<Vec<Item>> {
-    let (picks, warnings) = plan(&Shelf::open(job).await?).await?;
+    let (picks, warnings) = plan(&MetadataCache::open(job).await?).await?;
     warnings.iter().for_each(|warning| job.warn(warning));
     job.session.each(files_of(&picks), |(choice, offer)| item(job, choice, offer)).await
 }
 
-async fn plan(shelf: &Arc<Shelf>) -> Result<(Vec<Pick>, Vec<String>)> {
-    let shelf = shelf.clone();
-    solve(move || Planner::run(&shelf)).await
+async fn plan(cache: &Arc<MetadataCache>) -> Result<(Vec<Pick>, Vec<String>)> {
+    let cache = cache.clone();
+    solve(move || Planner::run(&cache)).await
 }
 
 fn files_of(picks: &[Pick]) -> Vec<(&Choice, &Offer)> {
@@ -91,8 +91,8 @@ async fn item(job: &Job, choice: &Choice, offer: &Offer) -> Result<Item> {
     Ok(Item { package, file: offer.name.clone(), sha256: offer.sha256(), size })
 }
 
-async fn pin(shelf: &Shelf, choice: &Choice, offer: &Offer) -> Result<Distribution> {
-    let job = &shelf.job;
+async fn pin(cache: &MetadataCache, choice: &Choice, offer: &Offer) -> Result<Distribution> {
+    let job = &cache.job;
     compare_with_lock(job, choice, offer)?;
     let yanked = match (&offer.locked, &offer.listed) {
         (Some(locked), _) if !job.upgrade => locked.yanked.clone(),
@@ -101,14 +101,14 @@ async fn pin(shelf: &Shelf, choice: &Choice, offer: &Offer) -> Result<Distributi
     let (blob, metadata, findings) = match offer.locked.as_ref().filter(|_| job.is_intact()) {
         Some(locked) => (locked.blob(), locked.metadata, locked.findings.clone()),
         None => {
-            let blob = shelf.download(choice, offer).await?;
+            let blob = cache.download(choice, offer).await?;
             let (project, filename) = (choice.catalog.name.clone(), offer.name.clone());
             let inspected =
                 job.session.inspect(move |inspector, _| inspector.distribution(&project, &filename, blob)).await?;
             (blob, inspected.metadata, inspected.findings)
         }
     };
-    let own = shelf.own_metadata(offer, metadata).await?;
+    let own = cache.own_metadata(offer, metadata).await?;
     // Installers would otherwise learn only after a download that the file is for another Python.
     let requires_python = offer.requires_python().map(str::to_owned).or_else(|| own?.requires_python.clone());
     let (name, uploaded) = (offer.name.clone(), offer.uploaded());

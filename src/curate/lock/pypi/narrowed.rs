@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::shelf::Shelf;
+use super::metadata_cache::MetadataCache;
 use crate::ecosystem::pypi::lockfiles::settings::{FileFacts, Oldest, Settings};
 use crate::ecosystem::pypi::solve::{
     Catalog, Choice, Failure, Metadata, Problem, Requirement, Solution, Solver, Source, Target, Version,
@@ -17,16 +17,16 @@ use crate::text::clip;
 /// The most bytes of settings that a conflict repeats.
 const SHOWN_LIMIT: usize = 400;
 
-/// The shelf, with only what the settings let the installer see.
+/// The cache, with only what the settings let the installer see.
 struct Narrowed<'a> {
-    shelf: &'a Arc<Shelf>,
+    cache: &'a Arc<MetadataCache>,
     settings: &'a Settings,
     catalogs: RefCell<HashMap<String, Arc<Catalog>>>,
 }
 
 /// The roots have been rewritten by the settings already.
-pub fn solve(shelf: &Arc<Shelf>, settings: &Settings, problem: &Problem) -> Result<Solution, Failure> {
-    let source = Narrowed { shelf, settings, catalogs: RefCell::default() };
+pub fn solve(cache: &Arc<MetadataCache>, settings: &Settings, problem: &Problem) -> Result<Solution, Failure> {
+    let source = Narrowed { cache, settings, catalogs: RefCell::default() };
     let constraints = &[problem.constraints, &settings.constraints].concat();
     let preferred = &|catalog: &Catalog| {
         let mut preferred = (problem.preferred)(catalog);
@@ -57,20 +57,20 @@ pub fn solve(shelf: &Arc<Shelf>, settings: &Settings, problem: &Problem) -> Resu
 }
 
 /// A guess follows dependencies as they are written, and so would ask the upstream about local names.
-pub fn foresee(shelf: &Arc<Shelf>, settings: &Settings, requirement: &Requirement, target: &Target) {
-    if settings.provided.is_empty() { shelf.foresee(requirement, target) } else { shelf.load_ahead(&requirement.name) }
+pub fn foresee(cache: &Arc<MetadataCache>, settings: &Settings, requirement: &Requirement, target: &Target) {
+    if settings.provided.is_empty() { cache.foresee(requirement, target) } else { cache.load_ahead(&requirement.name) }
 }
 
 impl Narrowed<'_> {
     fn narrow(&self, name: &str) -> Result<Arc<Catalog>> {
         let takes = |version: &Version, file: FileFacts| self.settings.takes(name, version, file);
-        let project = self.shelf.catalog(name)?.project.as_ref().map(|project| {
+        let project = self.cache.catalog(name)?.project.as_ref().map(|project| {
             let files = project.files.iter().filter(|file| {
                 takes(&file.version, FileFacts { name: &file.name, sha256: file.sha256, uploaded: file.uploaded })
             });
             Arc::new(index::Project { files: files.cloned().collect(), ..Default::default() })
         });
-        let mut terms = self.shelf.terms(&Package::new(Ecosystem::Pypi, name, None));
+        let mut terms = self.cache.terms(&Package::new(Ecosystem::Pypi, name, None));
         terms.locked.retain_mut(|release| {
             let version = parse_version(&release.version).expect("locks are checked");
             release.files.retain(|file| takes(&version, file.into()));
@@ -81,14 +81,14 @@ impl Narrowed<'_> {
 
     /// A wheel that the installer passes over may still tell what an sdist needs.
     fn widen(&self, choice: &Choice) -> Result<Choice> {
-        Ok(Choice { catalog: self.shelf.catalog(&choice.catalog.name)?, ..choice.clone() })
+        Ok(Choice { catalog: self.cache.catalog(&choice.catalog.name)?, ..choice.clone() })
     }
 }
 
 impl Source for Narrowed<'_> {
     fn catalog(&self, name: &str) -> Result<Arc<Catalog>> {
         if !self.settings.limits_files_of(name) {
-            return self.shelf.catalog(name);
+            return self.cache.catalog(name);
         }
         let known = self.catalogs.borrow().get(name).cloned();
         let catalog = known.map_or_else(|| self.narrow(name), Ok)?;
@@ -99,7 +99,7 @@ impl Source for Narrowed<'_> {
     fn metadata(&self, choice: &Choice, target: &Target) -> Result<Arc<Metadata>> {
         let own = match self.settings.given_requires(&choice.catalog.name, &choice.version) {
             Some(requires) => Arc::new(Metadata { requires: requires.to_vec(), ..Metadata::default() }),
-            None => self.shelf.metadata(&self.widen(choice)?, target)?,
+            None => self.cache.metadata(&self.widen(choice)?, target)?,
         };
         let asked = self.settings.asked_of_locals(&own.requires).into_iter();
         let known = asked.filter_map(|(wanted, version)| Some((wanted, version?)));
@@ -108,10 +108,10 @@ impl Source for Narrowed<'_> {
     }
 
     fn foresee(&self, requirement: &Requirement, target: &Target) {
-        foresee(self.shelf, self.settings, requirement, target);
+        foresee(self.cache, self.settings, requirement, target);
     }
 
     fn foresee_metadata(&self, choice: Choice, target: &Target) {
-        self.shelf.foresee_metadata(choice, target);
+        self.cache.foresee_metadata(choice, target);
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::metadata_cache::kept;
 use super::plan::{Group, Planner};
-use super::shelf::kept;
 use crate::ecosystem::Via;
 use crate::ecosystem::pypi::solve::{Catalog, Choice, Failure, Requirement, Solution, Source, Target, Truth};
 
@@ -16,7 +16,7 @@ impl Planner<'_> {
             let mut roots = Vec::new();
             for root in group.roots {
                 let is_sure = root.holds(part) == Truth::Yes && !root.is_url;
-                if is_sure && self.shelf.catalog(&root.name)?.best(root, &[], part).is_none() {
+                if is_sure && self.cache.catalog(&root.name)?.best(root, &[], part).is_none() {
                     self.warn_unserved(group.subject, root, part);
                 } else {
                     roots.push(root.clone());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::shelf::{Shelf, kept};
+use super::metadata_cache::{MetadataCache, kept};
 use super::{misfits, narrowed};
 use crate::curate::lock::request::{Request, fault_at_key};
 use crate::curate::lock::session::wait;
@@ -23,7 +23,7 @@ pub struct Pick {
 }
 
 pub struct Planner<'a> {
-    pub shelf: &'a Arc<Shelf>,
+    pub cache: &'a Arc<MetadataCache>,
     pub request: &'a Request,
     pub targets: &'a [Target],
     pub warnings: BTreeSet<String>,
@@ -58,19 +58,19 @@ enum Later {
 
 impl<'a> Planner<'a> {
     /// The picks, and the warnings that go with them. It blocks.
-    pub fn run(shelf: &Arc<Shelf>) -> Result<(Vec<Pick>, Vec<String>)> {
-        let request = &shelf.job.request;
+    pub fn run(cache: &Arc<MetadataCache>) -> Result<(Vec<Pick>, Vec<String>)> {
+        let request = &cache.job.request;
         let targets = &targets(request)?;
         let (warnings, settings, solved, differing, picks, later, queued) = Default::default();
         let mut planner = Planner {
-            shelf,
+            cache,
             request,
             targets,
             warnings,
             settings,
             solved,
             differing,
-            solver: Solver::new(shelf),
+            solver: Solver::new(cache),
             picks,
             later,
             queued,
@@ -96,17 +96,17 @@ impl<'a> Planner<'a> {
         let package = choice.package();
         for offer in choice.files.iter().filter(|offer| !offer.is_wheel()) {
             let sha256 = match offer.sha256() {
-                None if self.shelf.job.dry_run => continue,
-                None => wait(self.shelf.download(choice, offer))?.sha256,
+                None if self.cache.job.dry_run => continue,
+                None => wait(self.cache.download(choice, offer))?.sha256,
                 Some(sha256) => sha256,
             };
             // Where no wheel stands in, a doubt about the build is told before the approval, not after it.
             let is_served = self.request.serves_sdist(&package, sha256);
-            if !is_served && (choice.files[0].is_wheel() || self.shelf.job.dry_run) {
+            if !is_served && (choice.files[0].is_wheel() || self.cache.job.dry_run) {
                 continue;
             }
-            let sdist = wait(self.shelf.sdist(choice, offer))?;
-            let given = self.shelf.given(choice, |rule| &rule.build_requires)?;
+            let sdist = wait(self.cache.sdist(choice, offer))?;
+            let given = self.cache.given(choice, |rule| &rule.build_requires)?;
             if let (Some(doubt), None) = (&sdist.build_doubt, &given) {
                 self.warnings.insert(format!(
                     "{package} may need more to build than is pinned, since {doubt}. Write the rest, or an empty \
@@ -115,7 +115,7 @@ impl<'a> Planner<'a> {
                 ));
             }
             if let Some(wanted) = sdist.build_requires.iter().find(|wanted| wanted.name == "setuptools") {
-                let catalog = self.shelf.catalog(&wanted.name)?;
+                let catalog = self.cache.catalog(&wanted.name)?;
                 let setuptools = catalog.best(wanted, &kept(&catalog), target);
                 self.warnings.extend(setuptools.and_then(|tool| misfits::of_setuptools(choice, &tool, target)));
             }
@@ -195,7 +195,7 @@ impl<'a> Planner<'a> {
         };
         let mut solution = match *self.settings == Settings::default() {
             true => self.solver.solve(&problem)?,
-            false => narrowed::solve(self.shelf, &self.settings, &problem)?,
+            false => narrowed::solve(self.cache, &self.settings, &problem)?,
         };
         let by_marker = || group.roots.iter().chain(group.constraints).find_map(|root| root.divides(target));
         if let Some(parts) = solution.division.take().or_else(by_marker) {
@@ -257,7 +257,7 @@ impl<'a> Planner<'a> {
     /// A private package's dependency may have a stranger's namesake at the default upstream.
     fn check_origin(&mut self, parent: &Choice, requirement: &Requirement) {
         let upstream = &parent.catalog.terms.upstream;
-        if upstream != DEFAULT_UPSTREAM && !requirement.is_url && !self.shelf.is_claimed(&requirement.name) {
+        if upstream != DEFAULT_UPSTREAM && !requirement.is_url && !self.cache.is_claimed(&requirement.name) {
             self.warnings.insert(format!(
                 "{} is from `{upstream}`, but its dependency {} is from `{DEFAULT_UPSTREAM}`. If that is wrong, \
                  give it a rule that names its `upstream`",
@@ -268,7 +268,7 @@ impl<'a> Planner<'a> {
     }
 
     fn check_extras(&mut self, subject: &str, root: &Requirement, choice: &Choice, target: &Target) -> Result<()> {
-        let metadata = self.shelf.metadata(choice, target)?;
+        let metadata = self.cache.metadata(choice, target)?;
         for extra in
             root.extras().filter(|extra| !metadata.is_dynamic && !metadata.extras.iter().any(|own| own == extra))
         {
@@ -280,14 +280,14 @@ impl<'a> Planner<'a> {
     }
 
     fn check_metadata(&mut self, choice: &Choice, target: &Target) -> Result<()> {
-        let metadata = self.shelf.metadata(choice, target)?;
-        self.warnings.extend(misfits::of_metadata(choice, &metadata, self.shelf.job.dry_run));
+        let metadata = self.cache.metadata(choice, target)?;
+        self.warnings.extend(misfits::of_metadata(choice, &metadata, self.cache.job.dry_run));
         Ok(())
     }
 
     /// Whether all that `wanted` admits is denied, which is then a warning.
     pub fn is_denied(&mut self, wanted: &Requirement, place: &str) -> Result<bool> {
-        let catalog = self.shelf.catalog(&wanted.name).map_err(|error| error.context(place))?;
+        let catalog = self.cache.catalog(&wanted.name).map_err(|error| error.context(place))?;
         let name = Package::new(crate::ecosystem::Ecosystem::Pypi, &wanted.name, None);
         let admitted = || catalog.versions().rev().filter(|version| wanted.admits(version));
         let denied = match admitted().next() {
@@ -295,7 +295,7 @@ impl<'a> Planner<'a> {
             Some(newest) if admitted().all(|version| catalog.denies(version)) => Some(catalog.package(newest)),
             _ => None,
         };
-        Ok(denied.inspect(|package| self.shelf.job.warn_denied(place, package)).is_some())
+        Ok(denied.inspect(|package| self.cache.job.warn_denied(place, package)).is_some())
     }
 }
 

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::metadata_cache::kept;
 use super::plan::{Group, Planner};
-use super::shelf::kept;
 use crate::curate::lock::request::require_upstream;
 use crate::ecosystem::pypi::solve::{Catalog, Failure, Requirement, Source, Target};
 use crate::ecosystem::{Ecosystem, Via};
@@ -35,7 +35,7 @@ impl<'a> Planner<'a> {
             self.targets.iter().try_for_each(|target| self.add_together(&rules, target))?;
         }
         for rule in &rules {
-            if !together || !rule.terms.dependencies || self.shelf.rules(&rule.wanted.name).len() > 1 {
+            if !together || !rule.terms.dependencies || self.cache.rules(&rule.wanted.name).len() > 1 {
                 rule.targets.iter().try_for_each(|target| self.add_alone(rule, &rule.wanted, false, target))?;
             }
             self.add_kept_versions(rule)?;
@@ -47,15 +47,15 @@ impl<'a> Planner<'a> {
     fn announce(&self, rule: &Rule<PypiRule>) -> Result<Requirement> {
         let (place, terms) = (self.request.allowlist().place(rule), &rule.terms);
         let wrong = |why| Error::usage(format!("{place}: {why}"));
-        require_upstream(&self.shelf.job.session.config, Ecosystem::Pypi, &terms.upstream, &place)?;
+        require_upstream(&self.cache.job.session.config, Ecosystem::Pypi, &terms.upstream, &place)?;
         for text in terms.requires.iter().chain(&terms.build_requires).flatten() {
             text.parse::<Requirement>().map_err(wrong)?;
         }
         let wanted = Requirement::of_rule(&rule.name, &terms.version, &terms.extras).map_err(wrong)?;
         if terms.dependencies {
-            self.targets.iter().for_each(|target| self.shelf.guess(&wanted, target));
+            self.targets.iter().for_each(|target| self.cache.guess(&wanted, target));
         } else {
-            self.shelf.load_ahead(&rule.name);
+            self.cache.load_ahead(&rule.name);
         }
         Ok(wanted)
     }
@@ -66,7 +66,7 @@ impl<'a> Planner<'a> {
         if self.is_denied(&wanted, &place)? {
             return Ok(None);
         }
-        let catalog = self.shelf.catalog(&rule.name)?;
+        let catalog = self.cache.catalog(&rule.name)?;
         let (targets, lacking): (Vec<_>, Vec<_>) =
             self.targets.iter().partition(|target| catalog.best(&wanted, &[], target).is_some());
         if targets.is_empty() {
@@ -132,7 +132,7 @@ impl<'a> Planner<'a> {
         });
         let choices: Vec<_> = choices.filter(|choices| !choices.is_empty()).take(count).flatten().collect();
         if rule.terms.dependencies {
-            choices.iter().for_each(|(choice, target)| self.shelf.foresee_metadata(choice.clone(), target));
+            choices.iter().for_each(|(choice, target)| self.cache.foresee_metadata(choice.clone(), target));
         }
         for (choice, target) in choices {
             match self.add_alone(rule, &rule.wanted.at(&choice.version), true, target) {

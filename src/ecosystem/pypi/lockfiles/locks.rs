@@ -9,7 +9,7 @@ use uv_pep508::{MarkerTree, Requirement};
 
 use super::local::{Locals, Python, Reference};
 use super::{Entry, Unpinned, beside, file_name, parse_marker};
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::ecosystem::lockfiles::{Lockfile, Places, Unserved, index_url, wrong};
 use crate::ecosystem::pypi::{fold, package_of_file, parse_name, parse_version};
 use crate::error::Result;
@@ -76,7 +76,7 @@ struct PoetrySource {
     url: String,
 }
 
-pub fn poetry_or_pdm_lock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
+pub fn poetry_or_pdm_lock(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
     let lock: PoetryLock = file.parse()?;
     let old_hashes = lock.metadata.hashes_by_name();
     let (mut places, mut built) = (Places::new(file), Vec::new());
@@ -212,7 +212,7 @@ struct PipfilePackage {
     editable: bool,
 }
 
-pub fn pipfile_lock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
+pub fn pipfile_lock(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
     // Parsing can take fifty times its size.
     if file.text.len() > 8 << 20 {
         return Err(wrong(
@@ -289,7 +289,7 @@ struct PylockFile {
     editable: bool,
 }
 
-pub fn pylock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
+pub fn pylock(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
     let lock: Pylock = file.parse()?;
     if lock.lock_version.split('.').next() != Some("1") {
         return Err(file.error_at_key(&["lock-version"], "this door reads pylock.toml of version 1 only. Upgrade door"));

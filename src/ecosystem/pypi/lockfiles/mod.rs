@@ -18,7 +18,7 @@ pub use self::paths::split_extras;
 pub use self::requirements::requirements;
 pub use self::uv::uv_lock;
 use super::{parse_name, parse_version};
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::digest::Digest;
 use crate::ecosystem::lockfiles::{Lockfile, index_url, wrong};
 use crate::error::Result;
@@ -114,7 +114,7 @@ fn file_name(address: &str) -> String {
 }
 
 /// A lock's entry for something on disk. Its path starts at the lock's folder.
-fn beside(lock: &TomlFile, path: &str, editable: bool, place: &str) -> local::Reference {
+fn beside(lock: &SourceFile, path: &str, editable: bool, place: &str) -> local::Reference {
     let label = paths::plain(path);
     local::Reference { path: files::parent(&lock.path).join(&label), label, editable, place: place.to_owned() }
 }

@@ -12,7 +12,7 @@ use uv_pep508::{MarkerTree, Requirement, VersionOrUrl};
 use super::local::{Install, Locals, Need, Reference};
 use super::paths::{self, Written};
 use super::{Entry, Unpinned, for_any_extras, is_tame, options, parse_marker, sha256s};
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::ecosystem::lockfiles::{FORMATS, Lockfile, Unserved, index_url, wrong};
 use crate::ecosystem::pypi::SPECIFIERS_LIMIT;
 use crate::ecosystem::pypi::{parse_version, solve};
@@ -55,7 +55,7 @@ struct Reader<'a> {
     bytes: usize,
 }
 
-pub fn requirements(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
+pub fn requirements(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
     let mut reader = Reader::new(file, lockfile);
     reader.read(file, false)?;
     let named = reader.add_hashed()?;
@@ -112,7 +112,7 @@ fn require_within(folder: &Path, path: &Path) -> Result<()> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(file: &TomlFile, lockfile: &'a mut Lockfile) -> Self {
+    fn new(file: &SourceFile, lockfile: &'a mut Lockfile) -> Self {
         let seen = HashSet::from_iter(file.path.canonicalize().map(|path| (path, false)));
         let (index, extra_indexes, installs, hashed) = Default::default();
         let folder = files::parent(&file.path).to_owned();
@@ -131,7 +131,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn read(&mut self, file: &TomlFile, constraints: bool) -> Result<()> {
+    fn read(&mut self, file: &SourceFile, constraints: bool) -> Result<()> {
         self.lines += file.text.split(LINE_ENDS).count();
         if self.lines > LINE_LIMIT {
             let why = format!("a requirements file may have {LINE_LIMIT} lines, with those that it includes. Split it");
@@ -170,7 +170,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn obey(&mut self, option: &str, value: &str, file: &TomlFile, place: &str) -> Result<()> {
+    fn obey(&mut self, option: &str, value: &str, file: &SourceFile, place: &str) -> Result<()> {
         let settings = &mut self.lockfile.settings;
         match option {
             // Even a file of constraints brings requirements with `-r`.
@@ -203,7 +203,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn include(&mut self, from: &TomlFile, path: &str, constraints: bool, place: &str) -> Result<()> {
+    fn include(&mut self, from: &SourceFile, path: &str, constraints: bool, place: &str) -> Result<()> {
         if path.contains("://") && !path.starts_with("file:") || path.contains("${") {
             return Err(wrong(place, "door follows no URL or variable here. Save that file, and give its path"));
         }

@@ -9,7 +9,7 @@ use uv_pep508::MarkerTree;
 use super::local::{Locals, Python};
 use super::settings::Settings;
 use super::{Entry, beside, parse_marker};
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::ecosystem::lockfiles::{Lockfile, Places, Unserved, index_url, wrong};
 use crate::error::Result;
 use crate::files;
@@ -62,7 +62,7 @@ struct Edge {
     marker: Option<String>,
 }
 
-pub fn uv_lock(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
+pub fn uv_lock(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
     let document: Document = file.parse()?;
     if document.version != 1 {
         let why = format!("this door reads uv.lock of version 1, not {}. Use `uv export` instead", document.version);

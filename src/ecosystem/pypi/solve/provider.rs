@@ -20,7 +20,7 @@ const RETRY_LIMIT: usize = 8;
 const RETRY_RELEASE_LIMIT: usize = 1000;
 /// After this many of a name's releases, it is decided before the others. Otherwise an early choice would
 /// push it back to some ancient release that merely states no bounds.
-const PATIENCE: usize = 5;
+const TIME_LIMIT: usize = 5;
 /// The most releases of one name whose metadata is fetched ahead while backtracking.
 const LOOKAHEAD: usize = 48;
 /// The most requirements for one name from one source. Their cost grows with the square of their number.
@@ -245,7 +245,7 @@ impl DependencyProvider for Attempt<'_> {
         let version = choice.version.clone();
         if tried.insert(version.clone(), choice).is_none() {
             self.releases.set(self.releases.get() + 1);
-            if tried.len() > PATIENCE && !self.first.contains(name) {
+            if tried.len() > TIME_LIMIT && !self.first.contains(name) {
                 return Err(Stop::Promote(name.clone()));
             }
             let ahead = (4 * (tried.len() - 1)).min(LOOKAHEAD);

@@ -1,6 +1,6 @@
 //! A fake upstream on loopback: PyPI at `/simple/`, a cargo index at `/index/`, a registry at `/v2/`, and plain files.
 
-mod shelf;
+mod contents;
 
 use std::collections::BTreeMap;
 use std::io::{self, BufReader};
@@ -8,7 +8,7 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::thread;
 
-use self::shelf::Shelf;
+use self::contents::Contents;
 use super::{Authority, Crate, Distribution, Manifest, Reply, Request, Socket};
 
 /// Stops when dropped.
@@ -51,7 +51,7 @@ type Handler = Arc<dyn Fn(Exchange) -> io::Result<()> + Send + Sync>;
 
 #[derive(Default)]
 struct State {
-    shelf: Shelf,
+    contents: Contents,
     handlers: BTreeMap<String, (Handler, usize)>,
     log: Vec<Request>,
 }
@@ -72,43 +72,43 @@ impl Upstream {
     }
 
     pub fn add_distribution(&self, file: &Distribution) {
-        self.state().shelf.add_distribution(file);
+        self.state().contents.add_distribution(file);
     }
 
     pub fn add_crate(&self, package: &Crate) {
-        self.state().shelf.add_crate(package);
+        self.state().contents.add_crate(package);
     }
 
     /// Adds the image, or moves the tag to it. `repository` is like `library/base`.
     pub fn add_image(&self, repository: &str, tag: &str, image: &Manifest) {
-        self.state().shelf.add_manifest(repository, Some(tag), image);
+        self.state().contents.add_manifest(repository, Some(tag), image);
     }
 
     pub fn add_referrer(&self, repository: &str, referrer: &Manifest) {
-        self.state().shelf.add_manifest(repository, None, referrer);
+        self.state().contents.add_manifest(repository, None, referrer);
     }
 
     /// Serves a plain file, and gives its URL.
     pub fn add_file(&self, path: &str, bytes: impl Into<Vec<u8>>) -> String {
-        self.state().shelf.add_file(path, bytes.into());
+        self.state().contents.add_file(path, bytes.into());
         self.url(path)
     }
 
     /// Changes the bytes of a file, blob or manifest, while pages and headers go on promising the old ones.
     pub fn swap(&self, path: &str, bytes: impl Into<Vec<u8>>) {
-        self.state().shelf.files.get_mut(path).expect("the upstream has no such file").body = bytes.into();
+        self.state().contents.files.get_mut(path).expect("the upstream has no such file").body = bytes.into();
     }
 
     /// As [`Self::swap`], with one bit changed.
     pub fn corrupt(&self, path: &str) {
-        let mut bytes = self.state().shelf.files[path].body.clone();
+        let mut bytes = self.state().contents.files[path].body.clone();
         *bytes.last_mut().unwrap() ^= 1;
         self.swap(path, bytes);
     }
 
     /// `upstream.behave(|it| it.html_only = true)`
     pub fn behave(&self, change: impl FnOnce(&mut Behaviour)) {
-        change(&mut self.state().shelf.behaviour);
+        change(&mut self.state().contents.behaviour);
     }
 
     pub fn switch_off(&self) {
@@ -121,7 +121,7 @@ impl Upstream {
 
     /// Ends every registry token given so far.
     pub fn expire_tokens(&self) {
-        self.state().shelf.token_generation += 1;
+        self.state().contents.token_generation += 1;
     }
 
     /// Hands requests for `path` to `handler`, which may write any bytes. A final `*` matches any rest.
@@ -161,7 +161,7 @@ impl Upstream {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let tls = authority.as_ref().map(Authority::server_config);
         let upstream = Self { address: listener.local_addr().unwrap(), authority, state: Arc::default() };
-        upstream.state().shelf.origin = upstream.url("");
+        upstream.state().contents.origin = upstream.url("");
         let state = Arc::downgrade(&upstream.state);
         thread::spawn(move || {
             for stream in listener.incoming().flatten().take_while(|_| state.strong_count() > 0) {
@@ -223,7 +223,7 @@ fn converse(socket: impl Socket, state: &Weak<Mutex<State>>) -> io::Result<()> {
 impl State {
     fn receive(&mut self, request: &Request) -> Option<(Reply, Option<(Handler, usize)>)> {
         self.log.push(request.clone());
-        if self.shelf.behaviour.off {
+        if self.contents.behaviour.off {
             return None;
         }
         let path = request.path();
@@ -234,6 +234,6 @@ impl State {
                 *calls += 1;
                 (handler.clone(), *calls - 1)
             });
-        Some((self.shelf.answer(request), handler))
+        Some((self.contents.answer(request), handler))
     }
 }

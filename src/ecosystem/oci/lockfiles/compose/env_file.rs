@@ -1,6 +1,6 @@
 //! `.env`, as Compose reads it. The `dotenvy` crate would fill gaps from this process's environment.
 
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::ecosystem::lockfiles::wrong;
 use crate::ecosystem::oci::lockfiles::variables::{Syntax, Variables, expand};
 use crate::error::Result;
@@ -15,7 +15,7 @@ const IMAGE_ENDINGS: [&str; 7] = ["IMAGE", "TAG", "VERSION", "DIGEST", "SHA", "C
 const TOKEN_LENGTH: usize = 20;
 
 /// Adds the file's variables. Those in `fixed` keep their values.
-pub fn read(file: &TomlFile, fixed: &Variables, variables: &mut Variables) -> Result<()> {
+pub fn read(file: &SourceFile, fixed: &Variables, variables: &mut Variables) -> Result<()> {
     let mut rest = file.text.as_str();
     while let Some(start) = Some(rest.trim_start()).filter(|start| !start.is_empty()) {
         let (line, after) = start.split_once('\n').unwrap_or((start, ""));

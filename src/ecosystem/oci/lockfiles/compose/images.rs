@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::join;
 use super::project::{Loader, Project};
 use super::service::{Service, Setting};
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::ecosystem::lockfiles::Unserved;
 use crate::ecosystem::oci::lockfiles::dockerfile::{self, Build, Pull};
 use crate::ecosystem::oci::lockfiles::{
@@ -113,12 +113,12 @@ impl<'a> Reader<'a, '_> {
     }
 
     /// One that cannot be read is noted as skipped.
-    fn dockerfile(&mut self) -> Result<Option<Rc<TomlFile>>> {
+    fn dockerfile(&mut self) -> Result<Option<Rc<SourceFile>>> {
         let (service, place) = (self.service, &self.service.place);
         let Some(context) = service.get("build.context").or(service.get("build")) else { return Ok(None) };
         let folder = self.known(context).filter(|folder| !skip_remote(self.loader.lockfile, place, folder));
         if let Some(inline) = self.value("build.dockerfile_inline") {
-            return Ok(Some(Rc::new(TomlFile { path: place.into(), text: inline.to_owned() })));
+            return Ok(Some(Rc::new(SourceFile { path: place.into(), text: inline.to_owned() })));
         }
         let name = service.get("build.dockerfile").map_or(Some("Dockerfile"), |name| self.known(name));
         let (Some(folder), Some(name)) = (folder, name) else { return Ok(None) };

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use self::project::{Loader, resolved};
 use self::service::Service;
 use super::variables::Variables;
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::ecosystem::lockfiles::{FORMATS, Lockfile, wrong};
 use crate::error::Result;
 use crate::files;
@@ -23,7 +23,7 @@ const OVERRIDES: [&str; 4] =
     ["compose.override.yml", "compose.override.yaml", "docker-compose.override.yml", "docker-compose.override.yaml"];
 
 /// A list does not say which files Compose will be given together, so every likely command is provided for.
-pub fn compose(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
+pub fn compose(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
     let path = &file.path;
     lockfile.containers.compose = Some(path.clone());
     let listed = lockfile.containers.earlier.clone();

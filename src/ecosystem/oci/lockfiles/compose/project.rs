@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::service::Service;
 use super::yaml::{self, Node};
 use super::{env_file, join};
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::ecosystem::lockfiles::{Lockfile, Unserved, wrong};
 use crate::ecosystem::oci::lockfiles::variables::{Syntax, Variables, expand};
 use crate::ecosystem::oci::lockfiles::{PassedOver, pass_over, skip_remote};
@@ -30,7 +30,7 @@ pub struct Loader<'a> {
     pub lockfile: &'a mut Lockfile,
     /// The folder of the file that the list names. No variables are read from outside it.
     root: PathBuf,
-    texts: HashMap<PathBuf, Rc<TomlFile>>,
+    texts: HashMap<PathBuf, Rc<SourceFile>>,
     documents: HashMap<PathBuf, Vec<Rc<Node>>>,
     /// The files that are being included, outermost first.
     open: Vec<PathBuf>,
@@ -46,8 +46,8 @@ struct Scope<'a> {
 
 impl<'a> Loader<'a> {
     /// `file` has been opened already.
-    pub fn new(file: &TomlFile, lockfile: &'a mut Lockfile) -> Self {
-        let copy = Rc::new(TomlFile { path: file.path.clone(), text: file.text.clone() });
+    pub fn new(file: &SourceFile, lockfile: &'a mut Lockfile) -> Self {
+        let copy = Rc::new(SourceFile { path: file.path.clone(), text: file.text.clone() });
         let (root, texts) = (resolved(files::parent(&file.path)), HashMap::from([(resolved(&file.path), copy)]));
         Self { lockfile, root, texts, documents: HashMap::new(), open: Vec::new(), definitions: 0 }
     }
@@ -88,7 +88,7 @@ impl<'a> Loader<'a> {
         Ok(variables)
     }
 
-    pub fn text(&mut self, path: &Path) -> Result<Rc<TomlFile>> {
+    pub fn text(&mut self, path: &Path) -> Result<Rc<SourceFile>> {
         let key = resolved(path);
         if !self.texts.contains_key(&key) {
             self.texts.insert(key.clone(), Rc::new(self.lockfile.open(path)?));

@@ -7,7 +7,7 @@ use yaml_rust2::parser::{Parser, Tag};
 use yaml_rust2::scanner::{Marker, TScalarStyle};
 use yaml_rust2::{Event, ScanError};
 
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::ecosystem::lockfiles::wrong;
 use crate::error::Result;
 
@@ -60,7 +60,7 @@ impl Node {
 }
 
 /// The documents of a file.
-pub fn load(file: &TomlFile) -> Result<Vec<Rc<Node>>> {
+pub fn load(file: &SourceFile) -> Result<Vec<Rc<Node>>> {
     if file.text.len() > SIZE_LIMIT {
         return Err(wrong(&file.path.display().to_string(), "a Compose file may have 2 MiB at most. Use `include`"));
     }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use self::syntax::Instruction;
 use super::variables::{Syntax, Variables, expand};
 use super::{PassedOver, add_image, parse_image, parse_platform, pass_over, skip_remote};
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::ecosystem::lockfiles::{Lockfile, Unserved, wrong};
 use crate::error::Result;
 
@@ -60,12 +60,12 @@ pub fn starts_dockerfile(line: &str) -> bool {
     })
 }
 
-pub fn dockerfile(file: &TomlFile, lockfile: &mut Lockfile) -> Result<()> {
+pub fn dockerfile(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
     let pulls = read(file, &Build::default(), lockfile)?;
     pulls.iter().try_for_each(|pull| add_image(lockfile, &pull.image, pull.platform.as_deref(), &pull.place))
 }
 
-pub(super) fn read(file: &TomlFile, build: &Build, lockfile: &mut Lockfile) -> Result<Vec<Pull>> {
+pub(super) fn read(file: &SourceFile, build: &Build, lockfile: &mut Lockfile) -> Result<Vec<Pull>> {
     let path = file.path.display().to_string();
     if file.text.len() > SIZE_LIMIT {
         return Err(wrong(&path, "a Dockerfile may have 4 MiB at most. Move its here-documents into files"));

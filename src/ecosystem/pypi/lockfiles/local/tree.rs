@@ -7,7 +7,7 @@ use toml::{Table, Value};
 
 use super::backend::Backend;
 use super::{Declared, Local, Locals, Python, in_extra, whole};
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::ecosystem::pypi::lockfiles::requirements;
 use crate::ecosystem::pypi::solve::{PyProject, Requirement, Sdist, SdistFiles, stated};
 use crate::ecosystem::pypi::{fold, parse_name, parse_version};
@@ -19,7 +19,7 @@ const SOURCE_LIMIT: u64 = 16 << 20;
 /// A TOML file of a project. One that is not there is empty.
 pub struct Tree {
     pub folder: PathBuf,
-    pub file: TomlFile,
+    pub file: SourceFile,
     table: Table,
 }
 
@@ -38,7 +38,7 @@ impl Locals<'_> {
 
     pub(super) fn open(&mut self, folder: &Path, name: &str) -> Result<Tree> {
         let path = folder.join(name);
-        let file = if path.is_file() { self.lockfile.open(&path)? } else { TomlFile { path, text: String::new() } };
+        let file = if path.is_file() { self.lockfile.open(&path)? } else { SourceFile { path, text: String::new() } };
         Ok(Tree { folder: folder.to_owned(), table: file.parse()?, file })
     }
 

@@ -1,4 +1,4 @@
-//! Keeps the store stocked with what the lists serve, and the gate told of each file's state.
+//! Keeps the store filled with what the lists serve, and the gate told of each file's state.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -28,7 +28,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(300);
 /// Where no registry is asked.
 const LONGEST_LOCAL_RETRY: Duration = Duration::from_secs(15);
 
-pub struct Stock {
+pub struct Filler {
     store: Store,
     inspector: Inspector,
     pins: Mutex<HashMap<Digest, Pin>>,
@@ -56,7 +56,7 @@ struct Trouble {
     retry: Instant,
 }
 
-impl Stock {
+impl Filler {
     pub fn new(store: Store) -> Self {
         let inspector = Inspector::new(store.clone());
         Self { store, inspector, pins: Mutex::default(), supply: Mutex::default(), settled: Notify::new() }
@@ -169,9 +169,9 @@ impl Pin {
 
 impl Keeper {
     /// Looks in the store for the new pins, or for all. It blocks, and fetches nothing.
-    pub(super) fn survey(&self, all: bool) {
-        let digests = self.stock.select(|pin| all || pin.state.is_none());
-        for sources in digests.iter().filter_map(|digest| self.stock.claim(*digest)) {
+    pub(super) fn check_store(&self, all: bool) {
+        let digests = self.filler.select(|pin| all || pin.state.is_none());
+        for sources in digests.iter().filter_map(|digest| self.filler.claim(*digest)) {
             self.settle_pin(&sources[0], self.look_for(sources[0].blob.sha256), None, false);
         }
         self.tell_files(Some(&digests));
@@ -179,9 +179,9 @@ impl Keeper {
 
     /// Looks again at the ready pins whose files are no longer listed. It blocks, and fetches nothing.
     pub(super) fn recheck_ready_pins(&self) {
-        let listed = self.stock.store.digests().unwrap_or_default();
-        let gone = self.stock.select(Pin::is_ready).into_iter().filter(|digest| listed.binary_search(digest).is_err());
-        let claimed: Vec<_> = gone.filter_map(|digest| Some((digest, self.stock.claim(digest)?))).collect();
+        let listed = self.filler.store.digests().unwrap_or_default();
+        let gone = self.filler.select(Pin::is_ready).into_iter().filter(|digest| listed.binary_search(digest).is_err());
+        let claimed: Vec<_> = gone.filter_map(|digest| Some((digest, self.filler.claim(digest)?))).collect();
         for (digest, sources) in &claimed {
             self.settle_pin(&sources[0], self.look_for(*digest), None, false);
         }
@@ -192,7 +192,7 @@ impl Keeper {
 
     /// Under the lock, so that the gate never gets an older state after a newer one.
     pub(super) fn tell_files(&self, only: Option<&[Digest]>) {
-        let pins = self.stock.pins.lock();
+        let pins = self.filler.pins.lock();
         let state = |digest: &Digest| Some((*digest, pins.get(digest)?.state?));
         self.gate.tell(ToGate::Files(match only {
             Some(digests) => digests.iter().filter_map(state).collect(),
@@ -201,7 +201,7 @@ impl Keeper {
     }
 
     pub(super) fn forget_pins_but(&self, kept: &HashSet<Digest>) {
-        let mut pins = self.stock.pins.lock();
+        let mut pins = self.filler.pins.lock();
         self.gate.tell(ToGate::ForgetFiles(
             pins.extract_if(|digest, _| !kept.contains(digest)).map(|(digest, _)| digest).collect(),
         ));
@@ -213,45 +213,45 @@ impl Keeper {
 
     /// The gate found a file missing or changed. Only `on-demand` lets that cause a request upstream.
     pub(super) fn need(self: &Arc<Self>, digest: Digest) {
-        if self.stock.pins.lock().get(&digest).is_some_and(Pin::is_resting) {
+        if self.filler.pins.lock().get(&digest).is_some_and(Pin::is_resting) {
             self.tell_files(Some(&[digest]));
-        } else if let Some(sources) = self.stock.claim(digest) {
-            tokio::spawn(self.clone().see_to(sources, self.stock.fill() == Fill::OnDemand));
-        } else if !self.stock.pins.lock().contains_key(&digest) {
+        } else if let Some(sources) = self.filler.claim(digest) {
+            tokio::spawn(self.clone().check_or_fetch(sources, self.filler.fill() == Fill::OnDemand));
+        } else if !self.filler.pins.lock().contains_key(&digest) {
             self.gate.tell(ToGate::ForgetFiles(vec![digest]));
         }
     }
 
     /// Fetches these pins, and waits for any others that are under way.
     pub(super) async fn fetch(self: Arc<Self>, digests: Vec<Digest>) {
-        let claimed: Vec<_> = digests.into_iter().filter_map(|digest| self.stock.claim(digest)).collect();
+        let claimed: Vec<_> = digests.into_iter().filter_map(|digest| self.filler.claim(digest)).collect();
         futures_util::stream::iter(claimed)
-            .for_each_concurrent(AT_ONCE, |sources| self.clone().see_to(sources, true))
+            .for_each_concurrent(AT_ONCE, |sources| self.clone().check_or_fetch(sources, true))
             .await;
-        self.stock.settle().await;
+        self.filler.settle().await;
     }
 
     /// The timer's turn: pins that failed are tried again, and in an air gap the store is looked at again.
     pub(super) fn retry_pins(self: &Arc<Self>) {
         let now = Instant::now();
-        let due = self.stock.select(|pin| {
+        let due = self.filler.select(|pin| {
             !pin.is_ready()
                 && pin.state.is_some()
                 && !pin.busy
                 && pin.trouble.as_ref().is_none_or(|trouble| trouble.retry <= now)
         });
-        if !due.is_empty() && self.stock.fill() != Fill::OnDemand {
+        if !due.is_empty() && self.filler.fill() != Fill::OnDemand {
             tokio::spawn(self.clone().fetch(due));
         }
     }
 
-    async fn see_to(self: Arc<Self>, sources: Vec<Arc<Wanted>>, may_fetch: bool) {
+    async fn check_or_fetch(self: Arc<Self>, sources: Vec<Arc<Wanted>>, may_fetch: bool) {
         let check = || {
             let (keeper, digest) = (self.clone(), sources[0].blob.sha256);
             async move { spawn_blocking(move || keeper.look_for(digest)).await.unwrap_or(Ok(Presence::Missing)) }
         };
         let (mut found, mut failure) = (check().await, None);
-        let supply = self.stock.supply.lock().clone().filter(|_| may_fetch);
+        let supply = self.filler.supply.lock().clone().filter(|_| may_fetch);
         if let (Some((supply, _)), Ok(presence @ (Presence::Missing | Presence::Damaged(_)))) = (supply, &found) {
             self.note_damage(&sources[0], *presence);
             failure = self.fill_from_any(&supply, &sources).await.err();
@@ -262,7 +262,7 @@ impl Keeper {
 
     /// A file counts as good only once it has been inspected.
     fn look_for(&self, digest: Digest) -> Result<Presence> {
-        let found = self.stock.store.check(digest)?;
+        let found = self.filler.store.check(digest)?;
         if matches!(found, Presence::Good(_)) {
             self.inspect_arrival(digest)?;
         }
@@ -305,7 +305,7 @@ impl Keeper {
             (_, Some((state, why))) => (state, Some(why)),
             (Err(error), _) => (FileState::Failed, Some(error.to_string())),
             (Ok(damaged @ Presence::Damaged(_)), _) => (FileState::Mismatched, self.note_damage(wanted, damaged)),
-            (Ok(Presence::Missing), _) if self.stock.supply.lock().is_none() => (
+            (Ok(Presence::Missing), _) if self.filler.supply.lock().is_none() => (
                 FileState::Failed,
                 Some(
                     "it is not in the store, and nothing is fetched here. Bring it with `door store import FILE`"
@@ -314,8 +314,8 @@ impl Keeper {
             ),
             (Ok(Presence::Missing), _) => (FileState::Absent, None),
         };
-        let longest = if self.stock.fill() == Fill::Never { LONGEST_LOCAL_RETRY } else { LONGEST_RETRY };
-        let mut pins = self.stock.pins.lock();
+        let longest = if self.filler.fill() == Fill::Never { LONGEST_LOCAL_RETRY } else { LONGEST_RETRY };
+        let mut pins = self.filler.pins.lock();
         if let Some(pin) = pins.get_mut(&digest) {
             let before = pin.trouble.take();
             if let Some(why) = why.as_ref().filter(|why| before.as_ref().is_none_or(|before| before.why != **why)) {
@@ -331,7 +331,7 @@ impl Keeper {
                 self.gate.tell(ToGate::Files(vec![(digest, state)]));
             }
         }
-        self.stock.settled.notify_waiters();
+        self.filler.settled.notify_waiters();
     }
 
     fn note_damage(&self, wanted: &Wanted, presence: Presence) -> Option<String> {

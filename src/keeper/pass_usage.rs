@@ -20,7 +20,7 @@ use crate::policy::pass::{Controls, Pass, PassId, Spent};
 /// How long `sandbox list` still shows a pass that has expired.
 pub const KEEP_EXPIRED: SignedDuration = SignedDuration::from_hours(24);
 
-pub struct Ledger {
+pub struct PassUsage {
     path: PathBuf,
     accounts: HashMap<PassId, Account>,
     /// The log and the record that the file has reached.
@@ -55,7 +55,7 @@ pub struct Sum {
     accounts: Vec<Account>,
 }
 
-impl Ledger {
+impl PassUsage {
     pub fn open(state: &State, log: &Log) -> Result<Self> {
         let path = state.root().join("passes.json");
         let found = state_file::read::<Sum>(&path)?;
@@ -72,13 +72,13 @@ impl Ledger {
         };
         let saved = sum.as_ref().map(|sum| (sum.log.clone(), sum.next_seq)).unwrap_or_default();
         let accounts = sum.into_iter().flat_map(|sum| sum.accounts).map(|account| (account.pass.id, account)).collect();
-        let mut ledger = Self { path, accounts, saved };
+        let mut usage = Self { path, accounts, saved };
         if from < log.next_seq() {
             for record in log.records_since(from)? {
-                Entry::of(&record?.event).into_iter().for_each(|entry| ledger.enter(entry));
+                Entry::of(&record?.event).into_iter().for_each(|entry| usage.enter(entry));
             }
         }
-        Ok(ledger)
+        Ok(usage)
     }
 
     pub fn enter(&mut self, entry: Entry) {

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::ledger::{Entry, KEEP_EXPIRED, Ledger, Sum};
 use super::metrics::Metrics;
+use super::pass_usage::{Entry, KEEP_EXPIRED, PassUsage, Sum};
 use super::reserve;
 use super::restore::{Restored, Saved, restore};
 use super::switches::Switches;
@@ -29,9 +29,9 @@ const POLICY_GRACE: Duration = Duration::from_secs(6 * 3600);
 /// A list's snapshot, and what its files were chosen for.
 type InForce = (Digest, Option<Targets>);
 
-pub struct Books {
+pub struct StateWriter {
     pub log: Log,
-    pub ledger: Ledger,
+    pub usage: PassUsage,
     pub controls: Controls,
     pub switches: Switches,
     /// Why the last records could not be written.
@@ -54,14 +54,14 @@ pub struct Books {
     _lock: StateLock,
 }
 
-impl Books {
+impl StateWriter {
     pub fn open(state: &State, lock: StateLock) -> Result<Self> {
         let log = Log::resume(state)?;
         let unrecorded = reserve::read(state)?;
         let Restored { saved: Saved { controls, lockdown_by, reached, .. }, log_lacks_some } =
             restore(state, &log, &unrecorded)?;
-        let mut books = Self {
-            ledger: Ledger::open(state, &log)?,
+        let mut writer = Self {
+            usage: PassUsage::open(state, &log)?,
             controls,
             switches: Switches { lockdown_by, unrecorded, saved: reached, ..Switches::default() },
             log,
@@ -77,11 +77,11 @@ impl Books {
             state: state.clone(),
             _lock: lock,
         };
-        books.record_switches()?;
+        writer.record_switches()?;
         if log_lacks_some {
-            books.append(books.carried())?;
+            writer.append(writer.carried())?;
         }
-        Ok(books)
+        Ok(writer)
     }
 
     /// Signs the log, and saves the files that spare the next start from reading it.
@@ -96,9 +96,9 @@ impl Books {
     pub fn unsaved(&mut self) -> Option<Sum> {
         let now = Timestamp::now();
         let sum = self
-            .ledger
+            .usage
             .unsaved(&self.log, |id| self.opened.get(&id).is_some_and(|last| now.duration_since(*last) < KEEP_EXPIRED));
-        self.opened.retain(|id, _| self.ledger.pass(*id).is_some());
+        self.opened.retain(|id, _| self.usage.pass(*id).is_some());
         sum
     }
 
@@ -120,7 +120,7 @@ impl Books {
             _ => entries.extend(Entry::of(event)),
         }));
         if appended.is_ok() {
-            entries.into_iter().for_each(|entry| self.ledger.enter(entry));
+            entries.into_iter().for_each(|entry| self.usage.enter(entry));
         }
         self.note_fault(appended.as_ref().err());
         appended
@@ -179,12 +179,12 @@ impl Books {
     }
 
     pub fn spent_if_opened(&self, id: PassId) -> Option<Spent> {
-        self.opened.contains_key(&id).then(|| self.ledger.spent(id))
+        self.opened.contains_key(&id).then(|| self.usage.spent(id))
     }
 
     /// A pass that the gate has been given.
     pub fn opened_pass(&self, id: PassId) -> Option<&Pass> {
-        self.ledger.pass(id).filter(|_| self.opened.contains_key(&id))
+        self.usage.pass(id).filter(|_| self.opened.contains_key(&id))
     }
 
     /// For any order but a switch.
@@ -192,7 +192,7 @@ impl Books {
         match order {
             Order::Record(events) => drop(self.append(events)?),
             Order::Announce(pass) => drop(self.append([with_terms(SandboxAction::Created, &pass)])?),
-            Order::ListSandboxes => return Ok(Outcome::Sandboxes(self.ledger.list(&self.controls, Timestamp::now()))),
+            Order::ListSandboxes => return Ok(Outcome::Sandboxes(self.usage.list(&self.controls, Timestamp::now()))),
             Order::RotateLog => return self.rotate_log(),
             Order::Recheck => {}
             Order::Revoke(_) | Order::Lockdown(_) | Order::RotatePassKey | Order::Remarked(..) => {
@@ -215,10 +215,10 @@ impl Books {
         self.log_starts.push(end);
         snapshots.iter().try_for_each(|json| self.log.save_policy(json).map(drop))?;
         let lists = self.lists.iter().map(|(list, in_force)| policy_record(list, Some(in_force)));
-        // The ledger has terms for all that it counts, and so must a log from which it is to be rebuilt.
+        // `passes.json` has terms for all that it counts, and so must a log from which it is to be rebuilt.
         let is_needed =
-            |pass: &&Pass| self.opened.contains_key(&pass.id) || self.ledger.spent(pass.id) != Spent::default();
-        let passes = self.ledger.passes().filter(is_needed).map(|pass| with_terms(SandboxAction::Opened, pass));
+            |pass: &&Pass| self.opened.contains_key(&pass.id) || self.usage.spent(pass.id) != Spent::default();
+        let passes = self.usage.passes().filter(is_needed).map(|pass| with_terms(SandboxAction::Opened, pass));
         let carried: Vec<_> = lists.chain(passes).chain(self.carried()).collect();
         self.append(carried)?;
         self.close()?;
@@ -228,7 +228,7 @@ impl Books {
     /// Records that let the current log alone restore every switch and budget. There is always one.
     fn carried(&self) -> Vec<Event> {
         let mut revoked = self.controls.revoked.iter().map(|(name, until)| (name.clone(), *until)).peekable();
-        let spent = self.ledger.passes().map(|pass| (pass.id, self.ledger.spent(pass.id)));
+        let spent = self.usage.passes().map(|pass| (pass.id, self.usage.spent(pass.id)));
         let mut spent = spent
             .filter(|(_, spent)| spent.requests > 0)
             .map(|(id, spent)| (id.to_string(), (spent.requests, spent.bytes)))
@@ -246,7 +246,7 @@ impl Books {
     }
 }
 
-impl Sink for Mutex<Books> {
+impl Sink for Mutex<StateWriter> {
     fn record(&self, events: Vec<Event>) -> Result<()> {
         self.lock().append(events).map(drop)
     }

@@ -17,14 +17,14 @@ use super::request::Request;
 use super::session::{Session, broke};
 use crate::audit::Sink;
 use crate::config::Config;
-use crate::config::toml_file::TomlFile;
+use crate::config::source_file::SourceFile;
 use crate::error::{AtPath, Error, Result};
 use crate::files;
 use crate::policy::{Allowlist, List, Lists, Lock, compose};
 
 const LISTS_AT_ONCE: usize = 8;
 
-pub struct Desk {
+pub struct Transaction {
     config: Config,
     lists: Lists,
     edits: BTreeMap<String, Edit>,
@@ -57,7 +57,7 @@ pub struct Locked {
     pub failures: Vec<(String, Error)>,
 }
 
-impl Desk {
+impl Transaction {
     /// Waits until no other command is changing the allowlists.
     pub fn open(config: &Config) -> Result<Self> {
         let folder = &config.allowlists;
@@ -82,7 +82,7 @@ impl Desk {
         if path.exists() {
             return Ok(());
         }
-        self.stage(name, None, TomlFile { path, text: text() }, Lock::default())
+        self.stage(name, None, SourceFile { path, text: text() }, Lock::default())
     }
 
     /// Changes an allowlist in memory. [`Self::lock`] or [`Self::save`] writes it.
@@ -92,13 +92,13 @@ impl Desk {
             Some(edit) => (edit.before.clone(), edit.after.clone()),
             None => files::read_text(&path).map(|text| (Some(text.clone()), text))?,
         };
-        let mut editor = Editor::new(TomlFile { path: path.clone(), text })?;
+        let mut editor = Editor::new(SourceFile { path: path.clone(), text })?;
         let outcome = change(&mut editor)?;
-        self.stage(name, before, TomlFile { path, text: editor.text() }, list.lock.clone())?;
+        self.stage(name, before, SourceFile { path, text: editor.text() }, list.lock.clone())?;
         Ok(outcome)
     }
 
-    fn stage(&mut self, name: &str, before: Option<String>, file: TomlFile, lock: Lock) -> Result<()> {
+    fn stage(&mut self, name: &str, before: Option<String>, file: SourceFile, lock: Lock) -> Result<()> {
         self.lists.put(List { name: name.to_owned(), allowlist: Allowlist::parse(&file)?, lock })?;
         self.edits.insert(name.to_owned(), Edit { before, after: file.text });
         Ok(())

@@ -8,8 +8,8 @@ use bytes::BytesMut;
 use tokio_util::codec::Decoder;
 
 use super::Keeper;
-use super::books::Books;
 use super::metrics::Answered;
+use super::state_writer::StateWriter;
 use crate::audit::record::{AlertKind, Request};
 use crate::audit::{Event, Reason};
 use crate::ecosystem::Resource;
@@ -29,7 +29,7 @@ struct Raised {
 }
 
 /// Runs on a thread of its own until the gate is gone, or sends what no working gate would.
-pub fn take_down(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
+pub fn run(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
     let (mut codec, mut chunk, mut unread) =
         (frame::codec(frame::FROM_GATE_LIMIT), vec![0; BATCH_BYTES], BytesMut::new());
     let (mut events, mut raised, mut answered, mut reply) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -39,19 +39,19 @@ pub fn take_down(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
             read => unread.extend_from_slice(&chunk[..read?]),
         }
-        let mut books = keeper.books.lock();
+        let mut writer = keeper.writer.lock();
         while let Some(bytes) = codec.decode(&mut unread)? {
-            let event = event(&books, frame::read(&bytes)?, events.len(), &mut raised, &mut answered);
+            let event = event(&writer, frame::read(&bytes)?, events.len(), &mut raised, &mut answered);
             events.push(event.ok_or_else(|| io::Error::other("it sent a record that is out of bounds"))?);
         }
         if events.is_empty() {
             continue;
         }
         let (entries, started) = (events.len(), Instant::now());
-        let first_seq = if books.no_room.is_some() { None } else { books.append(events.drain(..)).ok() };
+        let first_seq = if writer.no_room.is_some() { None } else { writer.append(events.drain(..)).ok() };
         let sync = started.elapsed();
-        let first_number = first_seq.map(|seq| books.number_for_gate(seq));
-        drop(books);
+        let first_number = first_seq.map(|seq| writer.number_for_gate(seq));
+        drop(writer);
         events.clear();
         for Raised { index, kind, sandbox, has_live_pass, rule } in raised.drain(..) {
             if kind == AlertKind::Tripwire && has_live_pass {
@@ -68,7 +68,7 @@ pub fn take_down(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
 }
 
 fn event(
-    books: &Books,
+    writer: &StateWriter,
     entry: Entry,
     index: usize,
     raised: &mut Vec<Raised>,
@@ -76,23 +76,23 @@ fn event(
 ) -> Option<Event> {
     let report = match entry {
         Entry::Aborted { request, who, sent } => {
-            let (request, logs_ago) = books.seq_of(request);
-            return Some(Event::Aborted { request, logs_ago, sandbox: name(books, who)?.to_owned(), sent });
+            let (request, logs_ago) = writer.seq_of(request);
+            return Some(Event::Aborted { request, logs_ago, sandbox: name(writer, who)?.to_owned(), sent });
         }
         Entry::Request(report) => report,
     };
-    let is_known = report.policy.is_none_or(|policy| books.knows_policy(policy))
-        && report.tripwire.is_none_or(|rule| books.operators_words.contains(rule));
+    let is_known = report.policy.is_none_or(|policy| writer.knows_policy(policy))
+        && report.tripwire.is_none_or(|rule| writer.operators_words.contains(rule));
     if !is_known || !report.is_within_limits() {
         return None;
     }
-    let sandbox = name(books, report.who)?;
+    let sandbox = name(writer, report.who)?;
     let pass = if let Who::Pass(id) = report.who { Some(PassId(id).to_string()) } else { None };
     raised.extend(alerts(&report).map(|(kind, rule)| Raised {
         index,
         kind,
         sandbox: sandbox.to_owned(),
-        has_live_pass: matches!(report.who, Who::Pass(id) if is_live(books, PassId(id))),
+        has_live_pass: matches!(report.who, Who::Pass(id) if is_live(writer, PassId(id))),
         rule: rule.to_owned(),
     }));
     let request = Request {
@@ -119,14 +119,14 @@ fn event(
     Some(Event::Request(request))
 }
 
-fn is_live(books: &Books, id: PassId) -> bool {
-    books.opened_pass(id).is_some_and(|pass| !books.controls.revokes(pass) && jiff::Timestamp::now() < pass.expires)
+fn is_live(writer: &StateWriter, id: PassId) -> bool {
+    writer.opened_pass(id).is_some_and(|pass| !writer.controls.revokes(pass) && jiff::Timestamp::now() < pass.expires)
 }
 
-fn name<'a>(books: &'a Books, who: Who<'a>) -> Option<&'a str> {
+fn name<'a>(writer: &'a StateWriter, who: Who<'a>) -> Option<&'a str> {
     match who {
-        Who::Pass(id) => books.opened_pass(PassId(id)).map(|pass| pass.name.as_str()),
-        Who::Network(name) => books.operators_words.contains(name).then_some(name),
+        Who::Pass(id) => writer.opened_pass(PassId(id)).map(|pass| pass.name.as_str()),
+        Who::Network(name) => writer.operators_words.contains(name).then_some(name),
         Who::Anonymous => Some(ANONYMOUS),
         Who::Unauthenticated => Some(UNAUTHENTICATED),
     }
@@ -158,8 +158,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let state = State(folder.path().into());
         let Access::Direct(lock) = access(&state).unwrap() else { panic!("no door runs here") };
-        let (books, long) = (Books::open(&state, lock).unwrap(), "x".repeat(3000));
-        let is_taken = |entry| event(&books, entry, 0, &mut Vec::new(), &mut Vec::new()).is_some();
+        let (writer, long) = (StateWriter::open(&state, lock).unwrap(), "x".repeat(3000));
+        let is_taken = |entry| event(&writer, entry, 0, &mut Vec::new(), &mut Vec::new()).is_some();
         let good = || Report {
             who: Who::Anonymous,
             peer: ([127, 0, 0, 1], 1).into(),

@@ -25,25 +25,26 @@ const CROWDED_TIME: Duration = Duration::from_secs(1);
 /// A body up to this size leaves in one go, unless its client holds it back.
 const LEAVES_AT_ONCE: u64 = 64 << 10;
 
-pub struct Lines {
-    open: RefCell<HashMap<u64, Rc<Line>>>,
+pub struct ConnectionTable {
+    open: RefCell<HashMap<u64, Rc<Channel>>>,
     next_id: Cell<u64>,
     /// What the limit on descriptors leaves for connections.
     most: u64,
 }
 
-pub struct Line {
+/// A connection, or one stream of HTTP/2.
+pub struct Channel {
     pub peer: SocketAddr,
     /// Over a limit when it was accepted: it gets one refusal.
     pub crowded: bool,
     /// For a stream of HTTP/2, the connection that carries it.
-    carrier: Option<Rc<Line>>,
+    carrier: Option<Rc<Channel>>,
     phase: Cell<(Phase, Instant)>,
     share: RefCell<Rc<Share>>,
     pub outlet: Rc<Outlet>,
     /// Files that the socket is to send without copying them, in order.
     pub spliced: RefCell<VecDeque<Rc<Transfer>>>,
-    /// Bodies that hyper is still taking from, or streams that this line carries.
+    /// Bodies that hyper is still taking from, or streams that this channel carries.
     pub bodies: Cell<u32>,
     /// Whether closing must also discard what the kernel has yet to send.
     cut: Cell<bool>,
@@ -64,44 +65,44 @@ pub enum Phase {
     Closing,
 }
 
-/// A line's place among the open ones, which dropping gives up.
-pub struct Seat {
-    lines: &'static Lines,
+/// A channel's place among the open ones, which dropping gives up.
+pub struct Slot {
+    connections: &'static ConnectionTable,
     id: u64,
-    pub line: Rc<Line>,
+    pub channel: Rc<Channel>,
 }
 
-impl Lines {
+impl ConnectionTable {
     pub fn new(most: u64) -> Self {
         Self { open: RefCell::default(), next_id: Cell::new(0), most }
     }
 
     /// Past a limit a client is told so, at its rate of refusals; the rest are closed unanswered.
-    pub fn seat(
+    pub fn open(
         &'static self,
         outlet: Rc<Outlet>,
         peer: SocketAddr,
         share: Rc<Share>,
         limits: &Limits,
-    ) -> Option<Seat> {
-        self.seat_on(None, outlet, peer, share, limits)
+    ) -> Option<Slot> {
+        self.open_on(None, outlet, peer, share, limits)
     }
 
-    pub fn seat_stream(&'static self, carrier: &Rc<Line>, limits: &Limits) -> Option<Seat> {
+    pub fn open_stream(&'static self, carrier: &Rc<Channel>, limits: &Limits) -> Option<Slot> {
         let share = carrier.share.borrow().clone();
-        let seat = self.seat_on(Some(carrier.clone()), carrier.outlet.clone(), carrier.peer, share, limits)?;
+        let slot = self.open_on(Some(carrier.clone()), carrier.outlet.clone(), carrier.peer, share, limits)?;
         carrier.bodies.update(|count| count + 1);
-        Some(seat)
+        Some(slot)
     }
 
-    fn seat_on(
+    fn open_on(
         &'static self,
-        carrier: Option<Rc<Line>>,
+        carrier: Option<Rc<Channel>>,
         outlet: Rc<Outlet>,
         peer: SocketAddr,
         share: Rc<Share>,
         limits: &Limits,
-    ) -> Option<Seat> {
+    ) -> Option<Slot> {
         let crowded = self.open.borrow().len() as u64 >= self.most.min(limits.connections.get().into())
             || share.connections.get() >= limits.connections_per_identity.get();
         if crowded {
@@ -111,7 +112,7 @@ impl Lines {
             share.refuse(limits.refusals_per_second.get());
         }
         share.connections.update(|count| count + 1);
-        let line = Rc::new(Line {
+        let channel = Rc::new(Channel {
             peer,
             crowded,
             carrier,
@@ -124,35 +125,35 @@ impl Lines {
             task: OnceCell::new(),
         });
         let id = self.next_id.replace(self.next_id.get() + 1);
-        self.open.borrow_mut().insert(id, line.clone());
-        Some(Seat { lines: self, id, line })
+        self.open.borrow_mut().insert(id, channel.clone());
+        Some(Slot { connections: self, id, channel })
     }
 
     pub fn cut_downloads(&self, of: impl Fn(&Identity) -> bool) {
-        self.cut(|line| line.outlet.carries(|delivery| of(&delivery.identity)));
+        self.cut(|channel| channel.outlet.carries(|delivery| of(&delivery.identity)));
     }
 
     /// After a reload: what is no longer served stops on its way. A small response that only waits for its record is
     /// left to the sweep, so that a client that takes it at once keeps its connection.
     pub fn cut_what_is_refused(&self, gate: &Gate) {
-        let rules = gate.rules();
-        self.cut(|line| {
-            line.outlet.carries(|Delivery { identity, answer, length, begun, withdrawn, .. }| {
-                let policy = identity.policy(&rules, line.peer.ip());
+        let config = gate.config();
+        self.cut(|channel| {
+            channel.outlet.carries(|Delivery { identity, answer, length, begun, withdrawn, .. }| {
+                let policy = identity.policy(&config, channel.peer.ip());
                 let is_refused =
-                    policy.is_none_or(|policy| gate.answers.decide(&policy, identity.pass(), &answer.route).is_err());
+                    policy.is_none_or(|policy| gate.responses.decide(&policy, identity.pass(), &answer.route).is_err());
                 withdrawn.set(is_refused);
                 is_refused && (begun.get() || *length > LEAVES_AT_ONCE)
             })
         });
     }
 
-    pub fn cut(&self, which: impl Fn(&Line) -> bool) {
-        self.open.borrow().values().filter(|line| which(line)).for_each(|line| line.close(true));
+    pub fn cut(&self, which: impl Fn(&Channel) -> bool) {
+        self.open.borrow().values().filter(|channel| which(channel)).for_each(|channel| channel.close(true));
     }
 }
 
-impl Line {
+impl Channel {
     pub fn phase(&self) -> Phase {
         self.phase.get().0
     }
@@ -225,39 +226,39 @@ impl Line {
     }
 }
 
-impl Drop for Seat {
+impl Drop for Slot {
     fn drop(&mut self) {
-        self.line.share.borrow().connections.update(|count| count - 1);
-        self.line.spliced.take();
-        match &self.line.carrier {
+        self.channel.share.borrow().connections.update(|count| count - 1);
+        self.channel.spliced.take();
+        match &self.channel.carrier {
             Some(carrier) => carrier.bodies.update(|count| count - 1),
-            None => self.line.outlet.close(self.line.cut.get()),
+            None => self.channel.outlet.close(self.channel.cut.get()),
         }
-        self.lines.open.borrow_mut().remove(&self.id);
+        self.connections.open.borrow_mut().remove(&self.id);
     }
 }
 
-/// Closes the lines that are past a time limit. Returns once the gate has drained.
+/// Closes the connections that are past a time limit. Returns once the gate has drained.
 pub async fn watch(gate: &'static Gate) {
     let (mut tidied, mut swept, mut draining_since) = (Instant::now(), Instant::now(), None);
     loop {
         tokio::time::sleep(if gate.draining.get() { SWEEP_WHILE_DRAINING } else { SWEEP_EVERY / 5 }).await;
         let (now, draining) = (Instant::now(), gate.draining.get());
         if draining || now - swept >= SWEEP_EVERY {
-            let limits = gate.rules().settings.limits;
-            gate.lines.open.borrow().values().for_each(|line| line.enforce(&limits, now, draining));
+            let limits = gate.config().settings.limits;
+            gate.connections.open.borrow().values().for_each(|channel| channel.enforce(&limits, now, draining));
             swept = now;
         }
         if now - tidied >= Duration::from_secs(5) {
-            gate.lines.cut_downloads(|identity| identity.pass().is_some_and(|held| !held.is_valid()));
+            gate.connections.cut_downloads(|identity| identity.pass().is_some_and(|held| !held.is_valid()));
             gate.clients.tidy();
             tidied = now;
         }
         if draining {
             if now - *draining_since.get_or_insert(now) >= DRAIN_LIMIT {
-                gate.lines.cut(|_| true);
+                gate.connections.cut(|_| true);
             }
-            if gate.lines.open.borrow().is_empty() && gate.recorder.is_idle() {
+            if gate.connections.open.borrow().is_empty() && gate.recorder.is_idle() {
                 return;
             }
         }

@@ -41,19 +41,19 @@ pub async fn run(keeper: Arc<Keeper>) {
         let done = block_in_place(|| {
             watch_free_space(&keeper);
             let watched = keeper.watch_store();
-            keeper.books.lock().tend_switches();
+            keeper.writer.lock().tend_switches();
             if retry.is_due(RETRY_EVERY) {
                 keeper.retry_pins();
             }
             if heartbeat.is_due(HEARTBEAT_EVERY) {
-                let mut books = keeper.books.lock();
-                if books.log.next_seq() == last_seq {
-                    books.append([Event::Heartbeat])?;
+                let mut writer = keeper.writer.lock();
+                if writer.log.next_seq() == last_seq {
+                    writer.append([Event::Heartbeat])?;
                 }
-                last_seq = books.log.next_seq();
+                last_seq = writer.log.next_seq();
             }
             let signed = sign.is_due(SIGN_EVERY).then(|| sign_log(&keeper));
-            let saved = save.is_due(SAVE_EVERY).then(|| save_ledger(&keeper));
+            let saved = save.is_due(SAVE_EVERY).then(|| save_usage(&keeper));
             let witnessed = witness.is_due(config.audit.webhook_every.0).then(|| send_checkpoint(&keeper));
             [Some(watched), Some(keeper.refresh(renew.is_due(RENEW_EVERY))), signed, saved, witnessed]
                 .into_iter()
@@ -71,31 +71,31 @@ pub async fn run(keeper: Arc<Keeper>) {
 pub fn watch_free_space(keeper: &Keeper) {
     let config = keeper.config();
     // First, since a rotation moves the folder away for a moment.
-    let mut books = keeper.books.lock();
+    let mut writer = keeper.writer.lock();
     let no_room = require_free_space(&config.state.audit(), config.limits.free_space.0).err();
-    if std::mem::replace(&mut books.no_room, no_room).is_some() != books.no_room.is_some() {
-        books.note_fault(None);
+    if std::mem::replace(&mut writer.no_room, no_room).is_some() != writer.no_room.is_some() {
+        writer.note_fault(None);
     }
 }
 
 /// The writing is done outside the lock, so that requests go on.
 fn sign_log(keeper: &Keeper) -> Result<()> {
-    let checkpoint = keeper.books.lock().log.checkpoint()?;
+    let checkpoint = keeper.writer.lock().log.checkpoint()?;
     checkpoint.map_or(Ok(()), |checkpoint| checkpoint.publish().map(drop))
 }
 
-fn save_ledger(keeper: &Keeper) -> Result<()> {
-    // A rotation saves the ledger too, and an older sum must not land on top of that.
+fn save_usage(keeper: &Keeper) -> Result<()> {
+    // A rotation saves `passes.json` too, and an older sum must not land on top of that.
     let Ok(_alone) = keeper.reloading.try_lock() else { return Ok(()) };
-    let unsaved = keeper.books.lock().unsaved();
+    let unsaved = keeper.writer.lock().unsaved();
     unsaved.map_or(Ok(()), |sum| sum.save())
 }
 
 /// Gives the newest checkpoint to someone other than the operator.
 pub fn send_checkpoint(keeper: &Keeper) -> Result<()> {
     let Some(hook) = keeper.published.lock().hooks.checkpoints.clone() else { return Ok(()) };
-    let mut books = keeper.books.lock();
-    let (checkpoint, size) = (books.log.sign()?, books.log.next_seq());
+    let mut writer = keeper.writer.lock();
+    let (checkpoint, size) = (writer.log.sign()?, writer.log.next_seq());
     hook.send(json!({"text": format!("door checkpoint at {size} records:\n```{checkpoint}```"), "checkpoint": checkpoint, "size": size}));
     Ok(())
 }

@@ -9,7 +9,7 @@ use crate::ecosystem::pypi::solve::Requirement;
 use crate::ecosystem::{Ecosystem, Package, cargo, file, oci};
 
 #[derive(Debug, Clone)]
-pub struct Wish {
+pub struct Spec {
     /// Without a version.
     pub package: Package,
     /// As a rule spells it; for a plain file, the fragment with its hashes.
@@ -19,7 +19,7 @@ pub struct Wish {
 
 /// What the command line adds to each new rule.
 #[derive(Debug, Clone, Default, clap::Args)]
-pub struct WishTerms {
+pub struct SpecTerms {
     /// Take these packages from another upstream of door.toml
     #[arg(long, value_name = "KEY", requires = "packages")]
     upstream: Option<String>,
@@ -34,14 +34,14 @@ pub struct WishTerms {
     no_dependencies: bool,
 }
 
-impl Wish {
+impl Spec {
     /// The package that it names, with its version if that is exact.
     pub fn as_package(&self) -> Package {
         self.to_string().replacen("@=", "@", 1).parse().unwrap_or_else(|_| self.package.clone())
     }
 
     /// The keys of its rule other than `version`.
-    pub(super) fn keys(&self, terms: &WishTerms) -> Result<InlineTable, String> {
+    pub(super) fn keys(&self, terms: &SpecTerms) -> Result<InlineTable, String> {
         let list = |items: &[String]| Value::Array(items.iter().filter(|item| !item.is_empty()).collect::<Array>());
         let mut keys = InlineTable::new();
         keys.extend((!self.extras.is_empty()).then(|| ("extras", list(&self.extras))));
@@ -65,7 +65,7 @@ impl Wish {
         }
     }
 
-    /// Whether a rule's version is this wish's, however each is spelt.
+    /// Whether a rule's version is this spec's, however each is spelt.
     pub(super) fn has_version(&self, written: &str) -> bool {
         let normal = |version: &str| match self.package.ecosystem {
             Ecosystem::Pypi => {
@@ -78,7 +78,7 @@ impl Wish {
     }
 }
 
-impl FromStr for Wish {
+impl FromStr for Spec {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -121,7 +121,7 @@ impl FromStr for Wish {
     }
 }
 
-impl fmt::Display for Wish {
+impl fmt::Display for Spec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.package.ecosystem, &self.version) {
             (Ecosystem::Pypi | Ecosystem::File, Some(version)) => write!(f, "{}{version}", self.package),

@@ -15,12 +15,12 @@ use crate::files;
 /// Room for a `uv.lock` of 100,000 files.
 const PARSED_LIMIT: usize = 512 << 20;
 
-pub struct TomlFile {
+pub struct SourceFile {
     pub path: PathBuf,
     pub text: String,
 }
 
-impl TomlFile {
+impl SourceFile {
     pub fn read(path: &Path) -> Result<Self> {
         Ok(Self { path: path.to_owned(), text: files::read_text(path)? })
     }

@@ -1,10 +1,10 @@
 //! How often a request is repeated, and how long the door waits between tries.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use headers::HeaderMapExt;
 use http::HeaderMap;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::fault::{Fault, Kind};
@@ -21,7 +21,7 @@ pub struct Hold(Mutex<Option<Instant>>);
 
 /// What one request has used of its tries and waits.
 #[derive(Default)]
-pub struct Patience {
+pub struct Retries {
     failures: u32,
     busy_answers: u32,
     busy_for: Duration,
@@ -29,7 +29,7 @@ pub struct Patience {
 
 impl Hold {
     pub async fn pass(&self) {
-        let until = *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let until = *self.0.lock();
         if let Some(until) = until.filter(|until| *until > Instant::now()) {
             tokio::time::sleep_until(until).await;
         }
@@ -37,16 +37,16 @@ impl Hold {
 
     /// Returns whether this starts a pause, as opposed to joining one.
     fn extend(&self, pause: Duration) -> bool {
-        let mut until = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut until = self.0.lock();
         let starts = until.is_none_or(|until| until <= Instant::now());
         *until = (*until).max(Some(Instant::now() + pause));
         starts
     }
 }
 
-impl Patience {
+impl Retries {
     /// Returns when it is time for another try, or gives the fault back. `who` names the upstream.
-    pub async fn endure(&mut self, fault: Fault, who: &str, hold: &Hold) -> Result<(), Fault> {
+    pub async fn back_off(&mut self, fault: Fault, who: &str, hold: &Hold) -> Result<(), Fault> {
         match fault.kind {
             Kind::Passing { tries } if self.failures + 1 < tries => {
                 tokio::time::sleep(FIRST_PAUSE * 2u32.pow(self.failures)).await;

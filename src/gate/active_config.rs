@@ -14,7 +14,7 @@ use crate::link::{Certificates, Settings};
 use crate::policy::{Snapshot, Table};
 
 #[derive(Default)]
-pub struct Rules {
+pub struct ActiveConfig {
     pub settings: Settings,
     pub lists: HashMap<String, Rc<Policy>>,
     pub tls: Option<Tls>,
@@ -42,7 +42,7 @@ pub struct Tables {
     images: HashSet<Arc<oci::Image>>,
 }
 
-impl Rules {
+impl ActiveConfig {
     /// Drops from `tables` what `settings` no longer name.
     pub fn new(settings: Settings, tables: &mut Tables) -> Result<Self> {
         let policy =

@@ -12,9 +12,9 @@ use http::{HeaderName, HeaderValue};
 use quick_cache::unsync::Cache;
 use quick_cache::{Equivalent, Weighter};
 
+use super::active_config::Policy;
 use super::clients::Held;
 use super::refusal::CHALLENGE;
-use super::rules::Policy;
 use crate::digest::{Blob, Digest};
 use crate::ecosystem::Route;
 use crate::policy::pass::PassId;
@@ -27,7 +27,7 @@ const OVERHEAD: u64 = 1500;
 pub const API_VERSION: (HeaderName, HeaderValue) =
     (HeaderName::from_static("docker-distribution-api-version"), HeaderValue::from_static("registry/2.0"));
 
-pub struct Answers(RefCell<Cache<Question<Route>, Rc<Answer>, BySize>>);
+pub struct ResponseCache(RefCell<Cache<Question<Route>, Rc<Answer>, BySize>>);
 
 /// All that a decision depends on. A pass that narrows nothing shares its list's answers.
 #[derive(PartialEq, Eq, Hash)]
@@ -50,7 +50,7 @@ pub struct Answer {
     pub headers: Vec<(HeaderName, HeaderValue)>,
 }
 
-impl Answers {
+impl ResponseCache {
     pub fn new() -> Self {
         Self(Cache::with_weighter(MEMORY_LIMIT, BySize).into())
     }

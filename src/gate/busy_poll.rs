@@ -16,18 +16,18 @@ const TAKEN: Duration = Duration::from_micros(1500);
 const REST_FACTOR: u32 = 16;
 
 #[derive(Default)]
-pub struct Vigil {
+pub struct BusyPoll {
     disk_is_quick: Cell<bool>,
     resting_until: Cell<Option<Instant>>,
 }
 
-impl Vigil {
+impl BusyPoll {
     pub fn note_sync(&self, took: Duration) {
         self.disk_is_quick.set(took < LONGEST);
     }
 
     /// Lets every other task and thread run, and never sleeps, for as long as `waiting` counts a crowd.
-    pub async fn keep(&self, waiting: impl Fn() -> usize) {
+    pub async fn spin_while(&self, waiting: impl Fn() -> usize) {
         let start = Instant::now();
         if !self.disk_is_quick.get() || self.resting_until.get().is_some_and(|until| start < until) {
             return;
@@ -52,13 +52,13 @@ mod tests {
 
     #[tokio::test]
     async fn only_a_crowd_at_a_quick_disk_keeps_it_and_never_for_good() {
-        let vigil = Vigil::default();
-        vigil.note_sync(LONGEST);
-        assert!(vigil.keep(|| unreachable!("the disk is slow")).now_or_never().is_some());
-        vigil.note_sync(Duration::ZERO);
-        assert!(vigil.keep(|| CROWD - 1).now_or_never().is_some());
+        let poll = BusyPoll::default();
+        poll.note_sync(LONGEST);
+        assert!(poll.spin_while(|| unreachable!("the disk is slow")).now_or_never().is_some());
+        poll.note_sync(Duration::ZERO);
+        assert!(poll.spin_while(|| CROWD - 1).now_or_never().is_some());
         let start = Instant::now();
-        vigil.keep(|| CROWD).await;
+        poll.spin_while(|| CROWD).await;
         assert!(start.elapsed() >= LONGEST);
     }
 }

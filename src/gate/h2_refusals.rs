@@ -25,7 +25,7 @@ const ANSWERS_KEPT: usize = 128;
 
 /// A stream that calls `refused` before each such refusal. An error from that ends the connection
 /// unanswered.
-pub struct Overheard<S, F> {
+pub struct RefusalWatcher<S, F> {
     stream: S,
     frames: Frames,
     /// Bytes that were seen and not yet written, which will be offered again.
@@ -42,7 +42,7 @@ struct Frames {
     answered: VecDeque<[u8; 4]>,
 }
 
-impl<S, F> Overheard<S, F> {
+impl<S, F> RefusalWatcher<S, F> {
     pub fn new(stream: S, refused: F) -> Self {
         Self { stream, frames: Frames::default(), ahead: 0, refused }
     }
@@ -86,7 +86,7 @@ impl Frames {
     }
 }
 
-impl<S: AsyncRead + Unpin, F: Unpin> AsyncRead for Overheard<S, F> {
+impl<S: AsyncRead + Unpin, F: Unpin> AsyncRead for RefusalWatcher<S, F> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -96,7 +96,7 @@ impl<S: AsyncRead + Unpin, F: Unpin> AsyncRead for Overheard<S, F> {
     }
 }
 
-impl<S: AsyncWrite + Unpin, F: FnMut(Unread) -> io::Result<()> + Unpin> AsyncWrite for Overheard<S, F> {
+impl<S: AsyncWrite + Unpin, F: FnMut(Unread) -> io::Result<()> + Unpin> AsyncWrite for RefusalWatcher<S, F> {
     fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(context, &[IoSlice::new(buffer)])
     }
@@ -160,7 +160,7 @@ mod tests {
         .concat();
         for size in 1..=sent.len() {
             let ((near, mut far), mut heard, mut received) = (tokio::io::duplex(size), Vec::new(), vec![0; sent.len()]);
-            let mut stream = Overheard::new(near, |status| {
+            let mut stream = RefusalWatcher::new(near, |status| {
                 heard.push(status);
                 Ok(())
             });

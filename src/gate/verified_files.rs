@@ -17,7 +17,7 @@ use crate::store::Stamp;
 
 const MOST_OPEN_FILES: u64 = 4096;
 
-pub struct Shelf {
+pub struct VerifiedFiles {
     folder: File,
     files: RefCell<HashMap<Digest, FileState>>,
     /// Only what `files` has as ready, with that stamp.
@@ -45,14 +45,14 @@ impl Stored {
     }
 }
 
-impl Shelf {
+impl VerifiedFiles {
     pub fn new(folder: File, descriptors: u64) -> Self {
         let open = Cache::new(descriptors.min(MOST_OPEN_FILES) as usize).into();
         Self { folder, files: RefCell::default(), open, waiting: RefCell::default() }
     }
 
     /// The file, if it is open already and as it was verified.
-    pub fn at_hand(&self, blob: Blob) -> Option<Stored> {
+    pub fn if_open(&self, blob: Blob) -> Option<Stored> {
         let open = self.open.borrow();
         open.get(&blob.sha256).filter(|stored| stored.stamp.size == blob.size && stored.unchanged().is_ok()).cloned()
     }
@@ -100,7 +100,7 @@ impl Shelf {
         if stamp.size != blob.size {
             return Err(FileState::Mismatched);
         }
-        if let Some(stored) = self.at_hand(blob) {
+        if let Some(stored) = self.if_open(blob) {
             return Ok(stored);
         }
         // Without waiting, in case someone has put a pipe in the file's place.

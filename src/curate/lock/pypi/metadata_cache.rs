@@ -2,9 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::Read;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Semaphore;
 
 use super::claims::claims;
@@ -42,7 +43,7 @@ pub struct Shared {
     sdists: Memo<FileKey, Arc<Sdist>>,
 }
 
-pub struct Shelf {
+pub struct MetadataCache {
     pub job: Arc<Job>,
     claims: Claims,
     /// The list's own rules, by name.
@@ -64,7 +65,7 @@ struct Notes {
     told: HashMap<String, Arc<Metadata>>,
 }
 
-impl Shelf {
+impl MetadataCache {
     pub async fn open(job: &Arc<Job>) -> Result<Arc<Self>> {
         let mut rules: HashMap<_, Vec<_>> = HashMap::new();
         job.request
@@ -258,13 +259,13 @@ impl Shelf {
         }
         *notes.guesses_of.entry(requirement.name.clone()).or_default() += 1;
         let (requirement, target) = (requirement.clone(), target.clone());
-        self.ahead(|shelf| async move {
-            let catalog = shelf.load(&requirement.name).await.ok()?;
+        self.ahead(|cache| async move {
+            let catalog = cache.load(&requirement.name).await.ok()?;
             let choice = catalog.best(&requirement, &kept(&catalog), &target)?;
             let wheel = choice.files.first().filter(|file| file.is_wheel())?;
-            for next in &shelf.wheel_metadata(&choice, wheel, &target).await.ok()?.requires {
+            for next in &cache.wheel_metadata(&choice, wheel, &target).await.ok()?.requires {
                 if next.holds_for(&requirement, &target) == Truth::Yes {
-                    shelf.foresee(next, &target);
+                    cache.foresee(next, &target);
                 }
             }
             Some(())
@@ -274,7 +275,7 @@ impl Shelf {
     /// Starts to fetch a page.
     pub fn load_ahead(self: &Arc<Self>, name: &str) {
         let name = name.to_owned();
-        self.ahead(|shelf| async move { shelf.load(&name).await.ok().map(drop) });
+        self.ahead(|cache| async move { cache.load(&name).await.ok().map(drop) });
     }
 
     /// Does `work` in its turn, unless the list is done by then.
@@ -282,20 +283,20 @@ impl Shelf {
     where
         F: Future<Output = Option<()>> + Send + 'static,
     {
-        let (shelf, guesses) = (Arc::downgrade(self), self.guesses.clone());
+        let (cache, guesses) = (Arc::downgrade(self), self.guesses.clone());
         tokio::spawn(async move {
             let _turn = guesses.acquire().await;
-            let shelf = shelf.upgrade().filter(|shelf| shelf.absences.load(Ordering::Relaxed) < ABSENCE_LIMIT)?;
-            Box::pin(work(shelf)).await
+            let cache = cache.upgrade().filter(|cache| cache.absences.load(Ordering::Relaxed) < ABSENCE_LIMIT)?;
+            Box::pin(work(cache)).await
         });
     }
 
     fn notes(&self) -> MutexGuard<'_, Notes> {
-        self.notes.lock().expect("no holder panics")
+        self.notes.lock()
     }
 }
 
-impl Source for Arc<Shelf> {
+impl Source for Arc<MetadataCache> {
     fn catalog(&self, name: &str) -> Result<Arc<Catalog>> {
         wait(self.load(name))
     }
@@ -324,7 +325,7 @@ impl Source for Arc<Shelf> {
         if choice.files[0].is_wheel() {
             let target = target.clone();
             self.ahead(
-                |shelf| async move { shelf.wheel_metadata(&choice, &choice.files[0], &target).await.ok().map(drop) },
+                |cache| async move { cache.wheel_metadata(&choice, &choice.files[0], &target).await.ok().map(drop) },
             );
         }
     }

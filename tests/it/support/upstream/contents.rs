@@ -10,7 +10,7 @@ use super::Behaviour;
 const SIMPLE_JSON: &str = "application/vnd.pypi.simple.v1+json";
 
 #[derive(Default)]
-pub struct Shelf {
+pub struct Contents {
     pub origin: String,
     pub behaviour: Behaviour,
     pub token_generation: u32,
@@ -25,7 +25,7 @@ pub struct Shelf {
     referrers: BTreeMap<String, Vec<Value>>,
 }
 
-impl Shelf {
+impl Contents {
     pub fn add_file(&mut self, path: &str, bytes: Vec<u8>) {
         self.files.insert(path.into(), Reply::ok("application/octet-stream", bytes));
     }
