@@ -18,7 +18,13 @@ from support import DOOR
 
 ROUNDS = int(os.environ.get("DOOR_FUZZ_ROUNDS", "4000"))
 SEED = int(os.environ.get("DOOR_FUZZ_SEED", "1"))
-PROJECT = b"a-1/setup.py"
+PROJECTS = [b"a-1/setup.py"] * 4 + [
+    b"/a\\setup.py",
+    b"C:\\setup.py",
+    b"/a/setup.py/",
+    b"../a/setup.py/.",
+    b"a\n/setup.py",
+]
 SIZES = ["%011o\0", "%011o ", "%o", "  %o ", "+%o", "0o%o", "%o\0 777", "0_%o", "\t%o\n", "\x1c%o"]
 MAGICS = [b"ustar\x0000", b"ustar  \0", b"", b"ustar\0xx"]
 
@@ -46,23 +52,24 @@ def pax(dice, key, value):
 
 def tar_piece(dice):
     """One header and what it describes. A project's name is never in the place where a plain reader looks."""
-    hidden = header(dice, b"0", PROJECT, 0)
+    project = dice.choice(PROJECTS)
+    hidden = header(dice, b"0", project, 0)
     name = dice.choice([b"a-1/README", b"a-1/README", b"a-1/sub/", b"", b"."])
     match dice.randrange(7):
         case 0:
-            return header(dice, b"0", name, 0, prefix=dice.choice([b"", PROJECT]))
+            return header(dice, b"0", name, 0, prefix=dice.choice([b"", project]))
         case 1 | 2:
             kind = dice.choice([b"0", b"0", b"\0", b"1", b"2", b"5", b"7", b"S", b"D", b"V"])
             return header(dice, kind, name, 512) + hidden
         case 3:
-            content = dice.choice([PROJECT, PROJECT + b"\0x", name, b"a-1/set", b"./" * 2100 + PROJECT])
+            content = dice.choice([project, project + b"\0x", name, b"a-1/set", b"./" * 2100 + project])
             filler = dice.choice([b"", b"up.py"])
             return header(dice, dice.choice([b"L", b"L", b"K"]), b"l", len(content)) + padded(content, filler)
         case 4 | 5:
-            pairs = [(b"path", PROJECT), (b"path", name), (b"size", b"0"), (b"size", b"512"), (b"size", b"x")]
-            pairs += [(b"GNU.sparse.name", PROJECT), (b"comment", b"\n" + pax(dice, b"path", name)), (b"mtime", b"1")]
+            pairs = [(b"path", project), (b"path", name), (b"size", b"0"), (b"size", b"512"), (b"size", b"x")]
+            pairs += [(b"GNU.sparse.name", project), (b"comment", b"\n" + pax(dice, b"path", name)), (b"mtime", b"1")]
             content = b"".join(pax(dice, *pair) for pair in dice.choices(pairs, k=dice.randrange(3)))
-            filler = dice.choice([b"", pax(dice, b"path", PROJECT)])
+            filler = dice.choice([b"", pax(dice, b"path", project)])
             return header(dice, dice.choice([b"x", b"x", b"g", b"X"]), b"x", len(content)) + padded(content, filler)
         case _:
             return dice.choice([bytes(512), b"x" * 512])
@@ -77,11 +84,11 @@ def odd_tar(dice):
 
 
 def odd_zip(dice):
-    buffer = io.BytesIO()
+    buffer, project = io.BytesIO(), dice.choice(PROJECTS)
     with zipfile.ZipFile(buffer, "w") as archive:
         for name in [*dice.sample(["README", "a-1.dist-info/METADATA", "x/y"], k=2), "last"]:
-            member = zipfile.ZipInfo(PROJECT.decode() if name == "last" and dice.random() < 0.7 else name)
-            for other in dice.choices([PROJECT, b"other"], k=dice.choice([0, 0, 0, 1, 2])):
+            member = zipfile.ZipInfo(project.decode() if name == "last" and dice.random() < 0.7 else name)
+            for other in dice.choices([project, b"other"], k=dice.choice([0, 0, 0, 1, 2])):
                 value = b"\1" + struct.pack("<I", zlib.crc32(member.filename.encode())) + other
                 member.extra += b"up" + struct.pack("<H", len(value)) + value
             archive.writestr(member, "")
@@ -117,7 +124,9 @@ def test_no_archive_hides_a_project_from_the_door(make, tmp_path):
     dice, tried, passed = random.Random(SEED), 0, []
     for number in range(ROUNDS):
         data = make(dice)
-        if any(os.path.normpath(name).endswith("/setup.py") for name in names_that_python_reads(data)):
+        if any(
+            os.path.normpath(name.replace("\\", "/")).endswith("/setup.py") for name in names_that_python_reads(data)
+        ):
             tried += 1
             path = tmp_path / str(number)
             if not {"sdist", "ambiguous-archive"} & {finding["kind"] for finding in findings(path, data)}:

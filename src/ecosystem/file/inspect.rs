@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
 
 use crate::ecosystem::inspect::zip::Zip;
-use crate::ecosystem::inspect::{Container, Contents, Doubt, condense, fold, lenient, tar};
+use crate::ecosystem::inspect::{Container, Contents, Doubt, condense, fold, lenient, resolve, tar};
 use crate::ecosystem::{Finding, FindingKind, cargo, oci, pypi};
 
 /// How far from the end of a ZIP its last record may start.
@@ -170,8 +170,13 @@ fn tar_package(file: &File, container: Container, layout: Layout, contents: &mut
     Ok(())
 }
 
+/// A name that is absolute has not been normalised, and pip unpacks it all the same. So every part of it counts.
 pub fn is_project_file(path: &str) -> bool {
-    path.rsplit('/').next().is_some_and(|name| PYTHON_PROJECT.contains(&&*fold(name)))
+    let is_project = |name: &str| PYTHON_PROJECT.contains(&&*fold(name));
+    match resolve(path) {
+        Some(path) => path.rsplit('/').next().is_some_and(is_project),
+        None => path.split(['/', '\\', ':']).any(is_project),
+    }
 }
 
 /// The old LZMA format has no signature. This is how liblzma knows it, for content of a tar header's size or more.

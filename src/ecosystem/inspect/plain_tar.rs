@@ -96,7 +96,13 @@ impl<R> PlainTar<R> {
         let names = match kind {
             b'L' => 1,
             b'K' => 0,
-            _ => pax_keys(content).ok_or("a pax header is malformed")?.iter().filter(|key| **key == b"path").count(),
+            _ => {
+                let records = pax_records(content).ok_or("a pax header is malformed")?;
+                if records.iter().any(|(key, value)| is_read_differently(key, value)) {
+                    return Err("a pax header has a line feed or a sparse member, which unpackers read differently");
+                }
+                records.iter().filter(|(key, _)| *key == b"path").count()
+            }
         };
         if names + usize::from(self.is_renamed) > 1 {
             return Err("a member is renamed twice, and unpackers differ on which name counts");
@@ -127,15 +133,24 @@ fn size(field: &[u8]) -> Option<u64> {
     digits.iter().try_fold(0, |sum, digit| matches!(digit, b'0'..=b'7').then(|| sum * 8 + u64::from(digit - b'0')))
 }
 
-/// The keys of records that are each exactly `LENGTH KEY=VALUE` and a line feed.
-fn pax_keys(mut content: &[u8]) -> Option<Vec<&[u8]>> {
-    let mut keys = Vec::new();
+/// Some parsers start a record after every line feed. That is harmless unless one could rename or resize the member.
+fn is_read_differently(key: &[u8], value: &[u8]) -> bool {
+    let holds = |text: &[u8]| memchr::memmem::find(value, text).is_some();
+    let is_cut = key.contains(&b'\n')
+        || value.contains(&b'\n') && (matches!(key, b"path" | b"size") || holds(b"path=") || holds(b"size="));
+    is_cut || key.starts_with(b"GNU.sparse.")
+}
+
+/// The keys and values of records that are each exactly `LENGTH KEY=VALUE` and a line feed.
+fn pax_records(mut content: &[u8]) -> Option<Vec<(&[u8], &[u8])>> {
+    let mut records = Vec::new();
     while !content.is_empty() {
         let digits = content.iter().take_while(|byte| byte.is_ascii_digit()).count();
         let (record, rest) = content.split_at_checked(str::from_utf8(&content[..digits]).ok()?.parse().ok()?)?;
         let pair = record.get(digits..)?.strip_prefix(b" ")?.strip_suffix(b"\n")?;
-        keys.push(&pair[..pair.iter().position(|byte| *byte == b'=')?]);
+        let equals = pair.iter().position(|byte| *byte == b'=')?;
+        records.push((&pair[..equals], &pair[equals + 1..]));
         content = rest;
     }
-    Some(keys)
+    Some(records)
 }

@@ -139,7 +139,7 @@ fn walk_entries(
     Ok(doubts)
 }
 
-fn header_fault(entry: &mut tar::Entry<'_, impl Read>, may_be_special: bool) -> io::Result<Option<&'static str>> {
+fn header_fault(entry: &mut tar::Entry<'_, impl Read>, is_data: bool) -> io::Result<Option<&'static str>> {
     let (kind, name) = (entry.header().entry_type(), entry.path_bytes().into_owned());
     let size = entry.header().entry_size()?;
     if name.contains(&0) {
@@ -149,14 +149,17 @@ fn header_fault(entry: &mut tar::Entry<'_, impl Read>, may_be_special: bool) -> 
         EntryType::Regular | EntryType::Continuous | EntryType::XGlobalHeader => {}
         EntryType::Directory if size == 0 => {}
         EntryType::Link | EntryType::Symlink | EntryType::Char | EntryType::Block | EntryType::Fifo
-            if may_be_special && size == 0 => {}
+            if is_data && size == 0 => {}
         EntryType::Directory => return Ok(Some("this folder has content, which some unpackers read as members")),
         EntryType::Link | EntryType::Symlink => return Ok(Some("this member is a link")),
         _ => return Ok(Some("this member is neither a file nor a folder")),
     }
     for extension in entry.pax_extensions()?.into_iter().flatten() {
-        let Ok(extension) = extension else {
-            return Ok(Some("its pax header is malformed"));
+        let extension = match extension {
+            Ok(extension) => extension,
+            // The library cuts a value at its line feeds, as in an ACL. `PlainTar` has read the records whole.
+            Err(_) if is_data => continue,
+            Err(_) => return Ok(Some("its pax header is malformed")),
         };
         let agrees = match extension.key_bytes() {
             b"size" => kind != EntryType::XGlobalHeader && extension.value_bytes() == size.to_string().as_bytes(),

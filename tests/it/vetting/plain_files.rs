@@ -140,8 +140,13 @@ fn an_archive_that_only_python_reads_is_blocked() {
         ("folder", hidden_by(tar::EntryType::Directory, b"a-1/", &[b' '; 512])),
         ("global", hidden_by(tar::EntryType::XGlobalHeader, b"g", b"17 path=setup.py\n")),
         ("solaris", hidden_by(tar::EntryType::new(b'X'), b"x", b"17 path=setup.py\n")),
+        ("absolute", hidden_by(tar::EntryType::Regular, b"/a\\setup.py", b"")),
+        ("slashed", hidden_by(tar::EntryType::XHeader, b"x", b"21 path=/a/setup.py/\n")),
+        ("inside", hidden_by(tar::EntryType::XHeader, b"x", b"22 path=a\n/b/setup.py\n")),
         ("long", hidden_by(tar::EntryType::GNULongName, b"l", b"setup.py\0junk")),
     ];
     let found = blocked(&locked(&Upstream::start(), &files));
     assert_eq!(found.len(), files.len(), "{found:?}");
+    let commented = hidden_by(tar::EntryType::XHeader, b"x", b"20 comment=hi\nthere\n");
+    assert!(blocked(&locked(&Upstream::start(), &[("data", commented)])).is_empty());
 }

@@ -31,6 +31,23 @@ fn blocked_for(kind: &str, releases: &[Release]) -> Vec<String> {
 }
 
 #[test]
+fn a_command_is_judged_as_the_script_that_it_becomes() {
+    let releases = [commands("a", "locale.py"), commands("b", "_manylinux.py"), commands("c", "tool.py")];
+    assert_eq!(blocked_for("replaces-tool", &releases), ["a", "b"]);
+}
+
+#[test]
+fn a_colon_cannot_hide_the_ending_of_a_name() {
+    let releases = [
+        with("a", "ab:c.pth"),
+        with("b", "ab:c.data/purelib/b.pth"),
+        with("c", "c-1.data/purelib/ab:c.start"),
+        with("d", "d/samples/12:30.txt"),
+    ];
+    assert_eq!(blocked_for("ambiguous-archive", &releases), ["a", "b", "c"]);
+}
+
+#[test]
 fn what_installers_look_for_is_blocked_unless_it_is_the_projects_own() {
     let releases = [
         with("a", "_manylinux.py"),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Footprint;
-use super::placement::replaced_command;
+use super::placement::replaced_beside_commands;
 use super::startup::LINE_BREAKS;
 use crate::ecosystem::inspect::{Doubt, fold};
 use crate::ecosystem::{Finding, FindingKind};
@@ -65,5 +65,5 @@ fn replaced(line: &str, project: &str) -> Option<String> {
         return Some("a command whose name is a path".into());
     }
     // Folding cuts at a colon, which some INI parsers take for `=`.
-    replaced_command(fold(name).trim(), project)
+    replaced_beside_commands(fold(name).trim(), project)
 }

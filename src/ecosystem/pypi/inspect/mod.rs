@@ -74,6 +74,9 @@ fn read_wheel(file: &File, project: &str, owner: &str, contents: &mut Contents) 
     let namespaces = namespace_files(&placed, &mut zip);
     findings.extend(replaced_tools(placed.iter().filter(|file| !is_shared_namespace(file, &namespaces)), owner));
     findings.extend(data_files(&placed));
+    if let Some(file) = placed.iter().find(|file| file.may_hide_its_ending()) {
+        findings.push(Doubt::at(&file.member.path, "this name has a colon, at which only Windows ends it").into());
+    }
     let mut footprint = Footprint::new(project);
     let mut read = || {
         for file in placed.iter().filter(|file| file.is_entry_points()) {

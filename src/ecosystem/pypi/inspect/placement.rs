@@ -48,6 +48,12 @@ impl<'a> Placed<'a> {
         Self { member: self.member, place: Place::SitePackages, path: fold(&self.member.path) }
     }
 
+    /// Folding cuts a name at its colon, as Windows does. Elsewhere the ending stays, and says what the file is.
+    pub fn may_hide_its_ending(&self) -> bool {
+        let top = self.member.path.split('/').next().unwrap_or_default();
+        top.contains(':') || fold(top).ends_with(".data") && self.member.path.contains(':')
+    }
+
     pub fn is_entry_points(&self) -> bool {
         self.place == Place::SitePackages
             && self.path.split_once('/').is_some_and(|(folder, file)| {
@@ -59,10 +65,7 @@ impl<'a> Placed<'a> {
     pub fn replaces(&self, project: &str) -> Option<String> {
         match self.place {
             Place::SitePackages => replaced_module(&self.path, project),
-            // A script's own folder comes first on its import path, ahead even of the standard library.
-            Place::Scripts => replaced_command(self.path.split('/').next()?, project)
-                .or_else(|| replaced_module(&self.path, project))
-                .or_else(|| sought::standard_module(top_module(&self.path)?)),
+            Place::Scripts => replaced_beside_commands(&self.path, project),
             Place::Root => replaced_in_root(&self.path, project),
             Place::Headers => None,
         }
@@ -127,8 +130,15 @@ fn replaced_in_root(path: &str, project: &str) -> Option<String> {
     }
 }
 
-/// The tool, or the program that a tool looks for, that a command of this folded name would replace.
-pub fn replaced_command(name: &str, project: &str) -> Option<String> {
+/// What a file at this folded path among the commands would replace. A script's own folder comes first on its import
+/// path, ahead even of the standard library.
+pub fn replaced_beside_commands(path: &str, project: &str) -> Option<String> {
+    replaced_command(path.split('/').next()?, project)
+        .or_else(|| replaced_module(path, project))
+        .or_else(|| sought::standard_module(top_module(path)?))
+}
+
+fn replaced_command(name: &str, project: &str) -> Option<String> {
     // Only Windows finds a program by a name without its ending, and only with these.
     let program = [".exe", ".bat", ".cmd", ".com"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
     replaced_tool_command(name, project).map(String::from).or_else(|| sought::program(program, project))
