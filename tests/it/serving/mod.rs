@@ -6,6 +6,7 @@ mod automatic_lockdown;
 mod confinement;
 mod fill;
 mod formats;
+mod goldens;
 mod http2;
 mod integrity;
 mod kill_switch;

@@ -33,9 +33,11 @@ impl Request {
         Ok(Self { method, target, headers, body })
     }
 
-    /// Decoded, without the query.
+    /// Decoded, without the query, and without the origin that a proxy's client puts first.
     pub fn path(&self) -> String {
-        percent_encoding::percent_decode_str(self.target.split('?').next().unwrap()).decode_utf8_lossy().into()
+        let proxied = self.target.strip_prefix("http://").and_then(|rest| Some(&rest[rest.find('/')?..]));
+        let target = proxied.unwrap_or(&self.target);
+        percent_encoding::percent_decode_str(target.split('?').next().unwrap()).decode_utf8_lossy().into()
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
