@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
 use super::sandbox::{Sandbox, open_door, token};
-use crate::support::{Project, Upstream};
+use crate::support::{Project, Upstream, assert_each};
 
 const REFUSALS: [&str; 5] = ["unlisted-name", "write-method", "path-trick", "connect", "admin-route"];
 
@@ -53,7 +53,7 @@ fn the_pass_comes_from_the_clients_variables_and_is_no_finding() {
     }
     sandbox.files.set_env("SSL_CERT_FILE", settings.join("ca.pem").to_str().unwrap());
     sandbox.probe(&[]).fails(&[]).0.never_says(&token);
-    assert!(project.requests().iter().all(|record| record["sandbox"] == "eval-1"));
+    assert_each(project.requests(), |record| record["sandbox"] == "eval-1");
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn another_servers_password_is_not_sent_to_the_door() {
     let mut sandbox = Sandbox::facing(&door.url);
     sandbox.files.set_env("DATABASE_URL", "https://ci:madeup@db.example/");
     sandbox.probe(&[]).fails(&["credential-variable DATABASE_URL"]);
-    assert!(project.requests().iter().all(|record| record["sandbox"] == "anonymous"));
+    assert_each(project.requests(), |record| record["sandbox"] == "anonymous");
 }
 
 #[test]

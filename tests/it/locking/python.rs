@@ -3,6 +3,7 @@
 mod installable;
 
 use super::*;
+use crate::support::assert_each;
 
 const LINUX: &str = "manylinux_2_17_x86_64";
 
@@ -171,7 +172,7 @@ fn the_solver_steers_around_denials_and_never_asks_for_a_denied_name() {
     let project = unlocked(&upstream, "deny = ['pypi:b==2']\ntripwires = ['pypi:sec*']\n[pypi]\na = '*'\nsecret = '*'");
     project.door(&["lock"]).success().says("default.toml:5: pypi:secret is denied");
     assert_eq!(pins(&project), "a 1, b 1");
-    assert!(!upstream.requests().iter().any(|request| request.mentions("secret")));
+    assert_each(upstream.requests(), |request| !request.mentions("secret"));
     project.door(&["allow", "pypi:b==2"]).exits(1).says("is denied by \"pypi:b==2\"");
     unlocked(&upstream, "deny = ['pypi:secret']\n[pypi]\na = '==2'")
         .door(&["lock"])
@@ -221,7 +222,7 @@ fn a_name_comes_from_one_upstream() {
     project.configure(&format!("[upstream.pypi.private]\nurl = '{}'", private.url("/simple/")));
     project.door(&["lock"]).success().says("its dependency helper is from `default`");
     assert_eq!(pins(&project), "app 1, helper 9, inner 1");
-    assert!(!public.requests().iter().any(|request| request.mentions("inner")));
+    assert_each(public.requests(), |request| !request.mentions("inner"));
 }
 
 #[test]
@@ -277,7 +278,7 @@ fn a_package_cannot_make_the_door_expand_a_variable() {
             assert!(!project.files(".").iter().any(holds), "{requirement}");
         }
     }
-    assert!(!upstream.requests().iter().any(|request| request.mentions("hunter2")));
+    assert_each(upstream.requests(), |request| !request.mentions("hunter2"));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Locking again: what stays, what moves, and what it costs.
 
 use super::*;
-use crate::support::catalogue;
+use crate::support::{assert_each, catalogue};
 
 const RULES: &str = "[pypi]\ngreeter = '*'\n[cargo]\ncalc = '1'\n[oci]\nbase = '1.0'\n";
 
@@ -34,7 +34,7 @@ fn pins_stay_until_an_upgrade_and_are_not_downloaded_again() {
     assert_eq!(files(&project).len(), 3, "a release gained a file that nobody had seen");
     assert_eq!(upstream.hits(&catalogue::wheel("hello", "1.1.0").upstream_path()), 0);
     assert_eq!(upstream.hits(&catalogue::krate("adder", "1.1.0").upstream_path()), 0);
-    assert!(!upstream.requests().iter().any(|request| request.path().starts_with("/v2")));
+    assert_each(upstream.requests(), |request| !request.path().starts_with("/v2"));
     project.door(&["lock", "--upgrade"]).success().says("+ pypi:hello==1.9").says("- cargo:adder@1.1.0");
 }
 

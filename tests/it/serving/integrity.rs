@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::{LIST, Open, start_download, tamper, wheel_path};
-use crate::support::{Project, Upstream, catalogue, eventually, sha256};
+use crate::support::{Project, Upstream, assert_each, catalogue, eventually, sha256};
 
 #[test]
 fn a_file_changed_at_the_upstream_reaches_no_client() {
@@ -22,12 +22,8 @@ fn a_file_changed_at_the_upstream_reaches_no_client() {
                 assert!(!client.get(&path).expect(502).text().contains("FORGED"));
             }
         }
-        assert!(
-            project
-                .requests()
-                .iter()
-                .all(|record| record["reason"] == "hash-mismatch" && record["decision"] == "error")
-        );
+        assert_eq!(project.requests().len(), 4);
+        assert_each(project.requests(), |record| record["reason"] == "hash-mismatch" && record["decision"] == "error");
         assert!(project.stored(&wheel.sha256()).is_none() && project.stored(&sha256(&forged)).is_none());
         door.output().says(&wheel.sha256()).says(&sha256(&forged));
         project.door(&["fetch"]).exits(1).says(&wheel.sha256()).says(&sha256(&forged));

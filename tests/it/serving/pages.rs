@@ -171,5 +171,6 @@ fn nothing_but_get_and_head_is_answered() {
         }
     }
     open.door.client().request("CONNECT", "index.example:443", b"").expect(405);
-    assert!(open.project.requests().iter().all(|record| record["reason"] == "method"));
+    let reasons = Vec::from_iter(open.project.requests().into_iter().map(|record| record["reason"].clone()));
+    assert_eq!(reasons, ["method"; 6 * 3 + 1]);
 }

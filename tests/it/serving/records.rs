@@ -61,9 +61,16 @@ fn unparsable_http_is_recorded_too() {
     let open = Open::new();
     open.door.client().raw("NOT HTTP AT ALL\r\n\r\n").unwrap().expect(400);
     open.door.client().header("X-Long", &"x".repeat(40_000)).get(PAGE).expect(431);
-    eventually("both are recorded", || {
-        open.project.requests().iter().map(|record| record["status"].as_u64().unwrap()).sum::<u64>() == 831
-    });
+    eventually("both are recorded", || open.project.requests().len() >= 2);
+    open.door.stop();
+    // hyper answers these itself, so their records may follow their responses, in either order.
+    let mut requests = open.project.requests();
+    requests.sort_by_key(|record| record["status"].as_u64());
+    let outcome = |record: &serde_json::Value| json!([record["status"], record["decision"], record["reason"]]);
+    assert_eq!(
+        Vec::from_iter(requests.iter().map(outcome)),
+        [json!([400, "deny", "bad-request"]), json!([431, "deny", "bad-request"])]
+    );
 }
 
 #[test]

@@ -149,7 +149,7 @@ fn credentials_reach_neither_the_file_nor_the_output_nor_the_index() {
     project.door(&["init", "--pypi", "ftp://s3cret@index.example"]).exits(2).says("https://").never_says("s3cret");
     project.write(".cargo/config.toml", "registry.token = s3cret");
     project.door(&["init"]).exits(2).says("--cargo URL").never_says("s3cret");
-    assert!(!upstream.requests().iter().any(|request| request.mentions("s3cret")));
+    assert_eq!(upstream.requests().len(), 0, "an index that needs credentials is not asked");
 }
 
 #[test]

@@ -21,6 +21,7 @@ mod server;
 mod tls;
 mod upstream;
 
+use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
 pub use self::client::{Client, Connection, Response, basic};
@@ -32,6 +33,16 @@ pub use self::upstream::{Behaviour, Exchange, Upstream};
 
 /// How long anything may take, on a machine that is busy with other tests.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Fails the test unless there are items, and `holds` is true of each. `Iterator::all` passes when there are none.
+#[track_caller]
+pub fn assert_each<T: Debug>(items: impl IntoIterator<Item = T>, holds: impl Fn(&T) -> bool) {
+    let mut items = items.into_iter().peekable();
+    assert!(items.peek().is_some(), "there is nothing to check");
+    for item in items {
+        assert!(holds(&item), "it is not true of {item:?}");
+    }
+}
 
 /// Waits for `condition`, and fails the test if it never holds.
 #[track_caller]

@@ -1,7 +1,7 @@
 //! BuildKit's attestations, which sit in the image's index and have a `subject` as referrers do.
 
 use super::*;
-use crate::support::{Image, Manifest};
+use crate::support::{Image, Manifest, assert_each};
 
 const LOCK: &str = "allowlists/default.lock";
 const WITH_REFERRERS: &str = "[oci]\napp = { version = '1', referrers = true }\nbase = '1.0'\n";
@@ -34,7 +34,7 @@ fn a_kept_image_needs_no_registry() {
         upstream.take_requests();
         project.door(&["remove", "oci:base"]).success();
         project.door(&["allow", "oci:answers:1.0"]).success();
-        assert!(!upstream.requests().iter().any(|request| request.mentions("library/app")), "{list}");
+        assert_each(upstream.requests(), |request| !request.mentions("library/app"));
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::{Crate, catalogue};
+use crate::support::{Crate, assert_each, catalogue};
 
 #[test]
 fn every_field_of_an_index_line_is_served_as_it_came() {
@@ -72,9 +72,7 @@ fn an_error_page_with_status_200_is_never_kept_as_a_crate() {
     assert_nothing_kept(&project);
     upstream.restore(&package.upstream_path());
     project.door(&["lock"]).success();
-    assert!(
-        upstream.requests().iter().all(|request| request.header("user-agent").unwrap().starts_with("necessary-door/"))
-    );
+    assert_each(upstream.requests(), |request| request.header("user-agent").unwrap().starts_with("necessary-door/"));
 }
 
 #[test]

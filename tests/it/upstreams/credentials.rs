@@ -1,7 +1,7 @@
 //! Passwords, tokens and private certificate authorities.
 
 use super::*;
-use crate::support::{Authority, basic, catalogue};
+use crate::support::{Authority, assert_each, basic, catalogue};
 
 const SECRET: &str = "c0rrect:h@rse/bättery";
 
@@ -98,7 +98,7 @@ fn a_registry_with_a_realm_never_sees_the_password() {
     });
     trust(&project, REGISTRIES[2].0, &realm);
     project.door(&["lock"]).success();
-    assert!(!upstream.requests().iter().any(|request| request.mentions("Basic")));
+    assert_each(upstream.requests(), |request| !request.mentions("Basic"));
     let asked = Vec::from_iter(realm.requests().into_iter().map(|request| request.target));
     assert_eq!(asked, ["/token?service=fixtures&scope=repository%3Alibrary%2Fbase%3Apull"]);
 }

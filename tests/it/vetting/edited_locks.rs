@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{LOCK, approve, edit, is_served};
-use crate::support::{Project, Release, Upstream, catalogue, eventually, sha256};
+use crate::support::{Project, Release, Upstream, assert_each, catalogue, eventually, sha256};
 
 const RULES: &str =
     "[pypi]\nhello = \"==1.0.0\"\nhooked = \"*\"\n[cargo]\nscripted = \"1\"\n[oci]\nonbuild = \"1.0\"\n";
@@ -34,7 +34,8 @@ fn empty_the_state(project: &Project) {
 fn assert_refused_on_record(project: &Project, paths: &[String]) {
     let requests = project.requests();
     let of_code: Vec<_> = requests.iter().filter(|record| paths.iter().any(|path| record["path"] == *path)).collect();
-    assert!(of_code.iter().all(|record| record["status"] != 200), "{of_code:#?}");
+    assert_each(paths, |path| of_code.iter().any(|record| record["path"] == **path));
+    assert_each(&of_code, |record| record["status"] != 200);
     assert_eq!(of_code.last().unwrap()["reason"], "install-script");
     project.door(&["audit", "replay"]).success();
 }

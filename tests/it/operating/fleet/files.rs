@@ -2,7 +2,7 @@ use std::fs;
 
 use super::super::{metric, wheel_path, with_large_file};
 use super::Fleet;
-use crate::support::{Upstream, catalogue, eventually};
+use crate::support::{Upstream, assert_each, catalogue, eventually};
 
 #[test]
 fn a_replica_fills_from_the_bucket_with_no_registry() {
@@ -17,7 +17,7 @@ fn a_replica_fills_from_the_bucket_with_no_registry() {
     eventually("the bucket is read", || metric(&door, "door_ready") == 1.0);
     assert!(door.get(&path).expect(200).body == bytes);
     door.get(&wheel_path("hello")).expect(200);
-    assert!(replica.events("fetch").iter().all(|fetch| fetch["upstream"] == "s3://door/prod"));
+    assert_each(replica.events("fetch"), |fetch| fetch["upstream"] == "s3://door/prod");
     assert!(metric(&door, r#"door_fill_bytes_total{source="bucket"}"#) > bytes.len() as f64);
     assert!(fleet.upstream.requests().is_empty());
 }

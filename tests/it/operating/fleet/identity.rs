@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::super::{HELLO, PAGE};
 use super::Bucket;
-use crate::support::{Project, Reply, Upstream, eventually};
+use crate::support::{Project, Reply, Upstream, assert_each, eventually};
 
 const TOKEN: &str = "the.workloads.token";
 const ROLE: &str = "role_arn = \"arn:aws:iam::1:role/door\"";
@@ -37,7 +37,7 @@ fn a_role_is_assumed_and_again_with_the_new_token_when_its_key_runs_out() {
     });
     let project = project_with(&bucket, &format!("{ROLE}\nsts_endpoint = \"{}\"", service.url("")));
     project.door(&["store", "push"]).success();
-    assert!(service.requests().iter().all(|request| request.mentions(TOKEN) && request.mentions("role%2Fdoor")));
+    assert_each(service.requests(), |request| request.mentions(TOKEN) && request.mentions("role%2Fdoor"));
 
     bucket.state().refused = vec!["first *"];
     project.door(&["keys", "--out", ".door"]).success();

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use super::super::{PAGE, metric, monitor};
 use super::{Fleet, SECRET};
-use crate::support::{Door, Project, eventually};
+use crate::support::{Door, Project, assert_each, eventually};
 
 fn mint(harness: &Project, name: &str) -> String {
     harness.door(&["sandbox", "create", name]).success().stdout.trim().to_owned()
@@ -145,7 +145,7 @@ fn a_new_replica_with_a_new_pass_key_starts_in_the_fleets_lockdown() {
     let new = with_new_key("new");
     let (door, token) = (new.serve(), mint(&new, "one"));
     comes_to_answer(&door, &token, 403);
-    assert!(new.requests().iter().all(|record| record["decision"] != "allow"));
+    assert_each(new.requests(), |record| record["decision"] != "allow");
 
     // What needs no key lifts nothing.
     fleet.bucket.state().objects.insert("prod/lockdown/00009000000000000000-off".into(), Vec::new());
