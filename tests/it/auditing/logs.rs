@@ -73,7 +73,7 @@ impl Logged {
 }
 
 /// RFC 6962, as it is written.
-fn root(lines: &[String]) -> Hash {
+pub fn root(lines: &[String]) -> Hash {
     match lines {
         [] => EMPTY_HASH,
         [line] => record_hash(line.as_bytes()),

@@ -1,6 +1,9 @@
 //! The auditor's commands, and what the log survives.
 
+mod adoptions;
+mod chains;
 mod crashes;
+mod damage;
 mod evidence;
 mod exports;
 mod forging;
@@ -9,3 +12,4 @@ mod released;
 mod replaying;
 mod searching;
 mod verifying;
+mod written;
