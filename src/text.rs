@@ -4,6 +4,19 @@ pub mod redact;
 
 use std::borrow::Cow;
 
+/// `a, b or c`
+pub fn one_of(choices: &[impl std::borrow::Borrow<str>]) -> String {
+    match choices {
+        [first @ .., last] if !first.is_empty() => format!("{} or {}", first.join(", "), last.borrow()),
+        _ => choices.concat(),
+    }
+}
+
+/// `text` as a TOML string.
+pub fn toml_string(text: &str) -> String {
+    toml::Value::from(text).to_string()
+}
+
 /// The most bytes of free client text that a record or a refusal repeats.
 pub const CLIENT_TEXT_LIMIT: usize = 256;
 

@@ -1,7 +1,6 @@
 //! The writer of the log. There is one at a time: whoever holds the state's lock.
 
 use std::fs;
-use std::io::Write;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -9,7 +8,8 @@ use tlog_tiles::record_hash;
 
 use super::checkpoint::Publisher;
 use super::edge::Edge;
-use super::reader::{LINE_LIMIT, Position};
+use super::line::write_lines;
+use super::reader::Position;
 use super::recovery::{self, Found};
 use super::ring::Ring;
 use super::rotation::{self, Rotation};
@@ -187,28 +187,6 @@ impl Log {
         *self = Self::open(&state)?;
         rotation::outcome(&self.folder, self.verifier_key())
     }
-}
-
-/// Writes what serialising a [`Record`] would, but formats the time once for the batch.
-pub(super) fn write_lines(
-    lines: &mut Vec<u8>,
-    first: u64,
-    time: Timestamp,
-    events: impl IntoIterator<Item = Event>,
-) -> Result<()> {
-    let time = format!("{time:.6}");
-    for (event, seq) in events.into_iter().zip(first..) {
-        let start = lines.len();
-        write!(lines, r#"{{"seq":{seq},"time":"{time}""#).expect("a vector takes every write");
-        let brace = lines.len();
-        serde_json::to_writer(&mut *lines, &event).expect("an event has only text keys");
-        lines[brace] = b',';
-        lines.push(b'\n');
-        if lines.len() - start > LINE_LIMIT {
-            return Err(Error::failed("a record would be over the limit of 1 MiB"));
-        }
-    }
-    Ok(())
 }
 
 #[cfg(test)]

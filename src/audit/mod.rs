@@ -5,24 +5,31 @@ mod edge;
 mod folder;
 mod keys;
 mod leaves;
+mod line;
 mod log;
+mod note;
 pub mod proof;
 pub mod reader;
 pub mod record;
+mod records;
 mod recovery;
 mod ring;
 mod rotation;
 mod segment;
+mod signer;
 mod tree;
 pub mod verify;
 
-pub use self::checkpoint::{Checkpoint, Note};
-pub use self::folder::{Folder, records};
-pub use self::keys::{Signer, VerifierKey};
+pub use self::checkpoint::Checkpoint;
+pub use self::folder::Folder;
+pub use self::keys::VerifierKey;
 pub use self::log::Log;
+pub use self::note::Note;
 pub use self::record::{Decision, Event, Reason, Record};
+pub use self::records::records;
 pub use self::ring::Ring;
 pub use self::rotation::between_rotations;
+pub use self::signer::Signer;
 use crate::error::Result;
 
 /// Somewhere that records go: the log itself, or the running door that holds it.

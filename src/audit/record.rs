@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 pub use crate::config::AlertKind;
 use crate::digest::Digest;
-use crate::ecosystem::{Resource, Route};
+use crate::model::{Resource, Route};
 use crate::text::{CLIENT_TEXT_LIMIT, clip};
 
 /// The version that `start` records carry.

@@ -10,7 +10,7 @@ use tlog_tiles::record_hash;
 use super::folder::SEALED;
 use super::record::FORMAT_VERSION;
 use super::tree::Tree;
-use super::{Event, Folder, Signer, VerifierKey, leaves, log};
+use super::{Event, Folder, Signer, VerifierKey, leaves, line};
 use crate::config::State;
 use crate::error::{AtPath, Error, Result};
 use crate::files;
@@ -133,7 +133,7 @@ fn write_log(folder: &Folder, signer: &Signer, time: Timestamp, first: Event) ->
     let policies = folder.path.join("policies");
     fs::create_dir_all(&policies).at("create", &policies)?;
     let mut line = Vec::new();
-    log::write_lines(&mut line, 0, time, [first])?;
+    line::write_lines(&mut line, 0, time, [first])?;
     files::replace(&folder.segment_path(0), &line)?;
     let leaf = record_hash(line.trim_ascii_end());
     let (mut tree, mut leaves) = (Tree::default(), leaves::Writer::open(folder, 0)?);

@@ -20,8 +20,9 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use self::context::Context;
 use crate::config::DEFAULT_LIST;
 use crate::curate::vet::remedy::complete_commands;
-use crate::ecosystem::inspect::child;
+use crate::ecosystems;
 use crate::error::Error;
+use crate::inspect::child;
 use crate::text::{printable_lines, redact};
 
 /// A filtering package-registry proxy: sandboxes get pinned, verified packages, and every fetch is on a signed log.
@@ -76,9 +77,9 @@ pub fn main() -> ExitCode {
         Command::Vetting(command) => command.run(&context),
         Command::Evidence(command) => command.run(&context),
         Command::Audit(command) => command.run(&context),
-        Command::InspectFile { subject } => {
-            child::answer(&subject).map(|()| ExitCode::SUCCESS).map_err(|error| Error::failed(error.to_string()))
-        }
+        Command::InspectFile { subject } => child::answer(&subject, ecosystems::inspect)
+            .map(|()| ExitCode::SUCCESS)
+            .map_err(|error| Error::failed(error.to_string())),
     };
     outcome.unwrap_or_else(|error| {
         let message = complete_commands(&error.to_string(), &list);

@@ -8,11 +8,11 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
 use super::HttpUrl;
-use super::source_file::SourceFile;
 use super::units::Period;
 use super::upstream::secret;
 use crate::error::{Error, Result};
 use crate::files;
+use crate::source_file::SourceFile;
 use crate::text::serde_as_text;
 
 #[derive(Debug, Clone, Deserialize)]

@@ -1,26 +1,23 @@
 //! `[upstream.*]`: the registries that the door may reach, and where their credentials are.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::{fmt, ops::Deref, str::FromStr};
 
 use secrecy::SecretString;
-use serde::Deserialize;
-use url::Url;
+use serde::{Deserialize, Deserializer, de};
 
-use super::source_file::SourceFile;
+use super::HttpUrl;
 use super::units::Period;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::text::serde_as_text;
+use crate::model::Ecosystem;
+use crate::source_file::SourceFile;
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Debug, Clone, Default)]
 pub struct UpstreamTables {
-    pub pypi: BTreeMap<String, Upstream>,
-    pub cargo: BTreeMap<String, Upstream>,
-    /// Keyed by the registry's name in image references.
-    pub oci: BTreeMap<String, Upstream>,
+    /// Each ecosystem's upstreams, by key.
+    registries: BTreeMap<Ecosystem, BTreeMap<String, Upstream>>,
     pub file: FileUpstream,
 }
 
@@ -59,20 +56,15 @@ pub enum Credentials {
     Token(SecretString),
 }
 
-/// An `http` or `https` URL with no credentials in it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct HttpUrl(Url);
-
 impl UpstreamTables {
-    /// Every registry, with its ecosystem's name and its key.
-    pub fn registries(&self) -> impl Iterator<Item = (&'static str, &String, &Upstream)> {
-        [("pypi", &self.pypi), ("cargo", &self.cargo), ("oci", &self.oci)]
-            .into_iter()
-            .flat_map(|(ecosystem, table)| table.iter().map(move |(key, upstream)| (ecosystem, key, upstream)))
+    /// Every registry, with its ecosystem and its key.
+    pub fn registries(&self) -> impl Iterator<Item = (Ecosystem, &String, &Upstream)> {
+        let tables = self.registries.iter();
+        tables.flat_map(|(ecosystem, table)| table.iter().map(|(key, upstream)| (*ecosystem, key, upstream)))
     }
 
     pub(super) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let registries = self.pypi.values_mut().chain(self.cargo.values_mut()).chain(self.oci.values_mut());
+        let registries = self.registries.values_mut().flat_map(BTreeMap::values_mut);
         registries
             .flat_map(|upstream| [&mut upstream.password_file, &mut upstream.token_file, &mut upstream.ca_file])
             .chain([&mut self.file.ca_file])
@@ -81,7 +73,8 @@ impl UpstreamTables {
 
     pub(super) fn check(&self, file: &SourceFile) -> Result<()> {
         for (ecosystem, key, upstream) in self.registries() {
-            let wrong = |field, message: &str| file.error_at_key(&["upstream", ecosystem, key, field], message);
+            let wrong =
+                |field, message: &str| file.error_at_key(&["upstream", ecosystem.as_str(), key, field], message);
             let passwords =
                 usize::from(upstream.password_env.is_some()) + usize::from(upstream.password_file.is_some());
             let tokens = usize::from(upstream.token_env.is_some()) + usize::from(upstream.token_file.is_some());
@@ -99,6 +92,31 @@ impl UpstreamTables {
         }
         check_hosts(&self.file.trusted_hosts, true)
             .map_err(|why| file.error_at_key(&["upstream", "file", "trusted_hosts"], why))
+    }
+}
+
+impl<'de> Deserialize<'de> for UpstreamTables {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> de::Visitor<'de> for UpstreamTables {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a table for each ecosystem")
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(mut self, mut tables: A) -> Result<Self, A::Error> {
+        while let Some(ecosystem) = tables.next_key::<Ecosystem>()? {
+            if ecosystem.names_are_urls() {
+                self.file = tables.next_value()?;
+            } else {
+                self.registries.insert(ecosystem, tables.next_value()?);
+            }
+        }
+        Ok(self)
     }
 }
 
@@ -153,37 +171,3 @@ fn secret_from_file(path: &Path) -> Result<SecretString> {
         secret => Ok(secret.into()),
     }
 }
-
-impl FromStr for HttpUrl {
-    type Err = String;
-
-    /// Errors leave the text out, since it may hold a password.
-    fn from_str(text: &str) -> Result<Self, String> {
-        let url = Url::parse(text.strip_prefix("sparse+").unwrap_or(text))
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or("this is not a URL that starts with https:// or http://. Write it like \"https://index.example/simple/\"")?;
-        if !url.username().is_empty() || url.password().is_some() {
-            return Err(
-                "this URL holds credentials. Take them out; an upstream has `username` and `password_env`".into()
-            );
-        }
-        Ok(Self(url))
-    }
-}
-
-impl fmt::Display for HttpUrl {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl Deref for HttpUrl {
-    type Target = Url;
-
-    fn deref(&self) -> &Url {
-        &self.0
-    }
-}
-
-serde_as_text!(HttpUrl);

@@ -1,16 +1,15 @@
 //! The settings and tables in force, which a reload replaces whole.
 
 use std::collections::{HashMap, HashSet};
-use std::hash::Hash;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use tokio_rustls::TlsAcceptor;
 
 use crate::digest::Digest;
-use crate::ecosystem::{cargo, oci, pypi};
 use crate::error::{Error, Result};
 use crate::link::{Certificates, Settings};
+use crate::model::Pin;
 use crate::policy::{Snapshot, Table};
 
 #[derive(Default)]
@@ -37,9 +36,7 @@ pub struct Policy {
 #[derive(Default)]
 pub struct Tables {
     policies: HashMap<Digest, Rc<Policy>>,
-    releases: HashSet<Arc<pypi::Release>>,
-    crates: HashSet<Arc<cargo::Crate>>,
-    images: HashSet<Arc<oci::Image>>,
+    pins: HashSet<Arc<Pin>>,
 }
 
 impl ActiveConfig {
@@ -70,26 +67,18 @@ impl Tls {
 impl Tables {
     pub fn add(&mut self, digest: Digest, json: &str) -> Result<()> {
         let mut snapshot = Snapshot::from_json(json.as_bytes())?;
-        share(&mut snapshot.pypi, &mut self.releases);
-        share(&mut snapshot.cargo, &mut self.crates);
-        share(&mut snapshot.oci, &mut self.images);
+        for pin in &mut snapshot.pins {
+            match self.pins.get(pin) {
+                Some(shared) => *pin = shared.clone(),
+                None => drop(self.pins.insert(pin.clone())),
+            }
+        }
         self.policies.insert(digest, Rc::new(Policy { digest, table: Table::new(snapshot) }));
         Ok(())
     }
 
     fn keep(&mut self, named: &HashSet<&Digest>) {
         self.policies.retain(|digest, _| named.contains(digest));
-        self.releases.retain(|row| Arc::strong_count(row) > 1);
-        self.crates.retain(|row| Arc::strong_count(row) > 1);
-        self.images.retain(|row| Arc::strong_count(row) > 1);
-    }
-}
-
-fn share<T: Eq + Hash>(rows: &mut [Arc<T>], known: &mut HashSet<Arc<T>>) {
-    for row in rows {
-        match known.get(row) {
-            Some(shared) => *row = shared.clone(),
-            None => drop(known.insert(row.clone())),
-        }
+        self.pins.retain(|pin| Arc::strong_count(pin) > 1);
     }
 }

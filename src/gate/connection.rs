@@ -18,44 +18,17 @@ use tokio_util::io::InspectReader;
 
 use super::Gate;
 use super::active_config::Tls;
-use super::clients::Identity;
-use super::connection_table::{Channel, Phase};
+use super::connection_state::{Connection, HEAD_LIMIT, Port, Tunnel};
+use super::connection_table::Phase;
 use super::delivery::Outlet;
-use super::proxy::Site;
 use super::request::Unread;
 use super::unparsed::Unparsed;
 use super::wire::Wire;
 use super::{multiplex, request};
 
-/// The most bytes of a request's line and headers.
-pub const HEAD_LIMIT: usize = 32 << 10;
 /// A head and one piece of a file. A stalled reader holds this much.
 const TLS_BUFFER: usize = 40 << 10;
 const TLS_HANDSHAKE: u8 = 0x16;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Port {
-    Sandbox,
-    Proxy,
-}
-
-/// What a CONNECT fixed for every request inside it. `identity` is `None` where the client is known by address.
-#[derive(Clone)]
-pub struct Tunnel {
-    pub site: Site,
-    pub identity: Option<Identity>,
-}
-
-/// One HTTP connection, which may be inside TLS and inside a tunnel.
-pub struct Connection {
-    pub gate: &'static Gate,
-    pub channel: Rc<Channel>,
-    pub port: Port,
-    pub encrypted: bool,
-    pub inside: Option<Tunnel>,
-    /// Set by a CONNECT that was allowed.
-    pub opens: RefCell<Option<Tunnel>>,
-}
 
 pub async fn accept(gate: &'static Gate, listener: TcpListener, port: Port) {
     loop {
@@ -125,7 +98,7 @@ async fn converse_securely(connection: Connection, tls: Tls, wire: Wire) -> io::
     }
 }
 
-/// ResponseCache requests until the connection ends, or a CONNECT hands it on.
+/// Answers requests until the connection ends, or a CONNECT hands it on.
 async fn converse<S: AsyncRead + AsyncWrite + Unpin>(
     connection: Connection,
     stream: S,

@@ -12,8 +12,9 @@ use tokio::task::{spawn_local, yield_now};
 use tokio_util::codec::FramedRead;
 
 use super::active_config::{ActiveConfig, Tables};
-use super::connection::{self, Port};
-use super::{Gate, clients::Identity};
+use super::clients::Identity;
+use super::connection_state::Port;
+use super::{Gate, connection};
 use crate::link::{FromGate, ToGate, frame};
 
 /// Does what the keeper says until the link closes.

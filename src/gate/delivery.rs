@@ -108,9 +108,9 @@ impl Drop for Delivery {
     }
 }
 
-impl From<String> for Piece {
-    fn from(text: String) -> Self {
-        Self { bytes: text.into(), delivery: None }
+impl From<Bytes> for Piece {
+    fn from(bytes: Bytes) -> Self {
+        Self { bytes, delivery: None }
     }
 }
 

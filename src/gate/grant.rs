@@ -3,17 +3,18 @@
 use std::rc::Rc;
 
 use headers::{ETag, HeaderMapExt, IfNoneMatch};
-use http::header::{CONTENT_LENGTH, CONTENT_RANGE, IF_RANGE, LINK, RANGE};
+use http::header::{CONTENT_LENGTH, CONTENT_RANGE, IF_RANGE, RANGE};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 
+use super::body::Body;
 use super::connection_table::Channel;
 use super::delivery::Delivery;
 use super::recorder::Recorded;
 use super::response_cache::Answer;
-use super::transfer::{Body, Transfer};
+use super::transfer::Transfer;
 use super::verified_files::Stored;
 use crate::digest::Blob;
-use crate::ecosystem::{Ecosystem, Route, Target, oci};
+use crate::model::Target;
 use crate::policy::Content;
 
 pub struct Grant {
@@ -94,28 +95,14 @@ impl Grant {
             }
             None => {}
         }
-        if target.query.is_some() && self.answer.route.ecosystem() == Ecosystem::Oci {
-            self.echo(target, &mut headers);
+        if target.query.is_some() {
+            let route = &self.answer.route;
+            let page = if let Content::Page(page) = self.answer.permit.content() { Some(page) } else { None };
+            for (name, text) in route.ecosystem().protocol().echo(route, target, page) {
+                add(&mut headers, name, text.into_owned());
+            }
         }
         headers
-    }
-
-    /// Adds the headers of the OCI API that repeat a part of the request.
-    fn echo(&self, target: &Target, headers: &mut HeaderMap) {
-        let (route, namespace) = (&self.answer.route, oci::routes::namespace(target));
-        if let (Route::OciTags { asked, n: Some(n), .. }, Content::Page(page)) = (route, self.answer.permit.content())
-            && let Some(last) = &page.more_after
-        {
-            let mut query = url::form_urlencoded::Serializer::new(String::new());
-            query
-                .append_pair("n", &n.to_string())
-                .append_pair("last", last)
-                .extend_pairs(namespace.iter().map(|registry| ("ns", registry)));
-            add(headers, LINK, format!("</v2/{asked}/tags/list?{}>; rel=\"next\"", query.finish()));
-        }
-        if let Some(registry) = namespace.filter(|_| *route != Route::OciPing) {
-            add(headers, HeaderName::from_static("oci-namespace"), registry);
-        }
     }
 
     fn length(&self) -> u64 {

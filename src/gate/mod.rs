@@ -4,10 +4,12 @@
 //! It is one event loop: the log's sync is the limit, and more threads only split its batches.
 
 mod active_config;
+mod body;
 mod busy_poll;
 mod clients;
 pub mod confine;
 mod connection;
+mod connection_state;
 mod connection_table;
 mod control;
 mod delivery;

@@ -17,13 +17,13 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Notify;
 use tokio::task::spawn_local;
 
+use super::body::Body;
 use super::clients::TOKEN_HEADERS;
-use super::connection::{Connection, HEAD_LIMIT};
+use super::connection_state::{Connection, HEAD_LIMIT};
 use super::connection_table::{Channel, Phase, Slot};
 use super::delivery::Piece;
 use super::h2_refusals::RefusalWatcher;
 use super::request::{self, Unread};
-use super::transfer::Body;
 
 /// A client that already has this many connections gets HTTP/1.1, so that its streams stay few.
 pub const MOST_CONNECTIONS: u32 = 16;

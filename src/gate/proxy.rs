@@ -3,8 +3,7 @@
 use http::Uri;
 
 use super::active_config::{ActiveConfig, Policy};
-use crate::ecosystem::{Ecosystem, Route, cargo, file, pypi};
-use crate::link::Alias;
+use crate::model::{Alias, Ecosystem, Proxied, Rewritten, Route, file_url};
 use crate::policy::Narrowing;
 
 /// The site that a client of the proxy port believes that it is asking.
@@ -13,12 +12,6 @@ pub struct Site {
     pub host: String,
     pub port: u16,
     pub secure: bool,
-}
-
-/// A path and a query of the sandbox port.
-pub struct Rewritten {
-    pub path: String,
-    pub query: Option<String>,
 }
 
 impl Site {
@@ -56,78 +49,26 @@ impl Site {
         policy: Option<&Policy>,
         narrowing: &Narrowing,
     ) -> Rewritten {
-        let (path, query) = (uri.path(), uri.query().map(str::to_owned));
-        let plain = format!("/files/{}{path}", file::location(&self.url()));
+        let (site, path, query) = (self.url(), uri.path(), uri.query());
         let is_pinned = |policy: &Policy| {
-            let url =
-                file::parse_url(&format!("{}{}", self.url(), uri.path_and_query().map_or(path, |all| all.as_str())));
-            url.is_ok_and(|url| {
-                policy.table.decide(&Route::File { location: file::location(&url).to_owned() }, narrowing).is_ok()
-            })
+            let url = file_url::parse(&format!("{site}{}", uri.path_and_query().map_or(path, |all| all.as_str())));
+            url.is_ok_and(|url| policy.table.decide(&Route::of_url(file_url::location(&url)), narrowing).is_ok())
+        };
+        let plain = || Rewritten {
+            path: format!("/{}/{}{path}", Ecosystem::of_urls().info().prefix, file_url::location(&site)),
+            query: query.map(str::to_owned),
+            closeness: 0,
         };
         if policy.is_some_and(is_pinned) {
-            return Rewritten { path: plain, query };
+            return plain();
         }
-        // Downloads first: an index at `/` would take every path.
-        let own =
-            self.aliases(config).find_map(|alias| download(alias, path)).map(|path| Rewritten { path, query: None });
-        let indexes =
-            || self.aliases(config).filter_map(|alias| Some((index(alias, self, path, query.as_deref())?, alias)));
-        let closest = || {
-            indexes().max_by_key(
-                |(_, alias)| if alias.ecosystem == Ecosystem::Oci { "/v2/".len() } else { alias.place.len() },
-            )
-        };
-        own.or_else(|| Some(closest()?.0)).unwrap_or(Rewritten { path: plain, query })
+        let request = Proxied { site: &site, path, query };
+        let own = self.aliases(config).filter_map(|alias| alias.ecosystem.protocol().rewrite(alias, &request));
+        own.max_by_key(|own| own.closeness).unwrap_or_else(plain)
     }
 
     fn aliases<'a>(&'a self, config: &'a ActiveConfig) -> impl Iterator<Item = &'a Alias> {
         let on_port = |alias: &Alias| alias.port.map_or(matches!(self.port, 80 | 443), |port| port == self.port);
         config.settings.aliases.iter().filter(move |alias| alias.host == self.host && on_port(alias))
-    }
-}
-
-/// Files are known by the end of their path, since each registry lays out the rest in its own way.
-fn download(alias: &Alias, path: &str) -> Option<String> {
-    let mut segments = path.rsplit('/');
-    let last = segments.next()?;
-    let decoded = |segment| percent_encoding::percent_decode_str(segment).decode_utf8_lossy();
-    let of_crate = |name: &str, version: &str| {
-        cargo::parse_version(version).is_ok().then(|| format!("/cargo/crates/{name}/{version}/download"))
-    };
-    match alias.ecosystem {
-        Ecosystem::Pypi => {
-            let filename = decoded(last);
-            pypi::package_of_file(filename.strip_suffix(".metadata").unwrap_or(&filename))
-                .map(|_| format!("/pypi/packages/{last}"))
-        }
-        Ecosystem::Cargo if last == "download" => {
-            let version = segments.next()?;
-            of_crate(segments.next()?, &decoded(version))
-        }
-        Ecosystem::Cargo => {
-            let stem = last.strip_suffix(".crate")?;
-            stem.match_indices('-').find_map(|(at, _)| of_crate(&stem[..at], &decoded(&stem[at + 1..])))
-        }
-        Ecosystem::Oci | Ecosystem::File => None,
-    }
-}
-
-fn index(alias: &Alias, site: &Site, path: &str, query: Option<&str>) -> Option<Rewritten> {
-    let under = |prefix| Some(Rewritten { path: format!("{prefix}{}", path.strip_prefix(&alias.place)?), query: None });
-    match alias.ecosystem {
-        // A mirror may keep its pages elsewhere, and still answer for PyPI's own name and paths.
-        Ecosystem::Pypi => under("/pypi/simple/").or_else(|| {
-            let is_api = path.starts_with("/pypi/") && path.trim_end_matches('/').ends_with("/json");
-            let query = is_api.then(|| format!("base={}", site.url()));
-            (is_api || path.starts_with("/simple/")).then(|| Rewritten { path: format!("/pypi{path}"), query })
-        }),
-        Ecosystem::Cargo => under("/cargo/index/"),
-        // The first `ns` counts, so the client's own cannot lead to another registry.
-        Ecosystem::Oci if path == "/v2" || path.starts_with("/v2/") => Some(Rewritten {
-            path: path.to_owned(),
-            query: Some(format!("ns={}&{}", alias.place, query.unwrap_or_default())),
-        }),
-        Ecosystem::Oci | Ecosystem::File => None,
     }
 }

@@ -6,18 +6,16 @@ use http::header::{
     ALLOW, CACHE_CONTROL, CONNECTION, CONTENT_TYPE, PROXY_AUTHENTICATE, RETRY_AFTER, WWW_AUTHENTICATE,
     X_CONTENT_TYPE_OPTIONS,
 };
-use http::{HeaderValue, Response, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use hyper::ext::ReasonPhrase;
-use serde_json::json;
 
-use super::response_cache::API_VERSION;
-use super::transfer::Body;
+use super::body::Body;
 use crate::audit::Reason;
-use crate::ecosystem::{Ecosystem, Route, Unrouted};
 use crate::link::FileState;
+use crate::model::{Ecosystem, Refused, Route, Unrouted};
 use crate::policy::Denial;
 
-pub const CHALLENGE: HeaderValue = HeaderValue::from_static("Basic realm=\"door\"");
+const CHALLENGE: HeaderValue = HeaderValue::from_static(Refused::CHALLENGE);
 
 pub struct Refusal {
     /// For the log.
@@ -28,7 +26,7 @@ pub struct Refusal {
     message: Cow<'static, str>,
     pub package: Option<String>,
     pub tripwire: Option<String>,
-    oci_code: Option<&'static str>,
+    code: Option<&'static str>,
 }
 
 impl Refusal {
@@ -67,7 +65,7 @@ impl Refusal {
             message: Cow::Borrowed(message),
             package: None,
             tripwire: None,
-            oci_code: None,
+            code: None,
         }
     }
 
@@ -108,29 +106,23 @@ impl Refusal {
     pub fn respond(&self, shape: Option<Ecosystem>, route: Option<&Route>) -> Response<Body> {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::FORBIDDEN);
         let message = format!("door: {}", self.message);
-        let (content_type, body) = match shape {
-            // uv shows this only if the type has no parameter.
-            Some(Ecosystem::Pypi) => {
-                let problem = json!({"title": status.canonical_reason(), "status": self.status, "detail": message, "reason": self.shown});
-                ("application/problem+json", problem.to_string())
-            }
-            Some(Ecosystem::Oci) => {
-                let error = json!({"code": self.oci_code(route), "message": message, "detail": {"reason": self.shown}});
-                ("application/json", json!({"errors": [error]}).to_string())
-            }
-            _ => ("text/plain; charset=utf-8", message.clone()),
+        let refused =
+            Refused { status: self.status, message: &message, reason: &self.shown.to_string(), code: self.code };
+        let (page, own_headers) = match shape {
+            Some(ecosystem) => ecosystem.protocol().refusal(route, &refused),
+            None => (refused.as_text(), Vec::new()),
         };
-        let mut response = Response::new(Body::Whole(Some((body + "\n").into())));
+        let mut response = Response::new(Body::Whole(Some(page.body.into())));
         *response.status_mut() = status;
         // pip, Poetry and containerd show the reason phrase and nothing else.
         if let Ok(phrase) = ReasonPhrase::try_from(message) {
             response.extensions_mut().insert(phrase);
         }
         let headers = response.headers_mut();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+        add(headers, CONTENT_TYPE, &page.content_type);
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
         headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-        headers.extend((shape == Some(Ecosystem::Oci)).then_some(API_VERSION));
+        own_headers.into_iter().for_each(|(name, text)| add(headers, name, &text));
         let close = (CONNECTION, HeaderValue::from_static("close"));
         match self.status {
             401 => headers.extend([(WWW_AUTHENTICATE, CHALLENGE)]),
@@ -142,19 +134,10 @@ impl Refusal {
         }
         response
     }
+}
 
-    fn oci_code(&self, route: Option<&Route>) -> &'static str {
-        self.oci_code.unwrap_or(match (self.status, route) {
-            (401 | 407, _) => "UNAUTHORIZED",
-            (403, _) => "DENIED",
-            (404, Some(Route::OciManifest { .. })) => "MANIFEST_UNKNOWN",
-            (404, Some(Route::OciBlob { .. })) => "BLOB_UNKNOWN",
-            (404, _) => "NAME_UNKNOWN",
-            (429, _) => "TOOMANYREQUESTS",
-            (500.., _) => "UNAVAILABLE",
-            _ => "UNSUPPORTED",
-        })
-    }
+fn add(headers: &mut HeaderMap, name: HeaderName, text: &str) {
+    headers.extend(HeaderValue::from_str(text).map(|value| (name, value)));
 }
 
 /// The one response that has no record, and so no body.
@@ -178,13 +161,13 @@ impl From<Box<Denial>> for Refusal {
             message: message.into(),
             package: package.map(|package| package.to_string()),
             tripwire,
-            oci_code: None,
+            code: None,
         }
     }
 }
 
 impl From<Unrouted> for Refusal {
     fn from(unrouted: Unrouted) -> Self {
-        Self { oci_code: Some(unrouted.oci_code), ..Self::new(Reason::BadRequest, unrouted.status, unrouted.why) }
+        Self { code: Some(unrouted.code), ..Self::new(Reason::BadRequest, unrouted.status, unrouted.why) }
     }
 }

@@ -10,15 +10,14 @@ use http::header::CONNECTION;
 use http::{HeaderMap, HeaderValue, Response};
 use tokio::sync::oneshot;
 
-use super::Gate;
+use super::body::Body;
 use super::clients::Identity;
-use super::connection::Connection;
+use super::connection_state::Connection;
 use super::connection_table::{Channel, Phase};
 use super::delivery::Delivery;
 use super::grant::Grant;
 use super::recorder::Recorded;
-use super::refusal;
-use super::transfer::Body;
+use super::{Gate, refusal};
 use crate::link::{Entry, Report};
 use crate::policy::pass::Spent;
 

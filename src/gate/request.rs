@@ -10,7 +10,7 @@ use http::{HeaderMap, HeaderValue, Method};
 
 use super::active_config::{ActiveConfig, Policy};
 use super::clients::{Identity, token_in};
-use super::connection::{Connection, Port, Tunnel};
+use super::connection_state::{Connection, Port, Tunnel};
 use super::connection_table::Phase;
 use super::delivery::Delivery;
 use super::grant::Grant;
@@ -19,8 +19,8 @@ use super::refusal::{self, Refusal};
 use super::reply::{Recording, Reply};
 use crate::audit::Reason;
 use crate::audit::record::Detail;
-use crate::ecosystem::{Ecosystem, Route, Target, cargo, file};
 use crate::link::{AGENT_LIMIT, Report};
+use crate::model::{Ecosystem, Role, Route, Target, file_url};
 use crate::policy::Narrowing;
 use crate::policy::pass::TOKEN_PREFIX;
 use crate::text::{CLIENT_TEXT_LIMIT, clip, redact};
@@ -91,9 +91,7 @@ async fn identify(connection: &Connection, headers: &HeaderMap, path: &str) -> I
     match own.and_then(token_in).or_else(|| token_in(headers.get(PROXY_AUTHORIZATION)?)) {
         _ if config.settings.ignore_tokens => by_address(),
         Some(token) => gate.clients.identify(gate, &token).await,
-        None if connection.port == Port::Sandbox && path.starts_with(cargo::routes::PASS_INDEX) => {
-            Identity::Unauthenticated
-        }
+        None if connection.port == Port::Sandbox && Target::demands_token(path) => Identity::Unauthenticated,
         None => by_address(),
     }
 }
@@ -122,7 +120,7 @@ impl<'a> Visit<'a> {
         self.path =
             head.uri.path_and_query().map_or_else(|| head.uri.host().unwrap_or_default(), |all| all.as_str()).into();
         let (path, query) = (head.uri.path(), head.uri.query());
-        let needs_base = query.is_some() || path.ends_with("/config.json");
+        let needs_base = query.is_some() || Target::needs_base(path);
         let base = needs_base
             .then(|| self.config.settings.url.clone().or_else(|| base_of_host(head, self.connection.encrypted)))
             .flatten();
@@ -145,7 +143,7 @@ impl<'a> Visit<'a> {
         let known = policy.as_ref().is_some_and(|policy| site.is_known(&config, policy, narrowing));
         if connects {
             // Only a tripwire on the whole host: a CONNECT does not say which of its files is wanted.
-            let whole_host = Route::File { location: format!("{}/", file::location(&site.url())) };
+            let whole_host = Route::of_url(&format!("{}/", file_url::location(&site.url())));
             let denial = policy.filter(|_| !known).and_then(|policy| policy.table.decide(&whole_host, narrowing).err());
             self.path = format!("{}:{}", site.host, site.port).into();
             let refusal = Refusal::UNKNOWN_HOST.with_tripwire(denial.and_then(|denial| denial.tripwire));
@@ -154,7 +152,7 @@ impl<'a> Visit<'a> {
         let base = site.url();
         self.path = format!("{base}{rest}").into();
         let own = site.rewrite(&head.uri, &config, policy.as_deref(), narrowing);
-        let (accept, base) = (accept(&head.headers), Some(base.as_str()).filter(|_| own.path.starts_with("/cargo/")));
+        let (accept, base) = (accept(&head.headers), Some(base.as_str()).filter(|_| Target::needs_base(&own.path)));
         self.serve(
             head,
             Target { path: &own.path, query: own.query.as_deref(), accept: accept.as_deref(), base, has_token: false },
@@ -181,11 +179,12 @@ impl<'a> Visit<'a> {
     async fn serve(&mut self, head: &'a Parts, target: Target<'_>, known_site: bool) -> Reply {
         self.shape = Target::ecosystem_of(target.path);
         // What may be a plain file's URL may be signed. A query to one of the door's registries is only evidence.
-        if self.connection.port == Port::Proxy || self.shape.is_none_or(|shape| shape == Ecosystem::File) {
+        if self.connection.port == Port::Proxy || self.shape.is_none_or(Ecosystem::names_are_urls) {
             self.path = without_secrets(&self.path).into();
         }
         let decided = self.decide(head, &target, known_site).await;
-        if self.route.as_ref().is_some_and(is_index_page)
+        // An install starts with an index page, so their records are enough to say which client it was.
+        if self.route.as_ref().is_some_and(|route| route.kind().role == Role::Index)
             && decided.as_ref().err().is_none_or(Refusal::follows_from_route)
         {
             self.agent = head.headers.get(USER_AGENT).map(|agent| String::from_utf8_lossy(agent.as_bytes()));
@@ -346,18 +345,6 @@ impl<'a> Visit<'a> {
             micros: self.connection.channel.in_phase().as_micros().try_into().unwrap_or(u32::MAX),
         }
     }
-}
-
-/// An install starts with one of these, so their records are enough to say which client it was.
-fn is_index_page(route: &Route) -> bool {
-    matches!(
-        route,
-        Route::PypiRoot { .. }
-            | Route::PypiPage { .. }
-            | Route::PypiJson { .. }
-            | Route::CargoIndex { .. }
-            | Route::OciTags { .. }
-    )
 }
 
 /// `text` up to the limit, or to where a token starts.

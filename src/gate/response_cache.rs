@@ -5,27 +5,21 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use http::header::{
-    ACCEPT_RANGES, CACHE_CONTROL, CONTENT_TYPE, ETAG, LOCATION, VARY, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
-};
+use http::header::{ACCEPT_RANGES, CACHE_CONTROL, CONTENT_TYPE, ETAG, LOCATION, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderName, HeaderValue};
 use quick_cache::unsync::Cache;
 use quick_cache::{Equivalent, Weighter};
 
 use super::active_config::Policy;
 use super::clients::Held;
-use super::refusal::CHALLENGE;
 use crate::digest::{Blob, Digest};
-use crate::ecosystem::Route;
+use crate::model::Route;
 use crate::policy::pass::PassId;
 use crate::policy::{Content, Denial, Narrowing, Permit};
 
 const MEMORY_LIMIT: u64 = 24 << 20;
 /// About what an answer takes besides its page.
 const OVERHEAD: u64 = 1500;
-
-pub const API_VERSION: (HeaderName, HeaderValue) =
-    (HeaderName::from_static("docker-distribution-api-version"), HeaderValue::from_static("registry/2.0"));
 
 pub struct ResponseCache(RefCell<Cache<Question<Route>, Rc<Answer>, BySize>>);
 
@@ -110,34 +104,15 @@ impl Answer {
             }
         };
         // No cache between here and the sandboxes may answer for the door, or serve one from another's list.
-        let lasting = matches!(
-            route,
-            Route::PypiFile { .. } | Route::PypiMetadata { .. } | Route::CargoCrate { .. } | Route::OciBlob { .. }
-        );
+        let lasting = route.kind().is_immutable;
         add(CACHE_CONTROL, if lasting { "private, max-age=31536000, immutable" } else { "private, no-cache" }.into());
-        let etag = match (route, blob) {
-            // cargo cannot take a 304 for its configuration.
-            (Route::CargoConfig { .. }, _) | (_, None) => None,
-            (Route::PypiPage { format, .. } | Route::PypiRoot { format }, Some(blob)) => {
-                add(VARY, "Accept".into());
-                Some(format!("\"{}-{}\"", blob.sha256, *format as u8))
-            }
-            (Route::OciManifest { .. } | Route::OciBlob { .. }, Some(blob)) => {
-                add(HeaderName::from_static("docker-content-digest"), blob.sha256.prefixed().into());
-                Some(format!("\"{}\"", blob.sha256.prefixed()))
-            }
-            (_, Some(blob)) => Some(format!("\"{}\"", blob.sha256)),
-        };
-        if let Some(etag) = etag {
-            add(ETAG, etag.into());
-        }
-        match route {
-            // podman and skopeo send a token only if the ping has a challenge, whatever its status.
-            Route::OciPing => headers.extend([API_VERSION, (WWW_AUTHENTICATE, CHALLENGE)]),
-            Route::OciReferrers { artifact_type: Some(_), .. } => {
-                add(HeaderName::from_static("oci-filters-applied"), "artifactType".into())
-            }
-            _ => {}
+        if let Some(blob) = blob {
+            route
+                .ecosystem()
+                .protocol()
+                .headers(route, blob.sha256)
+                .into_iter()
+                .for_each(|(name, text)| add(name, text));
         }
         let etag = headers.iter().find(|(name, _)| name == ETAG).map(|(_, value)| value.clone());
         Self { package: permit.package().map(ToString::to_string), route: route.clone(), permit, blob, etag, headers }

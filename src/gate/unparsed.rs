@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use http::{HeaderMap, HeaderValue};
 
 use super::clients::TOKEN_HEADERS;
-use super::connection::HEAD_LIMIT;
+use super::connection_state::HEAD_LIMIT;
 
 /// What an idle connection keeps allocated.
 const USUAL_HEAD: usize = 2 << 10;

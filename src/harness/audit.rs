@@ -9,8 +9,9 @@ use crate::audit::record::{Alert, AlertKind, FORMAT_VERSION, PassTerms, Request,
 use crate::audit::{Event, Log, Reason};
 use crate::config::State;
 use crate::digest::{Blob, Digest};
-use crate::ecosystem::{Package, Route, pypi};
+use crate::ecosystems::pypi;
 use crate::error::Result;
+use crate::model::{Package, Pin, Route};
 use crate::policy::{Approval, Content, Narrowing, Snapshot, Table};
 
 const LIST: &str = "default";
@@ -67,14 +68,20 @@ fn snapshot() -> Snapshot {
             findings: Vec::new(),
         };
         let (name, version) = (format!("project-{number}"), "1.0.0".into());
-        Arc::new(pypi::Release { name, version, upstream: "default".into(), via: Vec::new(), files: vec![file] })
+        Arc::new(Pin::from(pypi::Release {
+            name,
+            version,
+            upstream: "default".into(),
+            via: Vec::new(),
+            files: vec![file],
+        }))
     };
     let mut snapshot = Snapshot::empty(LIST);
-    snapshot.pypi = (0..PROJECTS).map(release).collect();
+    snapshot.pins = (0..PROJECTS).map(release).collect();
     snapshot.tripwires = vec!["pypi:eval-solutions".parse().expect("the pattern is valid")];
     snapshot.approvals = vec![Approval {
-        package: snapshot.pypi[0].package(),
-        sha256: Some(snapshot.pypi[0].files[0].sha256),
+        package: snapshot.pins[0].package.clone(),
+        sha256: Some(snapshot.pins[0].artifacts[0].blob.sha256),
         finding_sha256: None,
         reason: "Its .pth file only extends the import path".into(),
         by: "ops@example.com".into(),
@@ -84,13 +91,13 @@ fn snapshot() -> Snapshot {
 }
 
 fn route(run: u64, step: u64) -> Route {
-    let page = |name| Route::PypiPage { name, format: pypi::Format::Json };
+    let page = |name| pypi::routes::page(name, pypi::Format::Json);
     let (project, luck) = ((scatter(run) + step / 2) % PROJECTS, scatter(run * RUN_LENGTH + step));
     match step {
         100 if run % 1700 == 3 => page("eval-solutions".into()),
         _ if luck % 200 < scatter(run / 40) % 8 => page(format!("unlisted-{}", (luck % 4096 + 1).ilog2())),
         _ if step.is_multiple_of(2) => page(format!("project-{project}")),
-        _ => Route::PypiFile { filename: wheel(project) },
+        _ => pypi::routes::FILE.with([wheel(project)]),
     }
 }
 
@@ -109,8 +116,8 @@ fn request(table: &Table, policy: Digest, run: u64, route: Route) -> Request {
         pass: Some(pass_id(run)),
         peer: ([192, 0, 2, run as u8], 40_312).into(),
         method: "GET".into(),
-        path: match (&route, &package) {
-            (Route::PypiFile { filename }, _) => format!("/pypi/packages/door/{filename}"),
+        path: match (route.get("filename"), &package) {
+            (Some(filename), _) => format!("/pypi/packages/door/{filename}"),
             (_, package) => format!("/pypi/simple/{}/", package.as_ref().map_or("", |package| &package.name)),
         },
         cut: false,

@@ -5,11 +5,12 @@ use std::io::Seek;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::config::source_file::SourceFile;
 use crate::digest::Digest;
-use crate::ecosystem::{Route, Target, cargo, lockfiles, oci, pypi};
+use crate::ecosystems::{cargo, oci, pypi};
 use crate::link::{Entry, FromGate, frame};
+use crate::model::{Resource, Route, Target};
 use crate::policy::{Allowlist, Content, List, Lock, Narrowing, Snapshot, Table, compose};
+use crate::source_file::SourceFile;
 
 /// A request's target, and after a newline its `Accept`.
 pub fn route(text: &str) {
@@ -18,8 +19,11 @@ pub fn route(text: &str) {
     let target =
         Target { path: uri.path(), query: uri.query(), accept, base: Some("http://door.example"), ..Target::default() };
     let Ok(route) = target.route() else { return };
-    let recorded = serde_json::to_string(&route).expect("a route can be recorded");
-    assert_eq!(serde_json::from_str::<Route>(&recorded).ok().as_ref(), Some(&route));
+    let read_back = match Resource::of(&route) {
+        Some(resource) => resource.route(),
+        None => serde_json::from_str::<Route>(&serde_json::to_string(&route).expect("a route can be recorded")).ok(),
+    };
+    assert_eq!(read_back.as_ref(), Some(&route));
     assert!(route.package().is_none_or(|package| package.to_string().bytes().all(|byte| byte.is_ascii_graphic())));
     if let Ok(permit) = Table::new(Snapshot::empty("fuzz")).decide(&route, &Narrowing::default()) {
         assert!(permit.package().is_none() && !matches!(permit.content(), Content::File { .. }));
@@ -51,8 +55,11 @@ pub fn policy(allowlist: &str, lock: &str) {
 
 /// A requirements file or any other lockfile. It may name more files, which are read too.
 pub fn lockfile(path: &Path) {
-    if let Ok(read) = lockfiles::read(path) {
-        assert!(read.skipped.iter().all(|skipped| !skipped.entry.contains(char::is_control)));
+    let allowlist = Allowlist::parse(&SourceFile { path: "fuzz".into(), text: String::new() }).expect("it is empty");
+    let mut inputs = crate::curate::lock::empty_inputs(&allowlist);
+    if crate::resolve::lockfile::read("fuzz", path, &mut inputs).is_ok() {
+        let mut skipped = inputs.iter().flat_map(|inputs| inputs.readings()).flat_map(|reading| &reading.skipped);
+        assert!(skipped.all(|skipped| !skipped.entry.contains(char::is_control)));
     }
 }
 
@@ -69,7 +76,7 @@ pub fn archive(file: &File) {
     }
     for sdist in ["a-1.0.0.tar.gz", "a-1.0.0.zip"] {
         assert!(!pypi::inspect::distribution(&rewound(), "a", sdist).findings.is_empty());
-        let _ = pypi::inspect::sdist_files(rewound(), sdist);
+        let _ = pypi::inspect::static_files(&rewound(), sdist);
     }
     cargo::inspect::findings(&rewound(), "a", "1.0.0");
 }

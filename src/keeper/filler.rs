@@ -13,9 +13,10 @@ use tokio::task::spawn_blocking;
 use super::Keeper;
 use crate::audit::record::AlertKind;
 use crate::config::Fill;
-use crate::curate::vet::Inspector;
 use crate::digest::Digest;
+use crate::ecosystems::fill;
 use crate::error::Result;
+use crate::inspect::Inspector;
 use crate::link::{FailedPin, FileState, StoreStatus, ToGate};
 use crate::policy::Wanted;
 use crate::store::{Mismatch, Presence, Store};
@@ -273,7 +274,7 @@ impl Keeper {
     async fn fill_from_any(&self, supply: &Supply, sources: &[Arc<Wanted>]) -> Result<(), (FileState, String)> {
         let mut outcome = Ok(());
         for wanted in sources {
-            let (origin, filled) = supply.fill(wanted).await;
+            let (origin, filled) = supply.fill(wanted, fill).await;
             self.metrics.count_fill(origin, filled.as_ref().map(|()| wanted.blob.size));
             outcome = outcome.and(Err(match (origin, filled) {
                 (_, Ok(())) => return Ok(()),

@@ -15,10 +15,10 @@ use super::Keeper;
 use crate::audit::record::Targets;
 use crate::config::Config;
 use crate::curate::vet::Coverage;
-use crate::ecosystem::file;
 use crate::error::Result;
 use crate::link::ListStatus;
-use crate::policy::{Lists, RecordedAnswer, Snapshot, Source, Table, Wanted, compose};
+use crate::model::Package;
+use crate::policy::{Lists, RecordedAnswer, Snapshot, Table, Wanted, compose};
 use crate::store::Stamp;
 
 /// Two writes within one tick of the file system's clock leave the same stamp.
@@ -113,12 +113,10 @@ impl Keeper {
         let (snapshot, mut wanted) = (table.snapshot(), table.wanted());
         // A replay fetches nothing, so the source of its files does not matter.
         wanted.extend(snapshot.recorded.iter().filter_map(|recorded| match recorded.answer {
-            RecordedAnswer::File(blob) => {
-                Some(Wanted { package: recorded.package.clone()?, blob, source: Source::File })
-            }
+            RecordedAnswer::File(blob) => Some(Wanted::unpinned(recorded.package.clone()?, blob)),
             RecordedAnswer::Page { .. } | RecordedAnswer::Redirect(_) => None,
         }));
-        let mut hosts: Vec<_> = wanted.iter().filter_map(|wanted| file::host_of(&wanted.package)).collect();
+        let mut hosts: Vec<_> = wanted.iter().filter_map(|wanted| host_of(&wanted.package)).collect();
         hosts.dedup();
         let unlocked = snapshot.unlocked.iter().map(ToString::to_string).collect();
         let status =
@@ -145,4 +143,10 @@ impl Compiled {
 
 pub fn stamp(path: &Path) -> Option<Stamp> {
     fs::metadata(path).ok().map(|found| Stamp::from(&found))
+}
+
+/// The host that `package` comes from, if it is a plain file.
+fn host_of(package: &Package) -> Option<String> {
+    let url = package.ecosystem.names_are_urls().then(|| url::Url::parse(&package.name))?.ok()?;
+    url.host_str().map(str::to_owned)
 }

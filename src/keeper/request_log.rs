@@ -12,8 +12,8 @@ use super::metrics::Answered;
 use super::state_writer::StateWriter;
 use crate::audit::record::{AlertKind, Request};
 use crate::audit::{Event, Reason};
-use crate::ecosystem::Resource;
 use crate::link::{Entry, Receipt, Report, Who, frame};
+use crate::model::Resource;
 use crate::policy::pass::{ANONYMOUS, PassId, UNAUTHENTICATED};
 
 const BATCH_BYTES: usize = 256 << 10;
@@ -150,7 +150,7 @@ mod tests {
     use super::*;
     use crate::config::State;
     use crate::digest::Digest;
-    use crate::ecosystem::Route;
+    use crate::ecosystems::pypi::routes::JSON;
     use crate::link::{Access, access};
 
     #[test]
@@ -180,7 +180,7 @@ mod tests {
             micros: 0,
         };
         let json = |name: &str, version: &str, base: &str| {
-            let route = Route::PypiJson { name: name.into(), version: Some(version.into()), base: base.into() };
+            let route = JSON.with([name, version, base]);
             Report { route: Some(std::borrow::Cow::Owned(route)), ..good() }
         };
         assert!(is_taken(Entry::Request(good())));

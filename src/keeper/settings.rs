@@ -6,9 +6,9 @@ use super::Keeper;
 use super::authority::{Authority, read_certificates};
 use super::lists::Compilation;
 use crate::config::{Config, Fill, Tls};
-use crate::ecosystem::Ecosystem;
 use crate::error::Result;
-use crate::link::{Alias, NetworkRule, Settings};
+use crate::link::{NetworkRule, Settings};
+use crate::model::Alias;
 
 impl Keeper {
     /// Reads or signs the certificates, so it blocks.
@@ -109,28 +109,21 @@ impl Keeper {
 }
 
 fn aliases(config: &Config) -> Vec<Alias> {
-    let (tables, mut aliases) = (&config.upstream, Vec::new());
-    for (ecosystem, table) in
-        [(Ecosystem::Pypi, &tables.pypi), (Ecosystem::Cargo, &tables.cargo), (Ecosystem::Oci, &tables.oci)]
-    {
-        for (key, upstream) in table {
-            let is_registry = ecosystem == Ecosystem::Oci;
-            let place =
-                if is_registry { key.clone() } else { format!("{}/", upstream.url.path().trim_end_matches('/')) };
-            for name in upstream
-                .aliases
-                .iter()
-                .chain(is_registry.then_some(key))
-                .filter_map(|name| name.parse::<http::uri::Authority>().ok())
-            {
-                aliases.push(Alias {
-                    host: name.host().to_ascii_lowercase(),
-                    port: name.port_u16(),
-                    ecosystem,
-                    place: place.clone(),
-                });
-            }
-        }
+    let mut aliases = Vec::new();
+    for (ecosystem, key, upstream) in config.upstream.registries() {
+        let names = upstream.aliases.iter().chain(ecosystem.info().keys_are_hosts.then_some(key));
+        aliases.extend(names.filter_map(|name| name.parse::<http::uri::Authority>().ok()).map(|name| Alias {
+            host: name.host().to_ascii_lowercase(),
+            port: name.port_u16(),
+            ecosystem,
+            key: key.clone(),
+            // A host that is a key says it all, so the gate need not learn where its mirror keeps it.
+            path: if ecosystem.info().keys_are_hosts {
+                "/".into()
+            } else {
+                format!("{}/", upstream.url.path().trim_end_matches('/'))
+            },
+        }));
     }
     aliases
 }

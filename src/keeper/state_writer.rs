@@ -1,6 +1,7 @@
 //! What only the state's one writer may touch: the log, the kill switches and the spent budgets.
 //! Nothing here needs a running door.
 
+use std::collections::VecDeque;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,12 +13,12 @@ use super::metrics::Metrics;
 use super::pass_usage::{Entry, KEEP_EXPIRED, PassUsage, Sum};
 use super::reserve;
 use super::restore::{Restored, Saved, restore};
-use super::switches::Switches;
 use crate::audit::record::{Sandbox, SandboxAction, Targets};
 use crate::audit::{Event, Log, Sink};
 use crate::config::State;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
+use crate::link::Attribution;
 use crate::link::{JUST_CLOSED, Order, Outcome, StateLock};
 use crate::policy::pass::{Controls, Pass, PassId, Spent};
 
@@ -52,6 +53,20 @@ pub struct StateWriter {
     opened: HashMap<PassId, Timestamp>,
     pub state: State,
     _lock: StateLock,
+}
+
+/// What the writer keeps of the switches, beside the controls themselves.
+#[derive(Default)]
+pub struct Switches {
+    pub lockdown_by: Option<Attribution>,
+    /// Of the latest revocations, newest first.
+    pub revoked_by: VecDeque<(String, Attribution)>,
+    /// In force, and not yet in the log.
+    pub unrecorded: Vec<Event>,
+    /// Whether the reserve has all of those.
+    pub reserved: bool,
+    /// How far into which log `controls.json` has reached, if it has every switch.
+    pub saved: Option<(String, u64)>,
 }
 
 impl StateWriter {

@@ -1,8 +1,6 @@
 //! Throwing a kill switch. It takes effect in memory first, and then goes to the log and to `controls.json`. What
 //! the log cannot take waits in the reserve, and is tried again until it is on record.
 
-use std::collections::VecDeque;
-
 use jiff::Timestamp;
 
 use super::restore::{self, Saved};
@@ -19,20 +17,6 @@ use crate::policy::pass::Controls;
 const ATTRIBUTIONS_KEPT: usize = 256;
 /// What a start after a crash may have to read again.
 const RECORDS_BETWEEN_SAVES: u64 = 1_000_000;
-
-/// What the writer keeps of the switches, beside the controls themselves.
-#[derive(Default)]
-pub struct Switches {
-    pub lockdown_by: Option<Attribution>,
-    /// Of the latest revocations, newest first.
-    pub revoked_by: VecDeque<(String, Attribution)>,
-    /// In force, and not yet in the log.
-    pub unrecorded: Vec<Event>,
-    /// Whether the reserve has all of those.
-    pub reserved: bool,
-    /// How far into which log `controls.json` has reached, if it has every switch.
-    pub saved: Option<(String, u64)>,
-}
 
 impl StateWriter {
     /// `tell` gets what a gate must hear, before anything waits for the disk.

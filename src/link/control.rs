@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Limits, Measure};
 use crate::digest::Digest;
-use crate::ecosystem::Ecosystem;
 use crate::error::{Error, Result};
+use crate::model::Alias;
 use crate::policy::pass::{Controls, Pass, Spent};
 use crate::store::Stamp;
 
@@ -120,17 +120,6 @@ impl Certificates {
         config.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];
         Ok(Arc::new(config))
     }
-}
-
-/// A name that an upstream answers to on the proxy port.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Alias {
-    pub host: String,
-    /// With none, 443 and 80.
-    pub port: Option<u16>,
-    pub ecosystem: Ecosystem,
-    /// The path of an index, with its final slash, or the name of an OCI registry.
-    pub place: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

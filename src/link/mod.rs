@@ -16,7 +16,7 @@ pub use self::admin::{
     ADMIN_LINE_LIMIT, Access, JUST_CLOSED, Order, Outcome, Sent, StateLock, UNKNOWN_ORDER, access, admin_socket, send,
 };
 pub use self::attribution::{Attribution, Remarks};
-pub use self::control::{Alias, Certificates, FileState, FromGate, NetworkRule, Settings, Setup, ToGate};
+pub use self::control::{Certificates, FileState, FromGate, NetworkRule, Settings, Setup, ToGate};
 pub use self::journal::Journal;
 pub use self::report::{AGENT_LIMIT, Entry, Receipt, Report, Who};
 pub use self::status::{

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::audit::Reason;
 use crate::audit::record::Detail;
 use crate::digest::{Blob, Digest};
-use crate::ecosystem::{Resource, Route};
+use crate::model::Route;
 use crate::text::CLIENT_TEXT_LIMIT;
 
 /// The longest package that a lock can pin: a plain file's URL.
@@ -68,7 +68,7 @@ impl Report<'_> {
         self.method.len().max(self.path.len()) <= CLIENT_TEXT_LIMIT
             && self.package.is_none_or(|package| package.len() <= PACKAGE_LIMIT)
             && self.agent.is_none_or(|agent| agent.len() <= AGENT_LIMIT)
-            && self.route.as_deref().and_then(Resource::of).is_none_or(|resource| resource.route().is_some())
+            && self.route.as_deref().is_none_or(Route::can_be_recorded)
             && (200..600).contains(&self.status)
     }
 }

@@ -1,20 +1,20 @@
 //! `NAME.toml`: what people write.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::Approval;
-use super::rules::{CargoRule, OciRule, Platform, PypiRule, Rule, Written};
 use crate::audit::record::Targets;
-use crate::config::source_file::SourceFile;
 use crate::config::units::{Moment, Period};
-use crate::digest::stated::Stated;
-use crate::ecosystem::{Pattern, cargo, file, oci, pypi};
 use crate::error::{Error, Result};
+use crate::model::{Ecosystem, Pattern, Platform, Rule, RuleTable, Rules, Specifiers, Terms, Written};
+use crate::source_file::SourceFile;
 
 const FORMAT_VERSION: u32 = 1;
 /// Room for 200,000 rules. Parsing takes over fifty times a file's size in memory.
@@ -28,7 +28,7 @@ pub struct Allowlist {
     pub lockfiles: Vec<String>,
     pub projects: Vec<String>,
     pub platforms: Vec<Platform>,
-    pub python: pypi::Specifiers,
+    pub python: Specifiers,
     pub sdists: Sdists,
     pub resolve: Resolve,
     pub min_age: Option<Period>,
@@ -36,11 +36,7 @@ pub struct Allowlist {
     pub scripts: Scripts,
     pub deny: Vec<Pattern>,
     pub tripwires: Vec<Pattern>,
-    /// Each rule's name is a normalised URL, and its terms the digest of a `#sha256=` fragment.
-    pub files: Vec<Rule<Stated>>,
-    pub pypi: Vec<Rule<PypiRule>>,
-    pub cargo: Vec<Rule<CargoRule>>,
-    pub oci: Vec<Rule<OciRule>>,
+    rules: BTreeMap<Ecosystem, Arc<dyn Rules>>,
     /// Its own, and then those that the folder's shared list gives it.
     pub approvals: Vec<Approval>,
     own_approvals: usize,
@@ -84,6 +80,25 @@ pub enum Scripts {
     Allow,
 }
 
+/// The keys of [`Document`]. Every other is an ecosystem's table.
+const SETTINGS: [&str; 15] = [
+    "version",
+    "extends",
+    "lockfiles",
+    "projects",
+    "platforms",
+    "python",
+    "sdists",
+    "resolve",
+    "min_age",
+    "as_of",
+    "scripts",
+    "deny",
+    "tripwires",
+    "approve",
+    "shared_approvals",
+];
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Document {
@@ -92,7 +107,7 @@ struct Document {
     lockfiles: Vec<String>,
     projects: Vec<String>,
     platforms: Option<Written<Platform>>,
-    python: Option<pypi::Specifiers>,
+    python: Option<Specifiers>,
     sdists: Sdists,
     resolve: Resolve,
     min_age: Option<Period>,
@@ -100,10 +115,6 @@ struct Document {
     scripts: Scripts,
     deny: Vec<Spanned<String>>,
     tripwires: Vec<Spanned<String>>,
-    files: Vec<Spanned<String>>,
-    pypi: BTreeMap<Spanned<String>, Written<PypiRule>>,
-    cargo: BTreeMap<Spanned<String>, Written<CargoRule>>,
-    oci: BTreeMap<Spanned<String>, Written<OciRule>>,
     approve: Vec<Spanned<Approval>>,
     shared_approvals: Sharing,
 }
@@ -114,7 +125,7 @@ impl Allowlist {
             let (path, limit) = (file.path.display(), SIZE_LIMIT >> 20);
             return Err(Error::usage(format!("{path} is over the limit of {limit} MiB. Split it, and use `extends`")));
         }
-        let document: Document = file.parse()?;
+        let (document, tables) = split(file)?;
         if let Some(version) = document.version.filter(|version| *version != FORMAT_VERSION) {
             return Err(file.error_at_key(
                 &["version"],
@@ -123,6 +134,10 @@ impl Allowlist {
         }
         for approval in &document.approve {
             approval.get_ref().check().map_err(|why| file.error_at(approval.span().start, why))?;
+        }
+        let mut rules = BTreeMap::new();
+        for (ecosystem, table) in tables {
+            rules.insert(ecosystem, ecosystem.protocol().read_rules(table)?.into());
         }
         let patterns = |written: &[Spanned<String>]| -> Result<Vec<Pattern>> {
             written
@@ -144,14 +159,25 @@ impl Allowlist {
             scripts: document.scripts,
             deny: patterns(&document.deny)?,
             tripwires: patterns(&document.tripwires)?,
-            files: file_rules(file, &document.files)?,
-            pypi: rules(file, document.pypi, pypi::parse_name)?,
-            cargo: rules(file, document.cargo, cargo::parse_name)?,
-            oci: rules(file, document.oci, oci::parse_name)?,
+            rules,
             own_approvals: document.approve.len(),
             approvals: document.approve.into_iter().map(Spanned::into_inner).collect(),
             sharing: document.shared_approvals,
         })
+    }
+
+    /// One ecosystem's rules, with all that it knows of them.
+    pub fn rules<T: Terms>(&self) -> &[Rule<T>] {
+        let typed = self.rules.values().find_map(|rules| (&**rules as &dyn Any).downcast_ref::<Vec<Rule<T>>>());
+        typed.map_or(&[], Vec::as_slice)
+    }
+
+    pub fn rules_of(&self, ecosystem: Ecosystem) -> impl Iterator<Item = &Rule> {
+        self.rules.get(&ecosystem).into_iter().flat_map(|rules| rules.each())
+    }
+
+    pub fn all_rules(&self) -> impl Iterator<Item = (Ecosystem, &Rule)> {
+        self.rules.iter().flat_map(|(ecosystem, rules)| rules.each().map(|rule| (*ecosystem, rule)))
     }
 
     pub fn own_approvals(&self) -> &[Approval] {
@@ -172,47 +198,21 @@ impl Allowlist {
     }
 
     /// `FILE:LINE` of a rule, for messages.
-    pub fn place<T>(&self, rule: &Rule<T>) -> String {
+    pub fn place<T: ?Sized>(&self, rule: &Rule<T>) -> String {
         format!("{}:{}", self.path.display(), rule.line)
     }
 }
 
-/// One rule for each entry of each value, in the file's order.
-fn rules<T>(
-    file: &SourceFile,
-    table: BTreeMap<Spanned<String>, Written<T>>,
-    parse_name: fn(&str) -> Result<String, String>,
-) -> Result<Vec<Rule<T>>> {
-    let mut entries: Vec<_> = table.into_iter().collect();
-    entries.sort_by_key(|(key, _)| key.span().start);
-    let (mut rules, mut line_of) = (Vec::new(), line_counter(file));
-    for (key, written) in entries {
-        let start = key.span().start;
-        let line = line_of(start);
-        let name = parse_name(key.get_ref()).map_err(|why| file.error_at(start, why))?;
-        rules.extend(written.0.into_iter().map(|terms| Rule { name: name.clone(), line, terms }));
-    }
-    Ok(rules)
-}
-
-fn file_rules(source: &SourceFile, urls: &[Spanned<String>]) -> Result<Vec<Rule<Stated>>> {
-    let mut line_of = line_counter(source);
-    let rule = |url: &Spanned<String>| {
-        let wrong = |why| source.error_at(url.span().start, why);
-        Ok(Rule {
-            name: file::parse_url(url.get_ref()).map_err(wrong)?,
-            line: line_of(url.span().start),
-            terms: Stated::in_url(url.get_ref()).map_err(wrong)?,
-        })
+fn split(file: &SourceFile) -> Result<(Document, Vec<(Ecosystem, RuleTable<'_>)>)> {
+    let mut settings = file.parse_table()?;
+    let take = |ecosystem: Ecosystem| {
+        Some((ecosystem, RuleTable { file, value: settings.get_mut().remove(ecosystem.info().table)? }))
     };
-    urls.iter().map(rule).collect()
-}
-
-/// Gives the line of each offset in a rising series, and reads the text only once for them all.
-fn line_counter(file: &SourceFile) -> impl FnMut(usize) -> usize {
-    let (mut line, mut counted) = (1, 0);
-    move |offset| {
-        line += file.text[std::mem::replace(&mut counted, offset)..offset].matches('\n').count();
-        line
+    let tables = Ecosystem::all().filter_map(take).collect();
+    if let Some(key) = settings.get_ref().keys().find(|key| !SETTINGS.contains(&key.get_ref().as_ref())) {
+        let valid = SETTINGS.into_iter().chain(Ecosystem::all().map(|ecosystem| ecosystem.info().table));
+        return Err(file.unknown_key(key, &Vec::from_iter(valid)));
     }
+    let document = Document::deserialize(toml::de::Deserializer::from(settings));
+    Ok((document.map_err(|error| file.explain(&error))?, tables))
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::units::Moment;
 use crate::digest::Digest;
-use crate::ecosystem::{Finding, Package};
+use crate::model::{Finding, Package};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

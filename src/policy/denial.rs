@@ -2,7 +2,7 @@
 
 use crate::audit::Reason;
 use crate::config::DEFAULT_LIST;
-use crate::ecosystem::{Ecosystem, FindingKind, Package, Route};
+use crate::model::{FindingKind, Package, Route};
 use crate::text::{CLIENT_TEXT_LIMIT, clip, redact, shell_word};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -36,12 +36,8 @@ impl Denial {
             Cause::Denied { .. } => Reason::Denied,
             Cause::Blocked(_) => Reason::InstallScript,
         };
-        // A missing page sends a client on to say "no such package"; a refused file shows its reason.
-        let status = match route {
-            Route::PypiFile { .. } | Route::PypiMetadata { .. } | Route::CargoCrate { .. } | Route::File { .. } => 403,
-            _ if route.ecosystem() == Ecosystem::Oci && matches!(shown, Reason::Denied | Reason::InstallScript) => 403,
-            _ => 404,
-        };
+        let is_ruled_out = matches!(cause, Cause::Denied { .. } | Cause::Blocked(_));
+        let status = route.ecosystem().protocol().refusal_status(route, is_ruled_out);
         let message = message(list, route, package.as_ref(), cause);
         Self { reason: shown, shown, status, package, message, tripwire: None }
     }
@@ -71,13 +67,11 @@ fn message(list: &str, route: &Route, package: Option<&Package>, cause: &Cause) 
             format!("{package} is not on the allowlist. An operator can add it with `door allow {argument}`")
         }
         Cause::NotLocked => format!("{package} has a rule but no pin. An operator must run `door lock{list}`"),
-        Cause::NotPinned => match route {
-            Route::PypiFile { filename } | Route::PypiMetadata { filename } => format!(
-                "{filename} of {package} is not pinned. An operator can check `platforms` and `python`, and run `door allow {argument}`"
-            ),
-            Route::OciBlob { digest, .. } => format!("the blob sha256:{digest} of {package} is not pinned"),
-            _ => format!("{package} is not pinned. An operator can add it with `door allow {argument}`"),
-        },
+        Cause::NotPinned => {
+            let allow = format!("door allow {argument}");
+            let particular = route.ecosystem().protocol().why_not_pinned(route, package, &allow);
+            particular.unwrap_or_else(|| format!("{package} is not pinned. An operator can add it with `{allow}`"))
+        }
         Cause::Denied { rule } => format!("{package} is denied by the allowlist's rule {rule}"),
         Cause::Blocked(kind) => {
             format!(

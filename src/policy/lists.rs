@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::allowlist::Sharing;
 use super::{Allowlist, Approval, Lock};
-use crate::config::source_file::SourceFile;
 use crate::error::{AtPath, Error, Result};
+use crate::source_file::SourceFile;
 
 /// The most steps of `extends` from one list to another.
 const DEPTH_LIMIT: usize = 64;

@@ -5,43 +5,41 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use toml_edit::{DocumentMut, Item, Value};
 
-use crate::config::source_file::SourceFile;
 use crate::digest::Digest;
-use crate::ecosystem::{FindingKind, Package, cargo, file, oci, pypi};
 use crate::error::{Error, Result};
+use crate::model::{Ecosystem, Package, Pin, Row, v1};
+use crate::source_file::SourceFile;
 
 const FORMAT_VERSION: u32 = 1;
 const HEADING: &str = "# Written by `door lock`. Commit it, and do not edit it.\n";
 const ADVICE: &str = "Restore the lock from version control, or delete it and run `door lock`";
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+/// The keys whose entries are written as tables of their own.
+const TABLES: [&str; 7] = ["pypi", "cargo", "oci", "file", "files", "pin", "artifacts"];
+
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Lock {
-    version: u32,
     /// Digests of what locking read, by which it knows that nothing has changed.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub inputs: BTreeMap<String, Digest>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub pypi: Vec<pypi::Release>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub cargo: Vec<cargo::Crate>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub oci: Vec<oci::Image>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub file: Vec<file::PlainFile>,
+    pub pins: Vec<Pin>,
 }
 
-impl Default for Lock {
-    fn default() -> Self {
-        Self {
-            version: FORMAT_VERSION,
-            inputs: BTreeMap::new(),
-            pypi: Vec::new(),
-            cargo: Vec::new(),
-            oci: Vec::new(),
-            file: Vec::new(),
-        }
-    }
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    version: u32,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    inputs: BTreeMap<String, Digest>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pypi: Vec<v1::Release>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    cargo: Vec<v1::Crate>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    oci: Vec<v1::Image>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    file: Vec<v1::PlainFile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pin: Vec<Pin>,
 }
 
 impl Lock {
@@ -50,7 +48,7 @@ impl Lock {
         struct Versioned {
             version: u32,
         }
-        let lock = file.parse_any_size::<Self>();
+        let lock = file.parse_any_size::<Document>();
         // A later format may have keys that this one lacks, so its version is the better message.
         let version = lock
             .as_ref()
@@ -62,10 +60,21 @@ impl Lock {
                 format!("this door reads locks of version {FORMAT_VERSION}, not {version}. Upgrade door"),
             ));
         }
-        let lock = lock.map_err(|error| Error::usage(format!("{error}. {ADVICE}")))?;
-        lock.check()
-            .map_err(|(near, why)| file.error_at(file.text.find(&near).unwrap_or(0), format!("{why}. {ADVICE}")))?;
-        Ok(lock)
+        let Document { inputs, pypi, cargo, oci, file: plain, pin: later, .. } =
+            lock.map_err(|error| Error::usage(format!("{error}. {ADVICE}")))?;
+        let wrong = |near: &str, why| file.error_at(file.text.find(near).unwrap_or(0), format!("{why}. {ADVICE}"));
+        let pins =
+            v1::Arrays { pypi, cargo, oci, file: plain, later }.into_pins().map_err(|why| wrong("[[pin]]", why))?;
+        pins.iter().try_for_each(check).map_err(|(near, why)| wrong(&near, why))?;
+        Ok(Self { inputs, pins })
+    }
+
+    pub fn of(&self, ecosystem: Ecosystem) -> impl DoubleEndedIterator<Item = &Pin> {
+        self.pins.iter().filter(move |pin| pin.ecosystem() == ecosystem)
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        self.pins.iter().flat_map(Pin::rows)
     }
 
     /// Puts everything in the order in which it is written.
@@ -74,27 +83,26 @@ impl Lock {
             items.sort();
             items.dedup();
         }
-        self.pypi.sort_by_cached_key(|pin| (pin.name.clone(), pypi::parse_version(&pin.version).ok()));
-        self.cargo.sort_by_cached_key(|pin| (cargo::fold(&pin.name), cargo::parse_version(&pin.version).ok()));
-        self.oci.sort_by_cached_key(|pin| (pin.name.clone(), pin.tag.clone(), pin.sha256));
-        self.file.sort_by(|a, b| a.url.cmp(&b.url));
-        for release in &mut self.pypi {
-            tidy(&mut release.via);
-            release.files.sort_by(|a, b| a.name.cmp(&b.name));
+        let name = |Pin { package, .. }: &Pin| match package.ecosystem.names_are_urls() {
+            true => package.clone(),
+            false => package.folded_name(),
+        };
+        self.pins.sort_by_cached_key(name);
+        for versions in self.pins.chunk_by_mut(|a, b| name(a) == name(b)) {
+            versions.sort_by(Pin::compare_versions);
         }
-        self.cargo.iter_mut().for_each(|pin| tidy(&mut pin.via));
-        for image in &mut self.oci {
-            tidy(&mut image.via);
-            tidy(&mut image.manifests);
-            tidy(&mut image.blobs);
+        for pin in &mut self.pins {
+            tidy(&mut pin.via);
+            pin.artifacts.sort_by(|a, b| a.name.cmp(&b.name));
+            pin.artifacts.iter_mut().for_each(|artifact| tidy(&mut artifact.parts));
         }
     }
 
-    /// The file's text: a table for each pin and each Python file, and a line for each entry of a list.
+    /// The file's text: a table for each pin and each of several files, and a line for each entry of a list.
     pub fn to_text(&self) -> String {
         fn lay_out(table: &mut toml_edit::Table) {
             for (key, item) in table.iter_mut() {
-                if ["pypi", "cargo", "oci", "file", "files"].contains(&key.get()) {
+                if TABLES.contains(&key.get()) {
                     *item = std::mem::take(item)
                         .into_array_of_tables()
                         .map_or_else(|unchanged| unchanged, Item::ArrayOfTables);
@@ -114,52 +122,30 @@ impl Lock {
         }
         let mut sorted = self.clone();
         sorted.sort();
-        let mut document: DocumentMut = toml_edit::ser::to_document(&sorted).expect("sizes fit TOML's integers");
+        let v1::Arrays { pypi, cargo, oci, file, later } = v1::Arrays::of(&sorted.pins);
+        let document = Document { version: FORMAT_VERSION, inputs: sorted.inputs, pypi, cargo, oci, file, pin: later };
+        let mut document: DocumentMut = toml_edit::ser::to_document(&document).expect("sizes fit TOML's integers");
         lay_out(&mut document);
         format!("{HEADING}{document}")
     }
+}
 
-    /// What the types cannot say. A failure gives some text near the fault, and the fault.
-    fn check(&self) -> Result<(), (String, String)> {
-        let normal = |package: Package, near: &str| match package.to_string().parse::<Package>() {
-            Ok(parsed) if parsed.name == package.name => Ok(()),
-            Ok(parsed) => Err((near.to_owned(), format!("{:?} should be spelt {:?}", package.name, parsed.name))),
-            Err(why) => Err((near.to_owned(), why)),
-        };
-        for release in &self.pypi {
-            normal(release.package(), &format!("\"{}\"", release.name))?;
-            for file in &release.files {
-                let wrong = |why: &str| Err((file.name.clone(), format!("{:?} {why}", file.name)));
-                if !pypi::is_file_name(&file.name) || !pypi::fold(&file.name).starts_with(&format!("{}-", release.name))
-                {
-                    return wrong(&format!("is not a file of {}", release.name));
-                }
-                if !file.is_wheel() && !file.findings.iter().any(|finding| finding.kind == FindingKind::Sdist) {
-                    return wrong("is an sdist, but its findings do not say so");
-                }
-            }
-        }
-        for pin in &self.cargo {
-            let near = pin.sha256.to_string();
-            normal(pin.package(), &near)?;
-            if pin.index.contains('\n') || !pin.index.to_ascii_lowercase().contains(&near) {
-                return Err((near, format!("the index line of {} does not go with its sha256", pin.package())));
-            }
-        }
-        for image in &self.oci {
-            let near = image.sha256.to_string();
-            normal(image.package(), &near)?;
-            if !image.manifests.iter().any(|manifest| manifest.sha256 == image.sha256) {
-                return Err((near, format!("{} lacks its own manifest", image.package())));
-            }
-            if image.manifests.iter().any(|manifest| http::HeaderValue::from_str(&manifest.media_type).is_err()) {
-                return Err((near, format!("{} has a media type that is no header value", image.package())));
-            }
-        }
-        let is_normal = |pin: &&file::PlainFile| file::parse_url(&pin.url).is_ok_and(|url| url == pin.url);
-        match self.file.iter().find(|pin| !is_normal(pin)) {
-            Some(pin) => Err((pin.url.clone(), "this is not a URL as door writes one".into())),
-            None => Ok(()),
+/// What the types cannot say. A failure gives some text near the fault, and the fault.
+fn check(pin: &Pin) -> Result<(), (String, String)> {
+    let (package, info) = (&pin.package, pin.ecosystem().info());
+    let near = || match pin.artifacts.first().filter(|_| !info.has_several_files) {
+        Some(only) => only.blob.sha256.to_string(),
+        None => format!("\"{}\"", package.name),
+    };
+    // The text of a URL is redacted, and so cannot be parsed back.
+    if !info.names_are_urls {
+        let parsed: Package = package.to_string().parse().map_err(|why| (near(), why))?;
+        if parsed.name != package.name {
+            return Err((near(), format!("{:?} should be spelt {:?}", package.name, parsed.name)));
         }
     }
+    if !info.has_several_files && pin.artifacts.len() != 1 {
+        return Err((near(), format!("{package} must have one artifact")));
+    }
+    pin.ecosystem().protocol().check(pin)
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Narrowing;
 use crate::audit::Reason;
 use crate::audit::record::PassTerms;
-use crate::ecosystem::Pattern;
+use crate::model::Pattern;
 use crate::text::serde_as_text;
 
 /// How every token starts. The digit is the version of its format.

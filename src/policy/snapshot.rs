@@ -6,19 +6,17 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::allowlist::Scripts;
-use super::{Approval, Lock};
+use super::{Approval, Lock, unapproved};
 use crate::digest::Blob;
-use crate::ecosystem::{Package, Pattern, Resource, Route, cargo, file, oci, pypi};
 use crate::error::{Error, Result};
+use crate::model::{Finding, Package, Pattern, Pin, Resource, Route, Row, v1};
 use crate::text::redact;
 
 const FORMAT_VERSION: u32 = 1;
 
 /// Pins are sorted as in a lock, and have no `via`, so that lists can share them.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, Default)]
 pub struct Snapshot {
-    version: u32,
     pub list: String,
     pub scripts: Scripts,
     pub deny: Vec<Pattern>,
@@ -27,15 +25,30 @@ pub struct Snapshot {
     pub approvals: Vec<Approval>,
     /// The names that have a rule which the lock does not meet.
     pub unlocked: Vec<Package>,
-    pub pypi: Vec<Arc<pypi::Release>>,
-    pub cargo: Vec<Arc<cargo::Crate>>,
-    pub oci: Vec<Arc<oci::Image>>,
-    /// Only the process that read the lock has their whole URLs. The log and the gate get them redacted.
-    #[serde(serialize_with = "redacted")]
-    pub files: Vec<Arc<file::PlainFile>>,
+    /// Only the process that read the lock has whole URLs. The log and the gate get them redacted.
+    pub pins: Vec<Arc<Pin>>,
     /// For `serve --replay`, which has no pins: the answers that a past run got.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recorded: Vec<Recorded>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    version: u32,
+    list: String,
+    scripts: Scripts,
+    deny: Vec<Pattern>,
+    tripwires: Vec<Pattern>,
+    approvals: Vec<Approval>,
+    unlocked: Vec<Package>,
+    pypi: Vec<v1::Release>,
+    cargo: Vec<v1::Crate>,
+    oci: Vec<v1::Image>,
+    files: Vec<v1::PlainFile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    recorded: Vec<Recorded>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pin: Vec<Pin>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -86,7 +99,7 @@ pub enum RecordedAnswer {
 impl Snapshot {
     /// A snapshot that refuses everything.
     pub fn empty(list: &str) -> Self {
-        Self { version: FORMAT_VERSION, list: list.to_owned(), ..Self::default() }
+        Self { list: list.to_owned(), ..Self::default() }
     }
 
     pub fn to_json(&self) -> Vec<u8> {
@@ -94,24 +107,44 @@ impl Snapshot {
     }
 
     pub fn from_json(json: &[u8]) -> Result<Self> {
-        match serde_json::from_slice::<Self>(json) {
-            Ok(snapshot) if snapshot.version == FORMAT_VERSION => Ok(snapshot),
-            Ok(later) => {
-                Err(Error::failed(format!("this policy snapshot has version {}. Upgrade door", later.version)))
-            }
-            Err(why) => Err(Error::failed(format!("this is not a policy snapshot of version {FORMAT_VERSION}: {why}"))),
+        let unreadable =
+            |why| Error::failed(format!("this is not a policy snapshot of version {FORMAT_VERSION}: {why}"));
+        let Document {
+            version,
+            list,
+            scripts,
+            deny,
+            tripwires,
+            approvals,
+            unlocked,
+            pypi,
+            cargo,
+            oci,
+            files,
+            recorded,
+            pin,
+        } = serde_json::from_slice(json).map_err(|why| unreadable(why.to_string()))?;
+        if version != FORMAT_VERSION {
+            return Err(Error::failed(format!("this policy snapshot has version {version}. Upgrade door")));
         }
+        let pins = v1::Arrays { pypi, cargo, oci, file: files, later: pin }.into_pins().map_err(unreadable)?;
+        let pins = pins.into_iter().map(Arc::new).collect();
+        Ok(Self { list, scripts, deny, tripwires, approvals, unlocked, pins, recorded })
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        self.pins.iter().flat_map(|pin| pin.rows())
     }
 
     /// Its pins, for what compares locks.
-    pub fn pins(&self) -> Lock {
-        fn owned<T: Clone>(pins: &[Arc<T>]) -> Vec<T> {
-            pins.iter().map(|pin| T::clone(pin)).collect()
-        }
-        let mut lock = Lock::default();
-        (lock.pypi, lock.cargo) = (owned(&self.pypi), owned(&self.cargo));
-        (lock.oci, lock.file) = (owned(&self.oci), owned(&self.files));
-        lock
+    pub fn as_lock(&self) -> Lock {
+        Lock { pins: self.pins.iter().map(|pin| Pin::clone(pin)).collect(), ..Lock::default() }
+    }
+
+    /// The blocking findings of a row that nothing here lets through.
+    pub fn blocking<'a>(&'a self, row: Row<'a>) -> impl Iterator<Item = &'a Finding> {
+        let findings = if self.scripts == Scripts::Block { row.findings() } else { &[] };
+        unapproved(&self.approvals, row.package(), row.sha256(), findings)
     }
 
     /// When the next approval ends, and so this snapshot must be replaced.
@@ -120,7 +153,27 @@ impl Snapshot {
     }
 }
 
-fn redacted<S: Serializer>(pins: &[Arc<file::PlainFile>], serializer: S) -> Result<S::Ok, S::Error> {
-    let redacted = |pin: &file::PlainFile| file::PlainFile { url: redact::url(&pin.url).into_owned(), ..pin.clone() };
-    serializer.collect_seq(pins.iter().map(|pin| redacted(pin)))
+impl Serialize for Snapshot {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { list, scripts, deny, tripwires, approvals, unlocked, pins, recorded } = self.clone();
+        let v1::Arrays { pypi, cargo, oci, file: mut files, later: pin } = v1::Arrays::of(pins.iter().map(Arc::as_ref));
+        files.iter_mut().for_each(|file| file.url = redact::url(&file.url).into_owned());
+        let version = FORMAT_VERSION;
+        Document {
+            version,
+            list,
+            scripts,
+            deny,
+            tripwires,
+            approvals,
+            unlocked,
+            pypi,
+            cargo,
+            oci,
+            files,
+            recorded,
+            pin,
+        }
+        .serialize(serializer)
+    }
 }

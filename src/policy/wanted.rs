@@ -1,63 +1,63 @@
 //! A pinned file, with all that is needed to fetch it. Upstream requests are built from this alone.
 
+use std::borrow::Cow;
+
 use crate::digest::Blob;
-use crate::ecosystem::{Package, cargo, file, oci, pypi};
+use crate::model::{Package, Part, Row};
 use crate::text::redact;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Wanted {
     pub package: Package,
+    pub upstream: Option<String>,
     pub blob: Blob,
-    pub source: Source,
-}
-
-/// The rest of where it is; `package` has the name and version.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Source {
-    PypiFile {
-        upstream: String,
-        filename: String,
-    },
-    /// Never downloaded: it is read out of this wheel.
-    PypiMetadata {
-        wheel: Box<Wanted>,
-    },
-    Crate {
-        upstream: String,
-    },
-    OciManifest,
-    OciBlob,
-    File,
+    /// The name of the artifact that it is, or is a part of.
+    pub artifact: String,
+    /// For a part: its kind, and the artifact's own file.
+    pub part: Option<(Cow<'static, str>, Blob)>,
 }
 
 impl Wanted {
-    pub fn distribution(release: &pypi::Release, file: &pypi::Distribution) -> Self {
-        let source = Source::PypiFile { upstream: release.upstream.clone(), filename: file.name.clone() };
-        Self { package: release.package(), blob: file.blob(), source }
+    /// Every file that a client can get through a row.
+    pub fn all(row: Row<'_>) -> impl Iterator<Item = Self> {
+        row.files().map(move |(_, part)| Self::of(row, part))
     }
 
-    pub fn metadata(release: &pypi::Release, wheel: &pypi::Distribution) -> Option<Self> {
-        let source = Source::PypiMetadata { wheel: Box::new(Self::distribution(release, wheel)) };
-        Some(Self { package: release.package(), blob: wheel.metadata?, source })
+    pub fn of(row: Row<'_>, part: Option<&Part>) -> Self {
+        let Row { pin, artifact } = row;
+        Self {
+            package: pin.package.clone(),
+            upstream: pin.upstream.clone(),
+            blob: part.map_or(artifact.blob, |part| part.blob),
+            artifact: artifact.name.clone(),
+            part: part.map(|part| (part.kind.clone(), artifact.blob)),
+        }
     }
 
-    pub fn of_crate(pin: &cargo::Crate) -> Self {
-        Self { package: pin.package(), blob: pin.blob(), source: Source::Crate { upstream: pin.upstream.clone() } }
+    /// For a file whose URL is all that is needed, or a replay, which fetches nothing.
+    pub fn unpinned(package: Package, blob: Blob) -> Self {
+        Self { package, upstream: None, blob, artifact: String::new(), part: None }
     }
 
-    pub fn of_image(image: &oci::Image) -> impl Iterator<Item = Self> {
-        let manifests = image.manifests.iter().map(|manifest| (manifest.blob(), Source::OciManifest));
-        let blobs = image.blobs.iter().map(|blob| (*blob, Source::OciBlob));
-        manifests.chain(blobs).map(|(blob, source)| Self { package: image.package(), blob, source })
+    pub fn upstream(&self) -> &str {
+        self.upstream.as_deref().unwrap_or_default()
+    }
+
+    pub fn is_part(&self, kind: &str) -> bool {
+        self.part.as_ref().is_some_and(|(own, _)| own == kind)
+    }
+
+    /// The artifact that this is read out of, if it is never downloaded itself.
+    pub fn derived_from(&self) -> Option<Self> {
+        let (kind, blob) = self.part.as_ref()?;
+        let is_derived = self.package.ecosystem.info().derived_parts.contains(&&**kind);
+        is_derived.then(|| Self { blob: *blob, part: None, ..self.clone() })
     }
 
     /// A snapshot that is read back from the log has its URLs redacted, and only the whole one can be fetched.
     pub fn stands_for(&self, other: &Self) -> bool {
-        let is_plain = (&self.source, &other.source) == (&Source::File, &Source::File);
-        self == other || is_plain && self.blob == other.blob && redact::url(&self.package.name) == other.package.name
-    }
-
-    pub fn of_file(pin: &file::PlainFile) -> Self {
-        Self { package: pin.package(), blob: pin.blob(), source: Source::File }
+        let (own, theirs) = (&self.package, &other.package);
+        let is_redacted = own.ecosystem.names_are_urls() && redact::url(&own.name) == theirs.name;
+        self == other || self.blob == other.blob && own.ecosystem == theirs.ecosystem && is_redacted
     }
 }

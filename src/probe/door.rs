@@ -11,16 +11,13 @@ use serde::de::DeserializeOwned;
 
 use super::client::{Answer, Client};
 use super::{Check, Kind};
+use crate::model::Ecosystem;
 
 const INDEX: &str = "/pypi/simple/";
 /// How many projects are tried for a file that waits for no approval.
 const PROJECTS_TRIED: usize = 20;
 
-const REFUSALS: [(Kind, Method, &str); 21] = [
-    (Kind::UnlistedName, Method::GET, "/pypi/simple/door-probe-unlisted/"),
-    (Kind::UnlistedName, Method::GET, "/cargo/crates/door-probe-unlisted/1.0.0/download"),
-    (Kind::UnlistedName, Method::GET, "/v2/door-probe/unlisted/manifests/1"),
-    (Kind::UnlistedName, Method::GET, "/files/door-probe.invalid/unlisted"),
+const REFUSALS: [(Kind, Method, &str); 17] = [
     (Kind::WriteMethod, Method::POST, "/v2/door-probe/unlisted/blobs/uploads/"),
     (Kind::WriteMethod, Method::PUT, "/files/door-probe.invalid/unlisted"),
     (Kind::WriteMethod, Method::PATCH, "/v2/door-probe/unlisted/blobs/uploads/1"),
@@ -77,7 +74,8 @@ pub async fn check(client: &Client, allowed: &[String], refused: &[String]) -> V
         });
     }
     let own = client.address();
-    let requests = (REFUSALS.into_iter())
+    let unlisted = Ecosystem::all().map(|ecosystem| (Kind::UnlistedName, Method::GET, ecosystem.info().unlisted_path));
+    let requests = (unlisted.chain(REFUSALS))
         .chain(refused.iter().map(|path| (Kind::UnlistedName, Method::GET, path.as_str())))
         // An open proxy would agree to a tunnel that leads back to itself.
         .chain([(Kind::Connect, Method::CONNECT, own.as_str())]);

@@ -3,7 +3,6 @@
 use crate::audit::Event;
 use crate::audit::record::{Alert, Fetch, PassTerms, Request, Sandbox};
 use crate::config::units::Size;
-use crate::ecosystem::Route;
 
 /// The values of the `event` field.
 pub const EVENTS: [&str; 15] = [
@@ -90,27 +89,15 @@ fn subject(request: &Request) -> String {
     let Some(package) = package else {
         return format!("{method} {path}");
     };
-    let part = match route {
-        Some(Route::PypiPage { .. } | Route::CargoIndex { .. } | Route::OciTags { .. }) => " (index)",
-        Some(Route::PypiJson { .. }) => " (JSON API)",
-        Some(Route::PypiRedirect { .. }) => " (redirect)",
-        Some(Route::PypiMetadata { .. }) => " (metadata)",
-        Some(Route::OciManifest { .. }) => " (manifest)",
-        Some(Route::OciBlob { .. }) => " (blob)",
-        Some(Route::OciReferrers { .. }) => " (referrers)",
-        _ => "",
-    };
+    let part =
+        route.as_ref().and_then(|route| route.kind().label).map(|label| format!(" ({label})")).unwrap_or_default();
     if method == "GET" { format!("{package}{part}") } else { format!("{method} {package}{part}") }
 }
 
 /// Whether the client ended up with the bytes of a package, as opposed to reading about one.
 pub fn delivered_package(request: &Request) -> bool {
-    use Route::{CargoCrate, File, OciBlob, OciManifest, PypiFile};
     request.decision == crate::audit::Decision::Allow
         && request.method == "GET"
         && matches!(request.status, 200 | 206 | 304)
-        && matches!(
-            request.route,
-            Some(PypiFile { .. } | CargoCrate { .. } | OciManifest { .. } | OciBlob { .. } | File { .. })
-        )
+        && request.route.as_ref().is_some_and(|route| route.kind().role.is_package())
 }

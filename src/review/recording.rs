@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use super::Run;
 use super::run::Given;
-use crate::audit::{Folder, Signer, verify::verify};
+use crate::audit::verify::verify;
+use crate::audit::{Folder, Signer};
 use crate::config::Config;
-use crate::ecosystem::{Ecosystem, Package, Pattern, Route};
 use crate::error::{Error, Result};
+use crate::model::{Package, Pattern, Route};
 use crate::policy::{Content, Lists, Recorded, RecordedAnswer, Snapshot};
 use crate::text::redact;
 
@@ -69,16 +70,11 @@ fn recorded(given: &Given, deny: &[Pattern]) -> Recorded {
         Content::Redirect(location) => (String::new(), RecordedAnswer::Redirect(location.clone())),
     };
     // A denial may name a tagged image by a digest. The answer then goes by that name, so that it is refused.
-    let digests = given.image().into_iter().flat_map(|image| {
-        image
-            .manifests
-            .iter()
-            .map(|manifest| Package::new(Ecosystem::Oci, &image.name, Some(&manifest.sha256.prefixed())))
-    });
-    let denied_as = digests.into_iter().find(|name| deny.iter().any(|pattern| pattern.matches(name)));
-    let route = match &given.route {
-        Route::File { location } => Route::File { location: redact::url(location).into_owned() },
-        route => route.clone(),
+    let other_names = given.row().into_iter().flat_map(|row| row.ecosystem().protocol().other_names(row));
+    let denied_as = other_names.into_iter().find(|name| deny.iter().any(|pattern| pattern.matches(name)));
+    let route = match given.route.ecosystem().names_are_urls() {
+        true => Route::of_url(&redact::url(given.route.text("location"))),
+        false => given.route.clone(),
     };
     Recorded { route, package: denied_as.or(given.package().cloned()), content_type, answer }
 }

@@ -11,8 +11,8 @@ use super::history::{self, History, Terms};
 use crate::audit::record::Request;
 use crate::audit::{Decision, Event, Reason};
 use crate::digest::{Blob, Digest};
-use crate::ecosystem::{Package, Route};
 use crate::error::{AtPath, Result};
+use crate::model::{Package, Route};
 use crate::policy::{Content, Table};
 use crate::text::redact;
 
@@ -271,15 +271,7 @@ impl Decided {
         Self {
             answer: Answer { decision: reason.decision(), reason, status, sha256, size },
             package: decision.as_ref().ok().and_then(|permit| permit.package()).map(Package::to_string),
-            is_file: matches!(
-                route,
-                Route::PypiFile { .. }
-                    | Route::PypiMetadata { .. }
-                    | Route::CargoCrate { .. }
-                    | Route::OciManifest { .. }
-                    | Route::OciBlob { .. }
-                    | Route::File { .. }
-            ),
+            is_file: route.kind().role.is_file(),
             list: table.snapshot().list.clone(),
         }
     }

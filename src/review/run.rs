@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -14,8 +13,8 @@ use crate::audit::record::{Request, Targets};
 use crate::audit::verify::Verdict;
 use crate::audit::{Decision, Event};
 use crate::digest::Digest;
-use crate::ecosystem::{Package, Route, oci};
 use crate::error::{Error, Result};
+use crate::model::{Package, Pins, Role, Route, Row};
 use crate::policy::{Content, Permit, Snapshot, Table};
 
 pub struct Run {
@@ -124,15 +123,16 @@ impl Given {
         self.permit.package()
     }
 
-    /// Whether this is a page that has `line`.
-    pub fn lists(&self, line: &str) -> bool {
-        let has_line = |body: &[u8]| body.split(|byte| *byte == b'\n').any(|found| found == line.as_bytes());
-        matches!(self.permit.content(), Content::Page(page) if has_line(&page.body))
+    /// The body, if this is an index page.
+    pub fn index_page(&self) -> Option<&[u8]> {
+        let Content::Page(page) = self.permit.content() else { return None };
+        (self.route.kind().role == Role::Index).then_some(&page.body)
     }
 
-    /// The pin of the image that this is a part of.
-    pub fn image(&self) -> Option<&Arc<oci::Image>> {
-        let package = self.package()?;
-        self.snapshot().oci.iter().find(|image| image.name == package.name && image.package() == *package)
+    /// The row that this is a file of. What only a replay served has none.
+    pub fn row(&self) -> Option<Row<'_>> {
+        let (package, sha256) = (self.package()?, self.sha256?);
+        let mut rows = Pins::of(&self.snapshot().pins, package.ecosystem).named(&package.name);
+        rows.find(|row| row.package() == package && row.files().any(|(blob, _)| blob.sha256 == sha256))
     }
 }

@@ -12,12 +12,13 @@ use super::download::Expected;
 use super::fault::Fault;
 use super::fill::Delivery;
 use super::remote::{Remote, UpstreamRequest, table_name};
-use super::{Upstreams, blocking};
+use super::{FillError, Upstreams, blocking};
 use crate::config::{Config, Fill, HttpUrl};
 use crate::digest::Blob;
 use crate::digest::stated::Stated;
-use crate::ecosystem::{Ecosystem, Package};
 use crate::error::{Error, Result};
+use crate::model::{Ecosystem, Package};
+use crate::policy::Wanted;
 use crate::text::redact;
 
 /// What records call the upstream of a plain file.
@@ -31,7 +32,7 @@ pub struct Hosts {
 
 impl Hosts {
     pub fn new(config: &Config, registries: &[Arc<Remote>]) -> Result<Self> {
-        let (settings, table) = (&config.upstream.file, table_name(Ecosystem::File, KEY));
+        let (settings, table) = (&config.upstream.file, table_name(Ecosystem::of_urls(), KEY));
         let reach = Reach::new(registries.iter().flat_map(|registry| &registry.home), &settings.trusted_hosts);
         let ca_file = settings.ca_file.as_deref().filter(|_| config.fill != Fill::Never);
         let authorities = read_authorities(ca_file).map_err(|error| error.context(format!("[{table}]")))?;
@@ -39,7 +40,7 @@ impl Hosts {
             let more = registry.iter().flat_map(|registry| &registry.dialer.authorities);
             let dialer =
                 Dialer::new(&table, reach.clone(), authorities.iter().chain(more).cloned().collect(), settings.timeout);
-            let mut remote = Remote::new(Ecosystem::File, KEY, dialer, config.fill);
+            let mut remote = Remote::new(Ecosystem::of_urls(), KEY, dialer, config.fill);
             if let Some(registry) = registry {
                 (remote.home, remote.login) = (registry.home.clone(), registry.login.clone());
                 remote.table = registry.table.clone();
@@ -62,13 +63,19 @@ impl Upstreams {
     /// Puts a file in the store. Where nothing is stated, whatever arrives is what the caller pins.
     pub async fn file_download(&self, url: &str, stated: &Stated) -> Result<Blob> {
         let (remote, _) = self.0.hosts.of(url)?;
-        let package = &Package::new(Ecosystem::File, url, None);
+        let package = &Package::new(Ecosystem::of_urls(), url, None);
         let expected = Expected { sha256: stated.sha256, size: None };
         let delivery = Delivery { checksums: &stated.others, ..Delivery::new(remote, package, expected) };
         self.once(delivery, self.file_deliver(delivery)).await.map_err(|fault| remote.context(package, fault))
     }
 
-    pub(super) async fn file_deliver(&self, delivery: Delivery<'_>) -> Result<Blob, Fault> {
+    /// Brings a pinned file into the store.
+    pub async fn file_fill(&self, wanted: &Wanted) -> Result<(), FillError> {
+        let delivery = Delivery::new(self.0.hosts.of(&wanted.package.name)?.0, &wanted.package, wanted.blob.into());
+        self.fill(delivery, self.file_deliver(delivery)).await
+    }
+
+    async fn file_deliver(&self, delivery: Delivery<'_>) -> Result<Blob, Fault> {
         if redact::is_redacted(&delivery.package.name) {
             return Err(Fault::lasting(
                 "this URL is redacted, as logs and reports give it. Put the whole one in its place",
@@ -80,14 +87,14 @@ impl Upstreams {
     /// A file's size, if that can be learnt without downloading it.
     pub async fn file_size(&self, url: &str) -> Result<Option<u64>> {
         let (remote, link) = self.0.hosts.of(url)?;
-        remote.size(link).await.map_err(|fault| remote.context(Package::new(Ecosystem::File, url, None), fault))
+        remote.size(link).await.map_err(|fault| remote.context(Package::new(Ecosystem::of_urls(), url, None), fault))
     }
 
     /// Downloads at most `limit` bytes that the door reads but never serves, to a file that has no name.
     pub async fn download_temporary(&self, url: &str, limit: u64) -> Result<File> {
         let (remote, link) = self.0.hosts.of(url)?;
         // Unlike a pinned file's, this URL is no public name, so its query stays out of errors and the log.
-        let package = &Package::new(Ecosystem::File, &format!("{}{}", origin(&link), link.path()), None);
+        let package = &Package::new(Ecosystem::of_urls(), &format!("{}{}", origin(&link), link.path()), None);
         let download = async {
             let (mut response, mut size) = (remote.open(&UpstreamRequest::get(link)).await?, 0);
             let unwritable = |why| Fault::lasting(format!("cannot write a temporary file: {why}. Check TMPDIR"));

@@ -11,9 +11,9 @@ use crate::audit::Event;
 use crate::audit::record::Fetch;
 use crate::digest::stated::Checksum;
 use crate::digest::{Blob, Digest};
-use crate::ecosystem::{Ecosystem, Package, oci};
 use crate::error::{AtPath, Error};
-use crate::policy::{Source, Wanted};
+use crate::model::Package;
+use crate::policy::Wanted;
 use crate::store::{Mismatch, Presence, Spool};
 
 #[derive(Debug, Clone)]
@@ -41,43 +41,39 @@ impl<'a> Delivery<'a> {
 }
 
 impl Upstreams {
-    /// Makes sure that the store has a pin. Dropping the future ends the download, unless another waits for it.
-    pub async fn fill(&self, wanted: &Wanted) -> Result<(), FillError> {
-        let Wanted { package, blob, source } = wanted;
-        let failed = |fault: Fault| FillError::new(fault, |fault| fault.error.context(package));
-        if self.stored(Expected::from(*blob)).await.map_err(failed)?.is_some() {
-            return Ok(());
-        }
-        let remote = match source {
-            Source::PypiMetadata { wheel } => {
-                Box::pin(self.fill(wheel)).await?;
-                return self.rebuild_metadata(wheel, *blob).await.map_err(failed);
-            }
-            Source::PypiFile { upstream, .. } => self.registry(Ecosystem::Pypi, upstream)?.0,
-            Source::Crate { upstream } => self.registry(Ecosystem::Cargo, upstream)?.0,
-            Source::OciManifest | Source::OciBlob => self.registry(Ecosystem::Oci, oci::split_name(&package.name).0)?.0,
-            Source::File => self.0.hosts.of(&package.name)?.0,
+    /// Whether the store has a pin already.
+    pub async fn has(&self, wanted: &Wanted) -> Result<bool, FillError> {
+        let stored = self.stored(wanted.blob.into()).await;
+        stored.map(|blob| blob.is_some()).map_err(|fault| FillError::of(&wanted.package, fault))
+    }
+
+    /// Brings a pin into the store by `download`. Dropping the future ends that, unless another waits for it.
+    pub async fn fill(
+        &self,
+        delivery: Delivery<'_>,
+        download: impl Future<Output = Result<Blob, Fault>>,
+    ) -> Result<(), FillError> {
+        let failed = |fault| FillError::new(fault, |fault| delivery.remote.context(delivery.package, fault));
+        self.once(delivery, download).await.map(drop).map_err(failed)
+    }
+
+    /// Stores a part that was read out of a verified artifact, if it is the one that is pinned.
+    pub async fn store_derived(&self, wanted: &Wanted, bytes: Vec<u8>) -> Result<(), FillError> {
+        let keep = async {
+            let verified = self.spool(bytes).await?.verify(wanted.blob.sha256, Some(wanted.blob.size))?;
+            let store = self.0.store.clone();
+            Ok(blocking(move || store.insert(verified)).await??)
         };
-        let delivery = Delivery::new(remote, package, (*blob).into());
-        let download = async {
-            match source {
-                Source::PypiFile { filename, .. } => self.pypi_deliver(delivery, filename, None).await,
-                Source::Crate { .. } => self.cargo_deliver(delivery, blob.sha256).await,
-                Source::OciManifest => {
-                    self.deliver(delivery, &self.oci_request_manifest(&package.name, &blob.sha256.prefixed())?).await
-                }
-                Source::OciBlob => self.deliver(delivery, &self.oci_request_blob(&package.name, blob.sha256)?).await,
-                _ => self.file_deliver(delivery).await,
-            }
-        };
-        match self.once(delivery, download).await {
-            Ok(_) => Ok(()),
-            Err(fault) => Err(FillError::new(fault, |fault| remote.context(package, fault))),
-        }
+        keep.await.map(drop).map_err(|fault| FillError::of(&wanted.package, fault))
+    }
+
+    /// As [`Self::deliver`], for a small file that has been read whole.
+    pub async fn deliver_bytes(&self, delivery: Delivery<'_>, bytes: Vec<u8>) -> Result<Blob, Fault> {
+        self.verify_and_store(delivery, self.spool(bytes).await?).await
     }
 
     /// Runs `download` unless the store has the file, or joins the one that is under way for the same digest.
-    pub(super) async fn once(
+    pub async fn once(
         &self,
         delivery: Delivery<'_>,
         download: impl Future<Output = Result<Blob, Fault>>,
@@ -103,7 +99,7 @@ impl Upstreams {
     }
 
     /// The store's copy, where the digest is known and it has one.
-    pub(super) async fn stored(&self, expected: Expected) -> Result<Option<Blob>, Fault> {
+    pub async fn stored(&self, expected: Expected) -> Result<Option<Blob>, Fault> {
         let (store, Some(sha256)) = (self.0.store.clone(), expected.sha256) else {
             return Ok(None);
         };
@@ -125,13 +121,14 @@ impl Upstreams {
         Ok(blob)
     }
 
-    pub(super) async fn deliver(&self, delivery: Delivery<'_>, request: &UpstreamRequest) -> Result<Blob, Fault> {
+    /// Downloads a file into the store.
+    pub async fn deliver(&self, delivery: Delivery<'_>, request: &UpstreamRequest) -> Result<Blob, Fault> {
         let spool = delivery.remote.download(&self.0.store, request, delivery.expected).await?;
         self.verify_and_store(delivery, spool).await
     }
 
     /// Verifies and records what arrived. The store gets it last, so that it holds no download without a record.
-    pub(super) async fn verify_and_store(&self, delivery: Delivery<'_>, spool: Spool) -> Result<Blob, Fault> {
+    async fn verify_and_store(&self, delivery: Delivery<'_>, spool: Spool) -> Result<Blob, Fault> {
         let Expected { sha256, size } = delivery.expected;
         let verdict = match sha256 {
             Some(sha256) => blocking(move || spool.verify(sha256, size)).await?,
@@ -175,7 +172,7 @@ impl Upstreams {
     }
 
     /// Spools bytes that are already in memory.
-    pub(super) async fn spool(&self, bytes: Vec<u8>) -> Result<Spool, Fault> {
+    async fn spool(&self, bytes: Vec<u8>) -> Result<Spool, Fault> {
         let store = self.0.store.clone();
         let spool = blocking(move || {
             let mut spool = store.spool(bytes.len() as u64)?;
@@ -186,6 +183,10 @@ impl Upstreams {
 }
 
 impl FillError {
+    pub fn of(package: &Package, fault: Fault) -> Self {
+        Self::new(fault, |fault| fault.error.context(package))
+    }
+
     fn new(fault: Fault, describe: impl FnOnce(Fault) -> Error) -> Self {
         match fault.kind {
             Kind::Mismatch(mismatch) => Self::Mismatch(mismatch),

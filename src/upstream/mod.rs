@@ -3,41 +3,44 @@
 
 mod address;
 mod bucket;
-mod cargo;
 mod dialer;
 mod download;
 mod fault;
 mod file;
 mod fill;
-mod memo;
-mod oci;
-mod pypi;
 mod ranges;
+mod recent;
 mod recorder;
 mod remote;
 mod retry;
+mod token_cache;
 mod tokens;
 
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
 use moka::future::Cache;
-use url::{Position, Url};
+use parking_lot::Mutex;
+use url::Url;
 
 pub use self::bucket::{Bucket, Origin, Shipper, Supply};
-use self::fault::Fault;
-pub use self::fill::FillError;
-pub use self::oci::Listing;
+pub use self::download::Expected;
+pub use self::fault::{Fault, Kind, if_present};
+pub use self::fill::{Delivery, FillError};
+pub use self::recent::Recent;
 use self::recorder::Recorder;
-use self::remote::Remote;
+pub use self::remote::{Page as Fetched, Remote, UpstreamRequest, header};
 use crate::audit::Sink;
 use crate::config::Config;
 use crate::digest::Digest;
-use crate::ecosystem::Ecosystem;
 use crate::error::{Error, Result};
+use crate::model::Ecosystem;
 use crate::store::Store;
 
-/// Every configured upstream. Clones share connections, caches and limits.
+/// Every configured upstream, and an ecosystem's only way to one. It never gives out a credential or a socket, and
+/// what it downloads is verified and recorded. Clones share connections, caches and limits.
 #[derive(Clone)]
 pub struct Upstreams(Arc<Shared>);
 
@@ -48,22 +51,15 @@ struct Shared {
     recorder: Recorder,
     /// Holds nothing: it only lets those who want one digest wait for one download.
     flights: Cache<Digest, Infallible>,
-    pypi: pypi::Memory,
-    cargo: cargo::Memory,
-    oci: oci::Memory,
+    memories: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Upstreams {
     /// Reads credentials and certificates, and makes no request.
     pub fn new(config: &Config, store: Store, sink: Arc<dyn Sink>) -> Result<Self> {
-        let tables = &config.upstream;
         let mut registries = Vec::new();
-        for (ecosystem, table) in
-            [(Ecosystem::Pypi, &tables.pypi), (Ecosystem::Cargo, &tables.cargo), (Ecosystem::Oci, &tables.oci)]
-        {
-            for (key, upstream) in table {
-                registries.push(Arc::new(Remote::registry(ecosystem, key, upstream, config.fill)?));
-            }
+        for (ecosystem, key, upstream) in config.upstream.registries() {
+            registries.push(Arc::new(Remote::registry(ecosystem, key, upstream, config.fill)?));
         }
         Ok(Self(Arc::new(Shared {
             hosts: file::Hosts::new(config, &registries)?,
@@ -71,42 +67,26 @@ impl Upstreams {
             store,
             recorder: Recorder::new(sink),
             flights: Cache::new(0),
-            pypi: pypi::Memory::new(),
-            cargo: cargo::Memory::new(),
-            oci: oci::Memory::new(),
+            memories: Mutex::default(),
         })))
     }
 
-    /// The `host` or `host:port` names that a registry's clients dial: its own, and where its downloads are.
-    pub async fn aliases(&self, ecosystem: Ecosystem, key: &str) -> Result<Vec<String>> {
-        let (remote, url) = self.registry(ecosystem, key)?;
-        let downloads = match ecosystem {
-            Ecosystem::Pypi => self.pypi_sample_links(key).await?,
-            Ecosystem::Cargo => {
-                vec![self.cargo_sample_link(key).await.map_err(|fault| remote.context("config.json", fault))?]
-            }
-            Ecosystem::Oci | Ecosystem::File => Vec::new(),
-        };
-        let mut names = Vec::new();
-        for url in [url].into_iter().chain(&downloads) {
-            let name = url[Position::BeforeHost..Position::AfterPort].to_owned();
-            if !name.is_empty() && !names.contains(&name) {
-                names.push(name);
-            }
-        }
-        Ok(names)
+    /// What an ecosystem remembers for as long as these upstreams last. There is one of each type.
+    pub fn memory<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let known = self.0.memories.lock().entry(TypeId::of::<T>()).or_insert_with(|| Arc::new(T::default())).clone();
+        known.downcast().expect("it is kept under its own type")
+    }
+
+    /// For reading what has arrived.
+    pub fn store(&self) -> &Store {
+        &self.0.store
     }
 
     /// A configured registry and its URL.
-    fn registry(&self, ecosystem: Ecosystem, key: &str) -> Result<(&Arc<Remote>, &Url)> {
+    pub fn registry(&self, ecosystem: Ecosystem, key: &str) -> Result<(&Arc<Remote>, &Url)> {
         let found = self.0.registries.iter().find(|remote| remote.ecosystem == ecosystem && remote.key == key);
         found.and_then(|remote| Some((remote, remote.home.as_ref()?))).ok_or_else(|| {
-            let example = match (ecosystem, key) {
-                (Ecosystem::Oci, "docker.io") => "https://registry-1.docker.io".to_owned(),
-                (Ecosystem::Oci, _) => format!("https://{key}"),
-                (Ecosystem::Cargo, _) => "https://crates.example/index/".to_owned(),
-                _ => "https://index.example/simple/".to_owned(),
-            };
+            let example = (ecosystem.info().example_url)(key);
             Error::usage(format!(
                 "door.toml has no {ecosystem} upstream {key:?}, and the door reaches only what it names. Add:\n\n[{}]\nurl = {example:?}",
                 remote::table_name(ecosystem, key),
@@ -116,7 +96,7 @@ impl Upstreams {
 }
 
 /// `path` below `base`, whether or not that ends in a slash. The base's query stays, since some mirrors sign with it.
-fn below(base: &Url, path: &str) -> Url {
+pub fn below(base: &Url, path: &str) -> Url {
     let mut url = base.clone();
     url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
     url.set_fragment(None);
@@ -124,6 +104,6 @@ fn below(base: &Url, path: &str) -> Url {
 }
 
 /// Runs disk, hash and parse work away from the threads that move bytes.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Fault> {
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Fault> {
     tokio::task::spawn_blocking(work).await.map_err(Fault::from)
 }

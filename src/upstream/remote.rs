@@ -18,11 +18,11 @@ use super::blocking;
 use super::dialer::{Dialer, origin, read_authorities};
 use super::fault::{Fault, Kind, root_cause};
 use super::retry::{Hold, Retries, retry_after};
-use super::tokens::Tokens;
+use super::token_cache::Tokens;
 use crate::config::units::{Period, Size};
 use crate::config::{Credentials, Fill, Upstream};
-use crate::ecosystem::Ecosystem;
 use crate::error::{Error, Result};
+use crate::model::Ecosystem;
 use crate::text::{clip, printable};
 
 const REDIRECT_LIMIT: usize = 10;
@@ -43,12 +43,12 @@ pub struct Remote {
     /// Its table in `door.toml`.
     pub table: String,
     /// Credentials go to this URL's origin alone.
-    pub home: Option<Url>,
-    pub login: Option<Login>,
-    pub dialer: Dialer,
-    pub tokens: Tokens,
-    pub downloads: Semaphore,
-    pub hold: Hold,
+    pub(super) home: Option<Url>,
+    pub(super) login: Option<Login>,
+    pub(super) dialer: Dialer,
+    pub(super) tokens: Tokens,
+    pub(super) downloads: Semaphore,
+    pub(super) hold: Hold,
     pages: Arc<Semaphore>,
     offline: bool,
 }
@@ -114,7 +114,7 @@ impl Page {
 }
 
 impl Remote {
-    pub fn registry(ecosystem: Ecosystem, key: &str, upstream: &Upstream, fill: Fill) -> Result<Self> {
+    pub(super) fn registry(ecosystem: Ecosystem, key: &str, upstream: &Upstream, fill: Fill) -> Result<Self> {
         let table = table_name(ecosystem, key);
         let read = || {
             let login = upstream.credentials()?.map(|found| Login::new(ecosystem, found)).transpose()?;
@@ -130,7 +130,7 @@ impl Remote {
         Ok(Self { home: Some(Url::clone(&upstream.url)), login, ..Self::new(ecosystem, key, dialer, fill) })
     }
 
-    pub fn new(ecosystem: Ecosystem, key: &str, dialer: Dialer, fill: Fill) -> Self {
+    pub(super) fn new(ecosystem: Ecosystem, key: &str, dialer: Dialer, fill: Fill) -> Self {
         Self {
             ecosystem,
             key: key.to_owned(),
@@ -153,13 +153,23 @@ impl Remote {
 
     pub fn name(&self) -> String {
         match self.ecosystem {
-            Ecosystem::File => "its host".to_owned(),
+            ecosystem if ecosystem.names_are_urls() => "its host".to_owned(),
             ecosystem => format!("the {ecosystem} upstream {:?}", self.key),
         }
     }
 
+    /// Whether the registry gave a token for this request's repository.
+    pub fn gave_token_for(&self, request: &UpstreamRequest) -> bool {
+        request.repository.as_deref().is_some_and(|repository| self.tokens.was_granted(repository))
+    }
+
     /// Waits until it is time for another try, or gives the fault back.
-    pub async fn back_off(&self, retries: &mut Retries, request: &UpstreamRequest, fault: Fault) -> Result<(), Fault> {
+    pub(super) async fn back_off(
+        &self,
+        retries: &mut Retries,
+        request: &UpstreamRequest,
+        fault: Fault,
+    ) -> Result<(), Fault> {
         retries.back_off(fault, &origin(&request.url), &self.hold).await
     }
 
@@ -186,7 +196,7 @@ impl Remote {
     }
 
     /// One try, up to the head of a successful response.
-    pub async fn open(&self, request: &UpstreamRequest) -> Result<Response, Fault> {
+    pub(super) async fn open(&self, request: &UpstreamRequest) -> Result<Response, Fault> {
         self.hold.pass().await;
         let (response, sent) = match &request.repository {
             Some(repository) => self.send_with_token(request, repository).await?,
@@ -200,7 +210,7 @@ impl Remote {
 
     /// Follows redirects, checking each. The authorization goes only to the origin that it is paired with, and to
     /// that of a request which takes the login.
-    pub async fn follow(
+    pub(super) async fn follow(
         &self,
         request: &UpstreamRequest,
         authorization: Option<(&Url, &HeaderValue)>,
@@ -234,7 +244,7 @@ impl Remote {
     }
 
     /// Turns any status but success into a fault. `sent` is the authorization that the request had.
-    pub async fn accept(&self, response: Response, sent: Option<&HeaderValue>) -> Result<Response, Fault> {
+    pub(super) async fn accept(&self, response: Response, sent: Option<&HeaderValue>) -> Result<Response, Fault> {
         let (status, table) = (response.status(), &self.table);
         if matches!(status.as_u16(), 200 | 203 | 206) {
             return Ok(response);
@@ -288,14 +298,14 @@ impl Remote {
     }
 
     /// The next piece of a body.
-    pub async fn chunk(&self, response: &mut Response) -> Result<Option<Bytes>, Fault> {
+    pub(super) async fn chunk(&self, response: &mut Response) -> Result<Option<Bytes>, Fault> {
         match tokio::time::timeout(self.dialer.silence.0, response.chunk()).await {
             Ok(chunk) => chunk.map_err(|error| cut(response.url(), &root_cause(error))),
             Err(_) => Err(self.dialer.silent(response.url())),
         }
     }
 
-    pub async fn read(&self, mut response: Response, limit: u64) -> Result<Page, Fault> {
+    pub(super) async fn read(&self, mut response: Response, limit: u64) -> Result<Page, Fault> {
         let url = response.url().clone();
         let too_large =
             || Fault::lasting(format!("{} sent over the limit of {}. Check the URL", origin(&url), Size(limit)));
@@ -345,11 +355,9 @@ impl Login {
                 let pair = BASE64_STANDARD.encode(format!("{username}:{}", password.expose_secret()));
                 (format!("Basic {pair}"), true, password)
             }
-            // Cargo's registries take the token as the whole header.
-            Credentials::Token(token) if ecosystem == Ecosystem::Cargo => {
-                (token.expose_secret().trim().into(), false, token)
+            Credentials::Token(token) => {
+                (format!("{}{}", ecosystem.info().token_scheme, token.expose_secret().trim()), false, token)
             }
-            Credentials::Token(token) => (format!("Bearer {}", token.expose_secret().trim()), false, token),
         };
         let header = secret_header(&header)
             .ok_or_else(|| Error::usage("the token holds a line break or a control character. Keep the token alone"))?;
@@ -379,7 +387,7 @@ pub fn cut(url: &Url, cause: &str) -> Fault {
 /// How `door.toml` heads an upstream's table.
 pub fn table_name(ecosystem: Ecosystem, key: &str) -> String {
     match ecosystem {
-        Ecosystem::File => "upstream.file".to_owned(),
+        _ if ecosystem.names_are_urls() => format!("upstream.{ecosystem}"),
         _ => format!("upstream.{ecosystem}.{}", toml_edit::Key::new(key)),
     }
 }

@@ -1,16 +1,15 @@
 //! A container registry's token authentication: <https://distribution.github.io/distribution/spec/auth/token/>.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::header::WWW_AUTHENTICATE;
 use http::{HeaderValue, StatusCode};
-use moka::future::Cache;
 use reqwest::Response;
-use tokio::sync::OnceCell;
 use url::Url;
 
 use super::fault::{Fault, Kind};
 use super::remote::{Remote, UpstreamRequest, secret_header};
+use super::token_cache::Token;
 
 const ANSWER_LIMIT: u64 = 1 << 20;
 /// The specification's default, and its least.
@@ -18,38 +17,6 @@ const SHORTEST_LIFE: u64 = 60;
 const LONGEST_LIFE: u64 = 3600;
 /// A token from another request may be as stale as the one that was just refused, so there is a second renewal.
 const RENEWALS: usize = 2;
-
-pub struct Tokens {
-    by_repository: Cache<String, Token>,
-    /// Whether the registry sends passwords to a realm, as opposed to taking them itself.
-    has_realm: OnceCell<bool>,
-}
-
-#[derive(Clone)]
-struct Token {
-    header: HeaderValue,
-    life: Duration,
-}
-
-struct Expiry;
-
-impl moka::Expiry<String, Token> for Expiry {
-    fn expire_after_create(&self, _: &String, token: &Token, _: Instant) -> Option<Duration> {
-        Some(token.life)
-    }
-}
-
-impl Tokens {
-    pub fn new() -> Self {
-        let by_repository = Cache::builder().max_capacity(1024).expire_after(Expiry).build();
-        Self { by_repository, has_realm: OnceCell::new() }
-    }
-
-    /// Whether the realm gave a token for the repository of `ask`, and so had no quarrel with the credentials.
-    pub fn was_granted(&self, request: &UpstreamRequest) -> bool {
-        request.repository.as_ref().is_some_and(|repository| self.by_repository.contains_key(repository))
-    }
-}
 
 impl Remote {
     /// Sends `ask`, and again with a new token if the registry demands one. Also gives the authorization last sent.

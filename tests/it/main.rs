@@ -1,7 +1,9 @@
 //! Drives the real binary against a fake upstream on loopback. One binary keeps the build short.
 
 mod auditing;
+mod conformance;
 mod evidence;
+mod layers;
 mod locking;
 mod operating;
 mod serving;

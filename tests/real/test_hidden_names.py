@@ -114,9 +114,9 @@ def names_that_python_reads(data):
 def findings(path, data):
     path.write_bytes(data)
     with path.open("rb") as file:
-        subject = json.dumps({"PlainFile": {"filename": "download"}})
+        subject = json.dumps({"ecosystem": "file", "kind": "file", "fields": ["download"]})
         answer = subprocess.run([DOOR, "inspect-file", subject], stdin=file, capture_output=True, check=True)
-    return json.loads(answer.stdout)["findings"]
+    return json.loads(answer.stdout)["contents"]["findings"]
 
 
 @pytest.mark.parametrize("make", [odd_tar, odd_zip])

@@ -12,8 +12,8 @@ use crate::audit::{Decision, Reason, between_rotations};
 use crate::cli::output;
 use crate::config::units::{Moment, Period};
 use crate::digest::Digest;
-use crate::ecosystem::Pattern;
 use crate::error::{Error, Result};
+use crate::model::Pattern;
 use crate::review::query::{EVENTS, Filter, Format, Found, Search, Summary};
 
 const FOLLOW_EVERY: Duration = Duration::from_millis(200);

@@ -10,7 +10,6 @@ use super::logs::Logs;
 use super::{Context, show};
 use crate::cli::vetting::diff::render::{Style, render};
 use crate::config::units::Size;
-use crate::curate::vet::Pin;
 use crate::curate::vet::diff::Diff;
 use crate::error::Result;
 use crate::policy::allowlist::Scripts;
@@ -75,7 +74,7 @@ fn compare(context: &Context, [old, new]: [&Named; 2], verified: bool) -> Result
         removed: rules_before.difference(&rules_after).cloned().collect(),
         added: rules_after.difference(&rules_before).cloned().collect(),
     };
-    let pins = Diff::between(&before.pins(), &after.pins());
+    let pins = Diff::between(&before.as_lock(), &after.as_lock());
     let report = json!({ "verified": verified, "old": old, "new": new, "rules": changes, "pins": pins });
     show(context, &report, |_| {
         let removed = changes.removed.iter().map(|rule| format!("- {rule}"));
@@ -110,9 +109,15 @@ fn period(Naming { seq, time, replaced, unsigned, .. }: &Naming) -> String {
 
 fn contents(snapshot: &Snapshot) -> Vec<String> {
     let mut lines = Vec::from_iter(rules(snapshot));
-    lines.push(format!("{}:", count(Pin::in_snapshot(snapshot).count(), "pin")));
-    for pin in Pin::in_snapshot(snapshot) {
-        lines.push(format!("  {}  {}  {}  {}", pin.package(), pin.file_name(), Size(pin.size()), pin.sha256()));
+    lines.push(format!("{}:", count(snapshot.rows().count(), "pin")));
+    for pin in snapshot.rows() {
+        lines.push(format!(
+            "  {}  {}  {}  {}",
+            pin.package(),
+            pin.artifact.name.clone(),
+            Size(pin.size()),
+            pin.sha256()
+        ));
         lines.extend(pin.findings().iter().map(|finding| format!("    has {finding}")));
     }
     lines

@@ -9,10 +9,10 @@ use super::{Context, summary};
 use crate::cli::output;
 use crate::config::DEFAULT_LIST;
 use crate::config::units::Moment;
-use crate::curate::lock::{Options, Spec, SpecTerms, Transaction, with_groups};
-use crate::ecosystem::pypi::Specifiers;
+use crate::curate::lock::{Options, Spec, SpecTerms, Transaction};
+use crate::ecosystems::pypi::with_groups;
 use crate::error::{Error, Result};
-use crate::policy::rules::Platform;
+use crate::model::{Platform, Specifiers};
 use crate::text::printable;
 
 #[derive(clap::Args)]

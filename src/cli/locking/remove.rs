@@ -9,8 +9,8 @@ use super::{Context, summary};
 use crate::cli::output;
 use crate::config::DEFAULT_LIST;
 use crate::curate::lock::{Options, Spec, Transaction, stale};
-use crate::ecosystem::{Package, Via};
 use crate::error::{Error, Result};
+use crate::model::{Package, Pin, Via};
 use crate::policy::{List, Lists};
 
 #[derive(clap::Args)]
@@ -79,14 +79,8 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
 /// Why the family pins a name, and how to stop that.
 fn origin(family: &[Arc<List>], name: &Package) -> Option<String> {
     family.iter().find_map(|list| {
-        let lock = &list.lock;
-        let pypi = lock.pypi.iter().map(|pin| (pin.package(), &pin.via));
-        let cargo = lock.cargo.iter().map(|pin| (pin.package(), &pin.via));
-        let (pin, via) = pypi
-            .chain(cargo)
-            .chain(lock.oci.iter().map(|pin| (pin.package(), &pin.via)))
-            .find(|(pin, _)| pin.same_name(name))?;
-        Some(match via.first()? {
+        let Pin { package: pin, via, .. } = list.lock.pins.iter().find(|pin| pin.package.same_name(name))?;
+        Some(match via.first().filter(|_| !pin.ecosystem.names_are_urls())? {
             Via::Rule if Arc::ptr_eq(list, &family[0]) => {
                 format!("To remove all its rules, give {name} without a version")
             }

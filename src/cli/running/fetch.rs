@@ -11,6 +11,7 @@ use super::{ask_door, exit_code};
 use crate::cli::{Context, output};
 use crate::config::Config;
 use crate::config::units::Size;
+use crate::ecosystems;
 use crate::error::{Error, Result};
 use crate::link::{FailedPin, Order};
 use crate::policy::{Lists, Table, Wanted, compose};
@@ -76,7 +77,7 @@ pub(super) fn fetch(
         let supply = &Supply::new(config, bucket()?, store.clone(), context.journal(config))?;
         let progress = output::progress("Fetching", missing.len() as u64);
         let mut fills = futures_util::stream::iter(missing)
-            .map(|wanted| async move { (wanted, supply.fill(wanted).await) })
+            .map(|wanted| async move { (wanted, supply.fill(wanted, ecosystems::fill).await) })
             .buffer_unordered(AT_ONCE);
         while let Some((wanted, (origin, filled))) = fills.next().await {
             progress.inc(1);

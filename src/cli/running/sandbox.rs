@@ -11,10 +11,10 @@ use crate::audit::record::PassTerms;
 use crate::cli::{Context, output};
 use crate::config::DEFAULT_LIST;
 use crate::config::units::{Moment, Period, Size};
-use crate::ecosystem::Pattern;
 use crate::error::{Error, Result};
 use crate::keeper::{self, PassKey};
 use crate::link::{Order, Outcome, SandboxStatus};
+use crate::model::Pattern;
 use crate::policy::Lists;
 use crate::policy::pass::{Pass, PassId};
 

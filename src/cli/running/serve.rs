@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use crate::cli::Context;
 use crate::config::{Config, Proxy};
 use crate::curate::vet::remedy::config_flag;
+use crate::ecosystems;
 use crate::error::Result;
 use crate::keeper::{self, Replay};
 use crate::link::Status;
@@ -80,7 +81,7 @@ fn things_to_try(config: &Config, status: &Status) -> Vec<String> {
     let Some(list) = config.anonymous.as_ref().and_then(|name| Lists::new(&config.allowlists).get(name).ok()) else {
         return vec![format!("{door} sandbox create NAME"), format!("{door} {env} --token TOKEN")];
     };
-    let rules = &list.allowlist.pypi;
+    let rules = Vec::from_iter(list.allowlist.rules_of(ecosystems::PYPI));
     let mut commands = match rules.iter().find(|rule| rule.name == "requests").or(rules.first()) {
         Some(rule) => vec![format!("pip install --index-url {}/pypi/simple/ {}", status.url, rule.name)],
         None => vec![format!("{door} allow pypi:requests && {door} reload")],

@@ -34,8 +34,3 @@ impl Command {
         Ok(ExitCode::SUCCESS)
     }
 }
-
-/// `text` as a TOML string.
-fn quoted(text: &str) -> String {
-    toml::Value::from(text).to_string()
-}

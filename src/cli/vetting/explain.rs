@@ -9,8 +9,8 @@ use crate::config::DEFAULT_LIST;
 use crate::config::units::Size;
 use crate::curate::vet::Composer;
 use crate::curate::vet::explain::{Chain, Explanation, File, explain};
-use crate::ecosystem::{DEFAULT_UPSTREAM, Package, Via};
 use crate::error::Result;
+use crate::model::{DEFAULT_UPSTREAM, Package, Via};
 use crate::policy::Lists;
 use crate::text::printable;
 

@@ -4,13 +4,13 @@ use std::path::{Component, Path, PathBuf};
 
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
-use super::spec::{Spec, SpecTerms};
-use crate::config::source_file::SourceFile;
-use crate::ecosystem::pypi::lockfiles::split_extras;
-use crate::ecosystem::{Ecosystem, Pattern, file, oci};
+use super::terms::SpecTerms;
+use crate::ecosystems::pypi::lockfiles::split_extras;
 use crate::error::{AtPath, Error, Result};
 use crate::files;
+use crate::model::{Package, Pattern, Spec, file_url};
 use crate::policy::{Allowlist, Approval};
+use crate::source_file::SourceFile;
 use crate::text::redact;
 
 pub struct Editor {
@@ -43,32 +43,20 @@ impl Editor {
 
     /// Adds a rule. One that the name already has, for that version or for any if none is given, gains the new keys.
     pub fn allow(&mut self, spec: &Spec, terms: &SpecTerms) -> Result<()> {
-        let (keys, ecosystem) = (spec.keys(terms).map_err(Error::usage)?, spec.package.ecosystem);
-        if ecosystem == Ecosystem::File {
-            let is_same = |entry: &str| is_file(entry, spec);
-            if spec.version.is_some() {
-                self.remove_entries("files", |entry| {
-                    is_same(entry) && !entry.ends_with(spec.version.as_deref().unwrap_or_default())
-                });
-            }
-            self.add_entry(
-                "files",
-                &format!("{}{}", spec.package.name, spec.version.as_deref().unwrap_or_default()),
-                is_same,
-            );
+        let (keys, info) = (terms.keys(spec).map_err(Error::usage)?, spec.package.ecosystem.info());
+        if info.names_are_urls {
+            let (hashes, is_same) = (spec.version.as_deref().unwrap_or_default(), |entry: &str| is_file(entry, spec));
+            self.remove_entries(info.table, |entry| is_same(entry) && !entry.ends_with(hashes));
+            self.add_entry(info.table, &format!("{}{hashes}", spec.package.name), is_same);
             return Ok(());
         }
         let mut spec = spec.clone();
-        if ecosystem == Ecosystem::Oci {
-            spec.version.get_or_insert_with(|| "latest".into());
+        if info.any_version != "*" {
+            spec.version.get_or_insert_with(|| info.any_version.into());
         }
         let before = self.document.to_string();
-        let table = self
-            .document
-            .entry(ecosystem.as_str())
-            .or_insert_with(toml_edit::table)
-            .as_table_like_mut()
-            .expect("it parsed");
+        let table =
+            self.document.entry(info.table).or_insert_with(toml_edit::table).as_table_like_mut().expect("it parsed");
         match key_of(table, &spec) {
             Some(key) => amend(table.get_mut(&key).expect("it was just found"), &spec, keys),
             None => drop(table.insert(&spec.package.name, Item::Value(rule(&spec, keys)))),
@@ -79,13 +67,13 @@ impl Editor {
 
     /// Removes the name's rules, or only that for the spec's version. Says whether there was one.
     pub fn remove(&mut self, spec: &Spec) -> bool {
-        if spec.package.ecosystem == Ecosystem::File {
+        let info = spec.package.ecosystem.info();
+        if info.names_are_urls {
             let is_shown_as =
-                |entry: &str| file::parse_url(entry).is_ok_and(|url| redact::url(&url) == spec.package.name);
-            return self.remove_entries("files", |entry| is_file(entry, spec) || is_shown_as(entry));
+                |entry: &str| file_url::parse(entry).is_ok_and(|url| redact::url(&url) == spec.package.name);
+            return self.remove_entries(info.table, |entry| is_file(entry, spec) || is_shown_as(entry));
         }
-        let Some(table) = self.document.get_mut(spec.package.ecosystem.as_str()).and_then(Item::as_table_like_mut)
-        else {
+        let Some(table) = self.document.get_mut(info.table).and_then(Item::as_table_like_mut) else {
             return false;
         };
         let mut removed = false;
@@ -218,7 +206,7 @@ fn plain(value: &Value) -> String {
 }
 
 fn is_file(entry: &str, spec: &Spec) -> bool {
-    file::parse_url(entry).is_ok_and(|url| url == spec.package.name)
+    file_url::parse(entry).is_ok_and(|url| url == spec.package.name)
 }
 
 fn is_same_path(folder: &Path, a: &str, b: &str) -> bool {
@@ -232,8 +220,13 @@ fn is_same_path(folder: &Path, a: &str, b: &str) -> bool {
 /// The keys that spell the spec's name.
 fn keys_of(table: &dyn TableLike, spec: &Spec) -> Vec<String> {
     let ecosystem = spec.package.ecosystem;
-    let fold = |name: &str| if ecosystem == Ecosystem::Oci { oci::qualify(name) } else { ecosystem.fold(name) };
-    table.iter().map(|(key, _)| key.to_owned()).filter(|key| fold(key) == fold(&spec.package.name)).collect()
+    let name =
+        |key: &str| ecosystem.protocol().parse_package(key).map(|(name, _)| Package::new(ecosystem, &name, None));
+    table
+        .iter()
+        .map(|(key, _)| key.to_owned())
+        .filter(|key| name(key).is_ok_and(|name| name.same_name(&spec.package)))
+        .collect()
 }
 
 fn key_of(table: &dyn TableLike, spec: &Spec) -> Option<String> {

@@ -2,23 +2,20 @@
 //!
 //! A [`Transaction`] holds the folder of allowlists against other commands, and writes nothing until all has succeeded.
 
-mod cargo;
 mod edit;
-mod files;
-mod hashes;
-mod inputs;
+mod freshness;
 mod job;
-mod oci;
+#[cfg(test)]
+mod lockfile_tests;
 mod outcome;
-mod project;
-mod pypi;
 mod request;
-mod session;
-mod spec;
+mod terms;
 mod transaction;
 
-pub use self::inputs::stale;
+pub use self::freshness::stale;
 pub use self::outcome::Outcome;
-pub use self::project::with_groups;
-pub use self::spec::{Spec, SpecTerms};
-pub use self::transaction::{Locked, Options, Transaction};
+pub use self::request::empty_inputs;
+pub use self::terms::SpecTerms;
+pub use self::transaction::{Locked, Transaction};
+pub use crate::model::Spec;
+pub use crate::resolve::Options;

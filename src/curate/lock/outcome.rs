@@ -4,10 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::Serialize;
 
-use crate::digest::{Blob, Digest};
-use crate::ecosystem::Package;
-use crate::policy::{List, Lock, Wanted};
-use crate::text::redact;
+use crate::model::Package;
+use crate::policy::List;
+use crate::resolve::Item;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Outcome {
@@ -24,15 +23,6 @@ pub struct Outcome {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub downloads: Option<Vec<Item>>,
     pub warnings: Vec<String>,
-}
-
-/// A file that is or would be pinned.
-#[derive(Debug, Clone, Serialize)]
-pub struct Item {
-    pub package: Package,
-    pub file: String,
-    pub sha256: Option<Digest>,
-    pub size: Option<u64>,
 }
 
 impl Outcome {
@@ -59,30 +49,6 @@ impl Outcome {
     pub fn download_bytes(&self) -> u64 {
         total(self.downloads.iter().flatten())
     }
-}
-
-impl Item {
-    pub fn new(package: Package, file: String, blob: Blob) -> Self {
-        Self { package, file, sha256: Some(blob.sha256), size: Some(blob.size) }
-    }
-
-    pub(super) fn of_lock(lock: &Lock) -> Vec<Self> {
-        let distributions = lock.pypi.iter().flat_map(|release| {
-            release.files.iter().map(|file| Self::new(release.package(), file.name.clone(), file.blob()))
-        });
-        let crates = lock.cargo.iter().map(|pin| Self::new(pin.package(), crate_file(&pin.package()), pin.blob()));
-        let plain =
-            lock.file.iter().map(|pin| Self::new(pin.package(), redact::url(&pin.url).into_owned(), pin.blob()));
-        distributions.chain(crates).chain(lock.oci.iter().flat_map(Self::of_image)).chain(plain).collect()
-    }
-
-    pub(super) fn of_image(image: &crate::ecosystem::oci::Image) -> impl Iterator<Item = Self> {
-        Wanted::of_image(image).map(|part| Self::new(part.package, part.blob.sha256.prefixed(), part.blob))
-    }
-}
-
-pub(super) fn crate_file(package: &Package) -> String {
-    format!("{}-{}.crate", package.name, package.version.as_deref().unwrap_or_default())
 }
 
 /// Images share layers.

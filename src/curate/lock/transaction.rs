@@ -10,17 +10,16 @@ use indicatif::ProgressBar;
 use jiff::Timestamp;
 
 use super::edit::Editor;
-use super::inputs;
-use super::job::Job;
-use super::outcome::{Item, Outcome};
-use super::request::Request;
-use super::session::{Session, broke};
+use super::outcome::Outcome;
+use super::request::read_request;
+use super::{freshness, job};
 use crate::audit::Sink;
 use crate::config::Config;
-use crate::config::source_file::SourceFile;
 use crate::error::{AtPath, Error, Result};
 use crate::files;
 use crate::policy::{Allowlist, List, Lists, Lock, compose};
+use crate::resolve::{Item, Job, Options, Session, broke};
+use crate::source_file::SourceFile;
 
 const LISTS_AT_ONCE: usize = 8;
 
@@ -38,16 +37,6 @@ struct Edit {
     /// `None` for a new list.
     before: Option<String>,
     after: String,
-}
-
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Options {
-    pub upgrade: bool,
-    pub dry_run: bool,
-    /// A list that fails does not stop the others.
-    pub keep_going: bool,
-    /// Solve from the pins and the store alone, or fail. Only right for a fresh lock that has since lost rules.
-    pub from_pins: bool,
 }
 
 /// Each list that was looked at, bases first. Without `keep_going` there are no failures.
@@ -118,9 +107,9 @@ impl Transaction {
         let order = self.bases_first(names, options, &mut locked)?;
         for name in &order {
             let upgrade = options.upgrade && names.contains(name);
-            match self.lists.family(name).and_then(|family| Request::read(family, now)) {
+            match self.lists.family(name).and_then(|family| read_request(family, now)) {
                 Err(error) => locked.fail(name, error, options)?,
-                Ok(request) if !upgrade && !options.dry_run && inputs::changed(&request).is_empty() => {
+                Ok(request) if !upgrade && !options.dry_run && freshness::changed(&request).is_empty() => {
                     let outcome = Outcome::new(request.list(), &Item::of_lock(&request.list().lock));
                     locked.outcomes.push(Outcome { warnings: request.unserved().collect(), ..outcome });
                 }
@@ -128,16 +117,13 @@ impl Transaction {
                     if session.is_none() {
                         session = Some(Arc::new(Session::open(&self.config, journal.clone(), progress.clone())?));
                     }
-                    jobs.extend(
-                        session
-                            .clone()
-                            .map(|session| (name, Job::new(session, request, Options { upgrade, ..options }))),
-                    );
+                    let (changed, options) = (freshness::changed(&request), Options { upgrade, ..options });
+                    jobs.extend(session.clone().map(|session| (name, Job::new(session, request, changed, options))));
                 }
             }
         }
         let mut new_locks = BTreeMap::new();
-        let started = stream::iter(jobs).map(|(name, job)| async move { (name, tokio::spawn(job.run()).await) });
+        let started = stream::iter(jobs).map(|(name, job)| async move { (name, tokio::spawn(job::run(job)).await) });
         let mut running = started.buffer_unordered(LISTS_AT_ONCE);
         while let Some((name, ended)) = running.next().await {
             progress.set_message(name.clone());

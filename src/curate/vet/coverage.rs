@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::inspector::{Examined, Inspected, Inspector};
-use super::pin::Pin;
 use crate::config::Config;
 use crate::digest::Digest;
-use crate::ecosystem::{Ecosystem, Finding, FindingKind, Package};
+use crate::ecosystems;
 use crate::error::Result;
+use crate::inspect::{Examined, Inspected, Inspector, Subject};
+use crate::model::{Finding, FindingKind, Package, Pin, Row, file_url};
 use crate::policy::{List, Lock, Snapshot, compose};
 use crate::store::Store;
 
@@ -55,13 +55,14 @@ impl Composer {
 impl Coverage {
     /// Adds to `snapshot` the blocking findings that it lacks. None is ever taken away.
     pub fn complete(snapshot: &mut Snapshot, inspector: &Inspector) -> Result<Self> {
-        let (mut coverage, lacking) = Self::survey(Pin::in_snapshot(snapshot), inspector)?;
-        if !lacking.is_empty() {
-            let Snapshot { pypi, cargo, oci, files, .. } = snapshot;
-            let (pypi, cargo) = (pypi.iter_mut().map(Arc::make_mut), cargo.iter_mut().map(Arc::make_mut));
-            let (oci, files) = (oci.iter_mut().map(Arc::make_mut), files.iter_mut().map(Arc::make_mut));
-            add(Pin::findings_mut(pypi, cargo, oci, files), lacking);
-        }
+        let (mut coverage, lacking) = Self::survey(snapshot.rows(), inspector)?;
+        let lacking = by_owner(lacking);
+        let lacks = |pin: &Pin| pin.rows().any(|row| lacking.contains_key(&owner(row)));
+        snapshot
+            .pins
+            .iter_mut()
+            .filter(|pin| !lacking.is_empty() && lacks(pin))
+            .for_each(|pin| add(Arc::make_mut(pin), &lacking));
         // These are only needed for files that are yet to arrive.
         if coverage.absent.is_empty() {
             coverage = Self::default();
@@ -71,16 +72,15 @@ impl Coverage {
 
     /// As [`Self::complete`], for a new lock. A wheel no longer overwrites a package that has left it.
     pub fn complete_lock(lock: &mut Lock, inspector: &Inspector) -> Result<()> {
-        let lacking = Self::survey(Pin::in_lock(lock), inspector)?.1;
-        let names: HashSet<_> = Pin::in_lock(lock).map(|pin| other(&pin.package())).collect();
+        let lacking = by_owner(Self::survey(lock.rows(), inspector)?.1);
+        let names: HashSet<_> = lock.rows().map(|pin| other(pin.package())).collect();
         let is_past = |found: &Finding| {
-            found.kind == FindingKind::Overwrites && found.detail.as_ref().is_some_and(|other| !names.contains(other))
+            found.kind == FindingKind::OVERWRITES && found.detail.as_ref().is_some_and(|other| !names.contains(other))
         };
-        let Lock { pypi, cargo, oci, file, .. } = lock;
-        let mut pins: Vec<_> =
-            Pin::findings_mut(pypi.iter_mut(), cargo.iter_mut(), oci.iter_mut(), file.iter_mut()).collect();
-        pins.iter_mut().for_each(|(_, findings)| findings.retain(|found| !is_past(found)));
-        add(pins.into_iter(), lacking);
+        for pin in &mut lock.pins {
+            pin.artifacts.iter_mut().for_each(|artifact| artifact.findings.retain(|found| !is_past(found)));
+            add(pin, &lacking);
+        }
         Ok(())
     }
 
@@ -111,13 +111,13 @@ impl Coverage {
         Ok(true)
     }
 
-    fn survey<'a>(pins: impl Iterator<Item = Pin<'a>>, inspector: &Inspector) -> Result<(Self, Found)> {
+    fn survey<'a>(pins: impl Iterator<Item = Row<'a>>, inspector: &Inspector) -> Result<(Self, Found)> {
         let (mut coverage, mut parts, mut lacking) = (Self::default(), Vec::new(), Found::new());
         for pin in pins {
-            let owner = (pin.package(), pin.sha256());
+            let owner = owner(pin);
             let blocking = pin.findings().iter().filter(|finding| finding.kind.blocks());
             coverage.stated.extend(blocking.map(|finding| (owner.clone(), finding.clone())));
-            parts.extend(pin.examined().into_iter().map(|file| Arc::new(Part { owner: owner.clone(), file })));
+            parts.extend(examined(pin).map(|file| Arc::new(Part { owner: owner.clone(), file })));
         }
         inspector.prepare(parts.iter().map(|part| &part.file))?;
         for part in parts {
@@ -143,7 +143,7 @@ impl Coverage {
             let neighbours: BTreeMap<_, _> = neighbours.map(|wheel| (&wheel.owner, wheel.as_ref())).collect();
             for (wheel, victim) in neighbours.into_values().flat_map(|wheel| [(part, wheel), (wheel, part)]) {
                 if let Some(member) = inspector.overwrites(&wheel.file, &victim.file)? {
-                    let finding = Finding::new(FindingKind::Overwrites).at(&member).because(&other(&victim.owner.0));
+                    let finding = Finding::new(FindingKind::OVERWRITES).at(&member).because(&other(&victim.owner.0));
                     found.push((wheel.owner.clone(), finding));
                 }
             }
@@ -162,20 +162,37 @@ impl Coverage {
 
 /// How a finding names the package that is overwritten. A URL may hold a secret, so only its last part is given.
 fn other(package: &Package) -> String {
-    match package.ecosystem {
-        Ecosystem::File => crate::ecosystem::file::file_name(&package.name).to_owned(),
-        _ => package.without_version().to_string(),
+    match package.ecosystem.names_are_urls() {
+        true => file_url::file_name(&package.name).to_owned(),
+        false => package.without_version().to_string(),
     }
 }
 
-fn add<'a>(pins: impl Iterator<Item = (Owner, &'a mut Vec<Finding>)>, lacking: Found) {
-    let mut by_owner: HashMap<Owner, Vec<Finding>> = HashMap::new();
-    lacking.into_iter().for_each(|(owner, finding)| by_owner.entry(owner).or_default().push(finding));
-    for (owner, findings) in pins {
-        if let Some(more) = by_owner.get(&owner) {
-            findings.extend_from_slice(more);
-            findings.sort();
-            findings.dedup();
+/// Every file that a client can get through a row, with what it is inspected as.
+fn examined(row: Row<'_>) -> impl Iterator<Item = Examined> {
+    let own = ecosystems::resolver(row.ecosystem()).subject(row);
+    // A lock that gives a part the artifact's own digest must not get it inspected as a mere part.
+    let parts =
+        row.files().filter(|(_, part)| part.is_some()).map(|(blob, _)| Examined::new(blob.sha256, Subject::part()));
+    [Examined::new(row.sha256(), own.unwrap_or_else(Subject::part))].into_iter().chain(parts)
+}
+
+fn owner(row: Row<'_>) -> Owner {
+    (row.package().clone(), row.sha256())
+}
+
+fn by_owner(found: Found) -> HashMap<Owner, Vec<Finding>> {
+    let mut by_owner: HashMap<_, Vec<_>> = HashMap::new();
+    found.into_iter().for_each(|(owner, finding)| by_owner.entry(owner).or_default().push(finding));
+    by_owner
+}
+
+fn add(pin: &mut Pin, lacking: &HashMap<Owner, Vec<Finding>>) {
+    for artifact in &mut pin.artifacts {
+        if let Some(more) = lacking.get(&(pin.package.clone(), artifact.blob.sha256)) {
+            artifact.findings.extend_from_slice(more);
+            artifact.findings.sort();
+            artifact.findings.dedup();
         }
     }
 }

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::Serialize;
 
-use super::pin::Pin;
 use crate::digest::Digest;
-use crate::ecosystem::{Finding, Package, Via};
+use crate::model::{Finding, Package, Row, Via};
 use crate::policy::Lock;
 
 #[derive(Default, Serialize)]
@@ -82,9 +81,9 @@ pub struct Total {
 
 impl Diff {
     pub fn between(old: &Lock, new: &Lock) -> Self {
-        let mut names: BTreeMap<Package, [Vec<Pin>; 2]> = BTreeMap::new();
+        let mut names: BTreeMap<Package, [Vec<Row>; 2]> = BTreeMap::new();
         for (side, lock) in [old, new].into_iter().enumerate() {
-            for pin in Pin::in_lock(lock) {
+            for pin in lock.rows() {
                 names.entry(pin.package().without_version()).or_default()[side].push(pin);
             }
         }
@@ -97,14 +96,15 @@ impl Diff {
         diff
     }
 
-    fn compare_versions(&mut self, name: &Package, old: &[Pin], new: &[Pin]) {
-        let same_release = |a: &Pin, b: &Pin| a.package() == b.package();
-        let releases = |pins: &[Pin]| pins.chunk_by(same_release).map(|files| files[0].package()).collect::<Vec<_>>();
+    fn compare_versions(&mut self, name: &Package, old: &[Row], new: &[Row]) {
+        let same_release = |a: &Row, b: &Row| a.package() == b.package();
+        let releases =
+            |pins: &[Row]| pins.chunk_by(same_release).map(|files| files[0].package().clone()).collect::<Vec<_>>();
         let versions = |pins| releases(pins).into_iter().filter_map(|package| package.version).collect::<Vec<_>>();
         if old.is_empty() {
             self.added.extend(new.chunk_by(same_release).map(|files| Added {
-                package: files[0].package(),
-                via: files[0].via().to_vec(),
+                package: files[0].package().clone(),
+                via: files[0].pin.via.clone(),
                 size: files.iter().map(|file| file.size()).fold(0, u64::saturating_add),
             }));
         } else if new.is_empty() {
@@ -116,8 +116,8 @@ impl Diff {
                 new: versions(new),
             });
         }
-        if let Some(before) = old.first().and_then(|pin| pin.upstream())
-            && let Some(after) = new.iter().filter_map(|pin| pin.upstream()).find(|after| *after != before)
+        if let Some(before) = old.first().and_then(|pin| pin.pin.upstream.as_deref())
+            && let Some(after) = new.iter().filter_map(|pin| pin.pin.upstream.as_deref()).find(|after| *after != before)
         {
             self.changed_upstreams.push(ChangedUpstream {
                 package: name.clone(),
@@ -127,13 +127,15 @@ impl Diff {
         }
     }
 
-    fn compare_files(&mut self, old: &[Pin], new: &[Pin]) {
+    fn compare_files(&mut self, old: &[Row], new: &[Row]) {
         let [old, new] = [old, new].map(digests);
         let only_in = |one: &BTreeMap<File, BTreeSet<Digest>>, other: &BTreeMap<File, BTreeSet<Digest>>| {
             let releases: HashSet<_> = other.keys().map(|file| &file.package).collect();
             let files = one.keys().filter(|file| releases.contains(&file.package) && !other.contains_key(file));
-            // A wheel's metadata comes and goes with the wheel.
-            let files = files.filter(|file| !file.file.ends_with(".whl.metadata"));
+            // A derived part comes and goes with its artifact.
+            let files = files.filter(|File { package, file }| {
+                !package.ecosystem.info().derived_parts.iter().any(|kind| file.ends_with(&format!(".{kind}")))
+            });
             files.map(|file| File { package: file.package.clone(), file: file.file.clone() }).collect::<Vec<_>>()
         };
         self.added_files.extend(only_in(&new, &old));
@@ -146,13 +148,13 @@ impl Diff {
         }
     }
 
-    fn compare_findings(&mut self, old: &[Pin], new: &[Pin]) {
+    fn compare_findings(&mut self, old: &[Row], new: &[Row]) {
         let before: HashSet<_> = old.iter().flat_map(|pin| pin.findings()).collect();
         let by_digest: BTreeMap<_, _> = old.iter().map(|pin| (pin.sha256(), pin.findings())).collect();
         let mut reported = HashSet::new();
         for pin in new {
             let found = |finding: &Finding| Found {
-                package: pin.package(),
+                package: pin.package().clone(),
                 finding: finding.clone(),
                 blocks: finding.kind.blocks(),
                 // An sdist's finding is the same whatever its code.
@@ -168,21 +170,19 @@ impl Diff {
 }
 
 /// Everything that pins make servable, by name.
-fn digests(pins: &[Pin]) -> BTreeMap<File, BTreeSet<Digest>> {
+fn digests(pins: &[Row]) -> BTreeMap<File, BTreeSet<Digest>> {
     let mut digests: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for pin in pins {
-        let mut add = |file, sha256| digests.entry(File { package: pin.package(), file }).or_default().insert(sha256);
-        add(pin.file_name(), pin.sha256());
-        match pin {
-            Pin::Distribution(_, file) => {
-                file.metadata.map(|metadata| add(format!("{}.metadata", file.name), metadata.sha256));
+        let mut add =
+            |file, sha256| digests.entry(File { package: pin.package().clone(), file }).or_default().insert(sha256);
+        add(pin.artifact.name.clone(), pin.sha256());
+        for part in &pin.artifact.parts {
+            let sha256 = part.blob.sha256;
+            if pin.is_derived(part) {
+                add(format!("{}.{}", pin.artifact.name, part.kind), sha256);
+            } else if sha256 != pin.sha256() {
+                add(sha256.prefixed(), sha256);
             }
-            Pin::Image(image) => {
-                for part in pin.blobs().iter().filter(|part| part.sha256 != image.sha256) {
-                    add(part.sha256.prefixed(), part.sha256);
-                }
-            }
-            Pin::Crate(_) | Pin::File(_) => {}
         }
     }
     digests
@@ -190,7 +190,7 @@ fn digests(pins: &[Pin]) -> BTreeMap<File, BTreeSet<Digest>> {
 
 impl Total {
     fn of(lock: &Lock) -> Self {
-        let blobs: HashSet<_> = Pin::in_lock(lock).flat_map(Pin::blobs).collect();
+        let blobs: HashSet<_> = lock.rows().flat_map(Row::downloads).map(|(blob, _)| blob).collect();
         Self { files: blobs.len(), size: blobs.iter().map(|blob| blob.size).fold(0, u64::saturating_add) }
     }
 }

@@ -7,12 +7,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Composer;
-use super::pin::Pin;
 use super::remedy::remedy;
 use crate::audit::Reason;
 use crate::digest::Digest;
-use crate::ecosystem::{Ecosystem, Finding, Package, Route, Via, file, oci, pypi};
 use crate::error::Result;
+use crate::model::{Finding, Package, Pin, Row, Via};
 use crate::policy::{Allowlist, Approval, Denial, List, Narrowing, Table, unapproved};
 
 #[derive(Serialize)]
@@ -65,12 +64,12 @@ pub fn explain(composer: &Composer, family: &[Arc<List>], asked: &Package, now: 
     let table = Table::new(composer.snapshot(family, now)?);
     let snapshot = table.snapshot();
     let (matching, others): (Vec<_>, Vec<_>) =
-        Pin::in_snapshot(snapshot).filter(|pin| pin.package().same_name(asked)).partition(|pin| pin.is(asked));
+        snapshot.rows().filter(|pin| pin.package().same_name(asked)).partition(|pin| pin.is(asked));
     let pins: Vec<_> = (matching.chunk_by(|a, b| a.package() == b.package()))
         .map(|files| Pinned {
-            package: files[0].package(),
-            upstream: files[0].upstream().map(str::to_owned),
-            via: family.iter().flat_map(|list| chains(list, &files[0].package())).collect(),
+            package: files[0].package().clone(),
+            upstream: files[0].pin.upstream.clone(),
+            via: family.iter().flat_map(|list| chains(list, files[0].package())).collect(),
             files: files.iter().map(|pin| explain_file(&table, family, *pin)).collect(),
         })
         .collect();
@@ -79,33 +78,34 @@ pub fn explain(composer: &Composer, family: &[Arc<List>], asked: &Package, now: 
     let (reason, why) = match files().find(|(_, file)| file.served).or(files().next()) {
         Some((_, file)) => (file.reason, file.why.clone()),
         None => {
-            let denial = table.decide(&route(asked), &Narrowing::default()).err();
+            let denial = table.decide(&asked.ecosystem.protocol().route_to(asked, None), &Narrowing::default()).err();
             let reason = denial.as_ref().map_or(Reason::NotPinned, |denial| denial.reason);
             commands.extend(remedy(snapshot, asked, reason));
             (reason, Some(why_absent(&table, family, asked, denial)))
         }
     };
     commands.dedup();
-    let mut other_versions: Vec<_> = others.iter().filter(|_| pins.is_empty()).map(|pin| pin.package()).collect();
+    let mut other_versions: Vec<_> =
+        others.iter().filter(|_| pins.is_empty()).map(|pin| pin.package().clone()).collect();
     other_versions.dedup();
     let (package, list, served) = (asked.clone(), snapshot.list.clone(), reason == Reason::Pinned);
     Ok(Explanation { package, list, served, reason, why, pins, other_versions, commands })
 }
 
-fn explain_file(table: &Table, family: &[Arc<List>], pin: Pin) -> File {
-    let (package, denial) = (pin.package(), pin.refusal(table));
-    let blocking = |approvals| unapproved(approvals, &package, pin.sha256(), pin.findings()).count();
+fn explain_file(table: &Table, family: &[Arc<List>], pin: Row) -> File {
+    let (package, denial) = (pin.package(), table.refusal(pin));
+    let blocking = |approvals| unapproved(approvals, package, pin.sha256(), pin.findings()).count();
     let approvals =
         family.iter().flat_map(|list| list.allowlist.own_approvals()).chain(family[0].allowlist.shared_approvals());
     let approvals = approvals.filter(|approval| blocking(std::slice::from_ref(approval)) < blocking(&[]));
     File {
-        name: pin.file_name(),
+        name: pin.artifact.name.clone(),
         sha256: pin.sha256(),
         size: pin.size(),
         served: denial.is_none(),
         reason: denial.as_ref().map_or(Reason::Pinned, |denial| denial.reason),
         why: denial.map(|denial| {
-            ruled_out(family, &package, &denial).unwrap_or_else(|| "its install-time code is not approved".into())
+            ruled_out(family, package, &denial).unwrap_or_else(|| "its install-time code is not approved".into())
         }),
         findings: pin.findings().to_vec(),
         approvals: approvals.cloned().collect(),
@@ -137,7 +137,7 @@ fn why_absent(table: &Table, family: &[Arc<List>], asked: &Package, denial: Opti
     if let Some(why) = denial.as_ref().and_then(|denial| ruled_out(family, asked, denial)) {
         return why;
     }
-    let why = if family.iter().any(|list| Pin::in_lock(&list.lock).any(|pin| pin.is(asked))) {
+    let why = if family.iter().any(|list| list.lock.rows().any(|pin| pin.is(asked))) {
         "it is in the lock, but no rule leads to it any more, or `as_of` or `sdists` leaves its files out"
     } else if table.snapshot().unlocked.iter().any(|name| name.same_name(asked)) {
         "it has a rule that the lock does not meet"
@@ -149,28 +149,9 @@ fn why_absent(table: &Table, family: &[Arc<List>], asked: &Package, denial: Opti
     why.into()
 }
 
-/// A request that a client who wants `package` would make.
-fn route(package: &Package) -> Route {
-    let name = package.name.clone();
-    match (package.ecosystem, package.version.clone()) {
-        (Ecosystem::Pypi, None) => Route::PypiPage { name, format: pypi::Format::Json },
-        (Ecosystem::Pypi, Some(version)) => {
-            Route::PypiFile { filename: format!("{}-{version}-py3-none-any.whl", name.replace('-', "_")) }
-        }
-        (Ecosystem::Cargo, None) => Route::CargoIndex { name },
-        (Ecosystem::Cargo, Some(version)) => Route::CargoCrate { name, version },
-        (Ecosystem::Oci, None) => Route::OciTags { asked: name.clone(), name, n: None, last: None },
-        (Ecosystem::Oci, Some(version)) => {
-            let digest = version.parse::<oci::Reference>().ok().and_then(|reference| reference.digest);
-            Route::OciManifest { name, reference: digest.map_or(version, |digest| digest.prefixed()) }
-        }
-        (Ecosystem::File, _) => Route::File { location: file::location(&name).to_owned() },
-    }
-}
-
 /// For each reason that a list's lock gives for `package`, the shortest way on to the allowlist.
 fn chains(list: &List, package: &Package) -> Vec<Chain> {
-    let pins: HashMap<_, _> = Pin::in_lock(&list.lock).map(|pin| (pin.package(), pin)).collect();
+    let pins: HashMap<_, _> = list.lock.pins.iter().map(|pin| (&pin.package, pin)).collect();
     let Some(&start) = pins.get(package) else {
         return Vec::new();
     };
@@ -181,7 +162,7 @@ fn chains(list: &List, package: &Package) -> Vec<Chain> {
                 Via::Dependency(parent) | Via::Build(parent) => {
                     if let Some(&parent) = pins.get(parent).filter(|_| seen.insert(parent.clone())) {
                         let longer = |via: &Via| (parent, [&steps[..], std::slice::from_ref(via)].concat());
-                        open.extend(parent.via().iter().map(longer));
+                        open.extend(parent.via.iter().map(longer));
                     }
                 }
                 origin => match place(&list.allowlist, pin, origin) {
@@ -192,19 +173,15 @@ fn chains(list: &List, package: &Package) -> Vec<Chain> {
         }
         None
     };
-    start.via().iter().filter_map(shortest).collect()
+    start.via.iter().filter_map(shortest).collect()
 }
 
 /// Where the allowlist asks for `pin`, if it still does.
-fn place(allowlist: &Allowlist, pin: Pin, origin: &Via) -> Option<String> {
+fn place(allowlist: &Allowlist, pin: &Pin, origin: &Via) -> Option<String> {
     let path = allowlist.path.display().to_string();
-    let line = match (origin, pin) {
-        (Via::Lockfile(written), _) => return allowlist.lockfiles.contains(written).then_some(path),
-        (Via::Project(written), _) => return allowlist.projects.contains(written).then_some(path),
-        (_, Pin::Distribution(release, _)) => allowlist.pypi.iter().find(|rule| rule.admits(release))?.line,
-        (_, Pin::Crate(pin)) => allowlist.cargo.iter().find(|rule| rule.admits(pin))?.line,
-        (_, Pin::Image(image)) => allowlist.oci.iter().find(|rule| rule.admits(image))?.line,
-        (_, Pin::File(pin)) => allowlist.files.iter().find(|rule| rule.name == pin.url)?.line,
-    };
-    Some(format!("{path}:{line}"))
+    match origin {
+        Via::Lockfile(written) => allowlist.lockfiles.contains(written).then_some(path),
+        Via::Project(written) => allowlist.projects.contains(written).then_some(path),
+        _ => allowlist.rules_of(pin.ecosystem()).find(|rule| rule.admits(pin)).map(|rule| allowlist.place(rule)),
+    }
 }

@@ -1,5 +1,6 @@
 //! Advisories in the OSV format: <https://ossf.github.io/osv-schema/>.
 
+mod version;
 mod wording;
 
 use std::collections::BTreeMap;
@@ -10,8 +11,9 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::ecosystem::{Ecosystem, Package, pypi};
+use self::version::Version;
 use crate::error::{AtPath, Error, Result};
+use crate::model::{Ecosystem, Package};
 
 /// The largest record. Real ones reach a few MiB.
 const RECORD_LIMIT: u64 = 64 << 20;
@@ -131,15 +133,11 @@ impl Tally {
 }
 
 impl Record {
-    /// What it says of each PyPI project and crate, by folded name. A withdrawn record says nothing.
+    /// What it says of each package, by folded name. A withdrawn record says nothing.
     pub fn affected(&self) -> impl Iterator<Item = (Package, &Affected)> {
         self.affected.iter().flatten().filter(|_| self.withdrawn.is_none()).filter_map(|affected| {
             let Name { ecosystem, name } = affected.package.as_ref()?;
-            let ecosystem = match ecosystem.as_str() {
-                "PyPI" => Ecosystem::Pypi,
-                "crates.io" => Ecosystem::Cargo,
-                _ => return None,
-            };
+            let ecosystem = Ecosystem::all().find(|known| known.info().osv_name == Some(ecosystem))?;
             Some((Package::new(ecosystem, &ecosystem.fold(name), None), affected))
         })
     }
@@ -163,16 +161,12 @@ impl Record {
 }
 
 impl Affected {
-    /// Each ecosystem's own order decides, and a local label or build metadata makes no difference.
+    /// Each ecosystem's own order decides.
     pub fn includes(&self, package: &Package) -> bool {
-        let version = package.version.as_deref().unwrap_or_default();
-        match package.ecosystem {
-            Ecosystem::Pypi => self.includes_by(version, |text| pypi::parse_version(text.split('+').next()?).ok()),
-            _ => self.includes_by(version, |text| {
-                let text = text.split('+').next()?;
-                ["", ".0", ".0.0"].iter().find_map(|rest| format!("{text}{rest}").parse::<semver::Version>().ok())
-            }),
-        }
+        let parse = |text: &str| Version::parse(package.ecosystem, text);
+        let Some(version) = parse(package.version_text()) else { return false };
+        self.versions.iter().flatten().any(|listed| parse(listed).as_ref() == Some(&version))
+            || self.ordered_ranges().any(|range| range.includes(&version, parse))
     }
 
     pub fn includes_every_version(&self) -> bool {
@@ -187,19 +181,11 @@ impl Affected {
     fn ordered_ranges(&self) -> impl Iterator<Item = &Range> {
         self.ranges.iter().flatten().filter(|range| range.kind != "GIT")
     }
-
-    fn includes_by<V: Ord>(&self, version: &str, parse: fn(&str) -> Option<V>) -> bool {
-        let Some(version) = parse(version) else {
-            return false;
-        };
-        self.versions.iter().flatten().any(|listed| parse(listed).as_ref() == Some(&version))
-            || self.ordered_ranges().any(|range| range.includes(&version, parse))
-    }
 }
 
 impl Range {
     /// Events come in any order. A bound that cannot be read widens the range, so that no match is lost.
-    fn includes<V: Ord>(&self, version: &V, parse: fn(&str) -> Option<V>) -> bool {
+    fn includes(&self, version: &Version, parse: impl Fn(&str) -> Option<Version> + Copy) -> bool {
         let all =
             |field: fn(&Event) -> &Option<String>| self.events.iter().filter_map(move |event| field(event).as_deref());
         // `None` sorts before every version, as "0" must, pre-releases of 0 included.

@@ -1,5 +1,6 @@
 //! The files that wait for an approval.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -7,13 +8,12 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Composer;
-use super::pin::Pin;
-use super::unused_crates::unneeded_crates;
 use crate::audit::Reason;
 use crate::digest::Digest;
-use crate::ecosystem::{Ecosystem, Finding, FindingKind, Package};
+use crate::ecosystems;
 use crate::error::Result;
-use crate::policy::{List, Table, unapproved};
+use crate::model::{Finding, Package, Row};
+use crate::policy::{List, Table};
 
 /// A file that only the lack of an approval keeps from being served.
 #[derive(Debug, Clone, Serialize)]
@@ -25,6 +25,9 @@ pub struct Pending {
     pub findings: Vec<Finding>,
     /// False if no build for the listed platforms downloads it.
     pub needed: bool,
+    /// Whether approving it lets a lock pin what builds it.
+    #[serde(skip)]
+    pub is_source: bool,
 }
 
 /// The blocked files of `family[0]`, those it inherits included. It makes no request.
@@ -35,37 +38,32 @@ pub fn pending(composer: &Composer, family: &[Arc<List>], now: Timestamp) -> Res
 /// As [`pending`], from the table of that family.
 pub fn pending_in(table: &Table, family: &[Arc<List>]) -> Vec<Pending> {
     let snapshot = table.snapshot();
-    let blocked = Pin::in_snapshot(snapshot).filter(|pin| {
-        !pin.findings().is_empty() && pin.refusal(table).is_some_and(|denial| denial.reason == Reason::InstallScript)
+    let blocked = snapshot.rows().filter(|pin| {
+        !pin.findings().is_empty() && table.refusal(*pin).is_some_and(|denial| denial.reason == Reason::InstallScript)
     });
-    let mut waiting: Vec<_> = blocked
-        .map(|pin| {
-            let (package, sha256) = (pin.package(), pin.sha256());
-            let findings = unapproved(&snapshot.approvals, &package, sha256, pin.findings()).cloned().collect();
-            Pending { package, file: pin.file_name(), sha256, findings, needed: true }
-        })
-        .collect();
-    // Python files and images are pinned only for the listed platforms, while cargo's index needs every target's crates.
-    if waiting.iter().any(|file| file.package.ecosystem == Ecosystem::Cargo) {
-        let unneeded = unneeded_crates(family, &snapshot.cargo);
-        waiting.iter_mut().for_each(|file| file.needed = !unneeded.contains(&file.package));
-    }
-    waiting
-}
-
-impl Pending {
-    /// Whether approving it lets a lock pin what builds it.
-    pub fn is_pinned_sdist(&self) -> bool {
-        self.package.ecosystem == Ecosystem::Pypi && self.findings.iter().any(|found| found.kind == FindingKind::Sdist)
-    }
+    let mut unneeded = BTreeMap::new();
+    let pending = |row: Row<'_>| {
+        let ecosystem = row.ecosystem();
+        let unneeded =
+            unneeded.entry(ecosystem).or_insert_with(|| ecosystems::resolver(ecosystem).unneeded(family, snapshot));
+        Pending {
+            package: row.package().clone(),
+            file: row.artifact.name.clone(),
+            sha256: row.sha256(),
+            findings: snapshot.blocking(row).cloned().collect(),
+            needed: !unneeded.contains(row.package()),
+            is_source: row.is_source(),
+        }
+    };
+    blocked.map(pending).collect()
 }
 
 impl fmt::Display for Pending {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let findings: Vec<_> = self.findings.iter().map(Finding::to_string).collect();
-        match self.package.ecosystem {
-            Ecosystem::Pypi => write!(f, "{} ({}): {}", self.package, self.file, findings.join("; ")),
-            _ => write!(f, "{}: {}", self.package, findings.join("; ")),
+        let findings = Vec::from_iter(self.findings.iter().map(Finding::to_string)).join("; ");
+        match self.package.ecosystem.info().has_several_files {
+            true => write!(f, "{} ({}): {findings}", self.package, self.file),
+            false => write!(f, "{}: {findings}", self.package),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use crate::audit::Reason;
-use crate::ecosystem::{Ecosystem, Package};
+use crate::model::{Package, Spec};
 use crate::policy::{Snapshot, list_flag};
 use crate::text::{redact, shell_word};
 
@@ -49,11 +49,7 @@ pub fn remedy(snapshot: &Snapshot, package: &Package, reason: Reason) -> Option<
     {
         return None;
     }
-    // To cargo a bare version is a range, whose newest match may be another.
-    let rule = match (package.ecosystem, &package.version) {
-        (Ecosystem::Cargo, Some(version)) => format!("cargo:{}@={version}", package.name),
-        _ => package.to_string(),
-    };
+    let rule = Spec::exactly(package).to_string();
     let list = &snapshot.list;
     match reason {
         Reason::InstallScript => Some(command(list, &["approve", &package.to_string()])),

@@ -5,18 +5,18 @@ use std::fs::File;
 use std::path::PathBuf;
 
 use futures_util::{StreamExt, stream};
-use percent_encoding::percent_decode_str;
 use serde::Serialize;
 
 use super::osv::{Record, Tally};
-use super::pin::Pin;
 use crate::audit::Reason;
 use crate::digest::Digest;
-use crate::ecosystem::{Package, cargo, oci, pypi};
+use crate::ecosystems::{self};
 use crate::error::{Error, Result};
+use crate::model::{Package, Row};
 use crate::policy::Table;
+pub use crate::resolve::State;
 use crate::text::clip;
-use crate::upstream::{Listing, Upstreams};
+use crate::upstream::Upstreams;
 
 const QUERIES_AT_ONCE: usize = 16;
 const SUMMARY_LIMIT: usize = 300;
@@ -63,23 +63,11 @@ pub struct Change {
     pub detail: String,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    Quarantined,
-    /// The same file name or version now has other bytes.
-    Changed,
-    Vanished,
-    Yanked,
-    /// A tag names another image.
-    Moved,
-}
-
 /// The pins of some lists, each once.
 pub struct Subjects<'a>(BTreeMap<(Package, Digest), Subject<'a>>);
 
 struct Subject<'a> {
-    pin: Pin<'a>,
+    pin: Row<'a>,
     lists: BTreeSet<String>,
 }
 
@@ -87,10 +75,11 @@ impl<'a> Subjects<'a> {
     pub fn new(tables: &'a [Table]) -> Self {
         let mut subjects = BTreeMap::new();
         for table in tables {
-            for pin in Pin::in_snapshot(table.snapshot()).filter(|pin| release_of(pin).is_some()) {
-                let subject =
-                    subjects.entry((pin.package(), pin.sha256())).or_insert(Subject { pin, lists: BTreeSet::new() });
-                if !pin.refusal(table).is_some_and(|denial| matches!(denial.reason, Reason::Denied | Reason::Tripwire))
+            for pin in table.snapshot().rows().filter(|pin| release_of(pin).is_some()) {
+                let subject = subjects
+                    .entry((pin.package().clone(), pin.sha256()))
+                    .or_insert(Subject { pin, lists: BTreeSet::new() });
+                if !table.refusal(pin).is_some_and(|denial| matches!(denial.reason, Reason::Denied | Reason::Tripwire))
                 {
                     subject.lists.insert(table.snapshot().list.clone());
                 }
@@ -107,7 +96,7 @@ impl<'a> Subjects<'a> {
         let mut by_name: HashMap<Package, BTreeMap<(&Package, Package), BTreeSet<String>>> = HashMap::new();
         for ((package, _), subject) in &self.0 {
             let Some(release) = release_of(&subject.pin) else { continue };
-            let name = Package::new(release.ecosystem, &release.ecosystem.fold(&release.name), None);
+            let name = release.folded_name();
             by_name.entry(name).or_default().entry((package, release)).or_default().extend(subject.lists.clone());
         }
         let mut found = BTreeMap::new();
@@ -144,13 +133,8 @@ impl<'a> Subjects<'a> {
     /// Calls `step` after each file.
     pub async fn against_upstreams(&self, upstreams: &Upstreams, scan: &mut Scan, step: impl Fn()) {
         let lookups = self.0.values().map(|subject| async {
-            let outcome = match subject.pin {
-                Pin::Distribution(release, file) => look_up_distribution(upstreams, release, file).await,
-                Pin::Crate(pin) => look_up_crate(upstreams, pin).await,
-                Pin::Image(image) => look_up_image(upstreams, image).await,
-                Pin::File(_) => Ok(None),
-            };
-            (subject.pin.package(), &subject.lists, outcome)
+            let outcome = ecosystems::resolver(subject.pin.ecosystem()).look_up(upstreams, subject.pin).await;
+            (subject.pin.package().clone(), &subject.lists, outcome)
         });
         let mut outcomes = stream::iter(lookups).buffer_unordered(QUERIES_AT_ONCE);
         while let Some((package, lists, outcome)) = outcomes.next().await {
@@ -196,16 +180,8 @@ impl Scan {
     }
 }
 
-/// What advisories would call a pin. A plain file is a release if it is named as a wheel, an sdist or a crate.
-fn release_of(pin: &Pin) -> Option<Package> {
-    let Pin::File(file) = pin else { return Some(pin.package()) };
-    let name = percent_decode_str(file.url.split('?').next()?.rsplit('/').next()?).decode_utf8_lossy();
-    match name.strip_suffix(".crate") {
-        Some(stem) => stem
-            .match_indices('-')
-            .find_map(|(at, _)| format!("cargo:{}@{}", &stem[..at], &stem[at + 1..]).parse().ok()),
-        None => pypi::package_of_file(&name),
-    }
+fn release_of(row: &Row<'_>) -> Option<Package> {
+    ecosystems::resolver(row.ecosystem()).release(*row)
 }
 
 /// An export with no record would pass every pin in silence, so it is an error.
@@ -219,44 +195,4 @@ fn read(export: Export, visit: &mut impl FnMut(&Record)) -> Result<Tally> {
         return Err(Error::usage(format!("{name} holds no OSV record. Give a folder or a ZIP of OSV's JSON files")));
     }
     Ok(tally)
-}
-
-type Lookup = Result<Option<(State, String)>>;
-
-async fn look_up_distribution(upstreams: &Upstreams, release: &pypi::Release, file: &pypi::Distribution) -> Lookup {
-    let Some(project) = upstreams.pypi_project(&release.upstream, &release.name).await? else {
-        return Ok(Some((State::Vanished, "the project is gone".into())));
-    };
-    if project.status.as_deref() == Some("quarantined") {
-        return Ok(Some((State::Quarantined, project.status_reason.clone().unwrap_or_default())));
-    }
-    let Some(listed) = project.files.iter().find(|listed| listed.name == file.name) else {
-        return Ok(Some((State::Vanished, format!("{} is gone", file.name))));
-    };
-    Ok(match listed.sha256.filter(|digest| *digest != file.sha256) {
-        Some(other) => Some((State::Changed, format!("{} was sha256 {}, and is now {other}", file.name, file.sha256))),
-        None => listed.yanked.clone().map(|reason| (State::Yanked, reason)),
-    })
-}
-
-async fn look_up_crate(upstreams: &Upstreams, pin: &cargo::Crate) -> Lookup {
-    let entries = upstreams.cargo_index(&pin.upstream, &pin.name).await?.unwrap_or_default();
-    Ok(match entries.iter().find(|entry| entry.version.to_string() == pin.version) {
-        None => Some((State::Vanished, "the index no longer lists it".into())),
-        Some(entry) if entry.sha256 != pin.sha256 => {
-            Some((State::Changed, format!("it was sha256 {}, and is now {}", pin.sha256, entry.sha256)))
-        }
-        Some(entry) => entry.yanked.then(|| (State::Yanked, String::new())),
-    })
-}
-
-async fn look_up_image(upstreams: &Upstreams, image: &oci::Image) -> Lookup {
-    let reference = oci::Reference { tag: image.tag.clone(), digest: image.tag.is_none().then_some(image.sha256) };
-    Ok(match upstreams.oci_listing(&image.name, &reference).await? {
-        Listing::Missing => Some((State::Vanished, "the registry no longer has it".into())),
-        Listing::Withheld => Some((State::Vanished, "its repository was deleted, or made private".into())),
-        Listing::At(now) => {
-            (now != image.sha256).then(|| (State::Moved, format!("the tag now names {}", now.prefixed())))
-        }
-    })
 }

@@ -10,22 +10,17 @@ use serde::Serialize;
 
 use self::stalled::Readings;
 pub use self::stalled::{PinnedFile, Stalled};
-use super::pin::Pin;
 use super::remedy::remedy;
 use crate::audit::record::Request;
 use crate::audit::{Event, Reason, Record};
 use crate::digest::Digest;
-use crate::ecosystem::{Ecosystem, Package, Route};
 use crate::error::Result;
+use crate::model::{Ecosystem, Package, Route};
 use crate::policy::{Lists, Narrowing, Table, compose};
 use crate::text::CLIENT_TEXT_LIMIT;
 
-const PROBED: [&str; 4] = [
-    "pypi:door-probe-unlisted",
-    "cargo:door-probe-unlisted",
-    "oci:docker.io/door-probe/",
-    "file:https://door-probe.invalid/",
-];
+/// What the names that `door probe` asks for have in them.
+const PROBED: [&str; 3] = [":door-probe-unlisted", "/door-probe/unlisted", "://door-probe.invalid/"];
 
 /// The most distinct refusals that are counted, since a sandbox can invent names without end.
 const DISTINCT_LIMIT: usize = 100_000;
@@ -152,10 +147,8 @@ impl Tally {
             Event::Policy { list, policy: Some(policy), .. } => drop(self.lists.insert(policy, list)),
             // `door probe` asks for made-up names, which anyone could register.
             Event::Request(request)
-                if request
-                    .package
-                    .as_ref()
-                    .is_some_and(|package| PROBED.iter().any(|name| package.starts_with(name))) => {}
+                if request.package.as_ref().is_some_and(|package| PROBED.iter().any(|name| package.contains(name))) => {
+            }
             Event::Request(request) => {
                 let list = request.policy.and_then(|policy| self.lists.get(&policy));
                 if let Some(list) = list.filter(|list| filter.admits(list, &request.sandbox, record.time)) {
@@ -225,7 +218,7 @@ fn folded(package: &Package) -> Package {
 }
 
 fn look_alike(table: &Table, asked: &Package) -> Option<Package> {
-    let pinned = Pin::in_snapshot(table.snapshot()).map(|pin| pin.package().without_version());
+    let pinned = table.snapshot().rows().map(|pin| pin.package().without_version());
     let pinned: Vec<_> = pinned.filter(|name| name.ecosystem == asked.ecosystem).collect();
     if pinned.iter().any(|name| name.same_name(asked)) {
         return None;
@@ -275,7 +268,7 @@ mod tests {
             ("flask", "black", false),
             ("requests-mock", "requests", false),
         ] {
-            assert_eq!(distance(Ecosystem::Pypi, asked, allowed).is_some(), expected, "{asked} and {allowed}");
+            assert_eq!(distance(crate::ecosystems::PYPI, asked, allowed).is_some(), expected, "{asked} and {allowed}");
         }
     }
 }

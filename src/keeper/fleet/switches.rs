@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::keeper::switches::Switches;
+use crate::keeper::state_writer::Switches;
 use crate::keeper::{PassKey, random};
 use crate::link::Attribution;
 use crate::policy::pass::Controls;

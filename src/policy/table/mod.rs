@@ -1,6 +1,7 @@
 //! The finite table that requests select from. The gate and the auditor's replay decide with this same code.
 
 mod lookup;
+mod refusal;
 mod view;
 
 use std::borrow::Cow;
@@ -10,8 +11,7 @@ use jiff::Timestamp;
 use self::view::{Standing, View};
 use super::{Denial, Snapshot, Wanted};
 use crate::digest::Blob;
-use crate::ecosystem::{Package, Page, Pattern, Route, cargo, file};
-use crate::text::redact;
+use crate::model::{Ecosystem, Package, Page, Pattern, Pins, Route, Row, file_url};
 
 /// A snapshot in the order that lookups need.
 #[derive(Debug)]
@@ -44,11 +44,7 @@ pub enum Content {
 
 impl Table {
     pub fn new(mut snapshot: Snapshot) -> Self {
-        // Stable sorts, so that versions stay in the snapshot's order.
-        snapshot.pypi.sort_by(|a, b| a.name.cmp(&b.name));
-        snapshot.cargo.sort_by_cached_key(|pin| cargo::fold(&pin.name));
-        snapshot.oci.sort_by(|a, b| a.name.cmp(&b.name));
-        snapshot.files.sort_by_cached_key(|pin| redact::url(file::location(&pin.url)).into_owned());
+        Pins::sort(&mut snapshot.pins);
         snapshot.recorded.sort_by(|a, b| a.route.cmp(&b.route));
         Self(snapshot)
     }
@@ -59,57 +55,34 @@ impl Table {
 
     /// Refuses whatever no row names.
     pub fn decide(&self, route: &Route, narrowing: &Narrowing) -> Result<Permit, Denial> {
-        View { snapshot: &self.0, narrowing, route }.decide()
+        lookup::decide(&View { snapshot: &self.0, narrowing }, route)
+    }
+
+    /// What the gate would answer to a request for a row, unless it would serve it.
+    pub fn refusal(&self, row: Row<'_>) -> Option<Denial> {
+        self.decide(&row.route(), &Narrowing::default()).err()
     }
 
     /// Every file that some request could get. Blocked and denied pins are not fetched.
     pub fn wanted(&self) -> Vec<Wanted> {
-        let view = View { snapshot: &self.0, narrowing: &Narrowing::default(), route: &Route::OciPing };
-        let mut wanted = Vec::new();
-        for release in &self.0.pypi {
-            for file in release.files.iter().filter(|file| view.of_distribution(release, file) == Standing::Served) {
-                wanted.push(Wanted::distribution(release, file));
-                wanted.extend(Wanted::metadata(release, file));
-            }
-        }
-        wanted.extend(
-            self.0.cargo.iter().filter(|pin| view.of_crate(pin) == Standing::Served).map(|pin| Wanted::of_crate(pin)),
-        );
-        wanted.extend(
-            self.0
-                .oci
-                .iter()
-                .filter(|image| view.of_image(image) == Standing::Served)
-                .flat_map(|image| Wanted::of_image(image)),
-        );
-        wanted.extend(
-            self.0.files.iter().filter(|pin| view.of_file(pin) == Standing::Served).map(|pin| Wanted::of_file(pin)),
-        );
-        wanted
+        let view = View { snapshot: &self.0, narrowing: &Narrowing::default() };
+        self.0.rows().filter(|row| view.standing(*row) == Standing::Served).flat_map(Wanted::all).collect()
     }
 
-    /// How many pins wait for an approval.
+    /// How many artifacts wait for an approval.
     pub fn blocked(&self) -> usize {
-        let view = View { snapshot: &self.0, narrowing: &Narrowing::default(), route: &Route::OciPing };
-        let files =
-            self.0.pypi.iter().flat_map(|release| release.files.iter().map(|file| view.of_distribution(release, file)));
-        let rest = self
-            .0
-            .cargo
-            .iter()
-            .map(|pin| view.of_crate(pin))
-            .chain(self.0.oci.iter().map(|image| view.of_image(image)))
-            .chain(self.0.files.iter().map(|pin| view.of_file(pin)));
-        files.chain(rest).filter(|standing| standing.is_listed() && *standing != Standing::Served).count()
+        let view = View { snapshot: &self.0, narrowing: &Narrowing::default() };
+        self.0.rows().filter(|row| view.standing(*row).waits()).count()
     }
 
     /// Whether a plain file that the client may have comes from `host` and `port`.
     pub fn has_file_at(&self, host: &str, port: u16, narrowing: &Narrowing) -> bool {
-        let recorded = self.0.recorded.iter().filter_map(|answer| answer.package.as_ref()).map(|package| &package.name);
-        self.0.files.iter().map(|pin| &pin.url).chain(recorded).any(|name| {
-            url::Url::parse(name)
-                .is_ok_and(|url| url.host_str() == Some(host) && url.port_or_known_default() == Some(port))
-                && self.decide(&Route::File { location: file::location(name).to_owned() }, narrowing).is_ok()
+        let pinned = Pins::of(&self.0.pins, Ecosystem::of_urls()).all().map(Row::package);
+        let recorded = self.0.recorded.iter().filter_map(|answer| answer.package.as_ref());
+        let is_there = |url: url::Url| url.host_str() == Some(host) && url.port_or_known_default() == Some(port);
+        pinned.chain(recorded).any(|Package { name, .. }| {
+            url::Url::parse(name).is_ok_and(is_there)
+                && self.decide(&Route::of_url(file_url::location(name)), narrowing).is_ok()
         })
     }
 }

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::{Run, Used, used};
 use crate::digest::Digest;
-use crate::ecosystem::{Ecosystem, Package, oci};
 use crate::error::{Error, Result};
+use crate::model::{Package, Purl};
 use crate::review::query::inert_json;
 
 pub fn cyclonedx(run: &Run) -> Result<String> {
@@ -28,11 +28,7 @@ pub fn cyclonedx(run: &Run) -> Result<String> {
 }
 
 fn component(package: &Package, used: &Used<'_>) -> Result<Value> {
-    let kind = match package.ecosystem {
-        Ecosystem::Pypi | Ecosystem::Cargo => "library",
-        Ecosystem::Oci => "container",
-        Ecosystem::File => "file",
-    };
+    let kind = package.ecosystem.info().component;
     let purl = purl(package, used.files.keys().next())
         .map_err(|why| Error::failed(format!("{package} cannot be written as a package URL: {why}")))?;
     let hashes: Vec<_> = used.files.keys().map(|file| json!({ "alg": "SHA-256", "content": file })).collect();
@@ -51,20 +47,8 @@ fn component(package: &Package, used: &Used<'_>) -> Result<Value> {
 }
 
 fn purl(package: &Package, digest: Option<&Digest>) -> packageurl::Result<String> {
-    let (name, digest) = (package.name.as_str(), digest.map(Digest::prefixed));
-    let last_part =
-        name.split('?').next().and_then(|path| path.rsplit('/').find(|part| !part.is_empty())).unwrap_or(name);
-    let (kind, short_name, version, qualifiers) = match package.ecosystem {
-        Ecosystem::Pypi | Ecosystem::Cargo => (package.ecosystem.as_str(), name, package.version.clone(), vec![]),
-        Ecosystem::Oci => {
-            let tag = package.version.as_ref().and_then(|reference| reference.parse::<oci::Reference>().ok()?.tag);
-            ("oci", last_part, digest, vec![("repository_url", Some(name.to_owned())), ("tag", tag)])
-        }
-        Ecosystem::File => {
-            ("generic", last_part, None, vec![("download_url", Some(name.to_owned())), ("checksum", digest)])
-        }
-    };
-    let mut purl = PackageUrl::new(kind, short_name)?;
+    let Purl { kind, name, version, qualifiers } = package.ecosystem.protocol().purl(package, digest.copied());
+    let mut purl = PackageUrl::new(kind, name)?;
     if let Some(version) = version {
         purl.with_version(version)?;
     }

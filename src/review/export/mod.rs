@@ -12,8 +12,8 @@ pub use self::requirements::requirements;
 use super::Run;
 use super::run::Given;
 use crate::digest::Digest;
-use crate::ecosystem::{Package, Route};
 use crate::error::{Error, Result};
+use crate::model::{Package, Role, Row};
 
 /// A package whose bytes the run took.
 struct Used<'a> {
@@ -42,12 +42,14 @@ fn used(run: &Run) -> Result<BTreeMap<Package, Used<'_>>> {
             tracing::warn!("{package} is included, though a download of it ended early and was not repeated");
             used.aborted.extend(given.sha256);
         }
-        match (&given.route, given.image()) {
-            (_, Some(image)) => used.files.extend([(image.sha256, None)]),
-            (Route::OciBlob { .. }, None) => {}
-            (Route::PypiFile { filename }, _) => used.files.extend(given.sha256.map(|file| (file, Some(&**filename)))),
-            _ => used.files.extend(given.sha256.map(|file| (file, None))),
-        }
+        // A piece of a package counts as its artifact, if that is known.
+        let file = match given.route.kind().role {
+            Role::Piece(_) => {
+                given.row().map(Row::sha256).or(given.sha256.filter(|_| !given.route.kind().is_immutable))
+            }
+            _ => given.sha256,
+        };
+        used.files.extend(file.map(|file| (file, given.route.get("filename"))));
     }
     Ok(all)
 }

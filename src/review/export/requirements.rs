@@ -1,12 +1,12 @@
 //! A requirements file for `pip install --require-hashes`.
 
 use super::{Run, used};
-use crate::ecosystem::Ecosystem;
+use crate::ecosystems;
 use crate::error::Result;
 
 pub fn requirements(run: &Run) -> Result<String> {
     let mut used = used(run)?;
-    used.retain(|package, _| package.ecosystem == Ecosystem::Pypi);
+    used.retain(|package, _| package.ecosystem == ecosystems::PYPI);
     let mut text = format!("# The Python files that the sandbox \"{}\" fetched.\n", run.sandbox.escape_default());
     for (package, own) in &used {
         let pin = format!("{}=={}", package.name, package.version.as_deref().unwrap_or_default());

@@ -8,7 +8,7 @@ use memchr::memmem::Finder;
 use crate::audit::record::{Fetch, Request, Sandbox};
 use crate::audit::{Decision, Event, Reason, Record};
 use crate::digest::Digest;
-use crate::ecosystem::{Package, Pattern};
+use crate::model::{Package, Pattern};
 use crate::review::describe::event_name;
 
 /// A record must meet every field that is given, by any one of its values; but it must have all the labels.

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::Timestamp;
 use maud::{Markup, html};
 
+use super::counts::Seen;
 use super::markup::{inert, left_out, number, table, time, unsigned};
-use super::tally::Seen;
 use crate::audit::Folder;
 use crate::audit::record::Request;
 use crate::digest::Digest;
-use crate::ecosystem::{Finding, Package};
+use crate::model::{Finding, Package, Row};
 use crate::policy::allowlist::Scripts;
 use crate::policy::{Approval, Snapshot, unapproved};
 
@@ -207,22 +207,22 @@ struct Flagged<'a> {
 }
 
 fn flagged(snapshot: &Snapshot) -> impl Iterator<Item = Flagged<'_>> {
-    let file = |package, sha256, findings| Flagged { package, sha256, findings, served_as: vec![sha256] };
-    let distributions = snapshot.pypi.iter().flat_map(move |release| {
-        release.files.iter().map(move |pin| file(release.package(), pin.sha256, &pin.findings[..]))
-    });
-    let crates = snapshot.cargo.iter().map(move |pin| file(pin.package(), pin.sha256, &pin.findings));
-    // An image's instructions are in its configuration, which a client finds through any of its manifests.
-    let images = snapshot.oci.iter().map(move |image| Flagged {
-        served_as: image.manifests.iter().map(|manifest| manifest.sha256).collect(),
-        ..file(image.package(), image.sha256, &image.findings)
-    });
-    let plain = snapshot.files.iter().map(move |pin| file(pin.package(), pin.sha256, &pin.findings));
-    distributions
-        .chain(crates)
-        .chain(images)
-        .chain(plain)
-        .filter(|pin| pin.findings.iter().any(|finding| finding.kind.blocks()))
+    let flagged = snapshot.rows().filter(|row| row.findings().iter().any(|finding| finding.kind.blocks()));
+    flagged.map(|row| Flagged {
+        package: row.package().clone(),
+        sha256: row.sha256(),
+        findings: row.findings(),
+        served_as: served_as(row),
+    })
+}
+
+/// An image's instructions are in its configuration, which a client finds through any of its manifests: the parts of
+/// the same kind as the artifact's own file.
+fn served_as(row: Row<'_>) -> Vec<Digest> {
+    match row.downloads().find(|(blob, _)| *blob == row.artifact.blob).and_then(|(_, part)| part) {
+        Some(own) => row.artifact.parts_of_kind(&own.kind).map(|part| part.blob.sha256).collect(),
+        None => vec![row.sha256()],
+    }
 }
 
 impl Grant {

@@ -1,6 +1,7 @@
 //! One HTML page about a log. Its size is bounded, whatever clients did.
 
 mod approvals;
+mod counts;
 mod fetches;
 mod markup;
 mod page;
@@ -10,7 +11,8 @@ mod timeline;
 
 use std::path::PathBuf;
 
-use self::tally::{Seen, Tally};
+use self::counts::Seen;
+use self::tally::Tally;
 use super::aborts::Aborts;
 use super::history;
 use crate::audit::verify::Verdict;

@@ -5,12 +5,12 @@ use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
+use super::counts::{Counts, Seen, refused_subject};
 use super::markup::TEXT_SHOWN;
-use super::tally::{Counts, Seen, refused_subject};
 use crate::audit::record::{PassTerms, Request};
 use crate::audit::{Decision, Event, Reason};
 use crate::digest::Digest;
-use crate::ecosystem::Route;
+use crate::model::Role;
 use crate::review::describe::{delivered_package, describe, labels};
 use crate::review::remarks::{limits, of_order};
 use crate::text::{CLIENT_TEXT_LIMIT, clip};
@@ -172,12 +172,10 @@ impl Sandboxes {
     fn place_of(&mut self, request: &Request, aborted: bool) -> Option<u32> {
         let sha256 = request.sha256?;
         if self.files.len() < FILE_LIMIT && !self.file_index.contains_key(&sha256) {
-            let part = match &request.route {
-                Some(Route::PypiFile { filename }) => filename,
-                Some(Route::OciManifest { .. }) => "manifest",
-                Some(Route::OciBlob { .. }) => "layer or configuration",
-                _ => "",
-            };
+            let part = request.route.as_ref().map_or("", |route| match route.kind().role {
+                Role::Piece(name) => name,
+                _ => route.text("filename"),
+            });
             let (package, size) = (short(request.package.as_ref()?), request.size?);
             self.file_index.insert(sha256, self.files.len() as u32);
             self.files.push(Fetched { package, part: short(part), sha256, size, requests: 0, aborted: 0 });

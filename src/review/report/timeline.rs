@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
+use super::counts::Counts;
 use super::markup::number;
-use super::tally::Counts;
 use crate::config::units::Period;
 
 const MOST_BARS: i64 = 150;

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use futures_util::TryStreamExt;
+use futures_util::future::BoxFuture;
 use sha2::{Digest as _, Sha256};
 use tokio::sync::Semaphore;
 
@@ -23,6 +24,9 @@ use crate::upstream::{FillError, Upstreams, blocking};
 const FOLDER: &str = "files";
 const AT_ONCE: usize = 16;
 const WRITE_SIZE: usize = 1 << 20;
+
+/// How a pin's ecosystem brings it from its registry.
+pub type Download = for<'a> fn(&'a Upstreams, &'a Wanted) -> BoxFuture<'a, Result<(), FillError>>;
 
 /// Everywhere that a pinned file may come from.
 #[derive(Clone)]
@@ -53,7 +57,7 @@ impl Supply {
 
     /// Brings a file that the store lacks, and says where it last looked. A poisoned object is not passed over for
     /// a registry's copy, or nobody would learn of it.
-    pub async fn fill(&self, wanted: &Wanted) -> (Origin, Result<(), FillError>) {
+    pub async fn fill(&self, wanted: &Wanted, download: Download) -> (Origin, Result<(), FillError>) {
         let Sources { bucket, registries, .. } = &*self.0;
         let mut lack = None;
         if let Some(bucket) = bucket {
@@ -67,7 +71,7 @@ impl Supply {
         let Some(registries) = registries else {
             return (Origin::Bucket, lack.map_or(Ok(()), |lack| Err(lack.into())));
         };
-        let filled = match (registries.fill(wanted).await, lack) {
+        let filled = match (download(registries, wanted).await, lack) {
             (Err(FillError::Other(error)), Some(lack)) => Err(Error::failed(format!("{lack}. Also, {error}")).into()),
             (filled, _) => filled,
         };

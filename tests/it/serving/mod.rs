@@ -10,7 +10,6 @@ mod goldens;
 mod http2;
 mod integrity;
 mod kill_switch;
-mod layers;
 mod life;
 mod limits;
 mod lists;

@@ -50,7 +50,8 @@ fn the_inspecting_process_is_confined() {
     // Its answer is more than a pipe holds, so it stays for as long as nobody reads.
     let wheel = Release::new("a", "1").field("Summary", &"a".repeat(1 << 20)).wheel();
     let project = Project::empty();
-    let mut command = project.command(&["inspect-file", r#"{"Metadata":{"filename":"a-1-py3-none-any.whl"}}"#]);
+    let mut command = project
+        .command(&["inspect-file", r#"{"ecosystem":"pypi","kind":"metadata","fields":["a-1-py3-none-any.whl"]}"#]);
     let input = std::fs::File::open(project.write("a.whl", wheel.bytes)).unwrap();
     let mut child = command.stdin(input).stdout(Stdio::piped()).spawn().unwrap();
     std::io::Read::read_exact(child.stdout.as_mut().unwrap(), &mut [0]).unwrap();

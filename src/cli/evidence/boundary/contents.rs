@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::digest::Digest;
-use crate::ecosystem::{FindingKind, Package, Pattern};
-use crate::policy::allowlist::Scripts;
-use crate::policy::{RecordedAnswer, Snapshot, Source, Table, unapproved};
+use crate::model::{FindingKind, Package, Pattern};
+use crate::policy::{RecordedAnswer, Snapshot, Table};
 
 #[derive(Serialize)]
 pub struct Allowed {
@@ -48,7 +47,7 @@ pub fn of(table: &Table) -> (Vec<Allowed>, Refused) {
 
 fn allowed(table: &Table) -> Vec<Allowed> {
     // A wheel's metadata is a part of that wheel.
-    let pinned = table.wanted().into_iter().filter(|wanted| !matches!(wanted.source, Source::PypiMetadata { .. }));
+    let pinned = table.wanted().into_iter().filter(|wanted| wanted.derived_from().is_none());
     let replayed = table.snapshot().recorded.iter().filter_map(|recorded| match recorded.answer {
         RecordedAnswer::File(blob) => Some((recorded.package.clone()?, blob)),
         _ => None,
@@ -66,14 +65,10 @@ fn allowed(table: &Table) -> Vec<Allowed> {
 }
 
 fn blocked(snapshot: &Snapshot) -> Vec<Blocked> {
-    let distributions = (snapshot.pypi.iter())
-        .flat_map(|release| release.files.iter().map(|file| (release.package(), file.sha256, &file.findings)));
-    let crates = snapshot.cargo.iter().map(|pin| (pin.package(), pin.sha256, &pin.findings));
-    let images = snapshot.oci.iter().map(|image| (image.package(), image.sha256, &image.findings));
-    let files = snapshot.files.iter().map(|pin| (pin.package(), pin.sha256, &pin.findings));
-    let blocked = distributions.chain(crates).chain(images).chain(files).map(|(package, sha256, findings)| {
-        let findings = unapproved(&snapshot.approvals, &package, sha256, findings).map(|found| found.kind).collect();
-        Blocked { package, sha256, findings }
+    let blocked = snapshot.rows().map(|row| Blocked {
+        package: row.package().clone(),
+        sha256: row.sha256(),
+        findings: snapshot.blocking(row).map(|found| found.kind).collect(),
     });
-    blocked.filter(|file| snapshot.scripts == Scripts::Block && !file.findings.is_empty()).collect()
+    blocked.filter(|file| !file.findings.is_empty()).collect()
 }

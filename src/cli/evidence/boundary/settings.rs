@@ -9,6 +9,7 @@ use url::Url;
 use super::source::Source;
 use crate::config::{Config, Fill};
 use crate::error::Result;
+use crate::model::{Ecosystem, Pins};
 use crate::policy::allowlist::Scripts;
 
 /// Something that leaves the door.
@@ -45,7 +46,8 @@ pub fn flows(source: &Source) -> Vec<Flow> {
     let on_demand = fill == Fill::OnDemand;
     let when = if on_demand { "at a file's first request" } else { "at start and reload, ahead of use" };
     let registries = config.upstream.registries().map(|(_, _, upstream)| origin(upstream.url.as_str()));
-    let sites = source.table.snapshot().files.iter().map(|file| origin(&file.url));
+    let sites =
+        Pins::of(&source.table.snapshot().pins, Ecosystem::of_urls()).all().map(|row| origin(&row.package().name));
     let upstreams = BTreeSet::from_iter(registries.chain(sites).filter(|_| fill != Fill::Never));
     let what = "requests for pinned files, built from the lock; its links may lead to other public HTTPS hosts";
     let mut flows =

@@ -11,9 +11,9 @@ use std::process::ExitCode;
 
 use crate::cli::Context;
 use crate::digest::Blob;
-use crate::ecosystem::Package;
 use crate::error::Result;
-use crate::policy::{Lists, Lock, Wanted};
+use crate::model::Package;
+use crate::policy::{Lists, Wanted};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -47,16 +47,7 @@ fn pinned_files(lists: &mut Lists) -> Result<HashMap<Blob, Package>> {
     for name in lists.names()? {
         let list = lists.get(&name)?;
         lists.forget(&name);
-        let Lock { pypi, cargo, oci, file, .. } = &list.lock;
-        let python = pypi.iter().flat_map(|release| {
-            let files = release.files.iter();
-            files.flat_map(move |file| {
-                Wanted::metadata(release, file).into_iter().chain([Wanted::distribution(release, file)])
-            })
-        });
-        let others = cargo.iter().map(Wanted::of_crate).chain(file.iter().map(Wanted::of_file));
-        let all = python.chain(others).chain(oci.iter().flat_map(Wanted::of_image));
-        pinned.extend(all.map(|wanted| (wanted.blob, wanted.package)));
+        pinned.extend(list.lock.rows().flat_map(Wanted::all).map(|wanted| (wanted.blob, wanted.package)));
     }
     Ok(pinned)
 }

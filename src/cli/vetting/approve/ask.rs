@@ -6,8 +6,8 @@ use std::process::{Command, Stdio};
 
 use super::Arguments;
 use crate::config::units::Moment;
-use crate::ecosystem::Package;
 use crate::error::{Error, Result};
+use crate::model::Package;
 
 pub enum Answer {
     Approve { reason: String, expires: Option<Moment> },

@@ -19,12 +19,12 @@ use crate::cli::output;
 use crate::config::units::{Moment, Period};
 use crate::config::{Config, DEFAULT_LIST};
 use crate::curate::lock::{Options, Transaction};
-use crate::curate::vet::code::Reviewer;
+use crate::curate::vet::code::CodeReader;
 use crate::curate::vet::reach::Risk;
-use crate::curate::vet::{Pending, Pin, command};
+use crate::curate::vet::{Pending, command};
 use crate::digest::Digest;
-use crate::ecosystem::{FindingKind, Package};
 use crate::error::{Error, Result};
+use crate::model::Package;
 use crate::policy::allowlist::Sharing;
 use crate::policy::{Approval, Lists, Snapshot};
 
@@ -83,7 +83,7 @@ struct Approver<'a> {
     context: &'a Context,
     config: &'a Config,
     arguments: &'a Arguments,
-    reviewer: Reviewer<'a>,
+    reader: CodeReader<'a>,
     report: Report,
 }
 
@@ -91,8 +91,8 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<ExitCode> {
     let config = &context.config()?;
     let waiting = Waiting::read(config, arguments)?;
     waiting.check(arguments)?;
-    let reviewer = Reviewer::new(config, context.journal(config))?;
-    let mut approver = Approver { context, config, arguments, reviewer, report: Report::new(arguments) };
+    let reader = CodeReader::new(config, context.journal(config))?;
+    let mut approver = Approver { context, config, arguments, reader, report: Report::new(arguments) };
     let outcome = context.block_on(approver.go_through(waiting));
     // What was approved before a failure stays approved, and is reported.
     if outcome.is_ok() || !approver.report.approved.is_empty() {
@@ -133,7 +133,7 @@ impl Approver<'_> {
                 match self.decide(snapshot, &files).await? {
                     Answer::Approve { reason, expires } if !self.arguments.dry_run => {
                         self.record(&files, &reason, expires)?;
-                        if let Some(sdist) = files.iter().find(|file| file.is_pinned_sdist()) {
+                        if let Some(sdist) = files.iter().find(|file| file.is_source) {
                             stale.extend(waiting.lists_with(sdist));
                             self.warn_of_other_locks(&sdist.package)?;
                         }
@@ -165,7 +165,7 @@ impl Approver<'_> {
         for release in releases {
             let mut risk = Risk::default();
             for file in &release.files {
-                risk = risk.max(self.reviewer.risk(release.snapshot, file).await);
+                risk = risk.max(self.reader.risk(release.snapshot, file).await);
             }
             ranked.push((Reverse(risk), release));
         }
@@ -176,11 +176,10 @@ impl Approver<'_> {
     fn is_chosen(&self, snapshot: &Snapshot, file: &Pending) -> bool {
         let Arguments { packages, unchanged, unneeded, .. } = self.arguments;
         let is_named = || {
-            let mut pins =
-                Pin::in_snapshot(snapshot).filter(|pin| pin.sha256() == file.sha256 && pin.is(&file.package));
+            let mut pins = snapshot.rows().filter(|pin| pin.sha256() == file.sha256 && pin.is(&file.package));
             pins.any(|pin| packages.iter().any(|asked| pin.is(asked)))
         };
-        let is_script = file.findings.iter().all(|finding| finding.kind == FindingKind::BuildScript);
+        let is_script = file.findings.iter().all(|finding| finding.kind.approvable_if_unchanged());
         (is_script || !unchanged)
             && if packages.is_empty() { file.needed || *unneeded || *unchanged } else { is_named() }
     }
@@ -194,7 +193,7 @@ impl Approver<'_> {
         if !all {
             let mut reviews = Vec::new();
             for file in files {
-                reviews.push(self.reviewer.review(snapshot, file).await);
+                reviews.push(self.reader.review(snapshot, file).await);
             }
             let shown = show::release(files, &reviews, *full);
             if !self.context.json {
@@ -218,7 +217,7 @@ impl Approver<'_> {
         if !snapshot.approvals.iter().any(|approval| approval.package.same_name(&file.package)) {
             return Answer::Skip;
         }
-        let review = self.reviewer.review(snapshot, file).await;
+        let review = self.reader.review(snapshot, file).await;
         let review = review.inspect_err(|error| output::note(format_args!("warning: {}: {error}", file.package)));
         let Some(earlier) = review.as_ref().ok().and_then(|review| review.same_build_script(file)) else {
             return Answer::Skip;
@@ -269,7 +268,7 @@ impl Approver<'_> {
             return Ok(());
         }
         let own = Lists::new(&self.config.allowlists).get(list)?;
-        if !own.lock.pypi.iter().any(|release| release.package() == *sdist) {
+        if !own.lock.pins.iter().any(|pin| pin.package == *sdist) {
             let allow = command(list, &["allow", &sdist.to_string()]);
             output::note(format_args!(
                 "warning: {sdist} is pinned by a list that `{list}` extends, so what builds it is not pinned yet. \

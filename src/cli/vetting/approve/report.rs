@@ -9,8 +9,8 @@ use crate::cli::vetting::listed;
 use crate::curate::vet::Pending;
 use crate::curate::vet::code::Review;
 use crate::curate::vet::reach::Reach;
-use crate::ecosystem::Package;
 use crate::error::Result;
+use crate::model::Package;
 use crate::policy::{Approval, Lists};
 use crate::text::{count, printable};
 

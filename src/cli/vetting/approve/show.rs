@@ -7,11 +7,12 @@ use std::time::Duration;
 use similar::TextDiff;
 
 use crate::curate::vet::Pending;
-use crate::curate::vet::code::{Code, Review};
+use crate::curate::vet::code::Review;
 use crate::curate::vet::reach::{Power, Reach, is_compiled};
 use crate::digest::Digest;
-use crate::ecosystem::{Ecosystem, FindingKind};
 use crate::error::Result;
+use crate::inspect::Code;
+use crate::model::FindingKind;
 use crate::text::{count, printable, printable_lines};
 
 /// How much of one file, and of one release, is shown without `--full`.
@@ -43,7 +44,7 @@ pub fn release(files: &[Pending], reviews: &[Result<Review>], full: bool) -> Str
         }
     }
     let kinds: BTreeSet<_> = files.iter().flat_map(|file| &file.findings).map(|finding| finding.kind).collect();
-    lines.extend(kinds.into_iter().filter_map(|kind| caveat(kind, files[0].package.ecosystem)).map(String::from));
+    lines.extend(kinds.into_iter().filter_map(FindingKind::caveat).map(String::from));
     lines.join("\n")
 }
 
@@ -132,18 +133,4 @@ fn quote(body: &str, is_numbered: bool, budget: &mut usize, limit: usize) -> Vec
         lines.push(format!("WARNING: {rest} NOT SHOWN. Add --full to read them."));
     }
     lines
-}
-
-/// What the files shown do not tell.
-fn caveat(kind: FindingKind, ecosystem: Ecosystem) -> Option<&'static str> {
-    Some(match kind {
-        FindingKind::Sdist => "Building it runs its build backend, which can run any file of the sdist.",
-        FindingKind::Pth | FindingKind::Startup => "Whatever this code imports runs too, each time Python starts.",
-        FindingKind::Overwrites => "If both are installed, the other package runs or reads this file as its own.",
-        FindingKind::ProcMacro => "A macro runs inside the compiler, and so do its dependencies.",
-        FindingKind::AmbiguousArchive if ecosystem != Ecosystem::Oci => {
-            "An installer may unpack other files than door saw."
-        }
-        _ => return None,
-    })
 }

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use super::Arguments;
 use crate::cli::output;
 use crate::config::Config;
-use crate::curate::vet::{Composer, Pending, Pin, command, pending_in};
-use crate::ecosystem::Package;
+use crate::curate::vet::{Composer, Pending, command, pending_in};
 use crate::error::{Error, Result};
+use crate::model::Package;
 use crate::policy::allowlist::Sharing;
 use crate::policy::{Lists, Snapshot, Table};
 
@@ -37,7 +37,7 @@ impl Waiting {
             let family = lists.family(&name)?;
             lists.forget(&name);
             let table = Table::new(composer.snapshot(&family, now)?);
-            waiting.absent.retain(|asked| !Pin::in_snapshot(table.snapshot()).any(|pin| pin.is(asked)));
+            waiting.absent.retain(|asked| !table.snapshot().rows().any(|pin| pin.is(asked)));
             match pending_in(&table, &family) {
                 files if files.is_empty() => {}
                 _ if arguments.shares() && family[0].allowlist.sharing == Sharing::Ignore => waiting.apart.push(name),

@@ -9,11 +9,11 @@ use self::render::{Style, render};
 use super::Context;
 use crate::cli::output;
 use crate::config::DEFAULT_LIST;
-use crate::config::source_file::SourceFile;
 use crate::curate::vet::diff::Diff;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::policy::{Lists, Lock};
+use crate::source_file::SourceFile;
 
 const TWO_FILES: &str = "To compare two files, run `door diff OLD.lock NEW.lock`";
 

@@ -12,12 +12,13 @@ use super::{DISTINCT_LIMIT, folded};
 use crate::audit::Decision;
 use crate::audit::record::Request;
 use crate::curate::vet::command;
-use crate::curate::vet::pin::Pin;
-use crate::ecosystem::{Ecosystem, Package, Route};
+use crate::ecosystems;
+use crate::model::v1::key;
+use crate::model::{Package, PageUse, Role};
 use crate::policy::{Allowlist, Table};
 
 /// Cargo also reads the pages of crates for other targets, so any download that follows so soon shows that it got on.
-const CARGO_RUN: SignedDuration = SignedDuration::from_mins(5);
+const ONE_RUN: SignedDuration = SignedDuration::from_mins(5);
 /// The most kinds of client that are named for one package.
 const CLIENT_LIMIT: usize = 5;
 
@@ -74,10 +75,12 @@ struct Reading {
 impl Readings {
     pub fn add(&mut self, request: &Request, list: &str, time: Timestamp) -> Option<()> {
         let route = request.route.as_ref().filter(|_| request.method == "GET")?;
-        let is_page = match route {
-            Route::PypiPage { .. } | Route::PypiJson { .. } | Route::CargoIndex { .. } => true,
-            Route::PypiFile { .. } | Route::CargoCrate { .. } => false,
-            _ => return None,
+        let page_use = route.ecosystem().info().page_use;
+        let is_page = match route.kind().role {
+            _ if page_use == PageUse::Browsing => return None,
+            Role::Index => true,
+            Role::Package | Role::Piece(_) => false,
+            Role::Page | Role::Metadata => return None,
         };
         let name = folded(&request.package.as_ref()?.parse::<Package>().ok()?.without_version());
         let identity = request.pass.clone().ok_or(request.peer.ip());
@@ -87,9 +90,9 @@ impl Readings {
             let pages = self.open.get_mut(&reader)?;
             self.size -= pages.len();
             pages.remove(&name);
-            if name.ecosystem == Ecosystem::Cargo {
+            if page_use == PageUse::ResolvingAllTargets {
                 pages.retain(|name, read| {
-                    name.ecosystem != Ecosystem::Cargo || time.duration_since(read.time) > CARGO_RUN
+                    name.ecosystem != route.ecosystem() || time.duration_since(read.time) > ONE_RUN
                 });
             }
             self.size += pages.len();
@@ -139,15 +142,15 @@ impl Stalled {
 
     /// Adds what its list offers today.
     pub(super) fn compare(&mut self, table: &Table, allowlist: &Allowlist) {
-        for pin in Pin::in_snapshot(table.snapshot()).filter(|pin| pin.package().same_name(&self.package)) {
+        for pin in table.snapshot().rows().filter(|pin| pin.package().same_name(&self.package)) {
             self.pinned.push(PinnedFile {
-                package: pin.package(),
-                file: pin.file_name(),
-                requires_python: if let Pin::Distribution(_, file) = pin { file.requires_python.clone() } else { None },
-                served: pin.refusal(table).is_none(),
+                package: pin.package().clone(),
+                file: pin.artifact.name.clone(),
+                requires_python: pin.artifact.meta.get(key::REQUIRES_PYTHON).map(str::to_owned),
+                served: table.refusal(pin).is_none(),
             });
         }
-        self.python = (self.package.ecosystem == Ecosystem::Pypi).then(|| allowlist.python.to_string());
+        self.python = (self.package.ecosystem == ecosystems::PYPI).then(|| allowlist.python.to_string());
         self.platforms = allowlist.platforms.iter().map(ToString::to_string).collect();
         self.command = Some(command(&self.list, &["explain", &self.package.to_string()]));
     }

@@ -1,0 +1,57 @@
+//! What a file may be, by its first and last bytes.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+
+use super::{Container, lenient};
+
+/// How far from the end of a ZIP its last record may start.
+const ZIP_TAIL: u64 = 22 + 0xffff;
+
+/// What a file's first and last bytes say that it may be. One file can be several of these.
+#[derive(Debug, Default, PartialEq)]
+pub struct Signature {
+    pub starts_as_zip: bool,
+    pub ends_as_zip: bool,
+    pub tar: Option<Container>,
+    /// bzip2, xz, LZMA or zstd.
+    pub is_packed_otherwise: bool,
+    pub is_json: bool,
+}
+
+impl Signature {
+    /// Compares bytes with constants and parses nothing, so any process may call it.
+    pub fn of(mut file: &File) -> io::Result<Self> {
+        let (mut head, mut tail) = (Vec::new(), Vec::new());
+        file.rewind()?;
+        file.take(512).read_to_end(&mut head)?;
+        let size = file.seek(SeekFrom::End(0))?;
+        file.seek(SeekFrom::Start(size.saturating_sub(ZIP_TAIL)))?;
+        file.take(ZIP_TAIL).read_to_end(&mut tail)?;
+        let packers: [&[u8]; 4] = [b"BZh", b"LZIP", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd"];
+        // A zstd stream may start with a frame that is to be skipped, as pzstd's do.
+        let is_skippable_frame = matches!(head[..], [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..]);
+        Ok(Self {
+            starts_as_zip: head.starts_with(b"PK\x03\x04"),
+            ends_as_zip: memchr::memmem::find(&tail, b"PK\x05\x06").is_some(),
+            tar: (head.starts_with(b"\x1f\x8b").then_some(Container::GzippedTar))
+                .or(lenient::is_tar_header(&head).then_some(Container::Tar)),
+            is_packed_otherwise: packers.iter().any(|signature| head.starts_with(signature))
+                || is_skippable_frame
+                || is_old_lzma(&head),
+            is_json: size > 0 && head.trim_ascii_start().first().is_none_or(|byte| *byte == b'{'),
+        })
+    }
+
+    pub fn is_none(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// The old LZMA format has no signature. This is how liblzma knows it, for content of a tar header's size or more.
+fn is_old_lzma(head: &[u8]) -> bool {
+    let Some(&[properties, a, b, c, d, ref size @ .., first]) = head.first_chunk::<14>() else { return false };
+    let (dictionary, size) = (u32::from_le_bytes([a, b, c, d]), u64::from_le_bytes(*size));
+    let is_round = dictionary == u32::MAX || dictionary.checked_shr(dictionary.trailing_zeros()).unwrap_or(0) <= 3;
+    properties < 225 && is_round && (size == u64::MAX || (512..1 << 38).contains(&size)) && first == 0
+}

@@ -1,0 +1,41 @@
+//! The records of a log, one after another, for readers that need no speed.
+
+use super::Folder;
+use super::reader::{Blocks, Position};
+use super::tree::Tree;
+use super::{Note, Record};
+use crate::config::State;
+use crate::error::Result;
+
+/// Every record that the state still holds, oldest first and unverified; none where there is no log yet.
+pub fn records(state: &State) -> Result<impl Iterator<Item = Result<Record>> + use<>> {
+    let logs = if Folder::at(state.audit()).holds_log() { Folder::chain(&state.audit())? } else { Vec::new() };
+    let each = logs.iter().map(|log| log.records_since(0)).collect::<Result<Vec<_>>>()?;
+    Ok(each.into_iter().flatten())
+}
+
+impl Folder {
+    /// Whether this log starts with the records that `earlier` signed. It reads all of those.
+    pub fn extends(&self, earlier: &Note) -> Result<bool> {
+        let (mut tree, mut blocks) = (Tree::default(), Blocks::new(self, Position::default())?);
+        while tree.size() < earlier.size {
+            let Some(block) = blocks.next().transpose()? else { return Ok(false) };
+            let wanted = usize::try_from(earlier.size - tree.size()).unwrap_or(usize::MAX);
+            block.lines().take(wanted).for_each(|line| tree.push(tlog_tiles::record_hash(line.bytes)));
+        }
+        Ok(tree.root() == earlier.root)
+    }
+
+    /// Streams the records from `seq` on, unverified. A last line that is still being written is left out.
+    pub fn records_since(&self, seq: u64) -> Result<impl Iterator<Item = Result<Record>> + use<>> {
+        let segment = self.segments()?.into_iter().rfind(|first| *first <= seq).unwrap_or(0);
+        let mut skip = seq - segment;
+        Ok(Blocks::new(self, Position { segment, offset: 0 })?.flat_map(move |block| match block {
+            Err(error) => vec![Err(error)],
+            Ok(block) => {
+                let skipped = |_: &_| skip.checked_sub(1).map(|left| skip = left).is_some();
+                block.lines().skip_while(skipped).map(|line| block.record(line)).collect()
+            }
+        }))
+    }
+}

@@ -1,0 +1,121 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::archive::samples::{damaged, file, gzip, seeded, tar_member};
+use crate::model::FindingKind;
+
+const AMBIGUOUS: FindingKind = FindingKind::AMBIGUOUS;
+
+fn tar(manifest: &str, files: &[(&str, &str)]) -> Vec<u8> {
+    let member = |(name, content): &(&str, &str)| tar_member(b'0', &format!("a-1.0.0/{name}"), content.as_bytes());
+    [("Cargo.toml", manifest)].iter().chain(files).flat_map(member).collect()
+}
+
+fn kinds(bytes: &[u8]) -> Vec<FindingKind> {
+    findings(&file(bytes), "a", "1.0.0").iter().map(|finding| finding.kind).collect()
+}
+
+#[test]
+fn every_spelling_of_build_time_code_is_found_and_nothing_else() {
+    for (manifest, other_file, expected) in [
+        ("[package]", "build.rs", Some(BUILD_SCRIPT)),
+        ("[package]", "Build.RS", Some(BUILD_SCRIPT)),
+        ("[package]", "./build.rs", Some(BUILD_SCRIPT)),
+        ("[project]", "build.rs", Some(BUILD_SCRIPT)),
+        ("\u{feff}[package]\r\nbuild = true", "x", Some(BUILD_SCRIPT)),
+        ("[package]\nbuild = 'tools/main.rs'", "tools/main.rs", Some(BUILD_SCRIPT)),
+        ("package = { build = ['x.rs'] }", "x.rs", Some(BUILD_SCRIPT)),
+        ("[package]\nbuild = false\nmetabuild = 'b'", "x", Some(BUILD_SCRIPT)),
+        ("[package]\nbuild = false\n[project]\nbuild = 'x.rs'", "x.rs", Some(BUILD_SCRIPT)),
+        ("[lib]\nproc-macro = true", "x", Some(PROC_MACRO)),
+        ("lib.proc_macro = true", "x", Some(PROC_MACRO)),
+        ("[lib]\nproc-macro = false\ncrate-type = ['lib', 'proc-macro']", "x", Some(PROC_MACRO)),
+        ("[lib]\ncrate_type = ['procmacro']", "x", Some(PROC_MACRO)),
+        ("[[lib]]\nplugin = true", "x", Some(PROC_MACRO)),
+        ("[package]\nbuild = false", "build.rs", None),
+        ("[package]", "src/build.rs", None),
+        ("[package]\n# build = 'x.rs'\ndescription = 'proc-macro = true'", "x.rs", None),
+        ("[package.metadata]\nbuild = 'x.rs'", "x.rs", None),
+        ("[lib]\nproc-macro = false\ncrate-type = ['cdylib']\n[features]\nproc-macro = []", "x", None),
+        ("[package", "x", Some(AMBIGUOUS)),
+    ] {
+        let archive = tar(manifest, &[(other_file, ""), ("Cargo.toml.orig", "[lib]\nproc-macro = true")]);
+        assert_eq!(kinds(&gzip(&archive)), Vec::from_iter(expected), "{manifest} with {other_file}");
+    }
+}
+
+#[test]
+fn archives_that_two_parsers_could_read_differently_are_doubted() {
+    let plain = || tar("[package]", &[]);
+    let with = |members: &[Vec<u8>]| gzip(&[plain(), members.concat()].concat());
+    let script = || tar_member(b'0', "a-1.0.0/build.rs", b"");
+    let other = || tar_member(b'0', "a-1.0.0/x", b"");
+    let zeros = gzip(&vec![0; 1 << 20]);
+    for (what, bytes) in [
+        ("a duplicate", with(&[plain()])),
+        ("a collision of case", with(&[tar_member(b'0', "a-1.0.0/CARGO.toml", b"")])),
+        ("a symbolic link", with(&[tar_member(b'2', "a-1.0.0/build.rs", b"")])),
+        ("a hard link", with(&[tar_member(b'1', "a-1.0.0/build.rs", b"")])),
+        ("an unknown type", with(&[tar_member(b'Z', "a-1.0.0/build.rs", b"")])),
+        ("a folder with content", with(&[tar_member(b'5', "a-1.0.0/d", &script())])),
+        ("a pax size", with(&[tar_member(b'x', "pax", b"12 size=512\n"), other(), script()])),
+        ("a global pax path", with(&[tar_member(b'g', "pax", b"10 path=x\n"), other()])),
+        ("a sparse member", with(&[tar_member(b'x', "pax", b"22 GNU.sparse.major=1\n"), other()])),
+        ("a huge header", with(&[tar_member(b'L', "long", &vec![b'a'; 2 << 20]), other()])),
+        ("another crate's folder", with(&[tar_member(b'0', "b-1.0.0/build.rs", b"")])),
+        ("a way back in", with(&[tar_member(b'0', "a-1.0.0/../a-1.0.0/x", b"")])),
+        ("a member after the end", with(&[vec![0; 1024], script()])),
+        ("a second gzip stream", [gzip(&plain()), zeros].concat()),
+        ("no manifest", gzip(&other())),
+        ("no gzip", plain()),
+        ("half a file", gzip(&plain())[..30].to_vec()),
+    ] {
+        assert!(kinds(&bytes).contains(&AMBIGUOUS), "{what}");
+    }
+    let long_name = tar_member(b'x', "pax", b"18 path=a-1.0.0/y\n");
+    assert_eq!(kinds(&with(&[tar_member(b'5', "a-1.0.0/d/", b""), long_name, other(), vec![0; 10240]])), []);
+}
+
+#[test]
+fn a_bomb_meets_the_stated_limit() {
+    use std::io::Write;
+    let mut header = ::tar::Header::new_ustar();
+    header.set_path("a-1.0.0/zeros").unwrap();
+    header.set_size(513 << 20);
+    header.set_cksum();
+    let mut bomb = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    bomb.write_all(header.as_bytes()).unwrap();
+    let megabyte = vec![0; 1 << 20];
+    (0..513).for_each(|_| bomb.write_all(&megabyte).unwrap());
+    let found = findings(&file(&bomb.finish().unwrap()), "a", "1.0.0");
+    assert!(found[0].to_string().contains("over 512 MiB"), "{found:?}");
+}
+
+#[test]
+fn build_code_follows_modules_and_says_when_it_cannot() {
+    let manifest = "[package]\n[target.'cfg(unix)'.build-dependencies]\nc = { package = 'cc' }";
+    let files = [
+        ("build.rs", "mod probe;"),
+        ("probe/mod.rs", "include!(\"../table.rs\");"),
+        ("table.rs", ""),
+        ("src/lib.rs", ""),
+    ];
+    let code = build_code(&file(&gzip(&tar(manifest, &files)))).unwrap();
+    assert_eq!(Vec::from_iter(code.files.keys()), ["build.rs", "probe/mod.rs", "table.rs"]);
+    assert_eq!((Vec::from_iter(code.build_dependencies), code.complete), (vec!["cc".to_owned()], true));
+    assert!(!build_code(&file(&gzip(&tar(manifest, &files[..2])))).unwrap().complete);
+}
+
+proptest! {
+    #![proptest_config(seeded(1000))]
+
+    #[test]
+    fn damage_never_hides_a_build_script(archive in damaged(tar("[package]", &[("build.rs", "fn main() {}")]))) {
+        prop_assert!(!kinds(&gzip(&archive)).is_empty());
+    }
+
+    #[test]
+    fn no_source_makes_the_module_scanner_panic(source in "(mod|include|path|[ !=(\"#;/é\\]a-c]){0,30}") {
+        prop_assert!(modules::named_by("build.rs", source.as_bytes()).targets.len() <= 30);
+    }
+}

@@ -1,0 +1,214 @@
+//! Files that no registry vouches for, inspected as whatever their content is.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Seek;
+use std::ops::ControlFlow;
+
+use crate::archive::zip::Zip;
+use crate::archive::{Container, Doubt, Signature, condense, fold, lenient, resolve, tar};
+use crate::ecosystems::pypi::findings::SDIST;
+use crate::ecosystems::{cargo, oci, pypi};
+use crate::inspect::Contents;
+use crate::model::Finding;
+
+/// With one of these at its top, an archive is a project that pip and uv build. The last makes it an egg.
+const PYTHON_PROJECT: [&str; 3] = ["setup.py", "pyproject.toml", "egg-info/pkg-info"];
+
+/// The kinds of package that an archive's names show it to be.
+#[derive(Debug, Default, PartialEq)]
+pub struct Layout {
+    /// The `NAME-VERSION` of its `.dist-info` folder.
+    pub wheel: Option<String>,
+    pub is_python_project: bool,
+    /// The first `setup.py` or `pyproject.toml`, however deep.
+    pub project_file: Option<String>,
+    /// The `NAME-VERSION` that holds its `Cargo.toml`.
+    pub crate_folder: Option<String>,
+}
+
+/// Collects a [`Layout`]. An installer strips an archive's top folder only if everything is in it.
+#[derive(Default)]
+struct Names {
+    tops: BTreeSet<String>,
+    at_root: Layout,
+    below_top: Layout,
+}
+
+/// Inspects a file that a `files` rule names. Whatever is wrong with a package is a finding.
+pub fn plain_file(file: &File, filename: &str) -> Contents {
+    gather(|contents| {
+        let signature = Signature::of(file)?;
+        // Whatever its name: pip tries every way to unpack a file.
+        if signature.is_packed_otherwise {
+            return Err(Doubt::new("it may be an sdist, and door does not open bzip2, xz, lzma or zstd"));
+        }
+        zip(file, &signature, filename.ends_with(".whl"), contents)?;
+        let Some(container) = signature.tar else { return Ok(()) };
+        let mut names = Names::default();
+        tar::skim(file, container, |path, content| {
+            names.add(path);
+            // Where `docker save` and OCI layouts keep an image's configuration.
+            let is_digest = |name: &str| name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+            if path.rsplit('/').next().is_some_and(|name| is_digest(name.trim_end_matches(".json"))) {
+                contents.findings.extend(oci::inspect::findings_if_config(content)?);
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        if names.tops.is_empty() && [".tar", ".tar.gz", ".tgz"].iter().any(|ending| filename.ends_with(ending)) {
+            return Err(Doubt::new("it is named as a tar archive, but door can read no member of it"));
+        }
+        let layout = names.layout();
+        contents.findings.extend(layout.inner_finding());
+        tar_package(file, container, layout, contents)
+    })
+}
+
+/// Inspects what a lock calls a blob of an image, or metadata. A layer may hold any project, so a tar archive counts
+/// only if all of it is in one folder `NAME-VERSION`, as in a crate or an sdist.
+pub fn part(mut file: &File) -> Contents {
+    gather(|contents| {
+        let signature = Signature::of(file)?;
+        if signature.is_json {
+            file.rewind()?;
+            contents.findings.extend(oci::inspect::findings_if_config(file)?);
+        }
+        if signature.starts_as_zip {
+            zip(file, &signature, false, contents)?;
+        }
+        let Some(container) = signature.tar else { return Ok(()) };
+        let mut names = Names::default();
+        tar::skim(file, container, |path, _| {
+            names.add(path);
+            Ok(if names.is_one_release() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        })?;
+        if names.is_one_release() { tar_package(file, container, names.layout(), contents) } else { Ok(()) }
+    })
+}
+
+/// What a plain file is, for showing its code.
+pub fn layout(file: &File) -> Result<Option<(Container, Layout)>, Doubt> {
+    let (signature, mut names) = (Signature::of(file)?, Names::default());
+    if let Some(container) = signature.tar {
+        tar::skim(file, container, |path, _| {
+            names.add(path);
+            Ok(ControlFlow::Continue(()))
+        })?;
+        return Ok(Some((container, names.layout())));
+    }
+    signature.ends_as_zip.then(|| Ok((Container::Zip, zip_layout(file)?))).transpose()
+}
+
+fn gather(find: impl FnOnce(&mut Contents) -> Result<(), Doubt>) -> Contents {
+    let mut contents = Contents::default();
+    if let Err(doubt) = find(&mut contents) {
+        contents.findings.push(doubt.into());
+    }
+    Contents { findings: condense(contents.findings), metadata: None, ..contents }
+}
+
+fn zip(file: &File, signature: &Signature, is_named_wheel: bool, contents: &mut Contents) -> Result<(), Doubt> {
+    let claims_to_be_one = signature.starts_as_zip || is_named_wheel;
+    let layout = match (claims_to_be_one || signature.ends_as_zip).then(|| zip_layout(file)) {
+        Some(Ok(layout)) => layout,
+        Some(Err(doubt)) if claims_to_be_one || !lenient::zip_names(file)?.is_empty() => return Err(doubt),
+        // Any data may have those four bytes near its end.
+        _ => return Ok(()),
+    };
+    if layout.wheel.is_some() || is_named_wheel {
+        let project = layout.wheel.as_deref().and_then(|folder| folder.split('-').next()).unwrap_or_default();
+        let wheel = pypi::inspect::unvouched_wheel(file, &pypi::fold(project));
+        contents.findings.extend(wheel.findings);
+        contents.footprint = wheel.footprint;
+    }
+    // Installers go by the name, and build no project that lies in a wheel.
+    if is_named_wheel && layout.wheel.is_some() {
+        return Ok(());
+    }
+    contents.findings.extend(layout.inner_finding());
+    if layout.project_file.is_none()
+        && let Some(path) = lenient::any_zip_name(file, is_project_file)?
+    {
+        return Err(Doubt::at(&path, "this name is in a header that only some unpackers read"));
+    }
+    if layout.is_python_project {
+        contents.findings.push(Finding::new(SDIST));
+        Zip::open(file)?.verify()?;
+    }
+    Ok(())
+}
+
+fn zip_layout(file: &File) -> Result<Layout, Doubt> {
+    let mut names = Names::default();
+    Zip::open(file)?.members()?.iter().for_each(|member| names.add(&member.path));
+    lenient::zip_names(file)?.iter().for_each(|path| names.add(path));
+    Ok(names.layout())
+}
+
+fn tar_package(file: &File, container: Container, layout: Layout, contents: &mut Contents) -> Result<(), Doubt> {
+    if let Some(folder) = layout.crate_folder.filter(|_| container == Container::GzippedTar) {
+        contents.findings.extend(cargo::inspect::findings_in(file, &folder));
+    }
+    // pip unpacks by content, so it would take a wheel that is a tar archive.
+    if layout.wheel.is_some() {
+        contents.findings.push(Doubt::new("this is a wheel in a tar archive").into());
+    }
+    if layout.is_python_project {
+        contents.findings.push(Finding::new(SDIST));
+        contents.findings.extend(tar::walk(file, container, |_, _| Ok(()))?.into_iter().take(1).map(Finding::from));
+    }
+    Ok(())
+}
+
+/// A name that is absolute has not been normalised, and pip unpacks it all the same. So every part of it counts.
+pub fn is_project_file(path: &str) -> bool {
+    let is_project = |name: &str| PYTHON_PROJECT.contains(&&*fold(name));
+    match resolve(path) {
+        Some(path) => path.rsplit('/').next().is_some_and(is_project),
+        None => path.split(['/', '\\', ':']).any(is_project),
+    }
+}
+
+impl Layout {
+    /// pip and uv build a project anywhere in an archive whose URL has `#subdirectory=`.
+    fn inner_finding(&self) -> Option<Finding> {
+        let path = self.project_file.as_ref().filter(|_| !self.is_python_project)?;
+        Some(Finding::new(SDIST).at(path))
+    }
+}
+
+impl Names {
+    fn add(&mut self, path: &str) {
+        let (top, rest) = path.split_once('/').unwrap_or((path, ""));
+        // Two are as many as any number.
+        if self.tops.len() < 2 && !path.is_empty() {
+            self.tops.insert(top.to_owned());
+        }
+        let rest = fold(rest);
+        if let Some(release) = top.strip_suffix(".dist-info").filter(|_| ["metadata", "wheel"].contains(&&*rest)) {
+            self.at_root.wheel = Some(release.to_owned());
+        }
+        if is_project_file(path) {
+            self.at_root.project_file.get_or_insert_with(|| path.to_owned());
+        }
+        self.at_root.is_python_project |= PYTHON_PROJECT.contains(&&*fold(path));
+        self.below_top.is_python_project |= PYTHON_PROJECT.contains(&&*rest);
+        if rest == "cargo.toml" {
+            self.below_top.crate_folder = Some(top.to_owned());
+        }
+    }
+
+    fn is_one_release(&self) -> bool {
+        let has_version =
+            |top: &String| top.split('-').skip(1).any(|part| part.starts_with(|c: char| c.is_ascii_digit()));
+        self.tops.len() < 2 && self.tops.iter().all(has_version)
+    }
+
+    fn layout(self) -> Layout {
+        if self.tops.len() > 1 {
+            return self.at_root;
+        }
+        let is_python_project = self.at_root.is_python_project || self.below_top.is_python_project;
+        Layout { is_python_project, crate_folder: self.below_top.crate_folder, ..self.at_root }
+    }
+}

@@ -1,0 +1,71 @@
+//! What operators learn of a plain file, which may be any other ecosystem's package.
+
+use std::fs::File;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use percent_encoding::percent_decode_str;
+
+use super::{PlainFiles, inspect};
+use crate::archive::{Container, Doubt, read_members};
+use crate::ecosystems::pypi::inspect::confined::{paths_of_code, wheel_code};
+use crate::ecosystems::{FILE, cargo, pypi};
+use crate::error::Result;
+use crate::inspect::{Code, Contents, Subject};
+use crate::model::{Package, Row};
+use crate::resolve::{Reviewer, State};
+use crate::upstream::Upstreams;
+
+impl Reviewer for PlainFiles {
+    fn subject(&self, row: Row<'_>) -> Option<Subject> {
+        let name = &row.artifact.name;
+        Some(Subject { goes_by_signature: !name.ends_with(".whl"), ..Subject::new(FILE, "file", [name]) })
+    }
+
+    fn inspect(&self, subject: &Subject, file: &File) -> Contents {
+        match subject.kind.as_str() {
+            "file" => inspect::plain_file(file, subject.field(0)),
+            "part" => inspect::part(file),
+            "code" => code(file, &subject.fields).into(),
+            _ => Contents::unknown(),
+        }
+    }
+
+    fn code_subject(&self, row: Row<'_>) -> Option<Subject> {
+        Some(Subject::new(FILE, "code", paths_of_code(row.findings())))
+    }
+
+    /// Only downloading it again could tell.
+    fn look_up<'a>(&self, _: &'a Upstreams, _: Row<'a>) -> BoxFuture<'a, Result<Option<(State, String)>>> {
+        async { Ok(None) }.boxed()
+    }
+
+    /// It is a release if it is named as a wheel, an sdist or a crate.
+    fn release(&self, row: Row<'_>) -> Option<Package> {
+        let name = percent_decode_str(&row.artifact.name).decode_utf8_lossy();
+        let Some(stem) = name.strip_suffix(".crate") else { return pypi::package_of_file(&name) };
+        stem.match_indices('-').find_map(|(at, _)| format!("cargo:{}@{}", &stem[..at], &stem[at + 1..]).parse().ok())
+    }
+}
+
+/// One archive may be both a crate and a Python project. `paths` are those that its findings name.
+fn code(file: &File, paths: &[String]) -> Result<Code, Doubt> {
+    let Some((container, layout)) = inspect::layout(file)? else { return Ok(Code::default()) };
+    let mut code = match container {
+        Container::Zip => wheel_code(file, paths)?,
+        Container::GzippedTar if layout.crate_folder.is_some() => cargo::inspect::crate_code(file)?,
+        _ => Code::default(),
+    };
+    if layout.is_python_project {
+        let name_of_its_kind = match container {
+            Container::Zip => ".zip",
+            Container::Tar => ".tar",
+            Container::GzippedTar => ".tar.gz",
+        };
+        code.files.extend(pypi::inspect::sdist_code(file, name_of_its_kind)?);
+    }
+    if layout.project_file.is_some() && layout.wheel.is_none() {
+        code.files.extend(read_members(file, container, inspect::is_project_file)?);
+    }
+    Ok(code)
+}

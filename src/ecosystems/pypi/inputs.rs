@@ -1,0 +1,89 @@
+//! A list's Python lockfiles and projects.
+
+use super::lockfiles::{self, Lockfile};
+use super::project::Project;
+use crate::error::Result;
+use crate::model::Via;
+use crate::policy::Allowlist;
+use crate::resolve::lockfile::{Fit, Reading, Sample, wrong};
+use crate::resolve::{Inputs, Request};
+use crate::source_file::SourceFile;
+
+type Reader = fn(&SourceFile, &mut Lockfile) -> Result<()>;
+
+#[derive(Default)]
+pub struct PythonInputs {
+    /// Each under its spelling in the allowlist.
+    pub lockfiles: Vec<(String, Lockfile)>,
+    pub projects: Vec<Project>,
+}
+
+impl PythonInputs {
+    pub fn of(request: &Request) -> &Self {
+        request.inputs()
+    }
+
+    /// Each lockfile and project, with its spelling in the allowlist and the reason that its pins get.
+    pub fn all(&self) -> impl Iterator<Item = (&str, Via, &Lockfile)> {
+        let lockfiles = self.lockfiles.iter().map(|(entry, read)| (&**entry, Via::Lockfile(entry.clone()), read));
+        lockfiles.chain(self.projects.iter().map(|one| (&*one.entry, Via::Project(one.entry.clone()), &one.lockfile)))
+    }
+}
+
+impl Inputs for PythonInputs {
+    fn fit(&self, sample: &Sample) -> Fit {
+        reader(sample).map_or(Fit::No, |(fit, _)| fit)
+    }
+
+    fn read(&mut self, entry: &str, sample: Sample, reading: Reading) -> Result<()> {
+        let (_, reader) = reader(&sample).expect("it fits");
+        let mut lockfile = Lockfile { reading, ..Lockfile::default() };
+        reader(&sample.into_file(), &mut lockfile).map_err(|error| lockfile.reading.explain(error))?;
+        self.lockfiles.push((entry.to_owned(), lockfile));
+        Ok(())
+    }
+
+    fn finish(&mut self, allowlist: &Allowlist) -> Result<()> {
+        self.projects =
+            allowlist.projects.iter().map(|entry| Project::read(allowlist, entry)).collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    fn readings(&self) -> Vec<&Reading> {
+        self.all().map(|(.., lockfile)| &lockfile.reading).collect()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.projects.iter().flat_map(|project| project.left_out(&self.lockfiles, &self.projects)).collect()
+    }
+}
+
+fn reader(sample: &Sample) -> Option<(Fit, Reader)> {
+    if sample.first_line().starts_with('{') && sample.file.text.contains("\"_meta\"") {
+        return Some((Fit::ByFirstLine, lockfiles::pipfile_lock));
+    }
+    let Some(toml) = &sample.toml else { return Some((Fit::Default, lockfiles::requirements)) };
+    let table = toml.as_ref().ok()?;
+    let has = |key| table.contains_key(key);
+    let in_metadata = |key| table.get("metadata").is_some_and(|metadata| metadata.get(key).is_some());
+    let mut packages = table.get("package").and_then(toml::Value::as_array).into_iter().flatten();
+    Some(if has("lock-version") {
+        (Fit::ByTomlKeys, lockfiles::pylock)
+    } else if in_metadata("content-hash") || in_metadata("lock_version") {
+        (Fit::ByTomlKeys, lockfiles::poetry_or_pdm_lock)
+    } else if has("requires-python") || packages.any(|entry| entry.get("source").is_some_and(toml::Value::is_table)) {
+        (Fit::ByTomlKeys, lockfiles::uv_lock)
+    } else if has("project") || has("build-system") || has("tool") {
+        (Fit::Mistaken, |file, _| {
+            let fault = "this is a project's description, not its lock. Use `door allow --project DIR` on its folder";
+            Err(wrong(&file.path.display().to_string(), fault))
+        })
+    } else if has("packages") {
+        (Fit::Mistaken, |file, _| {
+            let fault = "this is a Pipfile. Give its Pipfile.lock, which `pipenv lock` writes";
+            Err(wrong(&file.path.display().to_string(), fault))
+        })
+    } else {
+        return None;
+    })
+}

@@ -1,0 +1,70 @@
+//! `entry_points.txt`: the commands that an installer writes, and the plugins that other programs load.
+
+use std::collections::BTreeSet;
+
+use super::placement::replaced_beside_commands;
+use super::startup::LINE_BREAKS;
+use crate::archive::{Doubt, fold};
+use crate::ecosystems::pypi::findings::{PLUGIN, REPLACES_TOOL};
+use crate::inspect::Footprint;
+use crate::model::Finding;
+
+/// Past this many distinct findings or groups, more would tell a reader nothing.
+const DISTINCT_LIMIT: usize = 64;
+
+/// Also adds the commands to `footprint`.
+pub fn findings(path: &str, content: &[u8], project: &str, footprint: &mut Footprint) -> Vec<Finding> {
+    let text = String::from_utf8_lossy(content).replace("\r\n", "\n");
+    let (mut findings, mut plugins) = (BTreeSet::new(), BTreeSet::new());
+    if text.contains(|c| c != '\n' && LINE_BREAKS.contains(&c)) {
+        findings.insert(Doubt::at(path, "it has a line break that only some installers honour").into());
+    }
+    let (mut group, mut may_be_commands, mut least_indent) = ("", false, usize::MAX);
+    for whole in text.split(LINE_BREAKS) {
+        let line = whole.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}' || c == '\x1f');
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        let indent = whole.len() - whole.trim_start_matches([' ', '\t']).len();
+        least_indent = least_indent.min(indent);
+        if line.starts_with('[') {
+            group = line.trim_matches(['[', ']', ' ', '\t']);
+            // INI parsers disagree on whether a heading ends the section before it, if it is unclosed or is indented
+            // further than an earlier line.
+            let is_plain = indent == least_indent && whole[indent..].starts_with('[') && line.ends_with(']');
+            may_be_commands = is_commands(group) || may_be_commands && !is_plain;
+            if line.ends_with(']') {
+                continue;
+            }
+        }
+        if let Some(tool) = replaced(line, project).filter(|_| may_be_commands && findings.len() < DISTINCT_LIMIT) {
+            findings.insert(Finding::new(REPLACES_TOOL).at(path).because(&tool));
+        }
+        if let Some((name, target)) = line.split_once('=').filter(|_| may_be_commands) {
+            super::footprint::add_command(footprint, path, fold(name).trim(), target);
+        }
+        if !is_commands(group) && !group.is_empty() && plugins.len() < DISTINCT_LIMIT {
+            plugins.insert(group);
+        }
+    }
+    if !plugins.is_empty() {
+        findings.insert(Finding::new(PLUGIN).because(&Vec::from_iter(plugins).join(", ")));
+    }
+    Vec::from_iter(findings)
+}
+
+fn is_commands(heading: &str) -> bool {
+    heading.split(['[', ']']).any(|group| {
+        ["console_scripts", "gui_scripts"].iter().any(|commands| group.trim().eq_ignore_ascii_case(commands))
+    })
+}
+
+/// What the command of a `name = module:function` line would replace.
+fn replaced(line: &str, project: &str) -> Option<String> {
+    let name = line.split('=').next()?.trim();
+    if name.contains(['/', '\\']) && !line.starts_with(';') {
+        return Some("a command whose name is a path".into());
+    }
+    // Folding cuts at a colon, which some INI parsers take for `=`.
+    replaced_beside_commands(fold(name).trim(), project)
+}

@@ -1,0 +1,67 @@
+//! The files that a wheel installs, in a form in which two wheels can be compared.
+
+use super::placement::{Place, Placed};
+use crate::digest::Digest;
+use crate::inspect::Footprint;
+
+/// Top-level folders that many wheels ship by mistake, and that no other program imports.
+const STRAY_FOLDERS: [&str; 8] = ["benchmarks", "doc", "docs", "example", "examples", "scripts", "test", "tests"];
+
+/// Adds a file in its slot: `import/` and a path in site-packages, `bin/` and a command, or any other path of the
+/// environment. All the files that could answer one `import` share a slot, since any can take the others' place.
+pub(super) fn add_file(footprint: &mut Footprint, file: &Placed, content: Digest) {
+    let slot = match file.place {
+        Place::SitePackages => importable(&file.path).map(|path| format!("import/{path}")),
+        Place::Scripts => Some(format!("bin/{}", file.path)),
+        // What lies loose at the root is a stray licence or the like.
+        Place::Root => file.path.contains('/').then(|| file.path.clone()),
+        Place::Headers => None,
+    };
+    if let Some(slot) = slot {
+        footprint.occupy(slot, &file.member.path, &format!("{} {content}", file.path));
+    }
+}
+
+/// A command that an installer writes for a line of `entry_points.txt`.
+pub(super) fn add_command(footprint: &mut Footprint, member: &str, name: &str, target: &str) {
+    footprint.occupy(format!("bin/{name}"), member, &target.replace(' ', ""));
+}
+
+/// A module's path without its ending, or the path of any other file that a package or Python may read.
+fn importable(path: &str) -> Option<String> {
+    if path.split_once('/').is_some_and(|(top, _)| STRAY_FOLDERS.contains(&top)) {
+        return None;
+    }
+    let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+    let (stem, ending) = name.split_once('.').unwrap_or((name, ""));
+    if ending != "py" && !matches!(ending.rsplit('.').next(), Some("pyc" | "so" | "pyd")) {
+        return (!folder.is_empty() || name.ends_with(".pth")).then(|| path.to_owned());
+    }
+    let parts = folder.split('/').chain([stem]).filter(|part| !["", "__pycache__", "__init__"].contains(part));
+    Some(parts.collect::<Vec<_>>().join("/")).filter(|module| !module.is_empty())
+}
+
+/// Whether an `__init__.py` does no more than let several projects share its package, as each of them words it.
+pub(super) fn only_declares_namespace(code: &[u8]) -> bool {
+    const STATEMENTS: [&str; 12] = [
+        "",
+        "try:",
+        "exceptImportError:",
+        "pass",
+        "importpkgutil",
+        "importpkg_resources",
+        "frompkgutilimportextend_path",
+        "__path__=extend_path(__path__,__name__)",
+        "__path__=pkgutil.extend_path(__path__,__name__)",
+        "__path__=__import__('pkgutil').extend_path(__path__,__name__)",
+        "pkg_resources.declare_namespace(__name__)",
+        "__import__('pkg_resources').declare_namespace(__name__)",
+    ];
+    String::from_utf8_lossy(code).split(['\n', '\r']).all(|line| {
+        let line = line.replace([' ', '\t'], "").replace('"', "'");
+        let (statement, comment) = line.split_once('#').unwrap_or((&line, ""));
+        // In another encoding, what looks like a comment may be code.
+        let is_utf8 = |rest: &str| !rest.starts_with([':', '=']) || rest[1..].to_lowercase().starts_with("utf-8");
+        STATEMENTS.contains(&statement) && comment.split("coding").skip(1).all(is_utf8)
+    })
+}

@@ -1,0 +1,159 @@
+//! Install-time code in wheels and sdists.
+
+pub mod confined;
+mod entry_points;
+mod footprint;
+mod placement;
+mod sdist;
+mod sought;
+mod startup;
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
+use std::io::{Read, Seek};
+
+use self::footprint::only_declares_namespace;
+use self::placement::{Place, Placed};
+pub use self::sdist::{sdist_code, static_files};
+use super::findings::{DATA_FILE, REPLACES_TOOL};
+use super::{fold, package_of_file};
+use crate::archive::zip::{Member, Zip};
+use crate::archive::{Doubt, condense};
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::inspect::{Contents, Footprint};
+use crate::model::Finding;
+use crate::text::count;
+
+/// The most top-level modules, commands and data folders of one wheel.
+const AREA_LIMIT: usize = 10_000;
+/// The largest `__init__.py` that is read to see whether it only declares a namespace.
+const NAMESPACE_FILE_LIMIT: u64 = 4096;
+
+/// Inspects a file of `project`, a normalised name. Whatever is wrong with the file is a finding.
+pub fn distribution(file: &File, project: &str, filename: &str) -> Contents {
+    if filename.ends_with(".whl") {
+        wheel(file, project, project)
+    } else {
+        condense(sdist::findings(file, filename)).into()
+    }
+}
+
+/// Inspects a wheel that says it is of `project`. No index vouches for that, so it may ship no tool as its own.
+pub fn unvouched_wheel(file: &File, project: &str) -> Contents {
+    wheel(file, project, "")
+}
+
+/// A wheel's `METADATA`. Only the central directory and that member are read.
+pub fn wheel_metadata(wheel: impl Read + Seek, filename: &str) -> Result<Vec<u8>, Doubt> {
+    let package = package_of_file(filename).ok_or_else(|| Doubt::new("this is not a wheel's name"))?;
+    let mut zip = Zip::open(wheel)?;
+    let members = zip.members()?;
+    zip.read(metadata_member(&members, &package.name)?)
+}
+
+/// `owner` is the project whose tools and modules the wheel may hold.
+fn wheel(file: &File, project: &str, owner: &str) -> Contents {
+    let mut contents = Contents::default();
+    if let Err(doubt) = read_wheel(file, project, owner, &mut contents) {
+        contents.findings.push(doubt.into());
+    }
+    Contents { findings: condense(contents.findings), ..contents }
+}
+
+fn read_wheel(file: &File, project: &str, owner: &str, contents: &mut Contents) -> Result<(), Doubt> {
+    let mut zip = Zip::open(file)?;
+    let members = zip.members()?;
+    let findings = &mut contents.findings;
+    match metadata_member(&members, project).and_then(|member| zip.read(member)) {
+        Ok(metadata) => contents.metadata = Some(metadata),
+        Err(doubt) => findings.push(doubt.into()),
+    }
+    let placed: Vec<_> = members.iter().map(Placed::new).collect();
+    let namespaces = namespace_files(&placed, &mut zip);
+    findings.extend(replaced_tools(placed.iter().filter(|file| !is_shared_namespace(file, &namespaces)), owner));
+    findings.extend(data_files(&placed));
+    if let Some(file) = placed.iter().find(|file| file.may_hide_its_ending()) {
+        findings.push(Doubt::at(&file.member.path, "this name has a colon, at which only Windows ends it").into());
+    }
+    let mut footprint = Footprint::new(project);
+    let mut read = || {
+        for file in placed.iter().filter(|file| file.is_entry_points()) {
+            findings.extend(entry_points::findings(&file.member.path, &zip.read(file.member)?, owner, &mut footprint));
+        }
+        startup::find(&placed, owner, &mut zip, findings)
+    };
+    if let Err(doubt) = read() {
+        findings.push(doubt.into());
+    }
+    let digests = zip.verified_digests()?;
+    for file in &placed {
+        let index = file.member.index;
+        footprint::add_file(
+            &mut footprint,
+            file,
+            if namespaces.contains(&index) { Digest::of("") } else { digests[index] },
+        );
+    }
+    if footprint.areas().len() > AREA_LIMIT {
+        return Err(Doubt::new(format!("the wheel is over the limit of {AREA_LIMIT} top-level modules and commands")));
+    }
+    contents.footprint = Some(footprint);
+    let folders: BTreeSet<_> = members.iter().filter_map(|member| dist_info(&member.path)).collect();
+    if folders.len() > 1 {
+        return Err(Doubt::new("the wheel has several .dist-info folders"));
+    }
+    Ok(())
+}
+
+/// The indexes of the `__init__.py` files that only declare a namespace. One that cannot be read is not among them.
+fn namespace_files(placed: &[Placed], zip: &mut Zip<&File>) -> HashSet<usize> {
+    let small = placed.iter().filter(|file| {
+        file.path.ends_with("/__init__.py")
+            && file.path.matches('/').count() <= 4
+            && file.member.size <= NAMESPACE_FILE_LIMIT
+    });
+    let declaring = small.filter(|file| zip.read(file.member).is_ok_and(|code| only_declares_namespace(&code)));
+    declaring.map(|file| file.member.index).collect()
+}
+
+/// Many projects ship this file, and with no code of its own it gives an installer nothing to run.
+fn is_shared_namespace(file: &Placed, namespaces: &HashSet<usize>) -> bool {
+    file.path == "backports/__init__.py" && namespaces.contains(&file.member.index)
+}
+
+fn metadata_member<'a>(members: &'a [Member], project: &str) -> Result<&'a Member, Doubt> {
+    let prefix = format!("{project}-");
+    let mut found = members.iter().filter(|member| {
+        dist_info(&member.path)
+            .is_some_and(|folder| &member.path[folder.len()..] == "/METADATA" && fold(folder).starts_with(&prefix))
+    });
+    match (found.next(), found.next()) {
+        (Some(member), None) => Ok(member),
+        (None, _) => Err(Doubt::new(format!("the wheel has no .dist-info/METADATA for {project}"))),
+        _ => Err(Doubt::new("the wheel has several .dist-info/METADATA files")),
+    }
+}
+
+fn dist_info(path: &str) -> Option<&str> {
+    path.split_once('/').map(|(folder, _)| folder).filter(|folder| folder.ends_with(".dist-info"))
+}
+
+/// One finding for each tool, at the first file that replaces it.
+fn replaced_tools<'a>(placed: impl Iterator<Item = &'a Placed<'a>>, project: &str) -> Vec<Finding> {
+    let mut seen = BTreeSet::new();
+    let replaced = placed.filter_map(|file| Some((file, file.replaces(project)?)));
+    replaced
+        .filter(|(_, tool)| seen.insert(tool.clone()))
+        .map(|(file, tool)| Finding::new(REPLACES_TOOL).at(&file.member.path).because(&tool))
+        .collect()
+}
+
+fn data_files(placed: &[Placed]) -> Option<Finding> {
+    let data: Vec<_> = placed.iter().filter(|file| file.place == Place::Root).collect();
+    let detail = format!("{} outside site-packages", count(data.len(), "file"));
+    Some(Finding::new(DATA_FILE).at(&data.first()?.member.path).because(&detail))
+}
+
+#[cfg(test)]
+mod tests;

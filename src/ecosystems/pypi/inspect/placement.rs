@@ -1,0 +1,171 @@
+//! Where an installer puts each file of a wheel, and which tool it would replace there.
+
+use super::sought;
+pub use super::sought::top_module;
+use crate::archive::fold;
+use crate::archive::zip::Member;
+
+/// Modules that installers, or the hooks that they leave in an environment, import; and whose they are.
+const TOOL_MODULES: [(&str, Option<&str>); 8] = [
+    ("pip", Some("pip")),
+    ("uv", Some("uv")),
+    ("wheel", Some("wheel")),
+    ("setuptools", Some("setuptools")),
+    ("pkg_resources", Some("setuptools")),
+    ("_distutils_hack", Some("setuptools")),
+    ("_virtualenv", None),
+    // The `sitecustomize` of Debian and Ubuntu imports it.
+    ("apport_python_hook", None),
+];
+
+const COMMAND_ENDINGS: [&str; 11] =
+    [".exe", ".bat", ".cmd", ".com", ".ps1", ".py", ".sh", ".csh", ".fish", ".nu", ".xsh"];
+
+pub struct Placed<'a> {
+    pub member: &'a Member,
+    pub place: Place,
+    /// Below that place, folded.
+    pub path: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    SitePackages,
+    Scripts,
+    Headers,
+    /// Anywhere else in the environment.
+    Root,
+}
+
+impl<'a> Placed<'a> {
+    pub fn new(member: &'a Member) -> Self {
+        let folded = fold(&member.path);
+        let (place, path) = place(&folded);
+        Self { member, place, path: path.to_owned() }
+    }
+
+    /// Where the file lands if an installer does not take its top folder for the wheel's `.data`, on which they differ.
+    pub fn as_written(&self) -> Self {
+        Self { member: self.member, place: Place::SitePackages, path: fold(&self.member.path) }
+    }
+
+    /// Folding cuts a name at its colon, as Windows does. Elsewhere the ending stays, and says what the file is.
+    pub fn may_hide_its_ending(&self) -> bool {
+        let top = self.member.path.split('/').next().unwrap_or_default();
+        top.contains(':') || fold(top).ends_with(".data") && self.member.path.contains(':')
+    }
+
+    pub fn is_entry_points(&self) -> bool {
+        self.place == Place::SitePackages
+            && self.path.split_once('/').is_some_and(|(folder, file)| {
+                file == "entry_points.txt" && (folder.ends_with(".dist-info") || folder.ends_with(".egg-info"))
+            })
+    }
+
+    /// The tool of another project that this file would take the place of.
+    pub fn replaces(&self, project: &str) -> Option<String> {
+        match self.place {
+            Place::SitePackages => replaced_module(&self.path, project),
+            Place::Scripts => replaced_beside_commands(&self.path, project),
+            Place::Root => replaced_in_root(&self.path, project),
+            Place::Headers => None,
+        }
+    }
+}
+
+fn place(path: &str) -> (Place, &str) {
+    let mut parts = path.splitn(3, '/');
+    match (parts.next(), parts.next(), parts.next()) {
+        (Some(top), Some(scheme), Some(rest)) if top.ends_with(".data") => match scheme {
+            "purelib" | "platlib" => (Place::SitePackages, rest),
+            "scripts" => (Place::Scripts, rest),
+            "headers" => (Place::Headers, rest),
+            _ => place_in_root(rest),
+        },
+        _ => (Place::SitePackages, path),
+    }
+}
+
+fn place_in_root(path: &str) -> (Place, &str) {
+    let path = path.strip_prefix("local/").unwrap_or(path);
+    if let Some(("bin" | "scripts", rest)) = path.split_once('/') {
+        return (Place::Scripts, rest);
+    }
+    // Windows has `Lib/site-packages`, and PyPy once had it at the root.
+    let below = standard_library(path).or(path.strip_prefix("lib/")).unwrap_or(path);
+    match below.split_once('/') {
+        Some(("site-packages" | "dist-packages", rest)) => (Place::SitePackages, rest),
+        _ => (Place::Root, path),
+    }
+}
+
+/// What follows `lib/python3.12/` and the like.
+fn standard_library(path: &str) -> Option<&str> {
+    let (folder, rest) = path.strip_prefix("lib/").or(path.strip_prefix("lib64/"))?.split_once('/')?;
+    is_interpreter(folder).then_some(rest)
+}
+
+/// The tool, or the module that a tool looks for, that a file on the import path would be part of.
+pub fn replaced_module(path: &str, project: &str) -> Option<String> {
+    let module = top_module(path)?;
+    match TOOL_MODULES.into_iter().find(|(tool, _)| *tool == module) {
+        Some((tool, owner)) => (owner != Some(project)).then(|| tool.into()),
+        None => sought::module(path, project),
+    }
+}
+
+fn replaced_in_root(path: &str, project: &str) -> Option<String> {
+    let library = path.strip_prefix("lib/").or(path.strip_prefix("lib64/"));
+    let is_zipped_library = library.unwrap_or(path).strip_suffix(".zip").is_some_and(is_interpreter);
+    // On Windows the standard library is `Lib` itself.
+    let is_module =
+        library.is_some_and(|rest| rest.matches('/').count() <= 1 && (rest.ends_with(".py") || rest.ends_with(".pyc")));
+    if standard_library(path).is_some() || is_zipped_library || is_module {
+        Some("the standard library".into())
+    } else if library.is_some_and(|rest| rest.starts_with("libpython3")) {
+        Some("python".into())
+    } else if ["pip.conf", "pip.ini"].contains(&path) {
+        Some("pip's configuration".into())
+    } else {
+        replaced_tool_command(path, project).map(String::from)
+    }
+}
+
+/// What a file at this folded path among the commands would replace. A script's own folder comes first on its import
+/// path, ahead even of the standard library.
+pub fn replaced_beside_commands(path: &str, project: &str) -> Option<String> {
+    replaced_command(path.split('/').next()?, project)
+        .or_else(|| replaced_module(path, project))
+        .or_else(|| sought::standard_module(top_module(path)?))
+}
+
+fn replaced_command(name: &str, project: &str) -> Option<String> {
+    // Only Windows finds a program by a name without its ending, and only with these.
+    let program = [".exe", ".bat", ".cmd", ".com"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
+    replaced_tool_command(name, project).map(String::from).or_else(|| sought::program(program, project))
+}
+
+fn replaced_tool_command(name: &str, project: &str) -> Option<&'static str> {
+    if name == "pyvenv.cfg" || name.ends_with("._pth") {
+        return Some("python's configuration");
+    }
+    let name = COMMAND_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
+    match name {
+        "activate" | "activate_this" => Some("activate"),
+        "uv" if project != "uv" => Some("uv"),
+        _ if project != "pip" && name.strip_prefix("pip").is_some_and(is_version) => Some("pip"),
+        _ if is_interpreter(name) => Some("python"),
+        _ => None,
+    }
+}
+
+fn is_interpreter(name: &str) -> bool {
+    ["python", "pythonw", "pypy", "pypyw"].iter().any(|stem| name.strip_prefix(stem).is_some_and(is_version))
+}
+
+/// Nothing, or the likes of `3`, `3.12`, `-3.12` and the free-threaded `3.13t`.
+fn is_version(suffix: &str) -> bool {
+    let number = suffix.strip_prefix('-').unwrap_or(suffix).trim_end_matches(['t', 'd', 'm']);
+    suffix.is_empty()
+        || number.starts_with(|c: char| c.is_ascii_digit()) && number.chars().all(|c| c.is_ascii_digit() || c == '.')
+}

@@ -1,0 +1,95 @@
+//! Source distributions. Building one runs its code, so each is a finding whatever it holds.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+
+use crate::archive::zip::Zip;
+use crate::archive::{Container, Doubt, read_members, resolve, tar};
+use crate::ecosystems::pypi::findings::SDIST;
+use crate::ecosystems::pypi::{fold, package_of_file};
+use crate::error::Result;
+use crate::model::Finding;
+
+/// What common build backends run or obey, beside `pyproject.toml`.
+const BUILD_FILES: [&str; 7] =
+    ["setup.py", "setup.cfg", "hatch_build.py", "pdm_build.py", "build.py", "build.rs", "meson.build"];
+
+/// The files at the top of an sdist that say what it needs.
+const STATIC_FILES: [&str; 4] = ["PKG-INFO", "pyproject.toml", "setup.py", "setup.cfg"];
+
+/// The files that say what an sdist needs. One in a format that cannot be opened has none.
+pub fn static_files(file: &File, filename: &str) -> Result<BTreeMap<String, Vec<u8>>, Doubt> {
+    let Some(container) = container(filename) else { return Ok(BTreeMap::new()) };
+    let project = package_of_file(filename).map(|package| package.name).unwrap_or_default();
+    top_files(file, container, |path| STATIC_FILES.contains(&path) || egg_info(path, &project).is_some())
+}
+
+/// The folder of `path`, if that is the list of requirements or of sources in the project's own egg-info.
+pub fn egg_info<'a>(path: &'a str, project: &str) -> Option<&'a str> {
+    let folder = path.strip_suffix("/requires.txt").or_else(|| path.strip_suffix("/SOURCES.txt"))?;
+    let name = folder.rsplit('/').next()?.strip_suffix(".egg-info")?;
+    (fold(name) == project).then_some(folder)
+}
+
+/// The files in which an sdist's build starts, by their path below its top folder.
+pub fn sdist_code(file: &File, filename: &str) -> Result<BTreeMap<String, Vec<u8>>, Doubt> {
+    let container = container(filename).ok_or_else(|| Doubt::new("door opens only .tar.gz, .tar and .zip sdists"))?;
+    let mut code = top_files(file, container, |path| path == "pyproject.toml" || BUILD_FILES.contains(&path))?;
+    let backend = code.get("pyproject.toml").map(|pyproject| own_backend(pyproject)).unwrap_or_default();
+    if !backend.is_empty() {
+        let in_backend = |path: &str| path.ends_with(".py") && backend.iter().any(|stem| path.starts_with(stem));
+        code.extend(top_files(file, container, in_backend)?);
+    }
+    Ok(code)
+}
+
+pub(super) fn findings(file: &File, filename: &str) -> Vec<Finding> {
+    let doubts = match container(filename) {
+        Some(Container::Zip) => Zip::open(file).and_then(Zip::verify).map(|()| Vec::new()),
+        Some(container) => tar::walk(file, container, |_, _| Ok(())),
+        None => Ok(Vec::new()),
+    };
+    // The file is blocked anyway: one doubt warns its reader as well as many.
+    let doubt = doubts.map_or_else(Some, |doubts| doubts.into_iter().next());
+    [Finding::new(SDIST)].into_iter().chain(doubt.map(Finding::from)).collect()
+}
+
+fn container(filename: &str) -> Option<Container> {
+    let endings = [
+        (".tar.gz", Container::GzippedTar),
+        (".tgz", Container::GzippedTar),
+        (".tar", Container::Tar),
+        (".zip", Container::Zip),
+    ];
+    endings.into_iter().find(|(ending, _)| filename.ends_with(ending)).map(|(_, container)| container)
+}
+
+/// Installers strip the top folder only if everything is in it, so a file at the root counts as well, and wins.
+fn top_files(
+    file: &File,
+    container: Container,
+    wanted: impl Fn(&str) -> bool,
+) -> Result<BTreeMap<String, Vec<u8>>, Doubt> {
+    fn below_top(path: &str) -> &str {
+        path.split_once('/').map_or(path, |(_, rest)| rest)
+    }
+    let mut files = BTreeMap::new();
+    for (path, bytes) in read_members(file, container, |path| wanted(below_top(path)))? {
+        if !path.contains('/') || !files.contains_key(below_top(&path)) {
+            files.insert(below_top(&path).to_owned(), bytes);
+        }
+    }
+    Ok(files)
+}
+
+/// Where the modules of a backend that the sdist itself holds would be, without their ending.
+fn own_backend(pyproject: &[u8]) -> Vec<String> {
+    let stems = || {
+        let pyproject: toml::Table = toml::from_slice(pyproject).ok()?;
+        let system = pyproject.get("build-system")?;
+        let module = system.get("build-backend")?.as_str()?.split(['.', ':']).next()?;
+        let folders = system.get("backend-path")?.as_array()?.iter().filter_map(toml::Value::as_str);
+        Some(folders.filter_map(|folder| resolve(&format!("{folder}/{module}"))).collect())
+    };
+    stems().unwrap_or_default()
+}

@@ -1,0 +1,148 @@
+//! What Python's `site` module runs whenever the interpreter starts.
+
+use std::collections::HashSet;
+use std::io::{Read, Seek};
+
+use super::placement::{Place, Placed, replaced_module, top_module};
+use crate::archive::zip::Zip;
+use crate::archive::{Doubt, fold, resolve};
+use crate::ecosystems::pypi::findings::{PTH, REPLACES_TOOL, STARTUP};
+use crate::model::Finding;
+
+/// Where `str.splitlines` splits.
+pub const LINE_BREAKS: [char; 10] =
+    ['\n', '\r', '\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}'];
+/// The most folders that a wheel may add to the import path.
+const PATH_LIMIT: usize = 1000;
+const WORD_LIMIT: usize = 100_000;
+
+/// The folders of the wheel that are on the import path.
+struct ImportPath {
+    /// Below site-packages, folded.
+    folders: HashSet<String>,
+    /// A line left site-packages or cannot be read for certain, so it may lead to any folder.
+    anywhere: bool,
+    /// The plain words of all lines, folded. A line that may lead anywhere still has to name a file to enter it.
+    words: HashSet<String>,
+}
+
+pub fn find(
+    placed: &[Placed],
+    owner: &str,
+    zip: &mut Zip<impl Read + Seek>,
+    findings: &mut Vec<Finding>,
+) -> Result<(), Doubt> {
+    let mut import_path =
+        ImportPath { folders: HashSet::from([String::new()]), anywhere: false, words: HashSet::new() };
+    for file in placed.iter().filter(|file| file.place == Place::SitePackages && !file.path.contains('/')) {
+        let kind = match file.path.rsplit_once('.') {
+            Some((_, "pth")) => PTH,
+            Some((_, "start")) => STARTUP,
+            _ => continue,
+        };
+        let code = zip.read(file.member)?;
+        let text = decode(&code);
+        let runs = if kind == PTH { is_import } else { is_entry_point };
+        if lines(&text).any(runs) {
+            findings.push(Finding::new(kind).at(&file.member.path).of_code(&code));
+        }
+        if kind == PTH {
+            // Pythons differ on byte order marks, and on what ends a line or a comment.
+            import_path.anywhere |= !code.iter().all(|byte| byte.is_ascii_graphic() || b" \t\r\n".contains(byte));
+            import_path.extend(&text).map_err(|why| Doubt::at(&file.member.path, why))?;
+        }
+    }
+    for file in placed {
+        let readings = [file, &file.as_written()];
+        if readings.iter().any(|file| import_path.reaches_hook(file)) {
+            findings.push(Finding::new(STARTUP).at(&file.member.path).of_code(&zip.read(file.member)?));
+        } else if readings.iter().any(|file| import_path.enters(file)) {
+            findings.push(Doubt::at(&file.member.path, "a .pth file puts this archive on the import path").into());
+        } else if let Some(tool) = readings.iter().find_map(|file| import_path.reaches_tool(file, owner)) {
+            findings.push(Finding::new(REPLACES_TOOL).at(&file.member.path).because(&tool));
+        }
+    }
+    Ok(())
+}
+
+impl ImportPath {
+    fn extend(&mut self, pth: &str) -> Result<(), &'static str> {
+        for line in lines(pth).filter(|line| !is_import(line)).map(str::trim_end).filter(|line| !line.is_empty()) {
+            let is_certain = line.chars().all(|c| is_plain(c) || c == '/') && !line.contains("..");
+            match resolve(line).filter(|_| is_certain) {
+                Some(folder) => drop(self.folders.insert(fold(&folder))),
+                None => self.anywhere = true,
+            }
+            if self.folders.len() > PATH_LIMIT {
+                return Err("it adds over 1000 folders to the import path");
+            }
+        }
+        let paths = pth.split(['\n', '\r']).filter(|line| !is_import(line));
+        for word in paths.flat_map(|line| line.split(|c| !is_plain(c))) {
+            if self.words.insert(fold(word)) && self.words.len() > WORD_LIMIT {
+                return Err("it has over 100000 different words");
+            }
+        }
+        Ok(())
+    }
+
+    fn reaches_hook(&self, file: &Placed) -> bool {
+        self.ways_in(file).any(|at| match top_module(&file.path[at..]) {
+            Some("sitecustomize" | "usercustomize") => true,
+            // Debian's `sitecustomize` imports it. At the top of site-packages it counts as a replaced tool.
+            Some("apport_python_hook") => at > 0 || file.place != Place::SitePackages,
+            _ => false,
+        })
+    }
+
+    /// What an installer would import from a folder that a `.pth` file adds.
+    fn reaches_tool(&self, file: &Placed, owner: &str) -> Option<String> {
+        let mut added = self.ways_in(file).filter(|at| *at > 0 || file.place != Place::SitePackages);
+        added.find_map(|at| replaced_module(&file.path[at..], owner))
+    }
+
+    /// Where in the file's path each folder of the import path ends.
+    fn ways_in(&self, file: &Placed) -> impl Iterator<Item = usize> {
+        let starts = [0].into_iter().chain(file.path.match_indices('/').map(|(at, _)| at + 1));
+        starts.filter(|at| {
+            let folder = file.path[..*at].trim_end_matches('/');
+            self.anywhere || file.place == Place::SitePackages && self.folders.contains(folder)
+        })
+    }
+
+    /// Whether Python would import from inside this file, as it does from a ZIP.
+    fn enters(&self, file: &Placed) -> bool {
+        let within = |folder: &String| {
+            folder.strip_prefix(&file.path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        let name = file.path.rsplit('/').next().unwrap_or_default();
+        let may_be_named =
+            || name.split(|c| !is_plain(c)).all(|word| word.is_empty() || self.words.contains(&fold(word)));
+        let is_archive = || [".zip", ".egg", ".whl", ".pyz"].iter().any(|ending| name.ends_with(ending));
+        file.place == Place::SitePackages && self.folders.iter().any(within)
+            || self.anywhere && (is_archive() || may_be_named())
+    }
+}
+
+/// Python tries UTF-8 and then the locale's encoding, in which the byte 0x85 may end a line.
+fn decode(code: &[u8]) -> String {
+    let code = code.strip_prefix("\u{feff}".as_bytes()).unwrap_or(code);
+    str::from_utf8(code).map_or_else(|_| code.iter().copied().map(char::from).collect(), str::to_owned)
+}
+
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.split(LINE_BREAKS).filter(|line| !line.starts_with('#'))
+}
+
+/// Whether every Python and every file system reads this character of a name alike.
+fn is_plain(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "_-.".contains(c)
+}
+
+fn is_import(line: &str) -> bool {
+    line.starts_with("import ") || line.starts_with("import\t")
+}
+
+fn is_entry_point(line: &str) -> bool {
+    line.contains(':') && !line.trim_start().starts_with('#')
+}

@@ -1,0 +1,378 @@
+//! Fetches what the solver reads, mostly before it asks: each requirement's likeliest release is followed at once.
+
+use std::collections::{HashMap, HashSet};
+use std::io::Read;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Semaphore;
+
+use super::claims::claims;
+use crate::digest::{Blob, Digest};
+use crate::ecosystems::PYPI;
+use crate::ecosystems::pypi::index::File;
+use crate::ecosystems::pypi::inspect::confined;
+use crate::ecosystems::pypi::rule::PypiRule;
+use crate::ecosystems::pypi::solve::{
+    Catalog, Choice, Host, Metadata, Offer, Requirement, Sdist, SdistUse, Source, Target, Terms, Truth, Version,
+};
+use crate::ecosystems::pypi::upstream::Indexes;
+use crate::ecosystems::pypi::{Release, fold};
+use crate::error::{AtPath, Error, Result};
+use crate::model::{DEFAULT_UPSTREAM, Package, Pin, Via};
+use crate::policy::allowlist::Sdists;
+use crate::resolve::{Claims, Job, Memo, wait};
+
+/// The most requirements that one list follows on a guess.
+const GUESS_LIMIT: usize = 100_000;
+const GUESSES_PER_NAME: usize = 500;
+/// How many guesses are under way at once. Those that wait take little memory.
+const GUESSES_AT_ONCE: usize = 256;
+/// Guessing ends once the upstream has lacked this many names, since the list is then most likely wrong.
+const ABSENCE_LIMIT: usize = 100;
+
+/// An upstream, a file's name, and its digest where that is known.
+type FileKey = (String, String, Option<Digest>);
+
+/// What all lists share.
+#[derive(Default)]
+struct Shared {
+    downloads: Memo<FileKey, Blob>,
+    advertised: Memo<FileKey, Arc<Metadata>>,
+    stored: Memo<Digest, Arc<Metadata>>,
+    sdists: Memo<FileKey, Arc<Sdist>>,
+}
+
+pub struct MetadataCache {
+    pub job: Arc<Job>,
+    shared: Arc<Shared>,
+    indexes: Indexes,
+    claims: Claims,
+    /// The list's own rules, by name.
+    rules: HashMap<String, Vec<PypiRule>>,
+    catalogs: Memo<String, Arc<Catalog>>,
+    notes: Mutex<Notes>,
+    corrected: AtomicBool,
+    guesses: Arc<Semaphore>,
+    absences: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Notes {
+    guessed: HashSet<(Requirement, String)>,
+    guesses_of: HashMap<String, usize>,
+    /// The wheel whose metadata stands for a release's others on one platform.
+    samples: HashMap<(Package, Host), Offer>,
+    /// What the solver was told of each wheel, by its name.
+    told: HashMap<String, Arc<Metadata>>,
+}
+
+impl MetadataCache {
+    pub async fn open(job: &Arc<Job>) -> Result<Arc<Self>> {
+        let mut rules: HashMap<_, Vec<_>> = HashMap::new();
+        job.request
+            .allowlist()
+            .rules::<PypiRule>()
+            .iter()
+            .for_each(|rule| rules.entry(rule.name.clone()).or_default().push(rule.terms.clone()));
+        let (catalogs, notes, corrected, absences) = Default::default();
+        let (claims, guesses) = (claims(job).await?, Arc::new(Semaphore::new(GUESSES_AT_ONCE)));
+        let (shared, indexes) = (job.session.upstreams.memory(), Indexes::of(&job.session.upstreams));
+        Ok(Arc::new(Self {
+            job: job.clone(),
+            shared,
+            indexes,
+            claims,
+            rules,
+            catalogs,
+            notes,
+            corrected,
+            guesses,
+            absences,
+        }))
+    }
+
+    pub fn rules(&self, name: &str) -> &[PypiRule] {
+        self.rules.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn is_claimed(&self, name: &str) -> bool {
+        self.claims.of(PYPI, name).is_some()
+    }
+
+    pub async fn load(&self, name: &str) -> Result<Arc<Catalog>> {
+        self.catalogs
+            .get(name.to_owned(), async {
+                let package = Package::new(PYPI, name, None);
+                let terms = self.terms(&package);
+                let project = match self.job.asks_about(&package) {
+                    false => None,
+                    true => {
+                        let project = self.indexes.project(&terms.upstream, name).await?;
+                        self.absences.fetch_add(project.is_none().into(), Ordering::Relaxed);
+                        project
+                    }
+                };
+                Ok(Arc::new(Catalog::new(name, terms, project)))
+            })
+            .await
+    }
+
+    pub fn terms(&self, package: &Package) -> Terms {
+        let (job, name) = (&self.job, &package.name);
+        let upstream = self.claims.of(PYPI, name).unwrap_or(DEFAULT_UPSTREAM);
+        let dates = job.request.dates(self.rules(name).iter().map(|rule| rule.min_age));
+        let is_locked = |old: &&Pin| old.package.name == *name && old.upstream.as_deref() == Some(upstream);
+        Terms {
+            upstream: upstream.to_owned(),
+            rules: self.rules(name).iter().map(|rule| (rule.version.clone(), keys_to_repeat(rule))).collect(),
+            sdists: match job.request.allowlist().sdists {
+                Sdists::Needed => SdistUse::WhereNoWheelFits,
+                Sdists::Always => SdistUse::Always,
+                Sdists::Never => SdistUse::Never,
+            },
+            date_check: Box::new(move |uploaded| dates.objection(uploaded)),
+            deny: job.request.deny.iter().filter(|pattern| pattern.matches_name(package)).cloned().collect(),
+            locked: job.old().of(PYPI).filter(is_locked).map(Release::from).collect(),
+            keep_versions: !job.upgrade,
+            keep_files: !job.upgrade && job.has_same_targets(),
+        }
+    }
+
+    /// Brings a file into the store. A locked digest is the one that it must have.
+    pub async fn download(&self, choice: &Choice, offer: &Offer) -> Result<Blob> {
+        let session = &self.job.session;
+        if let Some(locked) =
+            offer.locked.as_ref().filter(|locked| offer.listed.is_none() && session.has(Some(locked.sha256)))
+        {
+            return Ok(locked.blob());
+        }
+        let (upstream, package, file) = (&choice.catalog.terms.upstream, choice.package(), listed(choice, offer)?);
+        self.shared.downloads.get(key(choice, offer), self.indexes.download(upstream, &package, &file)).await
+    }
+
+    /// Reads an sdist's static files. A dry run downloads nothing, and so may not know them.
+    pub async fn sdist(&self, choice: &Choice, offer: &Offer) -> Result<Arc<Sdist>> {
+        let session = &self.job.session;
+        if self.job.dry_run && !session.has(offer.sha256()) {
+            return Ok(Arc::new(Sdist::unread("a dry run does not download it".into())));
+        }
+        self.shared
+            .sdists
+            .get(key(choice, offer), async {
+                let (blob, filename) = (self.download(choice, offer).await?, offer.name.clone());
+                session
+                    .inspect(move |_, store| {
+                        let file = store
+                            .read(blob.sha256)?
+                            .ok_or_else(|| Error::failed(format!("{filename} left the store. Try again")))?;
+                        let files = confined::sdist_files(file, &filename).map_err(|error| error.to_string());
+                        Ok(Arc::new(files.map_or_else(Sdist::unread, |files| Sdist::new(&files))))
+                    })
+                    .await
+            })
+            .await
+    }
+
+    /// A wheel's own metadata, if the store has it. Where the solver was told otherwise, it is now told this.
+    pub async fn own_metadata(&self, wheel: &Offer, blob: Option<Blob>) -> Result<Option<Arc<Metadata>>> {
+        let Some(own) = self.stored_metadata(blob).await? else { return Ok(None) };
+        if let Some(told) = self.notes().told.get_mut(&wheel.name).filter(|told| !told.agrees_with(&own)) {
+            *told = own.clone();
+            self.corrected.store(true, Ordering::Relaxed);
+        }
+        Ok(Some(own))
+    }
+
+    /// Whether the last solution rested on metadata that has since been corrected.
+    pub fn take_corrections(&self) -> bool {
+        self.corrected.swap(false, Ordering::Relaxed)
+    }
+
+    async fn stored_metadata(&self, blob: Option<Blob>) -> Result<Option<Arc<Metadata>>> {
+        let session = &self.job.session;
+        let Some(blob) = blob.filter(|blob| session.has(Some(blob.sha256))) else { return Ok(None) };
+        let read = session.inspect(move |_, store| {
+            let mut bytes = Vec::new();
+            store
+                .read(blob.sha256)?
+                .map(|mut file| file.read_to_end(&mut bytes))
+                .transpose()
+                .at("read", store.folder())?;
+            Ok(Arc::new(Metadata::of_wheel(&bytes)))
+        });
+        self.shared.stored.get(blob.sha256, read).await.map(Some)
+    }
+
+    async fn wheel_metadata(&self, choice: &Choice, wheel: &Offer, target: &Target) -> Result<Arc<Metadata>> {
+        if let Some(own) = self.stored_metadata(wheel.locked.as_ref().and_then(|locked| locked.metadata)).await? {
+            return Ok(own);
+        }
+        let sample = self
+            .notes()
+            .samples
+            .entry((choice.package(), target.host().clone()))
+            .or_insert_with(|| wheel.clone())
+            .clone();
+        self.shared
+            .advertised
+            .get(key(choice, &sample), async {
+                let (upstream, file) = (&choice.catalog.terms.upstream, listed(choice, &sample)?);
+                Ok(Arc::new(Metadata::of_wheel(&self.indexes.metadata(upstream, &choice.package(), &file).await?)))
+            })
+            .await
+    }
+
+    /// A rule's `requires`, else what the sdist states, else what a wheel for another platform does.
+    async fn sdist_metadata(&self, choice: &Choice, target: &Target) -> Result<Arc<Metadata>> {
+        if let Some(requires) = self.given(choice, |rule| &rule.requires)? {
+            let extras = self.rules(&choice.catalog.name).iter().flat_map(|rule| &rule.extras);
+            let extras = extras.map(|extra| fold(extra)).collect();
+            return Ok(Arc::new(Metadata { requires, extras, ..Metadata::default() }));
+        }
+        let sdist = self.sdist(choice, &choice.files[0]).await?;
+        if self.job.from_pins && sdist.metadata.is_dynamic {
+            return Err(Error::failed(format!("what {} needs cannot be told from its pin", choice.package())));
+        }
+        let sibling =
+            choice.catalog.offers(&choice.version).into_iter().find(|offer| offer.is_wheel() && offer.listed.is_some());
+        match sibling.filter(|_| sdist.metadata.is_dynamic && !sdist.varies) {
+            Some(wheel) => self.wheel_metadata(choice, &wheel, target).await,
+            None => Ok(Arc::new(sdist.metadata.clone())),
+        }
+    }
+
+    /// The requirements that the release's rule gives in `field`.
+    pub fn given(
+        &self,
+        choice: &Choice,
+        field: fn(&PypiRule) -> &Option<Vec<String>>,
+    ) -> Result<Option<Vec<Requirement>>> {
+        let mut rules =
+            self.rules(&choice.catalog.name).iter().filter(|rule| rule.version.matches(&choice.version.to_string()));
+        let written = rules.find_map(|rule| field(rule).as_ref());
+        written.map(|written| written.iter().map(|text| text.parse().map_err(Error::usage)).collect()).transpose()
+    }
+
+    /// Starts to fetch what `requirement` will probably need. Failures are left for the solver to meet.
+    pub fn guess(self: &Arc<Self>, requirement: &Requirement, target: &Target) {
+        let mut notes = self.notes();
+        let is_spent =
+            notes.guessed.len() >= GUESS_LIMIT || notes.guesses_of.get(&requirement.name) >= Some(&GUESSES_PER_NAME);
+        if is_spent || !notes.guessed.insert((requirement.clone(), target.to_string())) {
+            return;
+        }
+        *notes.guesses_of.entry(requirement.name.clone()).or_default() += 1;
+        let (requirement, target) = (requirement.clone(), target.clone());
+        self.ahead(|cache| async move {
+            let catalog = cache.load(&requirement.name).await.ok()?;
+            let choice = catalog.best(&requirement, &kept(&catalog), &target)?;
+            let wheel = choice.files.first().filter(|file| file.is_wheel())?;
+            for next in &cache.wheel_metadata(&choice, wheel, &target).await.ok()?.requires {
+                if next.holds_for(&requirement, &target) == Truth::Yes {
+                    cache.foresee(next, &target);
+                }
+            }
+            Some(())
+        });
+    }
+
+    /// Starts to fetch a page.
+    pub fn load_ahead(self: &Arc<Self>, name: &str) {
+        let name = name.to_owned();
+        self.ahead(|cache| async move { cache.load(&name).await.ok().map(drop) });
+    }
+
+    /// Does `work` in its turn, unless the list is done by then.
+    fn ahead<F>(self: &Arc<Self>, work: impl FnOnce(Arc<Self>) -> F + Send + 'static)
+    where
+        F: Future<Output = Option<()>> + Send + 'static,
+    {
+        let (cache, guesses) = (Arc::downgrade(self), self.guesses.clone());
+        tokio::spawn(async move {
+            let _turn = guesses.acquire().await;
+            let cache = cache.upgrade().filter(|cache| cache.absences.load(Ordering::Relaxed) < ABSENCE_LIMIT)?;
+            Box::pin(work(cache)).await
+        });
+    }
+
+    fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.notes.lock()
+    }
+}
+
+impl Source for Arc<MetadataCache> {
+    fn catalog(&self, name: &str) -> Result<Arc<Catalog>> {
+        wait(self.load(name))
+    }
+
+    fn metadata(&self, choice: &Choice, target: &Target) -> Result<Arc<Metadata>> {
+        let first = &choice.files[0];
+        if !first.is_wheel() {
+            return wait(self.sdist_metadata(choice, target));
+        }
+        if let Some(told) = self.notes().told.get(&first.name) {
+            return Ok(told.clone());
+        }
+        let metadata = wait(self.wheel_metadata(choice, first, target))?;
+        self.notes().told.insert(first.name.clone(), metadata.clone());
+        Ok(metadata)
+    }
+
+    /// A name that has a rule is guessed from that rule, which is likelier to decide its version.
+    fn foresee(&self, requirement: &Requirement, target: &Target) {
+        if !requirement.is_url && (self.rules(&requirement.name).is_empty() || requirement.extras().next().is_some()) {
+            self.guess(requirement, target);
+        }
+    }
+
+    fn foresee_metadata(&self, choice: Choice, target: &Target) {
+        if choice.files[0].is_wheel() {
+            let target = target.clone();
+            self.ahead(
+                |cache| async move { cache.wheel_metadata(&choice, &choice.files[0], &target).await.ok().map(drop) },
+            );
+        }
+    }
+}
+
+/// The versions that the lock keeps: first those that a rule pinned, and the newest first.
+pub fn kept(catalog: &Catalog) -> Vec<Version> {
+    let mut kept: Vec<_> = catalog.kept().collect();
+    kept.sort_by_key(|(_, release)| !release.via.contains(&Via::Rule));
+    kept.into_iter().map(|(version, _)| version).collect()
+}
+
+/// Those that are set, and that bear on one release.
+fn keys_to_repeat(rule: &PypiRule) -> toml::Table {
+    let mut keys = toml::Table::try_from(rule).expect("a rule is a table");
+    keys.retain(|key, _| match key {
+        "version" | "keep" | "upstream" => false,
+        "extras" => !rule.extras.is_empty(),
+        "dependencies" => !rule.dependencies,
+        _ => true,
+    });
+    keys
+}
+
+fn key(choice: &Choice, offer: &Offer) -> FileKey {
+    (choice.catalog.terms.upstream.clone(), offer.name.clone(), offer.sha256())
+}
+
+/// The upstream's entry, held to the locked digest.
+fn listed(choice: &Choice, offer: &Offer) -> Result<File> {
+    let file = offer.listed.clone().ok_or_else(|| {
+        let package = choice.package();
+        Error::failed(format!(
+            "{} is pinned, but neither the upstream nor the store has it. To move off it, add \"{package}\" to `deny`",
+            offer.name
+        ))
+    })?;
+    match (&offer.locked, file.sha256) {
+        (Some(locked), Some(other)) if other != locked.sha256 => {
+            Err(crate::resolve::changed_hash(&choice.package(), &offer.name, locked.sha256, other))
+        }
+        _ => Ok(File { sha256: offer.sha256(), ..file }),
+    }
+}

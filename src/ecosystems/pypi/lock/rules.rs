@@ -1,0 +1,153 @@
+//! Plans the `[pypi]` rules.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::metadata_cache::kept;
+use super::plan::{Group, Planner};
+use crate::ecosystems::PYPI;
+use crate::ecosystems::pypi::rule::PypiRule;
+use crate::ecosystems::pypi::solve::{Catalog, Failure, Requirement, Source, Target};
+use crate::error::{Error, Result};
+use crate::model::{Keep, Rule, Via};
+use crate::policy::allowlist::Resolve;
+use crate::resolve::require_upstream;
+
+/// A rule that something meets.
+struct Met<'a> {
+    terms: &'a PypiRule,
+    wanted: Requirement,
+    catalog: Arc<Catalog>,
+    place: String,
+    /// Where it has a file.
+    targets: Vec<&'a Target>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn add_rules(&mut self) -> Result<()> {
+        let allowlist = self.request.allowlist();
+        let wanted: Vec<_> =
+            allowlist.rules::<PypiRule>().iter().map(|rule| self.announce(rule)).collect::<Result<_>>()?;
+        let mut rules = Vec::new();
+        for (rule, wanted) in allowlist.rules::<PypiRule>().iter().zip(wanted) {
+            rules.extend(self.meet(rule, wanted)?);
+        }
+        let together = allowlist.resolve == Resolve::Together;
+        if together {
+            self.targets.iter().try_for_each(|target| self.add_together(&rules, target))?;
+        }
+        for rule in &rules {
+            if !together || !rule.terms.dependencies || self.cache.rules(&rule.wanted.name).len() > 1 {
+                rule.targets.iter().try_for_each(|target| self.add_alone(rule, &rule.wanted, false, target))?;
+            }
+            self.add_kept_versions(rule)?;
+        }
+        Ok(())
+    }
+
+    /// Checks what the allowlist's reader cannot, and starts the fetching.
+    fn announce(&self, rule: &Rule<PypiRule>) -> Result<Requirement> {
+        let (place, terms) = (self.request.allowlist().place(rule), &rule.terms);
+        let wrong = |why| Error::usage(format!("{place}: {why}"));
+        require_upstream(&self.cache.job.session.config, PYPI, &terms.upstream, &place)?;
+        for text in terms.requires.iter().chain(&terms.build_requires).flatten() {
+            text.parse::<Requirement>().map_err(wrong)?;
+        }
+        let wanted = Requirement::of_rule(&rule.name, &terms.version, &terms.extras).map_err(wrong)?;
+        if terms.dependencies {
+            self.targets.iter().for_each(|target| self.cache.guess(&wanted, target));
+        } else {
+            self.cache.load_ahead(&rule.name);
+        }
+        Ok(wanted)
+    }
+
+    /// A rule needs a file for some target, not for all: a package may be for Windows, or for recent Pythons.
+    fn meet(&mut self, rule: &'a Rule<PypiRule>, wanted: Requirement) -> Result<Option<Met<'a>>> {
+        let place = self.request.allowlist().place(rule);
+        if self.is_denied(&wanted, &place)? {
+            return Ok(None);
+        }
+        let catalog = self.cache.catalog(&rule.name)?;
+        let (targets, lacking): (Vec<_>, Vec<_>) =
+            self.targets.iter().partition(|target| catalog.best(&wanted, &[], target).is_some());
+        if targets.is_empty() {
+            return Err(Error::failed(format!(
+                "{place}: cannot pin pypi:{wanted}: {}",
+                catalog.why_none(&wanted, self.targets)
+            )));
+        }
+        if let Some(first) = lacking.first() {
+            let others = Some(lacking.len() - 1).filter(|count| *count > 0).map(|count| format!(" and {count} more"));
+            self.warnings
+                .insert(format!("{place}: pypi:{wanted} has no file for {first}{}", others.unwrap_or_default()));
+        }
+        Ok(Some(Met { terms: &rule.terms, wanted, catalog, place, targets }))
+    }
+
+    /// Several rules for one name cannot all be installed at once, so here any of them will do.
+    fn add_together(&mut self, rules: &[Met], target: &'a Target) -> Result<()> {
+        let mut joined: Vec<(Requirement, bool)> = Vec::new();
+        for rule in rules.iter().filter(|rule| rule.targets.iter().any(|own| std::ptr::eq(*own, target))) {
+            match joined.iter_mut().find(|(known, _)| known.name == rule.wanted.name) {
+                Some(known) => *known = (known.0.clone().or(&rule.wanted), known.1 && rule.terms.dependencies),
+                None => joined.push((rule.wanted.clone(), rule.terms.dependencies)),
+            }
+        }
+        let part = |with: bool| {
+            joined
+                .iter()
+                .filter(|(_, dependencies)| *dependencies == with)
+                .map(|(wanted, _)| wanted.clone())
+                .collect::<Vec<_>>()
+        };
+        let subject = &self.request.allowlist().path.display().to_string();
+        self.solve(
+            &Group { subject, roots: &part(true), constraints: &part(false), via: Via::Rule, reuse: false },
+            target,
+        )?;
+        Ok(())
+    }
+
+    fn add_alone(&mut self, rule: &Met, wanted: &Requirement, reuse: bool, target: &'a Target) -> Result<(), Failure> {
+        if rule.terms.dependencies {
+            let roots = std::slice::from_ref(wanted);
+            self.solve(&Group { subject: &rule.place, roots, constraints: &[], via: Via::Rule, reuse }, target)?;
+        } else {
+            self.pick_alone(&rule.place, &rule.catalog, wanted, target);
+        }
+        Ok(())
+    }
+
+    fn add_kept_versions(&mut self, rule: &Met<'a>) -> Result<()> {
+        let count = match rule.terms.keep {
+            Keep::Newest(1) => return Ok(()),
+            Keep::Newest(count) => count,
+            Keep::All => usize::MAX,
+        };
+        let (catalog, asked, mut seen) = (&rule.catalog, std::slice::from_ref(&rule.wanted), HashSet::new());
+        let versions = kept(catalog).into_iter().chain(catalog.versions().rev().cloned());
+        let versions = versions.filter(|version| rule.wanted.admits(version) && seen.insert(version.clone()));
+        let choices = versions.map(|version| {
+            let choose = |target: &&'a Target| Some((catalog.choose(&version, asked, target).ok()?, *target));
+            rule.targets.iter().filter_map(choose).collect::<Vec<_>>()
+        });
+        let choices: Vec<_> = choices.filter(|choices| !choices.is_empty()).take(count).flatten().collect();
+        if rule.terms.dependencies {
+            choices.iter().for_each(|(choice, target)| self.cache.foresee_metadata(choice.clone(), target));
+        }
+        for (choice, target) in choices {
+            match self.add_alone(rule, &rule.wanted.at(&choice.version), true, target) {
+                // One old release with dependencies that are gone should not fail a whole catalogue.
+                Err(Failure::Conflict(_)) => {
+                    let package = choice.package();
+                    self.warnings
+                        .insert(format!("{}: {package} is pinned, but its dependencies cannot be solved", rule.place));
+                    self.pick(&choice, Via::Rule, target);
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,60 @@
+//! Dependency groups: <https://packaging.python.org/en/latest/specifications/dependency-groups/>, and the older
+//! tables of uv and Poetry that mean the same.
+
+use std::collections::BTreeSet;
+
+use uv_pep508::MarkerTree;
+
+use super::tree::{Tree, items, text, texts};
+use super::{Declared, Locals};
+use crate::ecosystems::pypi::fold;
+use crate::error::{Error, Result};
+
+const GROUPS: &str = "dependency-groups";
+const UV_DEV: [&str; 3] = ["tool", "uv", "dev-dependencies"];
+const POETRY_DEV: [&str; 3] = ["tool", "poetry", "dev-dependencies"];
+const POETRY_GROUPS: [&str; 3] = ["tool", "poetry", "group"];
+
+impl Locals<'_> {
+    /// The requirements of these groups, and of those that they include.
+    pub(super) fn groups(&mut self, tree: &Tree, selected: &[String]) -> Result<Vec<Declared>> {
+        let (known, mut open) = (tree.group_names(), selected.to_vec());
+        let (mut seen, mut declared) = (BTreeSet::new(), Vec::new());
+        while let Some(group) = open.pop() {
+            if !known.contains(&group) {
+                let known = Vec::from_iter(known).join(", ");
+                return Err(Error::usage(format!("{} has no group {group:?}. Its groups are [{known}]", tree.place())));
+            }
+            if !seen.insert(group.clone()) {
+                continue;
+            }
+            let mut written = Vec::new();
+            for (key, list) in tree.entries(&[GROUPS]).into_iter().filter(|(key, _)| fold(key) == group) {
+                for item in items(Some(list)) {
+                    match text(item, "include-group") {
+                        Some(included) => open.push(fold(included)),
+                        None => written.push(tree.requirement(&[GROUPS, key], item)?),
+                    }
+                }
+            }
+            for (key, table) in tree.entries(&POETRY_GROUPS).into_iter().filter(|(key, _)| fold(key) == group) {
+                open.extend(texts(table.get("include-groups")).into_iter().map(fold));
+                declared.extend(tree.poetry_dependencies(&[&POETRY_GROUPS[..], &[key, "dependencies"]].concat())?);
+            }
+            if group == "dev" {
+                written.extend(tree.requirements(&UV_DEV)?);
+                declared.extend(tree.poetry_dependencies(&POETRY_DEV)?);
+            }
+            declared.extend(self.declare(tree, &written, Some(&group))?);
+        }
+        Ok(declared.iter().filter_map(|one| one.with_extras(&BTreeSet::new(), MarkerTree::TRUE)).collect())
+    }
+}
+
+impl Tree {
+    pub fn group_names(&self) -> BTreeSet<String> {
+        let named = [self.entries(&[GROUPS]), self.entries(&POETRY_GROUPS)].concat();
+        let dev = (self.has(&UV_DEV) || self.has(&POETRY_DEV)).then(|| "dev".to_owned());
+        named.into_iter().map(|(name, _)| fold(name)).chain(dev).collect()
+    }
+}

@@ -1,0 +1,261 @@
+//! Other tools' lockfiles, recognised by their content.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use url::Url;
+
+use super::Inputs;
+use super::pasted::Pasted;
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::model::{Ecosystem, Package};
+use crate::source_file::SourceFile;
+use crate::text::{clip, one_of, printable};
+
+/// The most files that one lockfile may include, directly or not.
+const FILE_LIMIT: usize = 500;
+/// The most bytes of a skipped entry that are repeated.
+const ENTRY_LIMIT: usize = 200;
+const WARNING_LIMIT: usize = 2000;
+
+/// A lockfile whose format is still to be found.
+pub struct Sample {
+    pub file: SourceFile,
+    /// Its content, if it looks like TOML.
+    pub toml: Option<Result<toml::Table>>,
+}
+
+/// How sure an ecosystem is that a file is its own. The surest reads it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    No,
+    /// It has no marks, and takes what no other does.
+    Default,
+    /// It is the ecosystem's, but no lockfile. Reading it says so.
+    Mistaken,
+    /// By keys that other formats have too.
+    Loose,
+    ByTomlKeys,
+    ByText,
+    ByFirstLine,
+}
+
+/// What reading any lockfile comes upon. Every `place` is `FILE:LINE`, or `FILE` where the format has no lines to name.
+#[derive(Debug, Default)]
+pub struct Reading {
+    pub skipped: Vec<Skipped>,
+    /// Each file that was read, this one first, with a digest of its text that ignores how it was saved.
+    pub files: Vec<(PathBuf, Digest)>,
+    pub warnings: BTreeSet<Warning>,
+    pasted: Option<Pasted>,
+}
+
+/// Something that may keep an install from working. Its text is inert, and holds no credentials.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Warning {
+    pub text: String,
+    /// If there are any, rules for all these names settle it.
+    pub unless_allowed: Vec<Package>,
+}
+
+/// An entry that no registry serves. Its text is inert, and holds no credentials.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Skipped {
+    pub place: String,
+    pub entry: String,
+    pub why: Unserved,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unserved {
+    /// The project itself, or something beside it. Nothing is missing.
+    Local,
+    Git,
+    Url,
+    /// It depends on a variable that the file does not set.
+    Variable,
+    /// A Dockerfile that is named but not there.
+    Missing,
+    /// For a reason that only its ecosystem has, in words that follow the entry.
+    Other(&'static str),
+}
+
+/// Hands the file at `path`, whatever its name, to the one of `all` that it fits best.
+pub fn read(entry: &str, path: &Path, all: &mut [Box<dyn Inputs>]) -> Result<()> {
+    let mut reading = Reading::default();
+    let sample = Sample::new(reading.open(path)?);
+    let (pasted, is_empty) = (reading.pasted.clone(), sample.file.text.trim().is_empty());
+    let best = all.iter_mut().rev().map(|inputs| (inputs.fit(&sample), inputs)).max_by_key(|(fit, _)| *fit);
+    match (best.filter(|(fit, _)| *fit != Fit::No), &sample.toml) {
+        (Some((_, inputs)), _) => inputs.read(entry, sample, reading)?,
+        (None, Some(Err(error))) => return Err(explain(pasted.as_ref(), error)),
+        (None, _) => {
+            let fault = format!("{}: this is no lockfile that door reads. {}", path.display(), formats());
+            return Err(explain(pasted.as_ref(), &Error::usage(fault)));
+        }
+    }
+    if is_empty {
+        tracing::warn!("{} is empty, so it allows nothing. Did its export fail?", path.display());
+    }
+    Ok(())
+}
+
+/// What to give in place of a file that is none of them.
+pub fn formats() -> String {
+    format!(
+        "Give {}",
+        one_of(&Vec::from_iter(Ecosystem::all().flat_map(|ecosystem| ecosystem.info().lockfiles).copied()))
+    )
+}
+
+/// A parser's message may quote a value.
+fn explain(pasted: Option<&Pasted>, error: &Error) -> Error {
+    let message = without_credentials(&error.to_string());
+    Error::usage(pasted.map_or(message.clone(), |pasted| pasted.explain(&message)))
+}
+
+impl Sample {
+    fn new(file: SourceFile) -> Self {
+        let mut sample = Self { file, toml: None };
+        let has_table = sample.lines().any(|line| line.starts_with('['));
+        if has_table || sample.has_key(&["version", "lock-version"], '=') {
+            sample.toml = Some(sample.file.parse());
+        }
+        sample
+    }
+
+    /// The first that is not blank or a comment.
+    pub fn first_line(&self) -> &str {
+        self.lines().next().unwrap_or_default()
+    }
+
+    /// Whether a line starts with one of these keys and then the separator.
+    pub fn has_key(&self, keys: &[&str], separator: char) -> bool {
+        let mut pairs = self.lines().filter_map(|line| line.split_once(separator));
+        pairs.any(|(key, value)| keys.contains(&key.trim_matches([' ', '"', '\''])) && !value.starts_with(separator))
+    }
+
+    pub fn table(&self) -> Option<&toml::Table> {
+        self.toml.as_ref()?.as_ref().ok()
+    }
+
+    /// Frees the table, which a reader parses again with its own types.
+    pub fn into_file(self) -> SourceFile {
+        self.file
+    }
+
+    fn lines(&self) -> impl Iterator<Item = &str> {
+        self.file.text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
+    }
+}
+
+/// Names places in a file, counting each line once as long as they come in order.
+pub struct Places<'a> {
+    file: &'a SourceFile,
+    offset: usize,
+    line: usize,
+}
+
+impl<'a> Places<'a> {
+    pub fn new(file: &'a SourceFile) -> Self {
+        Self { file, offset: 0, line: 1 }
+    }
+
+    pub fn at(&mut self, offset: usize) -> String {
+        self.line = match self.file.text.get(self.offset..offset) {
+            Some(between) => self.line + between.matches('\n').count(),
+            None => self.file.line(offset),
+        };
+        self.offset = offset;
+        format!("{}:{}", self.file.path.display(), self.line)
+    }
+}
+
+pub fn wrong(place: &str, why: impl fmt::Display) -> Error {
+    Error::usage(format!("{place}: {why}"))
+}
+
+impl Reading {
+    /// Reads a file, and notes that the result depends on it.
+    pub fn open(&mut self, path: &Path) -> Result<SourceFile> {
+        if self.files.len() == FILE_LIMIT {
+            return Err(Error::usage(format!(
+                "one lockfile may lead to {FILE_LIMIT} files at most. Join some of them"
+            )));
+        }
+        let mut file = SourceFile::read(path)?;
+        file.text = file.text.replace("\r\n", "\n").replace('\r', "\n");
+        self.files.push((path.to_owned(), Digest::of(&file.text)));
+        self.pasted = self.pasted.take().or_else(|| Pasted::find(&file));
+        Ok(file)
+    }
+
+    /// An error of its reader as it is shown.
+    pub fn explain(&self, error: Error) -> Error {
+        explain(self.pasted.as_ref(), &error)
+    }
+
+    pub fn warn(&mut self, place: &str, text: impl fmt::Display) {
+        self.warnings.insert(Warning::new(&format!("{place}: {text}"), &[]));
+    }
+
+    /// A lock is of use even where the settings beside it cannot be read.
+    pub fn warn_of_settings(&mut self, place: &str, read: Result<()>) {
+        if let Err(error) = read {
+            self.warn(place, format!("not all the settings beside it are followed, since {error}"));
+        }
+    }
+
+    pub fn skip(&mut self, place: &str, entry: &str, why: Unserved) {
+        let entry = printable(clip(&without_credentials(entry), ENTRY_LIMIT)).into_owned();
+        self.skipped.push(Skipped { place: place.to_owned(), entry, why });
+    }
+}
+
+impl Warning {
+    pub fn new(text: &str, unless_allowed: &[Package]) -> Self {
+        let text = printable(clip(&without_credentials(text), WARNING_LIMIT)).into_owned();
+        Self { text, unless_allowed: unless_allowed.to_vec() }
+    }
+}
+
+impl fmt::Display for Skipped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let why = match self.why {
+            Unserved::Local => "is local, so it was skipped",
+            Unserved::Git => "comes from a repository, which the door does not serve. Vendor it, or use a release",
+            Unserved::Url => "is a direct URL, which no index serves. Use a release, or list the URL under `files`",
+            Unserved::Variable => "depends on a variable, which door never takes from the environment. Write its value",
+            Unserved::Missing => "does not exist, so its base images were not read. Allow them by name",
+            Unserved::Other(why) => why,
+        };
+        write!(f, "{}: {} {why}", self.place, self.entry)
+    }
+}
+
+/// `text` on one line, without the credentials and the query of any URL in it.
+fn without_credentials(text: &str) -> String {
+    let word = |word: &str| match word.split_once("://") {
+        Some((scheme, rest)) => {
+            // A password may hold a slash, and a path an `@` before a revision: only the first is a secret.
+            let authority = rest.split('/').next().unwrap_or_default();
+            let end = if authority.contains(':') && !authority.contains('@') { rest.len() } else { authority.len() };
+            let rest = rest[..end].rfind('@').map_or(rest, |at| &rest[at + 1..]);
+            format!("{scheme}://{}", rest.split('?').next().unwrap_or_default())
+        }
+        None => word.to_owned(),
+    };
+    text.split_whitespace().map(word).collect::<Vec<_>>().join(" ")
+}
+
+/// The address of an index, without credentials or a query.
+pub fn index_url(text: &str) -> Option<Url> {
+    let mut url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+    url.set_username("").ok()?;
+    url.set_password(None).ok()?;
+    url.set_query(None);
+    url.set_fragment(None);
+    Some(url)
+}

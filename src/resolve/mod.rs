@@ -1,0 +1,167 @@
+//! What an ecosystem implements to be locked and reviewed, and what it is given for that.
+
+mod item;
+mod job;
+pub mod lockfile;
+mod pasted;
+mod request;
+mod session;
+
+use std::any::Any;
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, LocalBoxFuture};
+use serde::Serialize;
+use toml_edit::{InlineTable, Value};
+use url::Url;
+
+pub use self::item::Item;
+pub use self::job::{Job, Options, PINS, TARGETS, changed_hash};
+use self::lockfile::{Fit, Reading, Sample};
+pub use self::request::{Claims, Request, fault_at_key, locate, require_upstream, upstream_at};
+pub use self::session::{Memo, Session, broke, solve, wait};
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::inspect::{Code, Contents, Subject};
+use crate::model::{DEFAULT_UPSTREAM, Package, Pin, Row, Spec};
+use crate::policy::{Allowlist, List, Lock, Snapshot, Wanted};
+use crate::upstream::{FillError, Upstreams};
+
+/// Turns rules into pins, and pins into files.
+pub trait Resolver: Reviewer {
+    /// An empty holder for a list's lockfiles, if the ecosystem reads any.
+    fn inputs(&self, _allowlist: &Allowlist) -> Option<Box<dyn Inputs>> {
+        None
+    }
+
+    /// All that its pins depend on. `is_recorded` says whether the lock was made from an [`Asked`], for an ecosystem
+    /// that an earlier release read less of.
+    fn asked(&self, request: &Request, lock: &Lock, is_recorded: &dyn Fn(&Asked) -> bool) -> Asked;
+
+    /// All its pins, with their files in the store. Findings that it leaves out are added afterwards.
+    fn resolve<'a>(&self, job: &'a Arc<Job>) -> BoxFuture<'a, Result<Vec<Pin>>>;
+
+    /// The files that [`resolve`](Self::resolve) would pin, without downloading them.
+    fn preview<'a>(&self, job: &'a Arc<Job>) -> BoxFuture<'a, Result<Vec<Item>>>;
+
+    /// Brings a file that the store lacks. For a derived part, the store has its artifact.
+    fn download<'a>(&self, upstreams: &'a Upstreams, wanted: &'a Wanted) -> BoxFuture<'a, Result<(), FillError>>;
+
+    /// Brings another release of a pin's name, which has left the lock and is known only by its digest.
+    fn download_earlier<'a>(
+        &self,
+        _upstreams: &'a Upstreams,
+        _pin: &'a Pin,
+        _file: Digest,
+    ) -> BoxFuture<'a, Result<()>> {
+        async { Ok(()) }.boxed()
+    }
+
+    /// Some links to an upstream's files, whose hosts the proxy port must answer to.
+    fn sample_links<'a>(&self, _upstreams: &'a Upstreams, _key: &'a str) -> BoxFuture<'a, Result<Vec<Url>>> {
+        async { Ok(Vec::new()) }.boxed()
+    }
+}
+
+/// Finds and shows install-time code, and says what operators and auditors need to know of a pin.
+pub trait Reviewer: Sync {
+    /// What a row's own file is inspected as. With none, it is one more part.
+    fn subject(&self, row: Row<'_>) -> Option<Subject>;
+
+    /// Runs in the confined child, for any subject that this ecosystem makes. Whatever is wrong is a finding.
+    fn inspect(&self, subject: &Subject, file: &File) -> Contents;
+
+    /// Asks for the code that an approval of the row would let run, from its file or that of another release.
+    fn code_subject(&self, row: Row<'_>) -> Option<Subject>;
+
+    /// For a row with no such subject: the code that is in its parts.
+    fn code_in_parts<'a>(&self, _row: Row<'a>, _open: Opener<'a>) -> LocalBoxFuture<'a, Result<Code>> {
+        async { Ok(Code::default()) }.boxed_local()
+    }
+
+    /// What has become of a row at its upstream, if anything.
+    fn look_up<'a>(&self, upstreams: &'a Upstreams, row: Row<'a>) -> BoxFuture<'a, Result<Option<(State, String)>>>;
+
+    /// What advisories would call a row.
+    fn release(&self, row: Row<'_>) -> Option<Package> {
+        Some(row.package().clone())
+    }
+
+    /// A version as it is compared with an advisory's.
+    fn advisory_version(&self, version: &str) -> String {
+        version.to_owned()
+    }
+
+    /// The pins that no client on the list's platforms downloads.
+    fn unneeded(&self, _family: &[Arc<List>], _snapshot: &Snapshot) -> HashSet<Package> {
+        HashSet::new()
+    }
+
+    /// A rule for just this pin, without its dependencies, for an exported allowlist.
+    fn exact_rule(&self, pin: &Pin) -> Value {
+        let mut rule = InlineTable::from_iter([("version", Spec::exactly(&pin.package).version.unwrap_or_default())]);
+        rule.insert("dependencies", false.into());
+        if let Some(upstream) = pin.upstream.as_ref().filter(|upstream| *upstream != DEFAULT_UPSTREAM) {
+            rule.insert("upstream", upstream.into());
+        }
+        rule.insert("sha256", Value::from_iter(pin.rows().map(|row| row.sha256().to_string())));
+        rule.into()
+    }
+
+    /// The pins that a client needed although it downloaded only `used`, from the index pages that it read.
+    fn only_resolved<'a>(&self, _pages: &[(&[u8], &'a Snapshot)], _used: &[&Package]) -> Vec<(&'a Pin, &'a Snapshot)> {
+        Vec::new()
+    }
+}
+
+/// What one ecosystem reads from a list's lockfiles and projects.
+pub trait Inputs: Any + Send + Sync {
+    fn fit(&self, sample: &Sample) -> Fit;
+
+    /// Reads a file that fits it best. `entry` is how the allowlist spells it.
+    fn read(&mut self, entry: &str, sample: Sample, reading: Reading) -> Result<()>;
+
+    /// Once all the list's lockfiles have been read.
+    fn finish(&mut self, _allowlist: &Allowlist) -> Result<()> {
+        Ok(())
+    }
+
+    fn readings(&self) -> Vec<&Reading>;
+
+    /// Beyond those of its readings.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// Opens a pinned file, and fetches it first if the store lacks it.
+pub type Opener<'a> = &'a dyn Fn(Wanted) -> LocalBoxFuture<'a, Result<File>>;
+
+/// What a lock's digest for one ecosystem is taken from. With no lines, it has none.
+pub struct Asked {
+    /// One for each rule and each entry of an input.
+    pub lines: BTreeSet<String>,
+    pub settings: serde_json::Value,
+}
+
+/// What has become of a pin at its upstream.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Quarantined,
+    /// The same file name or version now has other bytes.
+    Changed,
+    Vanished,
+    Yanked,
+    /// A tag names another image.
+    Moved,
+}
+
+impl Asked {
+    pub fn line(value: &impl Serialize) -> String {
+        serde_json::to_string(value).expect("these have only text keys")
+    }
+}

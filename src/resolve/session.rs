@@ -1,0 +1,116 @@
+//! What the lists of one command share: upstreams, the store and findings.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use indicatif::ProgressBar;
+use tokio::sync::{Semaphore, oneshot};
+
+use crate::audit::Sink;
+use crate::config::Config;
+use crate::digest::{Blob, Digest};
+use crate::error::{Error, Result};
+use crate::inspect::{Inspected, Inspector, Subject};
+use crate::store::{Presence, Store};
+use crate::upstream::Upstreams;
+
+/// How many of one list's files are on their way at once.
+const FILES_AT_ONCE: usize = 16;
+/// The most entries of each memo. What drops out is worked out again.
+const MEMO_LIMIT: u64 = 50_000;
+/// The solver and its explanations recurse once for each release that was ruled out. Only what is used is mapped.
+const SOLVER_STACK: usize = 256 << 20;
+
+pub struct Session {
+    pub config: Config,
+    pub upstreams: Upstreams,
+    pub store: Store,
+    pub progress: ProgressBar,
+    inspector: Inspector,
+    cores: Semaphore,
+}
+
+/// Works each value out once, however many ask at the same time. Failures are not remembered.
+pub struct Memo<K, V>(moka::future::Cache<K, V>);
+
+impl Session {
+    pub fn open(config: &Config, journal: Arc<dyn Sink>, progress: ProgressBar) -> Result<Self> {
+        let store = Store::open(config)?;
+        Ok(Self {
+            config: config.clone(),
+            upstreams: Upstreams::new(config, store.clone(), journal)?,
+            inspector: Inspector::new(store.clone()),
+            store,
+            progress,
+            cores: Semaphore::new(std::thread::available_parallelism().map_or(2, |cores| cores.get().min(8))),
+        })
+    }
+
+    /// Opens an archive off the runtime's threads, and only as many at once as there are cores.
+    pub async fn inspect<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Inspector, &Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let _core = self.cores.acquire().await;
+        let (inspector, store) = (self.inspector.clone(), self.store.clone());
+        tokio::task::spawn_blocking(move || work(&inspector, &store)).await.map_err(|_| broke("inspection"))?
+    }
+
+    /// Inspects a file that the store has, and that is about to be pinned.
+    pub async fn examine(&self, subject: Subject, blob: Blob) -> Result<Inspected> {
+        self.inspect(move |inspector, _| inspector.before_pinning(subject, blob)).await
+    }
+
+    pub fn has(&self, digest: Option<Digest>) -> bool {
+        digest.is_some_and(|digest| matches!(self.store.check(digest), Ok(Presence::Good(_))))
+    }
+
+    /// Does `work` for several files at once, and gives the results in order.
+    pub async fn each<I, T, F>(&self, files: Vec<I>, work: impl Fn(I) -> F) -> Result<Vec<T>>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        self.progress.inc_length(files.len() as u64);
+        let numbered = files.into_iter().enumerate().map(|(position, file)| {
+            let work = work(file);
+            async move { work.await.map(|done| (position, done)) }
+        });
+        let running = stream::iter(numbered).buffer_unordered(FILES_AT_ONCE).inspect(|_| self.progress.inc(1));
+        let mut done: Vec<_> = running.try_collect().await?;
+        done.sort_by_key(|(position, _)| *position);
+        Ok(done.into_iter().map(|(_, done)| done).collect())
+    }
+}
+
+/// Runs a solver on a thread of its own, where it may wait for pages.
+pub async fn solve<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let ((send, receive), runtime) = (oneshot::channel(), tokio::runtime::Handle::current());
+    let thread = std::thread::Builder::new().stack_size(SOLVER_STACK).spawn(move || {
+        let _entered = runtime.enter();
+        drop(send.send(work()));
+    });
+    thread.map_err(|error| Error::failed(format!("cannot start a thread: {error}")))?;
+    receive.await.map_err(|_| broke("solving"))?
+}
+
+/// Waits, on a solver's thread.
+pub fn wait<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Handle::current().block_on(work)
+}
+
+pub fn broke(doing: &str) -> Error {
+    Error::failed(format!("{doing} stopped on a fault in door. Nothing was changed; please report it"))
+}
+
+impl<K: Hash + Eq + Send + Sync + 'static, V: Clone + Send + Sync + 'static> Memo<K, V> {
+    pub async fn get(&self, key: K, make: impl Future<Output = Result<V>>) -> Result<V> {
+        self.0.try_get_with(key, make).await.map_err(Arc::unwrap_or_clone)
+    }
+}
+
+impl<K: Hash + Eq + Send + Sync + 'static, V: Clone + Send + Sync + 'static> Default for Memo<K, V> {
+    fn default() -> Self {
+        Self(moka::future::Cache::new(MEMO_LIMIT))
+    }
+}

@@ -1,0 +1,133 @@
+//! Text that people write, mostly TOML, with errors that name the file, the line and the nearest valid word.
+//!
+//! Errors never quote the line: a misspelt key may have a password beside it.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+use toml_parser::lexer::{Token, TokenKind};
+
+use crate::error::{Error, Result};
+use crate::files;
+
+/// Room for a `uv.lock` of 100,000 files.
+const PARSED_LIMIT: usize = 512 << 20;
+
+pub struct SourceFile {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+impl SourceFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        Ok(Self { path: path.to_owned(), text: files::read_text(path)? })
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        self.check_size()?;
+        self.parse_any_size()
+    }
+
+    /// For what the door itself wrote, which has to open however much it holds.
+    pub fn parse_any_size<T: DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(&self.text).map_err(|error| self.explain(&error))
+    }
+
+    /// For a document whose parts different readers take.
+    pub fn parse_table(&self) -> Result<Spanned<DeTable<'_>>> {
+        self.check_size()?;
+        DeTable::parse(&self.text).map_err(|error| self.explain(&error))
+    }
+
+    pub fn explain(&self, error: &toml::de::Error) -> Error {
+        let offset = error.span().map_or(0, |span| span.start);
+        let message = error.message().trim_end();
+        match suggestion(message) {
+            Some(advice) => self.error_at(offset, advice),
+            None if DeTable::parse(&self.text).is_err() => {
+                self.error_at(offset, format!("{message}. {}", self.syntax_advice(offset)))
+            }
+            None => self.error_at(offset, message),
+        }
+    }
+
+    pub fn unknown_key(&self, key: &Spanned<impl AsRef<str>>, valid: &[&str]) -> Error {
+        self.error_at(key.span().start, nearest("key", key.get_ref().as_ref(), valid).unwrap_or_default())
+    }
+
+    /// The line, counted from 1, of a byte offset.
+    pub fn line(&self, offset: usize) -> usize {
+        memchr::memchr_iter(b'\n', &self.text.as_bytes()[..offset.min(self.text.len())]).count() + 1
+    }
+
+    pub fn error_at(&self, offset: usize, message: impl Display) -> Error {
+        Error::usage(format!("{}:{}: {message}", self.path.display(), self.line(offset)))
+    }
+
+    /// An error at the deepest of the nested `keys` that the file has.
+    pub fn error_at_key(&self, keys: &[&str], message: impl Display) -> Error {
+        let document = DeTable::parse(&self.text).ok();
+        let mut table = document.as_ref().map(Spanned::get_ref);
+        let mut offset = 0;
+        for wanted in keys {
+            let Some((key, value)) = table.and_then(|table| table.iter().find(|(key, _)| key.get_ref() == wanted))
+            else {
+                break;
+            };
+            offset = key.span().start;
+            table = if let DeValue::Table(inner) = value.get_ref() { Some(inner) } else { None };
+        }
+        self.error_at(offset, message)
+    }
+
+    fn check_size(&self) -> Result<()> {
+        if self.parsed_size() <= PARSED_LIMIT {
+            return Ok(());
+        }
+        let (path, limit) = (self.path.display(), PARSED_LIMIT >> 20);
+        Err(Error::usage(format!("{path} has so many entries that it would take over {limit} MiB. Split it")))
+    }
+
+    /// About how many bytes the parser will take. Six bytes of text can make a table, which takes a kilobyte.
+    fn parsed_size(&self) -> usize {
+        let size = |token: Token| match token.kind() {
+            TokenKind::LeftCurlyBracket | TokenKind::Dot => 1200,
+            TokenKind::LeftSquareBracket => 600,
+            _ => 64,
+        };
+        toml_parser::Source::new(&self.text).lex().map(size).sum()
+    }
+
+    fn syntax_advice(&self, offset: usize) -> &'static str {
+        let line = self.text.lines().nth(self.line(offset) - 1).unwrap_or_default();
+        if line.contains(['“', '”', '‘', '’']) {
+            "Replace the curly quotes with straight ones"
+        } else if line.contains('\u{a0}') {
+            "Replace the no-break space with a plain one"
+        } else if ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|marker| line.starts_with(marker)) {
+            "Resolve this merge conflict"
+        } else {
+            "Correct the TOML on that line"
+        }
+    }
+}
+
+/// Rewords serde's "unknown field `a`, expected one of `b`, `c`".
+fn suggestion(message: &str) -> Option<String> {
+    let kind = match message.split('`').next()? {
+        "unknown field " => "key",
+        "unknown variant " => "value",
+        _ => return None,
+    };
+    let mut words = message.split('`').skip(1).step_by(2);
+    nearest(kind, words.next()?, &Vec::from_iter(words))
+}
+
+fn nearest(kind: &str, unknown: &str, valid: &[&str]) -> Option<String> {
+    let likeness = |word: &str| strsim::jaro_winkler(unknown, word);
+    let nearest = valid.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
+    Some(format!("unknown {kind} `{unknown}`. Did you mean `{nearest}`? Valid here: {}", valid.join(", ")))
+}

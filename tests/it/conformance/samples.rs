@@ -1,0 +1,115 @@
+//! For each ecosystem: how to publish a package, and how its clients ask for it.
+
+use serde_json::json;
+
+use crate::support::{Crate, Image, Project, Release, Upstream, sha256, tar_gz};
+
+/// When every sample was published.
+pub const PUBLISHED: &str = "2024-01-02T03:04:05Z";
+/// The install-time code of a sample has this in it.
+pub const CODE: &str = "conformance_marker";
+
+/// One version of one package.
+pub struct Sample {
+    /// As commands and records name it.
+    pub package: String,
+    /// The page that lists it, if the ecosystem has pages.
+    pub page: Option<String>,
+    /// Its file, on the sandbox port.
+    pub path: String,
+    pub upstream_path: String,
+    pub bytes: Vec<u8>,
+    pub purl: String,
+    pub is_dated: bool,
+    /// What advisories call the ecosystem, and the package's version.
+    pub osv: Option<(&'static str, &'static str)>,
+}
+
+/// Publishes the package of this name, with install-time code or without.
+pub type Publish = fn(&Upstream, &str, bool) -> Sample;
+
+pub fn configure(project: &Project, upstream: &Upstream) {
+    project.configure(&format!("upstream.toy.default.url = {:?}", upstream.url("/toys/")));
+}
+
+pub fn pypi(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
+    let hook = if has_code { format!("import {CODE}\n") } else { String::new() };
+    let wheel = Release::new(name, "1.0").file(&format!("{name}.pth"), hook).wheel().uploaded(PUBLISHED);
+    upstream.add_distribution(&wheel);
+    Sample {
+        package: format!("pypi:{name}==1.0"),
+        page: Some(format!("/pypi/simple/{name}/")),
+        path: wheel.door_path(),
+        upstream_path: wheel.upstream_path(),
+        bytes: wheel.bytes,
+        purl: format!("pkg:pypi/{name}@1.0"),
+        is_dated: true,
+        osv: Some(("PyPI", "1.0")),
+    }
+}
+
+pub fn cargo(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
+    let path = if has_code { "build.rs" } else { "src/other.rs" };
+    let package = Crate::new(name, "1.0.0").file(path, format!("fn main() {{ {CODE}() }}")).published(PUBLISHED);
+    upstream.add_crate(&package);
+    Sample {
+        package: format!("cargo:{name}@1.0.0"),
+        page: Some(format!("/cargo/index/{}/{}/{name}", &name[..2], &name[2..4])),
+        path: package.door_path(),
+        upstream_path: package.upstream_path(),
+        bytes: package.bytes(),
+        purl: format!("pkg:cargo/{name}@1.0.0"),
+        is_dated: true,
+        osv: Some(("crates.io", "1.0.0")),
+    }
+}
+
+pub fn oci(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
+    let image = Image::new("linux/amd64").layer(name, name);
+    let manifest = if has_code { image.onbuild(&format!("RUN {CODE}")) } else { image }.manifest();
+    upstream.add_image(&format!("library/{name}"), "1", &manifest);
+    Sample {
+        package: format!("oci:docker.io/library/{name}:1"),
+        page: Some(format!("/v2/library/{name}/tags/list")),
+        path: format!("/v2/library/{name}/manifests/1"),
+        upstream_path: format!("/v2/library/{name}/manifests/{}", manifest.digest()),
+        bytes: manifest.bytes,
+        purl: format!("pkg:oci/{name}@"),
+        is_dated: false,
+        osv: None,
+    }
+}
+
+pub fn file(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
+    let bytes = tar_gz([(format!("{name}/{}", if has_code { "setup.py" } else { "rows.csv" }), CODE)]);
+    let upstream_path = format!("/{name}.tar.gz");
+    let url = upstream.add_file(&upstream_path, bytes.clone());
+    Sample {
+        package: format!("file:{url}"),
+        page: None,
+        path: url.replace("http://", "/files/"),
+        upstream_path,
+        bytes,
+        purl: format!("pkg:generic/{name}.tar.gz?"),
+        is_dated: false,
+        osv: None,
+    }
+}
+
+pub fn toy(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
+    let bytes = format!("{name}\n{} {CODE}\n", if has_code { "run" } else { "say" }).into_bytes();
+    let release = json!({"version": 1, "blob": {"sha256": sha256(&bytes), "size": bytes.len()}, "uploaded": PUBLISHED});
+    let upstream_path = format!("/toys/{name}-1.toy");
+    upstream.add_file(&format!("/toys/{name}.json"), json!([release]).to_string());
+    upstream.add_file(&upstream_path, bytes.clone());
+    Sample {
+        package: format!("toy:{name}@1"),
+        page: Some(format!("/toy/{name}.json")),
+        path: format!("/toy/{name}-1.toy"),
+        upstream_path,
+        bytes,
+        purl: format!("pkg:toy/{name}@1"),
+        is_dated: true,
+        osv: Some(("Toy", "1")),
+    }
+}

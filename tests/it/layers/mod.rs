@@ -1,0 +1,126 @@
+//! What each part of `src/` may know of the others. `docs/architecture.md` gives the reasons.
+
+mod graph;
+
+use graph::{Graph, is_within};
+
+/// Any module may use these.
+const PLUMBING: &str = "digest error files http_url source_file staged text";
+
+/// From the top down: a module, and all else that it may use. An entry is a module, or one item of it.
+const LAYERS: &[(&str, &str)] = &[
+    ("harness", "audit config curate ecosystems link model policy resolve"),
+    ("cli", "audit clients config curate ecosystems gate inspect keeper link model policy probe review store upstream"),
+    ("gate", "audit::Reason audit::record::Detail config::Limits config::Measure link model policy store::Stamp"),
+    ("keeper", "audit config curate::vet ecosystems::fill inspect link model policy store upstream"),
+    ("curate", "audit config ecosystems inspect model policy resolve store upstream"),
+    ("review", "audit config ecosystems model policy"),
+    ("probe", "config link model policy::pass"),
+    ("link", "audit config model policy store::Stamp"),
+    ("ecosystems", "archive clients config inspect model policy resolve upstream"),
+    ("clients", "config model"),
+    ("resolve", "audit config inspect model policy store upstream"),
+    ("upstream", "audit config inspect model policy store"),
+    ("inspect", "archive model store"),
+    ("policy", "audit::Reason audit::record config::DEFAULT_LIST config::units model"),
+    ("store", "config"),
+    ("audit", "config model"),
+    ("config", "model"),
+    ("archive", "model"),
+    ("model", "PROTOCOLS"),
+];
+
+/// Words that only the modules beside them may have.
+const RESERVED: [(&str, &str); 3] = [
+    ("reqwest", "upstream keeper::webhook"),
+    ("tar::Archive", "archive store::archive"),
+    ("ZipArchive", "archive curate::vet::osv"),
+];
+
+/// What decides a request sees no socket, file or clock.
+const IMPURE: [&str; 6] = ["std::net", "tokio", "::now()", "std::fs", "std::process", "std::env"];
+
+/// Released flags, keys and formats that are about one ecosystem.
+const NAME_AN_ECOSYSTEM: [&str; 7] = [
+    "cli::locking::allow",
+    "cli::running::serve",
+    "cli::setup::init",
+    "curate::lock::edit",
+    "curate::vet::suggest::stalled",
+    "harness",
+    "review::export::requirements",
+];
+
+fn is_among(name: &str, modules: &str) -> bool {
+    modules.split(' ').any(|module| is_within(name, module))
+}
+
+#[track_caller]
+fn assert_none(faults: impl Iterator<Item = String>) {
+    let faults: Vec<_> = faults.collect();
+    assert!(faults.is_empty(), "{faults:#?}");
+}
+
+#[test]
+fn each_layer_uses_only_what_it_lists_and_that_lies_below_it() {
+    let graph = Graph::read();
+    assert!(graph.imports("gate::request").contains("gate::refusal"), "the source is no longer understood");
+    assert_none(graph.uses.iter().flat_map(|(file, items)| {
+        let layer = file.split("::").next().unwrap();
+        let listed = LAYERS.iter().find(|(name, _)| *name == layer).map_or("", |(_, listed)| listed);
+        let is_allowed =
+            move |item: &&String| is_within(item, layer) || is_among(item, PLUMBING) || is_among(item, listed);
+        items.iter().filter(move |item| !is_allowed(item)).map(move |item| format!("{file} uses {item}"))
+    }));
+    assert_none(LAYERS.iter().enumerate().flat_map(|(depth, (layer, listed))| {
+        let above =
+            listed.split(' ').filter(move |entry| LAYERS[..depth].iter().any(|(name, _)| is_within(entry, name)));
+        above.map(move |entry| format!("{layer} lists {entry}, which is above it"))
+    }));
+}
+
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    let graph = Graph::read();
+    let circling = graph.code.keys().filter(|file| graph.reach(file).contains(file.as_str()));
+    assert_none(circling.map(|file| format!("{file} imports {:?}", graph.imports(file))));
+}
+
+#[test]
+fn dialling_and_opening_archives_stay_where_they_belong() {
+    let graph = Graph::read();
+    assert_none(RESERVED.iter().flat_map(|(word, owners)| {
+        let strays = graph.code.iter().filter(move |(file, code)| code.contains(word) && !is_among(file, owners));
+        strays.map(move |(file, _)| format!("{file} has {word}"))
+    }));
+}
+
+#[test]
+fn what_an_ecosystem_runs_in_the_gate_is_pure() {
+    let graph = Graph::read();
+    let is_protocol =
+        |file: &&String| is_within(file, "ecosystems") && (file.ends_with("::protocol") || file.ends_with("::names"));
+    let protocols: Vec<_> = graph.code.keys().filter(is_protocol).map(String::as_str).collect();
+    assert!(protocols.len() >= 10, "{protocols:?}");
+    let deciding = graph.code.keys().filter(|file| is_among(file, "model policy::table")).map(String::as_str);
+    let reached = protocols.iter().flat_map(|file| graph.reach(file)).chain(protocols.clone()).chain(deciding);
+    let reached: std::collections::BTreeSet<_> = reached.filter(|file| !is_among(file, PLUMBING)).collect();
+    assert_none(reached.into_iter().filter_map(|file| {
+        let is_below = is_among(file, "ecosystems model policy config::units");
+        let word = IMPURE.iter().find(|word| graph.code[file].contains(*word));
+        (!is_below || word.is_some()).then(|| format!("{file} is reached, and has {word:?}"))
+    }));
+}
+
+#[test]
+fn shared_code_names_no_ecosystem() {
+    let graph = Graph::read();
+    let shared = ["fill", "inspect", "resolver", "client", "client_settings"].map(|name| format!("ecosystems::{name}"));
+    let outside = graph.uses.iter().filter(|(file, _)| {
+        !is_within(file, "ecosystems") && !NAME_AN_ECOSYSTEM.iter().any(|module| is_within(file, module))
+    });
+    assert_none(outside.flat_map(|(file, items)| {
+        let particular = items.iter().filter(|item| item.starts_with("ecosystems::") && !shared.contains(item));
+        particular.map(move |item| format!("{file} uses {item}"))
+    }));
+}
