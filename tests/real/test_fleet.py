@@ -80,6 +80,7 @@ def test_a_fleet_under_load_survives_a_kill_a_cut_and_a_revocation(fleet, tmp_pa
         eventually("the replica that is cut off says so", lambda: fleet.readiness(cut_off) == 503)
         metrics = get(fleet.address(cut_off, METRICS_PORT), "/metrics").body.decode()
         watched = re.findall(r"door_fleet_\w+", (REPOSITORY / "deploy/alerts.yaml").read_text())
+        assert watched
         assert all(re.search(rf"^{name} [1-9]", metrics, re.MULTILINE) for name in watched), metrics
         host = fleet.address(cut_off)
         eventually("the replica that is cut off closes", lambda: load.ask(host, steady).status == 503)
@@ -103,6 +104,7 @@ def test_a_fleet_under_load_survives_a_kill_a_cut_and_a_revocation(fleet, tmp_pa
         load.wait_for_more(steady)
 
     served = [answer for answer in load.answers if answer.status == 200]
+    assert served
     assert wheel.sha256 in (fleet.folder.root / "allowlists/default.lock").read_text()
     assert all(answer.body == (wheel.body if answer.whole else wheel.body[: len(answer.body)]) for answer in served)
     assert not [answer.path for answer in served if answer.asked > deadlines.get(answer.token, float("inf"))]

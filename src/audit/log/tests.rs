@@ -1,6 +1,8 @@
 use std::fs::OpenOptions;
+use std::io::Write;
 
 use super::*;
+use crate::audit::reader::LINE_LIMIT;
 
 fn state() -> (tempfile::TempDir, State) {
     let folder = tempfile::tempdir().unwrap();

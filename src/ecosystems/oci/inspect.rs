@@ -100,6 +100,7 @@ impl<'de> de::Visitor<'de> for Object<'de> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::FindingKind;
 
     #[test]
     fn every_spelling_that_go_reads_is_found() {
