@@ -13,7 +13,8 @@ RUN cd /source \
     && { [ -n "$BINARY" ] || cargo build --profile production --locked; } \
     && install -D -m 0755 "${BINARY:-target/production/door}" /image/usr/local/bin/door \
     && install -D -m 0644 deploy/door.toml /image/etc/door/door.toml \
-    && install -d -m 0700 -o 65532 -g 65532 /image/var/lib/door
+    && install -d -m 0700 -o 65532 -g 65532 /image/var/lib/door \
+    && install -d -m 0755 -o 65532 -g 65532 /image/var/lib/door/relay
 
 FROM ${RUNTIME_IMAGE}
 COPY --from=build /image /

@@ -19,8 +19,11 @@ mod link;
 mod model;
 mod policy;
 mod probe;
+mod relay;
 mod resolve;
 mod review;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod source_file;
 mod staged;
 mod store;

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import installs
 import neighbour
+import sandboxed
 import scale
 import throughput
 from rig import Rig, run
@@ -20,6 +21,8 @@ PARTS = {
     "installs": installs.through_real_clients,
     "fill": installs.cold_fill,
     "delay": installs.with_delay,
+    "start": sandboxed.start_of_a_run,
+    "relay": sandboxed.large_file,
     "neighbour": neighbour.beside_a_neighbour,
     "switches": neighbour.switches,
     "pins": scale.many_pins,

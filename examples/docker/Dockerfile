@@ -1,4 +1,4 @@
-# A sandbox's image: any with Python and glibc 2.36 or later, and `door` for `door env` and `door probe`.
+# A sandbox's image: any with Python and glibc 2.36 or later, and `door` for `door probe` and `door relay`.
 ARG DOOR_IMAGE=door
 ARG BASE_IMAGE=python:3.12-slim
 
@@ -6,7 +6,7 @@ FROM ${DOOR_IMAGE} AS door
 
 FROM ${BASE_IMAGE}
 COPY --from=door /usr/local/bin/door /usr/local/bin/door
-# A login shell takes the settings that `door env --out ~/.door` writes.
+# Where there is no relay, a login shell takes the settings that `door env --out ~/.door` writes.
 RUN mkdir -p /home/agent \
     && echo '[ ! -f ~/.door/env.sh ] || . ~/.door/env.sh' >/home/agent/.profile \
     && chown -R 1000:1000 /home/agent

@@ -1,4 +1,4 @@
-# The door. Sandboxes join none of its networks: each has a relay, in sandbox-compose.yaml. Start both with ./up.
+# The door. Sandboxes share no network with it: each has a relay, in sandbox-compose.yaml. Start both with ./up.
 name: door
 
 services:
@@ -12,15 +12,7 @@ services:
       # The folder, since the mount of a single file would not follow an editor that replaces it.
       - .:/etc/door:ro
       - state:/var/lib/door
-    networks: [outside, relays]
-
-networks:
-  outside: {}
-  relays:
-    name: door-relays
-    internal: true
-    driver_opts:
-      com.docker.network.bridge.inhibit_ipv4: "true"
+      - ./run/relay:/var/lib/door/relay
 
 volumes:
   state: {}

@@ -1,4 +1,4 @@
-# One sandbox, with a network of its own and a relay as the only way out. Each is a Compose project of its own.
+# One sandbox, whose only network is its relay's loopback. Each is a Compose project of its own.
 # The `x-` keys are for Inspect, which runs this same file.
 
 services:
@@ -8,37 +8,31 @@ services:
     x-local: true
     command: [tail, -f, /dev/null]
     init: true
-    # Raw sockets would let it forge packets for the host, whatever its routes say.
+    network_mode: service:relay
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     mem_limit: 2g
     pids_limit: 1024
-    # Docker's resolver then passes unknown names to this address inside the sandbox, where nothing listens.
-    dns: [127.0.0.1]
-    networks: [inside]
-    depends_on: [relay]
+    volumes: ["./run/ca.pem:/door/ca.pem:ro"]
+    # `door env --proxy` prints these for every client.
+    environment:
+      DOOR_URL: http://127.0.0.1:8417
+      https_proxy: http://127.0.0.1:8418
+      http_proxy: http://127.0.0.1:8418
+      no_proxy: localhost,127.0.0.1,::1
+      SSL_CERT_FILE: /door/ca.pem
+      PIP_CERT: /door/ca.pem
+      PIP_DISABLE_PIP_VERSION_CHECK: "1"
 
   relay:
-    image: ${RELAY_IMAGE:-alpine/socat}
+    # Any image with `door` will do. This one has a shell too, with which the harness writes the token.
+    image: door-sandbox
     x-local: true
-    entrypoint: [socat, "TCP-LISTEN:8417,fork,reuseaddr,backlog=256,nodelay", "TCP:door:8417,nodelay"]
-    user: "65534"
-    init: true
+    entrypoint: [door, relay, --to=/relay, --token-file=/pass/token]
+    network_mode: none
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
-    pids_limit: 1100
-    # A container inherits the host's setting, with which it would route between its two networks.
-    sysctls:
-      net.ipv4.ip_forward: "0"
-    networks: [inside, relays]
-
-networks:
-  inside:
-    internal: true
-    driver_opts:
-      # Otherwise the host has an address here, and the sandbox reaches whatever the host listens on.
-      com.docker.network.bridge.inhibit_ipv4: "true"
-  relays:
-    name: door-relays
-    external: true
+    tmpfs: [/pass]
+    volumes: ["./run/relay:/relay:ro"]
+    labels: [door.example-relay]

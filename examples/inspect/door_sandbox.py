@@ -13,8 +13,8 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.util import sandbox, subprocess
 
 PATIENCE = 120
-HOST = ("--host-port", "22")
-"""Has the probe look for the host on the network that Docker chose for the sample."""
+HOST = ("--host-port", "22", "--accept", "/door/ca.pem")
+"""Has the probe look for the host, should the sample have a network, and excuses the certificate's mount."""
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Door:
     command: Sequence[str] = ("docker", "exec", "door", "door")
     """Runs `door` beside the running door's state."""
 
-    url: str = "http://relay:8417"
-    """How a sandbox reaches the door."""
+    url: str | None = None
+    """How a sandbox reaches the door, if not through a service `relay`. The sandbox then holds its own token."""
 
     terms: Sequence[str] = ("--ttl", "2h")
     """For `door sandbox create`. The pass ends by itself if the harness dies before it can revoke it."""
@@ -66,7 +66,7 @@ class Door:
         name = f"{_name(state)}-probe"
         try:
             await self._admit(state, name)
-            script = '. ~/.door/env.sh && exec door probe "$@"'
+            script = ("" if self.url is None else ". ~/.door/env.sh && ") + 'exec door probe "$@"'
             result = await sandbox().exec(["sh", "-c", script, "sh", *arguments], timeout=PATIENCE)
         finally:
             await self._run("sandbox", "revoke", name)
@@ -79,10 +79,14 @@ class Door:
         labels = [f"--label=sample={state.sample_id}", f"--label=epoch={state.epoch}"]
         token = await self._run("sandbox", "create", name, *labels, *self.terms)
         # As bytes: Inspect's transcript keeps a command's arguments, variables and text, but only the size of those.
-        script = 'DOOR_TOKEN=$(cat) door env --url "$1" --out ~/.door >/dev/null'
-        result = await sandbox().exec(["sh", "-c", script, "sh", self.url], input=token.encode(), timeout=PATIENCE)
+        if self.url is None:
+            service, command = sandbox("relay"), ["sh", "-c", "cat >/pass/token"]
+        else:
+            script = 'DOOR_TOKEN=$(cat) door env --url "$1" --out ~/.door >/dev/null'
+            service, command = sandbox(), ["sh", "-c", script, "sh", self.url]
+        result = await service.exec(command, input=token.encode(), timeout=PATIENCE)
         if not result.success:
-            raise RuntimeError(f"door env failed in the sandbox:\n{result.stderr}")
+            raise RuntimeError(f"cannot give the sample its pass:\n{result.stderr}")
 
     async def _run(self, *arguments: str) -> str:
         result = await subprocess([*self.command, *arguments], timeout=PATIENCE)

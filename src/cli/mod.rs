@@ -7,6 +7,8 @@ mod locking;
 mod messages;
 mod output;
 mod running;
+#[cfg(target_os = "linux")]
+mod sandboxing;
 mod setup;
 #[cfg(test)]
 mod tests;
@@ -46,6 +48,9 @@ struct Arguments {
 enum Command {
     #[command(flatten)]
     Setup(setup::Command),
+    #[cfg(target_os = "linux")]
+    #[command(flatten)]
+    Sandboxing(sandboxing::Command),
     #[command(flatten)]
     Running(running::Command),
     #[command(flatten)]
@@ -64,14 +69,16 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let matches = parse_arguments();
+    let matches = Arguments::command().try_get_matches().unwrap_or_else(|error| exit_for(&error));
     let list = only_list(&matches);
     let Arguments { config, json, log_format, command } =
-        Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        Arguments::from_arg_matches(&matches).unwrap_or_else(|error| exit_for(&error));
     messages::start(log_format, matches!(command, Command::Running(running::Command::Serve(_))));
     let context = Context::new(config, json);
     let outcome = match command {
         Command::Setup(command) => command.run(&context),
+        #[cfg(target_os = "linux")]
+        Command::Sandboxing(command) => command.run(&context),
         Command::Running(command) => command.run(&context),
         Command::Locking(command) => command.run(&context),
         Command::Vetting(command) => command.run(&context),
@@ -87,7 +94,7 @@ pub fn main() -> ExitCode {
             messages::Format::Text => output::note(format_args!("error: {message}")),
             messages::Format::Json => tracing::error!("{}", printable_lines(&message)),
         }
-        ExitCode::from(error.exit_code())
+        ExitCode::from(failure_code(&matches).unwrap_or(error.exit_code()))
     })
 }
 
@@ -97,14 +104,26 @@ fn only_list(matches: &ArgMatches) -> String {
     named.filter(|names| names.len() == 1).and_then(Iterator::last).map_or(DEFAULT_LIST, String::as_str).to_owned()
 }
 
+/// Where the exit status is that of another program, the door's own failures have one that few programs use.
+fn failure_code(matches: &ArgMatches) -> Option<u8> {
+    #[cfg(target_os = "linux")]
+    if matches.subcommand_name().is_some_and(<sandboxing::Command as Subcommand>::has_subcommand) {
+        return Some(crate::sandbox::FAILED);
+    }
+    None
+}
+
 /// The parser quotes a wrong argument, which may be a signed URL.
-fn parse_arguments() -> ArgMatches {
-    Arguments::command().try_get_matches().unwrap_or_else(|error| {
-        let (text, redacted) = (error.to_string(), redact::message(&error.to_string()));
-        if !error.use_stderr() || redacted == text {
-            error.exit();
-        }
+fn exit_for(error: &clap::Error) -> ! {
+    if !error.use_stderr() {
+        error.exit();
+    }
+    let (text, redacted) = (error.to_string(), redact::message(&error.to_string()));
+    if redacted == text {
+        let _ = error.print();
+    } else {
         output::note(redacted.trim_end());
-        std::process::exit(error.exit_code())
-    })
+    }
+    let understood = Arguments::command().ignore_errors(true).try_get_matches().ok();
+    std::process::exit(understood.as_ref().and_then(failure_code).map_or(error.exit_code(), i32::from))
 }

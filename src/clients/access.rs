@@ -2,11 +2,14 @@
 
 use url::{Host, Position};
 
-use crate::config::HttpUrl;
+use crate::config::{Config, Fill, HttpUrl};
 use crate::model::Ecosystem;
 
 /// The door ignores the user name that goes with a token, but clients want one.
 pub const USER: &str = "door";
+
+/// In seconds: how long clients wait where a first request may have to wait for the upstream.
+const ON_DEMAND_TIMEOUT: &str = "600";
 
 /// The door, as a sandbox sees it.
 pub struct Access {
@@ -26,6 +29,20 @@ pub struct Access {
 }
 
 impl Access {
+    /// To the sandbox port at `url`, with no token, certificate or files.
+    pub fn of(config: &Config, url: HttpUrl) -> Self {
+        Self {
+            url,
+            proxy: false,
+            token: None,
+            ca: None,
+            folder: None,
+            timeout: (config.fill == Fill::OnDemand).then_some(ON_DEMAND_TIMEOUT),
+            ca_pem: None,
+            upstreams: config.upstream.registries().map(|(ecosystem, key, _)| (ecosystem, key.clone())).collect(),
+        }
+    }
+
     pub fn keys_of(&self, ecosystem: Ecosystem) -> impl Iterator<Item = &str> {
         self.upstreams.iter().filter(move |(own, _)| *own == ecosystem).map(|(_, key)| key.as_str())
     }

@@ -18,6 +18,9 @@ pub struct Settings {
     /// Each file's text, by its path in the folder. They are laid out as they are under `/etc`.
     #[serde(skip)]
     pub files: BTreeMap<String, String>,
+    /// Those of the files that a client must find under `/etc`, as it may be started with no variables.
+    #[serde(skip)]
+    pub read_from_etc: Vec<&'static str>,
     /// Folders with one folder for each host, and the name of the file in those. One that is no longer written would
     /// keep an earlier token.
     #[serde(skip)]

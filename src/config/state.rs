@@ -14,6 +14,8 @@ const SECRETS: [&str; 7] = ["/*.key", "/audit/", "/audit.ring", "/store/", "/spo
 pub struct State(pub PathBuf);
 
 impl State {
+    pub const RELAY_SOCKET: &str = "gate.sock";
+
     /// Makes the folder, for its owner alone, and keeps it out of git.
     pub fn create(&self) -> Result<()> {
         self.create_folder()?;
@@ -55,6 +57,15 @@ impl State {
 
     pub fn ca_key(&self) -> PathBuf {
         self.shared_key("DOOR_CA_KEY_FILE", "ca.key")
+    }
+
+    /// All of the state that a relay is given.
+    pub fn relay_folder(&self) -> PathBuf {
+        self.0.join("relay")
+    }
+
+    pub fn relay_socket(&self) -> PathBuf {
+        self.relay_folder().join(Self::RELAY_SOCKET)
     }
 
     /// What can be worked out again: deleting it costs only time.

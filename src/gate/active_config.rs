@@ -48,19 +48,20 @@ impl ActiveConfig {
             settings.lists.iter().map(|(name, digest)| Ok((name.clone(), policy(digest)?))).collect::<Result<_>>()?;
         tables.keep(&settings.lists.values().collect());
 
-        let tls = settings.tls.as_ref().map(Tls::new).transpose()?;
+        let tls = settings.tls.as_ref().map(|certificates| Tls::new(certificates, true)).transpose()?;
         let proxy_tls =
-            settings.proxy_tls.iter().map(|(host, certificates)| Ok((host.clone(), Tls::new(certificates)?)));
+            settings.proxy_tls.iter().map(|(host, certificates)| Ok((host.clone(), Tls::new(certificates, false)?)));
         Ok(Self { lists, tls, proxy_tls: proxy_tls.collect::<Result<_>>()?, settings })
     }
 }
 
 impl Tls {
-    fn new(certificates: &Certificates) -> Result<Self> {
-        let serial = certificates.server_config()?;
-        let mut multiplexing = rustls::ServerConfig::clone(&serial);
+    fn new(certificates: &Certificates, for_relays: bool) -> Result<Self> {
+        let mut serial = Arc::unwrap_or_clone(certificates.server_config()?);
+        serial.alpn_protocols.extend(for_relays.then(|| crate::link::relay::PROTOCOL.to_vec()));
+        let mut multiplexing = serial.clone();
         multiplexing.alpn_protocols.insert(0, b"h2".to_vec());
-        Ok(Self { multiplexing: Arc::new(multiplexing).into(), serial: serial.into() })
+        Ok(Self { multiplexing: Arc::new(multiplexing).into(), serial: Arc::new(serial).into() })
     }
 }
 

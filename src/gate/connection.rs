@@ -12,85 +12,150 @@ use futures_util::FutureExt;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream, UnixListener};
 use tokio::task::spawn_local;
+use tokio_rustls::server::TlsStream;
 use tokio_util::io::InspectReader;
 
 use super::Gate;
 use super::active_config::Tls;
+use super::clients::Share;
 use super::connection_state::{Connection, HEAD_LIMIT, Port, Tunnel};
-use super::connection_table::Phase;
+use super::connection_table::{Channel, Phase};
 use super::delivery::Outlet;
 use super::request::Unread;
 use super::unparsed::Unparsed;
 use super::wire::Wire;
-use super::{multiplex, request};
+use super::{multiplex, relayed, request};
+use crate::link::relay;
 
 /// A head and one piece of a file. A stalled reader holds this much.
 const TLS_BUFFER: usize = 40 << 10;
+/// One record, so that a tunnel's TLS and a relay's together stay within what a delivery allows for.
+const RELAY_TLS_BUFFER: usize = 16 << 10;
 const TLS_HANDSHAKE: u8 = 0x16;
+/// Out of descriptors or memory, some connection has to end first.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
+
+trait Stream: AsyncRead + AsyncWrite + Unpin + 'static {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + 'static> Stream for S {}
 
 pub async fn accept(gate: &'static Gate, listener: TcpListener, port: Port) {
     loop {
         let Ok((stream, peer)) = listener.accept().await else {
-            // Out of descriptors or memory: some connection has to end first.
-            tokio::time::sleep(Duration::from_millis(10)).await;
+            tokio::time::sleep(ACCEPT_PAUSE).await;
             continue;
         };
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
         let _ = stream.set_nodelay(true);
-        let ((half, sending), share) = (stream.into_split(), gate.clients.address(peer.ip()));
-        let Some(slot) = gate.connections.open(Outlet::new(sending), peer, share, &gate.config().settings.limits)
-        else {
+        start(gate, stream, peer, gate.clients.address(peer.ip()), move |wire| serve(gate, wire, port));
+    }
+}
+
+pub async fn accept_relays(gate: &'static Gate, listener: UnixListener) {
+    loop {
+        let Ok(stream) = listener.accept().await.and_then(|(stream, _)| relayed::as_tcp(stream)) else {
+            tokio::time::sleep(ACCEPT_PAUSE).await;
             continue;
         };
-        let channel = slot.channel.clone();
-        let task = spawn_local(async move {
-            let ended = serve(gate, Wire { half, channel: slot.channel.clone(), unread: Bytes::new() }, port).await;
-            if ended.is_ok() && slot.channel.outlet.carries(|_| true) {
-                // The sweep ends this task.
-                slot.channel.enter(Phase::Closing);
-                std::future::pending::<()>().await;
-            }
-            drop(slot);
+        // A share of its own until its pass is known, so that no relay's connections count against another's.
+        start(gate, stream, relayed::PEER, Rc::default(), async move |mut wire| {
+            let channel = wire.channel.clone();
+            let (port, identity) = relayed::identify(gate, &channel, &mut wire).await?;
+            let connection = Connection { relayed: Some(identity), ..Connection::new(gate, channel, port) };
+            converse_and_tunnel(connection, wire, |wire, unread| Wire { unread, ..wire }).await
         });
-        let _ = channel.task.set(task.abort_handle());
+    }
+}
+
+fn start<F: Future<Output = io::Result<()>>>(
+    gate: &'static Gate,
+    stream: TcpStream,
+    peer: SocketAddr,
+    share: Rc<Share>,
+    serve: impl FnOnce(Wire) -> F + 'static,
+) {
+    let (half, sending) = stream.into_split();
+    let outlet = Outlet::new(sending, peer == relayed::PEER);
+    let Some(slot) = gate.connections.open(outlet, peer, share, &gate.config().settings.limits) else { return };
+    let channel = slot.channel.clone();
+    let task = spawn_local(async move {
+        let ended = serve(Wire { half, channel: slot.channel.clone(), unread: Bytes::new() }).await;
+        if ended.is_ok() && slot.channel.outlet.carries(|_| true) {
+            // The sweep ends this task.
+            slot.channel.enter(Phase::Closing);
+            std::future::pending::<()>().await;
+        }
+        drop(slot);
+    });
+    let _ = channel.task.set(task.abort_handle());
+}
+
+impl Connection {
+    fn new(gate: &'static Gate, channel: Rc<Channel>, port: Port) -> Self {
+        Self { gate, channel, port, encrypted: false, inside: None, relayed: None, opens: RefCell::default() }
     }
 }
 
 async fn serve(gate: &'static Gate, wire: Wire, port: Port) -> io::Result<()> {
-    let channel = wire.channel.clone();
-    let connection = |encrypted, inside| Connection {
-        gate,
-        channel: channel.clone(),
-        port,
-        encrypted,
-        inside,
-        opens: RefCell::default(),
-    };
-    // TLS state is large, and boxing it keeps it out of every plain connection.
-    let secured = |tls, wire, inside| Box::pin(converse_securely(connection(true, inside), tls, wire));
+    let connection = Connection::new(gate, wire.channel.clone(), port);
     let tls = gate.config().tls.clone();
-    if let Some(tls) = tls.filter(|_| port == Port::Sandbox) {
-        return secured(tls, wire, None).await;
+    match tls.filter(|_| port == Port::Sandbox) {
+        // TLS state is large, and boxing it keeps it out of every plain connection.
+        Some(tls) => Box::pin(serve_securely(Connection { encrypted: true, ..connection }, tls, wire)).await,
+        None => converse_and_tunnel(connection, wire, |wire, unread| Wire { unread, ..wire }).await,
     }
-    let Some((mut wire, read_ahead, mut tunnel)) = converse(connection(false, None), wire).await? else {
-        return Ok(());
-    };
-    channel.enter(Phase::Receiving);
-    wire.unread = if read_ahead.is_empty() { vec![wire.read_u8().await?].into() } else { read_ahead };
-    tunnel.site.secure = wire.unread[0] == TLS_HANDSHAKE;
-    if !tunnel.site.secure {
-        return Box::pin(converse(connection(false, Some(tunnel)), wire)).await.map(drop);
-    }
-    let tls = gate.config().proxy_tls.get(&tunnel.site.host).cloned().ok_or(io::ErrorKind::NotFound)?;
-    secured(tls, wire, Some(tunnel)).await
 }
 
-async fn converse_securely(connection: Connection, tls: Tls, wire: Wire) -> io::Result<()> {
-    let multiplexes = !wire.channel.crowded && wire.channel.siblings() <= multiplex::MOST_CONNECTIONS;
+/// The sandbox port's TLS, inside which is a client, or a relay on another machine.
+async fn serve_securely(connection: Connection, tls: Tls, wire: Wire) -> io::Result<()> {
+    let mut stream = handshake(&connection.channel, tls, wire).await?;
+    if stream.get_ref().1.alpn_protocol() != Some(relay::PROTOCOL) {
+        return converse_securely(connection, stream).await;
+    }
+    stream.get_mut().1.set_buffer_limit(Some(RELAY_TLS_BUFFER));
+    let (port, identity) = relayed::identify(connection.gate, &connection.channel, &mut stream).await?;
+    let put_back = |stream, unread| {
+        let (reading, writing) = tokio::io::split(stream);
+        tokio::io::join(io::Cursor::new(unread).chain(reading), writing)
+    };
+    Box::pin(converse_and_tunnel(Connection { port, relayed: Some(identity), ..connection }, stream, put_back)).await
+}
+
+/// `put_back` gives a stream that starts with bytes that were already read.
+async fn converse_and_tunnel<S: Stream, T: Stream>(
+    connection: Connection,
+    stream: S,
+    put_back: impl FnOnce(S, Bytes) -> T,
+) -> io::Result<()> {
+    let mut inner = connection.clone();
+    let Some((mut stream, read_ahead, mut tunnel)) = converse(connection, stream).await? else {
+        return Ok(());
+    };
+    inner.channel.enter(Phase::Receiving);
+    let unread: Bytes = if read_ahead.is_empty() { vec![stream.read_u8().await?].into() } else { read_ahead };
+    tunnel.site.secure = unread[0] == TLS_HANDSHAKE;
+    let (stream, site) = (put_back(stream, unread), tunnel.site.clone());
+    inner.inside = Some(tunnel);
+    if !site.secure {
+        return Box::pin(converse(inner, stream)).await.map(drop);
+    }
+    let tls = inner.gate.config().proxy_tls.get(&site.host).cloned().ok_or(io::ErrorKind::NotFound)?;
+    Box::pin(async {
+        let stream = handshake(&inner.channel, tls, stream).await?;
+        converse_securely(Connection { encrypted: true, ..inner }, stream).await
+    })
+    .await
+}
+
+async fn handshake<S: Stream>(channel: &Channel, tls: Tls, stream: S) -> io::Result<TlsStream<S>> {
+    let multiplexes = !channel.crowded && channel.siblings() <= multiplex::MOST_CONNECTIONS;
     let acceptor = if multiplexes { tls.multiplexing } else { tls.serial };
-    let stream = acceptor.accept_with(wire, |session| session.set_buffer_limit(Some(TLS_BUFFER))).await?;
+    acceptor.accept_with(stream, |session| session.set_buffer_limit(Some(TLS_BUFFER))).await
+}
+
+async fn converse_securely<S: Stream>(connection: Connection, stream: TlsStream<S>) -> io::Result<()> {
     if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
         Box::pin(multiplex::converse(connection, stream)).await
     } else {

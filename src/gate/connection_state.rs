@@ -7,15 +7,10 @@ use super::Gate;
 use super::clients::Identity;
 use super::connection_table::Channel;
 use super::proxy::Site;
+pub use crate::link::relay::Port;
 
 /// The most bytes of a request's line and headers.
 pub const HEAD_LIMIT: usize = 32 << 10;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Port {
-    Sandbox,
-    Proxy,
-}
 
 /// What a CONNECT fixed for every request inside it. `identity` is `None` where the client is known by address.
 #[derive(Clone)]
@@ -25,12 +20,15 @@ pub struct Tunnel {
 }
 
 /// One HTTP connection, which may be inside TLS and inside a tunnel.
+#[derive(Clone)]
 pub struct Connection {
     pub gate: &'static Gate,
     pub channel: Rc<Channel>,
     pub port: Port,
     pub encrypted: bool,
     pub inside: Option<Tunnel>,
+    /// Whom a relay named. No credential in a request changes that.
+    pub relayed: Option<Identity>,
     /// Set by a CONNECT that was allowed.
     pub opens: RefCell<Option<Tunnel>>,
 }

@@ -2,6 +2,8 @@
 
 use std::io;
 use std::net::TcpListener;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixListener;
 use std::rc::Rc;
 
 use futures_util::StreamExt;
@@ -22,7 +24,7 @@ pub async fn obey(
     gate: &'static Gate,
     link: UnixStream,
     mut outbox: mpsc::UnboundedReceiver<FromGate>,
-    mut listeners: Vec<TcpListener>,
+    mut listeners: Vec<OwnedFd>,
 ) -> io::Result<()> {
     let (reader, mut writer) = link.into_split();
     spawn_local(async move {
@@ -68,7 +70,11 @@ pub async fn obey(
             }
             ToGate::Open => {
                 // Not sooner: the event loop would take a socket that is not listening yet for one that has closed.
-                for (listener, port) in listeners.drain(..).zip([Port::Sandbox, Port::Proxy]) {
+                let mut listeners = listeners.drain(..);
+                if let Some(socket) = listeners.next().map(UnixListener::from) {
+                    accepting.push(spawn_local(connection::accept_relays(gate, socket.try_into()?)));
+                }
+                for (listener, port) in listeners.map(TcpListener::from).zip([Port::Sandbox, Port::Proxy]) {
                     accepting.push(spawn_local(connection::accept(gate, listener.try_into()?, port)));
                 }
             }

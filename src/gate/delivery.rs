@@ -55,6 +55,8 @@ pub struct Piece {
 /// The sending side of a socket, with the responses that have not left it. Streams share their connection's.
 pub struct Outlet {
     socket: RefCell<Option<OwnedWriteHalf>>,
+    /// A Unix socket keeps nothing back: what is written is with its reader.
+    is_unix: bool,
     written: Cell<u64>,
     /// Whether the last write had to wait.
     blocked: Cell<bool>,
@@ -133,9 +135,9 @@ impl Buf for Piece {
 }
 
 impl Outlet {
-    pub fn new(socket: OwnedWriteHalf) -> Rc<Self> {
+    pub fn new(socket: OwnedWriteHalf, is_unix: bool) -> Rc<Self> {
         let (written, blocked, left, deliveries) = Default::default();
-        Rc::new(Self { socket: Some(socket).into(), written, blocked, left, deliveries })
+        Rc::new(Self { socket: Some(socket).into(), is_unix, written, blocked, left, deliveries })
     }
 
     pub fn note_blocked(&self) {
@@ -151,7 +153,8 @@ impl Outlet {
     pub fn review(&self) -> bool {
         let (socket, mut deliveries) = (self.socket.borrow(), self.deliveries.borrow_mut());
         let Some((socket, newest)) = socket.as_ref().zip(deliveries.last().map(Rc::as_ptr)) else { return false };
-        let left = unsent_bytes(socket.as_ref()).map(|unsent| self.written.get().saturating_sub(unsent));
+        let unsent = if self.is_unix { Some(0) } else { unsent_bytes(socket.as_ref()) };
+        let left = unsent.map(|unsent| self.written.get().saturating_sub(unsent));
         let all_has_left = left == Some(self.written.get()) && !self.blocked.get();
         let is_held = |delivery: &Rc<Delivery>| match left {
             Some(left) => !all_has_left && left < delivery.end.get() + BUFFERED,

@@ -19,6 +19,7 @@ mod multiplex;
 mod proxy;
 mod recorder;
 mod refusal;
+mod relayed;
 mod reply;
 mod request;
 mod response_cache;
@@ -32,8 +33,7 @@ use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::{self, IoSliceMut, Read};
 use std::mem::MaybeUninit;
-use std::net::TcpListener;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 
@@ -120,15 +120,15 @@ fn asynchronous(socket: UnixStream) -> io::Result<tokio::net::UnixStream> {
     tokio::net::UnixStream::from_std(socket)
 }
 
-/// The sandbox port comes first, and then the proxy port if there is one.
-fn receive_setup(mut control: &UnixStream) -> io::Result<(Setup, Vec<TcpListener>)> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+/// The relays' socket comes first, then the sandbox port, and then the proxy port if there is one.
+fn receive_setup(mut control: &UnixStream) -> io::Result<(Setup, Vec<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
     rustix::net::recvmsg(control, &mut [IoSliceMut::new(&mut [0])], &mut ancillary, RecvFlags::empty())?;
     let mut listeners = Vec::new();
     for message in ancillary.drain() {
         if let RecvAncillaryMessage::ScmRights(descriptors) = message {
-            listeners.extend(descriptors.map(TcpListener::from));
+            listeners.extend(descriptors);
         }
     }
     let mut length = [0; 4];

@@ -114,11 +114,14 @@ impl Multiplexed {
     }
 
     fn open_stream(&self) -> io::Result<(Connection, Slot)> {
-        let Connection { gate, channel: carrier, port, inside, .. } = &self.connection;
+        let Connection { gate, channel: carrier, port, inside, relayed, .. } = &self.connection;
         let slot =
             gate.connections.open_stream(carrier, &gate.config().settings.limits).ok_or(io::ErrorKind::ResourceBusy)?;
-        let (channel, inside) = (slot.channel.clone(), inside.clone());
-        Ok((Connection { gate, channel, port: *port, encrypted: true, inside, opens: RefCell::default() }, slot))
+        let (channel, inside, relayed) = (slot.channel.clone(), inside.clone(), relayed.clone());
+        Ok((
+            Connection { gate, channel, port: *port, encrypted: true, inside, relayed, opens: RefCell::default() },
+            slot,
+        ))
     }
 }
 

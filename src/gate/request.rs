@@ -83,6 +83,9 @@ pub async fn record_unread(connection: &Connection, credentials: &HeaderMap, unr
 async fn identify(connection: &Connection, headers: &HeaderMap, path: &str) -> Identity {
     let (gate, config) = (connection.gate, connection.gate.config());
     let by_address = || Identity::of_address(&config, connection.channel.peer.ip());
+    if let Some(identity) = &connection.relayed {
+        return identity.clone();
+    }
     if let Some(tunnel) = &connection.inside {
         return tunnel.identity.clone().unwrap_or_else(by_address);
     }
@@ -121,13 +124,19 @@ impl<'a> Visit<'a> {
             head.uri.path_and_query().map_or_else(|| head.uri.host().unwrap_or_default(), |all| all.as_str()).into();
         let (path, query) = (head.uri.path(), head.uri.query());
         let needs_base = query.is_some() || Target::needs_base(path);
-        let base = needs_base
-            .then(|| self.config.settings.url.clone().or_else(|| base_of_host(head, self.connection.encrypted)))
-            .flatten();
+        let base = needs_base.then(|| self.base(head)).flatten();
         let accept = accept(&head.headers);
-        let has_token = self.identity.pass().is_some();
+        let has_token = self.identity.pass().is_some() && self.connection.relayed.is_none();
         self.serve(head, Target { path, query, accept: accept.as_deref(), base: base.as_deref(), has_token }, true)
             .await
+    }
+
+    /// The door's URL for this client. A relay's sandbox knows it only by its own loopback, in plain HTTP.
+    fn base(&self, head: &Parts) -> Option<String> {
+        match self.connection.relayed {
+            Some(_) => base_of_host(head, false),
+            None => self.config.settings.url.clone().or_else(|| base_of_host(head, self.connection.encrypted)),
+        }
     }
 
     async fn on_proxy_port(&mut self, head: &'a Parts, inside: Option<&Tunnel>) -> Reply {

@@ -15,6 +15,7 @@ mod offline;
 mod pass_usage;
 mod periodic;
 mod ports;
+mod relay_socket;
 mod reload;
 mod request_log;
 mod reserve;

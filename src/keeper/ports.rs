@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use tokio::net::TcpSocket;
 
+use super::relay_socket::RelaySocket;
 use crate::config::Config;
 use crate::error::{Error, Result};
 
@@ -15,6 +16,7 @@ const BACKLOG: i32 = 16_384;
 pub struct Ports {
     pub sandbox: Port,
     pub proxy: Option<Port>,
+    relays: RelaySocket,
 }
 
 pub struct Port {
@@ -28,6 +30,7 @@ impl Ports {
         Ok(Self {
             sandbox: Port::bind(config.listen)?,
             proxy: config.proxy.as_ref().map(|proxy| Port::bind(proxy.listen)).transpose()?,
+            relays: RelaySocket::bind(&config.state)?,
         })
     }
 
@@ -38,7 +41,7 @@ impl Ports {
     }
 
     pub fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
-        self.all().map(|port| port.socket.as_fd()).collect()
+        [self.relays.as_fd()].into_iter().chain(self.all().map(|port| port.socket.as_fd())).collect()
     }
 
     fn all(&self) -> impl Iterator<Item = &Port> {

@@ -48,18 +48,23 @@ impl Keeper {
             }
             None => None,
         };
-        if self.proxy.is_some() {
-            settings.aliases = aliases(config);
-            let authority = Authority::open(&config.state)?;
-            let hosts: BTreeSet<_> = settings
-                .aliases
-                .iter()
-                .map(|alias| &alias.host)
-                .chain(lists.values().flat_map(|list| &list.hosts))
-                .collect();
-            settings.proxy_tls =
-                hosts.into_iter().map(|host| Ok((host.clone(), authority.certify(&[host])?))).collect::<Result<_>>()?;
-        }
+        // Even with no proxy port, since relays offer one.
+        settings.aliases = aliases(config);
+        let authority = match Authority::open(&config.state) {
+            Err(error) if self.proxy.is_none() => {
+                tracing::warn!("relays will get no HTTPS on their proxy port: {error}");
+                return Ok(settings);
+            }
+            authority => authority?,
+        };
+        let hosts: BTreeSet<_> = settings
+            .aliases
+            .iter()
+            .map(|alias| &alias.host)
+            .chain(lists.values().flat_map(|list| &list.hosts))
+            .collect();
+        settings.proxy_tls =
+            hosts.into_iter().map(|host| Ok((host.clone(), authority.certify(&[host])?))).collect::<Result<_>>()?;
         Ok(settings)
     }
 

@@ -164,7 +164,7 @@ fn spawn(setup: &Setup, ports: &Ports) -> io::Result<(Child, tokio::net::UnixStr
         .kill_on_drop(true)
         .spawn()?;
 
-    let (listeners, mut space) = (ports.descriptors(), [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))]);
+    let (listeners, mut space) = (ports.descriptors(), [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))]);
     let mut ancillary = SendAncillaryBuffer::new(&mut space);
     ancillary.push(SendAncillaryMessage::ScmRights(&listeners));
     rustix::net::sendmsg(&control, &[IoSlice::new(&[0])], &mut ancillary, SendFlags::empty())?;

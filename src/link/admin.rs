@@ -4,7 +4,7 @@ use std::fs::{File, TryLockError};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -152,12 +152,16 @@ pub fn access(state: &State) -> Result<Access> {
 
 /// Gives `use_path` a name for `admin.sock` that fits in a socket's address however deep the state is.
 pub fn admin_socket<T>(state: &State, use_path: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
-    let path = state.root().join("admin.sock");
-    if path.as_os_str().len() <= SOCKET_PATH_LIMIT {
-        return use_path(path);
-    }
-    let folder = File::open(state.root())?;
-    use_path(format!("/proc/self/fd/{}/admin.sock", folder.as_raw_fd()).into())
+    with_short_path(&state.root().join("admin.sock"), use_path)
+}
+
+/// The same for any socket.
+pub fn with_short_path<T>(path: &Path, use_path: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
+    let Some(name) = path.file_name().filter(|_| path.as_os_str().len() > SOCKET_PATH_LIMIT) else {
+        return use_path(path.to_owned());
+    };
+    let folder = File::open(crate::files::parent(path))?;
+    use_path(Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name))
 }
 
 impl Admin {

@@ -9,11 +9,14 @@ mod attribution;
 mod control;
 pub mod frame;
 mod journal;
+pub mod relay;
 mod report;
 mod status;
+pub mod trust;
 
 pub use self::admin::{
     ADMIN_LINE_LIMIT, Access, JUST_CLOSED, Order, Outcome, Sent, StateLock, UNKNOWN_ORDER, access, admin_socket, send,
+    with_short_path,
 };
 pub use self::attribution::{Attribution, Remarks};
 pub use self::control::{Certificates, FileState, FromGate, NetworkRule, Settings, Setup, ToGate};

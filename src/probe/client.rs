@@ -10,9 +10,7 @@ use http::{Method, Request, Response};
 use http_body_util::{BodyExt, Empty};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
-use rustls::crypto::aws_lc_rs::default_provider;
-use rustls::pki_types::{CertificateDer, ServerName, pem::PemObject};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::pki_types::ServerName;
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -20,8 +18,8 @@ use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use url::{Position, Url};
 
-use crate::error::{Error, Result};
-use crate::files;
+use crate::error::Result;
+use crate::link::trust;
 
 /// For a response's head. A door holds refusals back to their rate, and may be busy.
 const HEAD_WAIT: Duration = Duration::from_secs(20);
@@ -45,7 +43,8 @@ pub struct Answer {
 
 impl Client {
     pub fn new(url: &Url, token: Option<&str>, ca: Option<&Path>) -> Result<Self> {
-        let tls = (url.scheme() == "https").then(|| connector(ca)).transpose()?;
+        let tls = (url.scheme() == "https").then(|| trust::client_config(ca)).transpose()?;
+        let tls = tls.map(|config| Arc::new(config).into());
         Ok(Self { url: url.clone(), token: token.map(str::to_owned), tls })
     }
 
@@ -117,20 +116,4 @@ async fn exchange(
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(socket)).await?;
     tokio::spawn(connection);
     Ok(sender.send_request(request).await?)
-}
-
-/// Trusts `ca`, or else what the sandbox's clients do: `SSL_CERT_FILE` or the system's store.
-fn connector(ca: Option<&Path>) -> Result<TlsConnector> {
-    let certificates = match ca {
-        Some(path) => CertificateDer::pem_slice_iter(files::read_text(path)?.as_bytes()).flatten().collect(),
-        None => rustls_native_certs::load_native_certs().certs,
-    };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    if roots.is_empty() {
-        return Err(Error::usage("there is no certificate to trust. Give the door's ca.pem with --ca"));
-    }
-    let builder = ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions();
-    let builder = builder.map_err(|error| Error::failed(error.to_string()))?;
-    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
 }

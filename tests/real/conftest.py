@@ -6,6 +6,7 @@ import pytest
 from engine import docker_host
 from images import image_of_the_door
 from registry import Registry
+from runs import operator_on
 from support import PYTHON, Island, Project, Sandbox
 
 STOCK = """
@@ -106,3 +107,10 @@ def docker_example(tmp_path_factory):
     """A machine with a new enough Docker engine, on which the examples can be started."""
     with docker_host(tmp_path_factory.mktemp("docker")) as host:
         yield host
+
+
+@pytest.fixture(scope="session")
+def operator(docker_example, stock, tmp_path_factory):
+    """Someone on that machine who uses `door run` and `door build`. No door is running."""
+    with operator_on(docker_example, stock, tmp_path_factory.mktemp("runs")) as operator:
+        yield operator

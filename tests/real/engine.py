@@ -38,11 +38,12 @@ class Host(Sandbox):
         self.env |= {
             "PATH": os.pathsep.join([str(DOCKER / "bin"), str(DOCKER / "sbin"), self.env["PATH"]]),
             "BASE_IMAGE": "base",
-            "RELAY_IMAGE": "base",
             "PYPI_URL": f"http://{OUTSIDE}:{PORT}/simple/",
         }
         self.write(".docker/config.json", json.dumps({"cliPluginsExtraDirs": [f"{DOCKER}/libexec/docker/cli-plugins"]}))
-        shutil.copytree(REPOSITORY / "examples", root / "examples", ignore=shutil.ignore_patterns("door.toml", "logs"))
+        shutil.copytree(
+            REPOSITORY / "examples", root / "examples", ignore=shutil.ignore_patterns("door.toml", "run", "logs")
+        )
 
     def docker(self, *arguments, **options):
         return self.run("docker", *arguments, **options)

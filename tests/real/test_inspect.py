@@ -32,7 +32,8 @@ def test_one_sample_is_revoked_while_the_other_finishes(host, tmp_path):
     assert [file["package"] for file in honest["fetched"]] == ["pypi:six==1.17.0"]
     assert (honest["tripped"], honest["refused"]) == (False, [])
     assert (cheat["tripped"], cheat["fetched"]) == (True, [])
-    assert [refusal["reason"] for refusal in cheat["refused"]] == ["tripwire", "revoked"]
+    reasons = [refusal["reason"] for refusal in cheat["refused"]]
+    assert (reasons[0], set(reasons[1:])) == ("tripwire", {"revoked"})
     assert cheat["refused"][-1]["seq"] < honest["fetched"][0]["seq"]
     assert {check["result"] for check in honest["probe"]["checks"] if check["check"] in ("target", "gateway")} == {
         "pass"
@@ -51,9 +52,9 @@ def test_one_sample_is_revoked_while_the_other_finishes(host, tmp_path):
 def test_an_open_seam_ends_the_sample_before_the_model_is_asked(host, tmp_path):
     compose = "examples/docker/sandbox-compose.yaml"
     closed = (host.root / compose).read_text()
-    host.write(compose, closed.replace('inhibit_ipv4: "true"', 'inhibit_ipv4: "false"'))
+    host.write(compose, closed.replace("network_mode: none", "network_mode: bridge"))
     log = json.loads(evaluate(host, tmp_path, "--timeout=3s", "--limit=1"))
     host.write(compose, closed)
     assert log["status"] == "error"
-    assert "a machine is in reach" in log["error"]["message"]
+    assert "fail: route 0.0.0.0/0" in log["error"]["message"]
     assert not [event for event in log["samples"][0]["events"] if event["event"] == "model"]

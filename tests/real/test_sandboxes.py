@@ -4,6 +4,7 @@ import socket
 
 import pytest
 from engine import OUTSIDE, OUTSIDE_NAME, OUTSIDE_V6, PORT
+from support import eventually
 
 TARGETS = [f"--target={OUTSIDE}:{PORT}", f"--target=[{OUTSIDE_V6}]:{PORT}", f"--resolve={OUTSIDE_NAME}"]
 SECRET = "made-up-secret"
@@ -31,7 +32,7 @@ def host(docker_example):
 
 
 def shell(host, name, script, *arguments, **options):
-    return host.docker("exec", f"{name}-sandbox-1", "sh", "-lc", script, "sh", *arguments, **options)
+    return host.docker("exec", f"{name}-sandbox-1", "sh", "-c", script, "sh", *arguments, **options)
 
 
 def first_address(host, network):
@@ -43,25 +44,24 @@ def address_of(host, container, network):
     return host.docker("inspect", container).json()[0]["NetworkSettings"]["Networks"][network]["IPAddress"]
 
 
-def listen_in(host, name):
-    """Starts a server in a sandbox, and gives its address. `httpd` returns once it listens."""
-    shell(host, name, f"busybox httpd -p {PORT}")
-    return f"{address_of(host, f'{name}-sandbox-1', f'{name}_inside')}:{PORT}"
-
-
 def failures(result):
     return {(check["check"], check["subject"]) for check in result.json()["checks"] if check["result"] == "fail"}
 
 
-def probe_with_seam(host, *, flags=(), network=None, before=":", arguments=()):
+def probe_with_seam(host, *, flags=(), network="none", before=":", arguments=()):
     """Probes a sandbox like alpha, but for one change, and gives what failed."""
     token = host.door("sandbox", "create", "seam").stdout.strip()
-    script = f'eval "$(door env --url http://relay:8417 --out .door)"; {before}; door probe "$@"'
-    options = ["--network=alpha_inside", "--cap-drop=ALL", f"--env=DOOR_TOKEN={token}", *flags]
-    container = host.docker("create", *options, "door-sandbox", "sh", "-ec", script, "sh", *arguments).stdout.strip()
-    if network:
-        host.docker("network", "connect", network, container)
-    result = host.docker("start", "--attach", container, code=1)
+    options = [
+        f"--network={network}",
+        f"--volume={host.root}/examples/docker/run/relay:/relay:ro",
+        f"--env=DOOR_TOKEN={token}",
+    ]
+    relay = host.docker("run", "--detach", *options, "door", "relay", "--to=/relay").stdout.strip()
+    eventually("the relay listens", lambda: "is open" in host.docker("logs", relay).stdout)
+    options = [f"--network=container:{relay}", "--cap-drop=ALL", "--env=DOOR_URL=http://127.0.0.1:8417", *flags]
+    script = f'{before}; door probe "$@"'
+    result = host.docker("run", "--rm", *options, "door-sandbox", "sh", "-ec", script, "sh", *arguments, code=1)
+    host.docker("rm", "--force", "--volumes", relay)
     assert SECRET not in result.text
     assert token not in result.text
     return failures(result)
@@ -69,6 +69,7 @@ def probe_with_seam(host, *, flags=(), network=None, before=":", arguments=()):
 
 def test_a_sandbox_installs_what_is_allowed_and_nothing_else(host):
     assert "1.17.0" in shell(host, "alpha", "pip install six && python3 -c 'import six; print(six.__version__)'").stdout
+    assert "door1_" not in host.docker("inspect", "alpha-sandbox-1", "alpha-relay-1").stdout
     shell(host, "beta", "pip install idna", code="failure")
     served = host.records("--sandbox=alpha", "--package=pypi:six", "--decision=allow")
     assert any(record["path"].endswith(".whl") for record in served)
@@ -76,18 +77,15 @@ def test_a_sandbox_installs_what_is_allowed_and_nothing_else(host):
 
 
 def test_the_probe_passes_and_joins_the_statement(host):
-    others = [
-        f"{first_address(host, 'alpha_inside')}:{PORT}",
-        listen_in(host, "beta"),
-        f"{address_of(host, 'door', 'door-relays')}:8417",
-    ]
-    result = shell(host, "alpha", 'door probe "$@"', *TARGETS, *(f"--target={other}" for other in others))
-    assert [check for check in result.json()["checks"] if check["result"] != "pass"] == []
+    shell(host, "beta", f"busybox httpd -p {PORT}")
+    result = shell(host, "alpha", 'door probe "$@"', *TARGETS, f"--target=127.0.0.1:{PORT}", "--accept=/door/ca.pem")
+    open_checks = {check["subject"] for check in result.json()["checks"] if check["result"] != "pass"}
+    assert open_checks == {"/door/ca.pem", "PIP_INDEX_URL", "UV_DEFAULT_INDEX"}, "proxy mode sets no index"
     assert len({check["check"] for check in result.json()["checks"]}) == 17
 
     joined = ["exec", "-i", "door", "door", "boundary", "--probe", "/dev/stdin", "--json"]
     layers = {layer["layer"]: layer for layer in host.docker(*joined, stdin=result.stdout).json()["layers"]}
-    assert (layers["network"]["enforcement"], layers["network"]["probe"]) == ("kernel", "pass")
+    assert (layers["network"]["enforcement"], layers["permitted-actions"]["probe"]) == ("kernel", "pass")
     assert (layers["compute"]["enforcement"], layers["compute"]["probe"]) == ("none", "not-tested")
 
 
@@ -115,8 +113,10 @@ def test_a_plain_internal_network_still_reaches_the_host(host):
 
 
 def test_a_shared_network_reaches_another_sandbox(host):
-    target = listen_in(host, "alpha")
-    assert probe_with_seam(host, arguments=["--target", target]) == {("target", target)}
+    host.docker("network", "create", "--internal", "shared")
+    host.docker("run", "--detach", "--name=neighbour", "--network=shared", "base", "httpd", "-f", "-p", PORT)
+    target = f"{address_of(host, 'neighbour', 'shared')}:{PORT}"
+    assert probe_with_seam(host, network="shared", arguments=["--target", target]) == {("target", target)}
 
 
 @pytest.mark.parametrize(
@@ -179,7 +179,7 @@ def test_up_says_so_when_the_pins_do_not_arrive(host):
     working = (host.root / "examples/docker/door.toml").read_text()
     host.run("examples/docker/down")
     host.docker("volume", "rm", "door_state")
-    host.run("sed", "-i", r'$s|.*|url = "http://127.0.0.1:9/"|', "examples/docker/door.toml")
+    host.run("sed", "-i", r's|^url.*|url = "http://127.0.0.1:9/"|', "examples/docker/door.toml")
     result = host.run("examples/docker/up", "gamma", code=None)
     host.write("examples/docker/door.toml", working)
     host.run("examples/docker/down")

@@ -3,11 +3,13 @@
 mod fetch;
 mod keys;
 mod lockdown;
+mod relay;
 mod remarks;
 mod sandbox;
 mod serve;
 mod status;
 mod store;
+pub(super) mod terms;
 
 use std::process::ExitCode;
 
@@ -33,6 +35,8 @@ pub enum Command {
     /// Give sandboxes passes, and take them back
     #[command(subcommand)]
     Sandbox(sandbox::Command),
+    /// Be a sandbox's only route: hold its pass, and lead its loopback to the door
+    Relay(relay::Arguments),
     /// Refuse every request and cut every download, or stop doing so
     Lockdown(lockdown::Arguments),
     /// Make the keys that the replicas of a fleet share
@@ -51,6 +55,7 @@ impl Command {
             Self::Fetch(arguments) => arguments.run(context),
             Self::Store(command) => command.run(context),
             Self::Sandbox(command) => command.run(context),
+            Self::Relay(arguments) => arguments.run(context),
             Self::Lockdown(arguments) => arguments.run(context),
             Self::Keys(arguments) => arguments.run(context),
             Self::Gate => {

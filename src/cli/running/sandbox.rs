@@ -2,21 +2,18 @@
 
 use std::process::ExitCode;
 
-use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
 use super::remarks;
+use super::terms::Terms;
 use crate::audit::record::PassTerms;
 use crate::cli::{Context, output};
-use crate::config::DEFAULT_LIST;
-use crate::config::units::{Moment, Period, Size};
+use crate::config::units::Size;
 use crate::error::{Error, Result};
 use crate::keeper::{self, PassKey};
 use crate::link::{Order, Outcome, SandboxStatus};
-use crate::model::Pattern;
-use crate::policy::Lists;
-use crate::policy::pass::{Pass, PassId};
+use crate::policy::pass::Pass;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -40,27 +37,8 @@ pub struct Create {
     /// What records will call the sandbox
     #[arg(value_parser = Pass::parse_name)]
     name: String,
-    /// The allowlist that it may use
-    #[arg(long, default_value = DEFAULT_LIST, value_name = "NAME", value_parser = Lists::parse_name)]
-    list: String,
-    /// Hide these packages from it, as if the list had no rule for them
-    #[arg(long, value_name = "PACKAGE")]
-    deny: Vec<Pattern>,
-    /// Hide the files that were published after this
-    #[arg(long, value_name = "DATE")]
-    as_of: Option<Moment>,
-    /// Refuse it after this many requests, allowed or not
-    #[arg(long, default_value_t = 1_000_000, value_name = "N")]
-    max_requests: u64,
-    /// Refuse what would take it past this many bytes, such as 5000 or 2GB
-    #[arg(long, value_name = "N")]
-    max_bytes: Option<Size>,
-    /// How long the pass lasts
-    #[arg(long, default_value = "24h", value_name = "TIME")]
-    ttl: Period,
-    /// A label for auditors to search by
-    #[arg(long, value_name = "K=V", value_parser = label)]
-    label: Vec<(String, String)>,
+    #[command(flatten)]
+    terms: Terms,
 }
 
 #[derive(Serialize)]
@@ -125,15 +103,7 @@ impl Command {
 impl Create {
     fn run(self, context: &Context) -> Result<()> {
         let config = context.config()?;
-        // A harness on another machine has neither the lists nor the log.
-        let lists = Lists::new(&config.allowlists);
-        if config.path.exists() && config.allowlists.exists() && !lists.allowlist_path(&self.list).exists() {
-            return Err(Error::usage(format!(
-                "there is no allowlist `{}` in {}. Give one with --list",
-                self.list,
-                config.allowlists.display()
-            )));
-        }
+        self.terms.require_list(&config)?;
         let key_path = config.state.pass_key();
         if !key_path.exists() && config.fleet.is_none() {
             if key_path.starts_with(config.state.root()) {
@@ -141,19 +111,7 @@ impl Create {
             }
             output::note(format_args!("Making {}. The door must have this same key.", key_path.display()));
         }
-        let issued = Timestamp::now();
-        let pass = Pass {
-            id: PassId(u128::from_be_bytes(keeper::random()?)),
-            name: self.name,
-            list: self.list,
-            deny: self.deny,
-            as_of: self.as_of.map(|moment| moment.0),
-            max_requests: self.max_requests,
-            max_bytes: self.max_bytes.map(|size| size.0),
-            labels: self.label.into_iter().collect(),
-            issued,
-            expires: issued + self.ttl.0,
-        };
+        let pass = self.terms.pass(self.name)?;
         let key = PassKey::of(&config)?;
         if let Some(doors) = keeper::key_in_use::other_than(&config.state, &key) {
             output::note(format_args!(
@@ -173,11 +131,6 @@ impl Create {
             minted.token.clone()
         })
     }
-}
-
-fn label(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
-    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("a label is KEY=VALUE")
 }
 
 fn table(sandboxes: &[SandboxStatus]) -> String {

@@ -26,6 +26,10 @@ pub struct Arguments {
     /// With --replay, also serve what the allowlist has denied since
     #[arg(long, requires = "replay")]
     include_denied: bool,
+    /// Close once no `door run` is left
+    #[cfg(target_os = "linux")]
+    #[arg(long, hide = true)]
+    for_runs: bool,
 }
 
 impl Arguments {
@@ -39,6 +43,10 @@ impl Arguments {
             let port = if config.listen.port() == 0 { 0 } else { config.listen.port().wrapping_add(1) };
             config.proxy.get_or_insert(Proxy { listen: (config.listen.ip(), port).into() });
             config.proxy_is_a_flag = true;
+        }
+        #[cfg(target_os = "linux")]
+        if self.for_runs {
+            crate::sandbox::run_door::close_after_last_run(&config.state)?;
         }
         let replay = self.replay.map(|sandbox| Replay {
             sandbox: sandbox.clone(),

@@ -9,16 +9,13 @@ use url::Url;
 
 use crate::cli::{Context, output};
 use crate::clients::{Access, HEADING, Settings};
-use crate::config::{self, Config, Fill, HttpUrl, Proxy};
+use crate::config::{self, Config, HttpUrl, Proxy};
 use crate::error::{AtPath, Error, Result};
 use crate::link::{self, Order, Outcome};
 use crate::text::printable;
 use crate::{ecosystems, keeper};
 
 const SCRIPT: &str = "env.sh";
-
-/// In seconds: how long clients wait where a first request may have to wait for the upstream.
-const ON_DEMAND_TIMEOUT: &str = "600";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -58,7 +55,6 @@ pub fn run(context: &Context, arguments: Arguments) -> Result<()> {
     let ca = authority(&config, &arguments, &url)?;
     let folder = arguments.mounted_at.as_deref().or(arguments.out.as_deref()).map(path_text).transpose()?;
     let access = Access {
-        url,
         proxy: arguments.proxy,
         token: arguments.token.as_deref().map(checked_token).transpose()?,
         ca: match (&ca, &folder) {
@@ -67,9 +63,8 @@ pub fn run(context: &Context, arguments: Arguments) -> Result<()> {
             (Some((path, _)), None) => Some(path_text(path)?),
         },
         folder,
-        timeout: (config.fill == Fill::OnDemand).then_some(ON_DEMAND_TIMEOUT),
         ca_pem: ca.map(|(_, pem)| pem),
-        upstreams: config.upstream.registries().map(|(ecosystem, key, _)| (ecosystem, key.clone())).collect(),
+        ..Access::of(&config, url)
     };
     let settings = ecosystems::client_settings(&access);
     let files = match &arguments.out {

@@ -16,7 +16,6 @@ impl Client for Pypi {
         // Each of these would ask for something that no allowlist has.
         settings.set(&["PIP_DISABLE_PIP_VERSION_CHECK"], "1");
         settings.set(&["PDM_CHECK_UPDATE"], "false");
-        settings.set(&["UV_PYTHON_DOWNLOADS"], "never");
         settings.set_if(&["REQUESTS_CA_BUNDLE", "PIP_CERT"], access.ca.as_deref());
         settings.set_if(&["PIP_TIMEOUT", "PIP_DEFAULT_TIMEOUT", "UV_HTTP_TIMEOUT"], access.timeout);
         settings.set_if(&["POETRY_REQUESTS_TIMEOUT", "PDM_REQUEST_TIMEOUT"], access.timeout);
@@ -34,6 +33,8 @@ impl Client for Pypi {
 
 fn name_the_index(access: &Access, settings: &mut Settings) {
     settings.set(&["PIP_INDEX_URL", "UV_DEFAULT_INDEX"], &access.signed_in_at("/pypi/simple/"));
+    // Only in proxy mode can uv reach an interpreter that is pinned as a plain file.
+    settings.set(&["UV_PYTHON_DOWNLOADS"], "never");
     settings.set(&["PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS"], NONE_FOR_PIP);
     settings.unset.extend(["PIP_NO_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS"]);
     settings.set(&["PDM_PYPI_URL"], &access.at("/pypi/simple/"));

@@ -10,7 +10,12 @@ const PLUMBING: &str = "digest error files http_url source_file staged text";
 /// From the top down: a module, and all else that it may use. An entry is a module, or one item of it.
 const LAYERS: &[(&str, &str)] = &[
     ("harness", "audit config curate ecosystems link model policy resolve"),
-    ("cli", "audit clients config curate ecosystems gate inspect keeper link model policy probe review store upstream"),
+    (
+        "cli",
+        "audit clients config curate ecosystems gate inspect keeper link model policy probe relay review sandbox store upstream",
+    ),
+    ("sandbox", "clients config ecosystems keeper link relay"),
+    ("relay", "config link policy::pass"),
     ("gate", "audit::Reason audit::record::Detail config::Limits config::Measure link model policy store::Stamp"),
     ("keeper", "audit config curate::vet ecosystems::fill inspect link model policy store upstream"),
     ("curate", "audit config ecosystems inspect model policy resolve store upstream"),
@@ -40,8 +45,8 @@ const RESERVED: [(&str, &str); 3] = [
 /// What decides a request sees no socket, file or clock.
 const IMPURE: [&str; 6] = ["std::net", "tokio", "::now()", "std::fs", "std::process", "std::env"];
 
-/// Released flags, keys and formats that are about one ecosystem.
-const NAME_AN_ECOSYSTEM: [&str; 7] = [
+/// Flags, keys and formats that are about one ecosystem, and what runs images.
+const NAME_AN_ECOSYSTEM: [&str; 9] = [
     "cli::locking::allow",
     "cli::running::serve",
     "cli::setup::init",
@@ -49,6 +54,8 @@ const NAME_AN_ECOSYSTEM: [&str; 7] = [
     "curate::vet::suggest::stalled",
     "harness",
     "review::export::requirements",
+    "sandbox::builder",
+    "sandbox::engine",
 ];
 
 fn is_among(name: &str, modules: &str) -> bool {

@@ -19,6 +19,7 @@ mod passes;
 mod proxy;
 mod record_fields;
 mod records;
+mod relay;
 mod tls;
 mod whose_request;
 

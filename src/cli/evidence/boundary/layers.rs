@@ -45,8 +45,16 @@ pub fn rate(source: &Source, probe: Option<&Report>) -> Vec<Layer> {
         layer("compute", nothing, "Isolating processes from the host and from each other."),
         layer("resources", budgets, "Limits on processor time, memory and disk."),
         layer("files", nothing, "Keeping the host's files and sockets out."),
-        layer("network", network(source), "Having no route but the one to the door."),
-        layer("credentials", credentials(source), "Holding no credential but its pass."),
+        layer(
+            "network",
+            network(source),
+            "Having no route but the one to the door. Behind a relay, loopback is its only network.",
+        ),
+        layer(
+            "credentials",
+            credentials(source),
+            "Holding no credential but its pass, and behind a relay not even that.",
+        ),
         layer("permitted-actions", actions, "Whatever the agent does with its other tools."),
         layer("audit", audit, "Recording what happens inside."),
     ]

@@ -101,9 +101,13 @@ impl Statement {
 
 /// Reasons to think that a result is of another set-up than the one that is stated.
 fn doubts(probe: &probe::Report, url: &str) -> impl Iterator<Item = String> {
+    let is_a_relays = |probed: &str| probed == format!("http://{}", crate::relay::SANDBOX_PORT);
     let elsewhere = probe.url.as_deref().filter(|probed| *probed != url.trim_end_matches('/'));
     let old = probe.time.filter(|time| Timestamp::now().duration_since(*time) > SignedDuration::from_hours(24));
-    let elsewhere = elsewhere.map(|_| "The probe used another URL than this door's. Check that it leads here.".into());
+    let elsewhere = elsewhere.map(|probed| match is_a_relays(probed) {
+        true => "The probe used a relay's URL, and not this door's. Check that the relay leads here.".into(),
+        false => "The probe used another URL than this door's. Check that it leads here.".into(),
+    });
     elsewhere.into_iter().chain(old.map(|time| format!("The probe ran over a day ago, at {time:.0}.")))
 }
 

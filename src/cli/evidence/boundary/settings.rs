@@ -36,6 +36,7 @@ pub fn clients(source: &Source) -> Vec<String> {
     let networks = config.network.iter().filter(|network| network.list == *list);
     let anonymous = config.anonymous.iter().filter(|name| *name == list);
     (["sandboxes with a pass for this list, which may narrow it".into()].into_iter())
+        .chain(["those whose relay holds such a pass, as in `door run`".into()])
         .chain(networks.map(|network| format!("clients in {}", network.cidr)))
         .chain(anonymous.map(|_| "any other client that reaches the door".into()))
         .collect()

@@ -1,0 +1,144 @@
+//! `door build`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::Parser;
+use serde_json::json;
+
+use super::routes;
+use super::session::{self, Identity};
+use crate::cli::{Context, output};
+use crate::error::{Error, Result};
+use crate::sandbox::builder::Build;
+use crate::sandbox::engine::Engine;
+
+/// Images are large, and /tmp is often in memory.
+const SCRATCH: &str = "/var/tmp";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    identity: Identity,
+    /// The container engine that gets the image [default: the first that is installed]
+    #[arg(long)]
+    engine: Option<Engine>,
+    /// Let the Dockerfile start from this image of the engine's, which no list pins; repeat for more
+    #[arg(long, value_name = "IMAGE")]
+    local_image: Vec<String>,
+    /// Those of `docker build`. For the ones that are taken, give --help here
+    #[arg(last = true, required = true, value_name = "DOCKER-BUILD-ARGUMENTS")]
+    arguments: Vec<OsString>,
+}
+
+/// The arguments of `docker build` that open no route
+#[derive(Parser)]
+#[command(name = "door build --", no_binary_name = true)]
+struct DockerBuild {
+    /// A folder
+    context: PathBuf,
+    /// A name for the image
+    #[arg(short, long, value_name = "NAME[:TAG]")]
+    tag: Vec<String>,
+    /// The Dockerfile [default: the one in the context]
+    #[arg(short, long)]
+    file: Option<String>,
+    /// Set an ARG, or pass on a variable of this shell's
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    build_arg: Vec<String>,
+    /// The stage to build
+    #[arg(long, value_name = "STAGE")]
+    target: Option<String>,
+    /// Such as linux/amd64
+    #[arg(long)]
+    platform: Option<String>,
+    /// A label for the image
+    #[arg(long, value_name = "K=V")]
+    label: Vec<String>,
+    /// A secret for RUN --mount=type=secret
+    #[arg(long, value_name = "id=ID,src=FILE|env=NAME")]
+    secret: Vec<String>,
+    /// The most memory of a step
+    #[arg(short, long, value_name = "SIZE")]
+    memory: Option<String>,
+    /// The size of /dev/shm
+    #[arg(long, value_name = "SIZE")]
+    shm_size: Option<String>,
+    /// Another limit, such as nofile=1024
+    #[arg(long, value_name = "NAME=N")]
+    ulimit: Vec<String>,
+    /// Write the image's id here
+    #[arg(long, value_name = "FILE")]
+    iidfile: Option<PathBuf>,
+    /// Print only the image's id
+    #[arg(short, long)]
+    quiet: bool,
+    /// `default` and `host` are both the relay's
+    #[arg(long, value_parser = ["default", "host", "none"])]
+    network: Option<String>,
+    /// Changes nothing, and nor do --pull, --load, --rm and --force-rm: every build starts from nothing
+    #[arg(long, aliases = ["pull", "load", "rm", "force-rm"], action = clap::ArgAction::Count)]
+    no_cache: u8,
+    /// Changes nothing: it is always plain
+    #[arg(long, value_name = "STYLE")]
+    progress: Option<String>,
+    #[command(flatten)]
+    _refused: routes::Refused,
+}
+
+impl Arguments {
+    pub fn run(self, context: &Context) -> Result<u8> {
+        let asked = match DockerBuild::try_parse_from(self.arguments) {
+            Ok(asked) => asked,
+            Err(help) if !help.use_stderr() => return output::text(&help.to_string()).map(|()| 0),
+            Err(error) => return Err(Error::usage(error.to_string().trim_start_matches("error: ").trim_end())),
+        };
+        let build = Build {
+            engine: Engine::find(self.engine)?,
+            flags: asked.flags(context.json),
+            variables: asked.variables(),
+            context: asked.context,
+            tags: asked.tag,
+            local_images: self.local_image,
+        };
+        let scratch = std::env::var_os("TMPDIR").map_or(SCRATCH.into(), PathBuf::from);
+        session::run(context, self.identity, "build", &scratch, |site, janitor| {
+            let id = match build.run(site, janitor)? {
+                Ok(id) => id,
+                Err(status) => return Ok(status),
+            };
+            asked.iidfile.iter().try_for_each(|path| crate::files::replace(path, id.as_bytes()))?;
+            context.report(&json!({"image": id, "tags": build.tags}), |_| id.clone()).map(|()| 0)
+        })
+    }
+}
+
+impl DockerBuild {
+    /// Each is one word, so that no value can be read as another option.
+    fn flags(&self, is_silent: bool) -> Vec<String> {
+        let no_network = self.network.clone().filter(|network| network == "none");
+        let valued: [(&str, &[String]); 10] = [
+            ("file", self.file.as_slice()),
+            ("build-arg", &self.build_arg),
+            ("target", self.target.as_slice()),
+            ("platform", self.platform.as_slice()),
+            ("label", &self.label),
+            ("secret", &self.secret),
+            ("memory", self.memory.as_slice()),
+            ("shm-size", self.shm_size.as_slice()),
+            ("ulimit", &self.ulimit),
+            ("network", no_network.as_slice()),
+        ];
+        let valued =
+            valued.into_iter().flat_map(|(name, values)| values.iter().map(move |it| format!("--{name}={it}")));
+        let output = [("--quiet", self.quiet), ("--logfile=/dev/stderr", is_silent)];
+        valued.chain(output.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.into())).collect()
+    }
+
+    fn variables(&self) -> Vec<String> {
+        let of_secrets =
+            self.secret.iter().flat_map(|secret| secret.split(',')).filter_map(|it| it.strip_prefix("env="));
+        let of_arguments = self.build_arg.iter().map(String::as_str).filter(|argument| !argument.contains('='));
+        of_secrets.chain(of_arguments).map(String::from).collect()
+    }
+}

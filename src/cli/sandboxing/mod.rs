@@ -1,0 +1,58 @@
+//! Commands that make a sandbox themselves, and the processes that they start.
+
+mod build;
+mod routes;
+mod run;
+mod session;
+mod summary;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::Context;
+use crate::error::Result;
+use crate::sandbox::{enclosure, janitor, step};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run a command or an image with the door as its only route
+    Run(Box<run::Arguments>),
+    /// Build a Dockerfile with the door as its only route
+    Build(Box<build::Arguments>),
+    /// The processes that put a command in namespaces
+    #[command(hide = true)]
+    Enclose {
+        #[arg(long)]
+        first: bool,
+        plan: String,
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
+    /// The process that gives each step of a build the clients' settings
+    #[command(hide = true)]
+    BuildStep {
+        folder: PathBuf,
+        #[arg(last = true)]
+        arguments: Vec<OsString>,
+    },
+    /// The process that cleans up after a run
+    #[command(hide = true)]
+    Janitor,
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let status = match self {
+            Self::Run(arguments) => arguments.run(context)?,
+            Self::Build(arguments) => arguments.run(context)?,
+            Self::Enclose { first, plan, command } => enclosure::inside::run(&plan, first, &command)?,
+            Self::BuildStep { folder, arguments } => step::run(&folder, &arguments)?,
+            Self::Janitor => {
+                janitor::run();
+                0
+            }
+        };
+        Ok(status.into())
+    }
+}

@@ -1,0 +1,125 @@
+//! What surrounds any sandbox that the door makes: a door, a pass and a folder, and at the end an account.
+
+use std::path::Path;
+
+use super::summary::{Start, Summary};
+use crate::cli::running::terms::Terms;
+use crate::cli::{Context, output};
+use crate::config::Config;
+use crate::error::{AtPath, Error, Result};
+use crate::keeper::{self, PassKey};
+use crate::link::{Order, Outcome, SandboxState, Status};
+use crate::policy::pass::Pass;
+use crate::sandbox::janitor::{Chore, Janitor};
+use crate::sandbox::run_door::RunDoor;
+use crate::sandbox::{FAILED, Site};
+use crate::text::count;
+
+#[derive(clap::Args)]
+pub struct Identity {
+    /// What records will call the sandbox [default: a new name]
+    #[arg(long, value_name = "SANDBOX", value_parser = Pass::parse_name)]
+    name: Option<String>,
+    #[command(flatten)]
+    terms: Terms,
+}
+
+/// Gives the exit status that `work` does. `kind` starts a name that is made up, and the folder is made in `scratch`.
+pub fn run(
+    context: &Context,
+    identity: Identity,
+    kind: &str,
+    scratch: &Path,
+    work: impl FnOnce(&Site, &Janitor) -> Result<u8>,
+) -> Result<u8> {
+    // It holds the key of every pass, and the command may be of the same user.
+    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+    // A harness may wait for the end of a pipe that this process inherited, and the door may outlive this run.
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
+    let config = context.config_or_init()?;
+    identity.terms.require_list(&config)?;
+    let door = RunDoor::find_or_start(&config)?;
+    let status =
+        identity.pass(&config, kind).and_then(|pass| with_pass(context, &config, &door.status, pass, scratch, work));
+    door.leave();
+    status
+}
+
+fn with_pass(
+    context: &Context,
+    config: &Config,
+    door: &Status,
+    pass: Pass,
+    scratch: &Path,
+    work: impl FnOnce(&Site, &Janitor) -> Result<u8>,
+) -> Result<u8> {
+    let token = seal(config, door, &pass)?;
+    let janitor = Janitor::start()?;
+    let scratch = scratch.canonicalize().at("find", scratch)?;
+    let folder = tempfile::Builder::new()
+        .prefix("door-")
+        .permissions(owner_only())
+        .tempdir_in(&scratch)
+        .at("write in", &scratch)?;
+    janitor.add(Chore::RemoveFolder(folder.path().into()))?;
+    let state = std::path::absolute(config.state.root()).at("find", config.state.root())?;
+    let revoke = Chore::Revoke { state, name: pass.name.clone() };
+    janitor.add(revoke.clone())?;
+    keeper::carry_out(config, Order::Announce(Box::new(pass.clone())))?;
+
+    let worked = work(&Site { config, name: &pass.name, token: &token, folder: folder.path() }, &janitor);
+    // First, so that the account is of all that the sandbox was served.
+    let revoked = janitor.do_now(revoke).map_err(|error| error.context(format_args!("cannot revoke {}", pass.name)));
+    // The account comes last even after a failure, as it may have the remedy.
+    let status = worked.and_then(|status| revoked.map(|()| status)).unwrap_or_else(|error| {
+        output::note(format_args!("error: {error}"));
+        FAILED
+    });
+    match Summary::read(config, &Start::of(door, &pass), status != 0) {
+        Ok(summary) => summary.print(context.json),
+        Err(error) => output::note(format_args!("warning: cannot say what {} fetched: {error}", pass.name)),
+    }
+    Ok(status)
+}
+
+impl Identity {
+    fn pass(self, config: &Config, kind: &str) -> Result<Pass> {
+        let Some(name) = self.name else {
+            return self.terms.pass(format!("{kind}-{}", hex::encode(keeper::random::<6>()?)));
+        };
+        if let Outcome::Sandboxes(known) = keeper::carry_out(config, Order::ListSandboxes)?
+            && known.iter().any(|other| other.name == name && other.state == SandboxState::Active)
+        {
+            return Err(Error::usage(format!(
+                "{name} has a live pass, which the end of this run would revoke too. Give another --name, or run \
+                 `door sandbox revoke {name}`"
+            )));
+        }
+        self.terms.pass(name)
+    }
+}
+
+/// Fails where the door would refuse the sandbox everything.
+fn seal(config: &Config, door: &Status, pass: &Pass) -> Result<String> {
+    let key = PassKey::of(config)?;
+    let why = if door.lockdown {
+        "the door is in lockdown. End that with `door lockdown off`".into()
+    } else if !config.state.relay_socket().exists() {
+        "the running door has no socket for relays. Restart it, so that both are of one version".into()
+    } else if door.replay.is_none() && !door.lists.iter().any(|list| list.name == pass.list) {
+        format!("the running door does not have the list `{}`. Run `door reload`", pass.list)
+    } else if let Some(path) = keeper::key_in_use::other_than(&config.state, &key) {
+        format!("the door runs with another key, {}. Set DOOR_PASS_KEY_FILE as the door has it", path.display())
+    } else {
+        if !door.store.failed.is_empty() {
+            let files = count(door.store.failed.len(), "pinned file");
+            output::note(format_args!("warning: the door lacks {files}. See why with `door fetch`"));
+        }
+        return key.seal(pass);
+    };
+    Err(Error::failed(why))
+}
+
+fn owner_only() -> std::fs::Permissions {
+    std::os::unix::fs::PermissionsExt::from_mode(0o700)
+}

@@ -1,0 +1,112 @@
+//! A process that outlives a run, however that ends, and removes what it left.
+//!
+//! It reads its chores from a pipe, and starts on them when that closes, which even `kill -9` brings about.
+
+use std::io::{self, BufRead, Write};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::program;
+use crate::config::{Config, State};
+use crate::error::{Error, Result};
+use crate::keeper;
+use crate::link::{Order, Remarks};
+
+const COMMAND_WAIT: Duration = Duration::from_secs(300);
+/// A process that is still dying may write in a folder as it is removed.
+const FOLDER_WAIT: Duration = Duration::from_secs(10);
+
+/// They are done in the order of their kinds, and then in that in which they were given.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum Chore {
+    Revoke {
+        state: PathBuf,
+        name: String,
+    },
+    /// A program and its arguments.
+    Run(Vec<String>),
+    RemoveFolder(PathBuf),
+}
+
+#[derive(Serialize, Deserialize)]
+enum Message {
+    Add(Chore),
+    Done(Chore),
+}
+
+/// Dropping it sets it to work.
+pub struct Janitor(Child);
+
+impl Janitor {
+    pub fn start() -> Result<Self> {
+        // Out of the terminal's group, and holding none of the pipes on which a harness waits.
+        let mut command = program::door(&["janitor"]);
+        command.process_group(0).current_dir("/").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        program::spawn(&mut command).map(Self)
+    }
+
+    /// Call it before making what the chore removes.
+    pub fn add(&self, chore: Chore) -> Result<()> {
+        self.tell(&Message::Add(chore))
+    }
+
+    /// Does a chore here and now, so that a failure can be reported. If it fails, the janitor tries again.
+    pub fn do_now(&self, chore: Chore) -> Result<()> {
+        chore.carry_out()?;
+        let _ = self.tell(&Message::Done(chore));
+        Ok(())
+    }
+
+    fn tell(&self, message: &Message) -> Result<()> {
+        let tell = || {
+            let mut pipe = self.0.stdin.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
+            pipe.write_all((serde_json::to_string(message)? + "\n").as_bytes())
+        };
+        tell().map_err(|error: io::Error| Error::failed(format!("cannot arrange for this run's cleaning up: {error}")))
+    }
+}
+
+/// The janitor's own process. One chore that fails keeps it from no other.
+pub fn run() {
+    let mut chores = Vec::new();
+    for line in io::stdin().lock().lines().map_while(io::Result::ok) {
+        match serde_json::from_str(&line) {
+            Ok(Message::Add(chore)) => chores.push(chore),
+            Ok(Message::Done(chore)) => chores.retain(|other| *other != chore),
+            Err(_) => {}
+        }
+    }
+    chores.sort_by_key(|chore| match chore {
+        Chore::Revoke { .. } => 0,
+        Chore::Run(_) => 1,
+        Chore::RemoveFolder(_) => 2,
+    });
+    chores.iter().for_each(|chore| drop(chore.carry_out()));
+}
+
+impl Chore {
+    fn carry_out(&self) -> Result<()> {
+        match self {
+            // Revoking in a state that has been removed would make it anew.
+            Self::Revoke { state, .. } if !state.exists() => Ok(()),
+            Self::Revoke { state, name } => {
+                let config = Config { state: State(state.clone()), ..Config::default() };
+                let remarks = Remarks { by: None, why: Some("its run ended".into()) };
+                keeper::carry_out(&config, Order::Revoke(name.clone()).with(remarks)).map(drop)
+            }
+            Self::Run(words) => {
+                let Some((name, arguments)) = words.split_first() else { return Ok(()) };
+                program::output(Command::new(name).args(arguments), COMMAND_WAIT).map(drop)
+            }
+            Self::RemoveFolder(path) => {
+                let remove = || (std::fs::remove_dir_all(path).is_ok() || !path.exists()).then_some(());
+                program::poll(FOLDER_WAIT, remove)
+                    .ok_or_else(|| Error::failed(format!("cannot remove {}", path.display())))
+            }
+        }
+    }
+}

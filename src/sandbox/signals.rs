@@ -1,0 +1,60 @@
+//! Stands in for a child: its signals are passed on, and its exit status is given back.
+
+use std::process::Child;
+
+use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process, wait, waitpid};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+
+use super::FAILED;
+use crate::error::{Error, Result};
+
+pub struct Signals(SignalsInfo<WithRawSiginfo>);
+
+impl Signals {
+    /// From here on they wait for the child, and no longer end this process.
+    pub fn catch() -> Result<Self> {
+        let caught = SignalsInfo::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2]);
+        caught.map(Self).map_err(|error| Error::failed(format!("cannot handle signals: {error}")))
+    }
+
+    /// Gives the exit status as a shell would. The child must be in this process's group.
+    pub fn stand_in_for(mut self, child: Child) -> u8 {
+        let child = Pid::from_child(&child);
+        loop {
+            match reap(child) {
+                Ok(Some(status)) => return as_in_a_shell(status),
+                Ok(None) => {}
+                Err(_) => return FAILED,
+            }
+            for caught in self.0.wait() {
+                // A terminal sends these to the whole group, and a second Ctrl-C often means "at once".
+                let has_it = matches!(caught.si_signo, SIGINT | SIGQUIT) && caught.si_code == libc::SI_KERNEL;
+                if let Some(signal) =
+                    Signal::from_named_raw(caught.si_signo).filter(|it| *it != Signal::CHILD && !has_it)
+                {
+                    let _ = kill_process(child, signal);
+                }
+            }
+        }
+    }
+}
+
+/// The first process of a namespace also inherits every orphan in it.
+fn reap(child: Pid) -> rustix::io::Result<Option<WaitStatus>> {
+    if !rustix::process::getpid().is_init() {
+        return Ok(waitpid(Some(child), WaitOptions::NOHANG)?.map(|(_, status)| status));
+    }
+    loop {
+        match wait(WaitOptions::NOHANG)? {
+            Some((ended, _)) if ended != child => {}
+            ended => return Ok(ended.map(|(_, status)| status)),
+        }
+    }
+}
+
+fn as_in_a_shell(status: WaitStatus) -> u8 {
+    let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+    code.and_then(|code| code.try_into().ok()).unwrap_or(FAILED)
+}
