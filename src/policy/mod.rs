@@ -12,6 +12,8 @@ pub mod pass;
 mod reach;
 mod snapshot;
 mod table;
+#[cfg(test)]
+mod tests;
 mod wanted;
 
 pub use self::allowlist::Allowlist;
