@@ -31,6 +31,33 @@ from_conda_forge() {
     ln -sf "../$1/bin/$1" "$DOOR_TEST_TOOLS/bin/"
 }
 
+# debian_mirror [ENDING]: where this machine's apt gets its own suite, or the one with that ending.
+debian_mirror() {
+    # shellcheck disable=SC2016  # apt fills this in
+    apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' |
+        awk -v suite="^(bookworm|trixie)${1:-}$" '$2 ~ suite && !found { found = $1 } END { print found }'
+}
+
+# debian_root NAME SUITE [PACKAGE,...]: NAME.tar, a root file system like that of Debian's images. It has the last
+# point release and no later update, so it is outdated as images are.
+debian_root() {
+    local archive=$DOOR_TEST_TOOLS/$1.tar root key=/usr/share/keyrings/debian-archive-keyring.gpg
+    [[ -f $archive ]] && return
+    root=$(mktemp -d)
+    chmod 755 "$root"
+    mkdir -p "$root/etc/dpkg/dpkg.cfg.d"
+    echo force-unsafe-io >"$root/etc/dpkg/dpkg.cfg.d/fast"
+    debootstrap --variant=minbase ${3:+"--include=$3"} "$2" "$root" "$(debian_mirror)" >/dev/null
+    rm -f "$root"/etc/apt/sources.list "$root"/var/cache/apt/archives/*.deb
+    printf 'Types: deb\nURIs: %s\nSuites: %s\nComponents: main\nSigned-By: %s\n\n' \
+        "$(debian_mirror)" "$2 $2-updates" $key "$(debian_mirror -security)" "$2-security" $key \
+        >"$root/etc/apt/sources.list.d/debian.sources"
+    printf '#!/bin/sh\nexit 101\n' | install /dev/stdin "$root/usr/sbin/policy-rc.d"
+    tar --create --file "$archive.part" --directory "$root" --exclude='./dev/*' .
+    mv "$archive.part" "$archive"
+    rm -r "$root"
+}
+
 # from_debian_13 NAME PACKAGE...: unpacked into a folder of their own, and not installed. They come from this
 # machine's mirror, by way of package lists that its own apt never sees.
 from_debian_13() {
@@ -39,9 +66,7 @@ from_debian_13() {
     [[ -d $folder ]] && return
     work=$(mktemp -d "$folder.XXXXXX")
     mkdir -p "$work/lists/partial"
-    # shellcheck disable=SC2016  # apt fills this in
-    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' |
-        awk '$2 ~ /^(bookworm|trixie)$/ && !found { found = $1 } END { print found }')
+    mirror=$(debian_mirror)
     echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg target=Packages] $mirror trixie main" \
         >"$work/sources.list"
     local apt=(apt-get -qq -o "Dir::Etc::SourceList=$work/sources.list" -o Dir::Etc::SourceParts=/dev/null

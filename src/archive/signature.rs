@@ -17,6 +17,7 @@ pub struct Signature {
     /// bzip2, xz, LZMA or zstd.
     pub is_packed_otherwise: bool,
     pub is_json: bool,
+    pub is_deb: bool,
 }
 
 impl Signature {
@@ -39,6 +40,7 @@ impl Signature {
             is_packed_otherwise: packers.iter().any(|signature| head.starts_with(signature))
                 || is_skippable_frame
                 || is_old_lzma(&head),
+            is_deb: head.starts_with(b"!<arch>\ndebian-binary") || is_old_deb(&head),
             is_json: size > 0 && head.trim_ascii_start().first().is_none_or(|byte| *byte == b'{'),
         })
     }
@@ -54,4 +56,10 @@ fn is_old_lzma(head: &[u8]) -> bool {
     let (dictionary, size) = (u32::from_le_bytes([a, b, c, d]), u64::from_le_bytes(*size));
     let is_round = dictionary == u32::MAX || dictionary.checked_shr(dictionary.trailing_zeros()).unwrap_or(0) <= 3;
     properties < 225 && is_round && (size == u64::MAX || (512..1 << 38).contains(&size)) && first == 0
+}
+
+/// dpkg still takes the format of 1995: a line with its version, a line with a length, and then gzip.
+fn is_old_deb(head: &[u8]) -> bool {
+    head.starts_with(b"0.93")
+        && head.splitn(3, |byte| *byte == b'\n').nth(2).is_some_and(|rest| rest.starts_with(b"\x1f\x8b"))
 }

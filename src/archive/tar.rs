@@ -64,16 +64,65 @@ pub fn skim(
         _ if !lenient::is_tar_header(&first) => return Ok(()),
         _ => {}
     }
-    let inner = PlainTar::new(io::Cursor::new(first).chain(inner));
+    skim_stream(io::Cursor::new(first).chain(inner), limit, |member, content| visit(&member.path, content))
+}
+
+/// What a header says of a member.
+pub struct Member {
+    /// As it is written.
+    pub name: String,
+    /// Normalised.
+    pub path: String,
+    /// Why unpackers may put it elsewhere.
+    pub doubt: Option<Doubt>,
+    pub kind: Kind,
+    pub is_executable: bool,
+}
+
+#[derive(PartialEq)]
+pub enum Kind {
+    File,
+    Folder,
+    /// To this path, as it is written.
+    Symlink(String),
+    /// To the member of this name.
+    HardLink(String),
+    Special,
+}
+
+impl Member {
+    fn of(entry: &tar::Entry<'_, impl Read>) -> Self {
+        let ((path, doubt), header) = (member_path(&entry.path_bytes()), entry.header());
+        let target = entry.link_name_bytes().unwrap_or_default();
+        let kind = match header.entry_type() {
+            EntryType::Regular | EntryType::Continuous => Kind::File,
+            EntryType::Directory => Kind::Folder,
+            EntryType::Symlink => Kind::Symlink(String::from_utf8_lossy(&target).into_owned()),
+            EntryType::Link => Kind::HardLink(member_path(&target).0),
+            _ => Kind::Special,
+        };
+        let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+        Self { name, path, doubt, kind, is_executable: header.mode().is_ok_and(|mode| mode & 0o111 != 0) }
+    }
+}
+
+/// As [`skim`], for what is known to be a tar archive, of at most `limit` bytes.
+pub fn skim_stream(
+    unpacked: impl Read,
+    limit: u64,
+    mut visit: impl FnMut(&Member, &mut dyn Read) -> Result<ControlFlow<()>, Doubt>,
+) -> Result<(), Doubt> {
+    let inner = PlainTar::new(unpacked);
     let header_bytes_left = Cell::new(HEADER_LIMIT);
     let mut archive = tar::Archive::new(Rationed { inner, left: limit, step_left: &header_bytes_left });
     for entry in archive.entries()? {
         let mut entry = entry?;
         header_bytes_left.set(u64::MAX);
-        let ((path, bad_name), kind) = (member_path(&entry.path_bytes()), entry.header().entry_type());
-        if kind != EntryType::XGlobalHeader && visit(&path, &mut entry)?.is_break() {
+        let (member, kind) = (Member::of(&entry), entry.header().entry_type());
+        if kind != EntryType::XGlobalHeader && visit(&member, &mut entry)?.is_break() {
             break;
         }
+        let Member { path, doubt: bad_name, .. } = member;
         if let Some(long) = bad_name.filter(|_| entry.path_bytes().len() > NAME_LIMIT) {
             return Err(long);
         }
@@ -94,7 +143,7 @@ pub fn skim(
 }
 
 /// The file from its start, and how much it may unpack to.
-fn open(mut file: &File) -> io::Result<(BufReader<&File>, u64)> {
+pub fn open(mut file: &File) -> io::Result<(BufReader<&File>, u64)> {
     let limit = UNPACKED_FLOOR.max(file.seek(SeekFrom::End(0))?.saturating_mul(UNPACKED_RATIO));
     file.rewind()?;
     Ok((BufReader::with_capacity(64 << 10, file), limit))

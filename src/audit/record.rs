@@ -201,6 +201,8 @@ pub enum Detail {
     Reset,
     /// It was refused for something else, and asked for a tripwire too.
     Tripwire,
+    /// Clients ask for this file only to see if it is there.
+    Absent,
 }
 
 /// What a list's files were chosen for. Snapshots do not say, since it decides no request.
@@ -330,6 +332,11 @@ impl Event {
 }
 
 impl Request {
+    /// Whether it was refused only an optional file, which counts as no refusal.
+    pub fn is_for_absent_file(&self) -> bool {
+        self.reason == Reason::NotAllowed && self.detail.as_ref().is_some_and(|it| *it == Detail::Absent.to_string())
+    }
+
     /// The bytes of a file or page that the response was to carry, which budgets count.
     pub fn body_bytes(&self) -> u64 {
         match (self.method.as_str(), self.status, self.range) {

@@ -20,6 +20,8 @@ pub struct Access {
     pub ca: Option<String>,
     /// The path of the folder of files, if they are written.
     pub folder: Option<String>,
+    /// In a build, the path of a writable folder that lasts from step to step and is in no layer.
+    pub scratch: Option<String>,
     /// Seconds that a client should wait, where its own default is too short.
     pub timeout: Option<&'static str>,
     /// Its text.
@@ -37,6 +39,7 @@ impl Access {
             token: None,
             ca: None,
             folder: None,
+            scratch: None,
             timeout: (config.fill == Fill::OnDemand).then_some(ON_DEMAND_TIMEOUT),
             ca_pem: None,
             upstreams: config.upstream.registries().map(|(ecosystem, key, _)| (ecosystem, key.clone())).collect(),
@@ -56,6 +59,12 @@ impl Access {
     pub fn signed_in_at(&self, path: &str) -> String {
         let login = self.token.as_ref().map(|token| format!("{USER}:{token}@")).unwrap_or_default();
         self.at(path).replacen("://", &format!("://{login}"), 1)
+    }
+
+    /// With the token, and always with a port: curl assumes 1080.
+    pub fn proxy_url(&self) -> String {
+        let port = self.url.port().is_none().then(|| self.url.port_or_known_default()).flatten();
+        self.signed_in_at(&port.map(|port| format!(":{port}")).unwrap_or_default())
     }
 
     /// The token, as HTTP Basic encodes it.

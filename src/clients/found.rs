@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 use url::{Position, Url};
 
-use crate::config::HttpUrl;
+use crate::config::{Config, HttpUrl, Upstream};
 use crate::error::{Error, Result};
 use crate::model::{DEFAULT_UPSTREAM, Ecosystem};
 
@@ -20,12 +20,20 @@ pub struct Index {
     pub ca_file: Option<String>,
     /// The client has credentials for it, which are never copied.
     pub needs_credentials: bool,
+    /// The further keys of its table.
+    #[serde(skip)]
+    pub keys: Vec<(&'static str, toml_edit::Value)>,
+    /// The files that those name, by their paths from the configuration's folder.
+    #[serde(skip)]
+    pub files: Vec<(String, Vec<u8>)>,
 }
 
 #[derive(Default)]
 pub struct Found {
     pub indexes: Vec<Index>,
     pub notes: Vec<String>,
+    /// Those of a configuration that is being added to.
+    configured: Vec<(Ecosystem, String, Upstream)>,
 }
 
 impl Index {
@@ -42,6 +50,8 @@ impl Index {
             aliases: vec![host.into()],
             ca_file: None,
             needs_credentials: !full.username().is_empty() || full.password().is_some() || full.query().is_some(),
+            keys: Vec::new(),
+            files: Vec::new(),
         })
     }
 
@@ -73,27 +83,49 @@ impl Index {
 }
 
 impl Found {
-    /// Passes over an index that is there already, and numbers a key that is.
-    pub fn add(&mut self, mut index: Index) {
-        let others = || self.indexes.iter().filter(|other| other.ecosystem == index.ecosystem);
-        if others().any(|other| other.url == index.url) {
-            return;
+    pub fn beside(config: &Config) -> Self {
+        let tables = config.upstream.registries();
+        let configured = tables.map(|(ecosystem, key, upstream)| (ecosystem, key.clone(), upstream.clone())).collect();
+        Self { configured, ..Self::default() }
+    }
+
+    /// Passes over an index that is there already, and numbers a key that is. Gives the key that it has.
+    pub fn add(&mut self, mut index: Index) -> String {
+        let configured = self.configured.iter().filter(|(ecosystem, ..)| *ecosystem == index.ecosystem);
+        // Only suites can be told apart by what they hold. Of other indexes, the operator's choice stands.
+        let stands_for = |key: &String, upstream: &Upstream| {
+            upstream.url == index.url
+                || upstream.answers_to(&index.url)
+                || *key == index.key && !index.ecosystem.info().has_suites
+        };
+        let found = self.indexes.iter().filter(|other| other.ecosystem == index.ecosystem);
+        let others: Vec<_> = (configured.map(|(_, key, upstream)| (key, stands_for(key, upstream))))
+            .chain(found.map(|other| (&other.key, other.url == index.url)))
+            .collect();
+        if let Some((key, _)) = others.iter().find(|(_, is_same)| *is_same) {
+            return (*key).clone();
         }
         let mut keys = [index.key.clone()].into_iter().chain((2..).map(|number| format!("{}-{number}", index.key)));
-        index.key = keys.find(|key| others().all(|other| other.key != *key)).expect("numbers do not run out");
+        index.key = keys.find(|key| others.iter().all(|(other, _)| *other != key)).expect("numbers do not run out");
         if index.needs_credentials {
             self.notes.push(format!(
                 "the credentials for {} were not copied. In its table, give `username` and `password_env`, or `token_env`",
                 index.name()
             ));
         }
-        if index.key != DEFAULT_UPSTREAM && !index.ecosystem.info().keys_are_hosts {
+        let info = index.ecosystem.info();
+        if index.key != DEFAULT_UPSTREAM && !info.keys_are_hosts && !info.has_suites {
             self.notes.push(format!("{} serves only the rules that say `upstream = {:?}`", index.name(), index.key));
         }
+        let key = index.key.clone();
         self.indexes.push(index);
+        key
     }
 
     pub fn lacks(&mut self, ecosystem: Ecosystem, why: &str) {
+        if self.configured.iter().any(|(own, key, _)| *own == ecosystem && key == DEFAULT_UPSTREAM) {
+            return;
+        }
         self.notes.push(format!(
             "there is no default {ecosystem} upstream, since {why}. To add one, run `door init --force --{ecosystem} URL`"
         ));

@@ -37,10 +37,8 @@ impl Settings {
     pub fn common(access: &Access) -> Self {
         let mut settings = Self::default();
         if access.proxy {
-            // curl reads `http_proxy` in lower case alone, and assumes port 1080 where none is written.
-            let port = access.url.port().is_none().then(|| access.url.port_or_known_default()).flatten();
-            let url = access.signed_in_at(&port.map(|port| format!(":{port}")).unwrap_or_default());
-            settings.set(&["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"], &url);
+            // curl reads `http_proxy` in lower case alone.
+            settings.set(&["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"], &access.proxy_url());
             settings.unset.extend(["NO_PROXY", "no_proxy", "ALL_PROXY", "all_proxy"]);
         } else {
             settings.set(&["DOOR_URL"], &access.at(""));

@@ -25,7 +25,7 @@ pub use self::limits::Limits;
 pub use self::measure::Measure;
 pub use self::state::State;
 use self::units::Period;
-pub use self::upstream::{Credentials, Upstream, UpstreamTables};
+pub use self::upstream::{Credentials, Repository, Upstream, UpstreamTables, Use};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 pub use crate::http_url::HttpUrl;
@@ -174,8 +174,11 @@ impl Config {
 
     /// The defaults, with the `state` of a file that cannot be loaded as far as that can be made out.
     pub fn state_alone(path: &Path) -> Self {
-        let table = SourceFile::read(path).and_then(|file| file.parse::<toml::Table>()).unwrap_or_default();
-        let state = table.get("state").and_then(toml::Value::as_str).map_or(Self::default().state.0, PathBuf::from);
+        // Line by line, so that a mistake in another does not hide it.
+        let text = String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned();
+        let text = crate::files::read_text(path).unwrap_or(text);
+        let named = |line: &str| Some(PathBuf::from(line.parse::<toml::Table>().ok()?.get("state")?.as_str()?));
+        let state = text.lines().filter(|line| line.len() < 8192).find_map(named).unwrap_or(Self::default().state.0);
         Self { state: State(crate::files::parent(path).join(state)), ..Self::default() }
     }
 

@@ -25,7 +25,7 @@ pub struct UpstreamTables {
 #[serde(deny_unknown_fields)]
 pub struct Upstream {
     pub url: HttpUrl,
-    /// The `host` or `host:port` names that it answers to on the proxy port.
+    /// The `host` or `host:port` names that it answers to on the proxy port, each with a path if that is not `url`'s.
     #[serde(default)]
     pub aliases: Vec<String>,
     username: Option<String>,
@@ -39,6 +39,46 @@ pub struct Upstream {
     pub trusted_hosts: Vec<String>,
     /// How long it may stay silent.
     pub timeout: Option<Period>,
+    #[serde(default)]
+    suites: Vec<String>,
+    #[serde(default)]
+    components: Vec<String>,
+    #[serde(default)]
+    architectures: Vec<String>,
+    #[serde(default)]
+    keyrings: Vec<PathBuf>,
+    #[serde(default)]
+    unsigned: bool,
+    #[serde(default)]
+    archives: Vec<HttpUrl>,
+    #[serde(default, rename = "use")]
+    usage: Use,
+}
+
+/// The keys that only a repository of suites has.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Repository {
+    pub suites: Vec<String>,
+    /// With none, all that a suite has.
+    pub components: Vec<String>,
+    /// With none, all.
+    pub architectures: Vec<String>,
+    pub keyrings: Vec<PathBuf>,
+    pub unsigned: bool,
+    /// Where files are once the repository has dropped them. One that has `{date}` in it is a dated archive.
+    pub archives: Vec<HttpUrl>,
+    pub usage: Use,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Use {
+    #[default]
+    Always,
+    /// Only by a rule or a base.
+    IfNamed,
+    /// It is answered for, and is empty.
+    Never,
 }
 
 /// Plain files have no registry: their URL is their name.
@@ -66,9 +106,11 @@ impl UpstreamTables {
     pub(super) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let registries = self.registries.values_mut().flat_map(BTreeMap::values_mut);
         registries
-            .flat_map(|upstream| [&mut upstream.password_file, &mut upstream.token_file, &mut upstream.ca_file])
-            .chain([&mut self.file.ca_file])
-            .flatten()
+            .flat_map(|upstream| {
+                let single = [&mut upstream.password_file, &mut upstream.token_file, &mut upstream.ca_file];
+                single.into_iter().flatten().chain(&mut upstream.keyrings)
+            })
+            .chain(&mut self.file.ca_file)
     }
 
     pub(super) fn check(&self, file: &SourceFile) -> Result<()> {
@@ -87,7 +129,12 @@ impl UpstreamTables {
                     "`username` goes with `password_env` or `password_file`. Give both, or neither",
                 ));
             }
-            check_hosts(&upstream.aliases, false).map_err(|why| wrong("aliases", &why))?;
+            if !ecosystem.info().has_suites && upstream.repository() != Repository::default() {
+                let keys = "`suites`, `components`, `architectures`, `keyrings`, `unsigned`, `archives` and `use`";
+                return Err(wrong("", &format!("{keys} are not for an upstream of {ecosystem}. Remove them")));
+            }
+            let hosts = Vec::from_iter(upstream.aliases.iter().map(|alias| split_alias(alias).0.to_owned()));
+            check_hosts(&hosts, false).map_err(|why| wrong("aliases", &why))?;
             check_hosts(&upstream.trusted_hosts, true).map_err(|why| wrong("trusted_hosts", &why))?;
         }
         check_hosts(&self.file.trusted_hosts, true)
@@ -131,13 +178,38 @@ fn check_hosts(hosts: &[String], need_port: bool) -> Result<(), String> {
             Err("each trusted host needs a name and a port. Write it like \"files.example:443\"".into())
         }
         Some(_) => {
-            Err("each alias is a bare host name. Write it like \"index.example\" or \"index.example:8443\"".into())
+            Err("each alias is a bare host name. Write it like \"index.example\", \"index.example:8443\" or \"index.example/path\"".into())
         }
         None => Ok(()),
     }
 }
 
+/// The host with its port, and the path if there is one. A whole URL is left as it is, to be refused.
+fn split_alias(alias: &str) -> (&str, Option<&str>) {
+    match alias.find('/').filter(|_| !alias.contains("://")) {
+        Some(at) => (&alias[..at], Some(&alias[at..])),
+        None => (alias, None),
+    }
+}
+
 impl Upstream {
+    /// Each alias's host with its port, and its path with a final slash.
+    pub fn alias_places(&self) -> impl Iterator<Item = (&str, String)> {
+        let places = self.aliases.iter().map(|alias| split_alias(alias));
+        places.map(|(host, path)| (host, format!("{}/", path.unwrap_or(self.url.path()).trim_end_matches('/'))))
+    }
+
+    /// Whether clients that are set up for `url` mean this upstream, whatever the scheme.
+    pub fn answers_to(&self, url: &url::Url) -> bool {
+        let path = format!("{}/", url.path().trim_end_matches('/'));
+        self.alias_places().any(|place| place.0.eq_ignore_ascii_case(url.authority()) && place.1 == path)
+    }
+
+    pub fn repository(&self) -> Repository {
+        let Self { suites, components, architectures, keyrings, unsigned, archives, usage, .. } = self.clone();
+        Repository { suites, components, architectures, keyrings, unsigned, archives, usage }
+    }
+
     /// Reads the secret now, so that a reload picks up a new one.
     pub fn credentials(&self) -> Result<Option<Credentials>> {
         let secret = secret(

@@ -20,6 +20,7 @@ macro_rules! register {
     };
 }
 
+pub mod apt;
 pub mod cargo;
 pub mod file;
 pub mod oci;
@@ -40,6 +41,7 @@ register! {
     CARGO = cargo::Cargo,
     OCI = oci::Oci,
     FILE = file::PlainFiles,
+    APT = apt::Apt,
     #[cfg(feature = "toy")]
     TOY = toy::Toy,
 }

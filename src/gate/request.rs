@@ -301,19 +301,26 @@ impl<'a> Visit<'a> {
         // A pass that is no longer valid has no share of its own.
         let valid = self.identity.pass().filter(|held| held.is_valid());
         let ended = valid.is_some_and(|held| gate.controls.borrow().revokes(&held.pass) || self.afford(0).is_err());
+        let is_optional = |route: &Route| route.ecosystem().protocol().is_optional(route);
+        let is_absent = refusal.reason == Reason::NotAllowed
+            && refusal.status == 404
+            && self.route.as_ref().is_some_and(is_optional);
         let delay = match valid {
             // Accepting it was counted already.
             _ if channel.crowded => Duration::ZERO,
+            // It costs the door no more than a page that is served.
+            _ if is_absent => Duration::ZERO,
             Some(held) => held.share.refuse(if ended { 1 } else { rate }),
             None => gate.clients.address(channel.peer.ip()).refuse(rate),
         };
         let named = refusal.package.clone().or_else(|| Some(self.route.as_ref()?.package()?.to_string()));
         let also_tripwire =
             (refusal.tripwire.is_some() && refusal.reason != Reason::Tripwire).then_some(Detail::Tripwire);
+        let absent = is_absent.then_some(Detail::Absent);
         let report = Report {
             package: named.as_deref().map(|package| clip(package, CLIENT_TEXT_LIMIT)),
             tripwire: refusal.tripwire.as_deref(),
-            detail: self.detail.or_else(|| self.identity.pass()?.why_invalid()).or(also_tripwire),
+            detail: self.detail.or_else(|| self.identity.pass()?.why_invalid()).or(also_tripwire).or(absent),
             throttled: !ended && !delay.is_zero(),
             // A route is kept whole, so a client that may have nothing does not get to write one.
             route: self.route.as_ref().filter(|_| refusal.follows_from_route()).map(Cow::Borrowed),

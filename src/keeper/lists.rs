@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::Keeper;
+use crate::audit::Folder;
 use crate::audit::record::Targets;
 use crate::config::Config;
 use crate::curate::vet::Coverage;
@@ -50,8 +51,10 @@ impl Keeper {
             return Ok([(compiled.status.name.clone(), Arc::new(compiled))].into());
         }
         let (mut compilation, mut changed, lists) = (Compilation::new(), Vec::new(), Lists::new(&config.allowlists));
+        let log = Folder::at(config.state.audit());
         for name in lists.names()? {
-            match before.get(&name).filter(|compiled| compiled.is_current(&lists.allowlist_path(&name))) {
+            let is_saved = |compiled: &&Arc<Compiled>| log.policy_path(compiled.status.policy).exists();
+            match before.get(&name).filter(is_saved).filter(|it| it.is_current(&lists.allowlist_path(&name))) {
                 Some(compiled) => drop(compilation.insert(name, compiled.clone())),
                 None => changed.push(name),
             }
@@ -78,9 +81,13 @@ impl Keeper {
 
     /// The same list without the approvals that have ended. Its files are not read: an edit waits for its reload.
     pub(super) fn expire(&self, compiled: &Compiled, now: Timestamp) -> Result<Compiled> {
-        let mut snapshot = Snapshot::from_json(&self.writer.lock().log.policy(compiled.status.policy)?)?;
+        let (name, saved) = (&compiled.status.name, self.writer.lock().log.policy(compiled.status.policy));
+        let mut snapshot = saved.and_then(|json| Snapshot::from_json(&json)).unwrap_or_else(|error| {
+            tracing::error!("an approval has expired, and the list {name} serves nothing until `door reload`: {error}");
+            Snapshot::empty(name)
+        });
         for ended in snapshot.approvals.extract_if(.., |approval| !approval.in_force(now)) {
-            tracing::warn!("the approval of {} in the list {} has expired", ended.package, compiled.status.name);
+            tracing::warn!("the approval of {} in the list {} has expired", ended.package, name);
         }
         self.adopt(snapshot, compiled.targets.clone(), None)
     }

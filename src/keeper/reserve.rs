@@ -3,7 +3,7 @@
 //! It holds JSON Lines and then zeros, and is written in place, which a full disk allows.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 
@@ -15,15 +15,18 @@ use crate::files;
 
 /// Several hundred switches. More fit where the disk has room.
 const SIZE: u64 = 128 << 10;
+/// Far more than any door leaves here. What follows is damage.
+const SIZE_LIMIT: u64 = 32 << 20;
 /// Starts the `by` of a switch that was read from here, since nothing signs this file.
 const MARK: &str = "reserve";
 
 pub fn read(state: &State) -> Result<Vec<Event>> {
     let path = path(state);
-    let bytes = match fs::read(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-        read => read.at("read", &path)?,
-    };
+    let mut bytes = Vec::new();
+    match File::open(&path).and_then(|file| file.take(SIZE_LIMIT).read_to_end(&mut bytes)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        read => drop(read.at("read", &path)?),
+    }
     let lines = bytes.split(|byte| matches!(byte, b'\n' | 0)).filter(|line| !line.is_empty());
     // Earlier lines are rewritten with the same bytes, so a torn one is of a command that never returned.
     let parse =
@@ -53,7 +56,7 @@ pub fn write(state: &State, events: &[Event]) -> Result<()> {
     let line = |event| serde_json::to_string(event).expect("an event has only text keys") + "\n";
     let mut bytes = events.iter().map(line).collect::<String>().into_bytes();
     let written = File::options().write(true).create(true).truncate(false).mode(0o600).open(&path).and_then(|file| {
-        bytes.resize(bytes.len().max(file.metadata()?.len().max(SIZE) as usize), 0);
+        bytes.resize(bytes.len().max(file.metadata()?.len().clamp(SIZE, SIZE_LIMIT) as usize), 0);
         file.write_all_at(&bytes, 0)?;
         file.sync_data()
     });

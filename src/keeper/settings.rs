@@ -116,19 +116,14 @@ impl Keeper {
 fn aliases(config: &Config) -> Vec<Alias> {
     let mut aliases = Vec::new();
     for (ecosystem, key, upstream) in config.upstream.registries() {
-        let names = upstream.aliases.iter().chain(ecosystem.info().keys_are_hosts.then_some(key));
-        aliases.extend(names.filter_map(|name| name.parse::<http::uri::Authority>().ok()).map(|name| Alias {
-            host: name.host().to_ascii_lowercase(),
-            port: name.port_u16(),
-            ecosystem,
-            key: key.clone(),
-            // A host that is a key says it all, so the gate need not learn where its mirror keeps it.
-            path: if ecosystem.info().keys_are_hosts {
-                "/".into()
-            } else {
-                format!("{}/", upstream.url.path().trim_end_matches('/'))
-            },
-        }));
+        let keys_are_hosts = ecosystem.info().keys_are_hosts;
+        // A host that is a key says it all, so the gate need not learn where its mirror keeps it.
+        let places = upstream.alias_places().map(|(name, path)| (name, if keys_are_hosts { "/".into() } else { path }));
+        for (name, path) in places.chain(keys_are_hosts.then(|| (key.as_str(), "/".into()))) {
+            let Ok(name) = name.parse::<http::uri::Authority>() else { continue };
+            let (host, port) = (name.host().to_ascii_lowercase(), name.port_u16());
+            aliases.push(Alias { host, port, ecosystem, key: key.clone(), path });
+        }
     }
     aliases
 }

@@ -40,6 +40,7 @@ pub struct FindingClass {
     blocks: bool,
     any_release: bool,
     if_unchanged: bool,
+    generated: bool,
 }
 
 impl Finding {
@@ -82,7 +83,16 @@ impl fmt::Display for Finding {
 impl FindingClass {
     /// A kind that blocks its file until that very file is approved.
     pub const fn new(name: &'static str, words: &'static str) -> Self {
-        Self { order: u8::MAX, name, words, caveat: None, blocks: true, any_release: false, if_unchanged: false }
+        Self {
+            order: u8::MAX,
+            name,
+            words,
+            caveat: None,
+            blocks: true,
+            any_release: false,
+            if_unchanged: false,
+            generated: false,
+        }
     }
 
     pub const fn in_order(self, order: u8) -> Self {
@@ -105,6 +115,11 @@ impl FindingClass {
     /// For a kind whose code can be gathered whole, and so compared with an earlier release's.
     pub const fn approvable_if_unchanged(self) -> Self {
         Self { if_unchanged: true, ..self }
+    }
+
+    /// For code that has only the commands which packaging tools write. It still blocks.
+    pub const fn generated(self) -> Self {
+        Self { generated: true, ..self }
     }
 }
 
@@ -135,6 +150,11 @@ impl FindingKind {
     /// Whether `door approve --unchanged` can.
     pub fn approvable_if_unchanged(self) -> bool {
         self.0.if_unchanged
+    }
+
+    /// Whether `door approve --generated` takes it.
+    pub fn is_generated(self) -> bool {
+        self.0.generated
     }
 
     pub fn caveat(self) -> Option<&'static str> {

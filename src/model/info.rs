@@ -18,8 +18,8 @@ pub struct Info {
     pub any_version: &'static str,
     /// The lockfiles that it reads, in words.
     pub lockfiles: &'static [&'static str],
-    /// What OSV's advisories call it.
-    pub osv_name: Option<&'static str>,
+    /// What OSV's advisories call it, up to any colon.
+    pub osv_names: &'static [&'static str],
     /// CycloneDX's type of component.
     pub component: &'static str,
     /// A path that no list serves, for `door probe`.
@@ -35,12 +35,16 @@ pub struct Info {
     /// The kinds of part that are read out of their artifact, and never downloaded.
     pub derived_parts: &'static [&'static str],
     pub page_use: PageUse,
+    /// What to tell of a failed run that read its index, if its clients never ask for a name that the index lacks.
+    pub sign_of_a_missing_name: Option<&'static str>,
     /// Whether `as_of` applies. If so, an artifact with no date is hidden by it.
     pub has_dates: bool,
     /// Whether one version may have several artifacts, so that messages must name the file.
     pub has_several_files: bool,
     /// Whether an upstream's key is the host that clients name.
     pub keys_are_hosts: bool,
+    /// Whether its upstreams are signed repositories of suites, which rules choose among.
+    pub has_suites: bool,
     /// Such a name may hold a secret, and has no registry and no version.
     pub names_are_urls: bool,
 }
@@ -68,7 +72,7 @@ impl Info {
             rule_options: &[],
             any_version: "*",
             lockfiles: &[],
-            osv_name: None,
+            osv_names: &[],
             component: "library",
             unlisted_path,
             example_url: |_| "https://index.example/".into(),
@@ -77,9 +81,11 @@ impl Info {
             absolute_pages: &[],
             derived_parts: &[],
             page_use: PageUse::Resolving,
+            sign_of_a_missing_name: None,
             has_dates: true,
             has_several_files: false,
             keys_are_hosts: false,
+            has_suites: false,
             names_are_urls: false,
         }
     }

@@ -108,10 +108,10 @@ pub trait Names: Sync {
         Vec::new()
     }
 
-    /// `file` is the digest of one of its artifacts.
-    fn purl(&self, package: &Package, _file: Option<Digest>) -> Purl {
+    /// `file` is the digest of one of its artifacts, and `row` that artifact where it is known.
+    fn purl(&self, package: &Package, _file: Option<Digest>, _row: Option<Row<'_>>) -> Purl {
         let Package { ecosystem, name, version } = package.clone();
-        Purl { kind: ecosystem.as_str(), name, version, qualifiers: Vec::new() }
+        Purl { kind: ecosystem.as_str(), namespace: None, name, version, qualifiers: Vec::new() }
     }
 }
 
@@ -130,6 +130,9 @@ pub trait Protocol: Names {
     fn is_source(&self, _artifact: &Artifact) -> bool {
         false
     }
+
+    /// Adds to `known` what another list's lock says of the same artifact, beyond parts and findings.
+    fn join(&self, _known: &mut Artifact, _other: &Artifact) {}
 
     /// `segments` are decoded, and follow the ecosystem's prefix.
     fn route(&self, segments: &[&str], target: &Target<'_>) -> Result<Route, Unrouted>;
@@ -171,6 +174,11 @@ pub trait Protocol: Names {
     /// true of a pin that is denied or waits for approval.
     fn refusal_status(&self, route: &Route, _is_ruled_out: bool) -> u16 {
         if route.kind().role.is_file() { 403 } else { 404 }
+    }
+
+    /// Whether clients ask for this only to see if it is there, so that its refusal is no sign of anything.
+    fn is_optional(&self, _route: &Route) -> bool {
+        false
     }
 
     /// Better words than "is not pinned", for a name that has other pins. `allow` is the command that would add it.

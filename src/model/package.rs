@@ -17,6 +17,7 @@ pub struct Package {
 /// The parts of a package URL: <https://github.com/package-url/purl-spec>.
 pub struct Purl {
     pub kind: &'static str,
+    pub namespace: Option<String>,
     pub name: String,
     pub version: Option<String>,
     pub qualifiers: Vec<(&'static str, Option<String>)>,

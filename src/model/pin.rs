@@ -124,8 +124,19 @@ impl Meta {
         self.0.iter().find(|(known, _)| known == key).map(|(_, value)| value.as_str())
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, value.as_str()))
+    }
+
     fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+}
+
+/// Of two entries with one key, the later counts.
+impl FromIterator<(String, String)> for Meta {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(entries: I) -> Self {
+        Self(BTreeMap::from_iter(entries).into_iter().map(|(key, value)| (key.into(), value)).collect())
     }
 }
 

@@ -14,6 +14,10 @@ pub enum Via {
     Lockfile(String),
     /// An entry of `projects`, likewise.
     Project(String),
+    /// An entry of `bases`, which has an older version.
+    Base(String),
+    /// A rule for this other name, which it stands for.
+    Provides(Package),
     /// This pin, with its version, depends on it.
     Dependency(Package),
     /// This pin's sdist needs it to build.
@@ -28,6 +32,8 @@ impl FromStr for Via {
             None if text == "rule" => Self::Rule,
             Some(("lockfile", path)) => Self::Lockfile(path.to_owned()),
             Some(("project", path)) => Self::Project(path.to_owned()),
+            Some(("base", path)) => Self::Base(path.to_owned()),
+            Some(("provides", package)) => Self::Provides(package.parse()?),
             Some(("build", package)) => Self::Build(package.parse()?),
             _ => Self::Dependency(text.parse()?),
         })
@@ -40,6 +46,8 @@ impl fmt::Display for Via {
             Self::Rule => f.write_str("rule"),
             Self::Lockfile(path) => write!(f, "lockfile:{path}"),
             Self::Project(path) => write!(f, "project:{path}"),
+            Self::Base(path) => write!(f, "base:{path}"),
+            Self::Provides(package) => write!(f, "provides:{package}"),
             Self::Dependency(package) => package.fmt(f),
             Self::Build(package) => write!(f, "build:{package}"),
         }

@@ -27,6 +27,7 @@ pub struct Allowlist {
     /// As written, relative to the allowlist.
     pub lockfiles: Vec<String>,
     pub projects: Vec<String>,
+    pub bases: Vec<String>,
     pub platforms: Vec<Platform>,
     pub python: Specifiers,
     pub sdists: Sdists,
@@ -81,11 +82,12 @@ pub enum Scripts {
 }
 
 /// The keys of [`Document`]. Every other is an ecosystem's table.
-const SETTINGS: [&str; 15] = [
+const SETTINGS: [&str; 16] = [
     "version",
     "extends",
     "lockfiles",
     "projects",
+    "bases",
     "platforms",
     "python",
     "sdists",
@@ -106,6 +108,7 @@ struct Document {
     extends: Vec<String>,
     lockfiles: Vec<String>,
     projects: Vec<String>,
+    bases: Vec<String>,
     platforms: Option<Written<Platform>>,
     python: Option<Specifiers>,
     sdists: Sdists,
@@ -150,6 +153,7 @@ impl Allowlist {
             extends: document.extends,
             lockfiles: document.lockfiles,
             projects: document.projects,
+            bases: document.bases,
             platforms: document.platforms.map_or_else(|| vec![Platform::default()], |written| written.0),
             python: document.python.unwrap_or_else(|| ">=3.10,<3.15".parse().expect("the default is valid")),
             sdists: document.sdists,

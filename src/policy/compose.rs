@@ -29,7 +29,7 @@ pub fn compose(family: &[Arc<List>], now: Timestamp) -> Result<Snapshot> {
     let (mut served, mut unlocked) = (Lock::default(), BTreeSet::new());
     for list in family {
         let as_of = [head.as_of, list.allowlist.as_of].into_iter().flatten().min();
-        served.pins.extend(served_pins(list, &snapshot, as_of, &mut unlocked));
+        served.pins.extend(served_pins(list, family, &snapshot, as_of, &mut unlocked));
     }
     served.sort();
     merge(&mut served.pins).map_err(|why| {
@@ -55,11 +55,12 @@ pub fn compose(family: &[Arc<List>], now: Timestamp) -> Result<Snapshot> {
 /// The pins that one list still asks for, without the artifacts that its settings leave out.
 fn served_pins(
     list: &List,
+    family: &[Arc<List>],
     snapshot: &Snapshot,
     as_of: Option<Timestamp>,
     unlocked: &mut BTreeSet<Package>,
 ) -> Vec<Pin> {
-    let (reached, hashes) = (reached(list, snapshot, unlocked), Hashes::of(&list.allowlist));
+    let (reached, hashes) = (reached(list, family, snapshot, unlocked), Hashes::of(&list.allowlist));
     let is_served = |row: &Row<'_>| {
         hashes.excluding(*row).is_none()
             && published_by(*row, as_of)

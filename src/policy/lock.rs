@@ -106,7 +106,7 @@ impl Lock {
                     *item = std::mem::take(item)
                         .into_array_of_tables()
                         .map_or_else(|unchanged| unchanged, Item::ArrayOfTables);
-                } else if key.get() == "inputs" {
+                } else if ["inputs", "meta"].contains(&key.get()) {
                     *item = std::mem::take(item).into_table().map_or_else(|unchanged| unchanged, Item::Table);
                 }
                 match item {

@@ -49,10 +49,11 @@ fn add(pin: &mut Pin, mut artifact: Artifact) {
         more.retain(|item| !kept.contains(item));
         kept.append(&mut more);
     }
-    let derived = pin.ecosystem().info().derived_parts;
+    let (protocol, derived) = (pin.ecosystem().protocol(), pin.ecosystem().info().derived_parts);
     let Some(known) = pin.artifacts.iter_mut().find(|known| known.name == artifact.name) else {
         return pin.artifacts.push(artifact);
     };
+    protocol.join(known, &artifact);
     // The same bytes give one derived part of each kind.
     artifact.parts.retain(|part| !derived.contains(&&*part.kind));
     join(&mut known.parts, artifact.parts);

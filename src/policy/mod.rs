@@ -23,6 +23,7 @@ pub use self::denial::{Denial, list_flag};
 pub use self::hashes::Hashes;
 pub use self::lists::{List, Lists};
 pub use self::lock::Lock;
+pub use self::reach::reached;
 pub use self::snapshot::{Recorded, RecordedAnswer, Snapshot};
 pub use self::table::{Content, Narrowing, Permit, Table};
 pub use self::wanted::Wanted;

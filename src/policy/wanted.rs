@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use jiff::Timestamp;
+
 use crate::digest::Blob;
 use crate::model::{Package, Part, Row};
 use crate::text::redact;
@@ -13,6 +15,8 @@ pub struct Wanted {
     pub blob: Blob,
     /// The name of the artifact that it is, or is a part of.
     pub artifact: String,
+    /// That artifact's date, by which an archive may find it.
+    pub uploaded: Option<Timestamp>,
     /// For a part: its kind, and the artifact's own file.
     pub part: Option<(Cow<'static, str>, Blob)>,
 }
@@ -30,13 +34,14 @@ impl Wanted {
             upstream: pin.upstream.clone(),
             blob: part.map_or(artifact.blob, |part| part.blob),
             artifact: artifact.name.clone(),
+            uploaded: artifact.uploaded,
             part: part.map(|part| (part.kind.clone(), artifact.blob)),
         }
     }
 
     /// For a file whose URL is all that is needed, or a replay, which fetches nothing.
     pub fn unpinned(package: Package, blob: Blob) -> Self {
-        Self { package, upstream: None, blob, artifact: String::new(), part: None }
+        Self { package, upstream: None, blob, artifact: String::new(), uploaded: None, part: None }
     }
 
     pub fn upstream(&self) -> &str {

@@ -10,6 +10,7 @@ mod session;
 use std::any::Any;
 use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
+use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -21,7 +22,7 @@ use url::Url;
 pub use self::item::Item;
 pub use self::job::{Job, Options, PINS, TARGETS, changed_hash};
 use self::lockfile::{Fit, Reading, Sample};
-pub use self::request::{Claims, Request, fault_at_key, locate, require_upstream, upstream_at};
+pub use self::request::{Claims, Dates, Request, fault_at_key, locate, require_upstream, upstream_at};
 pub use self::session::{Memo, Session, broke, solve, wait};
 use crate::digest::Digest;
 use crate::error::Result;
@@ -90,6 +91,11 @@ pub trait Reviewer: Sync {
         Some(row.package().clone())
     }
 
+    /// Whether an advisory for its release, in this one of OSV's ecosystems, is about a row.
+    fn is_meant_by(&self, _row: Row<'_>, _osv_ecosystem: &str) -> bool {
+        true
+    }
+
     /// A version as it is compared with an advisory's.
     fn advisory_version(&self, version: &str) -> String {
         version.to_owned()
@@ -100,8 +106,8 @@ pub trait Reviewer: Sync {
         HashSet::new()
     }
 
-    /// A rule for just this pin, without its dependencies, for an exported allowlist.
-    fn exact_rule(&self, pin: &Pin) -> Value {
+    /// A rule for just this row's pin, without its dependencies, for an exported allowlist.
+    fn exact_rule(&self, Row { pin, .. }: Row<'_>) -> Value {
         let mut rule = InlineTable::from_iter([("version", Spec::exactly(&pin.package).version.unwrap_or_default())]);
         rule.insert("dependencies", false.into());
         if let Some(upstream) = pin.upstream.as_ref().filter(|upstream| *upstream != DEFAULT_UPSTREAM) {
@@ -123,6 +129,11 @@ pub trait Inputs: Any + Send + Sync {
 
     /// Reads a file that fits it best. `entry` is how the allowlist spells it.
     fn read(&mut self, entry: &str, sample: Sample, reading: Reading) -> Result<()>;
+
+    /// Reads an entry of `bases`, of the list or of one that it extends.
+    fn read_base(&mut self, _entry: &str, _path: &Path) -> Result<()> {
+        Ok(())
+    }
 
     /// Once all the list's lockfiles have been read.
     fn finish(&mut self, _allowlist: &Allowlist) -> Result<()> {

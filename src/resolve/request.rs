@@ -168,6 +168,11 @@ pub fn fault_at_key(allowlist: &Path, key: &str, fault: String) -> Error {
 }
 
 impl Dates {
+    /// The last date that has no objection, if any has one.
+    pub fn latest(self) -> Option<Timestamp> {
+        self.as_of.into_iter().chain(self.old_enough).min()
+    }
+
     /// What is wrong with a file of this date, in words that follow its name.
     pub fn objection(self, uploaded: Option<Timestamp>) -> Option<&'static str> {
         let limits = [(self.as_of, UNDATED_AS_OF, TOO_LATE), (self.old_enough, UNDATED, TOO_YOUNG)];

@@ -12,6 +12,7 @@ pub mod run_door;
 mod sidecar;
 mod signals;
 pub mod step;
+pub mod unstarted;
 mod volumes;
 
 use std::fs;

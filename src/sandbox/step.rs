@@ -45,7 +45,7 @@ struct MountPoints {
 pub(super) fn install(site: &Site) -> Result<PathBuf> {
     let (name, runtime) = (RUNTIMES.iter().find_map(|name| Some((name, program::on_path(name)?))))
         .ok_or_else(|| Error::failed("a build needs runc or crun, and neither is on the PATH. Install one"))?;
-    write_json(&site.folder.join(PLAN), &Plan { runtime, settings: Settings::for_an_image(site)? })?;
+    write_json(&site.folder.join(PLAN), &Plan { runtime, settings: Settings::for_a_build(site)? })?;
     site.make_folder(NOTES)?;
     let word = |path: &Path| shell_word(&path.to_string_lossy()).into_owned();
     let script =

@@ -25,6 +25,7 @@ use moka::future::Cache;
 use parking_lot::Mutex;
 use url::Url;
 
+pub use self::address::is_public;
 pub use self::bucket::{Bucket, Origin, Shipper, Supply};
 pub use self::download::Expected;
 pub use self::fault::{Fault, Kind, if_present};

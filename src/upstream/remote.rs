@@ -20,7 +20,7 @@ use super::fault::{Fault, Kind, root_cause};
 use super::retry::{Hold, Retries, retry_after};
 use super::token_cache::Tokens;
 use crate::config::units::{Period, Size};
-use crate::config::{Credentials, Fill, Upstream};
+use crate::config::{Credentials, Fill, Repository, Upstream};
 use crate::error::{Error, Result};
 use crate::model::Ecosystem;
 use crate::text::{clip, printable};
@@ -42,6 +42,7 @@ pub struct Remote {
     pub key: String,
     /// Its table in `door.toml`.
     pub table: String,
+    pub repository: Repository,
     /// Credentials go to this URL's origin alone.
     pub(super) home: Option<Url>,
     pub(super) login: Option<Login>,
@@ -125,9 +126,11 @@ impl Remote {
             Fill::Never => Default::default(),
             _ => read().map_err(|error| error.context(format!("[{table}]")))?,
         };
-        let reach = Reach::new([&*upstream.url], &upstream.trusted_hosts);
+        let repository = upstream.repository();
+        let own = [&upstream.url].into_iter().chain(&repository.archives).map(|url| &**url);
+        let reach = Reach::new(own, &upstream.trusted_hosts);
         let dialer = Dialer::new(&table, reach, authorities, upstream.timeout);
-        Ok(Self { home: Some(Url::clone(&upstream.url)), login, ..Self::new(ecosystem, key, dialer, fill) })
+        Ok(Self { home: Some(Url::clone(&upstream.url)), login, repository, ..Self::new(ecosystem, key, dialer, fill) })
     }
 
     pub(super) fn new(ecosystem: Ecosystem, key: &str, dialer: Dialer, fill: Fill) -> Self {
@@ -135,6 +138,7 @@ impl Remote {
             ecosystem,
             key: key.to_owned(),
             table: table_name(ecosystem, key),
+            repository: Repository::default(),
             home: None,
             login: None,
             dialer,

@@ -1,5 +1,6 @@
 //! Drives the real binary against a fake upstream on loopback. One binary keeps the build short.
 
+mod apt;
 mod auditing;
 mod conformance;
 mod evidence;

@@ -51,13 +51,18 @@ pub fn run(context: &Context, Arguments { logs, since, strict }: Arguments) -> R
 /// The note itself, or the JSON that the webhook and `checkpoint --json` wrap it in.
 fn read_checkpoint(path: &Path) -> Result<Note> {
     let text = files::read_text(path)?;
-    let json = serde_json::from_str::<serde_json::Value>(&text).unwrap_or_default();
-    Note::parse_kept(json["checkpoint"].as_str().unwrap_or(&text)).ok_or_else(|| {
-        Error::usage(format!(
-            "{} is not a checkpoint. Give what `door audit checkpoint` printed, whole",
-            path.display()
-        ))
-    })
+    #[derive(serde::Deserialize)]
+    struct Wrapped {
+        checkpoint: String,
+    }
+    Note::parse_kept(&serde_json::from_str::<Wrapped>(&text).map_or(text, |wrapped| wrapped.checkpoint)).ok_or_else(
+        || {
+            Error::usage(format!(
+                "{} is not a checkpoint. Give what `door audit checkpoint` printed, whole",
+                path.display()
+            ))
+        },
+    )
 }
 
 fn words(verdict: &Verdict, earlier: &[Note]) -> String {

@@ -1,27 +1,29 @@
 //! `door allow`
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use toml_edit::Value;
 
 use super::{Context, summary};
 use crate::cli::output;
+use crate::cli::setup::base;
 use crate::config::DEFAULT_LIST;
 use crate::config::units::Moment;
 use crate::curate::lock::{Options, Spec, SpecTerms, Transaction};
 use crate::ecosystems::pypi::with_groups;
 use crate::error::{Error, Result};
 use crate::model::{Platform, Specifiers};
+use crate::policy::Lists;
 use crate::text::printable;
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("what").required(true).multiple(true)))]
 pub struct Arguments {
-    /// Such as pypi:requests, 'pypi:pydantic<2', 'pypi:fastapi[standard]', cargo:serde@1, oci:alpine:3.20 or file:URL
+    /// Such as pypi:requests, 'pypi:pydantic<2', 'pypi:fastapi[standard]', cargo:serde@1, apt:jq, oci:alpine:3.20 or file:URL
     #[arg(value_name = "PACKAGE", group = "what")]
     packages: Vec<Spec>,
-    /// Allow what a lockfile, a requirements file, a Dockerfile or a Compose file names
+    /// Allow what a lockfile, a requirements file, a Dockerfile, a Compose file or a dpkg status file names
     #[arg(long, value_name = "FILE", group = "what")]
     from: Vec<String>,
     /// Allow what `pip install -e DIR` needs; extras go in brackets
@@ -30,6 +32,9 @@ pub struct Arguments {
     /// Take this dependency group of each project too. Repeat it, or use commas, for several
     #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "project")]
     group: Vec<String>,
+    /// An image that apt will run in, or its dpkg status file. The list remembers it
+    #[arg(long, value_name = "IMAGE", group = "what", conflicts_with = "dry_run")]
+    base: Vec<String>,
     /// The allowlist, which is made if there is none
     #[arg(long, value_name = "NAME", default_value = DEFAULT_LIST)]
     list: String,
@@ -56,6 +61,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
              folder goes to --project"
         )));
     }
+    let bases = arguments.adopt_bases(context)?;
     let config = context.config_or_init()?;
     let mut transaction = Transaction::open(&config)?;
     transaction.start(&arguments.list, crate::cli::setup::starter::allowlist)?;
@@ -66,6 +72,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
             replaced.extend(editor.set(key, value.clone()).map(|old| format!("`{key}` is {value} in place of {old}")));
         }
         arguments.packages.iter().try_for_each(|spec| editor.allow(spec, &arguments.terms))?;
+        bases.iter().try_for_each(|path| editor.add_path("bases", &path.to_string_lossy()))?;
         arguments.from.iter().try_for_each(|path| editor.add_path("lockfiles", path))?;
         arguments.project.iter().try_for_each(|path| editor.add_path("projects", &with_groups(path, &arguments.group)))
     })?;
@@ -89,6 +96,20 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
 }
 
 impl Arguments {
+    /// Gives the file of each. Each may add to the configuration.
+    fn adopt_bases(&self, context: &Context) -> Result<Vec<PathBuf>> {
+        let adopt = |image: &String| {
+            let config = context.config_or_init()?;
+            let mut lists = Lists::new(&config.allowlists);
+            let family = if lists.names()?.contains(&self.list) { lists.family(&self.list)? } else { Vec::new() };
+            let listed = family.first().and_then(|list| list.allowlist.platforms.first());
+            let platform = self.platform.first().or(listed).cloned().unwrap_or_default();
+            let pins = Vec::from_iter(family.iter().flat_map(|list| &list.lock.pins));
+            base::adopt(context, &config, image, &platform, &pins)
+        };
+        self.base.iter().map(adopt).collect()
+    }
+
     /// The top-level keys that the command line gives.
     fn settings(&self) -> impl Iterator<Item = (&'static str, Value)> {
         let platforms = Value::from_iter(self.platform.iter().map(ToString::to_string));

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::{Context, summary};
 use crate::cli::output;
+use crate::cli::setup::base;
 use crate::config::DEFAULT_LIST;
 use crate::curate::lock::{Options, Spec, Transaction, stale};
 use crate::error::{Error, Result};
@@ -25,6 +26,9 @@ pub struct Arguments {
     /// Take a folder off `projects`
     #[arg(long, value_name = "DIR", group = "what")]
     project: Vec<String>,
+    /// Take an image or a file off `bases`
+    #[arg(long, value_name = "IMAGE", group = "what")]
+    base: Vec<String>,
     /// The allowlist
     #[arg(long, value_name = "NAME", default_value = DEFAULT_LIST)]
     list: String,
@@ -38,12 +42,13 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
     let mut transaction = Transaction::open(&config)?;
     let family = transaction.lists().family(&arguments.list)?;
     let lacks = |what: String| Error::usage(format!("{} has no {what}", family[0].allowlist.path.display()));
+    let bases = Vec::from_iter(arguments.base.iter().map(|name| base::path(&config, name).display().to_string()));
     transaction.edit(&arguments.list, |editor| {
         if let Some(spec) = arguments.packages.iter().find(|spec| !editor.remove(spec)) {
             let advice = origin(&family, &spec.package).unwrap_or_else(|| "Check the name and --list".into());
             return Err(lacks(format!("rule {spec}. {advice}")));
         }
-        for (key, paths) in [("lockfiles", &arguments.from), ("projects", &arguments.project)] {
+        for (key, paths) in [("lockfiles", &arguments.from), ("projects", &arguments.project), ("bases", &bases)] {
             if let Some(path) = paths.iter().find(|path| !editor.remove_path(key, path)) {
                 return Err(lacks(format!("{path} under `{key}`. Check the path and --list")));
             }

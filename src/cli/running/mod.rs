@@ -90,7 +90,14 @@ fn throw_switch(context: &Context, order: Order, remarks: Remarks) -> Result<Opt
                 config.state.root().display()
             ));
         }
-        return keeper::carry_out(&config, order).map(Some);
+        let outcome = keeper::carry_out(&config, order)?;
+        if closes && matches!(ask_door(&config, &Order::Status), Ok(None)) {
+            super::output::note(format_args!(
+                "note: no door is running on {}, so this is for the next. One that began with another `state` goes on",
+                config.state.root().display()
+            ));
+        }
+        return Ok(Some(outcome));
     }
     // The replica here closes first, whatever the bucket does, and the fleet hears even if this one fails.
     let is_replica = ["replica", "admin.sock"].iter().any(|name| config.state.root().join(name).exists());
@@ -107,8 +114,13 @@ fn close_despite(context: &Context, order: &Order, error: Error) -> Error {
     let config = Config::state_alone(&context.config_path());
     let has_door = config.state.audit().exists() || config.state.root().join("admin.sock").exists();
     match has_door.then(|| keeper::carry_out(&config, order.clone())) {
+        Some(Ok(_)) if matches!(ask_door(&config, &Order::Status), Ok(None)) => error.context(format_args!(
+            "NO RUNNING DOOR HAS OBEYED, though the next on {} will",
+            config.state.root().display()
+        )),
         Some(Ok(_)) => error.context("the door here has obeyed, but its configuration is wrong"),
-        _ => error,
+        Some(Err(failure)) => error.context(format_args!("NO DOOR HAS OBEYED ({failure})")),
+        None => error.context("NO DOOR HAS OBEYED"),
     }
 }
 

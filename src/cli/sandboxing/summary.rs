@@ -15,7 +15,7 @@ use crate::curate::vet::suggest::{Filter, Suggestion, Suggestions, suggest};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::link::Status;
-use crate::model::Package;
+use crate::model::{Ecosystem, Package, Route};
 use crate::policy::Lists;
 use crate::policy::pass::Pass;
 use crate::text::{count, printable};
@@ -40,6 +40,9 @@ pub struct Summary {
     bytes: u64,
     /// How many requests, for each reason.
     refused: BTreeMap<Reason, u64>,
+    /// The ecosystems that a failed run asked anything of.
+    #[serde(skip)]
+    browsed: BTreeSet<Ecosystem>,
     #[serde(flatten)]
     advice: Suggestions,
 }
@@ -84,10 +87,15 @@ impl Summary {
             let is_unexplained = has_failed && summary.advice.suggestions.is_empty();
             summary.advice.stalled.retain(|_| is_unexplained);
         }
+        summary.browsed.retain(|_| has_failed && summary.refused.is_empty());
         Ok(summary)
     }
 
     fn add(&mut self, request: &Request) {
+        self.browsed.extend(request.route.as_ref().map(Route::ecosystem));
+        if request.is_for_absent_file() {
+            return;
+        }
         if request.decision != Decision::Allow {
             *self.refused.entry(request.reason).or_default() += 1;
         } else if request.method == "GET" {
@@ -119,6 +127,10 @@ impl Summary {
         if *more > 0 {
             let all = command(&self.list, &["suggest", "--sandbox", &self.sandbox]);
             lines.extend([format!("door: to see {} as well:", count(*more, "rarer refusal")), format!("  {all}")]);
+        }
+        for (ecosystem, sign) in self.browsed.iter().filter_map(|it| Some((it, it.info().sign_of_a_missing_name?))) {
+            lines.push(format!("door: {ecosystem} sees only what is pinned. If it said \"{sign}\":"));
+            lines.push(format!("  {}", command(&self.list, &["allow", &format!("{ecosystem}:NAME")])));
         }
         for page in stalled {
             lines.push(format!("door: it looked at {}, and took none of the pinned files:", page.package));

@@ -1,6 +1,5 @@
 //! `door init`
 
-use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,15 +8,16 @@ use futures_util::future::join_all;
 use serde::Serialize;
 use url::Position;
 
-use super::starter;
+use super::image_tree::ImageTree;
+use super::{base, starter, tables};
 use crate::cli::{Context, output};
 use crate::clients::{Found, Index};
 use crate::config::{Config, DEFAULT_LIST, State, gitignore};
 use crate::error::{AtPath, Error, Result};
-use crate::model::{DEFAULT_UPSTREAM, Ecosystem};
+use crate::model::{DEFAULT_UPSTREAM, Ecosystem, Platform};
 use crate::policy::Lists;
 use crate::store::Store;
-use crate::text::{redact, toml_string};
+use crate::text::{printable_lines, redact};
 use crate::upstream::Upstreams;
 use crate::{ecosystems, files};
 
@@ -45,6 +45,12 @@ pub struct Arguments {
     /// Replace the configuration file if there is one. Allowlists and state are kept
     #[arg(long)]
     force: bool,
+    /// Keep the configuration file, and add the upstreams that it lacks
+    #[arg(long, conflicts_with = "force")]
+    add: bool,
+    /// With --add, take the apt sources and keyrings of this image, in place of this machine's indexes
+    #[arg(long, value_name = "IMAGE", requires = "add", conflicts_with_all = ["pypi", "cargo"])]
+    base: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -57,6 +63,9 @@ struct Report {
 }
 
 pub fn run(context: &Context, arguments: Arguments) -> Result<()> {
+    if arguments.add {
+        return context.report(&add(context, &arguments)?, Report::text_of_additions);
+    }
     let report = initialise(context, arguments)?;
     context.report(&report, |report| {
         format!("{}Next: `door allow pypi:requests`, then `door serve --proxy`.", report.text())
@@ -73,27 +82,45 @@ fn initialise(context: &Context, arguments: Arguments) -> Result<Report> {
     let path = context.config_path();
     if path.symlink_metadata().is_ok() && !arguments.force {
         return Err(Error::usage(format!(
-            "{} is already there. Edit it, or replace it with `door init --force`",
+            "{} is already there. Edit it, add to it with `door init --add`, or replace it with `door init --force`",
             path.display()
         )));
     }
-    let mut found = Found::default();
-    let given = [(ecosystems::PYPI, &arguments.pypi), (ecosystems::CARGO, &arguments.cargo)];
-    for ecosystem in Ecosystem::all() {
-        match given.iter().find(|(own, _)| *own == ecosystem).and_then(|(_, url)| url.as_ref()) {
-            Some(url) => found.add(Index::given(ecosystem, url)?),
-            None => context.block_on(ecosystems::client(ecosystem).discover(&mut found))?,
-        }
-    }
-    context.block_on(learn_aliases(context, &mut found))?;
+    let found = discover(context, &arguments, Found::default())?;
 
     let folder = path.parent().unwrap_or(Path::new(""));
     fs::create_dir_all(folder).at("create", folder)?;
     let allowlist = start_allowlists(&folder.join(Config::default().allowlists))?;
     let state = format!("/{}/", Config::default().state.root().display());
     gitignore::add(folder, &[&state, "/door.toml"])?;
+    tables::write_files(&path, &found.indexes)?;
     files::replace(&path, configuration(&found.indexes).as_bytes())?;
     Ok(Report { config: path, allowlist, upstreams: found.indexes, notes: found.notes })
+}
+
+fn add(context: &Context, arguments: &Arguments) -> Result<Report> {
+    let config = context.config_or_init()?;
+    let mut found = Found::beside(&config);
+    for image in &arguments.base {
+        let tree = ImageTree::open(context, &config, image, &Platform::default(), &[]);
+        tree.and_then(|tree| base::describe(image, &tree, &mut found)).map_err(|error| error.context(image))?;
+    }
+    if arguments.base.is_empty() {
+        found = discover(context, arguments, found)?;
+    }
+    tables::add(&config.path, &found.indexes)?;
+    Ok(Report { config: config.path, allowlist: None, upstreams: found.indexes, notes: found.notes })
+}
+
+fn discover(context: &Context, arguments: &Arguments, mut found: Found) -> Result<Found> {
+    let given = [(ecosystems::PYPI, &arguments.pypi), (ecosystems::CARGO, &arguments.cargo)];
+    for ecosystem in Ecosystem::all() {
+        match given.iter().find(|(own, _)| *own == ecosystem).and_then(|(_, url)| url.as_ref()) {
+            Some(url) => drop(found.add(Index::given(ecosystem, url)?)),
+            None => context.block_on(ecosystems::client(ecosystem).discover(&mut found))?,
+        }
+    }
+    context.block_on(learn_aliases(context, &mut found)).map(|()| found)
 }
 
 /// Writes an empty list where there is no list at all.
@@ -143,33 +170,27 @@ async fn download_hosts(upstreams: &Upstreams, ecosystem: Ecosystem, key: &str) 
 }
 
 fn configuration(indexes: &[Index]) -> String {
-    indexes.iter().fold(SETTINGS.to_owned(), |mut text, index| {
-        let aliases = Vec::from_iter(index.aliases.iter().map(|alias| toml_string(alias))).join(", ");
-        let _ = write!(
-            text,
-            "\n[upstream.{}]\nurl = {}\naliases = [{aliases}]\n",
-            index.name(),
-            toml_string(index.url.as_str())
-        );
-        if let Some(path) = &index.ca_file {
-            let _ = writeln!(text, "ca_file = {}", toml_string(path));
-        }
-        if index.needs_credentials {
-            text += "# It needs credentials: give `username` and `password_env`, or `token_env`.\n";
-        }
-        text
-    })
+    format!("{SETTINGS}{}", tables::text(indexes))
 }
 
 impl Report {
     fn text(&self) -> String {
-        let mut lines = vec![format!("Wrote {}, with these upstreams:", self.config.display())];
+        let written = self.allowlist.iter().map(|path| format!("Wrote {}, which allows nothing yet.", path.display()));
+        let ignored = ".gitignore keeps door.toml, the keys and the state out of git.".into();
+        self.around_table(format!("Wrote {}, with these upstreams:", self.config.display()), written.chain([ignored]))
+    }
+
+    fn text_of_additions(&self) -> String {
+        let what = if self.upstreams.is_empty() { "nothing to" } else { "these upstreams to" };
+        self.around_table(format!("Added {what} {}.", self.config.display()), [])
+    }
+
+    fn around_table(&self, heading: String, below: impl IntoIterator<Item = String>) -> String {
+        let mut lines = vec![heading];
         let width = self.upstreams.iter().map(|index| index.name().len()).max().unwrap_or(0);
         let row = |index: &Index| format!("  {:width$}  {}  ({})", index.name(), index.url, index.source);
-        lines.extend(self.upstreams.iter().map(row));
-        lines.extend(self.allowlist.iter().map(|path| format!("Wrote {}, which allows nothing yet.", path.display())));
-        lines.push(".gitignore keeps door.toml, the keys and the state out of git.".into());
+        lines.extend(self.upstreams.iter().map(row).chain(below));
         lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
-        redact::message(&lines.join("\n")) + "\n"
+        redact::message(&printable_lines(&lines.join("\n"))) + "\n"
     }
 }

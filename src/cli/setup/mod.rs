@@ -1,9 +1,12 @@
 //! Commands that set up the door and its clients.
 
+pub mod base;
 mod completions;
 mod env;
+mod image_tree;
 mod init;
 pub mod starter;
+mod tables;
 
 use std::process::ExitCode;
 

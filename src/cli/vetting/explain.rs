@@ -58,6 +58,8 @@ fn chain(chain: &Chain) -> String {
         Via::Dependency(parent) => format!("needed by {parent}"),
         Via::Build(parent) => format!("needed to build {parent}"),
         Via::Rule => format!("allowed by the rule at {}", chain.place),
+        Via::Provides(name) => format!("provides {name}, which is allowed by the rule at {}", chain.place),
+        Via::Base(path) => format!("newer than in the base {path} of {}", chain.place),
         Via::Lockfile(path) => format!("allowed by the lockfile {path} of {}", chain.place),
         Via::Project(path) => format!("allowed by the project {path} of {}", chain.place),
     }))

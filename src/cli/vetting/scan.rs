@@ -121,7 +121,11 @@ fn text(Report { scan, asked_upstreams, denied }: &Report) -> String {
     let mut lines: Vec<_> = scan.malware.iter().map(|found| advisory("MALWARE", found)).collect();
     lines.extend(scan.advisories.iter().map(|found| advisory("warning", found)));
     lines.extend(scan.upstream.iter().filter_map(change));
-    lines.extend(scan.unreadable.iter().map(|name| format!("warning: {} is not an OSV record", printable(name))));
+    lines.extend(
+        scan.unreadable
+            .iter()
+            .map(|name| format!("warning: {} is not an OSV record in JSON, and was not read", printable(name))),
+    );
     lines.extend(scan.errors.iter().map(|error| format!("error: {error}")));
     let advisories = match scan.records {
         0 => "advisories not checked (give --osv)".into(),

@@ -16,6 +16,10 @@ pub fn read_request(family: Vec<Arc<List>>, now: Timestamp) -> Result<Request> {
     for entry in &allowlist.lockfiles {
         lockfile::read(entry, &locate(allowlist, "lockfiles", entry)?, &mut inputs)?;
     }
+    for (owner, entry) in family.iter().flat_map(|list| list.allowlist.bases.iter().map(move |entry| (list, entry))) {
+        let path = locate(&owner.allowlist, "bases", entry)?;
+        inputs.iter_mut().try_for_each(|inputs| inputs.read_base(entry, &path))?;
+    }
     inputs.iter_mut().try_for_each(|inputs| inputs.finish(allowlist))?;
     Ok(Request::new(family, inputs, now))
 }

@@ -11,6 +11,12 @@ pub struct SpecTerms {
     /// Take these packages from another upstream of door.toml
     #[arg(long, value_name = "KEY", requires = "packages")]
     upstream: Option<String>,
+    /// Take these debs from one suite, such as bookworm-backports
+    #[arg(long, value_name = "NAME", requires = "packages")]
+    suite: Option<String>,
+    /// Pin nothing that these debs only recommend
+    #[arg(long, requires = "packages")]
+    no_recommends: bool,
     /// The features of these crates, beside the default ones [default: all]
     #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "packages")]
     features: Option<Vec<String>>,
@@ -32,6 +38,8 @@ impl SpecTerms {
             ("features", "--features", self.features.as_deref().map(list)),
             ("keep", "--keep", self.keep.as_ref().map(number_or_all)),
             ("upstream", "--upstream", self.upstream.as_ref().map(Value::from)),
+            ("suite", "--suite", self.suite.as_ref().map(Value::from)),
+            ("recommends", "--no-recommends", self.no_recommends.then(|| false.into())),
             ("dependencies", "--no-dependencies", self.no_dependencies.then(|| false.into())),
         ];
         let mut keys = InlineTable::new();

@@ -182,6 +182,11 @@ fn place(allowlist: &Allowlist, pin: &Pin, origin: &Via) -> Option<String> {
     match origin {
         Via::Lockfile(written) => allowlist.lockfiles.contains(written).then_some(path),
         Via::Project(written) => allowlist.projects.contains(written).then_some(path),
+        // It may be a base of a list that this one extends.
+        Via::Base(_) => Some(path),
+        Via::Provides(name) => {
+            allowlist.rules_of(name.ecosystem).find(|rule| rule.name == name.name).map(|rule| allowlist.place(rule))
+        }
         _ => allowlist.rules_of(pin.ecosystem()).find(|rule| rule.admits(pin)).map(|rule| allowlist.place(rule)),
     }
 }

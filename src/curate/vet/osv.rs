@@ -3,13 +3,14 @@
 mod version;
 mod wording;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use self::version::Version;
 use crate::error::{AtPath, Error, Result};
@@ -17,6 +18,13 @@ use crate::model::{Ecosystem, Package};
 
 /// The largest record. Real ones reach a few MiB.
 const RECORD_LIMIT: u64 = 64 << 20;
+/// Of its objects, and of its commas. Parsed, a short one takes many times its size.
+const OBJECT_LIMIT: usize = 2_000_000;
+const ITEM_LIMIT: usize = 5_000_000;
+/// The most bytes of a field that says what kind of fault it is.
+const TAGS_LIMIT: usize = 1 << 20;
+/// Files that may hold records, and are not read.
+const OTHER_FORMATS: [&str; 6] = [".yaml", ".yml", ".zip", ".gz", ".tgz", ".jsonl"];
 /// "Hidden functionality", and "embedded malicious code" with its kinds.
 const MALWARE_WEAKNESSES: [&str; 8] =
     ["CWE-912", "CWE-506", "CWE-507", "CWE-508", "CWE-509", "CWE-510", "CWE-511", "CWE-512"];
@@ -29,8 +37,7 @@ pub struct Record {
     pub aliases: Option<Vec<String>>,
     withdrawn: Option<String>,
     affected: Option<Vec<Affected>>,
-    #[serde(default)]
-    database_specific: Value,
+    database_specific: Option<Box<RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -38,8 +45,7 @@ pub struct Affected {
     package: Option<Name>,
     ranges: Option<Vec<Range>>,
     versions: Option<Vec<String>>,
-    #[serde(default)]
-    database_specific: Value,
+    database_specific: Option<Box<RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -77,6 +83,10 @@ pub struct Tally {
     pub records: usize,
     /// The names of the files that are not OSV records.
     pub unreadable: Vec<String>,
+    /// Those of them that are cut short, are no JSON or are past a limit, and so may be records.
+    pub damaged: Vec<String>,
+    /// A link to a folder may lead in a circle.
+    seen: HashSet<PathBuf>,
 }
 
 impl Tally {
@@ -86,15 +96,19 @@ impl Tally {
             let file = File::open(path).at("read", path).map_err(Error::into_usage)?;
             return self.read_file(file, &path.display().to_string(), visit);
         }
+        if !self.seen.insert(path.canonicalize().at("read", path)?) {
+            return Ok(());
+        }
         for entry in fs::read_dir(path).at("read", path)? {
             let entry = entry.at("read", path)?;
             let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
-            // A link to a folder is not followed, since it may lead in a circle.
-            let is_folder = entry.file_type().at("read", &path)?.is_dir();
-            // A record in YAML is not read, but is named as unreadable.
-            let is_record = [".json", ".zip", ".yaml"].iter().any(|ending| name.ends_with(ending));
-            if !name.starts_with('.') && (is_folder || path.is_file() && is_record) {
+            if name.starts_with('.') {
+                continue;
+            }
+            if path.is_dir() || path.is_file() && (name.ends_with(".json") || name.ends_with(".zip")) {
                 self.read_path(&path, visit)?;
+            } else if OTHER_FORMATS.iter().chain(&[".json"]).any(|ending| name.ends_with(ending)) {
+                self.unreadable.push(path.display().to_string());
             }
         }
         Ok(())
@@ -112,8 +126,11 @@ impl Tally {
         for index in 0..archive.len() {
             let member = archive.by_index(index).map_err(damaged)?;
             let path = String::from_utf8_lossy(member.name_raw()).into_owned();
-            if path.ends_with(".json") && !path.starts_with("__MACOSX/") {
+            let has_ending = |ending: &str| path.to_lowercase().ends_with(ending) && !path.starts_with("__MACOSX/");
+            if has_ending(".json") {
                 self.read_record(member, &format!("{path} in {name}"), visit);
+            } else if OTHER_FORMATS.into_iter().any(has_ending) {
+                self.unreadable.push(format!("{path} in {name}"));
             }
         }
         Ok(())
@@ -122,13 +139,18 @@ impl Tally {
     fn read_record(&mut self, content: impl Read, name: &str, visit: &mut impl FnMut(&Record)) {
         let mut bytes = Vec::new();
         let read = content.take(RECORD_LIMIT).read_to_end(&mut bytes);
-        match read.ok().and_then(|_| serde_json::from_str::<Record>(&encoding_rs::UTF_8.decode(&bytes).0).ok()) {
-            Some(record) => {
+        let count = |byte| memchr::memchr_iter(byte, &bytes).count();
+        let is_whole = read.is_ok() && count(b'{') <= OBJECT_LIMIT && count(b',') <= ITEM_LIMIT;
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        match is_whole.then(|| serde_json::from_str::<Record>(&text)) {
+            Some(Ok(record)) => {
                 self.records += 1;
-                visit(&record);
+                return visit(&record);
             }
-            None => self.unreadable.push(name.to_owned()),
+            Some(Err(error)) if error.is_data() && !text.contains("\"affected\"") => {}
+            _ => self.damaged.push(name.to_owned()),
         }
+        self.unreadable.push(name.to_owned());
     }
 }
 
@@ -137,7 +159,8 @@ impl Record {
     pub fn affected(&self) -> impl Iterator<Item = (Package, &Affected)> {
         self.affected.iter().flatten().filter(|_| self.withdrawn.is_none()).filter_map(|affected| {
             let Name { ecosystem, name } = affected.package.as_ref()?;
-            let ecosystem = Ecosystem::all().find(|known| known.info().osv_name == Some(ecosystem))?;
+            let family = ecosystem.split(':').next()?;
+            let ecosystem = Ecosystem::all().find(|known| known.info().osv_names.contains(&family))?;
             Some((Package::new(ecosystem, &ecosystem.fold(name), None), affected))
         })
     }
@@ -152,15 +175,25 @@ impl Record {
 
     /// By the OpenSSF's list, GitHub's weaknesses, RustSec's category, or its own description.
     pub fn is_malware(&self, affected: &Affected) -> bool {
+        let tags = |field: &Option<Box<RawValue>>| -> Value {
+            let text = field.as_ref().map(|raw| raw.get()).filter(|text| text.len() <= TAGS_LIMIT);
+            text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+        };
+        let (own, of_package) = (tags(&self.database_specific), tags(&affected.database_specific));
         let lists = |list: &Value, word: &str| list.as_array().is_some_and(|list| list.iter().any(|item| item == word));
         [&self.id].into_iter().chain(self.aliases.iter().flatten()).any(|id| id.starts_with("MAL-"))
-            || MALWARE_WEAKNESSES.iter().any(|weakness| lists(&self.database_specific["cwe_ids"], weakness))
-            || lists(&affected.database_specific["categories"], "malicious")
+            || MALWARE_WEAKNESSES.iter().any(|weakness| lists(&own["cwe_ids"], weakness))
+            || lists(&of_package["categories"], "malicious")
             || wording::reports_malware(&self.description())
     }
 }
 
 impl Affected {
+    /// With the release of a distribution, as in `Debian:12`.
+    pub fn ecosystem(&self) -> &str {
+        self.package.as_ref().map_or("", |name| &name.ecosystem)
+    }
+
     /// Each ecosystem's own order decides.
     pub fn includes(&self, package: &Package) -> bool {
         let parse = |text: &str| Version::parse(package.ecosystem, text);
@@ -253,7 +286,8 @@ mod tests {
             let events = events.split(' ').filter_map(|event| event.split_once('='));
             let events: Vec<_> = events.map(|(kind, version)| json!({ kind: version })).collect();
             let affected: Affected =
-                serde_json::from_value(json!({"ranges": [{"type": "ECOSYSTEM", "events": events}]})).unwrap();
+                serde_json::from_str(&json!({"ranges": [{"type": "ECOSYSTEM", "events": events}]}).to_string())
+                    .unwrap();
             assert_eq!(affected.includes(&package.parse().unwrap()), expected, "{package} in {events:?}");
         }
     }
@@ -261,7 +295,7 @@ mod tests {
     #[test]
     fn listed_versions_match_in_any_spelling_and_commits_never_do() {
         let json = json!({"versions": ["1.0"], "ranges": [{"type": "GIT", "events": [{"introduced": "0"}]}]});
-        let affected: Affected = serde_json::from_value(json).unwrap();
+        let affected: Affected = serde_json::from_str(&json.to_string()).unwrap();
         assert!(affected.includes(&"pypi:a==1.0.0".parse().unwrap()));
         assert!(!affected.includes(&"pypi:a==1.0.1".parse().unwrap()));
     }

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::model::{Package, Row};
 use crate::policy::Table;
 pub use crate::resolve::State;
-use crate::text::clip;
+use crate::text::{clip, printable};
 use crate::upstream::Upstreams;
 
 const QUERIES_AT_ONCE: usize = 16;
@@ -40,7 +40,7 @@ pub struct Scan {
     pub advisories: Vec<Advisory>,
     /// What has changed at the upstreams since locking.
     pub upstream: Vec<Change>,
-    /// Why some pins could not be looked up.
+    /// Why some pins could not be looked up, or some records read.
     pub errors: BTreeSet<String>,
 }
 
@@ -93,18 +93,24 @@ impl<'a> Subjects<'a> {
     }
 
     pub fn against_advisories(&self, exports: Vec<Export>) -> Result<Scan> {
-        let mut by_name: HashMap<Package, BTreeMap<(&Package, Package), BTreeSet<String>>> = HashMap::new();
+        let mut by_name: HashMap<Package, BTreeMap<(&Package, Package), Vec<&Subject>>> = HashMap::new();
         for ((package, _), subject) in &self.0 {
             let Some(release) = release_of(&subject.pin) else { continue };
-            let name = release.folded_name();
-            by_name.entry(name).or_default().entry((package, release)).or_default().extend(subject.lists.clone());
+            by_name.entry(release.folded_name()).or_default().entry((package, release)).or_default().push(subject);
         }
         let mut found = BTreeMap::new();
         let mut visit = |record: &Record| {
             for (name, affected) in record.affected() {
-                for ((package, _), lists) in
+                for ((package, _), subjects) in
                     by_name.get(&name).into_iter().flatten().filter(|((_, release), _)| affected.includes(release))
                 {
+                    let reviewer = ecosystems::resolver(package.ecosystem);
+                    let meant =
+                        subjects.iter().filter(|subject| reviewer.is_meant_by(subject.pin, affected.ecosystem()));
+                    let Some(lists) = meant.map(|subject| subject.lists.clone()).reduce(|all, more| &all | &more)
+                    else {
+                        continue;
+                    };
                     let advisory = Advisory {
                         package: (*package).clone(),
                         id: record.id.clone(),
@@ -112,7 +118,7 @@ impl<'a> Subjects<'a> {
                         summary: clip(&record.description(), SUMMARY_LIMIT).to_owned(),
                         fixed_in: affected.fixed_in(),
                         every_version: affected.includes_every_version(),
-                        lists: lists.clone(),
+                        lists,
                     };
                     found.insert((record.is_malware(affected), *package, record.id.clone()), advisory);
                 }
@@ -123,6 +129,9 @@ impl<'a> Subjects<'a> {
             let tally = read(export, &mut visit)?;
             scan.records += tally.records;
             scan.unreadable.extend(tally.unreadable);
+            let fault =
+                |name: String| format!("{} is damaged or too large. Download the export again", printable(&name));
+            scan.errors.extend(tally.damaged.into_iter().map(fault));
         }
         for ((is_malware, ..), advisory) in found {
             if is_malware { &mut scan.malware } else { &mut scan.advisories }.push(advisory);

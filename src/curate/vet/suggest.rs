@@ -149,6 +149,7 @@ impl Tally {
             Event::Request(request)
                 if request.package.as_ref().is_some_and(|package| PROBED.iter().any(|name| package.contains(name))) => {
             }
+            Event::Request(request) if request.is_for_absent_file() => {}
             Event::Request(request) => {
                 let list = request.policy.and_then(|policy| self.lists.get(&policy));
                 if let Some(list) = list.filter(|list| filter.admits(list, &request.sandbox, record.time)) {

@@ -54,7 +54,7 @@ fn find(found: &mut Found) -> Result<()> {
         )
     })?;
     match default_index(&config) {
-        Ok(index) => found.add(index.trusting(config.http.cainfo.as_deref())),
+        Ok(index) => drop(found.add(index.trusting(config.http.cainfo.as_deref()))),
         Err(why) => found.lacks(CARGO, &why),
     }
     let others = config.registries.keys().filter(|name| ![CRATES_IO, DEFAULT_UPSTREAM].contains(&name.as_str()));

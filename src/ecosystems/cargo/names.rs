@@ -15,7 +15,7 @@ static INFO: Info = Info {
     findings: &[BUILD_SCRIPT, PROC_MACRO],
     rule_options: &["features", "keep", "upstream", "dependencies"],
     lockfiles: &["Cargo.lock"],
-    osv_name: Some("crates.io"),
+    osv_names: &["crates.io"],
     example_url: |_| "https://crates.example/index/".into(),
     token_scheme: "",
     // cargo sends a token only when asked, which a door that takes anonymous clients never does at `/cargo/index/`.

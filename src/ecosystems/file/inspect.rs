@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 use crate::archive::zip::Zip;
 use crate::archive::{Container, Doubt, Signature, condense, fold, lenient, resolve, tar};
 use crate::ecosystems::pypi::findings::SDIST;
-use crate::ecosystems::{cargo, oci, pypi};
+use crate::ecosystems::{apt, cargo, oci, pypi};
 use crate::inspect::Contents;
 use crate::model::Finding;
 
@@ -43,6 +43,7 @@ pub fn plain_file(file: &File, filename: &str) -> Contents {
         if signature.is_packed_otherwise {
             return Err(Doubt::new("it may be an sdist, and door does not open bzip2, xz, lzma or zstd"));
         }
+        deb(file, &signature, contents);
         zip(file, &signature, filename.ends_with(".whl"), contents)?;
         let Some(container) = signature.tar else { return Ok(()) };
         let mut names = Names::default();
@@ -73,6 +74,7 @@ pub fn part(mut file: &File) -> Contents {
             file.rewind()?;
             contents.findings.extend(oci::inspect::findings_if_config(file)?);
         }
+        deb(file, &signature, contents);
         if signature.starts_as_zip {
             zip(file, &signature, false, contents)?;
         }
@@ -105,6 +107,15 @@ fn gather(find: impl FnOnce(&mut Contents) -> Result<(), Doubt>) -> Contents {
         contents.findings.push(doubt.into());
     }
     Contents { findings: condense(contents.findings), metadata: None, ..contents }
+}
+
+fn deb(file: &File, signature: &Signature, contents: &mut Contents) {
+    contents.findings.extend(signature.is_deb.then(|| apt::inspect::findings(file, None)).into_iter().flatten());
+}
+
+/// For a file of another kind, which pip would still unpack if it has a ZIP inside.
+pub fn as_zip(file: &File) -> Contents {
+    gather(|contents| zip(file, &Signature::of(file)?, false, contents))
 }
 
 fn zip(file: &File, signature: &Signature, is_named_wheel: bool, contents: &mut Contents) -> Result<(), Doubt> {

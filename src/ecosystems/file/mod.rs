@@ -1,6 +1,6 @@
 //! Plain files, such as data sets and model weights. A file's URL is its name.
 
-mod inspect;
+pub mod inspect;
 mod lock;
 mod names;
 mod protocol;

@@ -66,11 +66,12 @@ impl Names for PlainFiles {
         None
     }
 
-    fn purl(&self, package: &Package, file: Option<Digest>) -> Purl {
+    fn purl(&self, package: &Package, file: Option<Digest>, _: Option<crate::model::Row<'_>>) -> Purl {
         let url = &package.name;
         let last_part = url.split('?').next().and_then(|path| path.rsplit('/').find(|part| !part.is_empty()));
         Purl {
             kind: "generic",
+            namespace: None,
             name: last_part.unwrap_or(url).to_owned(),
             version: None,
             qualifiers: vec![("download_url", Some(url.clone())), ("checksum", file.as_ref().map(Digest::prefixed))],

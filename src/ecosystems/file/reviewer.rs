@@ -7,9 +7,9 @@ use futures_util::future::BoxFuture;
 use percent_encoding::percent_decode_str;
 
 use super::{PlainFiles, inspect};
-use crate::archive::{Container, Doubt, read_members};
+use crate::archive::{Container, Doubt, Signature, read_members};
 use crate::ecosystems::pypi::inspect::confined::{paths_of_code, wheel_code};
-use crate::ecosystems::{FILE, cargo, pypi};
+use crate::ecosystems::{FILE, apt, cargo, pypi};
 use crate::error::Result;
 use crate::inspect::{Code, Contents, Subject};
 use crate::model::{Package, Row};
@@ -50,6 +50,9 @@ impl Reviewer for PlainFiles {
 
 /// One archive may be both a crate and a Python project. `paths` are those that its findings name.
 fn code(file: &File, paths: &[String]) -> Result<Code, Doubt> {
+    if Signature::of(file)?.is_deb {
+        return apt::inspect::code(file);
+    }
     let Some((container, layout)) = inspect::layout(file)? else { return Ok(Code::default()) };
     let mut code = match container {
         Container::Zip => wheel_code(file, paths)?,

@@ -2,6 +2,7 @@
 
 mod client;
 pub mod inspect;
+pub mod layers;
 mod lock;
 pub mod lockfiles;
 pub mod manifest;

@@ -86,10 +86,11 @@ impl Names for Oci {
         digests.map(|digest| Package::new(OCI, &row.package().name, Some(&digest))).collect()
     }
 
-    fn purl(&self, package: &Package, file: Option<Digest>) -> Purl {
+    fn purl(&self, package: &Package, file: Option<Digest>, _: Option<Row<'_>>) -> Purl {
         let tag = package.version_text().parse::<Reference>().ok().and_then(|reference| reference.tag);
         Purl {
             kind: "oci",
+            namespace: None,
             name: file_url::file_name(&package.name).to_owned(),
             version: file.as_ref().map(Digest::prefixed),
             qualifiers: vec![("repository_url", Some(package.name.clone())), ("tag", tag)],

@@ -9,12 +9,12 @@ use futures_util::future::{BoxFuture, LocalBoxFuture};
 use toml_edit::{InlineTable, Value};
 
 use super::upstream::{Listed, Registries};
-use super::{Oci, Reference, inspect};
+use super::{Oci, Reference, inspect, layers};
 use crate::ecosystems::OCI;
 use crate::error::Result;
 use crate::inspect::{Code, Contents, Subject, child};
+use crate::model::Row;
 use crate::model::v1::key;
-use crate::model::{Pin, Row};
 use crate::policy::Wanted;
 use crate::resolve::{Opener, Reviewer, State};
 use crate::upstream::Upstreams;
@@ -33,6 +33,9 @@ impl Reviewer for Oci {
             "code" => inspect::onbuild(file)
                 .map(|found| Code::from(BTreeMap::from([(String::new(), lines(found).into())])))
                 .into(),
+            layers::SUBJECT => {
+                layers::members(file, subject.field(0), subject.fields.get(1..).unwrap_or_default()).into()
+            }
             _ => Contents::unknown(),
         }
     }
@@ -49,7 +52,7 @@ impl Reviewer for Oci {
         look_up(upstreams, row).boxed()
     }
 
-    fn exact_rule(&self, pin: &Pin) -> Value {
+    fn exact_rule(&self, Row { pin, .. }: Row<'_>) -> Value {
         let reference = Reference::of(pin).to_string();
         if pin.rows().flat_map(|row| &row.artifact.parts).all(|part| part.meta.get(key::REFERS).is_none()) {
             return reference.into();

@@ -50,11 +50,15 @@ pub async fn find(found: &mut Found) -> Result<()> {
                 one.url, one.source, other.url, other.source
             )));
         }
-        (Some(one), _) => found.add(one),
+        (Some(one), _) => drop(found.add(one)),
         _ if settings.is_empty() => found.lacks(PYPI, "neither pip nor uv was found"),
         _ => found.lacks(PYPI, "this machine's index is not an HTTP one"),
     }
-    pip.others.iter().chain(&uv.others).filter_map(|(key, setting)| index(key, setting)).for_each(|one| found.add(one));
+    pip.others
+        .iter()
+        .chain(&uv.others)
+        .filter_map(|(key, setting)| index(key, setting))
+        .for_each(|one| drop(found.add(one)));
     Ok(())
 }
 

@@ -17,7 +17,7 @@ static INFO: Info = Info {
     findings: &[SDIST, PTH, STARTUP, REPLACES_TOOL, PLUGIN, DATA_FILE],
     rule_options: &["extras", "keep", "upstream", "dependencies"],
     lockfiles: &["a requirements file", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml"],
-    osv_name: Some("PyPI"),
+    osv_names: &["PyPI"],
     example_url: |_| "https://index.example/simple/".into(),
     derived_parts: &[key::METADATA],
     has_several_files: true,

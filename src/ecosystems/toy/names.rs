@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::model::{Info, Names, Pattern, Pin, RouteKind, RuleTable, Rules, Spec, Terms, Versions};
 
 static INFO: Info =
-    Info { findings: &[RUN], osv_name: Some("Toy"), ..Info::new("toy", "/toy/door-probe-unlisted.json", ROUTES) };
+    Info { findings: &[RUN], osv_names: &["Toy"], ..Info::new("toy", "/toy/door-probe-unlisted.json", ROUTES) };
 static ROUTES: &[&RouteKind] = &[&PAGE, &FILE];
 
 #[derive(Debug, Default, Serialize, Deserialize)]

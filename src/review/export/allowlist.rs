@@ -12,10 +12,12 @@ use crate::policy::allowlist::Scripts;
 use crate::policy::{Allowlist, Approval, Snapshot, unapproved};
 use crate::review::run::Given;
 
+type Versions = BTreeMap<(String, String), Value>;
+
 #[derive(Default)]
 struct Draft<'a> {
-    /// By table, name and version.
-    rules: BTreeMap<Ecosystem, BTreeMap<String, BTreeMap<String, Value>>>,
+    /// By table, name, and version with the rule's own text.
+    rules: BTreeMap<Ecosystem, BTreeMap<String, Versions>>,
     files: BTreeSet<String>,
     approvals: Vec<&'a Approval>,
     /// An sdist was used though there was a wheel.
@@ -84,8 +86,9 @@ impl<'a> Draft<'a> {
 
     fn add_row(&mut self, row: Row<'_>, snapshot: &'a Snapshot) -> Result<()> {
         let Package { ecosystem, name, version } = checked(row.package())?;
-        let rule = ecosystems::resolver(ecosystem).exact_rule(row.pin);
-        self.rules.entry(ecosystem).or_default().entry(name).or_default().insert(version.unwrap_or_default(), rule);
+        let rule = ecosystems::resolver(ecosystem).exact_rule(row);
+        let place = (version.unwrap_or_default(), rule.to_string());
+        self.rules.entry(ecosystem).or_default().entry(name).or_default().insert(place, rule);
         self.every_sdist |= row.is_source() && row.pin.rows().any(|other| !other.is_source());
         self.approve(snapshot, row);
         Ok(())

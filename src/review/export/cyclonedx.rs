@@ -29,7 +29,7 @@ pub fn cyclonedx(run: &Run) -> Result<String> {
 
 fn component(package: &Package, used: &Used<'_>) -> Result<Value> {
     let kind = package.ecosystem.info().component;
-    let purl = purl(package, used.files.keys().next())
+    let purl = purl(package, used)
         .map_err(|why| Error::failed(format!("{package} cannot be written as a package URL: {why}")))?;
     let hashes: Vec<_> = used.files.keys().map(|file| json!({ "alg": "SHA-256", "content": file })).collect();
     let mut component =
@@ -46,9 +46,13 @@ fn component(package: &Package, used: &Used<'_>) -> Result<Value> {
     Ok(component)
 }
 
-fn purl(package: &Package, digest: Option<&Digest>) -> packageurl::Result<String> {
-    let Purl { kind, name, version, qualifiers } = package.ecosystem.protocol().purl(package, digest.copied());
+fn purl(package: &Package, used: &Used<'_>) -> packageurl::Result<String> {
+    let Purl { kind, namespace, name, version, qualifiers } =
+        package.ecosystem.protocol().purl(package, used.files.keys().next().copied(), used.given.row());
     let mut purl = PackageUrl::new(kind, name)?;
+    if let Some(namespace) = namespace {
+        purl.with_namespace(namespace)?;
+    }
     if let Some(version) = version {
         purl.with_version(version)?;
     }

@@ -36,6 +36,9 @@ impl Summary {
     /// `sent` is for a request whose response ended early.
     pub fn add(&mut self, Record { time, event, .. }: &Record, sent: Option<u64>) {
         let Event::Request(request) = event else { return };
+        if request.is_for_absent_file() {
+            return;
+        }
         let new = || Totals { first: *time, last: *time, ..Totals::default() };
         let totals = self.0.entry(request.sandbox.clone()).or_insert_with(new);
         (totals.first, totals.last) = (totals.first.min(*time), totals.last.max(*time));

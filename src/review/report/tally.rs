@@ -88,6 +88,9 @@ impl Tally {
     }
 
     fn add_request(&mut self, seen: Seen, request: Request, sent: Option<u64>) {
+        if request.is_for_absent_file() {
+            return;
+        }
         self.requests.add(&request, sent);
         self.timeline.at(seen.time).requests.add(&request, sent);
         let code = delivered_package(&request).then(|| self.approvals.serve(&request, seen)).flatten();

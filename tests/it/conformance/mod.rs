@@ -27,7 +27,7 @@ macro_rules! conformance {
     };
 }
 
-conformance!(pypi, cargo, oci, file, toy: [
+conformance!(pypi, cargo, oci, file, apt, toy: [
     only_what_is_pinned_is_served_and_all_of_it_is_evidence,
     install_time_code_waits_for_approval_whatever_the_lock_says,
     denials_tripwires_and_passes_take_pins_away,

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Crate, Image, Project, Release, Upstream, sha256, tar_gz};
+use crate::support::{Crate, Deb, Image, Project, Release, Suite, Upstream, sha256, tar_gz};
 
 /// When every sample was published.
 pub const PUBLISHED: &str = "2024-01-02T03:04:05Z";
@@ -30,6 +30,7 @@ pub type Publish = fn(&Upstream, &str, bool) -> Sample;
 
 pub fn configure(project: &Project, upstream: &Upstream) {
     project.configure(&format!("upstream.toy.default.url = {:?}", upstream.url("/toys/")));
+    Suite::configure(project, upstream, "debian", &["plain", "hooked", "unlisted"]);
 }
 
 pub fn pypi(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
@@ -93,6 +94,22 @@ pub fn file(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
         purl: format!("pkg:generic/{name}.tar.gz?"),
         is_dated: false,
         osv: None,
+    }
+}
+
+/// Each is in a suite of its own. A suite's pages are there even with no pins.
+pub fn apt(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
+    let deb = Deb::new(name, "1.0-1").script(if has_code { "postinst" } else { "triggers" }, CODE);
+    Suite::new(name, [deb.clone()]).publish(upstream);
+    Sample {
+        package: format!("apt:{name}=1.0-1"),
+        page: None,
+        path: format!("/apt/debian/{}", deb.path()),
+        upstream_path: format!("/debian/{}", deb.path()),
+        bytes: deb.bytes(),
+        purl: format!("pkg:deb/debian/{name}@1.0-1?arch=amd64"),
+        is_dated: true,
+        osv: Some(("Debian:12", "1.0-1")),
     }
 }
 

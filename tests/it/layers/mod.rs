@@ -12,7 +12,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("harness", "audit config curate ecosystems link model policy resolve"),
     (
         "cli",
-        "audit clients config curate ecosystems gate inspect keeper link model policy probe relay review sandbox store upstream",
+        "archive::resolve audit clients config curate ecosystems gate inspect keeper link model policy probe relay review sandbox store upstream",
     ),
     ("sandbox", "clients config ecosystems keeper link relay"),
     ("relay", "config link policy::pass"),
@@ -46,9 +46,10 @@ const RESERVED: [(&str, &str); 3] = [
 const IMPURE: [&str; 6] = ["std::net", "tokio", "::now()", "std::fs", "std::process", "std::env"];
 
 /// Flags, keys and formats that are about one ecosystem, and what runs images.
-const NAME_AN_ECOSYSTEM: [&str; 9] = [
+const NAME_AN_ECOSYSTEM: [&str; 10] = [
     "cli::locking::allow",
     "cli::running::serve",
+    "cli::setup::image_tree",
     "cli::setup::init",
     "curate::lock::edit",
     "curate::vet::suggest::stalled",

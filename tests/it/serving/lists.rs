@@ -85,6 +85,23 @@ fn an_approval_holds_for_its_digest_and_until_it_expires() {
 }
 
 #[test]
+fn a_lost_snapshot_is_written_again_by_a_reload_and_keeps_no_approval_alive() {
+    let (open, wheel) = (Open::new(), catalogue::wheel("hooked", "1.0.0"));
+    let lose = || open.project.files(".door/audit/policies").iter().for_each(|it| std::fs::remove_file(it).unwrap());
+    lose();
+    open.project.door(&["reload"]).success();
+    assert_eq!(open.project.files(".door/audit/policies").len(), 1);
+
+    let (digest, soon) =
+        (format!("sha256 = \"{}\"", wheel.sha256()), jiff::Timestamp::now() + std::time::Duration::from_secs(4));
+    open.reload_with(&format!("{LIST}{}", approval("pypi:hooked", &digest, &format!("expires = {soon}"))));
+    lose();
+    eventually("the approval ends", || open.door.get(&wheel.door_path()).status == 403);
+    open.project.door(&["reload"]).success();
+    open.door.get(super::PAGE).expect(200);
+}
+
+#[test]
 fn a_list_gets_the_pins_and_denials_of_its_base_but_not_its_settings() {
     let upstream = Upstream::with_catalogue();
     let project = Project::new(&upstream);

@@ -278,3 +278,28 @@ fn a_command_that_lacks_the_pass_key_refills_no_budget() {
     });
     is_refused(&open, &spent, "budget");
 }
+
+#[test]
+fn a_switch_reaches_the_door_past_any_mistake_in_its_configuration_or_says_that_it_has_not() {
+    let open = Open::with("state = \"elsewhere\"");
+    let whole = open.project.read("door.toml");
+    open.project.write("door.toml", whole.replace("elsewhere", "moved"));
+    open.project.door(&["lockdown", "on"]).success().says("no door is running on moved");
+    open.project.write("door.toml", "[[[");
+    open.project.door(&["lockdown", "on"]).exits(2).says("DOOR HAS OBEYED");
+    open.door.get(PAGE).expect(200);
+    open.project.write("door.toml", [whole.as_bytes(), b"[[[\n\xff"].concat());
+    open.project.door(&["lockdown", "on"]).exits(2).says("has obeyed");
+    open.door.get(PAGE).expect(403);
+}
+
+#[test]
+fn a_reserve_that_has_grown_is_neither_read_nor_written_whole() {
+    let open = Open::new().restart(|door, project| {
+        door.stop();
+        let reserve = fs::File::options().write(true).open(project.path(".door/controls.reserve")).unwrap();
+        reserve.set_len(2 << 30).unwrap();
+        project.capped(&["lockdown", "on"]).success();
+    });
+    open.door.get(PAGE).expect(403);
+}

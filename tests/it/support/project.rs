@@ -142,6 +142,14 @@ impl Project {
         Output::of(self.command(arguments))
     }
 
+    /// As [`Self::door`], with 1 GiB for its data.
+    pub fn capped(&self, arguments: &[&str]) -> Output {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", "ulimit -d 1048576 && exec \"$@\"", "sh", env!("CARGO_BIN_EXE_door")]).args(arguments);
+        command.current_dir(self.root()).env_clear();
+        Output::of(command)
+    }
+
     #[track_caller]
     pub fn serve(&self) -> Door {
         Door::start(self.command(&["serve"]))

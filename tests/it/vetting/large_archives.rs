@@ -1,17 +1,7 @@
 //! No member of an archive can make inspection outgrow a small machine.
 
-use std::process::Command;
-
 use super::each;
-use crate::support::{Crate, Output, Project, Release, Upstream};
-
-/// Runs `door` with 1 GiB for its data.
-fn capped(project: &Project, arguments: &[&str]) -> Output {
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", "ulimit -d 1048576 && exec \"$@\"", "sh", env!("CARGO_BIN_EXE_door")]).args(arguments);
-    command.current_dir(project.root()).env_clear();
-    Output::of(command)
-}
+use crate::support::{Crate, Project, Release, Upstream};
 
 fn huge_toml() -> String {
     format!("[tool]\na = [{}]\n", "{b=1},".repeat((14 << 20) / 6))
@@ -24,8 +14,8 @@ fn a_huge_manifest_is_a_finding_and_is_never_parsed() {
     upstream.add_distribution(&Release::new("huge", "1.0").file("pyproject.toml", huge_toml()).sdist());
     let project = Project::new(&upstream);
     project.allowlist("default", "[cargo]\nhuge = \"1\"\n[pypi]\nhuge = { version = \"*\", dependencies = false }");
-    capped(&project, &["lock"]).success().says("Cargo.toml: this member is over the limit of 2 MiB");
-    let report = capped(&project, &["approve", "--pending", "--dry-run", "--json"]).success().json();
+    project.capped(&["lock"]).success().says("Cargo.toml: this member is over the limit of 2 MiB");
+    let report = project.capped(&["approve", "--pending", "--dry-run", "--json"]).success().json();
     let errors = each(&report["reviewed"], "error");
     assert!(errors.len() == 2 && errors.iter().all(|error| error.contains("over the limit of 2 MiB")), "{errors:?}");
 }
@@ -39,7 +29,7 @@ fn an_inspection_that_dies_blocks_its_file_and_is_not_remembered() {
     let url = upstream.add_file("/dense", Crate::new("dense", "1.0.0").manifest(&manifest).bytes());
     let project = Project::new(&upstream);
     project.allowlist("default", &format!("files = [\"{url}\"]"));
-    capped(&project, &["lock"]).success().says("Blocked until approved").says("inspecting it crashed");
+    project.capped(&["lock"]).success().says("Blocked until approved").says("inspecting it crashed");
     assert_eq!(project.files(".door/cache/findings-v3").len(), 0);
 }
 
@@ -61,4 +51,11 @@ fn the_inspecting_process_is_confined() {
     child.wait().unwrap();
     assert!(status.contains("Seccomp:\t2") && status.contains("NoNewPrivs:\t1"), "{status}");
     assert!(limits.lines().any(|line| line.starts_with("Max data size") && line.contains("805306368")), "{limits}");
+}
+
+#[test]
+fn a_huge_checkpoint_is_refused() {
+    let project = Project::locked(&Upstream::with_catalogue(), "[pypi]\nhello = \"*\"");
+    project.write("huge.json", format!("[{}0]", "{\"a\":0},".repeat(3_000_000)));
+    project.capped(&["audit", "verify", "--since", "huge.json"]).exits(2).says("is not a checkpoint");
 }

@@ -90,6 +90,34 @@ fn what_was_yanked_has_vanished_or_has_moved_is_named() {
 }
 
 #[test]
+fn no_record_is_passed_over_in_silence() {
+    let project = Project::locked(&Upstream::with_catalogue(), RULES);
+    let (_, malware) = record("MAL-9", "PyPI", "hello", json!({"versions": ["1.0.0"]}));
+    let scan = |more: &[(&str, Vec<u8>)]| {
+        let others = advisories().into_iter().map(|(name, json)| (name, json.into_bytes()));
+        project.write("all.zip", zip(others.chain(more.iter().map(|(name, bytes)| ((*name).into(), bytes.clone())))));
+        project.capped(&["scan", "--offline", "--osv", "all.zip"])
+    };
+    scan(&[("a.yml", vec![]), ("b.zip", vec![]), ("c.json", "{}".into())])
+        .success()
+        .says("a.yml")
+        .says("b.zip")
+        .says("c.json");
+    scan(&[("cut.json", malware[..40].into())]).exits(1).says("cut.json in all.zip is damaged");
+    for (field, item, count) in [("database_specific", "{\"a\":0},", 3_000_000), ("affected", "{},", 9_000_000)] {
+        let flood = format!("{{\"id\":\"A\",\"{field}\":[{}{{}}]}}", item.repeat(count));
+        scan(&[("flood.json", flood.into())]).exits(1).says("too large");
+    }
+
+    project.write("elsewhere/MAL-9.json", malware);
+    project.write("osv/notes.yml", "");
+    for (target, link) in [("elsewhere", "osv/linked"), ("osv", "elsewhere/circle")] {
+        std::os::unix::fs::symlink(project.path(target), project.path(link)).unwrap();
+    }
+    project.door(&["scan", "--offline", "--osv", "osv"]).exits(1).says("MAL-9").says("notes.yml");
+}
+
+#[test]
 fn a_scan_that_could_not_look_does_not_pass() {
     let upstream = Upstream::with_catalogue();
     let project = Project::locked(&upstream, RULES);

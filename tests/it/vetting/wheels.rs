@@ -37,6 +37,21 @@ fn a_command_is_judged_as_the_script_that_it_becomes() {
 }
 
 #[test]
+fn what_an_interpreter_outside_a_virtual_environment_loads_is_blocked() {
+    let releases = [
+        with("a", "a-1.data/scripts/lib/python3.11/os.py"),
+        with("b", "b-1.data/scripts/pybuilddir.txt"),
+        with("c", "c-1.data/data/lib/libutil.so.1"),
+        with("d", "d-1.data/data/lib/glibc-hwcaps/x86-64-v2/libz.so"),
+        with("e", "e-1.data/data/etc/conda/activate.d/e.sh"),
+        with("f", "f-1.data/data/ssl/openssl.cnf"),
+        with("own", "own/libown.so.1"),
+        with("shared", "shared-1.data/data/share/shared/plugin.so"),
+    ];
+    assert_eq!(blocked_for("replaces-tool", &releases), ["a", "b", "c", "d", "e", "f"]);
+}
+
+#[test]
 fn a_colon_cannot_hide_the_ending_of_a_name() {
     let releases = [
         with("a", "ab:c.pth"),

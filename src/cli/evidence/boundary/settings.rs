@@ -46,7 +46,9 @@ pub fn flows(source: &Source) -> Vec<Flow> {
     let (config, fill) = (&source.config, source.fill());
     let on_demand = fill == Fill::OnDemand;
     let when = if on_demand { "at a file's first request" } else { "at start and reload, ahead of use" };
-    let registries = config.upstream.registries().map(|(_, _, upstream)| origin(upstream.url.as_str()));
+    let registries = config.upstream.registries().flat_map(|(_, _, upstream)| {
+        upstream.repository().archives.into_iter().chain([upstream.url.clone()]).map(|url| origin(url.as_str()))
+    });
     let sites =
         Pins::of(&source.table.snapshot().pins, Ecosystem::of_urls()).all().map(|row| origin(&row.package().name));
     let upstreams = BTreeSet::from_iter(registries.chain(sites).filter(|_| fill != Fill::Never));
@@ -151,12 +153,17 @@ fn loose_upstreams(config: &Config) -> Vec<(String, String)> {
     };
     let registries = config.upstream.registries().flat_map(|(ecosystem, key, upstream)| {
         let table = format!("{ecosystem}.{key}");
-        let plain = (upstream.url.scheme() == "http").then(|| {
+        let is_unsigned = upstream.repository().unsigned;
+        let unsigned = is_unsigned.then(|| {
+            (format!("[upstream.{table}] unsigned = true"), "Its mirror alone chooses what gets pinned.".into())
+        });
+        let is_signed = ecosystem.info().has_suites && !is_unsigned;
+        let plain = (upstream.url.scheme() == "http" && !is_signed).then(|| {
             let effect =
                 "Whoever is on the path can choose what gets pinned, and read its credentials. Pins still hold.";
             (format!("[upstream.{table}] over plain http"), effect.into())
         });
-        [plain, trusted(&table, &upstream.trusted_hosts)]
+        [plain, unsigned, trusted(&table, &upstream.trusted_hosts)]
     });
     registries.chain([trusted("file", &config.upstream.file.trusted_hosts)]).flatten().collect()
 }

@@ -44,9 +44,12 @@ pub struct Arguments {
     /// Approve all that is pending without showing it or asking
     #[arg(long, group = "what", requires = "reason", conflicts_with = "unchanged")]
     all: bool,
-    /// Approve, without asking, each build script that equals the one last approved for its crate
+    /// Approve, without asking, each build or maintainer script that equals the one last approved for its package
     #[arg(long, group = "what")]
     unchanged: bool,
+    /// Take only the files whose maintainer scripts are all boilerplate from packaging tools
+    #[arg(long)]
+    generated: bool,
     /// Also take the files that the listed platforms never need
     #[arg(long)]
     unneeded: bool,
@@ -59,7 +62,7 @@ pub struct Arguments {
     /// When the approval ends: a date, or a length of time such as 90d
     #[arg(long, value_name = "WHEN", value_parser = expiry)]
     expires: Option<Moment>,
-    /// Approve the same .pth file, start-up file or ONBUILD instructions in later releases too
+    /// Approve the same .pth file, start-up file, maintainer script or ONBUILD instructions in later releases too
     #[arg(long, conflicts_with = "unchanged")]
     any_release: bool,
     /// Show all of the code, however long
@@ -174,13 +177,14 @@ impl Approver<'_> {
     }
 
     fn is_chosen(&self, snapshot: &Snapshot, file: &Pending) -> bool {
-        let Arguments { packages, unchanged, unneeded, .. } = self.arguments;
+        let Arguments { packages, unchanged, generated, unneeded, .. } = self.arguments;
         let is_named = || {
             let mut pins = snapshot.rows().filter(|pin| pin.sha256() == file.sha256 && pin.is(&file.package));
             pins.any(|pin| packages.iter().any(|asked| pin.is(asked)))
         };
         let is_script = file.findings.iter().all(|finding| finding.kind.approvable_if_unchanged());
         (is_script || !unchanged)
+            && (!generated || file.findings.iter().all(|finding| finding.kind.is_generated()))
             && if packages.is_empty() { file.needed || *unneeded || *unchanged } else { is_named() }
     }
 

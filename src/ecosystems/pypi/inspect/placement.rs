@@ -18,6 +18,20 @@ const TOOL_MODULES: [(&str, Option<&str>); 8] = [
     ("apport_python_hook", None),
 ];
 
+/// What activating a conda environment runs, and the settings by which its conda, git and OpenSSL load code.
+const ENVIRONMENT_SETTINGS: [&str; 10] = [
+    "etc/conda/",
+    "etc/profile.d/",
+    "etc/gitconfig",
+    "libexec/git-core/",
+    "share/git-core/",
+    "conda-meta/",
+    "condabin/",
+    "condarc",
+    ".condarc",
+    "ssl/",
+];
+
 const COMMAND_ENDINGS: [&str; 11] =
     [".exe", ".bat", ".cmd", ".com", ".ps1", ".py", ".sh", ".csh", ".fish", ".nu", ".xsh"];
 
@@ -124,6 +138,10 @@ fn replaced_in_root(path: &str, project: &str) -> Option<String> {
         Some("the standard library".into())
     } else if library.is_some_and(|rest| rest.starts_with("libpython3")) {
         Some("python".into())
+    } else if is_on_the_loaders_path(path) {
+        Some("a shared library that python or a command may load".into())
+    } else if ENVIRONMENT_SETTINGS.iter().any(|start| path.starts_with(start)) {
+        Some("the environment's configuration".into())
     } else if ["pip.conf", "pip.ini"].contains(&path) {
         Some("pip's configuration".into())
     } else {
@@ -131,12 +149,22 @@ fn replaced_in_root(path: &str, project: &str) -> Option<String> {
     }
 }
 
+/// conda's programs, and Pythons that can be moved, look in their own `lib` before the system's.
+fn is_on_the_loaders_path(path: &str) -> bool {
+    let (folder, name) = (path.split_once('/').map(|(top, _)| top), path.rsplit('/').next().unwrap_or_default());
+    let is_library = name.contains(".so.") || [".so", ".dylib", ".dll", ".pyd"].iter().any(|it| name.ends_with(it));
+    is_library && matches!(folder, None | Some("lib" | "lib64" | "dlls" | "library"))
+}
+
 /// What a file at this folded path among the commands would replace. A script's own folder comes first on its import
 /// path, ahead even of the standard library.
 pub fn replaced_beside_commands(path: &str, project: &str) -> Option<String> {
+    // Outside a virtual environment, Python's search for its own library starts in its own folder.
+    let is_a_landmark = path == "pybuilddir.txt" || path.contains('/') && !path.starts_with("__pycache__/");
     replaced_command(path.split('/').next()?, project)
         .or_else(|| replaced_module(path, project))
         .or_else(|| sought::standard_module(top_module(path)?))
+        .or_else(|| is_a_landmark.then(|| "the standard library".into()))
 }
 
 fn replaced_command(name: &str, project: &str) -> Option<String> {

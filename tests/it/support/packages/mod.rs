@@ -1,6 +1,7 @@
 //! Builders of packages. The same calls always give the same bytes.
 
 mod crates;
+mod debs;
 mod images;
 mod python;
 
@@ -13,6 +14,7 @@ use flate2::{Compression, write::GzEncoder};
 use sha2::{Digest, Sha256};
 
 pub use self::crates::Crate;
+pub use self::debs::{Deb, SigningKey, Suite};
 pub use self::images::{Image, Manifest, media_type};
 pub use self::python::{Distribution, Release};
 
@@ -52,7 +54,7 @@ fn tar(members: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>) -
     archive.into_inner().unwrap()
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()

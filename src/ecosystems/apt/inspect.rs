@@ -1,0 +1,241 @@
+//! The code that runs when a deb is installed. This runs in the confined child.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::io::{self, BufRead, Read};
+use std::ops::ControlFlow;
+
+use deb822_fast::borrowed::parse_borrowed;
+use wildmatch::WildMatch;
+
+use super::boilerplate::is_boilerplate;
+use super::{GENERATED_SCRIPT, HOOK, SCRIPT};
+use crate::archive::compression::Compression;
+use crate::archive::tar::{self, Kind, Member};
+use crate::archive::{Doubt, HELD_LIMIT, condense, read_member, resolve};
+use crate::inspect::Code;
+use crate::model::Finding;
+
+/// The control files that dpkg and debconf only read. Any other that can be run counts as a script.
+const DATA: [&str; 10] = [
+    "control",
+    "md5sums",
+    "sha256sums",
+    "conffiles",
+    "triggers",
+    "shlibs",
+    "symbols",
+    "templates",
+    "clilibs",
+    "starlibs",
+];
+const SCRIPTS: [&str; 5] = ["preinst", "postinst", "prerm", "postrm", "config"];
+
+/// What apt, dpkg, other packages' triggers, the loader, a shell or Python runs or obeys. Paths are without `usr/`.
+const HOOKS: [&str; 23] = [
+    "etc/apt/apt.conf",
+    "etc/apt/apt.conf.d/*",
+    "etc/dpkg/dpkg.cfg",
+    "etc/dpkg/dpkg.cfg.d/*",
+    "var/lib/dpkg/info/*",
+    "var/lib/dpkg/tmp.ci/*",
+    "etc/ca-certificates/update.d/*",
+    "etc/kernel/*.d/*",
+    "etc/initramfs-tools/hooks/*",
+    "share/initramfs-tools/hooks/*",
+    "share/python3/runtime.d/*",
+    "etc/ld.so.preload",
+    "etc/environment",
+    "etc/profile",
+    "etc/profile.d/*",
+    "etc/bash.bashrc",
+    "root/.*",
+    "*-packages/*.pth",
+    "*python*/sitecustomize.*",
+    "*python*/sitecustomize/*",
+    "*python*/usercustomize.*",
+    "*python*/usercustomize/*",
+    "etc/perl/sitecustomize.pl",
+];
+/// A link to one of these, or in its place, lets another path be one of the hooks.
+const HOOK_FOLDERS: [&str; 14] = [
+    "etc/apt",
+    "etc/apt/apt.conf.d",
+    "etc/dpkg",
+    "etc/dpkg/dpkg.cfg.d",
+    "etc/profile.d",
+    "etc/ca-certificates*",
+    "etc/kernel*",
+    "var/lib/dpkg*",
+    "share/python3",
+    "share/python3/runtime.d",
+    "*/dist-packages",
+    "*/site-packages",
+    "etc",
+    "root",
+];
+const LINK_LIMIT: usize = 500_000;
+
+/// What was found, with the code of each.
+#[derive(Default)]
+struct Found {
+    findings: Vec<Finding>,
+    code: BTreeMap<String, Vec<u8>>,
+    held: usize,
+}
+
+/// `listed` is the name and the version that its index gave.
+pub fn findings(file: &File, listed: Option<[&str; 2]>) -> Vec<Finding> {
+    let mut found = Found::default();
+    let doubt = found.read(file, listed).err();
+    condense(found.findings.into_iter().chain(doubt.map(Finding::from)).collect())
+}
+
+pub fn code(file: &File) -> Result<Code, Doubt> {
+    let mut found = Found::default();
+    let has_gaps = found.read(file, None).is_err();
+    Ok(Code { files: found.code, has_gaps })
+}
+
+impl Found {
+    /// Only the plain form is read, in which dpkg and any other reader see the same members.
+    fn read(&mut self, file: &File, listed: Option<[&str; 2]>) -> Result<(), Doubt> {
+        let (mut packed, limit) = tar::open(file)?;
+        let mut magic = [0; 8];
+        if packed.read_exact(&mut magic).is_err() || magic != *b"!<arch>\n" {
+            return Err(Doubt::new("it is not a deb of format 2"));
+        }
+        let mut expected = ["debian-binary", "control.tar", "data.tar"].into_iter();
+        while !packed.fill_buf()?.is_empty() {
+            let (name, size) = header(&mut packed)?;
+            let mut content = packed.by_ref().take(size);
+            // dpkg passes over these, which hold signatures.
+            let stem = if name.starts_with('_') { None } else { Some(expected.next().unwrap_or("nothing")) };
+            let compression =
+                Compression::ALL.into_iter().find(|it| stem.is_some() && name.strip_suffix(it.ending()) == stem);
+            match stem.zip(compression) {
+                Some(("control.tar", compression)) => self.control(compression.unpack(&mut content), limit, listed)?,
+                Some(("data.tar", compression)) => self.data(compression.unpack(&mut content), limit)?,
+                None if stem.is_some() => {
+                    return Err(Doubt::at(&name, "door expects another member here, or cannot unpack it"));
+                }
+                _ => {}
+            }
+            io::copy(&mut content, &mut io::sink())?;
+            io::copy(&mut packed.by_ref().take(size % 2), &mut io::sink())?;
+        }
+        expected.next().map_or(Ok(()), |name| Err(Doubt::at(name, "this member is missing")))
+    }
+
+    fn control(&mut self, unpacked: impl Read, limit: u64, listed: Option<[&str; 2]>) -> Result<(), Doubt> {
+        let mut seen = HashSet::new();
+        tar::skim_stream(unpacked, limit, |Member { path, doubt, kind, is_executable, .. }, content| {
+            if *kind == Kind::Folder && path.is_empty() {
+                return Ok(ControlFlow::Continue(()));
+            }
+            if doubt.is_some()
+                || *kind != Kind::File
+                || path.contains('/')
+                || !seen.insert(path.clone())
+                || seen.len() > 100
+            {
+                return Err(Doubt::at(path, "this control file is not a plain file with a name of its own"));
+            }
+            if path == "control" {
+                check_identity(&read_member(path, content)?, listed)?;
+            } else if SCRIPTS.contains(&path.as_str()) || *is_executable && !DATA.contains(&path.as_str()) {
+                let script = read_member(path, content)?;
+                let kind = if is_boilerplate(&script) { GENERATED_SCRIPT } else { SCRIPT };
+                self.add(Finding::new(kind), format!("DEBIAN/{path}"), script)?;
+            }
+            Ok(ControlFlow::Continue(()))
+        })
+    }
+
+    fn data(&mut self, unpacked: impl Read, limit: u64) -> Result<(), Doubt> {
+        let (hooks, folders) = (HOOKS.map(WildMatch::new), HOOK_FOLDERS.map(WildMatch::new));
+        let is_among = |patterns: &[WildMatch], path: &str| {
+            patterns.iter().any(|pattern| pattern.matches(path.strip_prefix("usr/").unwrap_or(path)))
+        };
+        let mut links = HashSet::new();
+        tar::skim_stream(unpacked, limit, |Member { name, kind, .. }, content| {
+            // To dpkg a backslash or any other byte is part of a name, and systemd's units have backslashes.
+            let parts = Vec::from_iter(name.split('/').filter(|part| !matches!(*part, "" | ".")));
+            if parts.contains(&"..") {
+                return Err(Doubt::at(name, "this name goes through `..`"));
+            }
+            let path = &parts.join("/");
+            if path.match_indices('/').any(|(at, _)| links.contains(&path[..at])) || links.len() > LINK_LIMIT {
+                return Err(Doubt::at(path, "this member is behind a link of the same package"));
+            }
+            let is_hook = is_among(&hooks, path) && is_where_python_looks(path);
+            match kind {
+                Kind::File if is_hook => {
+                    let text = read_member(path, content)?;
+                    if !path.ends_with(".pth") || text.split(|byte| b"\r\n".contains(byte)).any(is_import) {
+                        self.add(Finding::new(HOOK), path.clone(), text)?;
+                    }
+                }
+                Kind::Symlink(target) | Kind::HardLink(target) => {
+                    let from = if target.starts_with('/') { target.clone() } else { format!("{path}/../{target}") };
+                    let leads_to = resolve(from.trim_start_matches('/')).unwrap_or_default();
+                    let is_symlink = matches!(kind, Kind::Symlink(_));
+                    if is_hook
+                        || is_symlink
+                            && (is_among(&folders, path) || is_among(&folders, &leads_to) || leads_to.is_empty())
+                    {
+                        // What it leads to may change, so there is no digest to approve in any release.
+                        self.findings.push(Finding::new(HOOK).at(path).because(&format!("a link to {target}")));
+                    }
+                    links.extend(is_symlink.then(|| path.clone()));
+                }
+                _ => {}
+            }
+            Ok(ControlFlow::Continue(()))
+        })
+    }
+
+    /// The digest covers the path too: a script that is safe after removal may not be before installation.
+    fn add(&mut self, finding: Finding, path: String, code: Vec<u8>) -> Result<(), Doubt> {
+        self.findings.push(finding.at(&path).of_code(&[path.as_bytes(), b"\n", &code].concat()));
+        self.held += path.len() + code.len();
+        self.code.insert(path, code);
+        if self.held > HELD_LIMIT { Err(Doubt::new("its scripts are over the limit of 64 MiB")) } else { Ok(()) }
+    }
+}
+
+/// Python reads a `.pth` file only at the top of its packages' folder.
+fn is_where_python_looks(path: &str) -> bool {
+    let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
+    !path.ends_with(".pth") || folder.ends_with("-packages") || !folder.contains("-packages/")
+}
+
+/// Python runs such a line of a `.pth` file. It may skip a byte-order mark, and split at other characters too.
+fn is_import(line: &[u8]) -> bool {
+    memchr::memmem::find(line, b"import").is_some() || !line.is_ascii() || line.contains(&0)
+}
+
+/// The name and the size of an `ar` member.
+fn header(packed: &mut impl Read) -> Result<(String, u64), Doubt> {
+    let mut header = [0; 60];
+    packed.read_exact(&mut header)?;
+    let text =
+        |range: std::ops::Range<usize>| str::from_utf8(&header[range]).ok().map(|text| text.trim_end_matches(' '));
+    let size =
+        text(48..58).filter(|size| size.bytes().all(|byte| byte.is_ascii_digit())).and_then(|size| size.parse().ok());
+    let name = text(0..16).map(|name| name.strip_suffix('/').unwrap_or(name).to_owned());
+    name.zip(size).filter(|_| header.ends_with(b"`\n")).ok_or_else(|| Doubt::new("a member's header is malformed"))
+}
+
+/// dpkg goes by the control file, so a deb could take the place of a package that the list never named.
+fn check_identity(control: &[u8], listed: Option<[&str; 2]>) -> Result<(), Doubt> {
+    let (Some(listed), text) = (listed, String::from_utf8_lossy(control)) else { return Ok(()) };
+    let paragraphs = parse_borrowed(&text).unwrap_or_default();
+    let own = |key| paragraphs.first()?.get_single(key).map(|value| value.trim().trim_start_matches("0:"));
+    match paragraphs.len() == 1
+        && [own("Package"), own("Version")] == listed.map(|it| Some(it.trim_start_matches("0:")))
+    {
+        true => Ok(()),
+        false => Err(Doubt::at("control", "this names another package or version than the index does")),
+    }
+}

@@ -1,0 +1,287 @@
+//! Reads a repository: from a signature, through a `Release` and its indexes, to a deb.
+
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use url::Url;
+
+use super::APT;
+use super::deb::{self, Listing};
+use super::index::Index;
+use super::release::Release;
+use super::signature::{self, Keyring};
+use super::spelling::{join, normal_path};
+use crate::archive::compression::Compression;
+use crate::config::HttpUrl;
+use crate::digest::{Blob, Digest};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::policy::Wanted;
+use crate::resolve::Memo;
+use crate::text::printable;
+use crate::upstream::{Delivery, Fault, FillError, Remote, UpstreamRequest, Upstreams, below, blocking, if_present};
+
+const RELEASE_LIMIT: u64 = 16 << 20;
+/// Packed or not. Ubuntu's largest index is a third of this.
+const INDEX_LIMIT: u64 = 256 << 20;
+/// `{date}`, as a parsed URL spells it.
+const DATE: &str = "%7Bdate%7D";
+/// A dated archive takes in a suite some hours after its `Release` is made.
+const ARCHIVE_DELAYS: [i64; 3] = [6, 30, 0];
+/// Some servers read `+` as a space.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b'+').add(b'?').add(b'#');
+
+/// A line of `sources.list`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Source {
+    pub upstream: String,
+    /// That of a flat repository ends in a slash.
+    pub suite: String,
+    /// With none, all that the suite has.
+    pub components: Vec<String>,
+}
+
+/// A source's indexes for one architecture.
+pub struct Suite {
+    pub source: Source,
+    pub folder: String,
+    pub release: Arc<Release>,
+    /// Each with the part of a [`Listing`].
+    pub indexes: Vec<(String, Arc<Index>)>,
+    pub warnings: Vec<String>,
+}
+
+/// What one command has read already.
+#[derive(Default)]
+struct Memory {
+    releases: Memo<(String, Url), Arc<Release>>,
+    indexes: Memo<Digest, Arc<Index>>,
+}
+
+/// The folder of one suite, at the repository or at a dated archive.
+struct Place<'a> {
+    upstreams: &'a Upstreams,
+    remote: &'a Remote,
+    root: Url,
+    folder: &'a str,
+}
+
+impl Suite {
+    /// As it is now, or else as it was at `latest`.
+    pub async fn read(upstreams: &Upstreams, source: &Source, arch: &str, latest: Option<Timestamp>) -> Result<Self> {
+        let (remote, home) = upstreams.registry(APT, &source.upstream)?;
+        let failed = |fault: Fault| remote.context(format_args!("the suite {}", printable(&source.suite)), fault);
+        let is_flat = source.suite.ends_with('/');
+        let folder = normal_path(&format!("{}{}", if is_flat { "" } else { "dists/" }, source.suite));
+        let folder = folder.ok_or_else(|| failed(Fault::lasting("this is not a suite's name")))?;
+        let dated = remote.repository.archives.iter().find(|archive| archive.as_str().contains(DATE)).zip(latest);
+        let (root, at) = dated.map_or((home.clone(), Timestamp::now()), |(archive, at)| (at_date(archive, at), at));
+        let place = Place { upstreams, remote, root, folder: &folder };
+        let memory = upstreams.memory::<Memory>();
+        let read = async { place.release(at).await.map(Arc::new).map_err(failed) };
+        let release = memory.releases.get((source.upstream.clone(), place.url("")), read).await?;
+        if let Some(latest) = latest.filter(|latest| release.date.is_none_or(|date| date > *latest)) {
+            return Err(failed(Fault::lasting(format!(
+                "`as_of` or `min_age` asks for it as it was at {latest:.0}, but a mirror has only today's, and no deb \
+                 has a date. Give [{}] a dated archive, like `archives = [\"https://snapshot.example/debian/{{date}}/\"]`. \
+                 To waive `min_age`, give one apt rule `min_age = \"0d\"`",
+                remote.table
+            ))));
+        }
+
+        let mut suite =
+            Self { source: source.clone(), folder: folder.clone(), release, indexes: vec![], warnings: vec![] };
+        for (part, folders) in suite.parts(arch) {
+            for folder in folders {
+                let Some((path, compression, blob)) = suite.index_in(&folder) else { continue };
+                let read = async { place.index(&suite.release, &path, compression, blob).await.map_err(failed) };
+                let index = memory.indexes.get(blob.sha256, read).await?;
+                suite.indexes.push((part.clone(), index));
+            }
+        }
+        Ok(suite)
+    }
+
+    pub fn listing<'a>(&'a self, part: &'a str) -> Listing<'a> {
+        Listing { folder: &self.folder, part, suite: &self.release.fields }
+    }
+
+    /// Where the door will list packages, each with the folders that the upstream lists them in.
+    fn parts(&mut self, arch: &str) -> Vec<(String, Vec<String>)> {
+        let Source { upstream, suite, components } = &self.source;
+        if suite.ends_with('/') {
+            return vec![(String::new(), vec![String::new()])];
+        }
+        let (listing, known) = (self.listing(""), self.release.components());
+        let names = Vec::from_iter(["Suite", "Codename"].into_iter().filter_map(|key| listing.suite_field(key)));
+        let mut warnings = Vec::new();
+        if !names.is_empty() && !names.iter().any(|name| suite.starts_with(name) || name.starts_with(suite.as_str())) {
+            warnings.push(format!("the suite {suite} of `{upstream}` calls itself {}", names.join(" and ")));
+        }
+        let lacking = components.iter().filter(|component| !known.contains(component));
+        warnings.extend(lacking.map(|it| format!("the suite {suite} of `{upstream}` has no component {it}")));
+        self.warnings = warnings;
+        let part = |component: &String| {
+            let own = format!("{component}/binary-{arch}");
+            let for_all = self.release.has_index_for_all.then(|| format!("{component}/binary-all"));
+            (own.clone(), [own].into_iter().chain(for_all).collect())
+        };
+        if components.is_empty() { &known } else { components }.iter().map(part).collect()
+    }
+
+    fn index_in(&self, folder: &str) -> Option<(String, Compression, Blob)> {
+        Compression::ALL.into_iter().find_map(|compression| {
+            let path = join(folder, &format!("Packages{}", compression.ending()));
+            self.release.files.get(&path).map(|blob| (path.clone(), compression, *blob))
+        })
+    }
+}
+
+impl Place<'_> {
+    fn url(&self, path: &str) -> Url {
+        url_below(&self.root, &join(self.folder, path))
+    }
+
+    async fn get(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>, Fault> {
+        let page = if_present(self.remote.page(&UpstreamRequest::get(self.url(path)), limit).await)?;
+        Ok(page.map(|page| page.body))
+    }
+
+    async fn release(&self, at: Timestamp) -> Result<Release, Fault> {
+        let (repository, table) = (self.remote.repository.clone(), self.remote.table.clone());
+        if repository.keyrings.is_empty() && !repository.unsigned {
+            let advice = "Name the files with its signing keys, or set `unsigned = true` to take its word unchecked";
+            return Err(Error::usage(format!("[{table}] has no `keyrings`. {advice}")).into());
+        }
+        let (body, detached) = match self.get("InRelease", RELEASE_LIMIT).await? {
+            Some(signed) => (signed, None),
+            None => {
+                let plain = self.get("Release", RELEASE_LIMIT).await?.ok_or_else(|| {
+                    Fault::lasting(format!(
+                        "it has no Release. Check `url` and `suites` of [{table}], or set `use = \"never\"`"
+                    ))
+                })?;
+                (plain, Some(self.get("Release.gpg", RELEASE_LIMIT).await?.unwrap_or_default()))
+            }
+        };
+        blocking(move || {
+            let keyring = Keyring::read(&repository.keyrings)?;
+            let plain = || String::from_utf8_lossy(&body).into_owned();
+            let text = match detached {
+                None if repository.unsigned => signature::split(&body).map(|(text, _)| text.replace("\r\n", "\n")),
+                None => keyring.open(&body, at),
+                Some(_) if repository.unsigned => Ok(plain()),
+                Some(signatures) if signatures.is_empty() => Err("it is not signed".into()),
+                Some(signatures) => keyring.check_detached(&signatures, &body, at).map(|()| plain()),
+            };
+            text.and_then(|text| Release::parse(&text, at)).map_err(|why| {
+                let advice = format!("Nothing was taken from it. Check the mirror, and `keyrings` of [{table}]");
+                Fault::lasting(format!("its Release is refused: {}. {advice}", printable(&why)))
+            })
+        })
+        .await?
+    }
+
+    /// `path` has the bytes `blob`, by the signed word of `release`.
+    async fn index(
+        &self,
+        release: &Release,
+        path: &str,
+        compression: Compression,
+        blob: Blob,
+    ) -> Result<Arc<Index>, Fault> {
+        let refused = |why: &str| Fault::lasting(format!("its {} is refused: {}", printable(path), printable(why)));
+        if blob.size > INDEX_LIMIT {
+            return Err(refused("it is over the limit of 256 MiB"));
+        }
+        let cache = self.cache(path);
+        let cached = blocking({
+            let cache = cache.clone();
+            move || std::fs::read(cache).ok().filter(|bytes| Blob::of(bytes) == blob)
+        });
+        let (packed, is_new) = match cached.await? {
+            Some(packed) => (packed, false),
+            None => (self.download_index(release, path, blob).await?, true),
+        };
+        let parsed = blocking(move || {
+            if is_new && Blob::of(&packed) != blob {
+                return Err("it does not have the digest that the Release gives. The mirror is being updated, or was tampered with".into());
+            }
+            let (mut source, mut text) = (&packed[..], Vec::new());
+            let unpacked = compression.unpack(&mut source).take(INDEX_LIMIT + 1).read_to_end(&mut text);
+            if unpacked.map_err(|why| why.to_string())? as u64 > INDEX_LIMIT {
+                return Err("it unpacks to over the limit of 256 MiB".into());
+            }
+            let index = Index::parse(String::from_utf8_lossy(&text).into_owned())?;
+            // A copy that cannot be saved costs only time.
+            if is_new && std::fs::create_dir_all(files::parent(&cache)).is_ok() {
+                let _ = files::replace(&cache, &packed);
+            }
+            Ok::<_, String>(Arc::new(index))
+        });
+        parsed.await?.map_err(|why| refused(&why))
+    }
+
+    async fn download_index(&self, release: &Release, path: &str, blob: Blob) -> Result<Vec<u8>, Fault> {
+        let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
+        let by_hash = release.has_files_by_hash.then(|| join(folder, &format!("by-hash/SHA256/{}", blob.sha256)));
+        for path in by_hash.as_deref().into_iter().chain([path]) {
+            // A little more is read, so that a changed index is told by its digest.
+            if let Some(packed) = self.get(path, blob.size + (1 << 20)).await? {
+                return Ok(packed);
+            }
+        }
+        Err(Fault::lasting(format!(
+            "it lacks {}, which its Release lists. If that architecture is on another host, give [{}] `architectures`",
+            printable(path),
+            self.remote.table
+        )))
+    }
+
+    /// One file for each index, so that a newer one replaces it.
+    fn cache(&self, path: &str) -> PathBuf {
+        let name = Digest::of(format!("{}/{}/{path}", self.remote.key, self.folder));
+        self.upstreams.store().cache().join("apt").join(name.to_string())
+    }
+}
+
+/// From the repository, or else from an archive. The digest decides, wherever it comes from.
+pub async fn download(upstreams: &Upstreams, wanted: &Wanted) -> Result<(), FillError> {
+    let (key, path) = deb::location(&wanted.artifact);
+    let (remote, home) = upstreams.registry(APT, key)?;
+    let mut roots = vec![home.clone()];
+    for archive in &remote.repository.archives {
+        let date = |hours| wanted.uploaded?.checked_add(SignedDuration::from_hours(hours)).ok();
+        roots.extend(ARCHIVE_DELAYS.into_iter().filter_map(date).map(|date| at_date(archive, date)));
+        roots.extend((!archive.as_str().contains(DATE)).then(|| Url::clone(archive)));
+    }
+    roots.dedup();
+    let delivery = Delivery { file: Some(path), ..Delivery::new(remote, &wanted.package, wanted.blob.into()) };
+    let download = async {
+        for root in &roots {
+            let request = UpstreamRequest::get(url_below(root, path));
+            if let Some(blob) = if_present(upstreams.deliver(delivery, &request).await)? {
+                return Ok(blob);
+            }
+        }
+        Err(Fault::lasting(format!(
+            "it is gone, as mirrors drop superseded debs. Import a store that has it, give [{}] `archives` that keep \
+             them, or move on with `door lock --upgrade`",
+            remote.table
+        )))
+    };
+    upstreams.fill(delivery, download).await
+}
+
+fn url_below(root: &Url, path: &str) -> Url {
+    below(root, &utf8_percent_encode(path, ESCAPED).to_string())
+}
+
+fn at_date(archive: &HttpUrl, date: Timestamp) -> Url {
+    let mut url = Url::clone(archive);
+    url.set_path(&archive.path().replace(DATE, &date.strftime("%Y%m%dT%H%M%SZ").to_string()));
+    url
+}

@@ -1,0 +1,143 @@
+//! Maintainer scripts, and advisories.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{deb, with_debs, with_suites};
+use crate::support::{Deb, Output, Project, Suite, gzip, zip};
+
+const GENERATED: &str = "#!/bin/sh\nset -e\ndpkg-maintscript-helper rm_conffile /etc/a -- \"$@\"\n";
+const WRITTEN: &str = "#!/bin/sh\nadduser --system a\n";
+
+/// The kinds of finding of each package that waits.
+fn waiting(project: &Project) -> BTreeMap<String, String> {
+    let report = project.door(&["lock", "--json"]).success().json();
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let kinds = |file: &Value| {
+        Vec::from_iter(file["findings"].as_array().unwrap().iter().map(|it| text(&it["kind"]))).join(" ")
+    };
+    report["lists"][0]["blocked"].as_array().unwrap().iter().map(|file| (text(&file["package"]), kinds(file))).collect()
+}
+
+fn approve(project: &Project, arguments: &[&str]) -> Output {
+    project.door(&[&["approve", "--by", "ops@example.com", "--reason", "read"], arguments].concat()).success()
+}
+
+fn with_data(name: &str, build: impl FnOnce(&mut tar::Builder<Vec<u8>>)) -> Deb {
+    let (mut members, mut archive) = (Deb::new(name, "1").members(), tar::Builder::new(Vec::new()));
+    build(&mut archive);
+    members[2] = ("data.tar", archive.into_inner().unwrap());
+    Deb::new(name, "1").with_bytes(Deb::archive(&members))
+}
+
+fn add(archive: &mut tar::Builder<Vec<u8>>, path: &str, link: Option<&str>) {
+    let mut header = tar::Header::new_gnu();
+    header.set_size(0);
+    header.set_entry_type(if link.is_some() { tar::EntryType::Symlink } else { tar::EntryType::Regular });
+    header.as_old_mut().name[..path.len()].copy_from_slice(path.as_bytes());
+    link.iter().for_each(|target| header.set_link_name(target).unwrap());
+    header.set_cksum();
+    archive.append(&header, &[][..]).unwrap();
+}
+
+#[test]
+fn whatever_runs_unasked_or_could_hide_what_does_is_found() {
+    let changed = |name: &str, change: &dyn Fn(&mut Vec<(&str, Vec<u8>)>)| {
+        let mut members = Deb::new(name, "1").members();
+        change(&mut members);
+        Deb::new(name, "1").with_bytes(Deb::archive(&members))
+    };
+    let cases = [
+        (deb("quiet 1").script("triggers", "activate-noawait ldconfig\n").file("lib/systemd/a\\x2db.slice", ""), ""),
+        (deb("path 1").file("usr/lib/python3/dist-packages/a.pth", "a/src\n"), ""),
+        (with_data("linked", |tar| add(tar, "usr/bin/a", Some("../lib/a/a"))), ""),
+        (deb("written 1").script("config", WRITTEN), "maintainer-script"),
+        (deb("generated 1").script("prerm", GENERATED), "generated-script"),
+        (deb("hook 1").file("etc/apt/apt.conf.d/50a", "DPkg::Post-Invoke {\"a\";};"), "system-hook"),
+        (deb("preload 1").file("etc/ld.so.preload", "/a.so"), "system-hook"),
+        (deb("pth 1").file("usr/lib/python3/dist-packages/a.pth", "import a\n"), "system-hook"),
+        (with_data("door", |tar| add(tar, "opt/a", Some("/etc/profile.d"))), "system-hook"),
+        (with_data("rooted", |tar| add(tar, "/etc//./profile.d/a.sh", None)), "system-hook"),
+        (with_data("dots", |tar| add(tar, "opt/../etc/profile.d/a.sh", None)), "ambiguous-archive"),
+        (
+            with_data("behind", |tar| {
+                [("a", Some("b")), ("a/c", None)].into_iter().for_each(|it| add(tar, it.0, it.1))
+            }),
+            "ambiguous-archive",
+        ),
+        (deb("renamed 1").with_bytes(deb("libc6 9").bytes()), "ambiguous-archive"),
+        (changed("twice", &|members| members.push(members[1].clone())), "ambiguous-archive"),
+        (changed("bzip", &|members| members[2].0 = "data.tar.bz2"), "ambiguous-archive"),
+        (changed("project", &|members| members.push(("_zip", zip([("setup.py", "")])))), "sdist ambiguous-archive"),
+        (changed("bomb", &|members| members[2].1 = bomb()), "ambiguous-archive"),
+    ];
+    let (project, _upstream) = with_debs(cases.iter().map(|(deb, _)| deb.clone()));
+    project.allowlist(
+        "default",
+        &cases.iter().fold("[apt]\n".into(), |list, (deb, _)| format!("{list}{} = \"*\"\n", deb.name)),
+    );
+    let expected = cases.iter().filter(|(_, kind)| !kind.is_empty());
+    assert_eq!(
+        waiting(&project),
+        expected.map(|(deb, kind)| (format!("apt:{}=1", deb.name), (*kind).into())).collect()
+    );
+}
+
+/// A tar archive of one file of a gigabyte.
+fn bomb() -> Vec<u8> {
+    let mut header = tar::Header::new_gnu();
+    header.set_path("zeros").unwrap();
+    header.set_size(1 << 30);
+    header.set_cksum();
+    [gzip(header.as_bytes()), gzip(&vec![0; 1 << 20]).repeat(1025)].concat()
+}
+
+#[test]
+fn a_deb_that_is_pinned_by_its_url_waits_too() {
+    let (project, upstream) = with_debs([]);
+    let url = format!("file:{}", upstream.add_file("/tool.bin", deb("a 1").script("postinst", WRITTEN).bytes()));
+    project.door(&["allow", &url]).success().says("a hand-written maintainer script");
+    approve(&project, &[&url]).says("adduser --system a");
+}
+
+#[test]
+fn boilerplate_is_one_decision_and_an_approval_follows_only_the_same_script() {
+    let release = |version: &str, c_script: &str| {
+        let of = |name: &str| Deb::new(name, version);
+        [
+            of("a").script("postinst", GENERATED),
+            of("b").script("postinst", WRITTEN).script("prerm", GENERATED),
+            of("c").script(c_script, WRITTEN),
+        ]
+    };
+    let (project, upstream) = with_debs(release("1", "postrm"));
+    project.door(&["allow", "apt:a", "apt:b", "apt:c"]).success();
+    approve(&project, &["--all", "--generated", "--any-release"]);
+    assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:b=1", "apt:c=1"]);
+    approve(&project, &["--all", "--any-release"]);
+    Suite::new("stable", release("2", "preinst")).publish(&upstream);
+    project.door(&["lock", "--upgrade"]).success();
+    assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:c=2"]);
+}
+
+#[test]
+fn an_advisory_names_a_source_package_in_one_release_of_one_distribution() {
+    let suite = Suite::new("stable", [deb("libz1 1:1.2-3+b1; Source: zlib (1:1.2-3)")]);
+    let (project, _upstream) = with_suites(&[Suite { fields: "Origin: Debian\nVersion: 12.5\n".into(), ..suite }]);
+    project.door(&["allow", "apt:libz1"]).success();
+    for (id, ecosystem, name, fixed) in [
+        ("MEANT", "Debian:12", "zlib", "1:1.2-3+a"),
+        ("FIXED", "Debian:12", "zlib", "1:1.2-3"),
+        ("NO-EPOCH", "Debian:12", "zlib", "9"),
+        ("BINARY", "Debian:12", "libz1", "2:1"),
+        ("OTHER-RELEASE", "Debian:1", "zlib", "2:1"),
+        ("OTHER-DISTRIBUTION", "Ubuntu:12.04:LTS", "zlib", "2:1"),
+    ] {
+        let ranges = json!([{"type": "ECOSYSTEM", "events": [{"introduced": "0"}, {"fixed": fixed}]}]);
+        let affected = json!([{"package": {"ecosystem": ecosystem, "name": name}, "ranges": ranges}]);
+        project.write(&format!("osv/{id}.json"), json!({"id": id, "affected": affected}).to_string());
+    }
+    let found = project.door(&["scan", "--osv", "osv", "--json"]).success().json()["advisories"].clone();
+    assert_eq!((found.as_array().unwrap().len(), &found[0]["id"]), (1, &json!("MEANT")), "{found}");
+}
