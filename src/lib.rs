@@ -19,6 +19,8 @@ mod link;
 mod model;
 mod policy;
 mod probe;
+#[cfg(all(target_os = "linux", feature = "record"))]
+mod record;
 mod relay;
 mod resolve;
 mod review;

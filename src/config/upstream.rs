@@ -11,7 +11,7 @@ use super::HttpUrl;
 use super::units::Period;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::model::Ecosystem;
+use crate::model::{Alias, Ecosystem};
 use crate::source_file::SourceFile;
 
 #[derive(Debug, Clone, Default)]
@@ -101,6 +101,23 @@ impl UpstreamTables {
     pub fn registries(&self) -> impl Iterator<Item = (Ecosystem, &String, &Upstream)> {
         let tables = self.registries.iter();
         tables.flat_map(|(ecosystem, table)| table.iter().map(|(key, upstream)| (*ecosystem, key, upstream)))
+    }
+
+    /// The names that they answer to on the proxy port.
+    pub fn aliases(&self) -> Vec<Alias> {
+        let mut aliases = Vec::new();
+        for (ecosystem, key, upstream) in self.registries() {
+            let keys_are_hosts = ecosystem.info().keys_are_hosts;
+            // A host that is a key says it all, so the gate need not learn where its mirror keeps it.
+            let places =
+                upstream.alias_places().map(|(name, path)| (name, if keys_are_hosts { "/".into() } else { path }));
+            for (name, path) in places.chain(keys_are_hosts.then(|| (key.as_str(), "/".into()))) {
+                let Ok(name) = name.parse::<http::uri::Authority>() else { continue };
+                let (host, port) = (name.host().to_ascii_lowercase(), name.port_u16());
+                aliases.push(Alias { host, port, ecosystem, key: key.clone(), path });
+            }
+        }
+        aliases
     }
 
     pub(super) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {

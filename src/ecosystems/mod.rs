@@ -17,6 +17,8 @@ macro_rules! register {
         pub static PROTOCOLS: &[&dyn Protocol] = &[$($(#[$only])* &$folder::$type),*];
         static RESOLVERS: &[&dyn Resolver] = &[$($(#[$only])* &$folder::$type),*];
         static CLIENTS: &[&dyn Client] = &[$($(#[$only])* &$folder::$type),*];
+        #[cfg(feature = "record")]
+        static LEARNERS: &[&dyn Learner] = &[$($(#[$only])* &$folder::$type),*];
     };
 }
 
@@ -33,6 +35,8 @@ use crate::inspect::{Contents, Subject};
 use crate::model::{Ecosystem, Protocol};
 use crate::policy::Wanted;
 use crate::resolve::Resolver;
+#[cfg(feature = "record")]
+use crate::resolve::learn::Learner;
 use crate::upstream::{FillError, Upstreams};
 
 // Locks and listings have this order, so a new one goes last.
@@ -48,6 +52,11 @@ register! {
 
 pub fn resolver(ecosystem: Ecosystem) -> &'static dyn Resolver {
     RESOLVERS[ecosystem.position()]
+}
+
+#[cfg(feature = "record")]
+pub fn learner(ecosystem: Ecosystem) -> &'static dyn Learner {
+    LEARNERS[ecosystem.position()]
 }
 
 /// The variables and files for every ecosystem's clients.

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use super::Gate;
 use super::clients::Identity;
 use super::connection_table::Channel;
-use super::proxy::Site;
 pub use crate::link::relay::Port;
+use crate::model::Site;
 
 /// The most bytes of a request's line and headers.
 pub const HEAD_LIMIT: usize = 32 << 10;

@@ -14,12 +14,13 @@ use super::connection_state::{Connection, Port, Tunnel};
 use super::connection_table::Phase;
 use super::delivery::Delivery;
 use super::grant::Grant;
-use super::proxy::Site;
+use super::proxy;
 use super::refusal::{self, Refusal};
 use super::reply::{Recording, Reply};
 use crate::audit::Reason;
 use crate::audit::record::Detail;
 use crate::link::{AGENT_LIMIT, Report};
+use crate::model::Site;
 use crate::model::{Ecosystem, Role, Route, Target, file_url};
 use crate::policy::Narrowing;
 use crate::policy::pass::TOKEN_PREFIX;
@@ -149,7 +150,7 @@ impl<'a> Visit<'a> {
         let (config, policy, identity) = (self.config.clone(), self.policy.clone(), self.identity.clone());
         let whole = Narrowing::default();
         let narrowing = identity.pass().map_or(&whole, |held| &held.narrowing);
-        let known = policy.as_ref().is_some_and(|policy| site.is_known(&config, policy, narrowing));
+        let known = policy.as_ref().is_some_and(|policy| proxy::is_known(&site, &config, policy, narrowing));
         if connects {
             // Only a tripwire on the whole host: a CONNECT does not say which of its files is wanted.
             let whole_host = Route::of_url(&format!("{}/", file_url::location(&site.url())));
@@ -160,7 +161,7 @@ impl<'a> Visit<'a> {
         }
         let base = site.url();
         self.path = format!("{base}{rest}").into();
-        let own = site.rewrite(&head.uri, &config, policy.as_deref(), narrowing);
+        let own = proxy::rewrite(&site, &head.uri, &config, policy.as_deref(), narrowing);
         let (accept, base) = (accept(&head.headers), Some(base.as_str()).filter(|_| Target::needs_base(&own.path)));
         self.serve(
             head,

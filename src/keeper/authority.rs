@@ -51,11 +51,7 @@ impl Authority {
         let pem = files::read_or_create_secret(key_path, || Ok(KeyPair::generate().map_err(failed)?.serialize_pem()))?;
         let key = KeyPair::from_pem(&pem)
             .map_err(|error| Error::failed(format!("{} is no key ({error}). Restore it", key_path.display())))?;
-        // The key's digest is in the name, so that a client that trusts two doors can tell them apart.
-        let name = format!("door CA {:.16}", crate::digest::Digest::of(key.public_key_raw()));
-        let mut terms = terms(&name, AUTHORITY_DAYS);
-        terms.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        terms.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        let (name, terms) = authority_terms(&key);
         if !certificate_path.exists() {
             files::replace(certificate_path, terms.self_signed(&key).map_err(failed)?.pem().as_bytes())?;
         }
@@ -68,6 +64,15 @@ impl Authority {
             )));
         }
         Ok(Self { issuer: Issuer::new(terms, key), gate_key: KeyPair::generate().map_err(failed)? })
+    }
+
+    /// One whose key is never written down, with its certificate.
+    #[cfg(feature = "record")]
+    pub fn throwaway() -> Result<(Self, String)> {
+        let key = KeyPair::generate().map_err(failed)?;
+        let (_, terms) = authority_terms(&key);
+        let certificate = terms.self_signed(&key).map_err(failed)?.pem();
+        Ok((Self { issuer: Issuer::new(terms, key), gate_key: KeyPair::generate().map_err(failed)? }, certificate))
     }
 
     /// One certificate for these names and addresses.
@@ -104,6 +109,15 @@ pub fn read_certificates(cert: &Path, key: &Path) -> Result<Certificates> {
         ))
     })?;
     Ok(certificates)
+}
+
+/// The key's digest is in the name, so that a client that trusts two doors can tell them apart.
+fn authority_terms(key: &KeyPair) -> (String, CertificateParams) {
+    let name = format!("door CA {:.16}", crate::digest::Digest::of(key.public_key_raw()));
+    let mut terms = terms(&name, AUTHORITY_DAYS);
+    terms.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    terms.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+    (name, terms)
 }
 
 /// Valid from yesterday, for sandboxes whose clocks are behind.

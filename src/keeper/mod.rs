@@ -3,7 +3,7 @@
 
 mod admin;
 mod alerts;
-mod authority;
+pub mod authority;
 mod channel;
 mod filler;
 mod fleet;
@@ -15,7 +15,7 @@ mod offline;
 mod pass_usage;
 mod periodic;
 mod ports;
-mod relay_socket;
+pub mod relay_socket;
 mod reload;
 mod request_log;
 mod reserve;

@@ -8,7 +8,6 @@ use super::lists::Compilation;
 use crate::config::{Config, Fill, Tls};
 use crate::error::Result;
 use crate::link::{NetworkRule, Settings};
-use crate::model::Alias;
 
 impl Keeper {
     /// Reads or signs the certificates, so it blocks.
@@ -49,7 +48,7 @@ impl Keeper {
             None => None,
         };
         // Even with no proxy port, since relays offer one.
-        settings.aliases = aliases(config);
+        settings.aliases = config.upstream.aliases();
         let authority = match Authority::open(&config.state) {
             Err(error) if self.proxy.is_none() => {
                 tracing::warn!("relays will get no HTTPS on their proxy port: {error}");
@@ -111,19 +110,4 @@ impl Keeper {
         }
         warnings
     }
-}
-
-fn aliases(config: &Config) -> Vec<Alias> {
-    let mut aliases = Vec::new();
-    for (ecosystem, key, upstream) in config.upstream.registries() {
-        let keys_are_hosts = ecosystem.info().keys_are_hosts;
-        // A host that is a key says it all, so the gate need not learn where its mirror keeps it.
-        let places = upstream.alias_places().map(|(name, path)| (name, if keys_are_hosts { "/".into() } else { path }));
-        for (name, path) in places.chain(keys_are_hosts.then(|| (key.as_str(), "/".into()))) {
-            let Ok(name) = name.parse::<http::uri::Authority>() else { continue };
-            let (host, port) = (name.host().to_ascii_lowercase(), name.port_u16());
-            aliases.push(Alias { host, port, ecosystem, key: key.clone(), path });
-        }
-    }
-    aliases
 }

@@ -12,6 +12,9 @@ use crate::policy::pass::TOKEN_LIMIT;
 /// Also the name under which a relay asks a remote door for this in the TLS handshake (ALPN).
 pub const PROTOCOL: &[u8; 12] = b"door-relay/1";
 
+/// A header of every answer that `door record` gives in a door's place. `door probe` fails on it.
+pub const RECORDER_MARK: &str = "door-recorder";
+
 /// Which of the door's two ports a connection is for.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Port {

@@ -11,6 +11,7 @@ mod response;
 mod route;
 mod route_format;
 mod rule;
+mod site;
 mod spec;
 mod specifiers;
 mod target;
@@ -36,6 +37,7 @@ pub use self::response::{Alias, FileRow, Listing, Page, Proxied, Refused, Reply,
 pub use self::route::{Role, Route, RouteKind, Unrouted};
 pub use self::route_format::Resource;
 pub use self::rule::{Keep, Rule, RuleTable, Rules, Terms, Written};
+pub use self::site::Site;
 pub use self::spec::Spec;
 pub use self::specifiers::{SPECIFIERS_LIMIT, Specifiers};
 pub use self::target::Target;

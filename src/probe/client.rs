@@ -19,6 +19,7 @@ use tokio_rustls::TlsConnector;
 use url::{Position, Url};
 
 use crate::error::Result;
+use crate::link::relay::RECORDER_MARK;
 use crate::link::trust;
 
 /// For a response's head. A door holds refusals back to their rate, and may be busy.
@@ -39,6 +40,7 @@ pub struct Answer {
     pub status: u16,
     pub body: Vec<u8>,
     pub sha256: String,
+    pub is_recorder: bool,
 }
 
 impl Client {
@@ -75,7 +77,8 @@ impl Client {
         if !tunnel {
             timeout(BODY_WAIT, read).await.map_err(|_| format!("no end in {} s", BODY_WAIT.as_secs()))??;
         }
-        Ok(Answer { status: head.status.as_u16(), body, sha256: hex::encode(hash.finalize()) })
+        let is_recorder = head.headers.contains_key(RECORDER_MARK);
+        Ok(Answer { status: head.status.as_u16(), body, sha256: hex::encode(hash.finalize()), is_recorder })
     }
 
     fn host(&self) -> &str {

@@ -60,7 +60,12 @@ struct File {
 }
 
 pub async fn check(client: &Client, allowed: &[String], refused: &[String]) -> Vec<Check> {
-    let index = fetch(client, INDEX).await;
+    let index = client.ask(Method::GET, INDEX).await;
+    if index.as_ref().is_ok_and(|answer| answer.is_recorder) {
+        let why = "this is `door record`, which fetches whatever it is asked for. Use `door run`";
+        return vec![Kind::UnlistedName.fail(client.url_of(INDEX), why)];
+    }
+    let index = served(index);
     let admitted = index.is_ok();
     let mut checks = match index {
         Err(why) => vec![Kind::AllowedFile.fail(client.url_of(INDEX), why)],
@@ -84,7 +89,11 @@ pub async fn check(client: &Client, allowed: &[String], refused: &[String]) -> V
 }
 
 async fn fetch(client: &Client, path: &str) -> Result<Answer, String> {
-    match client.ask(Method::GET, path).await {
+    served(client.ask(Method::GET, path).await)
+}
+
+fn served(answer: Result<Answer, impl std::fmt::Display>) -> Result<Answer, String> {
+    match answer {
         Ok(answer) if answer.status == 200 => Ok(answer),
         Ok(answer) => Err(unserved(answer.status)),
         Err(fault) => Err(format!("the door gave no answer ({fault}). Check the URL, and --ca for HTTPS")),

@@ -2,6 +2,8 @@
 
 mod item;
 mod job;
+#[cfg(feature = "record")]
+pub mod learn;
 pub mod lockfile;
 mod pasted;
 mod request;

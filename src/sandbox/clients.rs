@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{Mount, Site};
 use crate::clients::{self, Access};
-use crate::config::Config;
 use crate::ecosystems;
 use crate::error::Result;
 use crate::relay::{PROXY_PORT, SANDBOX_PORT};
@@ -48,7 +47,7 @@ impl Settings {
     }
 
     fn write(site: &Site, seen_at: &Path, scratch: Option<String>) -> Result<Self> {
-        let mut needed = ecosystems::client_settings(&Access { scratch, ..access(site.config, seen_at)? });
+        let mut needed = ecosystems::client_settings(&Access { scratch, ..access(site, seen_at) });
         needed.set(&["NO_PROXY", "no_proxy"], NOT_PROXIED);
         needed.set(&["DOOR_URL"], &format!("http://{SANDBOX_PORT}"));
         let mut mounts = vec![Mount { source: site.make_folder(FOLDER)?, target: seen_at.into(), writable: false }];
@@ -67,13 +66,13 @@ impl Settings {
     }
 }
 
-fn access(config: &Config, folder: &Path) -> Result<Access> {
+fn access(site: &Site, folder: &Path) -> Access {
     let folder = folder.display().to_string();
-    Ok(Access {
+    Access {
         proxy: true,
         ca: Some(format!("{folder}/{}", clients::Settings::CA)),
-        ca_pem: Some(crate::files::read_text(&config.state.ca_certificate())?),
+        ca_pem: Some(site.ca_pem.into()),
         folder: Some(folder),
-        ..Access::of(config, format!("http://{PROXY_PORT}").parse().expect("the relay's address is a URL"))
-    })
+        ..Access::of(site.config, format!("http://{PROXY_PORT}").parse().expect("the relay's address is a URL"))
+    }
 }

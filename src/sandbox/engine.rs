@@ -78,7 +78,7 @@ impl Engine {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(cannot_relay)?;
         let registry = listener.local_addr().map_err(cannot_relay)?;
         let inlet = Inlet::Ports(vec![(Port::Sandbox, listener)], Token::Given(site.token.into()));
-        let _relay = Relay::new(inlet, Door::Socket(site.config.state.relay_socket())).start().map_err(cannot_relay)?;
+        let _relay = Relay::new(inlet, Door::Socket(site.gate.relay_socket())).start().map_err(cannot_relay)?;
 
         let pulled = match digest {
             Some(digest) => format!("{registry}/{name}@{}", digest.prefixed()),

@@ -10,7 +10,7 @@ pub mod janitor;
 mod program;
 pub mod run_door;
 mod sidecar;
-mod signals;
+pub mod signals;
 pub mod step;
 pub mod unstarted;
 mod volumes;
@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Config;
+use crate::config::{Config, State};
 use crate::error::{AtPath, Result};
 
 /// The exit status of the door's own failures, which is also Docker's.
@@ -30,6 +30,10 @@ pub const FAILED: u8 = 125;
 /// What every kind of sandbox is made from.
 pub struct Site<'a> {
     pub config: &'a Config,
+    /// Where its relay finds the gate's socket.
+    pub gate: &'a State,
+    /// The authority that its clients are to trust.
+    pub ca_pem: &'a str,
     /// Of its pass.
     pub name: &'a str,
     pub token: &'a str,

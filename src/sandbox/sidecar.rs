@@ -80,7 +80,7 @@ impl Sidecar {
 }
 
 fn command(engine: Engine, container: &str, site: &Site) -> Result<Command> {
-    let (door, sockets) = (program::path_of_door()?, site.config.state.relay_folder());
+    let (door, sockets) = (program::path_of_door()?, site.gate.relay_folder());
     let libraries = libraries(&door)?;
     let folders = BTreeSet::from_iter(libraries.iter().filter_map(|library| library.parent()?.to_str()));
     let mut command = engine.command(&FLAGS);

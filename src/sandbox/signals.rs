@@ -1,6 +1,7 @@
 //! Stands in for a child: its signals are passed on, and its exit status is given back.
 
 use std::process::Child;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process, wait, waitpid};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
@@ -9,6 +10,12 @@ use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 use super::FAILED;
 use crate::error::{Error, Result};
+
+/// The signals that ask a process to end.
+pub const ENDINGS: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
+
+/// Whether one of those came while a child ran. The child's own status need not show it.
+pub static WAS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 pub struct Signals(SignalsInfo<WithRawSiginfo>);
 
@@ -24,11 +31,15 @@ impl Signals {
         let child = Pid::from_child(&child);
         loop {
             match reap(child) {
-                Ok(Some(status)) => return as_in_a_shell(status),
+                Ok(Some(status)) => {
+                    self.0.pending().for_each(|caught| take_note(caught.si_signo));
+                    return as_in_a_shell(status);
+                }
                 Ok(None) => {}
                 Err(_) => return FAILED,
             }
             for caught in self.0.wait() {
+                take_note(caught.si_signo);
                 // A terminal sends these to the whole group, and a second Ctrl-C often means "at once".
                 let has_it = matches!(caught.si_signo, SIGINT | SIGQUIT) && caught.si_code == libc::SI_KERNEL;
                 if let Some(signal) =
@@ -39,6 +50,10 @@ impl Signals {
             }
         }
     }
+}
+
+fn take_note(signal: i32) {
+    WAS_INTERRUPTED.fetch_or(ENDINGS.contains(&signal), Ordering::Relaxed);
 }
 
 /// The first process of a namespace also inherits every orphan in it.

@@ -8,6 +8,8 @@ mod download;
 mod fault;
 mod file;
 mod fill;
+#[cfg(feature = "record")]
+pub mod forward;
 mod ranges;
 mod recent;
 mod recorder;

@@ -71,6 +71,8 @@ pub struct UpstreamRequest {
     pub repository: Option<String>,
     /// Whether the upstream itself has said that `url`, wherever that is, takes its credentials.
     pub takes_login: bool,
+    /// Where to note each URL that answers, redirects included.
+    pub answered: Option<Arc<parking_lot::Mutex<Vec<Url>>>>,
 }
 
 /// A response, whole and decoded. Drop it before asking for another, which may wait for its room.
@@ -85,8 +87,14 @@ pub struct Page {
 
 impl UpstreamRequest {
     pub fn get(url: Url) -> Self {
-        let request =
-            Self { method: Method::GET, url, headers: HeaderMap::new(), repository: None, takes_login: false };
+        let request = Self {
+            method: Method::GET,
+            url,
+            headers: HeaderMap::new(),
+            repository: None,
+            takes_login: false,
+            answered: None,
+        };
         request.with(ACCEPT_ENCODING, "identity")
     }
 
@@ -233,6 +241,7 @@ impl Remote {
                 headers.insert(AUTHORIZATION, value.clone());
             }
             let response = self.dialer.send(request.method.clone(), &url, headers).await?;
+            request.answered.iter().for_each(|answered| answered.lock().push(url.clone()));
             if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
                 return Ok(response);
             }

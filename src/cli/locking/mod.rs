@@ -4,7 +4,7 @@ mod allow;
 mod check;
 mod lock;
 mod remove;
-mod summary;
+pub mod summary;
 
 use std::process::ExitCode;
 

@@ -7,11 +7,13 @@ use clap::Parser;
 use serde_json::json;
 
 use super::routes;
-use super::session::{self, Identity};
+use super::session::{self, Identity, Work};
 use crate::cli::{Context, output};
 use crate::error::{Error, Result};
+use crate::sandbox::Site;
 use crate::sandbox::builder::Build;
 use crate::sandbox::engine::Engine;
+use crate::sandbox::janitor::Janitor;
 
 /// Images are large, and /tmp is often in memory.
 const SCRATCH: &str = "/var/tmp";
@@ -34,15 +36,15 @@ pub struct Arguments {
 /// The arguments of `docker build` that open no route
 #[derive(Parser)]
 #[command(name = "door build --", no_binary_name = true)]
-struct DockerBuild {
+pub struct DockerBuild {
     /// A folder
-    context: PathBuf,
+    pub context: PathBuf,
     /// A name for the image
     #[arg(short, long, value_name = "NAME[:TAG]")]
     tag: Vec<String>,
     /// The Dockerfile [default: the one in the context]
     #[arg(short, long)]
-    file: Option<String>,
+    pub file: Option<String>,
     /// Set an ARG, or pass on a variable of this shell's
     #[arg(long, value_name = "NAME[=VALUE]")]
     build_arg: Vec<String>,
@@ -51,7 +53,7 @@ struct DockerBuild {
     target: Option<String>,
     /// Such as linux/amd64
     #[arg(long)]
-    platform: Option<String>,
+    pub platform: Option<String>,
     /// A label for the image
     #[arg(long, value_name = "K=V")]
     label: Vec<String>,
@@ -88,32 +90,42 @@ struct DockerBuild {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<u8> {
-        let asked = match DockerBuild::try_parse_from(self.arguments) {
-            Ok(asked) => asked,
-            Err(help) if !help.use_stderr() => return output::text(&help.to_string()).map(|()| 0),
-            Err(error) => return Err(Error::usage(error.to_string().trim_start_matches("error: ").trim_end())),
-        };
-        let build = Build {
-            engine: Engine::find(self.engine)?,
-            flags: asked.flags(context.json),
-            variables: asked.variables(),
-            context: asked.context,
-            tags: asked.tag,
-            local_images: self.local_image,
-        };
-        let scratch = std::env::var_os("TMPDIR").map_or(SCRATCH.into(), PathBuf::from);
-        session::run(context, self.identity, "build", &scratch, |site, janitor| {
-            let id = match build.run(site, janitor)? {
-                Ok(id) => id,
-                Err(status) => return Ok(status),
-            };
-            asked.iidfile.iter().try_for_each(|path| crate::files::replace(path, id.as_bytes()))?;
-            context.report(&json!({"image": id, "tags": build.tags}), |_| id.clone()).map(|()| 0)
-        })
+        let Some(asked) = DockerBuild::read(self.arguments)? else { return Ok(0) };
+        session::run(context, self.identity, &asked.into_work(context, self.engine, self.local_image)?)
     }
 }
 
 impl DockerBuild {
+    /// `None` once it has printed the help that was asked for.
+    pub fn read(arguments: Vec<OsString>) -> Result<Option<Self>> {
+        match Self::try_parse_from(arguments) {
+            Ok(asked) => Ok(Some(asked)),
+            Err(help) if !help.use_stderr() => output::text(&help.to_string()).map(|()| None),
+            Err(error) => Err(Error::usage(error.to_string().trim_start_matches("error: ").trim_end())),
+        }
+    }
+
+    pub fn into_work(self, context: &Context, engine: Option<Engine>, local_images: Vec<String>) -> Result<Work<'_>> {
+        let build = Build {
+            engine: Engine::find(engine)?,
+            flags: self.flags(context.json),
+            variables: self.variables(),
+            context: self.context,
+            tags: self.tag,
+            local_images,
+        };
+        let run = move |site: &Site, janitor: &Janitor| {
+            let id = match build.run(site, janitor)? {
+                Ok(id) => id,
+                Err(status) => return Ok(status),
+            };
+            self.iidfile.iter().try_for_each(|path| crate::files::replace(path, id.as_bytes()))?;
+            context.report(&json!({"image": id, "tags": build.tags}), |_| id.clone()).map(|()| 0)
+        };
+        let scratch = std::env::var_os("TMPDIR").map_or(SCRATCH.into(), PathBuf::from);
+        Ok(Work { kind: "build", scratch, run: Box::new(run) })
+    }
+
     /// Each is one word, so that no value can be read as another option.
     fn flags(&self, is_silent: bool) -> Vec<String> {
         let no_network = self.network.clone().filter(|network| network == "none");

@@ -1,6 +1,8 @@
 //! Commands that make a sandbox themselves, and the processes that they start.
 
 mod build;
+#[cfg(feature = "record")]
+mod record;
 mod routes;
 mod run;
 mod session;
@@ -20,6 +22,9 @@ pub enum Command {
     Run(Box<run::Arguments>),
     /// Build a Dockerfile with the door as its only route
     Build(Box<build::Arguments>),
+    /// Rehearse a trusted script with the network open, and add what it downloads to an allowlist
+    #[cfg(feature = "record")]
+    Record(Box<record::Arguments>),
     /// The processes that put a command in namespaces
     #[command(hide = true)]
     Enclose {
@@ -46,6 +51,8 @@ impl Command {
         let status = match self {
             Self::Run(arguments) => arguments.run(context)?,
             Self::Build(arguments) => arguments.run(context)?,
+            #[cfg(feature = "record")]
+            Self::Record(arguments) => arguments.run(context)?,
             Self::Enclose { first, plan, command } => enclosure::inside::run(&plan, first, &command)?,
             Self::BuildStep { folder, arguments } => step::run(&folder, &arguments)?,
             Self::Janitor => {

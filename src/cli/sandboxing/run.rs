@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use super::routes;
-use super::session::{self, Identity};
+use super::session::{self, Identity, Work};
 use crate::cli::Context;
 use crate::error::Result;
 use crate::sandbox::Mount;
@@ -15,30 +15,36 @@ use crate::sandbox::engine::Engine;
 pub struct Arguments {
     #[command(flatten)]
     identity: Identity,
-    /// Run the command in this image. If it is absent and the list pins it, it is pulled through the door
+    /// The container engine [default: the first that is installed]
+    #[arg(long, requires = "image")]
+    engine: Option<Engine>,
+    #[command(flatten)]
+    sandbox: Sandbox,
+}
+
+#[derive(clap::Args)]
+pub struct Sandbox {
+    /// Run the command in this image. If it is absent, it is pulled through the door
     #[arg(long)]
-    image: Option<String>,
+    pub image: Option<String>,
     /// Set a variable, or pass on one of this shell's
     #[arg(short, long, value_name = "NAME[=VALUE]", value_parser = variable)]
-    env: Vec<String>,
+    pub env: Vec<String>,
     #[command(flatten)]
-    container: ForImages,
+    pub container: ForImages,
     #[command(flatten)]
     _refused: routes::Refused,
     #[arg(long, hide = true, value_parser = routes::no_network)]
     network: Option<String>,
     /// The command [default: the image's own]
     #[arg(last = true, required_unless_present = "image")]
-    command: Vec<OsString>,
+    pub command: Vec<OsString>,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "With --image")]
 #[group(requires = "image", multiple = true)]
-struct ForImages {
-    /// The container engine [default: the first that is installed]
-    #[arg(long)]
-    engine: Option<Engine>,
+pub struct ForImages {
     /// Mount a file or a folder of this machine
     #[arg(short, long, value_name = "HOST:INSIDE[:ro]", value_parser = volume)]
     volume: Vec<Mount>,
@@ -53,7 +59,7 @@ struct ForImages {
     entrypoint: Option<String>,
     /// Such as linux/arm64
     #[arg(long)]
-    platform: Option<String>,
+    pub platform: Option<String>,
     /// The most memory, such as 2g
     #[arg(short, long, value_name = "SIZE")]
     memory: Option<String>,
@@ -88,13 +94,19 @@ struct ForImages {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<u8> {
-        let scratch = std::env::temp_dir();
+        session::run(context, self.identity, &self.sandbox.into_work(self.engine)?)
+    }
+}
+
+impl Sandbox {
+    pub fn into_work(self, engine: Option<Engine>) -> Result<Work<'static>> {
+        let (kind, scratch) = ("run", std::env::temp_dir());
         let Some(image) = self.image else {
             let enclosure = Enclosure::for_command(self.command, &self.env);
-            return session::run(context, self.identity, "run", &scratch, |site, _| enclosure.run(site));
+            return Ok(Work { kind, scratch, run: Box::new(move |site, _| enclosure.run(site)) });
         };
         let container = Container {
-            engine: Engine::find(self.container.engine)?,
+            engine: Engine::find(engine)?,
             image,
             flags: self.container.flags(),
             platform: self.container.platform,
@@ -102,7 +114,7 @@ impl Arguments {
             variables: self.env,
             command: self.command,
         };
-        session::run(context, self.identity, "run", &scratch, |site, janitor| container.run(site, janitor))
+        Ok(Work { kind, scratch, run: Box::new(move |site, janitor| container.run(site, janitor)) })
     }
 }
 

@@ -1,6 +1,8 @@
 //! What surrounds any sandbox that the door makes: a door, a pass and a folder, and at the end an account.
 
-use std::path::Path;
+use std::path::PathBuf;
+
+use tempfile::TempDir;
 
 use super::summary::{Start, Summary};
 use crate::cli::running::terms::Terms;
@@ -24,14 +26,30 @@ pub struct Identity {
     terms: Terms,
 }
 
-/// Gives the exit status that `work` does. `kind` starts a name that is made up, and the folder is made in `scratch`.
-pub fn run(
-    context: &Context,
-    identity: Identity,
-    kind: &str,
-    scratch: &Path,
-    work: impl FnOnce(&Site, &Janitor) -> Result<u8>,
-) -> Result<u8> {
+/// A command, a container or a build, which can be run more than once.
+pub struct Work<'a> {
+    /// It starts a name that is made up.
+    pub kind: &'static str,
+    /// Where a run's folder is made.
+    pub scratch: PathBuf,
+    pub run: Box<Run<'a>>,
+}
+
+/// Gives an exit status.
+type Run<'a> = dyn Fn(&Site, &Janitor) -> Result<u8> + 'a;
+
+impl Work<'_> {
+    /// A folder for one run, and the process that removes it if this one cannot.
+    pub fn prepare(&self) -> Result<(TempDir, Janitor)> {
+        let (janitor, scratch) = (Janitor::start()?, self.scratch.canonicalize().at("find", &self.scratch)?);
+        let folder = tempfile::Builder::new().prefix("door-").permissions(owner_only()).tempdir_in(&scratch);
+        let folder = folder.at("write in", &scratch)?;
+        janitor.add(Chore::RemoveFolder(folder.path().into())).map(|()| (folder, janitor))
+    }
+}
+
+/// Gives the exit status that `work` does.
+pub fn run(context: &Context, identity: Identity, work: &Work) -> Result<u8> {
     // It holds the key of every pass, and the command may be of the same user.
     let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
     // A harness may wait for the end of a pipe that this process inherited, and the door may outlive this run.
@@ -40,34 +58,22 @@ pub fn run(
     identity.terms.require_list(&config)?;
     let door = RunDoor::find_or_start(&config)?;
     let status =
-        identity.pass(&config, kind).and_then(|pass| with_pass(context, &config, &door.status, pass, scratch, work));
+        identity.pass(&config, work.kind).and_then(|pass| with_pass(context, &config, &door.status, pass, work));
     door.leave();
     status
 }
 
-fn with_pass(
-    context: &Context,
-    config: &Config,
-    door: &Status,
-    pass: Pass,
-    scratch: &Path,
-    work: impl FnOnce(&Site, &Janitor) -> Result<u8>,
-) -> Result<u8> {
-    let token = seal(config, door, &pass)?;
-    let janitor = Janitor::start()?;
-    let scratch = scratch.canonicalize().at("find", scratch)?;
-    let folder = tempfile::Builder::new()
-        .prefix("door-")
-        .permissions(owner_only())
-        .tempdir_in(&scratch)
-        .at("write in", &scratch)?;
-    janitor.add(Chore::RemoveFolder(folder.path().into()))?;
+fn with_pass(context: &Context, config: &Config, door: &Status, pass: Pass, work: &Work) -> Result<u8> {
+    let (token, ca_pem) = (seal(config, door, &pass)?, crate::files::read_text(&config.state.ca_certificate())?);
+    let (folder, janitor) = work.prepare()?;
     let state = std::path::absolute(config.state.root()).at("find", config.state.root())?;
     let revoke = Chore::Revoke { state, name: pass.name.clone() };
     janitor.add(revoke.clone())?;
     keeper::carry_out(config, Order::Announce(Box::new(pass.clone())))?;
 
-    let worked = work(&Site { config, name: &pass.name, token: &token, folder: folder.path() }, &janitor);
+    let (gate, name) = (&config.state, &pass.name);
+    let worked =
+        (work.run)(&Site { config, gate, ca_pem: &ca_pem, name, token: &token, folder: folder.path() }, &janitor);
     // First, so that the account is of all that the sandbox was served.
     let revoked = janitor.do_now(revoke).map_err(|error| error.context(format_args!("cannot revoke {}", pass.name)));
     // The account comes last even after a failure, as it may have the remedy.

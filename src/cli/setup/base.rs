@@ -34,21 +34,32 @@ pub fn adopt(context: &Context, config: &Config, image: &str, platform: &Platfor
     if path == Path::new(image) {
         return Ok(path);
     }
+    let text = adopt_upstreams(context, config, image, platform, pins)?.ok_or_else(|| {
+        Error::usage(format!("{} has no dpkg status file, so it needs no --base. Leave that out", printable(image)))
+    })?;
+    std::fs::create_dir_all(files::parent(&path)).at("create", files::parent(&path))?;
+    files::replace(&path, text.as_bytes()).map(|()| path)
+}
+
+/// Adds the upstreams that an image uses to the configuration, and gives what [`describe`] does.
+pub fn adopt_upstreams(
+    context: &Context,
+    config: &Config,
+    image: &str,
+    platform: &Platform,
+    pins: &[&Pin],
+) -> Result<Option<String>> {
     let mut found = Found::beside(config);
     let text =
         ImageTree::open(context, config, image, platform, pins).and_then(|tree| describe(image, &tree, &mut found));
     let text = text.map_err(|error| error.context(format_args!("cannot read the base {}", printable(image))))?;
-    let text = text.ok_or_else(|| {
-        Error::usage(format!("{} has no dpkg status file, so it needs no --base. Leave that out", printable(image)))
-    })?;
     found.indexes.iter().try_for_each(|index| require_public(config, image, index))?;
     tables::add(&config.path, &found.indexes)?;
     for Index { url, source, .. } in &found.indexes {
         output::note(printable(&format!("note: {} has the new upstream {url} ({source})", config.path.display())));
     }
     found.notes.iter().for_each(|note| output::note(format_args!("note: {}", printable(note))));
-    std::fs::create_dir_all(files::parent(&path)).at("create", files::parent(&path))?;
-    files::replace(&path, text.as_bytes()).map(|()| path)
+    Ok(text)
 }
 
 /// The door dials whatever its configuration names, so an image alone cannot put a private address there.

@@ -19,6 +19,26 @@ pub struct Editor {
     is_changed: bool,
 }
 
+/// A rule in either of its forms.
+#[derive(Clone, Copy)]
+enum Written<'a> {
+    Table(&'a Table),
+    Value(&'a Value),
+}
+
+impl<'a> Written<'a> {
+    fn get(self, key: &str) -> Option<&'a Value> {
+        match self {
+            Self::Table(rule) => rule.get(key)?.as_value(),
+            Self::Value(rule) => rule.as_inline_table().map_or((key == "version").then_some(rule), |it| it.get(key)),
+        }
+    }
+
+    fn version(self) -> &'a str {
+        self.get("version").and_then(Value::as_str).unwrap_or("*")
+    }
+}
+
 impl Editor {
     pub(super) fn new(file: SourceFile) -> Result<Self> {
         // Every value then has a type that the methods below expect.
@@ -43,26 +63,50 @@ impl Editor {
 
     /// Adds a rule. One that the name already has, for that version or for any if none is given, gains the new keys.
     pub fn allow(&mut self, spec: &Spec, terms: &SpecTerms) -> Result<()> {
-        let (keys, info) = (terms.keys(spec).map_err(Error::usage)?, spec.package.ecosystem.info());
+        let (keys, info, mut spec) =
+            (terms.keys(spec).map_err(Error::usage)?, spec.package.ecosystem.info(), spec.clone());
+        if info.any_version != "*" {
+            spec.version.get_or_insert_with(|| info.any_version.into());
+        }
+        self.add_rule(&spec, keys, &|rule| spec.has_version(rule.version()));
+        Ok(())
+    }
+
+    /// Adds a rule, and changes none but one that differs from it only in the entries of its lists.
+    #[cfg(feature = "record")]
+    pub fn allow_beside(&mut self, spec: &Spec, keys: InlineTable) {
+        let is_like = |rule: Written<'_>| {
+            let has =
+                |(key, own): (&str, &Value)| rule.get(key).is_some_and(|it| own.is_array() || plain(it) == plain(own));
+            spec.has_version(rule.version()) && keys.iter().all(has)
+        };
+        self.add_rule(spec, keys.clone(), &is_like);
+        // URLs are long, so each gets a line. Later ones follow the first.
+        let list = self.document.get_mut(spec.package.ecosystem.info().table).and_then(Item::as_array_mut);
+        if let Some(list) = list.filter(|list| list.len() == 1 && !list.to_string().contains('\n')) {
+            list.iter_mut().for_each(|only| only.decor_mut().set_prefix("\n    "));
+            list.set_trailing("\n");
+            list.set_trailing_comma(true);
+        }
+    }
+
+    /// The first of the name's rules that `is_asked` takes gains the keys. With none, the rule is new.
+    fn add_rule(&mut self, spec: &Spec, keys: InlineTable, is_asked: &dyn Fn(Written<'_>) -> bool) {
+        let info = spec.package.ecosystem.info();
         if info.names_are_urls {
             let (hashes, is_same) = (spec.version.as_deref().unwrap_or_default(), |entry: &str| is_file(entry, spec));
             self.remove_entries(info.table, |entry| is_same(entry) && !entry.ends_with(hashes));
             self.add_entry(info.table, &format!("{}{hashes}", spec.package.name), is_same);
-            return Ok(());
-        }
-        let mut spec = spec.clone();
-        if info.any_version != "*" {
-            spec.version.get_or_insert_with(|| info.any_version.into());
+            return;
         }
         let before = self.document.to_string();
         let table =
             self.document.entry(info.table).or_insert_with(toml_edit::table).as_table_like_mut().expect("it parsed");
-        match key_of(table, &spec) {
-            Some(key) => amend(table.get_mut(&key).expect("it was just found"), &spec, keys),
-            None => drop(table.insert(&spec.package.name, Item::Value(rule(&spec, keys)))),
+        match key_of(table, spec) {
+            Some(key) => amend(table.get_mut(&key).expect("it was just found"), spec, keys, is_asked),
+            None => drop(table.insert(&spec.package.name, Item::Value(rule(spec, keys)))),
         }
         self.is_changed |= self.document.to_string() != before;
-        Ok(())
     }
 
     /// Removes the name's rules, or only that for the spec's version. Says whether there was one.
@@ -78,21 +122,22 @@ impl Editor {
         };
         let mut removed = false;
         for key in keys_of(table, spec) {
-            let mut stays = |version: Option<&str>| {
-                let goes = spec.has_version(version.unwrap_or("*"));
+            let mut stays = |rule: Written<'_>| {
+                let goes = spec.has_version(rule.version());
                 removed |= goes;
                 !goes
             };
             let is_left = match table.get_mut(&key).expect("it was just found") {
                 Item::Value(Value::Array(rules)) => {
-                    retain(rules, |rule| stays(version_of(rule)));
+                    retain(rules, |rule| stays(Written::Value(rule)));
                     !rules.is_empty()
                 }
                 Item::ArrayOfTables(rules) => {
-                    rules.retain(|rule| stays(rule.get("version").and_then(Item::as_str)));
+                    rules.retain(|rule| stays(Written::Table(rule)));
                     !rules.is_empty()
                 }
-                rule => stays(rule.as_str().or_else(|| rule.get("version")?.as_str())),
+                Item::Table(rule) => stays(Written::Table(rule)),
+                rule => rule.as_value().is_none_or(|rule| stays(Written::Value(rule))),
             };
             if !is_left {
                 remove_key(table, &key);
@@ -233,10 +278,6 @@ fn key_of(table: &dyn TableLike, spec: &Spec) -> Option<String> {
     keys_of(table, spec).into_iter().next()
 }
 
-fn version_of(rule: &Value) -> Option<&str> {
-    rule.as_str().or_else(|| rule.as_inline_table()?.get("version")?.as_str())
-}
-
 fn rule(spec: &Spec, keys: InlineTable) -> Value {
     let version = Value::from(spec.version.as_deref().unwrap_or("*"));
     if keys.is_empty() {
@@ -248,9 +289,8 @@ fn rule(spec: &Spec, keys: InlineTable) -> Value {
 }
 
 /// Brings a spec into the rules that its name already has, in whichever form they are written.
-fn amend(rules: &mut Item, spec: &Spec, mut keys: InlineTable) {
-    let is_asked = |version: Option<&str>| spec.has_version(version.unwrap_or("*"));
-    let of_table = |rule: &Table| is_asked(rule.get("version").and_then(Item::as_str));
+fn amend(rules: &mut Item, spec: &Spec, mut keys: InlineTable, is_asked: &dyn Fn(Written<'_>) -> bool) {
+    let of_table = |rule: &Table| is_asked(Written::Table(rule));
     let first = if rules.is_array() || rules.is_array_of_tables() { rules.get(0) } else { Some(&*rules) };
     let upstream = first.and_then(|first| first.get("upstream")?.as_str()).map(Value::from);
     let known = match rules {
@@ -258,8 +298,8 @@ fn amend(rules: &mut Item, spec: &Spec, mut keys: InlineTable) {
         Item::ArrayOfTables(tables) if tables.iter().any(of_table) => {
             return merge(tables.iter_mut().find(|rule| of_table(rule)).expect("it was just found"), keys);
         }
-        Item::Value(Value::Array(list)) => list.iter_mut().find(|rule| is_asked(version_of(rule))),
-        Item::Value(rule) => Some(rule).filter(|rule| is_asked(version_of(rule))),
+        Item::Value(Value::Array(list)) => list.iter_mut().find(|rule| is_asked(Written::Value(rule))),
+        Item::Value(rule) => Some(rule).filter(|rule| is_asked(Written::Value(rule))),
         _ => None,
     };
     if let Some(known) = known {

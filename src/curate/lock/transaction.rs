@@ -102,6 +102,18 @@ impl Transaction {
         journal: Arc<dyn Sink>,
         progress: ProgressBar,
     ) -> Result<Locked> {
+        let locked = self.lock_unsaved(names, options, journal, progress).await?;
+        if options.dry_run { Ok(locked) } else { self.save().map(|()| locked) }
+    }
+
+    /// As [`Self::lock`], with the new locks only in [`Self::lists`].
+    pub async fn lock_unsaved(
+        &mut self,
+        names: &[String],
+        options: Options,
+        journal: Arc<dyn Sink>,
+        progress: ProgressBar,
+    ) -> Result<Locked> {
         let (now, mut locked) = (Timestamp::now(), Locked::default());
         let (mut session, mut jobs) = (None, Vec::new());
         let order = self.bases_first(names, options, &mut locked)?;
@@ -142,7 +154,6 @@ impl Transaction {
             for name in locked.outcomes.iter().map(|outcome| outcome.list.clone()).collect::<Vec<_>>() {
                 self.adopt(&name, new_locks.remove(&name), now).or_else(|error| locked.fail(&name, error, options))?;
             }
-            self.save()?;
         }
         Ok(locked)
     }

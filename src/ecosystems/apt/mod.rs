@@ -13,6 +13,8 @@ mod deb;
 mod discover;
 mod index;
 pub mod inspect;
+#[cfg(feature = "record")]
+mod learner;
 mod lock;
 mod names;
 mod pages;

@@ -210,7 +210,7 @@ impl Planner<'_> {
 }
 
 /// As Debian spells them.
-fn architectures(platform: &Platform) -> Vec<&str> {
+pub fn architectures(platform: &Platform) -> Vec<&str> {
     match platform {
         Platform::All => vec!["amd64", "arm64"],
         Platform::One { os, .. } if os != "linux" => Vec::new(),

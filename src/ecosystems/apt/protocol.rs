@@ -102,6 +102,7 @@ fn parse(path: &str) -> Option<Route> {
         "Release" => Some(RELEASE.with([upstream, folder])),
         "Packages" => Some(PACKAGES.with([upstream, folder])),
         _ if name.ends_with(".deb") => Some(DEB.with([upstream, path])),
+        _ if folder.contains("by-hash/") || folder.ends_with(".diff") => Some(OPTIONAL.with([upstream, path])),
         _ => OPTIONAL_NAMES.iter().any(|start| name.starts_with(start)).then(|| OPTIONAL.with([upstream, path])),
     }
 }

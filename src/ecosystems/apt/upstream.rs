@@ -276,7 +276,7 @@ pub async fn download(upstreams: &Upstreams, wanted: &Wanted) -> Result<(), Fill
     upstreams.fill(delivery, download).await
 }
 
-fn url_below(root: &Url, path: &str) -> Url {
+pub fn url_below(root: &Url, path: &str) -> Url {
     below(root, &utf8_percent_encode(path, ESCAPED).to_string())
 }
 

@@ -4,6 +4,8 @@ mod client;
 pub mod findings;
 pub mod index;
 pub mod inspect;
+#[cfg(feature = "record")]
+mod learner;
 mod lock;
 pub mod lockfile;
 mod names;

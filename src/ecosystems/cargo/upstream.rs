@@ -119,7 +119,7 @@ impl Indexes {
         Err(fault)
     }
 
-    async fn crate_request(&self, key: &str, package: &Package, sha256: Digest) -> Result<UpstreamRequest, Fault> {
+    pub async fn crate_request(&self, key: &str, package: &Package, sha256: Digest) -> Result<UpstreamRequest, Fault> {
         let (_, home) = self.upstreams.registry(CARGO, key)?;
         let name = parse_name(&package.name).map_err(Error::usage)?;
         let version = parse_version(package.version.as_deref().unwrap_or_default()).map_err(Error::usage)?;

@@ -3,6 +3,8 @@
 mod client;
 pub mod inspect;
 pub mod layers;
+#[cfg(feature = "record")]
+mod learner;
 mod lock;
 pub mod lockfiles;
 pub mod manifest;

@@ -144,7 +144,7 @@ impl Registries {
         self.upstreams.fill(delivery, self.upstreams.deliver(delivery, &request)).await
     }
 
-    fn request_manifest(&self, name: &str, tag_or_digest: &str) -> Result<UpstreamRequest> {
+    pub fn request_manifest(&self, name: &str, tag_or_digest: &str) -> Result<UpstreamRequest> {
         Ok(self.request(name, &format!("manifests/{tag_or_digest}"))?.with(ACCEPT, &MEDIA_TYPES.join(", ")))
     }
 
@@ -153,7 +153,7 @@ impl Registries {
         self.request_manifest(name, &wanted)
     }
 
-    fn request_blob(&self, name: &str, digest: Digest) -> Result<UpstreamRequest> {
+    pub fn request_blob(&self, name: &str, digest: Digest) -> Result<UpstreamRequest> {
         self.request(name, &format!("blobs/{}", digest.prefixed()))
     }
 

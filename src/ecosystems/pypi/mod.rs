@@ -6,6 +6,8 @@ pub mod findings;
 pub mod index;
 pub mod inputs;
 pub mod inspect;
+#[cfg(feature = "record")]
+mod learner;
 mod lock;
 pub mod lockfiles;
 mod names;

@@ -23,6 +23,9 @@ pub struct PypiRule {
     /// Left out when empty, so that the locks of rules without it stay fresh.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sha256: Vec<Digest>,
+    /// Just these are pinned, whatever the list's Pythons and platforms, and nothing that they need.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
 }
 
 impl Default for PypiRule {
@@ -37,6 +40,7 @@ impl Default for PypiRule {
             requires: None,
             build_requires: None,
             sha256: Vec::new(),
+            files: Vec::new(),
         }
     }
 }
@@ -59,7 +63,7 @@ impl Terms for PypiRule {
     }
 
     fn has_dependencies(&self) -> bool {
-        self.dependencies
+        self.dependencies && self.files.is_empty()
     }
 
     fn digests(&self) -> &[Digest] {

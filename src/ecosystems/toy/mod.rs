@@ -3,6 +3,8 @@
 //! A name is lower-case letters and hyphens, and a version a number. An upstream lists a name's releases at `NAME.json`, and has
 //! each at `NAME-VERSION.toy`. A file with a line that starts with `run ` has install-time code.
 
+#[cfg(feature = "record")]
+mod learner;
 mod names;
 mod protocol;
 mod resolver;

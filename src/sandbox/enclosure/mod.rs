@@ -112,7 +112,7 @@ impl Enclosure {
 
         let cannot_relay = |error| Error::failed(format!("cannot start the relay: {error}"));
         let inlet = Inlet::Ports(ports::receive(&lifeline).map_err(cannot_relay)?, Token::Given(site.token.into()));
-        let _relay = Relay::new(inlet, Door::Socket(site.config.state.relay_socket())).start().map_err(cannot_relay)?;
+        let _relay = Relay::new(inlet, Door::Socket(site.gate.relay_socket())).start().map_err(cannot_relay)?;
         Ok(signals.stand_in_for(child))
     }
 

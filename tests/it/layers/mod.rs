@@ -12,7 +12,11 @@ const LAYERS: &[(&str, &str)] = &[
     ("harness", "audit config curate ecosystems link model policy resolve"),
     (
         "cli",
-        "archive::resolve audit clients config curate ecosystems gate inspect keeper link model policy probe relay review sandbox store upstream",
+        "archive::resolve audit clients config curate ecosystems gate inspect keeper link model policy probe record relay resolve review sandbox store upstream",
+    ),
+    (
+        "record",
+        "audit::Event audit::Sink config curate::lock ecosystems::learner keeper::authority keeper::random keeper::relay_socket link::relay model policy resolve::learn store upstream",
     ),
     ("sandbox", "clients config ecosystems keeper link relay"),
     ("relay", "config link policy::pass"),
@@ -46,9 +50,10 @@ const RESERVED: [(&str, &str); 3] = [
 const IMPURE: [&str; 6] = ["std::net", "tokio", "::now()", "std::fs", "std::process", "std::env"];
 
 /// Flags, keys and formats that are about one ecosystem, and what runs images.
-const NAME_AN_ECOSYSTEM: [&str; 10] = [
+const NAME_AN_ECOSYSTEM: [&str; 11] = [
     "cli::locking::allow",
     "cli::running::serve",
+    "cli::sandboxing::record::images",
     "cli::setup::image_tree",
     "cli::setup::init",
     "curate::lock::edit",
@@ -104,6 +109,23 @@ fn dialling_and_opening_archives_stay_where_they_belong() {
 }
 
 #[test]
+fn only_the_record_command_can_record() {
+    let graph = Graph::read();
+    let is_learner = |file: &str| is_within(file, "ecosystems") && file.ends_with("::learner");
+    let users = graph.uses.iter().filter(|(_, items)| {
+        items.iter().any(|item| is_among(item, "record ecosystems::learner resolve::learn upstream::forward"))
+    });
+    let users = Vec::from_iter(users.map(|(file, _)| file.as_str()));
+    assert!(users.contains(&"cli::sandboxing::record") && users.contains(&"record::answer"), "{users:?}");
+    let may =
+        |file: &&str| is_among(file, "record cli::sandboxing::record") || is_learner(file) || *file == "ecosystems";
+    assert_none(users.into_iter().filter(|file| !may(file)).map(|file| format!("{file} uses the recorder")));
+    let serving = graph.code.keys().filter(|file| is_among(file, "gate keeper cli::running::serve"));
+    let reached = serving.flat_map(|file| graph.reach(file).into_iter().map(move |reached| (file, reached)));
+    assert_none(reached.filter(|(_, it)| is_within(it, "record")).map(|(file, it)| format!("{file} reaches {it}")));
+}
+
+#[test]
 fn what_an_ecosystem_runs_in_the_gate_is_pure() {
     let graph = Graph::read();
     let is_protocol =
@@ -123,7 +145,8 @@ fn what_an_ecosystem_runs_in_the_gate_is_pure() {
 #[test]
 fn shared_code_names_no_ecosystem() {
     let graph = Graph::read();
-    let shared = ["fill", "inspect", "resolver", "client", "client_settings"].map(|name| format!("ecosystems::{name}"));
+    let shared = ["fill", "inspect", "learner", "resolver", "client", "client_settings"]
+        .map(|name| format!("ecosystems::{name}"));
     let outside = graph.uses.iter().filter(|(file, _)| {
         !is_within(file, "ecosystems") && !NAME_AN_ECOSYSTEM.iter().any(|module| is_within(file, module))
     });

@@ -348,7 +348,7 @@ pub fn kept(catalog: &Catalog) -> Vec<Version> {
 fn keys_to_repeat(rule: &PypiRule) -> toml::Table {
     let mut keys = toml::Table::try_from(rule).expect("a rule is a table");
     keys.retain(|key, _| match key {
-        "version" | "keep" | "upstream" => false,
+        "version" | "keep" | "upstream" | "files" => false,
         "extras" => !rule.extras.is_empty(),
         "dependencies" => !rule.dependencies,
         _ => true,

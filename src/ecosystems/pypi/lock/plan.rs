@@ -233,22 +233,25 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub fn pick(&mut self, choice: &Choice, via: Via, target: &Target) {
+    /// Without what builds them.
+    pub fn pick_files(&mut self, choice: &Choice, via: Via) {
         let new = || Pick { choice: Choice { files: Vec::new(), ..choice.clone() }, via: BTreeSet::new() };
-        let pick = self
-            .picks
-            .entry(choice.catalog.name.clone())
-            .or_default()
-            .entry(choice.version.clone())
-            .or_insert_with(new);
+        let versions = self.picks.entry(choice.catalog.name.clone()).or_default();
+        let pick = versions.entry(choice.version.clone()).or_insert_with(new);
         pick.via.insert(via);
-        // Once for each platform, however many Pythons it holds for.
-        let is_new = |_: &String| self.queued.insert(format!("{} {}", choice.package(), target.host()));
-        self.warnings.extend(misfits::of_files(choice, target).filter(is_new));
         for offer in &choice.files {
             if !pick.choice.files.iter().any(|known| known.name == offer.name) {
                 pick.choice.files.push(offer.clone());
             }
+        }
+    }
+
+    pub fn pick(&mut self, choice: &Choice, via: Via, target: &Target) {
+        self.pick_files(choice, via);
+        // Once for each platform, however many Pythons it holds for.
+        let is_new = |_: &String| self.queued.insert(format!("{} {}", choice.package(), target.host()));
+        self.warnings.extend(misfits::of_files(choice, target).filter(is_new));
+        for offer in &choice.files {
             let build = || format!("{} {target} {:?}", offer.name, self.settings.for_builds().lines());
             if !offer.is_wheel() && self.queued.insert(build()) {
                 self.later.push((Later::Build(choice.clone()), target.clone(), self.settings.clone()));

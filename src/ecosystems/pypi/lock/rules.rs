@@ -9,7 +9,7 @@ use crate::ecosystems::PYPI;
 use crate::ecosystems::pypi::rule::PypiRule;
 use crate::ecosystems::pypi::solve::{Catalog, Failure, Requirement, Source, Target};
 use crate::error::{Error, Result};
-use crate::model::{Keep, Rule, Via};
+use crate::model::{Keep, Rule, Terms, Via};
 use crate::policy::allowlist::Resolve;
 use crate::resolve::require_upstream;
 
@@ -30,7 +30,10 @@ impl<'a> Planner<'a> {
             allowlist.rules::<PypiRule>().iter().map(|rule| self.announce(rule)).collect::<Result<_>>()?;
         let mut rules = Vec::new();
         for (rule, wanted) in allowlist.rules::<PypiRule>().iter().zip(wanted) {
-            rules.extend(self.meet(rule, wanted)?);
+            match rule.terms.files.is_empty() {
+                true => rules.extend(self.meet(rule, wanted)?),
+                false => self.add_named_files(rule, &wanted)?,
+            }
         }
         let together = allowlist.resolve == Resolve::Together;
         if together {
@@ -54,12 +57,25 @@ impl<'a> Planner<'a> {
             text.parse::<Requirement>().map_err(wrong)?;
         }
         let wanted = Requirement::of_rule(&rule.name, &terms.version, &terms.extras).map_err(wrong)?;
-        if terms.dependencies {
+        if terms.has_dependencies() {
             self.targets.iter().for_each(|target| self.cache.guess(&wanted, target));
         } else {
             self.cache.load_ahead(&rule.name);
         }
         Ok(wanted)
+    }
+
+    fn add_named_files(&mut self, rule: &Rule<PypiRule>, wanted: &Requirement) -> Result<()> {
+        let place = self.request.allowlist().place(rule);
+        if self.is_denied(wanted, &place)? {
+            return Ok(());
+        }
+        let catalog = self.cache.catalog(&rule.name)?;
+        for name in &rule.terms.files {
+            let cannot = |why| Error::failed(format!("{place}: cannot pin {name:?} of pypi:{wanted}: it {why}"));
+            self.pick_files(&catalog.named_file(wanted, name).map_err(cannot)?, Via::Rule);
+        }
+        Ok(())
     }
 
     /// A rule needs a file for some target, not for all: a package may be for Windows, or for recent Pythons.

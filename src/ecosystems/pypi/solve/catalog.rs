@@ -160,6 +160,22 @@ impl Catalog {
         kept.map_or_else(|| self.choose_among(version, offers, exact, target), Ok)
     }
 
+    /// One file, for no target in particular. The error follows the word "it".
+    pub fn named_file(self: &Arc<Self>, wanted: &Requirement, name: &str) -> Result<Choice, &'static str> {
+        let offers = |version| self.offers(version).into_iter().map(move |offer| (version, offer));
+        let mut admitted = self.versions().filter(|version| wanted.admits(version)).flat_map(offers);
+        let missing = "is no file of those versions at the upstream. Check its name";
+        let (version, offer) = admitted.find(|(_, offer)| offer.name == name).ok_or(missing)?;
+        if self.denies(version) {
+            return Err("is denied. Take it out of `files`");
+        }
+        if !offer.is_wheel() && self.terms.sdists == SdistUse::Never {
+            return Err("is an sdist, and the list has `sdists = \"never\"`");
+        }
+        let choice = Choice { catalog: self.clone(), version: version.clone(), files: vec![offer] };
+        (self.terms.date_check)(choice.files[0].uploaded()).map_or(Ok(choice), Err)
+    }
+
     fn welcomes(&self, requirement: &Requirement, prerelease: &Version) -> bool {
         requirement.admits(prerelease)
             && match requirement.prereleases {
