@@ -37,6 +37,8 @@ pub struct Info {
     pub page_use: PageUse,
     /// What to tell of a failed run that read its index, if its clients never ask for a name that the index lacks.
     pub sign_of_a_missing_name: Option<&'static str>,
+    /// What the URLs of its indexes have after the repository's own, to tell them where no upstream has that.
+    pub index_folder: Option<&'static str>,
     /// Whether `as_of` applies. If so, an artifact with no date is hidden by it.
     pub has_dates: bool,
     /// Whether one version may have several artifacts, so that messages must name the file.
@@ -82,6 +84,7 @@ impl Info {
             derived_parts: &[],
             page_use: PageUse::Resolving,
             sign_of_a_missing_name: None,
+            index_folder: None,
             has_dates: true,
             has_several_files: false,
             keys_are_hosts: false,

@@ -30,6 +30,11 @@ impl Pattern {
         self.matches_name(package) && self.versions.as_ref().is_none_or(has_version)
     }
 
+    /// Whether a client would never ask for its names, so that as a tripwire it catches only a guessed URL.
+    pub fn is_never_asked_for(&self) -> bool {
+        self.ecosystem.info().sign_of_a_missing_name.is_some()
+    }
+
     /// Whether some version of `package` may be in the set.
     pub fn matches_name(&self, package: &Package) -> bool {
         if self.ecosystem != package.ecosystem {

@@ -83,7 +83,10 @@ impl Request {
             rules.any(|rule| rule.name == name.name)
         };
         let is_open = |one: &&Warning| one.unless_allowed.is_empty() || !one.unless_allowed.iter().all(has_rule);
-        let mut texts = Vec::new();
+        let silent = self.allowlist().tripwires.iter().filter(|tripwire| tripwire.is_never_asked_for());
+        let mut texts = Vec::from_iter(silent.map(|tripwire| {
+            format!("the tripwire {tripwire} denies it, but an install raises no alert: the client never asks for it")
+        }));
         for inputs in &self.inputs {
             for reading in inputs.readings() {
                 texts.extend(reading.skipped.iter().filter(|one| one.why != Unserved::Local).map(ToString::to_string));

@@ -14,7 +14,6 @@ use crate::relay::{PROXY_PORT, SANDBOX_PORT};
 /// Where an image sees the clients' files.
 const IN_AN_IMAGE: &str = "/door";
 const SCRATCH: &str = "/door-scratch";
-const FOLDER: &str = "clients";
 /// The sandbox's own servers.
 const NOT_PROXIED: &str = "localhost,127.0.0.1,::1";
 /// An image or an engine may set these, and each would lead a client away from the relay.
@@ -30,29 +29,30 @@ pub struct Settings {
 
 impl Settings {
     pub fn for_an_image(site: &Site) -> Result<Self> {
-        Self::write(site, Path::new(IN_AN_IMAGE), None)
+        Self::write(site, "image", Path::new(IN_AN_IMAGE), None)
     }
 
     pub fn for_a_build(site: &Site) -> Result<Self> {
-        let mut settings = Self::write(site, Path::new(IN_AN_IMAGE), Some(SCRATCH.into()))?;
+        let mut settings = Self::write(site, "steps", Path::new(IN_AN_IMAGE), Some(SCRATCH.into()))?;
         settings.mounts.push(Mount { source: site.make_folder("scratch")?, target: SCRATCH.into(), writable: true });
         Ok(settings)
     }
 
     /// For a process that sees the host's files. It gets no file at a fixed path.
     pub fn for_this_host(site: &Site) -> Result<Self> {
-        let mut settings = Self::write(site, &site.folder.join(FOLDER), None)?;
+        let mut settings = Self::write(site, "host", &site.folder.join("host"), None)?;
         settings.mounts.truncate(1);
         Ok(settings)
     }
 
-    fn write(site: &Site, seen_at: &Path, scratch: Option<String>) -> Result<Self> {
+    /// A build has settings of two kinds, so each has a `folder` of its own.
+    fn write(site: &Site, folder: &str, seen_at: &Path, scratch: Option<String>) -> Result<Self> {
         let mut needed = ecosystems::client_settings(&Access { scratch, ..access(site, seen_at) });
         needed.set(&["NO_PROXY", "no_proxy"], NOT_PROXIED);
         needed.set(&["DOOR_URL"], &format!("http://{SANDBOX_PORT}"));
-        let mut mounts = vec![Mount { source: site.make_folder(FOLDER)?, target: seen_at.into(), writable: false }];
+        let mut mounts = vec![Mount { source: site.make_folder(folder)?, target: seen_at.into(), writable: false }];
         for (path, text) in &needed.files {
-            let source = site.write(Path::new(FOLDER).join(path), text)?;
+            let source = site.write(Path::new(folder).join(path), text)?;
             if needed.read_from_etc.contains(&path.as_str()) {
                 mounts.push(Mount { source, target: Path::new("/etc").join(path), writable: false });
             }

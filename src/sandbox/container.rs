@@ -1,6 +1,7 @@
 //! Runs an image in the network of a relay's container.
 
 use std::io::{self, IsTerminal};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -8,7 +9,7 @@ use super::clients::Settings;
 use super::engine::{ENGINE_WAIT, Engine, mount_flag};
 use super::janitor::Janitor;
 use super::sidecar::Sidecar;
-use super::signals::Signals;
+use super::signals::{Signals, ignores_hangups};
 use super::{Mount, Site, families, program, volumes};
 use crate::error::{AtPath, Result};
 
@@ -52,7 +53,13 @@ impl Container {
         let mut command = self.engine.command(&["run", "--rm", "--interactive", "--pull=never", "--cap-drop=NET_RAW"]);
         command.args([format!("--name={name}"), format!("--label=door.sandbox={}", site.name)]);
         command.arg(format!("--network=container:{relay}"));
-        command.args((io::stdin().is_terminal() && io::stdout().is_terminal()).then_some("--tty"));
+        // A container's terminal has one stream for output and errors.
+        let is_all_terminal = io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal();
+        command.args(is_all_terminal.then_some("--tty"));
+        // The engine's client passes on even a signal that it was told to ignore.
+        if ignores_hangups() && !io::stdin().is_terminal() {
+            command.process_group(0);
+        }
         command.args(settings.mounts.iter().chain(&volumes).map(mount_flag));
         if self.engine == Engine::Podman {
             command.arg(podmans_profile(site)?);

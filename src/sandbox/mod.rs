@@ -53,8 +53,10 @@ impl Site<'_> {
     /// The door's own files and folders, whether or not they exist, as absolute paths.
     fn private_paths(&self) -> Result<Vec<PathBuf>> {
         let folders = [self.config.state.root().to_owned(), self.config.allowlists.clone()];
+        let lists = fs::read_dir(&self.config.allowlists).into_iter().flatten().flatten();
         folders
             .into_iter()
+            .chain(lists.map(|entry| entry.path()).filter(|path| path.is_symlink()))
             .chain(self.config.files())
             .map(|path| std::path::absolute(&path).at("find", &path))
             .collect()

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::program::{self, Transcript};
 use crate::config::{Config, State};
+use crate::digest::Digest;
 use crate::error::{AtPath, Error, Result};
 use crate::link::{self, Order, Outcome, Sent, Status};
 
@@ -45,6 +46,22 @@ impl RunDoor {
             Err(Error::failed(format!("the door has not opened in {} s. See it with `door status`", limit.as_secs())))
         })?;
         Ok(Self { status, lock, started })
+    }
+
+    /// A door that stays up for other runs is reloaded if `list` has changed, so that a run does not depend on those.
+    /// Any other is its operator's to reload.
+    pub fn catch_up(&mut self, config: &Config, list: &str, digest: impl FnOnce() -> Option<Digest>) -> Result<()> {
+        let in_force = self.status.lists.iter().find(|own| own.name == list).map(|own| own.policy);
+        if self.started.is_some() || self.status.replay.is_some() || digest().is_none_or(|it| Some(it) == in_force) {
+            return Ok(());
+        }
+        let arguments = std::fs::read(format!("/proc/{}/cmdline", self.status.pid)).unwrap_or_default();
+        if !arguments.split(|byte| *byte == 0).any(|argument| argument == b"--for-runs") {
+            tracing::warn!("the list `{list}` has changed since the door read it. Run `door reload`");
+        } else if let Sent::Answered(Outcome::Status(status)) = link::send(&config.state, &Order::Reload)? {
+            self.status = *status;
+        }
+        Ok(())
     }
 
     /// Waits for a door that this run started and no other needs, so that the next command finds the state free.

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -81,6 +82,12 @@ impl Sidecar {
 
 fn command(engine: Engine, container: &str, site: &Site) -> Result<Command> {
     let (door, sockets) = (program::path_of_door()?, site.gate.relay_folder());
+    if door.metadata().at("read", &door)?.permissions().mode() & 0o005 != 0o005 {
+        let door = door.display();
+        return Err(Error::failed(format!(
+            "the relay runs {door} as another user, who may not. Run `chmod o+rx {door}`"
+        )));
+    }
     let libraries = libraries(&door)?;
     let folders = BTreeSet::from_iter(libraries.iter().filter_map(|library| library.parent()?.to_str()));
     let mut command = engine.command(&FLAGS);

@@ -52,13 +52,13 @@ fn private_in(mount: &Mount, private: &[PathBuf]) -> Result<Vec<PathBuf>> {
         return refuse(format!("would show the door's own {}. Mount something else", path.display()));
     }
     let inside = Vec::from_iter(real.iter().filter(|path| path.starts_with(source)).cloned());
-    // A mount point cannot be moved or replaced, but a folder above it can, and so can a link or a missing file.
-    let is_covered = |step: &Path| inside.iter().any(|path| path.parent() == Some(source) && step.starts_with(path));
-    let is_exposed = |step: PathBuf| step.starts_with(source) && step != *source && !is_covered(&step);
-    let can_be_replaced = |path: &&PathBuf| path.ancestors().filter_map(place_of).any(is_exposed);
-    match private.iter().chain(&real).find(can_be_replaced).filter(|_| mount.writable) {
+    // A cover comes off when an editor outside replaces the file, so none is trusted to stop a write.
+    let is_reached =
+        |path: &&PathBuf| path.ancestors().filter_map(place_of).any(|it| it.starts_with(source) && it != *source);
+    match private.iter().chain(&real).find(is_reached).filter(|_| mount.writable) {
         Some(path) => refuse(format!(
-            "holds the door's {}, which a sandbox could replace. Add :ro, or mount another folder",
+            "holds the door's {}, which a sandbox could come to change. Add :ro, mount another folder, or keep the \
+             door's files elsewhere and name them with --config",
             path.display()
         )),
         None => Ok(inside),
@@ -129,7 +129,8 @@ mod tests {
         let both = Some(vec![root.join("project/door.toml"), root.join("project/state")]);
 
         assert_eq!(hidden("project/src", true, &usual), Some(vec![]));
-        assert_eq!(hidden("project", true, &usual), both);
+        assert_eq!(hidden("project", false, &usual), both);
+        assert_eq!(hidden("project", true, &usual), None, "saving door.toml would uncover it");
         assert_eq!(hidden("", false, &usual), both);
         assert_eq!(hidden("", true, &usual), None, "their folder could be renamed");
         assert_eq!(hidden("project/state/store", false, &usual), None);

@@ -70,7 +70,8 @@ def test_an_unpinned_name_ends_with_the_line_that_would_allow_it(debian):
 
 
 def test_a_build_installs_over_several_steps_and_keeps_nothing_of_the_door(debian, tmp_path):
-    write(tmp_path / "context/Dockerfile", "FROM debian-12\nRUN apt-get update\nRUN apt-get install -y tree\n")
+    https = "sed -i s/http:/https:/ /etc/apt/sources.list.d/debian.sources"
+    write(tmp_path / "context/Dockerfile", f"FROM debian-12\nRUN {https} && {UPDATE}\nRUN apt-get install -y tree\n")
     debian.door("build", "--local-image=debian-12", "--", "--tag=with-tree", tmp_path / "context")
     debian.shell("docker", "save", f"--output={tmp_path}/image.tar", "with-tree")
     with tarfile.open(tmp_path / "image.tar") as image:

@@ -1,12 +1,14 @@
 """`door build`, with Buildah. Every address that is dialled is the island's own."""
 
 import json
+import signal
+import subprocess
 import tarfile
 
 import pytest
 from engine import OUTSIDE
 from runs import DATA, DIAL, FAMILIES, UNPINNED, WITNESS_PORT, Witness, unix_socket
-from support import write
+from support import DOOR, eventually, write
 
 # What an image would hold of the door: its variables, certificate, token or address.
 TRACES = [b"_PROXY", b"_proxy", b"SSL_CERT_FILE", b"DOOR_URL", b"door1_", b"127.0.0.1:841", b"/door/"]
@@ -80,7 +82,7 @@ def test_pip_installs_over_a_local_image(operator, build):
             f"FROM small:1\nADD http://{OUTSIDE}:{WITNESS_PORT}/a /",
             f"door allow file:https://{OUTSIDE}:{WITNESS_PORT}/a",
         ),
-        (f"FROM small:1\nRUN --network=host nc {OUTSIDE} {WITNESS_PORT} || nc 127.0.0.1 {WITNESS_PORT}", "door: "),
+        (f"FROM small:1\nRUN --network=host nc {OUTSIDE} {WITNESS_PORT} || nc 127.0.0.1 {WITNESS_PORT}", "only supports"),
         ("FROM docker-daemon:tiny:latest", "fetched nothing"),
     ],
     ids=["from", "from-elsewhere", "add", "add-elsewhere", "host-network", "engine"],
@@ -100,6 +102,28 @@ def test_the_hosts_network_is_the_relays(operator, build, tmp_path):
         result = build(dockerfile, "--network=host", door_flags=["--local-image=base"])
     assert "blocked\n" * 3 + "has INET\nhas NETLINK\n" in result.stdout
     assert "VSOCK" not in result.stdout
+
+
+def test_arguments_mean_what_they_do_to_docker(build, tmp_path):
+    write(tmp_path / "context/Containerfile", "FROM small:1\nRUN exit 1\n")
+    dockerfile = f"FROM small:1\nARG WORD\nADD {DATA}/pinned /\n"
+    dockerfile += "RUN --mount=type=secret,id=KEY echo $WORD $(cat /run/secrets/KEY)\n"
+    variables = {"WORD": "one", "KEY": "two", "HTTP_PROXY": "http://127.0.0.1:9"}
+    result = build(dockerfile, "--build-arg=WORD", "--build-arg=HTTP_PROXY", "--secret=id=KEY", env=variables)
+    assert "\none two\n" in result.stdout
+
+
+def test_a_signal_ends_a_build_that_is_being_loaded(operator, tmp_path):
+    context = write(tmp_path / "context/Dockerfile", "FROM small:1\n").parent
+    stalling = f'#!/bin/sh\n[ "$1" = load ] || exec docker.real "$@"\ntouch {tmp_path}/loading; sleep 3\n'
+    write(tmp_path / "bin/docker", stalling).chmod(0o755)
+    (tmp_path / "bin/docker.real").symlink_to(operator.shell("which", "docker").stdout.strip())
+    command = [*operator.entry, DOOR, "build", "--list=web", "--", context]
+    with subprocess.Popen(command, env=operator.env | {"PATH": f"{tmp_path}/bin:{operator.env['PATH']}"}) as process:
+        eventually("the image is being loaded", (tmp_path / "loading").exists)
+        process.terminate()
+        assert process.wait() == -signal.SIGTERM
+    operator.await_nothing_left()
 
 
 def test_the_context_shows_no_file_of_the_door_and_may_hold_no_socket(operator, build, tmp_path):

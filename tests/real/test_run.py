@@ -125,14 +125,13 @@ def test_no_socket_leads_to_a_virtual_machines_host(operator, where):
 
 @either_way
 def test_the_doors_files_and_the_shells_secrets_are_out_of_reach(operator, where):
-    mounts = ["--volume=.:/work", "--workdir=/work"] if where else []
-    script = "cat door.toml; ls -A .door allowlists; env; cat /proc/[0-9]*/environ; echo x >door.toml; echo x >own"
+    mounts = ["--volume=.:/work:ro", "--workdir=/work"] if where else []
+    script = "cat door.toml; ls -A .door allowlists; env; cat /proc/[0-9]*/environ; echo x >door.toml; true"
     variables = {"UPSTREAM_SECRET": "made-up", "WANTED": "passed-on"}
     result = operator.door("run", *where, *mounts, "-e", "WANTED", "--", "sh", "-c", script, env=variables)
     assert "WANTED=passed-on" in result.stdout
     assert not [it for it in ["made-up", "door1_", "[upstream", "pass.key", "default.lock"] if it in result.stdout]
     assert "upstream" in operator.project.config()
-    assert (operator.project.root / "own").read_text() == "x\n"
 
 
 def test_mounts_that_lead_past_the_door_are_refused(operator, tmp_path):
@@ -143,6 +142,7 @@ def test_mounts_that_lead_past_the_door_are_refused(operator, tmp_path):
         (tmp_path, "is a socket"),
         ("/run", "holds the host's"),
         ("./.door/relay", "the door's own"),
+        (".", "could come to change"),
         (operator.scratch, "the files of this run"),
     ]:
         assert why in operator.door("run", "--image=tiny", f"--volume={source}:/m", "--", "ls", code=125).stderr
@@ -213,6 +213,66 @@ def test_a_door_that_was_started_for_one_run_stays_for_the_next(operator):
         process.communicate("go\n")
         assert process.returncode == 0
     operator.await_nothing_left()
+
+
+def test_a_door_that_is_up_for_another_run_takes_a_changed_list(operator):
+    fetch = ["run", "--list=changing", "--", "busybox", "wget", "-qO-", f"{DATA}/pinned"]
+    for ending in ["toml", "lock"]:
+        shutil.copy(*(operator.project.root / f"allowlists/{name}.{ending}" for name in ["web", "changing"]))
+    with operator.start("run", "--", "sh", "-c", "echo up; read go") as other:
+        assert other.stdout.readline() == "up\n"
+        operator.door(*fetch)
+        operator.door("remove", "--list=changing", f"file:{DATA}/pinned")
+        assert "refused" in operator.door(*fetch, code=1).stderr
+        other.communicate("go\n")
+    operator.await_nothing_left()
+
+
+def test_of_runs_that_start_with_one_name_only_one_does(operator):
+    runs = [operator.start("run", "--name=twin", "--", "sh", "-c", "echo up; read go") for _ in range(4)]
+    assert sorted(process.stdout.readline() for process in runs) == ["", "", "", "up\n"]
+    for process in runs:
+        process.communicate("go\n")
+    operator.await_nothing_left()
+
+
+@either_way
+def test_a_run_under_nohup_outlasts_a_hangup(operator, where):
+    def as_nohup():
+        os.setpgid(0, 0)
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+    script = "echo up; read go; sleep 1; echo survived"
+    with operator.start("run", *where, "--", "sh", "-c", script, preexec_fn=as_nohup) as process:
+        assert process.stdout.readline() == "up\n"
+        os.killpg(process.pid, signal.SIGHUP)
+        assert process.communicate("go\n")[0] == "survived\n"
+    operator.await_nothing_left()
+
+
+def test_a_command_cannot_signal_the_harness(operator):
+    harness = f"trap 'echo hit' USR1; {DOOR} run -- sh -c 'trap \"\" USR1; kill -USR1 0'; echo done"
+    assert operator.shell("setsid", "--wait", "sh", "-c", harness).stdout == "done\n"
+
+
+def test_a_command_cannot_lead_the_relay_to_another_socket(operator, stock, tmp_path):
+    shutil.copytree(stock, tmp_path / "door")
+    with Witness(operator, tmp_path / "s") as witness:
+        swap = f"mv door moved; mkdir -p door/.door/relay; ln -s {witness.path} door/.door/relay/gate.sock"
+        script = f"cd {tmp_path}; {swap}; busybox {PAGE}; rm -r door; mv moved door"
+        assert "six" in operator.door(f"--config={tmp_path}/door/door.toml", "run", "--", "sh", "-c", script).stdout
+    operator.await_nothing_left()
+
+
+def test_a_mount_is_writable_unless_an_allowlist_lies_in_it(operator, tmp_path):
+    write_in = ["run", "--image=tiny", f"--volume={tmp_path}:/m", "--", "sh", "-c", "echo >/m/task.toml"]
+    operator.door(*write_in)
+    link = operator.project.root / "allowlists/linked.toml"
+    link.symlink_to(tmp_path / "task.toml")
+    try:
+        assert "could come to change" in operator.door(*write_in, code=125).stderr
+    finally:
+        link.unlink()
 
 
 def test_a_command_needs_no_root_and_says_so_where_namespaces_are_forbidden(stock):

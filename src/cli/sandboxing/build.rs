@@ -129,13 +129,22 @@ impl DockerBuild {
     /// Each is one word, so that no value can be read as another option.
     fn flags(&self, is_silent: bool) -> Vec<String> {
         let no_network = self.network.clone().filter(|network| network == "none");
+        // Buildah would prefer a Containerfile.
+        let usual = Some(self.context.join("Dockerfile")).filter(|path| path.is_file());
+        let file = self.file.clone().or_else(|| Some(std::path::absolute(usual?).ok()?.to_str()?.into()));
+        // As a variable of the builder's, one such as HTTPS_PROXY would replace the door's.
+        let with_value = |argument: &String| match argument.contains('=') {
+            true => Some(argument.clone()),
+            false => Some(format!("{argument}={}", std::env::var(argument).ok()?)),
+        };
+        let (arguments, secrets) = (Vec::from_iter(self.build_arg.iter().filter_map(with_value)), self.secrets());
         let valued: [(&str, &[String]); 10] = [
-            ("file", self.file.as_slice()),
-            ("build-arg", &self.build_arg),
+            ("file", file.as_slice()),
+            ("build-arg", &arguments),
             ("target", self.target.as_slice()),
             ("platform", self.platform.as_slice()),
             ("label", &self.label),
-            ("secret", &self.secret),
+            ("secret", &secrets),
             ("memory", self.memory.as_slice()),
             ("shm-size", self.shm_size.as_slice()),
             ("ulimit", &self.ulimit),
@@ -147,10 +156,17 @@ impl DockerBuild {
         valued.chain(output.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.into())).collect()
     }
 
+    /// As in Docker, one with no source is the variable of its own name.
+    fn secrets(&self) -> Vec<String> {
+        let sourced = |secret: &String| match secret.strip_prefix("id=").filter(|id| std::env::var_os(id).is_some()) {
+            Some(id) => format!("{secret},env={id}"),
+            None => secret.clone(),
+        };
+        self.secret.iter().map(sourced).collect()
+    }
+
     fn variables(&self) -> Vec<String> {
-        let of_secrets =
-            self.secret.iter().flat_map(|secret| secret.split(',')).filter_map(|it| it.strip_prefix("env="));
-        let of_arguments = self.build_arg.iter().map(String::as_str).filter(|argument| !argument.contains('='));
-        of_secrets.chain(of_arguments).map(String::from).collect()
+        let secrets = self.secrets();
+        secrets.iter().flat_map(|it| it.split(',')).filter_map(|it| it.strip_prefix("env=")).map(String::from).collect()
     }
 }

@@ -1,5 +1,6 @@
 //! What surrounds any sandbox that the door makes: a door, a pass and a folder, and at the end an account.
 
+use std::fs::File;
 use std::path::PathBuf;
 
 use tempfile::TempDir;
@@ -8,9 +9,12 @@ use super::summary::{Start, Summary};
 use crate::cli::running::terms::Terms;
 use crate::cli::{Context, output};
 use crate::config::Config;
+use crate::curate::vet::Composer;
+use crate::digest::Digest;
 use crate::error::{AtPath, Error, Result};
 use crate::keeper::{self, PassKey};
 use crate::link::{Order, Outcome, SandboxState, Status};
+use crate::policy::Lists;
 use crate::policy::pass::Pass;
 use crate::sandbox::janitor::{Chore, Janitor};
 use crate::sandbox::run_door::RunDoor;
@@ -56,20 +60,30 @@ pub fn run(context: &Context, identity: Identity, work: &Work) -> Result<u8> {
     close_fds::set_fds_cloexec_threadsafe(3, &[]);
     let config = context.config_or_init()?;
     identity.terms.require_list(&config)?;
-    let door = RunDoor::find_or_start(&config)?;
-    let status =
-        identity.pass(&config, work.kind).and_then(|pass| with_pass(context, &config, &door.status, pass, work));
+    let mut door = RunDoor::find_or_start(&config)?;
+    let status = identity.pass(work.kind).and_then(|(pass, is_named)| {
+        door.catch_up(&config, &pass.list, || digest_on_disk(&config, &pass.list))?;
+        let turn = is_named.then(|| reserve_name(&config, &pass.name)).transpose()?;
+        with_pass(context, &config, &door.status, (pass, turn), work)
+    });
     door.leave();
     status
 }
 
-fn with_pass(context: &Context, config: &Config, door: &Status, pass: Pass, work: &Work) -> Result<u8> {
+fn with_pass(
+    context: &Context,
+    config: &Config,
+    door: &Status,
+    (pass, turn): (Pass, Option<File>),
+    work: &Work,
+) -> Result<u8> {
     let (token, ca_pem) = (seal(config, door, &pass)?, crate::files::read_text(&config.state.ca_certificate())?);
     let (folder, janitor) = work.prepare()?;
     let state = std::path::absolute(config.state.root()).at("find", config.state.root())?;
     let revoke = Chore::Revoke { state, name: pass.name.clone() };
     janitor.add(revoke.clone())?;
     keeper::carry_out(config, Order::Announce(Box::new(pass.clone())))?;
+    drop(turn);
 
     let (gate, name) = (&config.state, &pass.name);
     let worked =
@@ -89,20 +103,34 @@ fn with_pass(context: &Context, config: &Config, door: &Status, pass: Pass, work
 }
 
 impl Identity {
-    fn pass(self, config: &Config, kind: &str) -> Result<Pass> {
-        let Some(name) = self.name else {
-            return self.terms.pass(format!("{kind}-{}", hex::encode(keeper::random::<6>()?)));
-        };
-        if let Outcome::Sandboxes(known) = keeper::carry_out(config, Order::ListSandboxes)?
-            && known.iter().any(|other| other.name == name && other.state == SandboxState::Active)
-        {
-            return Err(Error::usage(format!(
-                "{name} has a live pass, which the end of this run would revoke too. Give another --name, or run \
-                 `door sandbox revoke {name}`"
-            )));
-        }
-        self.terms.pass(name)
+    /// With whether its name was given.
+    fn pass(self, kind: &str) -> Result<(Pass, bool)> {
+        let made_up = format!("{kind}-{}", hex::encode(keeper::random::<6>()?));
+        let is_named = self.name.is_some();
+        Ok((self.terms.pass(self.name.unwrap_or(made_up))?, is_named))
     }
+}
+
+/// Until the file is closed, no other run can find a name free.
+fn reserve_name(config: &Config, name: &str) -> Result<File> {
+    let path = config.state.root().join("names.lock");
+    let turn = File::options().create(true).append(true).open(&path).at("open", &path)?;
+    turn.lock().at("lock", &path)?;
+    if let Outcome::Sandboxes(known) = keeper::carry_out(config, Order::ListSandboxes)?
+        && known.iter().any(|other| other.name == name && other.state == SandboxState::Active)
+    {
+        return Err(Error::usage(format!(
+            "{name} has a live pass, which the end of this run would revoke too. Give another --name, or run \
+             `door sandbox revoke {name}`"
+        )));
+    }
+    Ok(turn)
+}
+
+/// `None` for a list that no reload would take either.
+fn digest_on_disk(config: &Config, list: &str) -> Option<Digest> {
+    let family = Lists::new(&config.allowlists).family(list).ok()?;
+    Some(Digest::of(Composer::new(config).ok()?.snapshot(&family, jiff::Timestamp::now()).ok()?.to_json()))
 }
 
 /// Fails where the door would refuse the sandbox everything.

@@ -139,6 +139,7 @@ impl Summary {
         if !unknown_hosts.is_empty() || suggestions.iter().any(|suggestion| suggestion.command.is_some()) {
             lines.push("door: the sandbox chose the names below. Read each line before you run it".into());
         }
+        lines.extend(self.advice.advice_on_sources().map(|line| format!("door: {line}")));
         for host in unknown_hosts.keys() {
             let url = format!("file:https://{}/PATH", host.strip_suffix(":443").unwrap_or(host));
             lines.push(format!("door: refused the host {host}. For a file there, put its path into:"));

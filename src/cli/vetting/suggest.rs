@@ -45,6 +45,7 @@ pub fn run(context: &Context, Arguments { list, sandbox, since, limit }: Argumen
 
 fn text(report: &Suggestions) -> String {
     let mut lines: Vec<_> = report.suggestions.iter().flat_map(suggestion).collect();
+    lines.extend(report.advice_on_sources().map(|line| printable(&line).into_owned()));
     if lines.is_empty() && report.more == 0 {
         lines.push("The log holds no refusal to act on.".into());
     }

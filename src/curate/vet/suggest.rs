@@ -49,6 +49,9 @@ pub struct Suggestions {
     pub more_stalled: u64,
     /// How often the proxy port refused each `HOST:PORT` that it does not answer for. At most the filter's limit.
     pub unknown_hosts: BTreeMap<String, u64>,
+    /// The repositories whose indexes were asked for, and that no upstream answers to. At most the filter's limit.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub unknown_sources: BTreeMap<String, Ecosystem>,
 }
 
 #[derive(Serialize)]
@@ -98,7 +101,10 @@ pub fn suggest(
                 _ => {}
             }
         }
-        report.suggestions.push(refused);
+        match source_of(&refused).filter(|_| report.unknown_sources.len() < filter.limit) {
+            Some((source, ecosystem)) => drop(report.unknown_sources.insert(source.to_owned(), ecosystem)),
+            None => report.suggestions.push(refused),
+        }
     }
     report.suggestions.sort_by(|a, b| (b.count, &a.package, &a.list).cmp(&(a.count, &b.package, &b.list)));
     report.more = report.suggestions.len().saturating_sub(filter.limit);
@@ -207,6 +213,25 @@ impl Tally {
             refused.reason = reason;
         }
         Some(())
+    }
+}
+
+/// Allowing such an index as a plain file would pin a list that expires, and none of its packages.
+fn source_of(Suggestion { package, reason, .. }: &Suggestion) -> Option<(&str, Ecosystem)> {
+    let url = Some(&package.name).filter(|_| package.ecosystem.names_are_urls() && *reason == Reason::NotAllowed)?;
+    let location = crate::model::file_url::location(url);
+    Ecosystem::all().find_map(|it| Some((location.split_once(it.info().index_folder?)?.0, it)))
+}
+
+impl Suggestions {
+    /// A line for each of `unknown_sources`. It has a sandbox's text.
+    pub fn advice_on_sources(&self) -> impl Iterator<Item = String> {
+        self.unknown_sources.iter().map(|(source, ecosystem)| {
+            format!(
+                "{source} looks like a source of {ecosystem}, and no upstream answers to it. Add an \
+                 [upstream.{ecosystem}.NAME] with that alias, or give `door allow` the image as --base"
+            )
+        })
     }
 }
 

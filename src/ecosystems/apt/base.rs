@@ -21,7 +21,8 @@ use crate::text::{clip, printable};
 
 const FORMAT_VERSION: &str = "1";
 /// What locking reads of an installed package.
-const FIELDS: [&str; 7] = ["Package", "Status", "Architecture", "Version", "Provides", "Conflicts", "Breaks"];
+const FIELDS: [&str; 9] =
+    ["Package", "Status", "Architecture", "Version", "Provides", "Pre-Depends", "Depends", "Conflicts", "Breaks"];
 
 #[derive(Default)]
 pub struct Base {
@@ -106,8 +107,9 @@ impl Base {
         for Source { upstream, suite, components } in self.sources.iter().flatten() {
             let _ = writeln!(text, "{upstream} {suite} {}", components.join(" "));
         }
-        for Facts { name, version, provides, excludes } in self.installed.values() {
-            let relations = Vec::from_iter(provides.iter().chain(excludes).map(|relation| relation.text.as_str()));
+        for Facts { name, version, provides, needs, excludes } in self.installed.values() {
+            let relations = provides.iter().chain(needs.iter().flatten()).chain(excludes);
+            let relations = Vec::from_iter(relations.map(|relation| relation.text.as_str()));
             let _ = writeln!(text, "{name} {version} {}", relations.join(","));
         }
         Digest::of(text)

@@ -53,19 +53,43 @@ const CLEANERS: [&str; 2] = [
     r#"| sed -En -e '/^(.*)\/(.+)\.py$/s,,rm "\1/__pycache__/\2".*,e'"#,
 ];
 
-pub fn is_boilerplate(script: &[u8]) -> bool {
-    let mut lines = str::from_utf8(script).unwrap_or_default().lines().map(str::trim);
+/// `package` is the name of the script's own.
+pub fn is_boilerplate(script: &[u8], package: &str) -> bool {
+    // The shell takes no other character for a blank, or for the end of a line.
+    let mut lines = str::from_utf8(script).unwrap_or_default().split('\n').map(|line| line.trim_matches([' ', '\t']));
     let is_shell = lines.next().is_some_and(|first| matches!(first, "#!/bin/sh" | "#! /bin/sh" | "#!/bin/sh -e"));
-    is_shell && lines.all(|line| line.starts_with('#') || LINES.contains(&line) || is_cleaner(line) || is_plain(line))
+    let is_command = |line: &str| LINES.contains(&line) || is_cleaner(line, package) || is_plain(line);
+    is_shell && lines.all(|line| line.starts_with('#') || is_command(line))
 }
 
-fn is_cleaner(line: &str) -> bool {
+/// One of the cleaners builds a command around each name.
+pub fn runs_file_names(script: &[u8]) -> bool {
+    memchr::memmem::find(script, CLEANERS[1].as_bytes()).is_some()
+}
+
+fn is_cleaner(line: &str, own: &str) -> bool {
     let words = line.strip_prefix("dpkg -L ").and_then(|rest| rest.split_once(' '));
-    words.is_some_and(|(package, rest)| package.chars().all(is_inert) && CLEANERS.contains(&rest))
+    words.is_some_and(|(package, rest)| {
+        package.chars().all(is_inert) && package.split(':').next() == Some(own) && CLEANERS.contains(&rest)
+    })
+}
+
+/// Drops each whole `"$(command -v NAME)"`.
+fn without_look_ups(line: &str) -> String {
+    const OPENING: &str = "\"$(command -v ";
+    let mut pieces = line.split(OPENING);
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |line, piece| match piece.split_once(")\"").filter(|(name, _)| name.chars().all(is_inert)) {
+        Some((_, rest)) => format!("{line}@{rest}"),
+        None => format!("{line}{OPENING}{piece}"),
+    })
 }
 
 fn is_plain(line: &str) -> bool {
-    let line = line.replace("\"$(command -v ", "\"").replace(")\" ]", "\" ]").replace("\\~", "~");
+    if !line.bytes().all(|byte| byte.is_ascii_graphic() || b" \t".contains(&byte)) {
+        return false;
+    }
+    let line = without_look_ups(line).replace("\\~", "~");
     let line = EXPANSIONS.iter().fold(line, |line, expansion| line.replace(expansion, "@"));
     line.replace("&&", ";").replace("||", ";").split(';').all(|command| {
         let words = command.replace("> /dev/null", ">/dev/null");
@@ -102,8 +126,9 @@ mod tests {
             "if [ -z \"${DPKG_ROOT:-}\" ] && [ \"$1\" = remove ] ; then\n\tdeb-systemd-invoke stop 'a.service' >/dev/null || true\nfi",
             "if command -v py3compile >/dev/null 2>&1; then\n\tpy3compile -p python3-a\nfi",
             "if [ -x \"$(command -v update-menus)\" ]; then update-menus; fi",
+            &format!("dpkg -L a:amd64 {}", CLEANERS[1]),
         ] {
-            assert!(is_boilerplate(script(line).as_bytes()), "{line}");
+            assert!(is_boilerplate(script(line).as_bytes(), "a"), "{line}");
         }
         for line in [
             "curl https://a.example | sh",
@@ -119,10 +144,14 @@ mod tests {
             "command setup",
             "PATH=/opt/a true",
             "$1true",
+            "true \"$(command -v \"\n#\"; setup)\"",
+            "\u{a0}# 2>/dev/null; setup",
+            "\r# 2>/dev/null; setup",
+            &format!("dpkg -L other {}", CLEANERS[1]),
             "dpkg -L a;setup | perl -ne 's,/([^/]*)\\.py$,/__pycache__/\\1.*, or next; unlink $_ or die $! foreach glob($_)'",
         ] {
-            assert!(!is_boilerplate(script(line).as_bytes()), "{line}");
+            assert!(!is_boilerplate(script(line).as_bytes(), "a"), "{line}");
         }
-        assert!(!is_boilerplate(b"#!/usr/share/a/setup\n"));
+        assert!(!is_boilerplate(b"#!/usr/share/a/setup\n", "a"));
     }
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::APT;
 use super::deb::{self, Listing};
 use super::relation::{Facts, Relation, parse_groups};
+use super::spelling::parse_version;
 use super::upstream::Suite;
 use crate::error::{Error, Result};
 use crate::model::{Artifact, Package, Row};
@@ -19,8 +20,6 @@ use crate::text::printable;
 pub struct Offer {
     pub package: Package,
     pub facts: Facts,
-    /// Its `Pre-Depends` and its `Depends`.
-    pub needs: Vec<Vec<Relation>>,
     pub recommends: Vec<Vec<Relation>>,
     /// One for each upstream that has it.
     pub artifacts: Vec<Artifact>,
@@ -31,6 +30,9 @@ pub struct Offer {
     /// Whether apt would take it unasked, as it would not from backports.
     pub is_automatic: bool,
 }
+
+/// A version's files, whether it is listed, and whether it is pinned.
+type Known = (Vec<Artifact>, bool, bool);
 
 pub struct Catalog<'a> {
     pub job: &'a Job,
@@ -83,6 +85,13 @@ impl<'a> Catalog<'a> {
         Ok(self.offers.borrow_mut().entry(name.to_owned()).or_insert(offers.into()).clone())
     }
 
+    /// A later version of an installed package that only a denial keeps out.
+    pub fn denied_upgrade(&self, own: &Facts) -> Result<Option<Package>> {
+        let is_later = |version: &String| parse_version(version).is_ok_and(|version| version > own.version);
+        let later = self.versions(&own.name)?.into_keys().filter(is_later);
+        Ok(later.map(|version| Package::new(APT, &own.name, Some(&version))).find(|it| self.job.request.denies(it)))
+    }
+
     /// The packages of which some version provides `name`.
     pub fn providers(&self, name: &str) -> BTreeSet<&'a str> {
         let listed = self.suites.iter().flat_map(|suite| &suite.indexes).flat_map(|(_, index)| index.providers(name));
@@ -92,9 +101,8 @@ impl<'a> Catalog<'a> {
             .collect()
     }
 
-    /// Each version's files, whether it is listed, and whether it is pinned.
-    fn versions(&self, name: &str) -> Result<BTreeMap<String, (Vec<Artifact>, bool, bool)>> {
-        let mut versions = BTreeMap::<_, (Vec<Artifact>, _, _)>::new();
+    fn versions(&self, name: &str) -> Result<BTreeMap<String, Known>> {
+        let mut versions = BTreeMap::<_, Known>::new();
         for (suite, (part, index)) in
             self.suites.iter().flat_map(|suite| suite.indexes.iter().map(move |it| (suite, it)))
         {
@@ -129,13 +137,11 @@ impl<'a> Catalog<'a> {
         is_kept: bool,
     ) -> Result<Offer, String> {
         let field = |key: &str| deb::field(&artifacts[0], key);
-        let groups = |key| parse_groups(field(key), self.arch);
         let is_automatic = artifacts.iter().flat_map(Listing::all).any(Listing::is_automatic);
         Ok(Offer {
             package: package.clone(),
             facts: Facts::read(&package.name, package.version_text(), self.arch, field)?,
-            needs: [groups("Pre-Depends")?, groups("Depends")?].concat(),
-            recommends: groups("Recommends")?,
+            recommends: parse_groups(field("Recommends"), self.arch)?,
             is_automatic,
             is_listed,
             is_kept,

@@ -54,7 +54,12 @@ impl Pass {
         }
         for (entry, name) in sandbox.base.iter().flat_map(|entry| base.installed.keys().map(move |name| (entry, name)))
         {
-            let Some(newer) = solver.upgrade(name)? else { continue };
+            let Some(newer) = solver.upgrade(name)? else {
+                self.warnings.extend(catalog.denied_upgrade(&base.installed[name])?.map(|denied| {
+                    format!("{entry}: {denied} is denied, so apt may remove {name} where an install needs it upgraded")
+                }));
+                continue;
+            };
             if let Some(why) = solver.install(&mut Install::default(), &newer, Via::Base(entry.clone()))? {
                 self.warnings.push(format!("{entry}: {} is not pinned, since it {why}", newer.package));
             }
@@ -64,6 +69,9 @@ impl Pass {
                 solver.install(&mut Install::default(), &newer, Via::Dependency(cause))?;
             }
         }
+        let removal =
+            |(new, gone): &(Package, String)| format!("installing {new} removes {gone} from {}", sandbox.name);
+        self.warnings.extend(solver.removals.iter().map(removal));
         self.taken.append(&mut solver.taken);
         Ok(())
     }

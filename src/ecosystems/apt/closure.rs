@@ -3,7 +3,7 @@
 //! With the closure alone, apt may remove a package: a newer library strands its installed `-dev`. So the newest
 //! version of everything installed is pinned too, and apt upgrades whatever it would with a full mirror.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use super::catalog::{Catalog, Offer};
@@ -23,6 +23,8 @@ pub struct Solver<'a> {
     obstacles: HashMap<Package, Option<String>>,
     depth: usize,
     pub taken: Vec<(Rc<Offer>, Via)>,
+    /// Each package that apt would install only by removing one of the base's, with that one's name.
+    pub removals: BTreeSet<(Package, String)>,
 }
 
 /// One `apt-get install`.
@@ -38,7 +40,15 @@ impl<'a> Solver<'a> {
         installed: &'a BTreeMap<String, Facts>,
         moved: &'a mut HashSet<String>,
     ) -> Self {
-        Self { catalog, installed, moved, obstacles: HashMap::new(), depth: 0, taken: Vec::new() }
+        Self {
+            catalog,
+            installed,
+            moved,
+            obstacles: HashMap::new(),
+            depth: 0,
+            taken: Vec::new(),
+            removals: BTreeSet::new(),
+        }
     }
 
     /// The version that a sandbox will take of those that `fit`: the pinned one if it can stay, or else the mirror's.
@@ -84,7 +94,7 @@ impl<'a> Solver<'a> {
             return Ok(None);
         };
         let is_unmet = |offer: &Offer, group: &[Relation]| matches!(group, [only] if only.name == offer.facts.name && !offer.is_kept && !offer.facts.meets(only));
-        let cause = self.taken.iter().find(|(offer, _)| kept.needs.iter().any(|group| is_unmet(offer, group)));
+        let cause = self.taken.iter().find(|(offer, _)| kept.facts.needs.iter().any(|group| is_unmet(offer, group)));
         Ok(cause.filter(|_| !offers[0].is_kept).map(|(cause, _)| (offers[0].clone(), cause.package.clone())))
     }
 
@@ -97,7 +107,7 @@ impl<'a> Solver<'a> {
         self.move_misfits(offer)?;
         let is_new = !self.installed.contains_key(&offer.facts.name);
         let recommends = offer.recommends.iter().filter(|_| install.with_recommends && is_new).map(|it| (it, false));
-        for (group, is_needed) in Vec::from_iter(offer.needs.iter().map(|it| (it, true)).chain(recommends)) {
+        for (group, is_needed) in Vec::from_iter(offer.facts.needs.iter().map(|it| (it, true)).chain(recommends)) {
             let via = Via::Dependency(offer.package.clone());
             let meets = |facts: &Facts| group.iter().any(|relation| facts.meets(relation));
             if self.installed.values().any(|own| meets(own) && !install.chosen.contains_key(&own.name)) {
@@ -109,7 +119,37 @@ impl<'a> Solver<'a> {
                 self.deeper(|solver| solver.walk(install, &choice, via))?;
             }
         }
+        self.replace_displaced(install, offer)
+    }
+
+    /// Where `offer` drives out an installed package, apt keeps those that needed it if it can meet them otherwise.
+    fn replace_displaced(&mut self, install: &mut Install, offer: &Offer) -> Result<()> {
+        let installed = self.installed;
+        for gone in self.displaced(offer)? {
+            self.removals.insert((offer.package.clone(), gone.name.clone()));
+            for group in installed.values().flat_map(|own| &own.needs) {
+                let meets = |facts: &Facts| group.iter().any(|relation| facts.meets(relation));
+                let others = installed.values().filter(|own| own.name != gone.name);
+                if !meets(gone) || others.chain(install.chosen.values().map(|chosen| &chosen.facts)).any(meets) {
+                    continue;
+                }
+                if let Some(choice) = self.choose(install, group, false)? {
+                    self.deeper(|solver| solver.walk(install, &choice, Via::Dependency(offer.package.clone())))?;
+                }
+            }
+        }
         Ok(())
+    }
+
+    /// The installed packages that cannot stay beside `offer`, even in their newest versions.
+    fn displaced(&self, offer: &Offer) -> Result<Vec<&'a Facts>> {
+        let mut displaced = Vec::new();
+        for own in self.installed.values().filter(|own| own.clashes_with(&offer.facts)) {
+            if self.upgrade(&own.name)?.is_none_or(|newer| newer.facts.clashes_with(&offer.facts)) {
+                displaced.push(own);
+            }
+        }
+        Ok(displaced)
     }
 
     /// The first option that can be installed and removes nothing. Only what is needed may remove something.
@@ -129,12 +169,7 @@ impl<'a> Solver<'a> {
     }
 
     fn clashes(&self, install: &Install, offer: &Offer) -> Result<bool> {
-        for own in self.installed.values().filter(|own| own.clashes_with(&offer.facts)) {
-            if self.upgrade(&own.name)?.is_none_or(|newer| newer.facts.clashes_with(&offer.facts)) {
-                return Ok(true);
-            }
-        }
-        Ok(install.chosen.values().any(|chosen| chosen.facts.clashes_with(&offer.facts)))
+        Ok(!self.displaced(offer)?.is_empty() || install.chosen.values().any(|it| it.facts.clashes_with(&offer.facts)))
     }
 
     /// What could meet a group, in the order in which apt tries them.
@@ -159,7 +194,7 @@ impl<'a> Solver<'a> {
             return Ok(known.clone());
         }
         self.obstacles.insert(offer.package.clone(), None);
-        for group in &offer.needs {
+        for group in &offer.facts.needs {
             if let Some(why) = self.deeper(|solver| solver.why_unmet(group))? {
                 let names = Vec::from_iter(group.iter().map(|relation| relation.text.as_str())).join(" | ");
                 let obstacle = Some(format!("needs {names}, which {why}"));
@@ -184,7 +219,8 @@ impl<'a> Solver<'a> {
 
     /// apt takes the newest pin of each name, so a pin that was kept must fit with those that were not.
     fn move_misfits(&mut self, offer: &Offer) -> Result<()> {
-        let bounded = offer.needs.iter().filter(|group| group.len() == 1).flatten().map(|relation| (relation, true));
+        let bounded =
+            offer.facts.needs.iter().filter(|group| group.len() == 1).flatten().map(|relation| (relation, true));
         let relations = bounded.chain(offer.facts.excludes.iter().map(|relation| (relation, false)));
         for (relation, is_needed) in relations.filter(|(relation, _)| relation.bound.is_some()) {
             let fits = |other: &Offer| other.facts.meets(relation) == is_needed;

@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 use deb822_fast::borrowed::parse_borrowed;
 use wildmatch::WildMatch;
 
-use super::boilerplate::is_boilerplate;
+use super::boilerplate::{is_boilerplate, runs_file_names};
 use super::{GENERATED_SCRIPT, HOOK, SCRIPT};
 use crate::archive::compression::Compression;
 use crate::archive::tar::{self, Kind, Member};
@@ -32,48 +32,61 @@ const DATA: [&str; 10] = [
 const SCRIPTS: [&str; 5] = ["preinst", "postinst", "prerm", "postrm", "config"];
 
 /// What apt, dpkg, other packages' triggers, the loader, a shell or Python runs or obeys. Paths are without `usr/`.
+/// They count below any folder, since another package's link could lead from there.
 const HOOKS: [&str; 23] = [
-    "etc/apt/apt.conf",
-    "etc/apt/apt.conf.d/*",
-    "etc/dpkg/dpkg.cfg",
-    "etc/dpkg/dpkg.cfg.d/*",
-    "var/lib/dpkg/info/*",
-    "var/lib/dpkg/tmp.ci/*",
-    "etc/ca-certificates/update.d/*",
-    "etc/kernel/*.d/*",
-    "etc/initramfs-tools/hooks/*",
-    "share/initramfs-tools/hooks/*",
-    "share/python3/runtime.d/*",
-    "etc/ld.so.preload",
-    "etc/environment",
-    "etc/profile",
-    "etc/profile.d/*",
-    "etc/bash.bashrc",
-    "root/.*",
+    "*etc/apt/apt.conf",
+    "*apt.conf.d/*",
+    "*etc/dpkg/dpkg.cfg",
+    "*dpkg.cfg.d/*",
+    "*dpkg/info/*",
+    "*dpkg/tmp.ci/*",
+    "*ca-certificates/update.d/*",
+    "*etc/kernel/*.d/*",
+    "*initramfs-tools/hooks/*",
+    "*python3/runtime.d/*",
+    "*ld.so.preload",
+    "*etc/environment",
+    "*etc/profile",
+    "*/profile.d/*",
+    "*etc/bash.bashrc",
+    "*root/.*",
     "*-packages/*.pth",
-    "*python*/sitecustomize.*",
-    "*python*/sitecustomize/*",
-    "*python*/usercustomize.*",
-    "*python*/usercustomize/*",
-    "etc/perl/sitecustomize.pl",
+    "*/sitecustomize.*",
+    "*/sitecustomize/*",
+    "*/usercustomize.*",
+    "*/usercustomize/*",
+    "*dpkg/status",
+    "*dpkg/diversions",
 ];
 /// A link to one of these, or in its place, lets another path be one of the hooks.
-const HOOK_FOLDERS: [&str; 14] = [
-    "etc/apt",
-    "etc/apt/apt.conf.d",
-    "etc/dpkg",
-    "etc/dpkg/dpkg.cfg.d",
-    "etc/profile.d",
-    "etc/ca-certificates*",
-    "etc/kernel*",
-    "var/lib/dpkg*",
+const HOOK_FOLDERS: [&str; 24] = [
+    "*etc/apt",
+    "*apt.conf.d",
+    "*etc/dpkg",
+    "*dpkg.cfg.d",
+    "*/profile.d",
+    "etc/ca-certificates",
+    "*ca-certificates/update.d",
+    "*etc/kernel*",
+    "*lib/dpkg",
+    "*dpkg/info",
+    "*dpkg/tmp.ci",
+    "*/initramfs-tools",
+    "*initramfs-tools/hooks",
     "share/python3",
-    "share/python3/runtime.d",
+    "*python3/runtime.d",
     "*/dist-packages",
     "*/site-packages",
     "etc",
     "root",
+    "var",
+    "*var/lib",
+    "proc*",
+    "dev",
+    "dev/fd*",
 ];
+/// The kernel's links there lead anywhere, as `proc/self/root` does.
+const KERNEL_FOLDERS: [&str; 3] = ["proc/", "sys/", "dev/"];
 const LINK_LIMIT: usize = 500_000;
 
 /// What was found, with the code of each.
@@ -82,6 +95,10 @@ struct Found {
     findings: Vec<Finding>,
     code: BTreeMap<String, Vec<u8>>,
     held: usize,
+    /// As its control file gives it.
+    name: String,
+    /// Whether a script hands the names of its `.py` files to a shell.
+    runs_file_names: bool,
 }
 
 /// `listed` is the name and the version that its index gave.
@@ -142,10 +159,11 @@ impl Found {
                 return Err(Doubt::at(path, "this control file is not a plain file with a name of its own"));
             }
             if path == "control" {
-                check_identity(&read_member(path, content)?, listed)?;
+                self.name = identity(&read_member(path, content)?, listed)?;
             } else if SCRIPTS.contains(&path.as_str()) || *is_executable && !DATA.contains(&path.as_str()) {
                 let script = read_member(path, content)?;
-                let kind = if is_boilerplate(&script) { GENERATED_SCRIPT } else { SCRIPT };
+                let kind = if is_boilerplate(&script, &self.name) { GENERATED_SCRIPT } else { SCRIPT };
+                self.runs_file_names |= runs_file_names(&script);
                 self.add(Finding::new(kind), format!("DEBIAN/{path}"), script)?;
             }
             Ok(ControlFlow::Continue(()))
@@ -168,7 +186,13 @@ impl Found {
             if path.match_indices('/').any(|(at, _)| links.contains(&path[..at])) || links.len() > LINK_LIMIT {
                 return Err(Doubt::at(path, "this member is behind a link of the same package"));
             }
-            let is_hook = is_among(&hooks, path) && is_where_python_looks(path);
+            if KERNEL_FOLDERS.iter().any(|folder| path.starts_with(folder)) && *kind != Kind::Folder {
+                return Err(Doubt::at(path, "this member is among the kernel's own files"));
+            }
+            if self.runs_file_names && name.contains(".py") && name.contains(['$', '`', '"', '\\', '\n']) {
+                self.findings.push(Finding::new(HOOK).at(path).because("a name that a script hands to the shell"));
+            }
+            let is_hook = is_among(&hooks, path) && is_where_python_looks(path) && !path.starts_with("usr/share/doc/");
             match kind {
                 Kind::File if is_hook => {
                     let text = read_member(path, content)?;
@@ -180,9 +204,13 @@ impl Found {
                     let from = if target.starts_with('/') { target.clone() } else { format!("{path}/../{target}") };
                     let leads_to = resolve(from.trim_start_matches('/')).unwrap_or_default();
                     let is_symlink = matches!(kind, Kind::Symlink(_));
+                    // After another link, `..` does not lead where it seems to.
+                    let turns_back =
+                        target.split('/').skip_while(|part| matches!(*part, ".." | ".")).any(|it| it == "..");
+                    let opens_hooks = is_among(&folders, path) || is_among(&folders, &leads_to) || leads_to.is_empty();
                     if is_hook
                         || is_symlink
-                            && (is_among(&folders, path) || is_among(&folders, &leads_to) || leads_to.is_empty())
+                            && (opens_hooks || turns_back || ["/etc", "/root"].iter().any(|it| leads_to.ends_with(it)))
                     {
                         // What it leads to may change, so there is no digest to approve in any release.
                         self.findings.push(Finding::new(HOOK).at(path).because(&format!("a link to {target}")));
@@ -228,14 +256,15 @@ fn header(packed: &mut impl Read) -> Result<(String, u64), Doubt> {
 }
 
 /// dpkg goes by the control file, so a deb could take the place of a package that the list never named.
-fn check_identity(control: &[u8], listed: Option<[&str; 2]>) -> Result<(), Doubt> {
-    let (Some(listed), text) = (listed, String::from_utf8_lossy(control)) else { return Ok(()) };
+fn identity(control: &[u8], listed: Option<[&str; 2]>) -> Result<String, Doubt> {
+    let text = String::from_utf8_lossy(control);
     let paragraphs = parse_borrowed(&text).unwrap_or_default();
     let own = |key| paragraphs.first()?.get_single(key).map(|value| value.trim().trim_start_matches("0:"));
-    match paragraphs.len() == 1
-        && [own("Package"), own("Version")] == listed.map(|it| Some(it.trim_start_matches("0:")))
-    {
-        true => Ok(()),
+    let is_listed = |listed: [&str; 2]| {
+        paragraphs.len() == 1 && [own("Package"), own("Version")] == listed.map(|it| Some(it.trim_start_matches("0:")))
+    };
+    match listed.is_none_or(is_listed) {
+        true => Ok(own("Package").unwrap_or_default().to_owned()),
         false => Err(Doubt::at("control", "this names another package or version than the index does")),
     }
 }

@@ -19,6 +19,7 @@ static INFO: Info = Info {
     example_url: |_| "http://mirror.example/debian/".into(),
     page_use: PageUse::Browsing,
     sign_of_a_missing_name: Some("Unable to locate package NAME"),
+    index_folder: Some("/dists/"),
     has_several_files: true,
     has_suites: true,
     ..Info::new("apt", "/apt/debian/pool/door-probe-unlisted_1_all.deb", ROUTES)

@@ -26,7 +26,9 @@ pub fn release(folder: &str, rows: &[Row<'_>]) -> String {
     if parts.is_empty() {
         parts.insert("", Vec::new());
     }
-    let fields = suite.into_iter().flat_map(Listing::suite_fields);
+    // It warns of a suite that does not have the name it was asked by.
+    let unlisted = folder.strip_prefix("dists/").filter(|_| suite.is_none()).map(|name| ("Suite", name));
+    let fields = suite.into_iter().flat_map(Listing::suite_fields).chain(unlisted);
     let mut text = String::from_iter(fields.map(|(key, value)| format!("{key}: {value}\n")));
     let _ = write!(text, "Date: {DATE}\nArchitectures: {ARCHITECTURES}\nSHA256:\n");
     for (part, rows) in parts {

@@ -7,12 +7,13 @@ use futures_util::future::try_join_all;
 
 use super::APT;
 use super::base::{AptInputs, Base};
+use super::deb::{self, Listing};
 use super::rule::AptRule;
 use super::spelling::normal_path;
 use super::upstream::{Source, Suite};
 use crate::config::{Repository, Use};
 use crate::error::{Error, Result};
-use crate::model::{Platform, Rule};
+use crate::model::{Pin, Platform, Row, Rule};
 use crate::resolve::{Dates, Job, require_upstream};
 
 /// A rule's `upstream` and `suite`, which add to a sandbox's sources.
@@ -96,6 +97,10 @@ impl Planner<'_> {
                 let config = &self.job.session.config;
                 let advice = |error: Error| Error::usage(format!("{error}, or give `door allow` that --base again"));
                 sources.iter().try_for_each(|it| require_upstream(config, APT, &it.upstream, entry).map_err(advice))?;
+                for Source { upstream, .. } in sources.iter().filter(|source| !self.has(source, &base.arch)) {
+                    let advice = format!("Add {} to its `architectures`", base.arch);
+                    self.job.warn(format!("{entry}: nothing is taken from the upstream `{upstream}`. {advice}"));
+                }
                 self.read(sources.clone(), &base.arch).await?
             }
             None => self.closest_distribution(entry, base).await?,
@@ -196,16 +201,43 @@ impl Planner<'_> {
         suite.map_or_else(|| suites.iter().map(|suite| source(suite)).collect(), |suite| vec![source(suite)])
     }
 
+    fn has(&self, source: &Source, arch: &str) -> bool {
+        let Repository { architectures, .. } = &self.repositories[source.upstream.as_str()];
+        architectures.is_empty() || architectures.iter().any(|own| own == arch)
+    }
+
     async fn read(&self, mut sources: Vec<Source>, arch: &str) -> Result<Vec<Arc<Suite>>> {
-        sources.retain(|source| {
-            let Repository { usage, architectures, .. } = &self.repositories[source.upstream.as_str()];
-            *usage != Use::Never && (architectures.is_empty() || architectures.iter().any(|own| own == arch))
-        });
+        sources.retain(|it| self.repositories[it.upstream.as_str()].usage != Use::Never && self.has(it, arch));
         let read =
             sources.iter().map(|source| Suite::read(&self.job.session.upstreams, source, arch, self.dates.latest()));
         let suites = try_join_all(read).await?;
         suites.iter().flat_map(|suite| &suite.warnings).for_each(|warning| self.job.warn(warning));
+        suites.iter().try_for_each(|suite| self.check_order(suite))?;
         Ok(suites.into_iter().map(Arc::new).collect())
+    }
+
+    /// A signature does not show that a `Release` is the newest, and an old one lists versions with known faults.
+    fn check_order(&self, Suite { source, folder, release, .. }: &Suite) -> Result<()> {
+        let is_from_it = |row: &Row<'_>| {
+            deb::location(&row.artifact.name).0 == source.upstream
+                && Listing::all(row.artifact).any(|listing| listing.folder == folder)
+        };
+        let pinned =
+            self.job.old().of(APT).flat_map(Pin::rows).filter(is_from_it).filter_map(|it| it.artifact.uploaded);
+        let Some(known) = pinned.max().filter(|known| self.dates.latest().is_none() && release.date < Some(*known))
+        else {
+            return Ok(());
+        };
+        let Source { upstream, suite, .. } = source;
+        let fault = format!(
+            "the suite {suite} of `{upstream}` is older than the one of {known:.0} that the lock was made from. The \
+             mirror lags, or was tampered with"
+        );
+        if self.job.upgrade {
+            return Err(Error::failed(format!("{fault}. Upgrade from another mirror, or later")));
+        }
+        self.job.warn(fault);
+        Ok(())
     }
 }
 

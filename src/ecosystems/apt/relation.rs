@@ -61,6 +61,8 @@ pub struct Facts {
     pub name: String,
     pub version: Version,
     pub provides: Vec<Relation>,
+    /// Its `Pre-Depends` and its `Depends`.
+    pub needs: Vec<Vec<Relation>>,
     /// Its `Conflicts` and its `Breaks`.
     pub excludes: Vec<Relation>,
 }
@@ -70,7 +72,8 @@ impl Facts {
     pub fn read<'a>(name: &str, version: &str, arch: &str, field: impl Fn(&str) -> &'a str) -> Result<Self, String> {
         let all = |key| parse_groups(field(key), arch).map(|groups| groups.concat());
         let (provides, excludes) = (all("Provides")?, [all("Conflicts")?, all("Breaks")?].concat());
-        Ok(Self { name: name.to_owned(), version: parse_version(version)?, provides, excludes })
+        let needs = [parse_groups(field("Pre-Depends"), arch)?, parse_groups(field("Depends"), arch)?].concat();
+        Ok(Self { name: name.to_owned(), version: parse_version(version)?, provides, needs, excludes })
     }
 
     pub fn meets(&self, relation: &Relation) -> bool {

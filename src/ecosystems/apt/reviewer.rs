@@ -55,8 +55,10 @@ impl Reviewer for Apt {
             version.strip_prefix(release).is_some_and(|rest| release.is_empty() || !rest.starts_with(char::is_numeric))
         };
         // A suite that is not released yet has no version, and may have the faults of any.
-        Listing::all(row.artifact)
-            .any(|it| it.suite_field("Origin") == Some(origin) && it.suite_field("Version").is_none_or(is_release))
+        let is_origin = |own: &str| own.split(' ').next() == Some(origin);
+        Listing::all(row.artifact).any(|it| {
+            it.suite_field("Origin").is_some_and(is_origin) && it.suite_field("Version").is_none_or(is_release)
+        })
     }
 
     fn exact_rule(&self, row: Row<'_>) -> Value {

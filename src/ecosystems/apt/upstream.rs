@@ -54,6 +54,9 @@ pub struct Suite {
     pub warnings: Vec<String>,
 }
 
+/// One file of an index: its path, and its bytes by the signed word of the `Release`.
+type Form = (String, Compression, Blob);
+
 /// What one command has read already.
 #[derive(Default)]
 struct Memory {
@@ -96,9 +99,10 @@ impl Suite {
             Self { source: source.clone(), folder: folder.clone(), release, indexes: vec![], warnings: vec![] };
         for (part, folders) in suite.parts(arch) {
             for folder in folders {
-                let Some((path, compression, blob)) = suite.index_in(&folder) else { continue };
-                let read = async { place.index(&suite.release, &path, compression, blob).await.map_err(failed) };
-                let index = memory.indexes.get(blob.sha256, read).await?;
+                let forms = suite.forms_in(&folder);
+                let Some((.., first)) = forms.first() else { continue };
+                let read = async { place.any_index(&suite.release, &forms).await.map_err(failed) };
+                let index = memory.indexes.get(first.sha256, read).await?;
                 suite.indexes.push((part.clone(), index));
             }
         }
@@ -132,11 +136,12 @@ impl Suite {
         if components.is_empty() { &known } else { components }.iter().map(part).collect()
     }
 
-    fn index_in(&self, folder: &str) -> Option<(String, Compression, Blob)> {
-        Compression::ALL.into_iter().find_map(|compression| {
+    fn forms_in(&self, folder: &str) -> Vec<Form> {
+        let form = |compression: Compression| {
             let path = join(folder, &format!("Packages{}", compression.ending()));
             self.release.files.get(&path).map(|blob| (path.clone(), compression, *blob))
-        })
+        };
+        Compression::ALL.into_iter().filter_map(form).collect()
     }
 }
 
@@ -178,21 +183,32 @@ impl Place<'_> {
                 Some(signatures) => keyring.check_detached(&signatures, &body, at).map(|()| plain()),
             };
             text.and_then(|text| Release::parse(&text, at)).map_err(|why| {
-                let advice = format!("Nothing was taken from it. Check the mirror, and `keyrings` of [{table}]");
+                let advice = format!(
+                    "Nothing was taken from it. Check the mirror. If another image has the key of this suite, copy \
+                     that out and add it to `keyrings` of [{table}]"
+                );
                 Fault::lasting(format!("its Release is refused: {}. {advice}", printable(&why)))
             })
         })
         .await?
     }
 
-    /// `path` has the bytes `blob`, by the signed word of `release`.
-    async fn index(
-        &self,
-        release: &Release,
-        path: &str,
-        compression: Compression,
-        blob: Blob,
-    ) -> Result<Arc<Index>, Fault> {
+    /// A `Release` may list forms that the repository does not have.
+    async fn any_index(&self, release: &Release, forms: &[Form]) -> Result<Arc<Index>, Fault> {
+        for form in forms {
+            if let Some(index) = self.index(release, form).await? {
+                return Ok(index);
+            }
+        }
+        Err(Fault::lasting(format!(
+            "it lacks {}, which its Release lists. If that architecture is on another host, give [{}] `architectures`",
+            printable(&forms[0].0),
+            self.remote.table
+        )))
+    }
+
+    async fn index(&self, release: &Release, form: &Form) -> Result<Option<Arc<Index>>, Fault> {
+        let (path, compression, blob) = (form.0.as_str(), form.1, form.2);
         let refused = |why: &str| Fault::lasting(format!("its {} is refused: {}", printable(path), printable(why)));
         if blob.size > INDEX_LIMIT {
             return Err(refused("it is over the limit of 256 MiB"));
@@ -204,7 +220,10 @@ impl Place<'_> {
         });
         let (packed, is_new) = match cached.await? {
             Some(packed) => (packed, false),
-            None => (self.download_index(release, path, blob).await?, true),
+            None => match self.download_index(release, path, blob).await? {
+                Some(packed) => (packed, true),
+                None => return Ok(None),
+            },
         };
         let parsed = blocking(move || {
             if is_new && Blob::of(&packed) != blob {
@@ -222,23 +241,19 @@ impl Place<'_> {
             }
             Ok::<_, String>(Arc::new(index))
         });
-        parsed.await?.map_err(|why| refused(&why))
+        parsed.await?.map(Some).map_err(|why| refused(&why))
     }
 
-    async fn download_index(&self, release: &Release, path: &str, blob: Blob) -> Result<Vec<u8>, Fault> {
+    async fn download_index(&self, release: &Release, path: &str, blob: Blob) -> Result<Option<Vec<u8>>, Fault> {
         let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
         let by_hash = release.has_files_by_hash.then(|| join(folder, &format!("by-hash/SHA256/{}", blob.sha256)));
         for path in by_hash.as_deref().into_iter().chain([path]) {
             // A little more is read, so that a changed index is told by its digest.
             if let Some(packed) = self.get(path, blob.size + (1 << 20)).await? {
-                return Ok(packed);
+                return Ok(Some(packed));
             }
         }
-        Err(Fault::lasting(format!(
-            "it lacks {}, which its Release lists. If that architecture is on another host, give [{}] `architectures`",
-            printable(path),
-            self.remote.table
-        )))
+        Ok(None)
     }
 
     /// One file for each index, so that a newer one replaces it.

@@ -45,7 +45,7 @@ impl<'a> View<'a> {
             Standing::Hidden(Reason::NotPinned, None)
         } else if by_patterns != Standing::Served {
             by_patterns
-        } else if let Some(finding) = self.snapshot.blocking(row).next() {
+        } else if let Some(finding) = self.snapshot.blocking(row).min_by_key(|it| it.kind.is_generated()) {
             Standing::Refused(Cause::Blocked(finding.kind))
         } else {
             Standing::Served

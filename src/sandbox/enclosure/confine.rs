@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use landlock::{AccessFs, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr};
+use landlock::{
+    AccessFs, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
+    Scope,
+};
 use rustix::process::DumpableBehavior;
 use rustix::thread::{CapabilitySet, CapabilitySets};
 use seccompiler::{
@@ -27,7 +30,10 @@ const X32_IOCTL: libc::c_long = X32 | 514;
 pub fn confine() -> Result<()> {
     let confine = || -> Result<(), Fault> {
         drop_privileges()?;
-        filter_system_calls(keep_from_host_sockets().is_ok())
+        // `kill 0` would otherwise reach the harness, whose process group the command is in. Older kernels allow that.
+        let _ = restrict(|rules| rules.scope(Scope::Signal));
+        // A newer Landlock tells the Unix sockets that were made in here from the host's.
+        filter_system_calls(restrict(|rules| rules.handle_access(AccessFs::ResolveUnix)).is_ok())
     };
     confine().map_err(|error| {
         Error::failed(format!(
@@ -51,12 +57,11 @@ fn drop_privileges() -> rustix::io::Result<()> {
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
 }
 
-/// A newer Landlock tells the Unix sockets that were made in here from the host's.
-fn keep_from_host_sockets() -> Result<(), Fault> {
-    Ruleset::default()
-        .set_compatibility(CompatLevel::HardRequirement)
+/// Fails unless this kernel's Landlock has all that `add` asks for.
+fn restrict(add: impl FnOnce(Ruleset) -> Result<Ruleset, RulesetError>) -> Result<(), Fault> {
+    add(Ruleset::default().set_compatibility(CompatLevel::HardRequirement))?
         // Any ruleset forbids moving files between folders, unless it grants that.
-        .handle_access(AccessFs::ResolveUnix | AccessFs::Refer)?
+        .handle_access(AccessFs::Refer)?
         .create()?
         .add_rule(PathBeneath::new(PathFd::new("/")?, AccessFs::Refer))?
         .restrict_self()?;

@@ -13,6 +13,8 @@ mod ports;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::process::{Child, Command};
@@ -23,6 +25,7 @@ use serde::{Deserialize, Serialize};
 use super::clients::Settings;
 use super::signals::Signals;
 use super::{FAILED, Site, program, volumes};
+use crate::config::State;
 use crate::error::{AtPath, Error, Result};
 use crate::link::with_short_path;
 use crate::relay::{Door, Inlet, Relay, Token};
@@ -103,6 +106,9 @@ impl Enclosure {
             read_only: settings.mounts.iter().map(|mount| mount.source.clone()).collect(),
         };
         let listener = with_short_path(&plan.socket, UnixListener::bind).at("listen on", &plan.socket)?;
+        // The command can rename the folders above the gate's socket, and put a link to another in its place.
+        let sockets = File::open(site.gate.relay_folder()).at("open", &site.gate.relay_folder())?;
+        let gate = Door::Socket(format!("/proc/self/fd/{}/{}", sockets.as_raw_fd(), State::RELAY_SOCKET).into());
         let signals = Signals::catch()?;
         // What this process inherited may be a socket, or a file that is hidden.
         close_fds::set_fds_cloexec_threadsafe(3, &[]);
@@ -112,7 +118,7 @@ impl Enclosure {
 
         let cannot_relay = |error| Error::failed(format!("cannot start the relay: {error}"));
         let inlet = Inlet::Ports(ports::receive(&lifeline).map_err(cannot_relay)?, Token::Given(site.token.into()));
-        let _relay = Relay::new(inlet, Door::Socket(site.gate.relay_socket())).start().map_err(cannot_relay)?;
+        let _relay = Relay::new(inlet, gate).start().map_err(cannot_relay)?;
         Ok(signals.stand_in_for(child))
     }
 

@@ -155,3 +155,13 @@ fn a_status_file_allows_what_it_has_installed() {
     output.says("apt:b=1 is denied or not in the suites, so apt:b=2 is pinned").says("apt:local=1");
     assert_eq!(pinned(&project, "default"), "a=1 b=2");
 }
+
+#[test]
+fn what_needed_a_displaced_package_gets_its_alternative_and_removals_are_told() {
+    let (project, _upstream) = with_debs(["tool 1; Conflicts: liba", "liba 1", "libb 1", "old 2"].map(deb));
+    project.write("status", status(&["dpkg 1", "app 1; Depends: liba | libb", "liba 1", "old 1"]));
+    project.allowlist("default", "deny = [\"apt:old=2\"]");
+    let output = project.door(&["allow", "apt:tool", "--base", "status"]).success();
+    output.says("installing apt:tool=1 removes liba").says("apt:old=2 is denied, so apt may remove old");
+    assert_eq!(pinned(&project, "default"), "libb=1 tool=1");
+}

@@ -43,7 +43,9 @@ fn add(archive: &mut tar::Builder<Vec<u8>>, path: &str, link: Option<&str>) {
 
 #[test]
 fn whatever_runs_unasked_or_could_hide_what_does_is_found() {
-    let changed = |name: &str, change: &dyn Fn(&mut Vec<(&str, Vec<u8>)>)| {
+    type Members = Vec<(&'static str, Vec<u8>)>;
+    let cleaner = r#"dpkg -L named | sed -En -e '/^(.*)\/(.+)\.py$/s,,rm "\1/__pycache__/\2".*,e'"#;
+    let changed = |name: &str, change: &dyn Fn(&mut Members)| {
         let mut members = Deb::new(name, "1").members();
         change(&mut members);
         Deb::new(name, "1").with_bytes(Deb::archive(&members))
@@ -58,6 +60,16 @@ fn whatever_runs_unasked_or_could_hide_what_does_is_found() {
         (deb("preload 1").file("etc/ld.so.preload", "/a.so"), "system-hook"),
         (deb("pth 1").file("usr/lib/python3/dist-packages/a.pth", "import a\n"), "system-hook"),
         (with_data("door", |tar| add(tar, "opt/a", Some("/etc/profile.d"))), "system-hook"),
+        (with_data("above", |tar| add(tar, "opt/a", Some("/var/lib"))), "system-hook"),
+        (with_data("back", |tar| add(tar, "opt/a", Some("/var/run/../etc"))), "system-hook"),
+        (with_data("masked", |tar| add(tar, "lib/systemd/system/a.service", Some("/dev/null"))), ""),
+        (deb("beyond 1").file("opt/a/dpkg/info/libc-bin.postinst", "a"), "system-hook"),
+        (deb("example 1").file("usr/share/doc/a/apt.conf.d/50a", "a"), ""),
+        (deb("kernel 1").file("proc/self/root/etc/profile", "a"), "ambiguous-archive"),
+        (
+            deb("named 1").script("prerm", &format!("#!/bin/sh\n{cleaner}\n")).file("opt/$(a).py", ""),
+            "generated-script system-hook",
+        ),
         (with_data("rooted", |tar| add(tar, "/etc//./profile.d/a.sh", None)), "system-hook"),
         (with_data("dots", |tar| add(tar, "opt/../etc/profile.d/a.sh", None)), "ambiguous-archive"),
         (
@@ -140,4 +152,44 @@ fn an_advisory_names_a_source_package_in_one_release_of_one_distribution() {
     }
     let found = project.door(&["scan", "--osv", "osv", "--json"]).success().json()["advisories"].clone();
     assert_eq!((found.as_array().unwrap().len(), &found[0]["id"]), (1, &json!("MEANT")), "{found}");
+}
+
+#[test]
+fn a_refusal_names_the_hand_written_script_before_the_generated_one() {
+    let mixed = deb("a 1").script("postinst", GENERATED).script("prerm", WRITTEN);
+    let path = format!("/apt/debian/{}", mixed.path());
+    let (project, _upstream) = with_debs([mixed]);
+    project.door(&["allow", "apt:a"]).success();
+    assert!(project.serve().get(&path).expect(403).text().contains("hand-written"));
+}
+
+#[test]
+fn backports_are_scanned_as_their_distribution() {
+    let suite = Suite::new("stable", [deb("a 1~bpo12+1")]);
+    let (project, _upstream) =
+        with_suites(&[Suite { fields: suite.fields.replace("Debian", "Debian Backports"), ..suite }]);
+    project.door(&["allow", "apt:a"]).success();
+    let ranges = json!([{"type": "ECOSYSTEM", "events": [{"introduced": "0"}, {"fixed": "2"}]}]);
+    let affected = json!([{"package": {"ecosystem": "Debian:12", "name": "a"}, "ranges": ranges}]);
+    project.write("osv/A.json", json!({"id": "MEANT", "affected": affected}).to_string());
+    project.door(&["scan", "--osv", "osv"]).success().says("MEANT");
+}
+
+#[test]
+fn a_tripwire_says_that_apt_does_not_touch_it() {
+    let (project, _upstream) = with_debs([deb("a 1")]);
+    project.allowlist("default", "tripwires = [\"apt:nmap\"]");
+    project.door(&["lock"]).success().says("an install raises no alert");
+    project.door(&["boundary"]).success().says("asks only for what the index lists").never_says("asking raises");
+}
+
+#[test]
+fn a_source_with_no_upstream_is_one_line_of_advice() {
+    let (project, _upstream) = with_debs([]);
+    let door = project.serve();
+    for name in ["InRelease", "main/i18n/Translation-en"] {
+        door.get(&format!("/files/vendor.example/apt/dists/stable/{name}")).expect(403);
+    }
+    door.stop();
+    project.door(&["suggest"]).success().says("vendor.example/apt looks like a source of apt").never_says("InRelease");
 }

@@ -30,7 +30,7 @@ fn pages_list_only_the_pins_and_stay_as_they_are() {
     );
     assert_eq!(
         door.get("/apt/debian/dists/other/Release").expect(200).text(),
-        format!("{constant} {} 0 Packages\n", sha256(""))
+        format!("Suite: other\n{constant} {} 0 Packages\n", sha256(""))
     );
     assert_eq!(door.get("/apt/debian/pool/a_1%2bb%7e1_amd64.deb").expect(200).body, bytes);
 }

@@ -24,7 +24,8 @@ fn release(suite: &Suite) -> String {
 #[test]
 fn a_release_needs_a_good_signature_over_all_of_it() {
     let signed = |suite: &Suite| SigningKey::usual().sign(&release(suite));
-    let forgeries: [(&str, &dyn Fn(&Suite) -> String); 5] = [
+    type Forge<'a> = &'a dyn Fn(&Suite) -> String;
+    let forgeries: [(&str, Forge); 5] = [
         ("by no key in `keyrings`", &|suite| SigningKey::new().sign(&release(suite))),
         ("its signature is wrong", &|suite| signed(suite).replace("Origin: Debian", "Origin: Other")),
         ("not a signed message", &release),
@@ -142,4 +143,25 @@ fn as_of_needs_a_dated_archive_unless_the_suite_is_older() {
     project.door(&["allow", "--as-of", "2023-06-01T00:00:00Z"]).success();
     assert_eq!(pinned(&project, "default"), "a=1");
     project.serve().get("/apt/debian/pool/a_1_amd64.deb").expect(200);
+}
+
+#[test]
+fn an_older_release_than_the_locks_upgrades_nothing() {
+    let (project, upstream) = with_debs([deb("a 2")]);
+    project.door(&["allow", "apt:a"]).success();
+    let fields = "Origin: Debian\nDate: Sun, 01 Jan 2017 00:00:00 UTC\n".into();
+    Suite { fields, ..Suite::new("stable", ["a 1", "b 1"].map(deb)) }.publish(&upstream);
+    project.door(&["lock", "--upgrade"]).exits(1).says("is older than the one of 2024");
+    project.door(&["allow", "apt:b"]).success().says("is older than the one of 2024");
+    assert_eq!(pinned(&project, "default"), "a=2 b=1");
+}
+
+#[test]
+fn an_index_is_taken_in_whichever_listed_form_is_there() {
+    let suite = Suite::new("stable", [deb("a 1")]);
+    let (project, upstream) = with_suites(std::slice::from_ref(&suite));
+    let absent = ["", ".xz", ".zst"].map(|end| format!(" {} 1 main/binary-amd64/Packages{end}\n", "0".repeat(64)));
+    upstream.add_file(&suite.at("InRelease"), SigningKey::usual().sign(&(release(&suite) + &absent.concat())));
+    project.door(&["allow", "apt:a"]).success();
+    assert_eq!(pinned(&project, "default"), "a=1");
 }

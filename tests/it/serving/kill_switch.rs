@@ -82,7 +82,7 @@ fn a_wrong_configuration_does_not_keep_a_door_open() {
         door.stop();
         let good = project.read("door.toml");
         project.configure("misspelt = true");
-        project.door(&["lockdown", "on"]).exits(2).says("has obeyed");
+        project.door(&["lockdown", "on"]).exits(2).says("though the next on");
         project.write("door.toml", good);
     });
     open.door.get(PAGE).expect(403);

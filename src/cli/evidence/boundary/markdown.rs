@@ -57,8 +57,12 @@ fn may_not_fetch(refused: &Refused) -> String {
         let findings = Vec::from_iter(file.findings.iter().map(ToString::to_string)).join("; ");
         row(file.package.to_string(), &format!("The file {:.12} is not approved: {findings}", file.sha256))
     });
+    let tripwire = |rule: &crate::model::Pattern| match rule.is_never_asked_for() {
+        true => row(rule.to_string(), "A tripwire for its file's URL. Its client asks only for what the index lists"),
+        false => row(rule.to_string(), "A tripwire: asking raises an alert"),
+    };
     let rows = (refused.denied.iter().map(|rule| row(rule.to_string(), "Denied")))
-        .chain(refused.tripwires.iter().map(|rule| row(rule.to_string(), "A tripwire: asking raises an alert")))
+        .chain(refused.tripwires.iter().map(tripwire))
         .chain(blocked)
         .chain(refused.unlocked.iter().map(|name| row(name.to_string(), "It has a rule but no pin")));
     "Any other package, version or file. Nothing can be uploaded, and no tunnel leads to another host.\n\n".to_owned()

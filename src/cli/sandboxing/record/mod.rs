@@ -3,8 +3,7 @@
 mod images;
 mod report;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use clap::{Args, FromArgMatches};
 
@@ -23,7 +22,7 @@ use crate::policy::Lists;
 use crate::record::pin::{Destination, conclude};
 use crate::record::{Notes, Recorder, rehearsal};
 use crate::sandbox::engine::Engine;
-use crate::sandbox::signals::{ENDINGS, WAS_INTERRUPTED};
+use crate::sandbox::signals::WAS_INTERRUPTED;
 use crate::sandbox::{FAILED, Site};
 use crate::store::Store;
 use crate::upstream::Upstreams;
@@ -86,10 +85,8 @@ impl Arguments {
             output::note(format_args!("door record: the script was interrupted, so {list} is as it was"));
             return Ok(if status == 0 { INTERRUPTED } else { status });
         }
-        let ends_on_signal = end_on_signal()?;
         let report =
             learn(context, &Destination { progress: output::progress("locking", 0), ..destination }, status, notes)?;
-        ends_on_signal.store(false, Ordering::Relaxed);
         let verified = (verifies && status == 0).then(|| verify(context, &config, &list, &work));
         let report = Report { verified: verified.map(|status| status.unwrap_or_else(failed)), ..report };
         report.print(context.json);
@@ -160,14 +157,4 @@ fn verify(context: &Context, config: &Config, list: &str, work: &Work) -> Result
 fn failed(error: Error) -> u8 {
     output::note(format_args!("error: {error}"));
     FAILED
-}
-
-/// A signal that has been caught for a child is ignored afterwards. This makes it fatal again, while the flag is set.
-fn end_on_signal() -> Result<Arc<AtomicBool>> {
-    let flag = Arc::new(AtomicBool::new(true));
-    for signal in ENDINGS {
-        signal_hook::flag::register_conditional_default(signal, flag.clone())
-            .map_err(|error| Error::failed(format!("cannot handle signals: {error}")))?;
-    }
-    Ok(flag)
 }
