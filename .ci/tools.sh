@@ -58,6 +58,11 @@ debian_root() {
     rm -r "$root"
 }
 
+debian_root_with_compilers() {
+    debian_root debian-12-compilers bookworm \
+        g++,make,libssl-dev,zlib1g-dev,libsqlite3-dev,libxml2-dev,libcurl4-openssl-dev,libexpat1-dev
+}
+
 # from_debian_13 NAME PACKAGE...: unpacked into a folder of their own, and not installed. They come from this
 # machine's mirror, by way of package lists that its own apt never sees.
 from_debian_13() {

@@ -27,6 +27,7 @@ use crate::keeper::authority::Authority;
 use crate::keeper::random;
 use crate::keeper::relay_socket::RelaySocket;
 use crate::model::Platform;
+use crate::policy::pass::TOKEN_PREFIX;
 use crate::policy::{List, compose};
 use crate::resolve::learn::Rehearsal;
 use crate::store::Store;
@@ -52,7 +53,8 @@ impl Recorder {
         let store = Store::open(&Config { state: state.clone(), ..config.clone() })?;
         let rehearsal = rehearsal(Upstreams::new(config, store, Arc::new(NoLog))?, family, platform)?;
         let answerer = Arc::new(Answerer::new(config, rehearsal));
-        let ((authority, ca_pem), token) = (Authority::throwaway()?, hex::encode(random::<32>()?));
+        let ((authority, ca_pem), token) =
+            (Authority::throwaway()?, format!("{TOKEN_PREFIX}{}", hex::encode(random::<32>()?)));
         let (server, socket) = (Server::new(answerer.clone(), authority, token.clone()), RelaySocket::bind(&state)?);
         let start = || {
             let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;

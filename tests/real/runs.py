@@ -145,6 +145,15 @@ def unix_socket(path):
 
 
 @contextlib.contextmanager
+def registry_on(host, root):
+    storage = f"storage: {{filesystem: {{rootdirectory: {root}/registry}}}}"
+    settings = write(root / "registry.yml", f"version: 0.1\n{storage}\nhttp: {{addr: '{REGISTRY}'}}\n")
+    with host.start("docker-registry", "serve", settings) as registry:
+        registry.wait_until("the registry listens", lambda: "listening on" in registry.output())
+        yield
+
+
+@contextlib.contextmanager
 def operator_on(host, stock, root):
     with Project(shutil.copytree(stock, root / "project")) as project:
         operator = Operator(host, project)
@@ -156,10 +165,7 @@ def operator_on(host, stock, root):
         aliases = project.config()["upstream"]["pypi"]["default"].get("aliases", [])
         project.configure(f"upstream.pypi.default.aliases = {[*aliases, 'index.example']}")
         project.allowlist(f'files = ["{DATA}/pinned"]\n[oci]\n"docker.io/library/small" = "1"', "web")
-        storage = f"storage: {{filesystem: {{rootdirectory: {root}/registry}}}}"
-        settings = write(root / "registry.yml", f"version: 0.1\n{storage}\nhttp: {{addr: '{REGISTRY}'}}\n")
-        with host.start("docker-registry", "serve", settings) as registry:
-            registry.wait_until("the registry listens", lambda: "listening on" in registry.output())
+        with registry_on(host, root):
             host.docker("push", f"{REGISTRY}/library/small:1")
             operator.door("lock", "--list=web")
             operator.door("fetch")

@@ -82,7 +82,10 @@ def test_pip_installs_over_a_local_image(operator, build):
             f"FROM small:1\nADD http://{OUTSIDE}:{WITNESS_PORT}/a /",
             f"door allow file:https://{OUTSIDE}:{WITNESS_PORT}/a",
         ),
-        (f"FROM small:1\nRUN --network=host nc {OUTSIDE} {WITNESS_PORT} || nc 127.0.0.1 {WITNESS_PORT}", "only supports"),
+        (
+            f"FROM small:1\nRUN --network=host nc {OUTSIDE} {WITNESS_PORT} || nc 127.0.0.1 {WITNESS_PORT}",
+            "only supports the --mount flag",
+        ),
         ("FROM docker-daemon:tiny:latest", "fetched nothing"),
     ],
     ids=["from", "from-elsewhere", "add", "add-elsewhere", "host-network", "engine"],
