@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from engine import OUTSIDE, PORT
 from runs import DATA, REGISTRY, SYSROOT, Operator, registry_on
-from support import DOOR, TOOLS, Daemon, Project, eventually, run, write
+from support import DOOR, TOOLS, Daemon, eventually, run, write
 
 APPROVE = ["approve", "--all", "--reason=read", "--by=ops@example.com"]
 # 127.0.0.1 is the sandbox's own, and is not asked of the door.
