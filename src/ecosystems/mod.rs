@@ -87,5 +87,9 @@ pub fn fill<'a>(upstreams: &'a Upstreams, wanted: &'a Wanted) -> BoxFuture<'a, R
 
 /// What the confined child does.
 pub fn inspect(subject: &Subject, file: &File) -> Contents {
-    resolver(subject.ecosystem).inspect(subject, file)
+    let mut contents = resolver(subject.ecosystem).inspect(subject, file);
+    if resolver(subject.ecosystem).may_hide_a_zip(subject) {
+        contents.findings.extend(file::inspect::as_zip(file).findings);
+    }
+    contents
 }

@@ -202,8 +202,8 @@ impl<'a> Visit<'a> {
         match decided {
             Ok(grant) => self.grant(grant, &target),
             Err(mut refusal) => {
-                if !refusal.follows_from_route() {
-                    refusal.tripwire = self.tripwire();
+                if !refusal.follows_from_route() || self.route.is_none() {
+                    refusal.tripwire = self.tripwire(target.path);
                 }
                 Box::pin(self.refuse(refusal)).await
             }
@@ -211,10 +211,14 @@ impl<'a> Visit<'a> {
     }
 
     /// Asking for a tripwire tells the same of a sandbox, whatever else the request is refused for.
-    fn tripwire(&self) -> Option<String> {
-        let decided =
-            self.connection.gate.responses.decide(self.policy.as_ref()?, self.identity.pass(), self.route.as_ref()?);
-        decided.err()?.tripwire
+    fn tripwire(&self, path: &str) -> Option<String> {
+        let touched = |route: &Route| {
+            self.connection.gate.responses.decide(self.policy.as_ref()?, self.identity.pass(), route).err()?.tripwire
+        };
+        match &self.route {
+            Some(route) => touched(route),
+            None => Target::guessed_routes(path).find_map(|route| touched(&route)),
+        }
     }
 
     async fn decide(&mut self, head: &Parts, target: &Target<'_>, known_site: bool) -> Result<Grant, Refusal> {

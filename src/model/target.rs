@@ -45,6 +45,17 @@ impl Target<'_> {
         with_prefix(path.split('/').nth(1)?)
     }
 
+    /// For a path that is no route: one for each of its parts that could be a package's name.
+    pub fn guessed_routes(path: &str) -> impl Iterator<Item = Route> {
+        let ecosystem = Self::ecosystem_of(path).filter(|ecosystem| !ecosystem.names_are_urls());
+        // The first two say what kind of request it is.
+        path.split('/').skip(3).take(8).filter_map(move |part| {
+            let protocol = ecosystem?.protocol();
+            let (name, _) = protocol.parse_package(&decode(part)?).ok()?;
+            Some(protocol.route_to(&super::Package::new(ecosystem?, &name, None), None))
+        })
+    }
+
     /// Whether the page at this path holds the door's own URL.
     pub fn needs_base(path: &str) -> bool {
         Ecosystem::all().flat_map(|ecosystem| ecosystem.info().absolute_pages).any(|ending| path.ends_with(ending))

@@ -13,7 +13,7 @@ use http::{HeaderName, Method, Response, StatusCode};
 use parking_lot::Mutex;
 
 use super::notes::Notes;
-use super::transfer::{Body, passing, whole};
+use super::transfer::{Body, from_file, passing, whole};
 use crate::config::Config;
 use crate::digest::Digest;
 use crate::ecosystems;
@@ -84,8 +84,15 @@ impl Answerer {
         let accept = Vec::from_iter(head.headers.get_all(ACCEPT).iter().filter_map(|it| it.to_str().ok())).join(",");
         let visit = |own: &Rewritten, base: &str, upstream: &str| {
             let (path, query) = (own.path.as_str(), own.query.as_deref());
-            let route =
-                Target { path, query, accept: Some(&accept), base: Some(base), has_token: false }.route().ok()?;
+            let route = Target {
+                path,
+                query,
+                accept: Some(&accept),
+                base: Some(base).filter(|_| site.is_none() || Target::needs_base(path)),
+                has_token: false,
+            }
+            .route()
+            .ok()?;
             let agent = header(&head.headers, USER_AGENT).unwrap_or_default().to_owned();
             Some(Visit { route, upstream: upstream.to_owned(), url: url.to_owned(), agent })
         };
@@ -111,6 +118,10 @@ impl Answerer {
             Answer::Page(reply, learnt) => {
                 self.note(Seen { visit: visit.clone(), learnt, taken: Taken::Nothing, is_api: false })?;
                 Ok(Some(page(visit, reply)))
+            }
+            Answer::File(file, content_type, learnt) => {
+                self.note(Seen { visit: visit.clone(), learnt: Some(learnt), taken: Taken::Part, is_api: false })?;
+                Ok(Some(from_file(file, content_type)))
             }
             Answer::Forward(remote, request, learnt) => {
                 self.require_undenied(learnt.as_ref().map(|learnt| &learnt.package))?;
@@ -141,6 +152,11 @@ impl Answerer {
         (request.method, request.answered) = (head.method.clone(), Some(answered.clone()));
         request.headers.extend(head.headers.get(RANGE).map(|range| (RANGE, range.clone())));
         let opened = Arriving::open(remote, &request).await;
+        let is_denied =
+            |url: &url::Url| self.rehearsal.request.denies(&Package::new(Ecosystem::of_urls(), url.as_str(), None));
+        if visit.route.ecosystem().names_are_urls() && answered.lock().iter().any(is_denied) {
+            return Err(Refusal::loss(403, "leads to a URL that is denied by the list"));
+        }
         let hosts = Vec::from_iter(answered.lock().iter().filter_map(|url| url.host_str().map(str::to_owned)));
         self.notes.lock().hosts.extend(hosts.into_iter().filter(|host| !self.named.contains(host)));
         let arriving = opened.map_err(|fault| Refusal::of_fault(fault, head))?;

@@ -34,7 +34,7 @@ use crate::store::Store;
 use crate::upstream::Upstreams;
 
 pub struct Recorder {
-    /// Its own, with its socket. The door's keys, log and store are never opened.
+    /// Its own, with its socket. The door's keys and log are never opened.
     pub state: State,
     pub token: String,
     pub ca_pem: String,
@@ -51,7 +51,7 @@ impl Recorder {
     pub fn start(config: &Config, family: Vec<Arc<List>>, platform: &Platform, folder: &Path) -> Result<Self> {
         let state = State(folder.join("recorder"));
         let store = Store::open(&Config { state: state.clone(), ..config.clone() })?;
-        let rehearsal = rehearsal(Upstreams::new(config, store, Arc::new(NoLog))?, family, platform)?;
+        let rehearsal = rehearsal(config, Upstreams::new(config, store, Arc::new(NoLog))?, family, platform)?;
         let answerer = Arc::new(Answerer::new(config, rehearsal));
         let ((authority, ca_pem), token) =
             (Authority::throwaway()?, format!("{TOKEN_PREFIX}{}", hex::encode(random::<32>()?)));
@@ -74,10 +74,22 @@ impl Recorder {
     }
 }
 
-pub fn rehearsal(upstreams: Upstreams, family: Vec<Arc<List>>, platform: &Platform) -> Result<Rehearsal> {
+pub fn rehearsal(
+    config: &Config,
+    upstreams: Upstreams,
+    family: Vec<Arc<List>>,
+    platform: &Platform,
+) -> Result<Rehearsal> {
     let now = Timestamp::now();
     let (snapshot, request) = (pin::sorted(compose(&family, now)?), read_request(family, now)?);
-    Ok(Rehearsal { upstreams, claims: request.claims()?, request, snapshot, platform: platform.clone() })
+    Ok(Rehearsal {
+        upstreams,
+        claims: request.claims()?,
+        request,
+        snapshot,
+        store: Store::open(config)?,
+        platform: platform.clone(),
+    })
 }
 
 impl Sink for NoLog {

@@ -47,10 +47,11 @@ impl Notes {
     pub fn complete(&mut self, position: usize, sha256: crate::digest::Digest) {
         let seen = &mut self.seen[position];
         let earlier = std::mem::replace(&mut seen.taken, Taken::Whole(sha256));
-        let Some(learnt) = seen.learnt.as_ref().filter(|_| seen.visit.route.kind().role.is_package()) else { return };
-        let why = match (learnt.sha256, earlier) {
-            (Some(stated), _) if stated != sha256 => "did not have the SHA-256 that its index gives. Find out why",
+        let Some(learnt) = seen.learnt.as_mut().filter(|_| seen.visit.route.kind().role.is_package()) else { return };
+        // Where no index gives a digest, the lock must still have these bytes.
+        let why = match (*learnt.sha256.get_or_insert(sha256), earlier) {
             (_, Taken::Whole(first)) if first != sha256 => "has other bytes on a second fetch",
+            (stated, _) if stated != sha256 => "did not have the SHA-256 that its index gives. Find out why",
             _ => return,
         };
         self.unpinned.add(&learnt.package, why);

@@ -32,6 +32,7 @@ pub struct Change {
     pub transaction: Transaction,
     pub locked: Locked,
     pub added: Vec<Learnt>,
+    pub new_platform: Option<Platform>,
     /// How many of the script's files the list had before.
     pub known: usize,
 }
@@ -60,30 +61,44 @@ impl Destination<'_> {
         transaction.start(self.list, self.starter).map(|()| transaction)
     }
 
-    /// An ecosystem that cannot be locked is left out, and goes into `notes`.
+    /// A file that the lock would not serve is left out, as is an ecosystem that cannot be locked. Both go into `notes`.
     pub async fn lock(&self, rules: &[Learnt], notes: &mut Notes) -> Result<Change> {
-        if let Ok(change) = self.try_with(rules).await {
-            return Ok(change);
-        }
-        self.try_with(&[]).await?;
-        let mut kept = Vec::new();
-        for own in rules.chunk_by(|a, b| a.package.ecosystem == b.package.ecosystem) {
-            match self.try_with(&[&kept, own].concat()).await {
-                Ok(_) => kept.extend_from_slice(own),
-                Err(error) => notes.unpinned.extend([all_of(own[0].package.ecosystem, &error)]),
+        let (mut rules, mut attempt) = (rules.to_vec(), self.try_with(rules).await);
+        if attempt.is_err() {
+            drop(self.try_with(&[]).await?);
+            let mut kept = Vec::new();
+            for own in rules.chunk_by(|a, b| a.package.ecosystem == b.package.ecosystem) {
+                match self.try_with(&[&kept, own].concat()).await {
+                    Ok(_) => kept.extend_from_slice(own),
+                    Err(error) => notes.unpinned.extend([all_of(own[0].package.ecosystem, &error)]),
+                }
             }
+            (attempt, rules) = (self.try_with(&kept).await, kept);
         }
-        self.try_with(&kept).await
+        loop {
+            let (change, served) = attempt?;
+            let unserved = Vec::from_iter(rules.extract_if(.., |rule| !rule.is_in(&served)));
+            if unserved.is_empty() {
+                return Ok(change);
+            }
+            let why = "has other bytes on a second fetch or in the lock, or a rule of the list leaves its file out";
+            unserved.iter().for_each(|rule| notes.unpinned.add(&rule.package, why));
+            drop(change);
+            attempt = self.try_with(&rules).await;
+        }
     }
 
-    async fn try_with(&self, rules: &[Learnt]) -> Result<Change> {
+    /// With what the list would then serve.
+    async fn try_with(&self, rules: &[Learnt]) -> Result<(Change, Snapshot)> {
         let mut transaction = self.open()?;
         // Rules that were written and never locked may be all that the script needs.
         let (before, earlier) = self.lock_unsaved(&mut transaction).await?;
         let (known, added): (Vec<_>, Vec<_>) = rules.iter().cloned().partition(|rule| rule.is_in(&before));
         let mut platforms = transaction.lists().get(self.list)?.allowlist.platforms.clone();
+        let is_listed = platforms.iter().any(|listed| [self.platform, &Platform::All].contains(&listed));
+        let new_platform = (!is_listed && added.iter().any(|rule| rule.needs_platform)).then(|| self.platform.clone());
         transaction.edit(self.list, |editor| {
-            if !added.is_empty() && !platforms.iter().any(|listed| [self.platform, &Platform::All].contains(&listed)) {
+            if new_platform.is_some() {
                 platforms.push(self.platform.clone());
                 editor.set("platforms", Value::from_iter(platforms.iter().map(ToString::to_string)));
             }
@@ -91,14 +106,8 @@ impl Destination<'_> {
             Ok(())
         })?;
         let (after, mut locked) = self.lock_unsaved(&mut transaction).await?;
-        if let Some(Learnt { package, .. }) = rules.iter().find(|rule| !rule.is_in(&after)) {
-            return Err(Error::failed(format!(
-                "the lock would not serve the file of {package} that the script got. Either the list rules it out, or \
-                 it has other bytes"
-            )));
-        }
         locked.outcomes.splice(..0, earlier.outcomes.into_iter().filter(|outcome| outcome.changed));
-        Ok(Change { transaction, locked, added, known: known.len() })
+        Ok((Change { transaction, locked, added, new_platform, known: known.len() }, after))
     }
 
     async fn lock_unsaved(&self, transaction: &mut Transaction) -> Result<(Snapshot, Locked)> {

@@ -1,14 +1,17 @@
 //! The bodies of the recorder's answers. A file is hashed as it passes, and no more than a chunk of it is held.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Seek};
 
 use bytes::Bytes;
-use futures_util::stream;
-use http::header::CONTENT_LENGTH;
+use futures_util::{TryStreamExt, stream};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderValue, Response};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::Frame;
 use sha2::{Digest as _, Sha256};
+use tokio_util::io::ReaderStream;
 
 use crate::digest::Digest;
 use crate::error::Error;
@@ -19,6 +22,16 @@ pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 pub fn whole(bytes: impl Into<Bytes>) -> Body {
     Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
+}
+
+/// From where the file stands to its end.
+pub fn from_file(mut file: File, content_type: &'static str) -> Response<Body> {
+    let length = file.metadata().and_then(|facts| Ok(facts.len() - file.stream_position()?));
+    let pieces = ReaderStream::with_capacity(tokio::fs::File::from_std(file), 256 << 10);
+    let mut response = Response::new(StreamBody::new(pieces.map_ok(Frame::data)).boxed_unsync());
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response.headers_mut().extend(length.map(|length| (CONTENT_LENGTH, length.into())));
+    response
 }
 
 /// `ended` gets the digest of all that arrived, or why that stopped. It is not called if the client leaves first.

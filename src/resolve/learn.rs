@@ -12,6 +12,7 @@ use crate::digest::Digest;
 use crate::error::Result;
 use crate::model::{DEFAULT_UPSTREAM, Ecosystem, Package, Pins, Platform, Reply, Route, Row};
 use crate::policy::Snapshot;
+use crate::store::Store;
 use crate::upstream::{Remote, UpstreamRequest, Upstreams};
 
 pub trait Learner: Sync {
@@ -31,6 +32,8 @@ pub struct Rehearsal {
     pub claims: Claims,
     /// Its pins, with those of the lists that it extends.
     pub snapshot: Snapshot,
+    /// The door's own, which has those that the upstream may have dropped. It is only read.
+    pub store: Store,
     /// The sandbox's.
     pub platform: Platform,
 }
@@ -48,6 +51,8 @@ pub struct Visit {
 pub enum Answer {
     Page(Reply, Option<Learnt>),
     Forward(Arc<Remote>, Box<UpstreamRequest>, Option<Learnt>),
+    /// From where it stands, with its type.
+    File(std::fs::File, &'static str, Learnt),
     /// The upstream does not list it. A package's URL is then tried as a plain file's.
     Missing,
     /// In words that follow its name.
@@ -62,6 +67,8 @@ pub struct Learnt {
     pub sha256: Option<Digest>,
     /// Beside `version`.
     pub keys: InlineTable,
+    /// Whether the list's `platforms` decide which file the rule pins.
+    pub needs_platform: bool,
 }
 
 /// A request that was answered.
@@ -119,12 +126,16 @@ impl Answer {
 
 impl Learnt {
     pub fn new(package: Package, sha256: Option<Digest>) -> Self {
-        Self { package, sha256, keys: InlineTable::new() }
+        Self { package, sha256, keys: InlineTable::new(), needs_platform: false }
     }
 
     pub fn with(mut self, key: &str, value: impl Into<toml_edit::Value>) -> Self {
         self.keys.insert(key, value.into());
         self
+    }
+
+    pub fn for_the_platform(self) -> Self {
+        Self { needs_platform: true, ..self }
     }
 
     pub fn at_upstream(self, key: &str) -> Self {

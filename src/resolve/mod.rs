@@ -77,6 +77,11 @@ pub trait Reviewer: Sync {
     /// Runs in the confined child, for any subject that this ecosystem makes. Whatever is wrong is a finding.
     fn inspect(&self, subject: &Subject, file: &File) -> Contents;
 
+    /// Whether such a file may also hold a ZIP that [`inspect`](Self::inspect) passes over, and pip would unpack.
+    fn may_hide_a_zip(&self, _subject: &Subject) -> bool {
+        false
+    }
+
     /// Asks for the code that an approval of the row would let run, from its file or that of another release.
     fn code_subject(&self, row: Row<'_>) -> Option<Subject>;
 

@@ -67,6 +67,9 @@ impl Build {
             let words = [&buildah.program, Path::new("unshare"), Path::new("rm"), Path::new("-rf"), site.folder];
             janitor.add(Chore::Run(words.map(|word| word.to_string_lossy().into_owned()).into()))?;
         }
+        // Buildah mounts this on itself, and does not always undo that.
+        let layers = site.folder.join("store/overlay").to_string_lossy().into_owned();
+        janitor.add(Chore::Run(vec!["umount".into(), "--lazy".into(), layers]))?;
         self.local_images.iter().try_for_each(|image| self.copy_in(image, &buildah, site))?;
         let id_file = site.folder.join("image.id");
         match self.enclosure(&buildah, &id_file, site)?.run(site)? {

@@ -57,7 +57,8 @@ impl Container {
         let is_all_terminal = io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal();
         command.args(is_all_terminal.then_some("--tty"));
         // The engine's client passes on even a signal that it was told to ignore.
-        if ignores_hangups() && !io::stdin().is_terminal() {
+        let is_apart = ignores_hangups() && !io::stdin().is_terminal();
+        if is_apart {
             command.process_group(0);
         }
         command.args(settings.mounts.iter().chain(&volumes).map(mount_flag));
@@ -68,7 +69,7 @@ impl Container {
         command.args(self.platform.iter().map(|platform| format!("--platform={platform}"))).args(&self.flags);
         command.args(["--", &image]).args(&self.command);
         let signals = Signals::catch()?;
-        Ok(signals.stand_in_for(program::spawn(&mut command)?))
+        Ok(signals.stand_in(program::spawn(&mut command)?, !is_apart))
     }
 
     fn set_variables(&self, command: &mut Command, settings: &Settings) {

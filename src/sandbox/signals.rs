@@ -4,7 +4,7 @@ use std::process::Child;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, getpgid, getpgrp, kill_process, wait, waitpid};
+use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process, wait, waitpid};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::flag::register_conditional_default;
 use signal_hook::iterator::SignalsInfo;
@@ -36,7 +36,12 @@ impl Signals {
     }
 
     /// Gives the exit status as a shell would.
-    pub fn stand_in_for(mut self, child: Child) -> u8 {
+    pub fn stand_in_for(self, child: Child) -> u8 {
+        self.stand_in(child, true)
+    }
+
+    /// For a child that may be in a process group of its own.
+    pub fn stand_in(mut self, child: Child, is_in_this_group: bool) -> u8 {
         let child = Pid::from_child(&child);
         loop {
             match reap(child) {
@@ -52,7 +57,7 @@ impl Signals {
                 // A terminal sends these to the whole group, and a second Ctrl-C often means "at once".
                 let has_it = matches!(caught.si_signo, SIGINT | SIGQUIT)
                     && caught.si_code == libc::SI_KERNEL
-                    && getpgid(Some(child)) == Ok(getpgrp());
+                    && is_in_this_group;
                 if let Some(signal) =
                     Signal::from_named_raw(caught.si_signo).filter(|it| *it != Signal::CHILD && !has_it)
                 {

@@ -170,6 +170,11 @@ impl Remote {
         }
     }
 
+    #[cfg(feature = "record")]
+    pub fn has_login(&self) -> bool {
+        self.login.is_some()
+    }
+
     /// Whether the registry gave a token for this request's repository.
     pub fn gave_token_for(&self, request: &UpstreamRequest) -> bool {
         request.repository.as_deref().is_some_and(|repository| self.tokens.was_granted(repository))

@@ -152,7 +152,7 @@ def test_recording_again_keeps_comments_and_repeats_nothing_of_a_base(project, s
     )
 
     site.pages["/more"] = "other"
-    assert "other bytes" in reasons(record(project, f"curl -fsS {site.url}/more", code=1)["unpinned"])["more"]
+    assert record(project, f"test $(curl -fsS {site.url}/more) = more")["known"] == 1
 
 
 def test_what_cannot_be_pinned_is_named_and_nothing_of_the_clients_goes_out(project, site):
@@ -162,21 +162,23 @@ def test_what_cannot_be_pinned_is_named_and_nothing_of_the_clients_goes_out(proj
         "/private": lambda: (401, {}, ""),
         "/denied": "the answer",
         "/head": "",
+        "/around": lambda: (302, {"Location": "/denied2"}, ""),
+        "/denied2": "the answer",
         "/latest/a": "a",
         "/query": "q",
     }
-    project.allowlist(f'deny = ["file:{site.url}/denied"]')
+    project.allowlist(f'deny = ["file:{site.url}/denied*"]')
     with Site("127.0.0.3") as unnamed:
         site.pages["/away"] = lambda: (302, {"Location": f"{unnamed.url}/a"}, "")
         script = f"""
             cd /; S={site.url}
             curl -s -d made-up $S/upload; curl -s -X PUT -d made-up $S/put; curl -sI $S/head
             curl -s -u user:made-up -b made-up=1 -A made-up -H 'X-Key: made-up' $S/tool $S/private
-            curl -s $S/random $S/api $S/denied $S/missing $S/latest/a "$S/query?v=1" $S/away {unnamed.url}/b
+            curl -s $S/random $S/api $S/denied $S/around $S/missing $S/latest/a "$S/query?v=1" $S/away {unnamed.url}/b
             git ls-remote $S/repository
-            exit 3
+            exit 128
         """
-        report = record(project, script, code=3)
+        report = record(project, script, code=128)
         assert unnamed.requests == []
     unpinned = reasons(report["unpinned"])
     for subject, why in {
@@ -187,10 +189,11 @@ def test_what_cannot_be_pinned_is_named_and_nothing_of_the_clients_goes_out(proj
         "random": "other bytes on a second fetch",
         "api": "is an API call",
         "denied": "is denied by the list",
+        "around": "leads to a URL that is denied",
         "away": "refused to dial",
         "b": "refused to dial",
         "refs?service=git-upload-pack": "is a git repository",
-        "the command": "failed with status 3",
+        "the command": "failed with status 128",
     }.items():
         assert why in unpinned.pop(subject)
     assert unpinned == {}
@@ -229,6 +232,39 @@ def test_a_file_that_is_not_its_indexs_is_not_pinned_and_one_ecosystem_does_not_
     assert "did not have the SHA-256" in unpinned["pypi:a==1"]
     assert "could not be locked" in unpinned["pypi:*"]
     assert report["added"] == [f"file:{site.url}/tool"]
+
+
+def test_only_the_bytes_that_the_script_got_are_pinned_and_a_credential_is_told(project, site):
+    project.configure(f'[upstream.pypi.default]\nurl = "{site.url}/simple/"\naliases = ["index.example"]')
+    project.configure('upstream.pypi.default.token_env = "TOKEN"')
+    project.env["TOKEN"] = "made-up"
+    project.allowlist('platforms = ["linux/s390x"]')
+    for name in "ab":
+        site.pages[f"/simple/{name}/"] = lambda it=name: (200, {}, f'<a href="/{it}-1.tar.gz">{it}-1.tar.gz</a>')
+    site.pages |= {"/a-1.tar.gz": lambda: (200, {}, str(site.hits["/a-1.tar.gz"])), "/b-1.tar.gz": "steady"}
+    files = [f"https://index.example/simple/{name}/{name}-1.tar.gz" for name in "ab"]
+    report = record(project, f"curl -fsS {' '.join(files)} {site.url}/tool", code=1)
+    assert report["added"] == ["pypi:b==1", f"file:{site.url}/tool"]
+    assert "other bytes" in reasons(report["unpinned"])["pypi:a==1"]
+    assert "CREDENTIAL" in reasons(report["cautions"])["tool"]
+    assert rules(project)["platforms"] == ["linux/s390x"]
+
+
+def test_what_a_base_pins_stays_and_allow_widens_a_recorded_rule(real_project, sandbox):
+    install = f"uv pip install --quiet --python={sys.executable} --target=$(mktemp -d -p {sandbox.root})"
+    real_project.door("allow", "pypi:idna==3.10", "--list=base")
+    real_project.allowlist('extends = ["base"]\nmin_age = "3000d"', "old")
+    assert record(real_project, f"{install} idna", "--list=old")["added"] == []
+    record(real_project, f"{install} --no-deps python-dateutil==2.9.0.post0")
+    assert "+ pypi:six==" in real_project.door("allow", "pypi:python-dateutil").stdout
+
+
+def test_cargo_finds_an_old_series_for_another_target(real_project, sandbox):
+    manifest = '[package]\nname = "a"\n[target."cfg(windows)".dependencies]\ncfg-if = "0.1"\n'
+    folder = sandbox.write("Cargo.toml", manifest).parent
+    sandbox.write("src/lib.rs", "")
+    fetch = "CARGO_HOME=$(mktemp -d -p .) cargo fetch --target=x86_64-unknown-linux-gnu"
+    assert record(real_project, f"cd {folder} && {fetch} && rm Cargo.lock", "--verify")["verified"] == 0
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
@@ -293,9 +329,10 @@ def test_a_public_host_is_fetched_and_listed_for_review(project, island):
 
 def test_a_build_and_an_absent_image_are_recorded(operator, project, tmp_path):
     host, own = operator.host, Operator(operator.host, project)
-    project.configure(f'upstream.oci."docker.io".url = "http://{REGISTRY}"')
+    for key in ["docker.io", "registry.example"]:
+        project.configure(f'upstream.oci."{key}".url = "http://{REGISTRY}"')
     project.configure(f'upstream.file.trusted_hosts = ["{OUTSIDE}:{PORT}"]')
-    dockerfile = f"FROM built-on:1\nADD {DATA}/pinned /\nRUN wget -qO- {DATA}/pinned\n"
+    dockerfile = f"FROM registry.example/library/built-on:1\nADD {DATA}/pinned /\nRUN wget -qO- {DATA}/pinned\n"
     context = write(tmp_path / "context/Dockerfile", dockerfile).parent
     with registry_on(host, tmp_path):
         for name in ["built-on", "run-in"]:
@@ -304,7 +341,7 @@ def test_a_build_and_an_absent_image_are_recorded(operator, project, tmp_path):
             host.docker("rmi", f"{REGISTRY}/library/{name}:1")
         own.door("record", "--build", "--", context)
         own.door("record", "--image=run-in:1", "--", "ls")
-    assert rules(project)["oci"] == {f"docker.io/library/{name}": "1" for name in ["built-on", "run-in"]}
+    assert rules(project)["oci"] == {"registry.example/library/built-on": "1", "docker.io/library/run-in": "1"}
     assert "the pinned file" in own.door("build", "--", context).stdout
     host.docker("rmi", "run-in:1")
     own.door("run", "--image=run-in:1", "--", "ls")

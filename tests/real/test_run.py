@@ -91,7 +91,7 @@ def test_an_absent_image_is_pulled_through_the_door_if_it_is_pinned(operator, en
 
 def test_the_probe_passes_in_an_image(operator, tmp_path):
     with Witness(operator, tmp_path / "s") as witness:
-        probe = ["--entrypoint=/usr/local/bin/door", "--", "probe", "--accept=/door", *TARGETS]
+        probe = ["--entrypoint=/usr/local/bin/door", "--", "probe", "--accept=/door", "--accept=/etc/apt/apt.conf.d/zz-door", *TARGETS]
         operator.shell(
             "docker", "build", "--tag=probed", "-", stdin="FROM base\nCOPY --from=door /usr /usr\nWORKDIR /root\n"
         )
@@ -260,7 +260,8 @@ def test_a_command_cannot_lead_the_relay_to_another_socket(operator, stock, tmp_
     with Witness(operator, tmp_path / "s") as witness:
         swap = f"mv door moved; mkdir -p door/.door/relay; ln -s {witness.path} door/.door/relay/gate.sock"
         script = f"cd {tmp_path}; {swap}; busybox {PAGE}; rm -r door; mv moved door"
-        assert "six" in operator.door(f"--config={tmp_path}/door/door.toml", "run", "--", "sh", "-c", script).stdout
+        result = operator.door(f"--config={tmp_path}/door/door.toml", "run", "--", "sh", "-c", script)
+    assert "503 door: the audit log cannot be written" in result.stderr, "the door answered, from where it was moved"
     operator.await_nothing_left()
 
 

@@ -181,11 +181,12 @@ fn write(out: &Path, settings: &Settings, access: &Access, force: bool) -> Resul
     let (script, others): (Vec<_>, Vec<_>) = files.into_iter().partition(|(name, _)| name == SCRIPT);
     let secrets = Vec::from_iter(access.token.clone().into_iter().chain(access.basic()));
     let save = |(name, text): (String, String)| {
-        let path = out.join(name);
+        let path = out.join(&name);
         let folder = crate::files::parent(&path);
         fs::create_dir_all(folder).at("create", folder)?;
         let secret = secrets.iter().any(|secret| text.contains(secret));
         if secret {
+            crate::config::gitignore::add(out, &[&format!("/{name}")])?;
             crate::files::replace_secret(&path, text.as_bytes())
         } else {
             crate::files::replace(&path, text.as_bytes())

@@ -65,10 +65,16 @@ impl Editor {
     pub fn allow(&mut self, spec: &Spec, terms: &SpecTerms) -> Result<()> {
         let (keys, info, mut spec) =
             (terms.keys(spec).map_err(Error::usage)?, spec.package.ecosystem.info(), spec.clone());
+        let is_bare = spec.version.is_none() && keys.is_empty();
         if info.any_version != "*" {
             spec.version.get_or_insert_with(|| info.any_version.into());
         }
-        self.add_rule(&spec, keys, &|rule| spec.has_version(rule.version()));
+        // A rule that pins one thing alone, as recorded ones do, does not stand for the package.
+        let is_as_wide = |rule: Written<'_>| {
+            let is_alone = rule.get("dependencies").and_then(Value::as_bool) == Some(false);
+            rule.get("files").is_some() == keys.contains_key("files") && !(is_bare && is_alone)
+        };
+        self.add_rule(&spec, keys.clone(), &|rule| spec.has_version(rule.version()) && is_as_wide(rule));
         Ok(())
     }
 

@@ -72,7 +72,8 @@ async fn look_up(rehearsal: &Rehearsal, route: &Route) -> Result<Option<Learnt>>
         let listed = suite.indexes.iter().map(|(part, index)| index.debs(&name, arch, upstream, suite.listing(part)));
         let mut debs = listed.flatten().flatten();
         if let Some((version, artifact)) = debs.find(|(_, it)| deb::location(&it.name).1 == route.text("path")) {
-            let learnt = Learnt::new(Package::new(APT, &name, Some(&version)), Some(artifact.blob.sha256));
+            let learnt =
+                Learnt::new(Package::new(APT, &name, Some(&version)), Some(artifact.blob.sha256)).for_the_platform();
             let suite = Listing::all(&artifact).next().map(|listing| listing.suite_name()).unwrap_or_default();
             return Ok(Some(learnt.with("dependencies", false).with("upstream", upstream).with("suite", suite)));
         }

@@ -9,7 +9,6 @@ use toml_edit::{InlineTable, Value};
 use super::deb::{self, Listing};
 use super::upstream::{Source, Suite};
 use super::{APT, Apt, inspect};
-use crate::ecosystems::file;
 use crate::error::Result;
 use crate::inspect::{Contents, Subject};
 use crate::model::{Package, Row};
@@ -23,13 +22,14 @@ impl Reviewer for Apt {
 
     fn inspect(&self, subject: &Subject, file: &File) -> Contents {
         match subject.kind.as_str() {
-            "deb" => {
-                let own = inspect::findings(file, Some([subject.field(0), subject.field(1)]));
-                [own, file::inspect::as_zip(file).findings].concat().into()
-            }
+            "deb" => inspect::findings(file, Some([subject.field(0), subject.field(1)])).into(),
             "code" => inspect::code(file).into(),
             _ => Contents::unknown(),
         }
+    }
+
+    fn may_hide_a_zip(&self, subject: &Subject) -> bool {
+        subject.kind == "deb"
     }
 
     fn code_subject(&self, _: Row<'_>) -> Option<Subject> {

@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, try_join_all};
 use semver::VersionReq;
 
-use super::index::{Entry, Kind};
+use super::index::{Dependency, Entry, Kind};
 use super::routes::{CONFIG, CRATE, INDEX};
 use super::rule::CargoRule;
 use super::upstream::Indexes;
@@ -16,6 +16,8 @@ use crate::error::Result;
 use crate::model::{Page, Reply};
 use crate::resolve::learn::{Answer, Learner, Learnt, Lessons, Rehearsal, Remark, Seen, Visit, downloads};
 use crate::text::count;
+
+const SERIES_LIMIT: usize = 8;
 
 impl Learner for Cargo {
     fn answer<'a>(&self, rehearsal: &'a Rehearsal, visit: &'a Visit) -> BoxFuture<'a, Result<Answer>> {
@@ -63,7 +65,9 @@ async fn list<'a>(rehearsal: &'a Rehearsal, visit: &'a Visit) -> Result<Listed<'
     };
     let all = Indexes::of(&rehearsal.upstreams).index(listed.upstream, name).await?;
     for entry in all.as_deref().unwrap_or_default().iter().filter(is_asked) {
-        match request.denies(&entry.package()).then_some("is denied by the list").or(dates.objection(entry.uploaded)) {
+        let is_pinned = rehearsal.pins(CARGO).named(name).any(|row| row.sha256() == entry.sha256);
+        let late = dates.objection(entry.uploaded).filter(|_| !is_pinned);
+        match request.denies(&entry.package()).then_some("is denied by the list").or(late) {
             None => listed.entries.push(entry.clone()),
             objection => listed.objection = objection,
         }
@@ -85,21 +89,19 @@ async fn conclude(rehearsal: &Rehearsal, seen: &[Seen]) -> Result<Lessons> {
     let taken: HashSet<_> = rules.iter().filter_map(|rule| rule.sha256).collect();
     let mut open =
         Vec::from_iter(pages.values().flat_map(|page| &page.entries).filter(|it| taken.contains(&it.sha256)));
-    // What nothing leads to is a dependency of the script's own project.
-    let (mut names, any) = (pages.keys(), VersionReq::STAR);
+    let mut names = pages.iter();
     loop {
-        let wanted = match open.pop() {
+        let wanted: Vec<_> = match open.pop() {
             Some(entry) => {
-                let needed = entry.dependencies.iter().filter(|dependency| dependency.kind != Kind::Dev);
-                needed.map(|dependency| (fold(dependency.crate_name()), &dependency.req)).collect()
+                needs(entry).map(|dependency| (fold(dependency.crate_name()), dependency.req.clone())).collect()
             }
-            None => match names.next() {
-                Some(name) => vec![(name.clone(), &any)],
+            None => match names.find(|(name, _)| !is_met(rehearsal, &rules, name, &VersionReq::STAR)) {
+                Some((name, page)) => series(page, &pages).into_iter().map(|it| (name.clone(), it)).collect(),
                 None => break,
             },
         };
         for (name, requirement) in wanted {
-            let Some(page) = pages.get(&name).filter(|_| !is_met(rehearsal, &rules, &name, requirement)) else {
+            let Some(page) = pages.get(&name).filter(|_| !is_met(rehearsal, &rules, &name, &requirement)) else {
                 continue;
             };
             let fitting = page.entries.iter().filter(|entry| !entry.yanked && requirement.matches(&entry.version));
@@ -115,6 +117,22 @@ async fn conclude(rehearsal: &Rehearsal, seen: &[Seen]) -> Result<Lessons> {
         Remark::new(format!("{} for other targets", count(rules.len() - downloaded, "crate")), why)
     });
     Ok(Lessons { rules, cautions: Vec::from_iter(guessed), ..Lessons::default() })
+}
+
+fn needs(entry: &Entry) -> impl Iterator<Item = &Dependency> {
+    entry.dependencies.iter().filter(|dependency| dependency.kind != Kind::Dev)
+}
+
+/// For a crate that only the script's own project can have led to, which may ask for any series of it. cargo would have
+/// read the pages of all that the right one needs.
+fn series(page: &Listed, pages: &BTreeMap<String, Listed>) -> Vec<VersionReq> {
+    let is_read = |dependency: &Dependency| dependency.optional || pages.contains_key(&fold(dependency.crate_name()));
+    let mut fitting = Vec::from_iter(
+        page.entries.iter().filter(|it| !it.yanked && it.version.pre.is_empty() && needs(it).all(is_read)),
+    );
+    fitting.sort_by(|a, b| b.version.cmp(&a.version));
+    fitting.dedup_by_key(|entry| (entry.version.major, (entry.version.major == 0).then_some(entry.version.minor)));
+    fitting.iter().take(SERIES_LIMIT).filter_map(|entry| format!("={}", entry.version).parse().ok()).collect()
 }
 
 fn is_met(rehearsal: &Rehearsal, rules: &[Learnt], name: &str, requirement: &VersionReq) -> bool {

@@ -16,6 +16,11 @@ impl Learner for PlainFiles {
     fn answer<'a>(&self, rehearsal: &'a Rehearsal, visit: &'a Visit) -> BoxFuture<'a, Result<Answer>> {
         let answer = async {
             let package = Package::new(FILE, &file_url::parse(&visit.url).map_err(Error::usage)?, None);
+            if let Some(row) = rehearsal.pins(FILE).named(&package.name).next()
+                && let Some(file) = rehearsal.store.read(row.sha256())?
+            {
+                return Ok(Answer::File(file, "application/octet-stream", Learnt::new(package, None)));
+            }
             let (remote, url) = rehearsal.upstreams.host_of(&package.name)?;
             if url.path().ends_with("/info/refs") && url.query().is_some_and(|it| it.starts_with("service=git-")) {
                 return Ok(Answer::Refused(
@@ -36,7 +41,7 @@ impl Learner for PlainFiles {
             while let Some((package, checked)) = checks.next().await {
                 match checked {
                     Ok(rule) => {
-                        let caution = caution(&package.name).filter(|_| !rule.is_in(&rehearsal.snapshot));
+                        let caution = caution(rehearsal, &package.name).filter(|_| !rule.is_in(&rehearsal.snapshot));
                         lessons.cautions.extend(caution.map(|why| Remark::new(package, why)));
                         lessons.rules.push(rule);
                     }
@@ -73,9 +78,11 @@ async fn check(rehearsal: &Rehearsal, seen: &Seen, package: &Package) -> Result<
     }
 }
 
-fn caution(url: &str) -> Option<&'static str> {
+fn caution(rehearsal: &Rehearsal, url: &str) -> Option<&'static str> {
     let mut words = url.split(|c: char| !c.is_ascii_alphanumeric());
-    if words.any(|word| ["latest", "stable", "nightly"].contains(&word)) {
+    if rehearsal.upstreams.host_of(url).is_ok_and(|(remote, _)| remote.has_login()) {
+        Some("WAS FETCHED WITH THE CREDENTIAL of the upstream on its host. Remove it unless sandboxes may read it")
+    } else if words.any(|word| ["latest", "stable", "nightly"].contains(&word)) {
         Some("is pinned as it is today. Its URL will move on, and then only the store has these bytes")
     } else {
         url.contains('?').then_some("has a query, and is served only for the same one")

@@ -34,7 +34,7 @@ impl Learner for Oci {
     fn conclude<'a>(&self, rehearsal: &'a Rehearsal, seen: &'a [Seen]) -> BoxFuture<'a, Result<Lessons>> {
         let conclude = async move {
             let (mut lessons, mut reached) = (Lessons::default(), HashSet::new());
-            for Learnt { package, .. } in seen.iter().filter_map(|seen| seen.learnt.as_ref()) {
+            for Learnt { package, sha256, .. } in seen.iter().filter_map(|seen| seen.learnt.as_ref()) {
                 let reference: Reference = package.version_text().parse().map_err(Error::usage)?;
                 if reference.digest.is_some_and(|digest| reached.contains(&(&package.name, digest))) {
                     continue;
@@ -48,7 +48,10 @@ impl Learner for Oci {
                 if let Children::Index(children) = &document.children {
                     reached.extend(children.iter().map(|child| (&package.name, child.blob.sha256)));
                 }
-                lessons.rules.push(Learnt::new(package.clone(), Some(blob.sha256)));
+                match sha256.is_none_or(|first| first == blob.sha256) {
+                    true => lessons.rules.push(Learnt::new(package.clone(), Some(blob.sha256)).for_the_platform()),
+                    false => lessons.unpinned.push(Remark::new(package, "has other bytes on a second fetch")),
+                }
             }
             Ok(lessons)
         };

@@ -84,9 +84,12 @@ fn is_wheel(file: &File) -> bool {
 }
 
 /// Why the list could not pin a file.
-fn objection(Rehearsal { request, .. }: &Rehearsal, name: &str, file: &File) -> Option<&'static str> {
+fn objection(rehearsal @ Rehearsal { request, .. }: &Rehearsal, name: &str, file: &File) -> Option<&'static str> {
     if request.denies(&Package::new(PYPI, name, Some(&file.version.to_string()))) {
         return Some("is denied by the list");
+    }
+    if rehearsal.pins(PYPI).named(name).any(|row| row.artifact.name == file.name) {
+        return None;
     }
     if !is_wheel(file) && request.allowlist().sdists == Sdists::Never {
         return Some("is an sdist, and the list has `sdists = \"never\"`");

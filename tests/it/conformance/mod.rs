@@ -30,6 +30,7 @@ macro_rules! conformance {
 conformance!(pypi, cargo, oci, file, apt, toy: [
     only_what_is_pinned_is_served_and_all_of_it_is_evidence,
     install_time_code_waits_for_approval_whatever_the_lock_says,
+    install_time_code_waits_under_files_too,
     denials_tripwires_and_passes_take_pins_away,
     other_bytes_are_never_sent,
     the_store_keeps_and_carries_its_files,
@@ -130,6 +131,12 @@ fn install_time_code_waits_for_approval_whatever_the_lock_says(case: Case) {
     project.door(&["lock", "--check"]).success();
     project.door(&["reload"]).success();
     assert_eq!(door.get(&hooked.path).expect(200).body, hooked.bytes);
+}
+
+fn install_time_code_waits_under_files_too(Case { project, hooked, upstream, .. }: Case) {
+    let url = upstream.add_file("/by-its-url", hooked.bytes);
+    let report = project.door(&["allow", &format!("file:{url}"), "--list", "by-url", "--json"]).success().json();
+    assert_eq!(report["lists"][0]["blocked"].as_array().unwrap().len(), usize::from(hooked.installs_by_url));
 }
 
 fn denials_tripwires_and_passes_take_pins_away(case: Case) {

@@ -21,6 +21,8 @@ pub struct Sample {
     pub bytes: Vec<u8>,
     pub purl: String,
     pub is_dated: bool,
+    /// Whether a client runs the code of this file if it is given a URL for it. `ecosystems/file` must then know it.
+    pub installs_by_url: bool,
     /// What advisories call the ecosystem, and the package's version.
     pub osv: Option<(&'static str, &'static str)>,
 }
@@ -45,6 +47,7 @@ pub fn pypi(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
         bytes: wheel.bytes,
         purl: format!("pkg:pypi/{name}@1.0"),
         is_dated: true,
+        installs_by_url: true,
         osv: Some(("PyPI", "1.0")),
     }
 }
@@ -61,6 +64,7 @@ pub fn cargo(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
         bytes: package.bytes(),
         purl: format!("pkg:cargo/{name}@1.0.0"),
         is_dated: true,
+        installs_by_url: true,
         osv: Some(("crates.io", "1.0.0")),
     }
 }
@@ -77,6 +81,7 @@ pub fn oci(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
         bytes: manifest.bytes,
         purl: format!("pkg:oci/{name}@"),
         is_dated: false,
+        installs_by_url: false,
         osv: None,
     }
 }
@@ -93,6 +98,7 @@ pub fn file(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
         bytes,
         purl: format!("pkg:generic/{name}.tar.gz?"),
         is_dated: false,
+        installs_by_url: true,
         osv: None,
     }
 }
@@ -109,6 +115,7 @@ pub fn apt(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
         bytes: deb.bytes(),
         purl: format!("pkg:deb/debian/{name}@1.0-1?arch=amd64"),
         is_dated: true,
+        installs_by_url: true,
         osv: Some(("Debian:12", "1.0-1")),
     }
 }
@@ -127,6 +134,7 @@ pub fn toy(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
         bytes,
         purl: format!("pkg:toy/{name}@1"),
         is_dated: true,
+        installs_by_url: false,
         osv: Some(("Toy", "1")),
     }
 }

@@ -100,6 +100,18 @@ fn no_files_import_each_other_in_a_circle() {
 }
 
 #[test]
+fn an_ecosystem_uses_only_those_that_come_before_it_here() {
+    let order = ["pypi", "cargo", "oci", "apt", "file"];
+    let folder = |name: &str| order.iter().position(|own| is_within(name, &format!("ecosystems::{own}")));
+    let graph = Graph::read();
+    let own = graph.uses.iter().filter(|(file, _)| file.starts_with("ecosystems::"));
+    assert_none(own.flat_map(|(file, items)| {
+        let later = items.iter().filter(move |item| folder(item) > folder(file));
+        later.map(move |item| format!("{file} uses {item}"))
+    }));
+}
+
+#[test]
 fn dialling_and_opening_archives_stay_where_they_belong() {
     let graph = Graph::read();
     assert_none(RESERVED.iter().flat_map(|(word, owners)| {

@@ -85,3 +85,19 @@ fn a_tripwire_can_revoke_each_pass_that_touches_it() {
     }
     bystander.get(PAGE).expect(200);
 }
+
+#[test]
+fn a_tripwire_is_touched_by_a_request_that_is_no_route() {
+    let upstream = crate::support::Upstream::start();
+    let project = crate::support::Project::locked(&upstream, "tripwires = [\"pypi:answer-*\", \"cargo:answer\"]");
+    let door = project.serve();
+    door.client().header("Accept", "application/json").get("/pypi/simple/answer-key/").expect(406);
+    door.get("/pypi/pypi/answer-key/latest/json").expect(404);
+    door.get("/cargo/crates/answer/1.0/download").expect(404);
+    door.get("/cargo/crates/other/1.0/download").expect(404);
+    door.stop();
+    let details = Vec::from_iter(project.requests().iter().map(|request| request["detail"] == "tripwire"));
+    assert_eq!(details, [true, true, true, false]);
+    assert!(project.events("alert").iter().any(|alert| alert["kind"] == "tripwire"));
+    project.door(&["audit", "replay"]).success();
+}

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Authority, Output, Project, basic};
+use crate::support::{Authority, Output, Project, Upstream, basic};
 
 const TOKEN: &str = "-t0ken_of-a-pass";
 
@@ -197,4 +197,12 @@ fn settings_from_elsewhere_are_not_overwritten_unasked() {
     let report = project.door(&["env", "--out", "etc", "--force", "--json"]).success().json();
     assert_eq!(report["files"].as_array().unwrap().len(), project.files("etc").len());
     assert_eq!(report["variables"]["DOOR_REGISTRY"], "127.0.0.1:8417");
+}
+
+#[test]
+fn files_that_hold_a_token_are_kept_out_of_git() {
+    let project = Project::new(&Upstream::start());
+    project.door(&["env", "--url", "http://door.example", "--token", "door1_made-up", "--out", "clients"]).success();
+    let ignored = project.read("clients/.gitignore");
+    assert!(["/env.sh", "/pip.conf", "/cargo/config.toml"].iter().all(|name| ignored.lines().any(|it| it == *name)));
 }

@@ -136,6 +136,8 @@ fn unchanged_takes_nothing_that_it_cannot_follow_for_certain() {
         ("renamed", "use std::include as take; take!(\"gen/util.rs\");", "gen/util.rs"),
         ("made", "macro_rules! m { () => { mod util; } } mod gen { m!(); }", "gen/util.rs"),
         ("started", "fn main() { Command::new(\"sh\").arg(\"./gen/run.sh\"); }", "gen/run.sh"),
+        ("joined", r#"fn main() { run(concat!(env!("CARGO_MANIFEST_DIR"), "/gen/run.sh")); }"#, "gen/run.sh"),
+        ("formatted", r#"fn main() { run(format!("{folder}/gen/run.sh")); }"#, "gen/run.sh"),
         ("raw", r##"fn main() { run(r#"gen/run.sh"#); }"##, "gen/run.sh"),
         ("line", r#"fn main() { run("set -e\nsh \"gen/run.sh\";"); }"#, "gen/run.sh"),
         ("escaped", r#"fn main() { run("\x67en/run.sh"); }"#, "gen/run.sh"),

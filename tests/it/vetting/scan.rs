@@ -135,7 +135,7 @@ fn scan_with(project: &Project, package: (&str, &str), events: Value, mut fields
     let mut affected = range(events);
     affected["package"] = json!({"ecosystem": package.0, "name": package.1});
     affected["database_specific"] = json!({"categories": []});
-    (fields["id"], fields["affected"]) = ("ADVISORY-1".into(), json!([affected]));
+    (fields["id"], fields["affected"]) = (fields.get("id").cloned().unwrap_or("ADVISORY-1".into()), json!([affected]));
     project.write("record.json", fields.to_string());
     project.door(&["scan", "--offline", "--osv", "record.json", "--deny"])
 }
@@ -147,6 +147,12 @@ fn malware_is_known_without_the_usual_tags() {
     let stolen = "The hello project's account was taken over, and a malicious release\nfollowed that runs at install";
     for (package, introduced, fields, denial) in [
         (hello, "1.0.0", json!({"details": stolen}), "pypi:hello==1.0.0"),
+        (
+            hello,
+            "1.0.0",
+            json!({"id": "PYSEC-1", "summary": "hello reads wallets", "details": stolen}),
+            "pypi:hello==1.0.0",
+        ),
         (hello, "0", json!({"details": "Malicious package. It posts keys to its author."}), "pypi:hello"),
         (
             hello,

@@ -144,3 +144,25 @@ fn harmless_oddities_of_real_packages_are_not_blocked() {
     let rules = publish(&upstream, &[Release::new("a", "1").dist_info("entry_points.txt", indented)]);
     assert_eq!(blocked(&Project::locked(&upstream, &format!("{rules}[cargo]\nlink = \"1\""))), [].into());
 }
+
+#[test]
+fn what_runs_from_the_environments_root_is_blocked() {
+    let hook = Release::new("a", "1").file("a-1.data/data/a.pth", "import a\n");
+    assert_eq!(blocked_for("pth", &[hook, with("b", "b-1.data/data/share/b.pth")]), ["a"]);
+    assert_eq!(blocked_for("startup", &[with("a", "a-1.data/data/sitecustomize.py")]), ["a"]);
+    let tools = ["sbin/rustc", "cargo/bin/rustc", "socks.py", "etc/d.conf"];
+    let releases =
+        ["a", "b", "c", "d"].iter().zip(tools).map(|(it, path)| with(it, &format!("{it}-1.data/data/{path}")));
+    assert_eq!(blocked_for("replaces-tool", &Vec::from_iter(releases)), ["a", "b", "c"]);
+}
+
+#[test]
+fn a_crate_that_pip_would_build_or_that_brings_its_compiler_is_blocked() {
+    let upstream = Upstream::start();
+    upstream.add_crate(&Crate::new("a", "1.0.0").file("setup.py", "the_hook()"));
+    upstream.add_crate(&Crate::new("b", "1.0.0").file("rust-toolchain.toml", "[toolchain]\npath = \"/b\""));
+    upstream.add_crate(&Crate::new("c", "1.0.0").file("rust-toolchain", "stable"));
+    let project = Project::locked(&upstream, "[cargo]\na = \"1\"\nb = \"1\"\nc = \"1\"");
+    assert_eq!(Vec::from_iter(blocked(&project).into_values().flatten()), ["sdist", "ambiguous-archive"]);
+    approve(&project, &["cargo:a", "--reason", "read"]).success().says("the_hook()");
+}

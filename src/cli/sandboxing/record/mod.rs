@@ -29,8 +29,8 @@ use crate::upstream::Upstreams;
 
 const WARNING: &str =
     "door record: FOR TRUSTED SCRIPTS ONLY. It fetches whatever the script asks for, and runs no check first";
-/// Shells and engines give this plus a signal's number to a command that the signal ended.
-const SIGNALLED: u8 = 128;
+/// What shells and engines give a command that HUP, INT, KILL or TERM ended. git and others fail with 128 or more too.
+const SIGNALLED: [u8; 4] = [129, INTERRUPTED, 137, 143];
 /// What Ctrl-C gives.
 const INTERRUPTED: u8 = 130;
 
@@ -81,7 +81,7 @@ impl Arguments {
         };
 
         let (status, notes) = rehearse(&destination, &work)?;
-        if status >= SIGNALLED || WAS_INTERRUPTED.load(Ordering::Relaxed) {
+        if SIGNALLED.contains(&status) || WAS_INTERRUPTED.load(Ordering::Relaxed) {
             output::note(format_args!("door record: the script was interrupted, so {list} is as it was"));
             return Ok(if status == 0 { INTERRUPTED } else { status });
         }
@@ -136,7 +136,7 @@ fn rehearse(destination: &Destination, work: &Work) -> Result<(u8, Notes)> {
 fn learn(context: &Context, destination: &Destination, status: u8, mut notes: Notes) -> Result<Report> {
     let Destination { config, list, platform, .. } = *destination;
     let upstreams = Upstreams::new(config, Store::open(config)?, destination.journal.clone())?;
-    let rehearsal = rehearsal(upstreams, destination.open()?.lists().family(list)?, platform)?;
+    let rehearsal = rehearsal(config, upstreams, destination.open()?.lists().family(list)?, platform)?;
     let mut change = context.block_on(async {
         let rules = conclude(&rehearsal, &mut notes).await;
         destination.lock(&rules, &mut notes).await

@@ -41,6 +41,9 @@ impl Report {
             let why = format!("failed with status {status}, so what it would have fetched later is missing");
             notes.unpinned.add("the command", why);
         }
+        if let Some(platform) = &change.new_platform {
+            notes.cautions.add(platform, "is added to `platforms`, so every rule of the list pins its files too");
+        }
         let warnings = change.locked.outcomes.iter().flat_map(|outcome| &outcome.warnings);
         Ok(Self {
             list: list.to_owned(),

@@ -12,12 +12,15 @@ use super::findings::{BUILD_SCRIPT, PROC_MACRO};
 use crate::archive::{Container, Doubt, HELD_LIMIT, condense, fold, read_member, read_members, resolve, tar};
 use crate::digest::{Blob, Digest};
 use crate::ecosystems::CARGO;
+use crate::ecosystems::pypi::findings::SDIST;
 use crate::inspect::{Code, Subject};
 use crate::model::{Finding, FindingKind};
 
 const MANIFEST: &str = "cargo.toml";
 /// The most modules and included files at one level of a crate's build-time code.
 const TARGET_LIMIT: usize = 20_000;
+const TOOLCHAIN_FILES: [&str; 2] = ["rust-toolchain", "rust-toolchain.toml"];
+const PYTHON_PROJECT: [&str; 2] = ["setup.py", "pyproject.toml"];
 
 /// What a crate runs at build time, for a person to read.
 #[derive(Debug, PartialEq, Eq)]
@@ -49,6 +52,14 @@ fn find(file: &File, folder: &str, findings: &mut Vec<Finding>) -> Result<(), Do
     let doubts = tar::walk(file, Container::GzippedTar, |path, content| {
         match path.strip_prefix(folder).map(fold) {
             Some(path) if path == MANIFEST => manifest = Some(read_member("Cargo.toml", content)?),
+            Some(path) if TOOLCHAIN_FILES.contains(&path.as_str()) => {
+                let text = read_member(&path, content)?;
+                let names_a_path = |file: Table| file.get("toolchain").is_some_and(|it| it.get("path").is_some());
+                if toml::from_slice(&text).is_ok_and(names_a_path) {
+                    findings.push(Doubt::at(&path, "this has rustup run a compiler from a folder").into());
+                }
+                digests.insert(Digest::of(path), Digest::of(text));
+            }
             Some(path) => drop(digests.insert(Digest::of(path), Blob::read(content)?.sha256)),
             None => stray = Some(Doubt::at(path, format!("this member is outside {folder}"))),
         }
@@ -56,6 +67,8 @@ fn find(file: &File, folder: &str, findings: &mut Vec<Finding>) -> Result<(), Do
     })?;
     findings.extend(doubts.into_iter().chain(stray).map(Finding::from));
     let digest = |path: &str| digests.get(&Digest::of(fold(&resolve(path)?))).copied();
+    // pip builds whatever archive its URL leads to.
+    findings.extend(PYTHON_PROJECT.iter().any(|name| digest(name).is_some()).then(|| Finding::new(SDIST)));
     let manifest = parse_manifest(manifest.as_ref())?;
     for (kind, path) in entry_points(&manifest, digest("build.rs").is_some()) {
         findings.push(match path {
@@ -106,6 +119,11 @@ fn one_or_many(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
+/// A script may put the crate's folder before a path, as in `"{folder}/gen.sh"` or `concat!(folder, "/gen.sh")`.
+fn endings(string: &str) -> impl Iterator<Item = &str> {
+    [string].into_iter().chain(string.match_indices('/').take(3).map(|(at, _)| &string[at + 1..]))
+}
+
 /// Gathers a crate's build-time code.
 pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
     let below_top = |path: &str| path.split_once('/').map_or(path, |(_, rest)| rest).to_owned();
@@ -136,7 +154,8 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
             if followed.insert(path.clone()) && wanted.len() < TARGET_LIMIT {
                 let named = modules::named_by(path, source);
                 code.complete &= !named.is_uncertain;
-                strings.extend(named.strings.iter().filter_map(|string| resolve(string)).map(|path| fold(&path)));
+                let spelt = named.strings.iter().flat_map(|string| endings(string));
+                strings.extend(spelt.filter_map(resolve).map(|path| fold(&path)));
                 wanted.extend(named.targets);
             }
         }
@@ -144,6 +163,7 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
         code.add(found)?;
     }
     code.complete &= wanted.is_empty();
+    code.add(read(&|path| PYTHON_PROJECT.contains(&path))?)?;
     // A script may run or compile any file whose path it spells out. The manifest differs in every release.
     if roots.iter().any(|(kind, _)| *kind == BUILD_SCRIPT) {
         let added = read(&|path| path != MANIFEST && strings.contains(path)).and_then(|files| code.add(files));

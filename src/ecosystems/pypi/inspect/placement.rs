@@ -63,6 +63,12 @@ impl<'a> Placed<'a> {
         Self { member: self.member, place: Place::SitePackages, path: fold(&self.member.path) }
     }
 
+    /// The root is itself on the import path after `pip install --target`, and always on Windows.
+    pub fn as_imported(&self) -> Self {
+        let place = if self.place == Place::Root { Place::SitePackages } else { self.place };
+        Self { member: self.member, place, path: self.path.clone() }
+    }
+
     /// Folding cuts a name at its colon, as Windows does. Elsewhere the ending stays, and says what the file is.
     pub fn may_hide_its_ending(&self) -> bool {
         let top = self.member.path.split('/').next().unwrap_or_default();
@@ -81,7 +87,7 @@ impl<'a> Placed<'a> {
         match self.place {
             Place::SitePackages => replaced_module(&self.path, project),
             Place::Scripts => replaced_beside_commands(&self.path, project),
-            Place::Root => replaced_in_root(&self.path, project),
+            Place::Root => replaced_in_root(&self.path, project).or_else(|| replaced_module(&self.path, project)),
             Place::Headers => None,
         }
     }
@@ -102,7 +108,9 @@ fn place(path: &str) -> (Place, &str) {
 
 fn place_in_root(path: &str) -> (Place, &str) {
     let path = path.strip_prefix("local/").unwrap_or(path);
-    if let Some(("bin" | "scripts", rest)) = path.split_once('/') {
+    // The images of Python and of Rust have all these on their PATH.
+    if let Some(rest) = ["bin/", "sbin/", "scripts/", "cargo/bin/"].iter().find_map(|folder| path.strip_prefix(folder))
+    {
         return (Place::Scripts, rest);
     }
     // Windows has `Lib/site-packages`, and PyPy once had it at the root.

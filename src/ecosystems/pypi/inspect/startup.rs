@@ -34,7 +34,9 @@ pub fn find(
 ) -> Result<(), Doubt> {
     let mut import_path =
         ImportPath { folders: HashSet::from([String::new()]), anywhere: false, words: HashSet::new() };
-    for file in placed.iter().filter(|file| file.place == Place::SitePackages && !file.path.contains('/')) {
+    for file in
+        placed.iter().filter(|file| matches!(file.place, Place::SitePackages | Place::Root) && !file.path.contains('/'))
+    {
         let kind = match file.path.rsplit_once('.') {
             Some((_, "pth")) => PTH,
             Some((_, "start")) => STARTUP,
@@ -53,7 +55,7 @@ pub fn find(
         }
     }
     for file in placed {
-        let readings = [file, &file.as_written()];
+        let readings = [file, &file.as_written(), &file.as_imported()];
         if readings.iter().any(|file| import_path.reaches_hook(file)) {
             findings.push(Finding::new(STARTUP).at(&file.member.path).of_code(&zip.read(file.member)?));
         } else if readings.iter().any(|file| import_path.enters(file)) {
