@@ -334,14 +334,20 @@ impl Event {
 impl Request {
     /// Whether it was refused only an optional file, which counts as no refusal.
     pub fn is_for_absent_file(&self) -> bool {
-        self.reason == Reason::NotAllowed && self.detail.as_ref().is_some_and(|it| *it == Detail::Absent.to_string())
+        matches!(self.reason, Reason::NotAllowed | Reason::NotPinned)
+            && self.detail.as_ref().is_some_and(|it| *it == Detail::Absent.to_string())
+    }
+
+    /// Whether it has the method that downloads its route.
+    pub fn asks_for_a_body(&self) -> bool {
+        self.method == if self.route.as_ref().is_some_and(|route| route.kind().is_posted) { "POST" } else { "GET" }
     }
 
     /// The bytes of a file or page that the response was to carry, which budgets count.
     pub fn body_bytes(&self) -> u64 {
-        match (self.method.as_str(), self.status, self.range) {
-            ("GET", 200, _) => self.size.unwrap_or(0),
-            ("GET", 206, Some((first, last))) => last.saturating_sub(first).saturating_add(1),
+        match (self.asks_for_a_body(), self.status, self.range) {
+            (true, 200 | 206, Some((first, last))) => last.saturating_sub(first).saturating_add(1),
+            (true, 200, None) => self.size.unwrap_or(0),
             _ => 0,
         }
     }

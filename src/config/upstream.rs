@@ -11,7 +11,7 @@ use super::HttpUrl;
 use super::units::Period;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::model::{Alias, Ecosystem};
+use crate::model::{Alias, DEFAULT_UPSTREAM, Ecosystem};
 use crate::source_file::SourceFile;
 
 #[derive(Debug, Clone, Default)]
@@ -111,7 +111,9 @@ impl UpstreamTables {
             // A host that is a key says it all, so the gate need not learn where its mirror keeps it.
             let places =
                 upstream.alias_places().map(|(name, path)| (name, if keys_are_hosts { "/".into() } else { path }));
-            for (name, path) in places.chain(keys_are_hosts.then(|| (key.as_str(), "/".into()))) {
+            let usual = ecosystem.info().usual_host.filter(|_| key == DEFAULT_UPSTREAM);
+            let implied = keys_are_hosts.then_some(key.as_str()).or(usual);
+            for (name, path) in places.chain(implied.map(|host| (host, "/".into()))) {
                 let Ok(name) = name.parse::<http::uri::Authority>() else { continue };
                 let (host, port) = (name.host().to_ascii_lowercase(), name.port_u16());
                 aliases.push(Alias { host, port, ecosystem, key: key.clone(), path });

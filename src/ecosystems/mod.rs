@@ -25,6 +25,8 @@ macro_rules! register {
 pub mod apt;
 pub mod cargo;
 pub mod file;
+pub mod git;
+pub mod hf;
 pub mod oci;
 pub mod pypi;
 #[cfg(feature = "toy")]
@@ -46,6 +48,8 @@ register! {
     OCI = oci::Oci,
     FILE = file::PlainFiles,
     APT = apt::Apt,
+    GIT = git::Git,
+    HF = hf::HuggingFace,
     #[cfg(feature = "toy")]
     TOY = toy::Toy,
 }

@@ -171,8 +171,8 @@ async fn converse<S: AsyncRead + AsyncWrite + Unpin>(
     let (connection, unparsed) = (Rc::new(connection), Unparsed::default());
     let service = hyper::service::service_fn(|request: http::Request<_>| {
         unparsed.forget_head();
-        let (connection, (head, _body)) = (connection.clone(), request.into_parts());
-        let considering = async move { (request::consider(&connection, &head).await, connection) };
+        let (connection, (head, body)) = (connection.clone(), request::split(request));
+        let considering = async move { (request::consider(&connection, &head, body).await, connection) };
         Box::pin(considering).then(|(reply, connection)| reply.response(&connection)).map(Ok::<_, Infallible>)
     });
     let conversation = http1::Builder::new()

@@ -20,7 +20,7 @@ use crate::policy::Content;
 pub struct Grant {
     pub answer: Rc<Answer>,
     pub status: StatusCode,
-    /// The first and last byte of a 206.
+    /// The first and last byte, where not all of the file is sent.
     pub range: Option<(u64, u64)>,
     head_only: bool,
     pub stored: Option<Stored>,
@@ -30,6 +30,10 @@ impl Grant {
     pub fn new(answer: Rc<Answer>, head_only: bool, headers: &HeaderMap) -> Self {
         let (status, range) = match (answer.permit.content(), &answer.etag) {
             (Content::Redirect(_), _) => (StatusCode::MOVED_PERMANENTLY, None),
+            (Content::File { blob, .. }, _) if answer.route.kind().is_posted => {
+                let first = answer.route.ecosystem().protocol().bytes_left_out(&answer.route);
+                (StatusCode::OK, (1..blob.size).contains(&first).then(|| (first, blob.size - 1)))
+            }
             (_, Some(etag)) if client_has(etag, headers) => (StatusCode::NOT_MODIFIED, None),
             (Content::File { blob, .. }, etag)
                 if !head_only && headers.get(IF_RANGE).is_none_or(|asked| Some(asked) == etag.as_ref()) =>
@@ -86,6 +90,7 @@ impl Grant {
         }
         let size = self.answer.blob.map_or(0, |blob| blob.size);
         match self.range {
+            Some(_) if self.status == StatusCode::OK => {}
             Some((first, last)) => add(&mut headers, CONTENT_RANGE, format!("bytes {first}-{last}/{size}")),
             None if self.status == StatusCode::RANGE_NOT_SATISFIABLE => {
                 add(&mut headers, CONTENT_RANGE, format!("bytes */{size}"))

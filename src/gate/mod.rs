@@ -16,6 +16,7 @@ mod delivery;
 mod grant;
 mod h2_refusals;
 mod multiplex;
+pub mod posted;
 mod proxy;
 mod recorder;
 mod refusal;

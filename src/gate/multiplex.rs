@@ -8,9 +8,8 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use http::header::HOST;
-use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Response};
-use hyper::body::{Frame, SizeHint};
+use hyper::body::{Frame, Incoming, SizeHint};
 use hyper::server::conn::http2;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -81,7 +80,7 @@ async fn answer_streams<S: AsyncRead + AsyncWrite + Unpin + 'static>(
     let service = hyper::service::service_fn(|request: http::Request<_>| {
         shared.note_credentials(request.headers());
         // Detached, so that resetting a stream cancels neither its record nor the delay of its refusal.
-        let answering = spawn_local(answer(shared.clone(), request.into_parts().0));
+        let answering = spawn_local(answer(shared.clone(), request));
         async { answering.await? }
     });
     let stream = RefusalWatcher::new(stream, |unread| record_unread(shared, unread));
@@ -92,7 +91,7 @@ async fn answer_streams<S: AsyncRead + AsyncWrite + Unpin + 'static>(
             .max_pending_accept_reset_streams(MOST_STREAMS as usize)
             .max_header_list_size(HEAD_LIMIT as u32)
             .max_send_buf_size(SEND_BUFFER)
-            // No request has a body that is read.
+            // The only body that is read is a small one.
             .initial_stream_window_size(1 << 10)
             .initial_connection_window_size(64 << 10)
             .auto_date_header(false)
@@ -136,7 +135,8 @@ fn record_unread(shared: &Multiplexed, unread: Unread) -> io::Result<()> {
     Ok(())
 }
 
-async fn answer(shared: Rc<Multiplexed>, mut head: Parts) -> io::Result<Response<Streamed>> {
+async fn answer(shared: Rc<Multiplexed>, request: http::Request<Incoming>) -> io::Result<Response<Streamed>> {
+    let (mut head, body) = request::split(request);
     let Connection { gate, channel: carrier, .. } = &shared.connection;
     let (stream, slot) = shared.open_stream()?;
     if gate.draining.get() {
@@ -145,7 +145,7 @@ async fn answer(shared: Rc<Multiplexed>, mut head: Parts) -> io::Result<Response
     head.headers.extend(head.uri.authority().and_then(|host| Some((HOST, HeaderValue::from_str(host.as_str()).ok()?))));
     shared.deciding.update(|count| count + 1);
     carrier.enter(Phase::Deciding);
-    let mut response = request::consider(&stream, &head).await.response(&stream).await;
+    let mut response = request::consider(&stream, &head, body).await.response(&stream).await;
     shared.deciding.update(|count| count - 1);
     if shared.deciding.get() == 0 {
         carrier.enter(Phase::Multiplexing);

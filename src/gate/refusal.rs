@@ -31,6 +31,7 @@ pub struct Refusal {
 
 impl Refusal {
     pub const METHOD: Self = Self::new(Reason::Method, 405, "only GET and HEAD are answered: nothing can be uploaded");
+    pub const NEEDS_POST: Self = Self::new(Reason::BadRequest, 400, "this route is asked for by POST");
     pub const LOCKDOWN: Self =
         Self::new(Reason::Lockdown, 403, "the door is in lockdown. An operator can end it with `door lockdown off`");
     pub const CUT_OFF: Self =

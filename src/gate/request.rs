@@ -7,6 +7,7 @@ use std::time::Duration;
 use http::header::{ACCEPT, AUTHORIZATION, CONNECTION, HOST, PROXY_AUTHORIZATION, USER_AGENT};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method};
+use hyper::body::Incoming;
 
 use super::active_config::{ActiveConfig, Policy};
 use super::clients::{Identity, token_in};
@@ -14,9 +15,9 @@ use super::connection_state::{Connection, Port, Tunnel};
 use super::connection_table::Phase;
 use super::delivery::Delivery;
 use super::grant::Grant;
-use super::proxy;
 use super::refusal::{self, Refusal};
 use super::reply::{Recording, Reply};
+use super::{posted, proxy};
 use crate::audit::Reason;
 use crate::audit::record::Detail;
 use crate::link::{AGENT_LIMIT, Report};
@@ -44,6 +45,8 @@ struct Visit<'a> {
     route: Option<Route>,
     /// Whose client it is, which shapes a refusal.
     shape: Option<Ecosystem>,
+    /// Of a POST, until it is read.
+    body: Option<Box<Incoming>>,
 }
 
 /// A request that the HTTP library turned away by itself.
@@ -57,10 +60,18 @@ pub enum Unread {
     OverLimit,
 }
 
-pub async fn consider(connection: &Connection, head: &Parts) -> Reply {
+/// No other request's body is ever read.
+pub fn split(request: http::Request<Incoming>) -> (Parts, Option<Box<Incoming>>) {
+    let (head, body) = request.into_parts();
+    let body = (head.method == Method::POST).then(|| Box::new(body));
+    (head, body)
+}
+
+pub async fn consider(connection: &Connection, head: &Parts, body: Option<Box<Incoming>>) -> Reply {
     connection.channel.enter(Phase::Deciding);
     let identity = identify(connection, &head.headers, head.uri.path()).await;
     let mut visit = Visit::new(connection, identity, head.method.as_str());
+    visit.body = body;
     match (connection.port, &connection.inside) {
         (Port::Sandbox, _) => visit.on_sandbox_port(head).await,
         (Port::Proxy, inside) => Box::pin(visit.on_proxy_port(head, inside.as_ref())).await,
@@ -117,6 +128,7 @@ impl<'a> Visit<'a> {
             detail: None,
             route: None,
             shape: None,
+            body: None,
         }
     }
 
@@ -222,16 +234,47 @@ impl<'a> Visit<'a> {
     }
 
     async fn decide(&mut self, head: &Parts, target: &Target<'_>, known_site: bool) -> Result<Grant, Refusal> {
-        let gate = self.connection.gate;
         let routed = match token_position(&self.path) {
             Some(_) => Err(Refusal::TOKEN_IN_PATH),
             None => target.route().map(|route| self.route = Some(route)).map_err(Refusal::from),
         };
-        if head.method != Method::GET && head.method != Method::HEAD {
-            return Err(Refusal::METHOD);
+        let is_posted = self.route.as_ref().is_some_and(|route| route.kind().is_posted);
+        match head.method {
+            Method::POST if is_posted => {}
+            Method::GET | Method::HEAD if is_posted => return Err(Refusal::NEEDS_POST),
+            Method::GET | Method::HEAD => {}
+            _ => return Err(Refusal::METHOD),
         }
         self.admit()?;
         routed?;
+        if is_posted {
+            Box::pin(self.read_body(head)).await?;
+        }
+        self.look_up(head, known_site).await
+    }
+
+    /// Only a client that may have the package gets to send one.
+    async fn read_body(&mut self, head: &Parts) -> Result<(), Refusal> {
+        let (Some(policy), Some(route), Some(body)) = (&self.policy, &self.route, self.body.take()) else {
+            return Err(Refusal::NO_LIST);
+        };
+        // A replay has only the answers that bodies chose.
+        if policy.table.snapshot().recorded.is_empty() {
+            self.connection.gate.responses.decide(policy, self.identity.pass(), route)?;
+        }
+        self.route =
+            Some(posted::choose(route, &head.headers, *body, self.config.settings.limits.request_time.0).await?);
+        self.take_current_rules();
+        self.admit()
+    }
+
+    fn take_current_rules(&mut self) {
+        self.config = self.connection.gate.config();
+        self.policy = self.identity.policy(&self.config, self.connection.channel.peer.ip());
+    }
+
+    async fn look_up(&mut self, head: &Parts, known_site: bool) -> Result<Grant, Refusal> {
+        let gate = self.connection.gate;
         let (Some(policy), Some(route)) = (&self.policy, &self.route) else { return Err(Refusal::NO_LIST) };
         let answer = gate.responses.decide(policy, self.identity.pass(), route)?;
         if !known_site {
@@ -248,9 +291,9 @@ impl<'a> Visit<'a> {
             grant.stored = Some(stored.map_err(|state| Refusal::unavailable(state, grant.answer.package.as_deref()))?);
             // A fetch may have taken minutes.
             if !Rc::ptr_eq(&self.config, &gate.config()) {
-                self.config = gate.config();
-                self.policy = self.identity.policy(&self.config, self.connection.channel.peer.ip());
-                return Box::pin(self.decide(head, target, known_site)).await;
+                self.take_current_rules();
+                self.admit()?;
+                return Box::pin(self.look_up(head, known_site)).await;
             }
             self.admit()?;
             self.afford(grant.body_bytes())?;
@@ -306,8 +349,9 @@ impl<'a> Visit<'a> {
         // A pass that is no longer valid has no share of its own.
         let valid = self.identity.pass().filter(|held| held.is_valid());
         let ended = valid.is_some_and(|held| gate.controls.borrow().revokes(&held.pass) || self.afford(0).is_err());
-        let is_optional = |route: &Route| route.ecosystem().protocol().is_optional(route);
-        let is_absent = refusal.reason == Reason::NotAllowed
+        let is_optional =
+            |route: &Route| route.ecosystem().protocol().is_optional(route, refusal.reason == Reason::NotPinned);
+        let is_absent = matches!(refusal.reason, Reason::NotAllowed | Reason::NotPinned)
             && refusal.status == 404
             && self.route.as_ref().is_some_and(is_optional);
         let delay = match valid {

@@ -106,14 +106,10 @@ impl Answer {
         // No cache between here and the sandboxes may answer for the door, or serve one from another's list.
         let lasting = route.kind().is_immutable;
         add(CACHE_CONTROL, if lasting { "private, max-age=31536000, immutable" } else { "private, no-cache" }.into());
-        if let Some(blob) = blob {
-            route
-                .ecosystem()
-                .protocol()
-                .headers(route, blob.sha256)
-                .into_iter()
-                .for_each(|(name, text)| add(name, text));
-        }
+        let protocol = route.ecosystem().protocol();
+        let of_pin = permit.package().filter(|_| route.kind().role.is_file()).map(|it| protocol.headers_of_pin(it));
+        let own = blob.map(|blob| protocol.headers(route, blob.sha256)).into_iter().chain(of_pin);
+        own.flatten().for_each(|(name, text)| add(name, text));
         let etag = headers.iter().find(|(name, _)| name == ETAG).map(|(_, value)| value.clone());
         Self { package: permit.package().map(ToString::to_string), route: route.clone(), permit, blob, etag, headers }
     }

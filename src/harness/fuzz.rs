@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::digest::Digest;
 use crate::ecosystems::{cargo, oci, pypi};
 use crate::link::{Entry, FromGate, frame};
-use crate::model::{Resource, Route, Target};
+use crate::model::{Posted, Resource, Route, Target};
 use crate::policy::{Allowlist, Content, List, Lock, Narrowing, Snapshot, Table, compose};
 use crate::source_file::SourceFile;
 
@@ -27,6 +27,21 @@ pub fn route(text: &str) {
     assert!(route.package().is_none_or(|package| package.to_string().bytes().all(|byte| byte.is_ascii_graphic())));
     if let Ok(permit) = Table::new(Snapshot::empty("fuzz")).decide(&route, &Narrowing::default()) {
         assert!(permit.package().is_none() && !matches!(permit.content(), Content::File { .. }));
+    }
+}
+
+/// What git posts. However it is cut into pieces it chooses the same, and only among the answers for its repository.
+pub fn posted(body: &[u8]) {
+    let asked = Target { path: "/git/forge.example/o/r/git-upload-pack", ..Target::default() }.route();
+    let asked = asked.expect("this is a route");
+    let choose = |encoding: &str, size: usize| {
+        let mut posted = Posted::to(&asked, Some(encoding.as_bytes())).ok()?;
+        body.chunks(size).try_for_each(|piece| posted.read(piece)).ok()?;
+        posted.route().ok()
+    };
+    assert_eq!(choose("identity", 1), choose("identity", usize::MAX));
+    for route in [choose("identity", 7), choose("gzip", 7)].into_iter().flatten() {
+        assert!(route.package() == asked.package() && route.ecosystem().protocol().is_normal(&route));
     }
 }
 

@@ -43,6 +43,10 @@ pub struct Info {
     pub has_dates: bool,
     /// Whether one version may have several artifacts, so that messages must name the file.
     pub has_several_files: bool,
+    /// Whether those are paths, which other packages have too, and which clients may send with escaped slashes.
+    pub files_are_paths: bool,
+    /// A host that the default upstream answers to without an alias.
+    pub usual_host: Option<&'static str>,
     /// Whether an upstream's key is the host that clients name.
     pub keys_are_hosts: bool,
     /// Whether its upstreams are signed repositories of suites, which rules choose among.
@@ -87,6 +91,8 @@ impl Info {
             index_folder: None,
             has_dates: true,
             has_several_files: false,
+            files_are_paths: false,
+            usual_host: None,
             keys_are_hosts: false,
             has_suites: false,
             names_are_urls: false,

@@ -7,6 +7,7 @@ mod package;
 mod pattern;
 mod pin;
 mod platform;
+mod posted;
 mod response;
 mod route;
 mod route_format;
@@ -33,6 +34,7 @@ pub use self::package::{Package, Purl};
 pub use self::pattern::{Pattern, Versions};
 pub use self::pin::{Artifact, Meta, Part, Pin, Pins, Row};
 pub use self::platform::Platform;
+pub use self::posted::{Chooser, Posted};
 pub use self::response::{Alias, FileRow, Listing, Page, Proxied, Refused, Reply, Rewritten, Selection};
 pub use self::route::{Role, Route, RouteKind, Unrouted};
 pub use self::route_format::Resource;
@@ -136,6 +138,21 @@ pub trait Protocol: Names {
     /// Adds to `known` what another list's lock says of the same artifact, beyond parts and findings.
     fn join(&self, _known: &mut Artifact, _other: &Artifact) {}
 
+    /// What is wrong with serving these pins together, which are all of its own in a list and those it extends.
+    fn check_together(&self, _pins: &[&Pin]) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// What reads the body, for a route of a kind that is asked for by POST.
+    fn chooser(&self, _route: &Route) -> Option<Box<dyn Chooser>> {
+        None
+    }
+
+    /// How many bytes at the start of its file the answer to such a route leaves out.
+    fn bytes_left_out(&self, _route: &Route) -> u64 {
+        0
+    }
+
     /// `segments` are decoded, and follow the ecosystem's prefix.
     fn route(&self, segments: &[&str], target: &Target<'_>) -> Result<Route, Unrouted>;
 
@@ -167,6 +184,11 @@ pub trait Protocol: Names {
         vec![(ETAG, format!("\"{body}\"").into())]
     }
 
+    /// Those that say which pin a file is of.
+    fn headers_of_pin(&self, _package: &Package) -> Headers {
+        Vec::new()
+    }
+
     /// The headers that repeat a part of a request's query.
     fn echo(&self, _route: &Route, _target: &Target<'_>, _page: Option<&Page>) -> Headers {
         Vec::new()
@@ -179,12 +201,18 @@ pub trait Protocol: Names {
     }
 
     /// Whether clients ask for this only to see if it is there, so that its refusal is no sign of anything.
-    fn is_optional(&self, _route: &Route) -> bool {
+    /// `has_pins` is whether its name has others.
+    fn is_optional(&self, _route: &Route, _has_pins: bool) -> bool {
         false
     }
 
     /// Better words than "is not pinned", for a name that has other pins. `allow` is the command that would add it.
     fn why_not_pinned(&self, _route: &Route, _package: &str, _allow: &str) -> Option<String> {
+        None
+    }
+
+    /// The arguments of `door allow` for a route that is not pinned, where its package would not do.
+    fn allowing(&self, _route: &Route, _pins: Pins<'_>) -> Option<Vec<String>> {
         None
     }
 

@@ -24,6 +24,8 @@ pub enum Listing {
     UnlessEmpty,
     /// As that, but those that wait only if none is served: one would stop a resolver that could have taken another.
     ServedFirst,
+    /// None that waits, for a client that shows only a page's refusal.
+    OnlyServed,
 }
 
 /// A file is named by its row, so no ecosystem can answer with one that is not pinned.

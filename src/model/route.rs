@@ -24,6 +24,8 @@ pub struct RouteKind {
     pub label: Option<&'static str>,
     /// Whether the path can never name other bytes, so that a client may keep them.
     pub is_immutable: bool,
+    /// Whether it is asked for by POST, and by nothing else.
+    pub is_posted: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -93,7 +95,7 @@ impl Route {
 
 impl RouteKind {
     pub const fn new(ecosystem: Ecosystem, name: &'static str, fields: &'static [&'static str], role: Role) -> Self {
-        Self { ecosystem, name, fields, role, label: None, is_immutable: false }
+        Self { ecosystem, name, fields, role, label: None, is_immutable: false, is_posted: false }
     }
 
     pub const fn labelled(self, label: &'static str) -> Self {
@@ -102,6 +104,10 @@ impl RouteKind {
 
     pub const fn immutable(self) -> Self {
         Self { is_immutable: true, ..self }
+    }
+
+    pub const fn posted(self) -> Self {
+        Self { is_posted: true, ..self }
     }
 
     pub fn with<const N: usize>(&'static self, values: [impl Into<String>; N]) -> Route {

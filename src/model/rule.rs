@@ -30,6 +30,11 @@ pub trait Terms: fmt::Debug + Send + Sync + 'static {
     /// `pin` has the rule's name.
     fn admits(&self, pin: &Pin) -> bool;
 
+    /// Whether it is known to give this version, before there is a pin.
+    fn asks_for(&self, version: Option<&str>) -> bool {
+        version.is_none()
+    }
+
     /// The upstream's key, where the name does not say it.
     fn upstream(&self) -> Option<&str> {
         None

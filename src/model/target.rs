@@ -31,9 +31,11 @@ impl Target<'_> {
         let decoded = decoded.ok_or(Unrouted::MALFORMED)?;
         let segments: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
         let owner = segments.split_first().and_then(|(prefix, rest)| Some((with_prefix(prefix)?, rest)));
-        // Only the path of a plain file's own URL may have a slash inside a segment.
-        let is_url = owner.is_some_and(|(ecosystem, rest)| ecosystem.names_are_urls() && rest.len() > 1);
-        if !is_url && segments.iter().any(|segment| segment.contains(['/', '\\'])) {
+        // Only a plain file's own URL, or a path that its ecosystem checks, may have a slash inside a segment.
+        let has_paths = |ecosystem: Ecosystem| ecosystem.names_are_urls() || ecosystem.info().files_are_paths;
+        if !owner.is_some_and(|(ecosystem, rest)| has_paths(ecosystem) && rest.len() > 1)
+            && segments.iter().any(|segment| segment.contains(['/', '\\']))
+        {
             return Err(Unrouted::MALFORMED);
         }
         let (ecosystem, rest) = owner.ok_or(Unrouted::NO_SUCH_ROUTE)?;

@@ -14,7 +14,8 @@ pub fn merge(pins: &mut Vec<Pin>) -> Result<(), String> {
         }
         is_same
     });
-    Ok(())
+    let mut by_ecosystem = pins.chunk_by(|a, b| a.ecosystem() == b.ecosystem());
+    by_ecosystem.try_for_each(|own| own[0].ecosystem().protocol().check_together(&Vec::from_iter(own)))
 }
 
 fn require_agreement(pins: &[Pin]) -> Result<(), String> {
@@ -37,6 +38,7 @@ fn require_agreement(pins: &[Pin]) -> Result<(), String> {
 /// What a request says of a row, and so what may stand for only one digest.
 fn requested_as(row: Row<'_>) -> String {
     match row.ecosystem().info() {
+        Info { files_are_paths: true, .. } => format!("{} of {}", row.artifact.name, row.package()),
         Info { has_several_files: true, .. } => row.artifact.name.clone(),
         Info { names_are_urls: true, .. } => row.ecosystem().lookup_key(&row.package().name),
         _ => row.package().to_string(),

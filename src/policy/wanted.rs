@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 
 use crate::digest::Blob;
-use crate::model::{Package, Part, Row};
+use crate::model::{Meta, Package, Part, Row};
 use crate::text::redact;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -19,6 +19,8 @@ pub struct Wanted {
     pub uploaded: Option<Timestamp>,
     /// For a part: its kind, and the artifact's own file.
     pub part: Option<(Cow<'static, str>, Blob)>,
+    /// That part's own.
+    pub meta: Meta,
 }
 
 impl Wanted {
@@ -36,12 +38,14 @@ impl Wanted {
             artifact: artifact.name.clone(),
             uploaded: artifact.uploaded,
             part: part.map(|part| (part.kind.clone(), artifact.blob)),
+            meta: part.map(|part| part.meta.clone()).unwrap_or_default(),
         }
     }
 
     /// For a file whose URL is all that is needed, or a replay, which fetches nothing.
     pub fn unpinned(package: Package, blob: Blob) -> Self {
-        Self { package, upstream: None, blob, artifact: String::new(), uploaded: None, part: None }
+        let (artifact, meta) = Default::default();
+        Self { package, upstream: None, blob, artifact, uploaded: None, part: None, meta }
     }
 
     pub fn upstream(&self) -> &str {
@@ -56,7 +60,7 @@ impl Wanted {
     pub fn derived_from(&self) -> Option<Self> {
         let (kind, blob) = self.part.as_ref()?;
         let is_derived = self.package.ecosystem.info().derived_parts.contains(&&**kind);
-        is_derived.then(|| Self { blob: *blob, part: None, ..self.clone() })
+        is_derived.then(|| Self { blob: *blob, part: None, meta: Meta::default(), ..self.clone() })
     }
 
     /// A snapshot that is read back from the log has its URLs redacted, and only the whole one can be fetched.

@@ -10,22 +10,25 @@ use http::header::{
 };
 use http::request::Parts;
 use http::{HeaderName, Method, Response, StatusCode};
+use hyper::body::Incoming;
 use parking_lot::Mutex;
 
 use super::notes::Notes;
 use super::transfer::{Body, from_file, passing, whole};
 use crate::config::Config;
 use crate::digest::Digest;
-use crate::ecosystems;
+use crate::ecosystems::learner;
+use crate::gate::posted;
 use crate::model::{Alias, DEFAULT_UPSTREAM, Ecosystem, Package, Refused, Reply, Rewritten, Role, Site, Target};
 use crate::resolve::learn::{Answer, Learnt, Rehearsal, Seen, Taken, Visit};
 use crate::text::{printable, redact};
-use crate::upstream::forward::Arriving;
+use crate::upstream::Arriving;
 use crate::upstream::{Fault, Kind, Remote, UpstreamRequest, header};
 
 /// Of an upstream's headers, those that a door's own answer would have too.
 const PASSED_ON: [HeaderName; 5] =
     [CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ACCEPT_RANGES, HeaderName::from_static("docker-content-digest")];
+const BODY_TIME: std::time::Duration = std::time::Duration::from_secs(120);
 const DENIED: &str = "is denied by the list";
 
 pub struct Answerer {
@@ -56,7 +59,7 @@ impl Answerer {
     }
 
     /// `site` is `None` for a request that names the door's own routes.
-    pub async fn answer(self: &Arc<Self>, head: &Parts, site: Option<&Site>) -> Response<Body> {
+    pub async fn answer(self: &Arc<Self>, head: &Parts, body: Incoming, site: Option<&Site>) -> Response<Body> {
         let target = head.uri.path_and_query().map_or("/", |all| all.as_str());
         let url = match (site, target.strip_prefix(&format!("/{}/", Ecosystem::of_urls().info().prefix))) {
             (Some(site), _) => format!("{}{target}", site.url()),
@@ -64,11 +67,18 @@ impl Answerer {
             (None, None) => target.to_owned(),
         };
         let mut last = (None, Refusal::loss(404, "is no route of a door's"));
-        if !matches!(head.method, Method::GET | Method::HEAD) {
+        let mut visits = self.visits(head, site, &url);
+        if let Some(first) = visits.first_mut().filter(|first| first.route.kind().is_posted) {
+            match posted::choose(&first.route, &head.headers, body, BODY_TIME).await {
+                Ok(chosen) => first.route = chosen,
+                Err(fault) => return self.refuse(&url, Some(first), Refusal::loss(fault.status, fault.why)),
+            }
+            visits.truncate(1);
+        } else if !matches!(head.method, Method::GET | Method::HEAD) {
             let why = format!("was sent a {}, and nothing but GET and HEAD is forwarded", head.method);
             return self.refuse(&url, None, Refusal::loss(405, why));
         }
-        for visit in self.visits(head, site, &url) {
+        for visit in visits {
             match self.try_visit(head, &visit).await {
                 Ok(Some(response)) => return response,
                 Ok(None) if visit.route.kind().role == Role::Package => last = (Some(visit), Refusal::absence()),
@@ -111,9 +121,10 @@ impl Answerer {
     /// `None` if its upstream does not list it.
     async fn try_visit(self: &Arc<Self>, head: &Parts, visit: &Visit) -> Result<Option<Response<Body>>, Refusal> {
         self.require_undenied(visit.route.package().as_ref())?;
-        let answer = ecosystems::learner(visit.route.ecosystem()).answer(&self.rehearsal, visit).await;
+        let answer = learner(visit.route.ecosystem()).answer(&self.rehearsal, visit).await;
         match answer.map_err(|error| Refusal::loss(502, format!("could not be fetched: {error}")))? {
             Answer::Missing => Ok(None),
+            Answer::Absent => Err(Refusal::absence()),
             Answer::Refused(why) => Err(Refusal::loss(403, why)),
             Answer::Page(reply, learnt) => {
                 self.note(Seen { visit: visit.clone(), learnt, taken: Taken::Nothing, is_api: false })?;
@@ -123,9 +134,13 @@ impl Answerer {
                 self.note(Seen { visit: visit.clone(), learnt: Some(learnt), taken: Taken::Part, is_api: false })?;
                 Ok(Some(from_file(file, content_type)))
             }
-            Answer::Forward(remote, request, learnt) => {
+            Answer::Forward(remote, request, learnt, own) => {
                 self.require_undenied(learnt.as_ref().map(|learnt| &learnt.package))?;
-                self.forward(head, visit, remote, *request, learnt).await.map(Some)
+                let mut response = self.forward(head, visit, remote, *request, learnt).await?;
+                response
+                    .headers_mut()
+                    .extend(own.into_iter().filter_map(|(name, text)| Some((name, text.parse().ok()?))));
+                Ok(Some(response))
             }
         }
     }
@@ -191,9 +206,15 @@ impl Answerer {
             self.notes.lock().cautions.add(&subject, format!("{why}. A door refuses it"));
         }
         let message = format!("door record: {}", printable(&format!("{subject} {why}")));
-        let refused = Refused { status, message: &message, reason: "not-allowed", code: None };
-        let (page, _) = ecosystem.protocol().refusal(route, &refused);
+        let refused = Refused {
+            status,
+            message: &message,
+            reason: if is_loss { "not-allowed" } else { "not-pinned" },
+            code: None,
+        };
+        let (page, own) = ecosystem.protocol().refusal(route, &refused);
         let response = Response::builder().status(status).header(CONTENT_TYPE, &*page.content_type);
+        let response = own.iter().fold(response, |response, (name, value)| response.header(name, &**value));
         response.body(whole(page.body)).expect("these are the door's own words")
     }
 }

@@ -10,7 +10,7 @@ use super::notes::Notes;
 use crate::audit::Sink;
 use crate::config::Config;
 use crate::curate::lock::{Locked, Options, Spec, Transaction};
-use crate::ecosystems;
+use crate::ecosystems::learner;
 use crate::error::{Error, Result};
 use crate::model::{Ecosystem, Pins, Platform};
 use crate::policy::{Snapshot, compose};
@@ -42,7 +42,7 @@ pub async fn conclude(rehearsal: &Rehearsal, notes: &mut Notes) -> Vec<Learnt> {
     let mut rules = Vec::new();
     for ecosystem in Ecosystem::all() {
         let own = Vec::from_iter(notes.seen.extract_if(.., |seen| seen.visit.route.ecosystem() == ecosystem));
-        match ecosystems::learner(ecosystem).conclude(rehearsal, &own).await {
+        match learner(ecosystem).conclude(rehearsal, &own).await {
             Ok(lessons) => {
                 rules.extend(lessons.rules);
                 notes.unpinned.extend(lessons.unpinned);

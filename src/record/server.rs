@@ -95,12 +95,12 @@ impl Server {
     }
 
     async fn respond(&self, request: Request<Incoming>, way: &Way, is_opening: bool) -> Response<Body> {
-        let (head, _) = request.into_parts();
+        let (head, body) = request.into_parts();
         let mut response = match way {
             _ if is_opening => Response::new(whole("")),
-            Way::Tunnel(site) => self.answerer.answer(&head, Some(site)).await,
-            Way::Port(Port::Proxy) => self.answerer.answer(&head, Site::of(&head.uri).as_ref()).await,
-            Way::Port(Port::Sandbox) => self.answerer.answer(&head, None).await,
+            Way::Tunnel(site) => self.answerer.answer(&head, body, Some(site)).await,
+            Way::Port(Port::Proxy) => self.answerer.answer(&head, body, Site::of(&head.uri).as_ref()).await,
+            Way::Port(Port::Sandbox) => self.answerer.answer(&head, body, None).await,
         };
         response.headers_mut().insert(RECORDER_MARK, HeaderValue::from_static("1"));
         response

@@ -15,7 +15,7 @@ use tokio_util::io::ReaderStream;
 
 use crate::digest::Digest;
 use crate::error::Error;
-use crate::upstream::forward::Arriving;
+use crate::upstream::Arriving;
 use crate::upstream::header;
 
 pub type Body = UnsyncBoxBody<Bytes, io::Error>;

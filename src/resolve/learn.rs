@@ -10,7 +10,7 @@ use toml_edit::InlineTable;
 use super::{Claims, Request};
 use crate::digest::Digest;
 use crate::error::Result;
-use crate::model::{DEFAULT_UPSTREAM, Ecosystem, Package, Pins, Platform, Reply, Route, Row};
+use crate::model::{DEFAULT_UPSTREAM, Ecosystem, Headers, Package, Pins, Platform, Reply, Route, Row};
 use crate::policy::Snapshot;
 use crate::store::Store;
 use crate::upstream::{Remote, UpstreamRequest, Upstreams};
@@ -50,11 +50,14 @@ pub struct Visit {
 
 pub enum Answer {
     Page(Reply, Option<Learnt>),
-    Forward(Arc<Remote>, Box<UpstreamRequest>, Option<Learnt>),
+    /// The headers are those that its client needs beside the upstream's.
+    Forward(Arc<Remote>, Box<UpstreamRequest>, Option<Learnt>, Headers),
     /// From where it stands, with its type.
     File(std::fs::File, &'static str, Learnt),
     /// The upstream does not list it. A package's URL is then tried as a plain file's.
     Missing,
+    /// The package has no such file, which its client expects of many.
+    Absent,
     /// In words that follow its name.
     Refused(String),
 }
@@ -65,6 +68,8 @@ pub struct Learnt {
     pub package: Package,
     /// Of the file, as its index states it.
     pub sha256: Option<Digest>,
+    /// Its name, where that is all that tells it from the package's others.
+    pub file: Option<String>,
     /// Beside `version`.
     pub keys: InlineTable,
     /// Whether the list's `platforms` decide which file the rule pins.
@@ -115,7 +120,7 @@ impl Rehearsal {
 
 impl Answer {
     pub fn forward(remote: &Arc<Remote>, request: impl Into<UpstreamRequest>, learnt: Option<Learnt>) -> Self {
-        Self::Forward(remote.clone(), Box::new(request.into()), learnt)
+        Self::Forward(remote.clone(), Box::new(request.into()), learnt, Headers::new())
     }
 
     /// What a door with no pins would answer.
@@ -126,7 +131,7 @@ impl Answer {
 
 impl Learnt {
     pub fn new(package: Package, sha256: Option<Digest>) -> Self {
-        Self { package, sha256, keys: InlineTable::new(), needs_platform: false }
+        Self { package, sha256, file: None, keys: InlineTable::new(), needs_platform: false }
     }
 
     pub fn with(mut self, key: &str, value: impl Into<toml_edit::Value>) -> Self {
@@ -146,7 +151,11 @@ impl Learnt {
     pub fn is_in(&self, snapshot: &Snapshot) -> bool {
         let has_file = |row: Row<'_>| self.sha256.is_none_or(|own| row.files().any(|(it, _)| it.sha256 == own));
         let mut rows = Pins::of(&snapshot.pins, self.package.ecosystem).named(&self.package.name);
-        rows.any(|row| has_file(row) && (self.package.version.is_none() || row.is(&self.package)))
+        rows.any(|row| {
+            has_file(row)
+                && self.file.as_ref().is_none_or(|own| *own == row.artifact.name)
+                && (self.package.version.is_none() || row.is(&self.package))
+        })
     }
 }
 

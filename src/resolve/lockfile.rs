@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use toml_edit::InlineTable;
 use url::Url;
 
 use super::Inputs;
 use super::pasted::Pasted;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::model::{Ecosystem, Package};
+use crate::model::{Ecosystem, Package, Spec};
 use crate::source_file::SourceFile;
 use crate::text::{clip, one_of, printable};
 
@@ -61,11 +62,13 @@ pub struct Warning {
 }
 
 /// An entry that no registry serves. Its text is inert, and holds no credentials.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub struct Skipped {
     pub place: String,
     pub entry: String,
     pub why: Unserved,
+    /// The rule that would serve it.
+    pub rule: Option<(Spec, InlineTable)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -209,9 +212,40 @@ impl Reading {
     }
 
     pub fn skip(&mut self, place: &str, entry: &str, why: Unserved) {
+        let rule = rule_for(entry, why);
         let entry = printable(clip(&without_credentials(entry), ENTRY_LIMIT)).into_owned();
-        self.skipped.push(Skipped { place: place.to_owned(), entry, why });
+        self.skipped.push(Skipped { place: place.to_owned(), entry, why, rule });
     }
+}
+
+/// A repository's address in the form that cargo and uv write, which [`Reading::skip`] makes a rule of. `asked` gives
+/// the entry's `rev`, `branch` and `tag`.
+pub fn repository<'a>(url: &str, asked: impl Fn(&str) -> Option<&'a str>, commit: Option<&str>) -> String {
+    let mut query = url::form_urlencoded::Serializer::new(String::new());
+    query.extend_pairs(["rev", "branch", "tag"].into_iter().filter_map(|key| Some((key, asked(key)?))));
+    let query = Some(query.finish()).filter(|query| !query.is_empty()).map(|query| format!("?{query}"));
+    format!("{url}{}{}", query.unwrap_or_default(), commit.map(|commit| format!("#{commit}")).unwrap_or_default())
+}
+
+fn rule_for(entry: &str, why: Unserved) -> Option<(Spec, InlineTable)> {
+    let word = entry.split_whitespace().find(|word| word.contains("://") || word.contains("git@"))?;
+    // What is before it is a name with an `@`, where there are no blanks around that.
+    let start = word.split(':').next()?.rfind('@').filter(|_| word.contains("://")).map_or(0, |at| at + 1);
+    let address =
+        Some(word[start..].trim_end_matches(';')).filter(|it| !it.contains("${") && !entry.starts_with("-f"))?;
+    let ecosystem = match why {
+        Unserved::Git => Ecosystem::named("git")?,
+        // A query or a login may be a secret, which only an operator puts in a list.
+        Unserved::Url if without_credentials(address) == address => Ecosystem::of_urls(),
+        _ => return None,
+    };
+    let spec = ecosystem.protocol().parse_spec(address).ok()?;
+    // A client that has a commit in its lock still fetches the branch or the tag that its manifest names.
+    let query = address.split('#').next()?.split_once('?').filter(|_| why == Unserved::Git).unwrap_or_default().1;
+    let names = url::form_urlencoded::parse(query.as_bytes());
+    let names = names.filter(|(key, name)| matches!(&**key, "branch" | "tag") && spec.version.as_deref() != Some(name));
+    let keys = names.map(|(key, name)| (key.into_owned(), name.into_owned())).collect();
+    Some((spec, keys))
 }
 
 impl Warning {
@@ -225,7 +259,10 @@ impl fmt::Display for Skipped {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let why = match self.why {
             Unserved::Local => "is local, so it was skipped",
-            Unserved::Git => "comes from a repository, which the door does not serve. Vendor it, or use a release",
+            Unserved::Git => {
+                "comes from a repository that has no rule for that revision. Give its host an [upstream.git], and this \
+                 file to `door allow --from`"
+            }
             Unserved::Url => "is a direct URL, which no index serves. Use a release, or list the URL under `files`",
             Unserved::Variable => "depends on a variable, which door never takes from the environment. Write its value",
             Unserved::Missing => "does not exist, so its base images were not read. Allow them by name",

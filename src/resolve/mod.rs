@@ -50,6 +50,11 @@ pub trait Resolver: Reviewer {
     /// The files that [`resolve`](Self::resolve) would pin, without downloading them.
     fn preview<'a>(&self, job: &'a Arc<Job>) -> BoxFuture<'a, Result<Vec<Item>>>;
 
+    /// What is doubtful about its pins beside those of other ecosystems.
+    fn warnings(&self, _request: &Request, _lock: &Lock) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Brings a file that the store lacks. For a derived part, the store has its artifact.
     fn download<'a>(&self, upstreams: &'a Upstreams, wanted: &'a Wanted) -> BoxFuture<'a, Result<(), FillError>>;
 

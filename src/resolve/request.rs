@@ -10,14 +10,14 @@ use serde::Serialize;
 use serde_json::json;
 use url::Url;
 
-use super::lockfile::{Unserved, Warning};
+use super::lockfile::{Skipped, Unserved, Warning};
 use super::{Asked, Inputs};
 use crate::config::units::Period;
 use crate::config::{Config, Upstream};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::model::{Ecosystem, Finding, FindingKind, Package, Pattern, Terms};
+use crate::model::{Ecosystem, Finding, FindingKind, Package, Pattern, Spec, Terms};
 use crate::policy::allowlist::Scripts;
 use crate::policy::{Allowlist, Approval, List, unapproved};
 use crate::source_file::SourceFile;
@@ -89,13 +89,42 @@ impl Request {
         }));
         for inputs in &self.inputs {
             for reading in inputs.readings() {
-                texts.extend(reading.skipped.iter().filter(|one| one.why != Unserved::Local).map(ToString::to_string));
+                texts.extend(reading.skipped.iter().filter(|one| self.lacks(one)).map(ToString::to_string));
                 texts.extend(reading.warnings.iter().filter(is_open).map(|warning| warning.text.clone()));
             }
             texts.extend(inputs.warnings());
         }
         let mut seen = HashSet::new();
         texts.into_iter().filter(move |text| seen.insert(text.clone()))
+    }
+
+    /// The entries of its lockfiles and projects that no index serves, and no rule of the family's.
+    pub fn skipped(&self) -> impl Iterator<Item = &Skipped> {
+        let readings = self.inputs.iter().flat_map(|inputs| inputs.readings());
+        readings.flat_map(|reading| &reading.skipped).filter(|one| self.lacks(one))
+    }
+
+    /// The commits that the list pins of this name, and that none of its lockfiles has any more.
+    pub fn outdated(&self, name: &Package) -> Vec<Spec> {
+        let entries = self.inputs.iter().flat_map(|inputs| inputs.readings()).flat_map(|reading| &reading.skipped);
+        let named = Vec::from_iter(entries.filter_map(|entry| Some(&entry.rule.as_ref()?.0)));
+        let pins = self.family[0].lock.of(name.ecosystem).filter(|pin| pin.package.same_name(name));
+        let pinned = pins.filter(|pin| pin.package.version.is_some()).map(|pin| Spec::exactly(&pin.package));
+        pinned
+            .filter(|pinned| !named.iter().any(|it| it.package == pinned.package && it.version == pinned.version))
+            .collect()
+    }
+
+    fn lacks(&self, Skipped { why, rule, .. }: &Skipped) -> bool {
+        let is_pinned = |(spec, _): &(Spec, _)| {
+            let version = spec.version.clone().filter(|_| !spec.package.ecosystem.names_are_urls());
+            let package = Package { version, ..spec.package.clone() };
+            let mut rules = self.family.iter().flat_map(|list| list.allowlist.rules_of(package.ecosystem));
+            let mut rows = self.family.iter().flat_map(|list| list.lock.rows()).filter(|row| row.is(&package));
+            rules.any(|rule| rule.name == package.name && rule.terms.asks_for(package.version.as_deref()))
+                || rows.next().is_some()
+        };
+        *why != Unserved::Local && !rule.as_ref().is_some_and(is_pinned)
     }
 
     /// The settings that say which files of a release are wanted, as a lock's digests have them.

@@ -91,13 +91,13 @@ fn subject(request: &Request) -> String {
     };
     let part =
         route.as_ref().and_then(|route| route.kind().label).map(|label| format!(" ({label})")).unwrap_or_default();
-    if method == "GET" { format!("{package}{part}") } else { format!("{method} {package}{part}") }
+    if request.asks_for_a_body() { format!("{package}{part}") } else { format!("{method} {package}{part}") }
 }
 
 /// Whether the client ended up with the bytes of a package, as opposed to reading about one.
 pub fn delivered_package(request: &Request) -> bool {
     request.decision == crate::audit::Decision::Allow
-        && request.method == "GET"
+        && request.asks_for_a_body()
         && matches!(request.status, 200 | 206 | 304)
         && request.route.as_ref().is_some_and(|route| route.kind().role.is_package())
 }

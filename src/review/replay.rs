@@ -227,7 +227,10 @@ fn departs(request: &Request, Decided { answer, package, .. }: &Decided) -> Opti
             !allowed || request.package.as_deref().map(redact::url).as_deref() == package.as_deref(),
             "the package differs",
         ),
-        (!allowed || matches!(request.method.as_str(), "GET" | "HEAD"), "only GET and HEAD are allowed"),
+        (
+            !allowed || request.asks_for_a_body() || request.method == "HEAD",
+            "only GET and HEAD are allowed, and git's one POST",
+        ),
     ];
     checks.into_iter().find_map(|(holds, otherwise)| (!holds).then_some(otherwise))
 }

@@ -52,7 +52,13 @@ impl Dialer {
     }
 
     /// Returns once the response's head is there.
-    pub async fn send(&self, method: Method, url: &Url, headers: HeaderMap) -> Result<Response, Fault> {
+    pub async fn send(
+        &self,
+        method: Method,
+        url: &Url,
+        headers: HeaderMap,
+        body: Option<bytes::Bytes>,
+    ) -> Result<Response, Fault> {
         let proxied = origin(url).parse().is_ok_and(|uri| self.proxies.intercept(&uri).is_some());
         let rule = self.reach.rule(url, proxied).ok_or_else(|| self.forbidden(url))?;
         // An address written as such never reaches the resolver.
@@ -62,7 +68,9 @@ impl Dialer {
             return Err(self.forbidden(url));
         }
         let client = self.client(rule, proxied || url.scheme() == "https").await?;
-        match tokio::time::timeout(self.silence.0, client.request(method, url.clone()).headers(headers).send()).await {
+        let request = client.request(method, url.clone()).headers(headers);
+        let request = body.into_iter().fold(request, reqwest::RequestBuilder::body);
+        match tokio::time::timeout(self.silence.0, request.send()).await {
             Ok(answer) => answer.map_err(|error| self.failure(url, error)),
             Err(_) => Err(Fault { kind: Kind::Passing { tries: 2 }, ..self.silent(url) }),
         }

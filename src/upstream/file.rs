@@ -69,6 +69,12 @@ impl Upstreams {
         self.once(delivery, self.file_deliver(delivery)).await.map_err(|fault| remote.context(package, fault))
     }
 
+    /// What a plain file is fetched by.
+    #[cfg(feature = "record")]
+    pub fn host_of(&self, url: &str) -> Result<(&Arc<Remote>, Url)> {
+        self.0.hosts.of(url)
+    }
+
     /// Brings a pinned file into the store.
     pub async fn file_fill(&self, wanted: &Wanted) -> Result<(), FillError> {
         let delivery = Delivery::new(self.0.hosts.of(&wanted.package.name)?.0, &wanted.package, wanted.blob.into());

@@ -1,6 +1,7 @@
 //! Gets a file into the store: download once, verify, record, and only then keep.
 
 use std::fmt;
+use std::io::Read;
 use std::sync::Arc;
 
 use super::download::Expected;
@@ -70,6 +71,25 @@ impl Upstreams {
     /// As [`Self::deliver`], for a small file that has been read whole.
     pub async fn deliver_bytes(&self, delivery: Delivery<'_>, bytes: Vec<u8>) -> Result<Blob, Fault> {
         self.verify_and_store(delivery, self.spool(bytes).await?).await
+    }
+
+    /// As [`Self::deliver`], for a file that was made from what the upstream sent.
+    pub async fn deliver_made(
+        &self,
+        delivery: Delivery<'_>,
+        mut made: impl Read + Send + 'static,
+    ) -> Result<Blob, Fault> {
+        let store = self.0.store.clone();
+        let copy = move || {
+            let (mut spool, mut piece) = (store.spool(0)?, vec![0; 1 << 20]);
+            loop {
+                match made.read(&mut piece).at("read a file for", store.folder())? {
+                    0 => return Ok::<_, Error>(spool),
+                    length => spool.append(&piece[..length])?,
+                }
+            }
+        };
+        self.verify_and_store(delivery, blocking(copy).await??).await
     }
 
     /// Runs `download` unless the store has the file, or joins the one that is under way for the same digest.

@@ -2,14 +2,13 @@
 //! upstream names is checked before it is dialled.
 
 mod address;
+mod arriving;
 mod bucket;
 mod dialer;
 mod download;
 mod fault;
 mod file;
 mod fill;
-#[cfg(feature = "record")]
-pub mod forward;
 mod ranges;
 mod recent;
 mod recorder;
@@ -28,6 +27,7 @@ use parking_lot::Mutex;
 use url::Url;
 
 pub use self::address::is_public;
+pub use self::arriving::Arriving;
 pub use self::bucket::{Bucket, Origin, Shipper, Supply};
 pub use self::download::Expected;
 pub use self::fault::{Fault, Kind, if_present};

@@ -67,6 +67,7 @@ pub struct UpstreamRequest {
     pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
+    pub body: Option<Bytes>,
     /// The image repository that a token would be for.
     pub repository: Option<String>,
     /// Whether the upstream itself has said that `url`, wherever that is, takes its credentials.
@@ -91,6 +92,7 @@ impl UpstreamRequest {
             method: Method::GET,
             url,
             headers: HeaderMap::new(),
+            body: None,
             repository: None,
             takes_login: false,
             answered: None,
@@ -119,6 +121,12 @@ impl From<Url> for UpstreamRequest {
 impl Page {
     pub fn content_type(&self) -> &str {
         header(&self.headers, CONTENT_TYPE).unwrap_or_default()
+    }
+
+    /// Where a list goes on.
+    pub fn next(&self) -> Option<Url> {
+        let mut links = header(&self.headers, http::header::LINK)?.split('<');
+        self.url.join(links.find(|link| link.replace('"', "").contains("rel=next"))?.split_once('>')?.0).ok()
     }
 }
 
@@ -245,7 +253,7 @@ impl Remote {
             if let Some((_, value)) = authorization.filter(|(owner, _)| is_named || owner.origin() == url.origin()) {
                 headers.insert(AUTHORIZATION, value.clone());
             }
-            let response = self.dialer.send(request.method.clone(), &url, headers).await?;
+            let response = self.dialer.send(request.method.clone(), &url, headers, request.body.clone()).await?;
             request.answered.iter().for_each(|answered| answered.lock().push(url.clone()));
             if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
                 return Ok(response);

@@ -91,7 +91,14 @@ def test_an_absent_image_is_pulled_through_the_door_if_it_is_pinned(operator, en
 
 def test_the_probe_passes_in_an_image(operator, tmp_path):
     with Witness(operator, tmp_path / "s") as witness:
-        probe = ["--entrypoint=/usr/local/bin/door", "--", "probe", "--accept=/door", "--accept=/etc/apt/apt.conf.d/zz-door", *TARGETS]
+        probe = [
+            "--entrypoint=/usr/local/bin/door",
+            "--",
+            "probe",
+            "--accept=/door",
+            "--accept=/etc/apt/apt.conf.d/zz-door",
+            *TARGETS,
+        ]
         operator.shell(
             "docker", "build", "--tag=probed", "-", stdin="FROM base\nCOPY --from=door /usr /usr\nWORKDIR /root\n"
         )

@@ -8,9 +8,9 @@ use toml_edit::Value;
 use super::{Context, summary};
 use crate::cli::output;
 use crate::cli::setup::base;
-use crate::config::DEFAULT_LIST;
 use crate::config::units::Moment;
-use crate::curate::lock::{Options, Spec, SpecTerms, Transaction};
+use crate::config::{Config, DEFAULT_LIST};
+use crate::curate::lock::{Options, Spec, SpecTerms, Transaction, read_request};
 use crate::ecosystems::pypi::with_groups;
 use crate::error::{Error, Result};
 use crate::model::{Platform, Specifiers};
@@ -20,7 +20,7 @@ use crate::text::printable;
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("what").required(true).multiple(true)))]
 pub struct Arguments {
-    /// Such as pypi:requests, 'pypi:pydantic<2', 'pypi:fastapi[standard]', cargo:serde@1, apt:jq, oci:alpine:3.20 or file:URL
+    /// Such as pypi:requests, 'pypi:pydantic<2', 'pypi:fastapi[standard]', cargo:serde@1, apt:jq, oci:alpine:3.20, git:HOST/PATH@REV, hf:ORG/NAME or file:URL
     #[arg(value_name = "PACKAGE", group = "what")]
     packages: Vec<Spec>,
     /// Allow what a lockfile, a requirements file, a Dockerfile, a Compose file or a dpkg status file names
@@ -63,7 +63,52 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
     }
     let bases = arguments.adopt_bases(context)?;
     let config = context.config_or_init()?;
-    let mut transaction = Transaction::open(&config)?;
+    let options = Options { dry_run: arguments.dry_run, ..Options::default() };
+    let lock = |mut transaction: Transaction| {
+        let locked = summary::lock(context, &config, &mut transaction, std::slice::from_ref(&arguments.list), options);
+        locked.map(|locked| (transaction, locked))
+    };
+    let mut transaction = edit(&arguments, &config, &bases)?;
+    let has_sources = !arguments.from.is_empty() || !arguments.project.is_empty();
+    let (mut transaction, locked) = match has_sources && add_sources(&mut transaction, &config, &arguments.list)? {
+        false => lock(transaction)?,
+        // The rest of a lockfile is of use without them.
+        true => lock(transaction).or_else(|error| {
+            let outcome = lock(edit(&arguments, &config, &bases)?)?;
+            output::note(format_args!("warning: no repository or direct URL is pinned, since {error}"));
+            Ok::<_, Error>(outcome)
+        })?,
+    };
+    summary::report(context, &config, &mut transaction, locked, options)
+}
+
+/// Gives the repositories and direct URLs of the list's lockfiles rules of their own. Says whether there were any.
+fn add_sources(transaction: &mut Transaction, config: &Config, list: &str) -> Result<bool> {
+    let request = read_request(transaction.lists().family(list)?, jiff::Timestamp::now())?;
+    let can_be_reached = |Spec { package, .. }: &Spec| {
+        let is_its_own = |(ecosystem, key, _): (_, &String, _)| {
+            ecosystem == package.ecosystem && package.name.split('/').next() == Some(key)
+        };
+        !request.denies(package) && (package.ecosystem.names_are_urls() || config.upstream.registries().any(is_its_own))
+    };
+    let rules = Vec::from_iter(request.skipped().filter_map(|it| it.rule.as_ref()).filter(|it| can_be_reached(&it.0)));
+    transaction.edit(list, |editor| {
+        for (spec, keys) in &rules {
+            request.outdated(&spec.package).iter().for_each(|old| _ = editor.remove(old));
+            editor.allow_beside(spec, keys.clone());
+        }
+        Ok(())
+    })?;
+    if !rules.is_empty() {
+        output::note(
+            "note: door does not read what a repository or a direct URL needs to build. `door record` learns that",
+        );
+    }
+    Ok(!rules.is_empty())
+}
+
+fn edit(arguments: &Arguments, config: &Config, bases: &[PathBuf]) -> Result<Transaction> {
+    let mut transaction = Transaction::open(config)?;
     transaction.start(&arguments.list, crate::cli::setup::starter::allowlist)?;
     let had_pins = transaction.lists().lock_path(&arguments.list).exists();
     let mut replaced = Vec::new();
@@ -91,8 +136,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
     for change in replaced.iter().filter(|_| had_pins) {
         output::note(format_args!("note: {}, for the whole list", printable(change)));
     }
-    let options = Options { dry_run: arguments.dry_run, ..Options::default() };
-    summary::lock_and_report(context, &config, &mut transaction, &[arguments.list], options)
+    Ok(transaction)
 }
 
 impl Arguments {

@@ -98,7 +98,7 @@ impl Summary {
         }
         if request.decision != Decision::Allow {
             *self.refused.entry(request.reason).or_default() += 1;
-        } else if request.method == "GET" {
+        } else if request.asks_for_a_body() {
             let package = request.package.as_ref().and_then(|package| package.parse::<Package>().ok());
             self.fetched.extend(package.filter(|it| it.version.is_some() || it.ecosystem.names_are_urls()));
             self.bytes += request.body_bytes();

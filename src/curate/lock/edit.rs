@@ -79,7 +79,6 @@ impl Editor {
     }
 
     /// Adds a rule, and changes none but one that differs from it only in the entries of its lists.
-    #[cfg(feature = "record")]
     pub fn allow_beside(&mut self, spec: &Spec, keys: InlineTable) {
         let is_like = |rule: Written<'_>| {
             let has =

@@ -43,6 +43,7 @@ async fn lock(job: &Arc<Job>) -> Result<Lock> {
     lock.sort();
     let complete = move |inspector: &_, _: &_| Coverage::complete_lock(&mut lock, inspector).map(|()| lock);
     let mut lock = job.session.inspect(complete).await?;
+    Ecosystem::all().flat_map(|it| ecosystems::resolver(it).warnings(&job.request, &lock)).for_each(|it| job.warn(it));
     lock.inputs = freshness::of(&job.request, &lock);
     Ok(lock)
 }

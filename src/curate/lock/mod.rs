@@ -14,9 +14,7 @@ mod transaction;
 
 pub use self::freshness::stale;
 pub use self::outcome::Outcome;
-pub use self::request::empty_inputs;
-#[cfg(feature = "record")]
-pub use self::request::read_request;
+pub use self::request::{empty_inputs, read_request};
 pub use self::terms::SpecTerms;
 pub use self::transaction::{Locked, Transaction};
 pub use crate::model::Spec;

@@ -20,6 +20,9 @@ pub struct SpecTerms {
     /// The features of these crates, beside the default ones [default: all]
     #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "packages")]
     features: Option<Vec<String>>,
+    /// Pin just these files of these models or data sets, such as 'onnx/*'. Repeat it, or use commas, for several
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',', requires = "packages")]
+    files: Option<Vec<String>>,
     /// Pin the newest N matches, or all
     #[arg(long, value_name = "N|all", value_parser = parse_keep, requires = "packages")]
     keep: Option<String>,
@@ -36,6 +39,7 @@ impl SpecTerms {
         let given = [
             ("extras", "an extra", (!spec.extras.is_empty()).then(|| list(&spec.extras))),
             ("features", "--features", self.features.as_deref().map(list)),
+            ("files", "--files", self.files.as_deref().map(list)),
             ("keep", "--keep", self.keep.as_ref().map(number_or_all)),
             ("upstream", "--upstream", self.upstream.as_ref().map(Value::from)),
             ("suite", "--suite", self.suite.as_ref().map(Value::from)),

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use crate::audit::Reason;
-use crate::model::{Package, Spec};
+use crate::model::{Package, Pins, Route, Spec};
 use crate::policy::{Snapshot, list_flag};
 use crate::text::{redact, shell_word};
 
@@ -61,4 +61,10 @@ pub fn remedy(snapshot: &Snapshot, package: &Package, reason: Reason) -> Option<
         Reason::NotAllowed | Reason::NotPinned => Some(command(list, &["allow", &rule])),
         _ => None,
     }
+}
+
+/// For a route that is not pinned, where allowing its package would not do.
+pub fn particular_remedy(snapshot: &Snapshot, route: &Route) -> Option<String> {
+    let words = route.ecosystem().protocol().allowing(route, Pins::of(&snapshot.pins, route.ecosystem()))?;
+    Some(command(&snapshot.list, &Vec::from_iter(["allow"].into_iter().chain(words.iter().map(String::as_str)))))
 }

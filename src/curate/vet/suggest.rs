@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use self::stalled::Readings;
 pub use self::stalled::{PinnedFile, Stalled};
-use super::remedy::remedy;
+use super::remedy::{particular_remedy, remedy};
 use crate::audit::record::Request;
 use crate::audit::{Event, Reason, Record};
 use crate::digest::Digest;
@@ -97,6 +97,9 @@ pub fn suggest(
                 Err(today) if !was_ruled_out => {
                     refused.reason = today.reason;
                     refused.command = remedy(table.snapshot(), &refused.package, today.reason);
+                    if refused.command.is_some() && today.reason == Reason::NotPinned {
+                        refused.command = particular_remedy(table.snapshot(), &refused.route).or(refused.command);
+                    }
                 }
                 _ => {}
             }

@@ -88,7 +88,7 @@ impl Protocol for Apt {
         Reply::Page(Page::new("text/plain; charset=utf-8", text))
     }
 
-    fn is_optional(&self, route: &Route) -> bool {
+    fn is_optional(&self, route: &Route, _: bool) -> bool {
         route.is(&OPTIONAL)
     }
 }

@@ -23,9 +23,10 @@ impl Learner for PlainFiles {
             }
             let (remote, url) = rehearsal.upstreams.host_of(&package.name)?;
             if url.path().ends_with("/info/refs") && url.query().is_some_and(|it| it.starts_with("service=git-")) {
-                return Ok(Answer::Refused(
-                    "is a git repository, which the door does not serve. Use an archive".into(),
-                ));
+                return Ok(Answer::Refused(format!(
+                    "is a git repository, which can only be fetched from a host with an [upstream.git.{:?}]",
+                    url.authority()
+                )));
             }
             Ok(Answer::forward(remote, url, Some(Learnt::new(package, None))))
         };

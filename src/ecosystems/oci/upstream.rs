@@ -4,8 +4,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use http::Method;
-use http::header::{ACCEPT, LINK};
-use url::Url;
+use http::header::ACCEPT;
 
 use super::manifest::{Children, Descriptor, Document, MEDIA_TYPES, OCI_INDEX, SIZE_LIMIT};
 use super::{Reference, parse_name, split_name};
@@ -122,7 +121,7 @@ impl Registries {
                     return Err(Fault::lasting("its list of referrers is over the limit of 8 MiB. Tell its owner"));
                 }
                 referrers.extend(listed(&page)?);
-                match next_page(&page).filter(|next| next.origin() == request.url.origin()) {
+                match page.next().filter(|next| next.origin() == request.url.origin()) {
                     Some(next) => request.url = next,
                     None => return Ok(referrers),
                 }
@@ -228,9 +227,4 @@ fn listed(page: &Fetched) -> Result<Vec<Descriptor>, Fault> {
         Children::Index(referrers) => Ok(referrers),
         Children::Image { .. } => Ok(Vec::new()),
     }
-}
-
-fn next_page(page: &Fetched) -> Option<Url> {
-    let link = header(&page.headers, LINK)?.split('<').find(|link| link.replace('"', "").contains("rel=next"))?;
-    page.url.join(link.split_once('>')?.0).ok()
 }

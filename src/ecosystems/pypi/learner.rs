@@ -12,13 +12,12 @@ use super::index::File;
 use super::routes::{FILE, JSON, METADATA, PAGE};
 use super::rule::PypiRule;
 use super::upstream::Indexes;
-use super::{Format, Pypi, parse_version};
+use super::{Distribution, Format, Pypi, pages, parse_version};
 use crate::ecosystems::PYPI;
 use crate::error::Result;
-use crate::model::{Package, Page, Reply};
+use crate::model::{Package, Page, Reply, Route};
 use crate::policy::allowlist::Sdists;
 use crate::resolve::learn::{Answer, Learner, Learnt, Lessons, Rehearsal, Remark, Seen, Taken, Visit};
-use crate::upstream::below;
 
 impl Learner for Pypi {
     fn answer<'a>(&self, rehearsal: &'a Rehearsal, visit: &'a Visit) -> BoxFuture<'a, Result<Answer>> {
@@ -47,7 +46,7 @@ async fn answer(rehearsal: &Rehearsal, visit: &Visit) -> Result<Answer> {
         return Ok(if route.kind().role.is_file() { Answer::Missing } else { Answer::empty_page(route) });
     };
     let (indexes, key) = (Indexes::of(&rehearsal.upstreams), rehearsal.upstream_of(&name, visit));
-    let (remote, home) = rehearsal.upstreams.registry(PYPI, key)?;
+    let (remote, _) = rehearsal.upstreams.registry(PYPI, key)?;
     let Some(project) = indexes.project(key, &name).await? else { return Ok(Answer::Missing) };
     let version = version.as_deref().map(parse_version);
     let is_asked = |file: &&File| match route.get("filename") {
@@ -68,9 +67,10 @@ async fn answer(rehearsal: &Rehearsal, visit: &Visit) -> Result<Answer> {
     } else if route.is(&FILE) {
         Answer::forward(remote, file.url.clone(), Some(learnt))
     } else if route.is(&JSON) {
-        let release = route.get("version").map(|version| format!("{version}/")).unwrap_or_default();
-        let url = below(home, &format!("../pypi/{name}/{release}json"));
-        Answer::forward(remote, url, version.and(Some(Learnt { sha256: None, ..learnt })))
+        if files.iter().all(|file| file.sha256.is_none()) {
+            return Ok(Answer::Refused("has no sha256 at its index, which PyPI's JSON API needs".into()));
+        }
+        Answer::Page(Reply::Page(json_api(route, &files)), version.and(Some(learnt)))
     } else if is_wheel(file) {
         let metadata = indexes.metadata(key, &package, file).await?;
         Answer::Page(Reply::Page(Page::new("text/plain; charset=utf-8", metadata)), Some(learnt))
@@ -96,6 +96,27 @@ fn objection(rehearsal @ Rehearsal { request, .. }: &Rehearsal, name: &str, file
     }
     let rules = request.allowlist().rules::<PypiRule>().iter().filter(|rule| rule.name == name);
     request.dates(rules.map(|rule| rule.terms.min_age)).objection(file.uploaded)
+}
+
+/// Many mirrors lack this API, and a door's has less in it than PyPI's, so its client asks for other files.
+fn json_api(route: &Route, files: &[&File]) -> Page {
+    let mut files = files.to_vec();
+    files.sort_by_key(|file| &file.version);
+    let versions = Vec::from_iter(files.iter().map(|file| file.version.to_string()));
+    let described = |file: &File| {
+        Some(Distribution {
+            name: file.name.clone(),
+            sha256: file.sha256?,
+            size: file.size.unwrap_or_default(),
+            uploaded: file.uploaded,
+            requires_python: file.requires_python.clone(),
+            yanked: file.yanked.clone(),
+            metadata: None,
+            findings: Vec::new(),
+        })
+    };
+    let files = Vec::from_iter(versions.iter().zip(files).filter_map(|(of, file)| Some((&**of, described(file)?))));
+    pages::json_api(route.text("name"), &files, route.text("base"), route.get("version").is_none())
 }
 
 /// As a door does, it offers every wheel's metadata, so a client downloads only what it installs. Its links stay below

@@ -36,12 +36,15 @@ fn file(view: &View<'_>, route: &Route, rows: Vec<FileRow<'_>>) -> Decision {
 fn page(view: &View<'_>, route: &Route, rows: Vec<Row<'_>>, listing: Listing) -> Decision {
     let rows: Vec<_> = rows.into_iter().map(|row| (row, view.standing(row))).collect();
     let is_served = |standing: &Standing| *standing == Standing::Served;
-    let only_served = listing == Listing::ServedFirst && rows.iter().any(|(_, standing)| is_served(standing));
+    let only_served = listing == Listing::OnlyServed
+        || listing == Listing::ServedFirst && rows.iter().any(|(_, standing)| is_served(standing));
     let is_listed = |standing: &Standing| is_served(standing) || !only_served && standing.waits();
     let visible: Vec<_> = rows.iter().filter(|(_, standing)| is_listed(standing)).map(|(row, _)| *row).collect();
     if visible.is_empty() && listing != Listing::Always {
-        // Asking for a page touches no tripwire that names only some versions.
-        let unlisted = rows.into_iter().filter(|(_, standing)| !matches!(standing, Standing::Hidden(_, Some(_))));
+        // Asking for a page touches no tripwire that names only some versions, unless it stands for the pin.
+        let counts =
+            |standing: &Standing| listing == Listing::OnlyServed || !matches!(standing, Standing::Hidden(_, Some(_)));
+        let unlisted = rows.into_iter().filter(|(_, standing)| counts(standing));
         return Err(refuse(view, route, unlisted.filter_map(|(_, standing)| Some((route.package()?, standing)))));
     }
     let content = match route.ecosystem().protocol().render(route, &visible) {

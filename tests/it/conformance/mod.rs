@@ -3,6 +3,7 @@
 mod samples;
 
 use std::fs;
+use std::iter::once_with;
 
 use samples::{CODE, PUBLISHED, Publish, Sample};
 use serde_json::{Value, json};
@@ -27,7 +28,7 @@ macro_rules! conformance {
     };
 }
 
-conformance!(pypi, cargo, oci, file, apt, toy: [
+conformance!(pypi, cargo, oci, file, apt, git, hf, toy: [
     only_what_is_pinned_is_served_and_all_of_it_is_evidence,
     install_time_code_waits_for_approval_whatever_the_lock_says,
     install_time_code_waits_under_files_too,
@@ -87,13 +88,12 @@ fn only_what_is_pinned_is_served_and_all_of_it_is_evidence(case: Case) {
     let Case { project, plain, unlisted, upstream, .. } = &case;
     let (door, token) = (project.serve(), case.token(&[]));
     upstream.take_requests();
-    let get = |path: &str| door.client().token(&token).get(path);
-    plain.page.iter().for_each(|page| drop(get(page).expect(200)));
-    assert_eq!(get(&plain.path).expect(200).body, plain.bytes);
+    let client = || door.client().token(&token);
+    plain.page.iter().for_each(|page| drop(client().get(page).expect(200)));
+    assert_eq!(plain.get(client()).expect(200).body, plain.bytes);
     let record = case.last_request();
     assert_eq!((&record["package"], &record["sha256"]), (&json!(plain.package), &json!(sha256(&plain.bytes))));
-    for path in unlisted.page.iter().chain([&unlisted.path]) {
-        let refusal = get(path);
+    for refusal in unlisted.page.iter().map(|page| client().get(page)).chain(once_with(|| unlisted.get(client()))) {
         assert!([403, 404].contains(&refusal.status) && refusal.text().contains("door allow"), "{}", refusal.text());
         assert_eq!(case.last_request()["reason"], "not-allowed");
     }
@@ -112,7 +112,7 @@ fn only_what_is_pinned_is_served_and_all_of_it_is_evidence(case: Case) {
     project.door(&["lock", "--list", "again"]).success();
     assert_eq!(project.door(&["explain", &plain.package, "--list", "again", "--json"]).json()["served"], true);
     let replay = crate::support::Door::start(project.command(&["serve", "--replay", "eval"]));
-    assert_eq!(replay.get(&plain.path).expect(200).body, plain.bytes);
+    assert_eq!(plain.get(replay.client()).expect(200).body, plain.bytes);
 }
 
 fn install_time_code_waits_for_approval_whatever_the_lock_says(case: Case) {
@@ -123,14 +123,14 @@ fn install_time_code_waits_for_approval_whatever_the_lock_says(case: Case) {
     assert!(stripped.len() < lock.lines().count());
     project.write(LOCK, stripped.join("\n"));
     let door = project.serve();
-    assert!(door.get(&hooked.path).expect(403).text().contains("door approve"));
+    assert!(hooked.get(door.client()).expect(403).text().contains("door approve"));
     assert_eq!(case.last_request()["reason"], "install-script");
 
     project.write(LOCK, lock);
     project.door(&["approve", &hooked.package, "--reason", "read", "--by", "ops@example.com"]).success().says(CODE);
     project.door(&["lock", "--check"]).success();
     project.door(&["reload"]).success();
-    assert_eq!(door.get(&hooked.path).expect(200).body, hooked.bytes);
+    assert_eq!(hooked.get(door.client()).expect(200).body, hooked.bytes);
 }
 
 fn install_time_code_waits_under_files_too(Case { project, hooked, upstream, .. }: Case) {
@@ -143,7 +143,7 @@ fn denials_tripwires_and_passes_take_pins_away(case: Case) {
     let Case { project, plain, .. } = &case;
     let door = project.serve();
     let outcome = |options: &[&str]| {
-        let status = door.client().token(&case.token(options)).get(&plain.path).status;
+        let status = plain.get(door.client().token(&case.token(options))).status;
         (status == 200, case.last_request()["reason"].as_str().unwrap().to_owned())
     };
     assert_eq!(outcome(&["--as-of", PUBLISHED]), (true, "pinned".into()));
@@ -154,7 +154,7 @@ fn denials_tripwires_and_passes_take_pins_away(case: Case) {
         project.door(&["reload"]).success();
         assert_eq!(outcome(&[]), (false, reason.into()));
     }
-    assert!(!door.get(&plain.path).text().contains("tripwire"));
+    assert!(!plain.get(door.client()).text().contains("tripwire"));
     door.stop();
     assert!(project.events("alert").iter().any(|alert| alert["kind"] == "tripwire"));
 }
@@ -164,8 +164,9 @@ fn other_bytes_are_never_sent(case: Case) {
     fs::remove_dir_all(project.path(".door/store")).unwrap();
     upstream.corrupt(&plain.upstream_path);
     project.door(&["fetch"]).exits(1).says(&plain.package);
-    project.serve().get(&plain.path).expect(502);
-    assert_eq!(case.last_request()["reason"], "hash-mismatch");
+    plain.get(project.serve().client()).expect(502);
+    // git refuses a damaged pack before the door has anything to compare.
+    assert_eq!(case.last_request()["reason"], if plain.is_posted() { "upstream" } else { "hash-mismatch" });
     assert!(project.stored(&sha256(&plain.bytes)).is_none());
 }
 
@@ -179,7 +180,7 @@ fn the_store_keeps_and_carries_its_files(case: Case) {
     upstream.switch_off();
     project.configure("fill = \"never\"");
     project.door(&["store", "import", "files.tar"]).success();
-    assert_eq!(project.serve().get(&plain.path).expect(200).body, plain.bytes);
+    assert_eq!(plain.get(project.serve().client()).expect(200).body, plain.bytes);
 }
 
 fn operators_can_review_and_remove_it(case: Case) {

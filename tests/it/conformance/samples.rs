@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::support::{Crate, Deb, Image, Project, Release, Suite, Upstream, sha256, tar_gz};
+use crate::support::{Client, Crate, Deb, Image, Model, Project, Release, Repository, Response, Suite, Upstream};
+use crate::support::{sha256, tar_gz};
 
 /// When every sample was published.
 pub const PUBLISHED: &str = "2024-01-02T03:04:05Z";
@@ -27,11 +28,27 @@ pub struct Sample {
     pub osv: Option<(&'static str, &'static str)>,
 }
 
+impl Sample {
+    pub fn is_posted(&self) -> bool {
+        self.path.ends_with("/git-upload-pack")
+    }
+
+    /// Asks for its file.
+    pub fn get(&self, client: Client) -> Response {
+        match self.is_posted() {
+            true => client.request("POST", &self.path, b"000ddeepen 1\n00000009done\n"),
+            false => client.get(&self.path),
+        }
+    }
+}
+
 /// Publishes the package of this name, with install-time code or without.
 pub type Publish = fn(&Upstream, &str, bool) -> Sample;
 
 pub fn configure(project: &Project, upstream: &Upstream) {
     project.configure(&format!("upstream.toy.default.url = {:?}", upstream.url("/toys/")));
+    Repository::configure(project, upstream);
+    Model::configure(project, upstream);
     Suite::configure(project, upstream, "debian", &["plain", "hooked", "unlisted"]);
 }
 
@@ -117,6 +134,40 @@ pub fn apt(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
         is_dated: true,
         installs_by_url: true,
         osv: Some(("Debian:12", "1.0-1")),
+    }
+}
+
+pub fn git(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
+    let repository = Repository::new(name, &[(if has_code { "setup.py" } else { name }, CODE)], PUBLISHED);
+    repository.publish(upstream);
+    Sample {
+        package: format!("git:forge.example/o/{name}@{}", repository.commit),
+        page: Some(format!("/git/forge.example/o/{name}/info/refs?service=git-upload-pack")),
+        path: format!("/git/forge.example/o/{name}/git-upload-pack"),
+        upstream_path: format!("/forge/o/{name}.git/git-upload-pack"),
+        bytes: [b"00000008NAK\n", &repository.pack[..]].concat(),
+        purl: format!("pkg:generic/{name}@{}?", repository.commit),
+        is_dated: true,
+        installs_by_url: false,
+        osv: None,
+    }
+}
+
+pub fn hf(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
+    let bytes = json!({"name": name, if has_code { "auto_map" } else { "labels" }: {"AutoModel": CODE}}).to_string();
+    let model = Model::new(&format!("o/{name}"), PUBLISHED).file("config.json", bytes.clone());
+    model.publish(upstream);
+    let path = format!("/o/{name}/resolve/{}/config.json", model.commit());
+    Sample {
+        package: format!("hf:o/{name}@{}", model.commit()),
+        page: Some(format!("/hf/api/models/o/{name}")),
+        path: format!("/hf{path}"),
+        upstream_path: format!("/hub{path}"),
+        bytes: bytes.into(),
+        purl: format!("pkg:huggingface/o/{name}@{}", model.commit()),
+        is_dated: true,
+        installs_by_url: false,
+        osv: None,
     }
 }
 

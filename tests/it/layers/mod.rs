@@ -16,7 +16,7 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     (
         "record",
-        "audit::Event audit::Sink config curate::lock ecosystems::learner keeper::authority keeper::random keeper::relay_socket link::relay model policy resolve::learn store upstream",
+        "audit::Event audit::Sink config curate::lock ecosystems::learner gate::posted keeper::authority keeper::random keeper::relay_socket link::relay model policy resolve::learn store upstream",
     ),
     ("sandbox", "clients config ecosystems keeper link relay"),
     ("relay", "config link policy::pass"),
@@ -101,7 +101,7 @@ fn no_files_import_each_other_in_a_circle() {
 
 #[test]
 fn an_ecosystem_uses_only_those_that_come_before_it_here() {
-    let order = ["pypi", "cargo", "oci", "apt", "file"];
+    let order = ["pypi", "cargo", "oci", "apt", "git", "hf", "file"];
     let folder = |name: &str| order.iter().position(|own| is_within(name, &format!("ecosystems::{own}")));
     let graph = Graph::read();
     let own = graph.uses.iter().filter(|(file, _)| file.starts_with("ecosystems::"));
@@ -124,9 +124,10 @@ fn dialling_and_opening_archives_stay_where_they_belong() {
 fn only_the_record_command_can_record() {
     let graph = Graph::read();
     let is_learner = |file: &str| is_within(file, "ecosystems") && file.ends_with("::learner");
-    let users = graph.uses.iter().filter(|(_, items)| {
-        items.iter().any(|item| is_among(item, "record ecosystems::learner resolve::learn upstream::forward"))
-    });
+    let users = graph
+        .uses
+        .iter()
+        .filter(|(_, items)| items.iter().any(|item| is_among(item, "record ecosystems::learner resolve::learn")));
     let users = Vec::from_iter(users.map(|(file, _)| file.as_str()));
     assert!(users.contains(&"cli::sandboxing::record") && users.contains(&"record::answer"), "{users:?}");
     let may =

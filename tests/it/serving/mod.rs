@@ -20,6 +20,7 @@ mod proxy;
 mod record_fields;
 mod records;
 mod relay;
+mod repositories;
 mod tls;
 mod whose_request;
 

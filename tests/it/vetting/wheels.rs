@@ -150,7 +150,7 @@ fn what_runs_from_the_environments_root_is_blocked() {
     let hook = Release::new("a", "1").file("a-1.data/data/a.pth", "import a\n");
     assert_eq!(blocked_for("pth", &[hook, with("b", "b-1.data/data/share/b.pth")]), ["a"]);
     assert_eq!(blocked_for("startup", &[with("a", "a-1.data/data/sitecustomize.py")]), ["a"]);
-    let tools = ["sbin/rustc", "cargo/bin/rustc", "socks.py", "etc/d.conf"];
+    let tools = ["sbin/rustc", "cargo/bin/cargo", "socks.py", "etc/d.conf"];
     let releases =
         ["a", "b", "c", "d"].iter().zip(tools).map(|(it, path)| with(it, &format!("{it}-1.data/data/{path}")));
     assert_eq!(blocked_for("replaces-tool", &Vec::from_iter(releases)), ["a", "b", "c"]);

@@ -12,7 +12,7 @@ use super::{Entry, Lockfile, Unpinned, beside, file_name, parse_marker};
 use crate::ecosystems::pypi::{fold, package_of_file, parse_name, parse_version};
 use crate::error::Result;
 use crate::files;
-use crate::resolve::lockfile::{Places, Unserved, index_url, wrong};
+use crate::resolve::lockfile::{Places, Unserved, index_url, repository, wrong};
 use crate::source_file::SourceFile;
 
 /// Poetry's and PDM's locks have one shape, and each has keys that the other never writes.
@@ -55,6 +55,10 @@ struct PoetryPackage {
     source: Option<PoetrySource>,
     #[serde(alias = "hg", alias = "svn", alias = "bzr")]
     git: Option<String>,
+    /// PDM's: what was asked for, and its commit.
+    #[serde(rename = "ref")]
+    reference: Option<String>,
+    revision: Option<String>,
     url: Option<String>,
     path: Option<String>,
     #[serde(alias = "develop")]
@@ -74,6 +78,8 @@ struct PoetrySource {
     #[serde(rename = "type")]
     kind: String,
     url: String,
+    reference: Option<String>,
+    resolved_reference: Option<String>,
 }
 
 pub fn poetry_or_pdm_lock(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
@@ -87,7 +93,13 @@ pub fn poetry_or_pdm_lock(file: &SourceFile, lockfile: &mut Lockfile) -> Result<
                 Unserved::Local => {
                     built.push((beside(file, origin, package.editable, &place), package.marker(&place)?))
                 }
-                _ => lockfile.reading.skip(&place, &format!("{} @ {origin}", package.name), why),
+                _ => {
+                    let (asked, commit) = match &package.source {
+                        Some(source) => (&source.reference, &source.resolved_reference),
+                        None => (&package.reference, &package.revision),
+                    };
+                    lockfile.reading.skip(&place, &entry(&package.name, (why, origin), asked, commit), why);
+                }
             }
             continue;
         }
@@ -178,6 +190,16 @@ fn origin<'a>(
     git.map(|url| (Unserved::Git, url)).or(url.map(of_url)).or(path.map(|path| (Unserved::Local, path)))
 }
 
+/// `asked` is a repository's branch, tag or commit. These locks do not say which, and their clients take either.
+fn entry(name: &str, (why, origin): (Unserved, &String), asked: &Option<String>, commit: &Option<String>) -> String {
+    if why != Unserved::Git {
+        return format!("{name} @ {origin}");
+    }
+    let is_name = |asked: &&str| *asked != "HEAD" && commit.as_ref().is_some_and(|commit| !commit.starts_with(asked));
+    let branch = |key: &str| asked.as_deref().filter(is_name).filter(|_| key == "branch");
+    format!("{name} @ {}", repository(origin, branch, commit.as_deref().or(asked.as_deref())))
+}
+
 #[derive(Deserialize)]
 struct PipfileLock {
     #[serde(rename = "_meta")]
@@ -207,6 +229,8 @@ struct PipfilePackage {
     index: Option<String>,
     #[serde(alias = "hg", alias = "svn", alias = "bzr")]
     git: Option<String>,
+    #[serde(rename = "ref")]
+    reference: Option<String>,
     file: Option<String>,
     path: Option<String>,
     editable: bool,
@@ -231,7 +255,7 @@ pub fn pipfile_lock(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
         if let Some((why, origin)) = origin(package.git.as_ref(), package.file.as_ref(), package.path.as_ref()) {
             match why {
                 Unserved::Local => built.push((beside(file, origin, package.editable, &place), marker)),
-                _ => lockfile.reading.skip(&place, &format!("{name} @ {origin}"), why),
+                _ => lockfile.reading.skip(&place, &entry(name, (why, origin), &package.reference, &None), why),
             }
             continue;
         }
@@ -286,6 +310,8 @@ struct PylockFile {
     path: Option<String>,
     hashes: BTreeMap<String, String>,
     subdirectory: Option<String>,
+    #[serde(rename = "commit-id")]
+    commit_id: Option<String>,
     editable: bool,
 }
 
@@ -303,7 +329,8 @@ pub fn pylock(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
         let is_all_local = listed().all(PylockFile::is_local);
         let tree = package.directory.as_ref().or(package.vcs.as_ref()).or(package.archive.as_ref());
         if let Some((why, origin)) = origin(vcs, archive, None).filter(|(why, _)| *why != Unserved::Local) {
-            lockfile.reading.skip(&place, &format!("{name} @ {origin}"), why);
+            let commit = package.vcs.as_ref().and_then(|vcs| vcs.commit_id.clone());
+            lockfile.reading.skip(&place, &entry(name, (why, origin), &None, &commit), why);
         } else if let Some(local) = tree.or(listed().next_back().filter(|_| is_all_local)) {
             let mut reference = beside(file, local.address().unwrap_or("."), local.editable, &place);
             reference.path.extend(local.subdirectory.as_ref().filter(|_| package.archive.is_none()));

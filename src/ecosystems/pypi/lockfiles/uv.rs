@@ -85,7 +85,9 @@ pub fn uv_lock(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
         } else if let Some(url) = source("git") {
             lockfile.reading.skip(&place, &format!("{} @ {url}", package.name), Unserved::Git);
         } else if let Some(url) = source("url") {
-            lockfile.reading.skip(&place, &format!("{} @ {url}", package.name), Unserved::Url);
+            let hash = package.sdist.iter().chain(&package.wheels).find_map(|file| file.hash.as_ref());
+            let fragment = hash.map(|hash| format!("#{}", hash.replace(':', "="))).unwrap_or_default();
+            lockfile.reading.skip(&place, &format!("{} @ {url}{fragment}", package.name), Unserved::Url);
         } else if package.source.is_empty() {
             return Err(wrong(&place, "this package has no `source`. Run `uv lock` again"));
         } else if let Some(path) = source("editable").or(source("directory")).or(source("path")) {

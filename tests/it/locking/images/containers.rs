@@ -103,7 +103,7 @@ fn directives_arguments_and_stages_are_read_as_a_builder_reads_them() {
 fn what_else_a_build_downloads_is_named() {
     check_dockerfiles(&[
         (
-            "ARG V=2\nFROM base:1 AS a\nARG V\nENV AT https://files.example\nFROM a\nADD --chmod=7 $AT/v$V.tgz local /x/",
+            "ARG V=2\nFROM base:1 AS a\nARG V\nENV AT https://files.example\nFROM a\nADD --chmod=7 $AT/v$V.tgz?key=1 local /x/",
             "base:1",
             &["Dockerfile:6: https://files.example/v2.tgz is a direct URL"],
         ),

@@ -67,7 +67,8 @@ impl Deb {
     }
 
     pub fn members(&self) -> Vec<(&'static str, Vec<u8>)> {
-        let control = self.scripts.clone().into_iter().chain([("control".into(), self.control().into())]);
+        let mut control = self.scripts.clone();
+        control.insert("control".into(), self.control().into());
         vec![
             ("debian-binary", b"2.0\n".into()),
             ("control.tar.gz", tar_gz(control)),

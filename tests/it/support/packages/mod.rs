@@ -3,7 +3,9 @@
 mod crates;
 mod debs;
 mod images;
+mod models;
 mod python;
+mod repositories;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -16,7 +18,9 @@ use sha2::{Digest, Sha256};
 pub use self::crates::Crate;
 pub use self::debs::{Deb, SigningKey, Suite};
 pub use self::images::{Image, Manifest, media_type};
+pub use self::models::Model;
 pub use self::python::{Distribution, Release};
+pub use self::repositories::Repository;
 
 /// When a package was published, unless its builder says otherwise.
 const PUBLISHED: &str = "2024-01-01T00:00:00Z";

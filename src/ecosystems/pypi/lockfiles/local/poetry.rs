@@ -76,7 +76,10 @@ impl Tree {
 
     fn poetry_origin(&self, terms: &Value) -> Origin {
         if let Some(url) = text(terms, "git") {
-            return Origin::Unserved(Unserved::Git, url.to_owned());
+            return Origin::Unserved(
+                Unserved::Git,
+                crate::resolve::lockfile::repository(url, |key| text(terms, key), None),
+            );
         } else if let Some(url) = text(terms, "url") {
             return Origin::Unserved(Unserved::Url, url.to_owned());
         } else if let Some(path) = text(terms, "path").or(text(terms, "file")) {

@@ -81,7 +81,7 @@ impl Locals<'_> {
         };
         let wrong = |why: String| owner.file.error_at_key(&["tool", "uv", "sources", name], why);
         Ok(if let Some(url) = text(source, "git") {
-            Origin::Unserved(Unserved::Git, url.to_owned())
+            Origin::Unserved(Unserved::Git, crate::resolve::lockfile::repository(url, |key| text(source, key), None))
         } else if let Some(url) = text(source, "url") {
             Origin::Unserved(Unserved::Url, url.to_owned())
         } else if let Some(path) = text(source, "path") {

@@ -1,17 +1,13 @@
-//! An upstream's answer as it arrives, neither verified nor stored. Only `door record` takes one.
+//! An upstream's answer as it arrives, neither verified nor stored. It is for a reader that checks it by other means.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderMap, StatusCode};
 use reqwest::Response;
-use url::Url;
 
-use super::Upstreams;
 use super::fault::Fault;
 use super::remote::{Remote, UpstreamRequest};
 use super::retry::Retries;
-use crate::error::Result;
 
 pub struct Arriving {
     remote: Arc<Remote>,
@@ -30,22 +26,17 @@ impl Arriving {
         }
     }
 
-    pub fn status(&self) -> StatusCode {
+    #[cfg(feature = "record")]
+    pub fn status(&self) -> http::StatusCode {
         self.response.status()
     }
 
-    pub fn headers(&self) -> &HeaderMap {
+    #[cfg(feature = "record")]
+    pub fn headers(&self) -> &http::HeaderMap {
         self.response.headers()
     }
 
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
         self.remote.chunk(&mut self.response).await
-    }
-}
-
-impl Upstreams {
-    /// What a plain file is fetched by.
-    pub fn host_of(&self, url: &str) -> Result<(&Arc<Remote>, Url)> {
-        self.0.hosts.of(url)
     }
 }

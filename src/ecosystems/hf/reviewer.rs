@@ -1,0 +1,60 @@
+//! What operators and auditors learn of a model or a data set.
+
+use std::fs::File;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use toml_edit::{InlineTable, Value};
+
+use super::upstream::Repository;
+use super::{HF, HuggingFace, MODEL_CODE, inspect};
+use crate::error::Result;
+use crate::inspect::{Contents, Subject};
+use crate::model::{DEFAULT_UPSTREAM, Row};
+use crate::resolve::{Reviewer, State};
+use crate::upstream::Upstreams;
+
+impl Reviewer for HuggingFace {
+    fn subject(&self, row: Row<'_>) -> Option<Subject> {
+        Some(Subject::new(HF, "file", [&row.artifact.name]))
+    }
+
+    fn inspect(&self, subject: &Subject, file: &File) -> Contents {
+        match subject.kind.as_str() {
+            "file" => inspect::findings(file, subject.field(0)).map_or_else(Contents::from, Contents::from),
+            "code" => inspect::code(file, subject.field(0)).into(),
+            _ => Contents::unknown(),
+        }
+    }
+
+    /// Any file can be given to pip by its URL. A pickle waits for approval as it is.
+    fn may_hide_a_zip(&self, subject: &Subject) -> bool {
+        subject.kind == "file" && !inspect::is_named_as_pickle(subject.field(0))
+    }
+
+    fn code_subject(&self, row: Row<'_>) -> Option<Subject> {
+        let is_text = row.findings().iter().any(|finding| finding.kind == MODEL_CODE);
+        is_text.then(|| Subject::new(HF, "code", [&row.artifact.name]))
+    }
+
+    fn look_up<'a>(&self, upstreams: &'a Upstreams, row: Row<'a>) -> BoxFuture<'a, Result<Option<(State, String)>>> {
+        let look_up = async move {
+            let repository =
+                Repository::at(upstreams, row.pin.upstream.as_deref().unwrap_or_default(), &row.package().name)?;
+            let commit = repository.commit(row.package().version_text(), None).await?;
+            let file = commit.iter().flat_map(|commit| &commit.files).find(|file| file.path == row.artifact.name);
+            Ok(match file.map(|file| file.sha256().filter(|now| *now != row.sha256())) {
+                None => Some((State::Vanished, "its upstream no longer has this commit".into())),
+                Some(other) => other.map(|now| (State::Changed, format!("{} now has sha256 {now}", row.artifact.name))),
+            })
+        };
+        look_up.boxed()
+    }
+
+    fn exact_rule(&self, row: Row<'_>) -> Value {
+        let mut rule = InlineTable::from_iter([("version", row.package().version_text())]);
+        rule.extend(row.pin.upstream.as_ref().filter(|key| *key != DEFAULT_UPSTREAM).map(|key| ("upstream", key)));
+        rule.insert("files", Value::from_iter([&row.artifact.name]));
+        rule.into()
+    }
+}

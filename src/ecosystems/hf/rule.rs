@@ -1,0 +1,49 @@
+//! A rule of `[hf]`.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use super::spelling::{MAIN, parse_revision, revisions};
+use crate::config::units::Period;
+use crate::model::{DEFAULT_UPSTREAM, Pin, Terms};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HfRule {
+    #[serde(deserialize_with = "revision")]
+    pub version: String,
+    /// Paths, in which `*` and `?` are wildcards. With none, the usual files.
+    pub files: Vec<String>,
+    pub upstream: String,
+    pub min_age: Option<Period>,
+}
+
+impl Default for HfRule {
+    fn default() -> Self {
+        Self { version: MAIN.into(), files: Vec::new(), upstream: DEFAULT_UPSTREAM.into(), min_age: None }
+    }
+}
+
+impl FromStr for HfRule {
+    type Err = String;
+
+    fn from_str(version: &str) -> Result<Self, String> {
+        Ok(Self { version: parse_revision(version)?, ..Self::default() })
+    }
+}
+
+impl Terms for HfRule {
+    fn admits(&self, pin: &Pin) -> bool {
+        let mut names = pin.artifacts.iter().flat_map(revisions).chain([pin.package.version_text()]);
+        pin.upstream.as_ref() == Some(&self.upstream) && names.any(|name| name == self.version)
+    }
+
+    fn upstream(&self) -> Option<&str> {
+        Some(&self.upstream)
+    }
+}
+
+fn revision<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    parse_revision(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+}
