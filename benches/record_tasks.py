@@ -17,6 +17,8 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from forge import HOST, Forge
+
 DOOR = os.environ["DOOR"]
 TOOLS = Path(os.environ["DOOR_TEST_TOOLS"])
 TASKS = Path(__file__).resolve().with_name("tasks")
@@ -24,6 +26,7 @@ ROOTS = {"debian": "debian-12", "python": "debian-12-python", "compilers": "debi
 # What the stock images of Python and Rust have.
 SETTINGS = ["ENV PIP_BREAK_SYSTEM_PACKAGES=1", "ENV PATH=/rust/bin:/usr/local/bin:/usr/sbin:/usr/bin"]
 INSTALLER = 'mkdir -p ~/.local/bin && curl -fsSL "$SITE/release/uv.tar" | tar -x -C ~/.local/bin\n'
+HUB = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
 SIZES = {"1 MB": 10**6, "4 GB": 4 * 10**9}
 
 
@@ -64,20 +67,34 @@ def open_site(root: Path) -> str:
     return f"127.0.0.2:{server.server_port}"
 
 
+def open_forge(root: Path) -> str:
+    forge = Forge(root)
+    project = '[project]\nname = "calc"\nversion = "1"\ndependencies = ["attrs"]\n'
+    files = {"pyproject.toml": project, "calc/__init__.py": "", "test_calc.py": "def test_it(): import calc\n"}
+    forge.git("calc", "tag", "v1", forge.commit("calc", "2024-01-01", files))
+    forge.commit("calc", "2024-02-01", {"test_calc.py": "def test_it(): assert False\n"})
+    return forge.url
+
+
 def new_door(folder: Path, site: str) -> Path:
     folder.mkdir()
-    run(DOOR, "init", folder=folder)
+    run("env", f"HF_ENDPOINT={HUB}", DOOR, "init", folder=folder)
     with (folder / "door.toml").open("a") as configuration:
         configuration.write(f'\n[upstream.file]\ntrusted_hosts = ["{site}"]\n')
     return folder
 
 
-def rehearse(root: Path, site: str, task: Path) -> str:
+def rehearse(root: Path, site: str, forge: str, task: Path) -> str:
     folder, (image,) = new_door(root / task.stem, site), re.findall(r"^# Image: (\w+)", task.read_text(), re.MULTILINE)
     rust = run("rustc", "--print=sysroot", folder=folder).stdout.strip()
     flags = [f"--image=door-task-{image}", f"--env=SITE=http://{site}", f"--volume={TASKS}:/tasks:ro"]
     script = [*flags, f"--volume={rust}:/rust:ro", "--", "bash", f"/tasks/{task.name}"]
+    with (folder / "door.toml").open("a") as configuration:
+        configuration.write(f'\n[upstream.git."{HOST}"]\nurl = "{forge}"\n')
     try:
+        # A recording cannot see which commit a script uses.
+        for package in re.findall(r"^# Allow: (.+)", task.read_text(), re.MULTILINE):
+            run(DOOR, "allow", package, folder=folder)
         report = json.loads(run(DOOR, "record", "--json", *script, folder=folder).stderr.splitlines()[-1])
         run(DOOR, "approve", "--all", "--unneeded", "--reason=a benchmark", folder=folder)
         run("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-", DOOR, "run", *script, folder=folder)
@@ -116,7 +133,7 @@ def main() -> None:
                 run("docker", "import", *changes, TOOLS / f"{archive}.tar", f"door-task-{image}", folder=root)
             print("| Task | Rules | Approvals | Behind the door |\n|---|---|---|---|")
             with ThreadPoolExecutor(2) as pool:
-                for row in pool.map(partial(rehearse, root, site), tasks):
+                for row in pool.map(partial(rehearse, root, site, open_forge(root / "forge")), tasks):
                     rows.append(row)
                     print(row, flush=True)
         finally:

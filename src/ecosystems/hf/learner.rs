@@ -8,7 +8,7 @@ use toml_edit::Value;
 use super::pages::{self, Entry};
 use super::spelling::MAIN;
 use super::upstream::Repository;
-use super::{FILE, HF, HuggingFace};
+use super::{AGENTS, FILE, HF, HuggingFace};
 use crate::error::Result;
 use crate::model::{Package, Protocol, Reply};
 use crate::resolve::learn::{Answer, Learner, Learnt, Lessons, Rehearsal, Seen, Visit};
@@ -30,6 +30,9 @@ impl Learner for HuggingFace {
 }
 
 async fn answer(rehearsal: &Rehearsal, visit: &Visit) -> Result<Answer> {
+    if visit.route.is(&AGENTS) {
+        return Ok(Answer::empty_page(&visit.route));
+    }
     let (route, name, asked) = (&visit.route, visit.route.text("name"), visit.route.text("version"));
     let key = rehearsal.upstream_of(name, visit);
     let (repository, dates) =

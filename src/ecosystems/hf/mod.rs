@@ -33,3 +33,5 @@ static INFO: RouteKind = RouteKind::new(HF, "info", &["name", "version"], Role::
 static TREE: RouteKind =
     RouteKind::new(HF, "tree", &["name", "version", "path", "recursive"], Role::Page).labelled("tree");
 static FILE: RouteKind = RouteKind::new(HF, "file", &["name", "version", "path"], Role::Package);
+/// The command `hf` asks for the hub's list of AI agents at every start. The door's is empty.
+static AGENTS: RouteKind = RouteKind::new(HF, "agents", &[], Role::Page).labelled("agents");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::rule::HfRule;
 use super::spelling::{DATASETS, MAIN, parse_name, parse_revision, revisions};
-use super::{FILE, HF, HuggingFace, INFO, MODEL_CODE, PICKLE, TREE};
+use super::{AGENTS, FILE, HF, HuggingFace, INFO, MODEL_CODE, PICKLE, TREE};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::model::{Info, Names, Package, PageUse, Pattern, Purl, RouteKind, Row, RuleTable, Rules, Spec, Versions};
@@ -24,7 +24,7 @@ static FACTS: Info = Info {
     usual_host: Some(HUB),
     ..Info::new("hf", "/hf/api/models/door-probe-unlisted", ROUTES)
 };
-static ROUTES: &[&RouteKind] = &[&INFO, &TREE, &FILE];
+static ROUTES: &[&RouteKind] = &[&INFO, &TREE, &FILE, &AGENTS];
 
 impl Names for HuggingFace {
     fn info(&self) -> &'static Info {

@@ -8,7 +8,7 @@ use super::pages::{self, Entry};
 use super::spelling::{
     DATASETS, MAIN, REVISIONS, is_commit, is_path, is_weights, parse_name, parse_revision, revisions,
 };
-use super::{FILE, HuggingFace, INFO, TREE};
+use super::{AGENTS, FILE, HuggingFace, INFO, TREE};
 use crate::model::{
     Alias, Artifact, FileRow, Headers, Listing, Names, Package, Page, Pin, Pins, Protocol, Proxied, Refused, Reply,
     Rewritten, Route, Row, Selection, Target, Unrouted,
@@ -45,7 +45,7 @@ impl Protocol for HuggingFace {
     }
 
     fn is_normal(&self, route: &Route) -> bool {
-        is_valid(route)
+        route.is(&AGENTS) || is_valid(route)
     }
 
     fn route_to(&self, package: &Package, artifact: Option<&Artifact>) -> Route {
@@ -60,6 +60,9 @@ impl Protocol for HuggingFace {
 
     /// Clients that name no revision ask for `main`, which a name's only commit answers to.
     fn select<'a>(&self, route: &Route, pins: Pins<'a>) -> Selection<'a> {
+        if route.is(&AGENTS) {
+            return Selection::Page(Vec::new(), Listing::Always);
+        }
         let (all, asked) = (Vec::from_iter(pins.named(route.text("name"))), route.text("version"));
         let named = all.iter().find(|row| self.is_version_of(**row, asked)).map(|row| row.package());
         let only = all.first().map(|row| row.package()).filter(|it| all.iter().all(|row| row.package() == *it));
@@ -75,6 +78,9 @@ impl Protocol for HuggingFace {
     }
 
     fn render(&self, route: &Route, visible: &[Row<'_>]) -> Reply {
+        if route.is(&AGENTS) {
+            return Reply::Page(Page::new("application/json", "{}"));
+        }
         let files = visible.iter().map(|Row { artifact, .. }| Entry {
             path: &artifact.name,
             size: artifact.blob.size,
@@ -124,6 +130,7 @@ impl Protocol for HuggingFace {
 
 fn parse(segments: &[&str], is_recursive: bool) -> Option<Route> {
     let (is_api, start, rest) = match segments {
+        ["api", "agent-harnesses"] => return Some(AGENTS.with_optional([])),
         ["api", "models", rest @ ..] => (true, "", rest),
         ["api", "datasets", rest @ ..] => (true, DATASETS, rest),
         ["datasets", rest @ ..] => (false, DATASETS, rest),
