@@ -127,7 +127,8 @@ fn zip(file: &File, signature: &Signature, is_named_wheel: bool, contents: &mut 
         _ => return Ok(()),
     };
     if layout.wheel.is_some() || is_named_wheel {
-        let project = layout.wheel.as_deref().and_then(|folder| folder.split('-').next()).unwrap_or_default();
+        let project = layout.wheel.as_deref().unwrap_or_default();
+        let project = project.rsplit_once('-').map_or(project, |(name, _version)| name);
         let wheel = pypi::inspect::unvouched_wheel(file, &pypi::fold(project));
         contents.findings.extend(wheel.findings);
         contents.footprint = wheel.footprint;

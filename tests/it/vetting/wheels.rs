@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{LIST, LOCK, approve, blocked, edit};
-use crate::support::{Crate, Project, Release, Upstream};
+use crate::support::{Crate, Project, Release, Upstream, zip};
 
 const NAMESPACE: &str = "__path__ = __import__('pkgutil').extend_path(__path__, __name__)\n";
 
@@ -165,4 +165,31 @@ fn a_crate_that_pip_would_build_or_that_brings_its_compiler_is_blocked() {
     let project = Project::locked(&upstream, "[cargo]\na = \"1\"\nb = \"1\"\nc = \"1\"");
     assert_eq!(Vec::from_iter(blocked(&project).into_values().flatten()), ["sdist", "ambiguous-archive"]);
     approve(&project, &["cargo:a", "--reason", "read"]).success().says("the_hook()");
+}
+
+#[test]
+fn a_command_whose_name_pip_may_read_otherwise_is_blocked() {
+    let names = ["[rustc", "x@pip", "x = - git", "g++-1.2_x"];
+    let releases = Vec::from_iter(["a", "b", "c", "d"].iter().zip(names).map(|(it, name)| commands(it, name)));
+    assert_eq!(blocked_for("ambiguous-archive", &releases), ["a", "b", "c"]);
+}
+
+#[test]
+fn a_namespace_cannot_be_led_to_other_code() {
+    let namespace = |project, code: &str| Release::new(project, "1").file("backports/__init__.py", code);
+    assert_eq!(blocked_for("replaces-tool", &[namespace("a", &NAMESPACE.replace("pkgutil", "pkg util"))]), ["a"]);
+    assert_eq!(blocked_for("replaces-tool", &[namespace("a", NAMESPACE), with("b", "backports.pkg")]), ["b"]);
+}
+
+#[test]
+fn a_wheel_under_files_cannot_pose_as_the_project_that_it_overwrites() {
+    for (folder, kind) in [("victim-extra-1", "overwrites"), ("victim-extra", "ambiguous-archive")] {
+        let upstream = Upstream::start();
+        let metadata = (format!("{folder}.dist-info/METADATA"), "Name: victim_extra\nVersion: 1\n");
+        let wheel = zip([metadata, ("victim/core.py".into(), "other()")]);
+        let url = upstream.add_file("/victim_extra-1-py3-none-any.whl", wheel);
+        let list = format!("files = [{url:?}]\n{}", publish(&upstream, &[with("victim", "victim/core.py")]));
+        let found = blocked(&Project::locked(&upstream, &list));
+        assert!(found.values().flatten().any(|found| found == kind), "{found:?}");
+    }
 }

@@ -37,8 +37,10 @@ pub fn findings(path: &str, content: &[u8], project: &str, footprint: &mut Footp
                 continue;
             }
         }
-        if let Some(tool) = replaced(line, project).filter(|_| may_be_commands && findings.len() < DISTINCT_LIMIT) {
-            findings.insert(Finding::new(REPLACES_TOOL).at(path).because(&tool));
+        if may_be_commands && findings.len() < DISTINCT_LIMIT {
+            let replacing = replaced(line, project).map(|tool| Finding::new(REPLACES_TOOL).at(path).because(&tool));
+            let doubt = || Doubt::at(path, "installers may read another name for one of its commands").into();
+            findings.extend(replacing.or_else(|| has_unclear_name(line).then(doubt)));
         }
         if let Some((name, target)) = line.split_once('=').filter(|_| may_be_commands) {
             super::footprint::add_command(footprint, path, fold(name).trim(), target);
@@ -57,6 +59,12 @@ fn is_commands(heading: &str) -> bool {
     heading.split(['[', ']']).any(|group| {
         ["console_scripts", "gui_scripts"].iter().any(|commands| group.trim().eq_ignore_ascii_case(commands))
     })
+}
+
+/// pip searches the line for the first part that looks like a command, and its versions differ on what does.
+fn has_unclear_name(line: &str) -> bool {
+    let is_plain = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.+-".contains(&byte));
+    line.split_once('=').is_some_and(|(name, target)| !is_plain(name.trim_end()) || target.contains('='))
 }
 
 /// What the command of a `name = module:function` line would replace.

@@ -58,6 +58,11 @@ pub(super) fn only_declares_namespace(code: &[u8]) -> bool {
         "__import__('pkg_resources').declare_namespace(__name__)",
     ];
     String::from_utf8_lossy(code).split(['\n', '\r']).all(|line| {
+        // A blank in a string names another module.
+        let mut strings = line.split('#').next().unwrap_or_default().split(['\'', '"']).skip(1).step_by(2);
+        if strings.any(|string| string.contains([' ', '\t'])) {
+            return false;
+        }
         let line = line.replace([' ', '\t'], "").replace('"', "'");
         let (statement, comment) = line.split_once('#').unwrap_or((&line, ""));
         // In another encoding, what looks like a comment may be code.

@@ -41,7 +41,14 @@ pub fn distribution(file: &File, project: &str, filename: &str) -> Contents {
 
 /// Inspects a wheel that says it is of `project`. No index vouches for that, so it may ship no tool as its own.
 pub fn unvouched_wheel(file: &File, project: &str) -> Contents {
-    wheel(file, project, "")
+    let mut contents = wheel(file, project, "");
+    // Wheels of one project may overwrite each other, so it must be the one that pip takes it for.
+    let metadata = String::from_utf8_lossy(contents.metadata.as_deref().unwrap_or_default()).to_lowercase();
+    let mut names = metadata.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.strip_prefix("name:"));
+    if contents.metadata.is_some() && names.next().is_none_or(|name| super::fold(name.trim()) != project) {
+        contents.findings.push(Doubt::new("the wheel's METADATA names another project than its folder does").into());
+    }
+    contents
 }
 
 /// A wheel's `METADATA`. Only the central directory and that member are read.

@@ -129,8 +129,7 @@ fn standard_library(path: &str) -> Option<&str> {
 
 /// The tool, or the module that a tool looks for, that a file on the import path would be part of.
 pub fn replaced_module(path: &str, project: &str) -> Option<String> {
-    let module = top_module(path)?;
-    match TOOL_MODULES.into_iter().find(|(tool, _)| *tool == module) {
+    match TOOL_MODULES.into_iter().find(|(tool, _)| Some(*tool) == top_module(path)) {
         Some((tool, owner)) => (owner != Some(project)).then(|| tool.into()),
         None => sought::module(path, project),
     }

@@ -38,6 +38,10 @@ const STANDARD_LIBRARY: &str = include_str!("standard_library.txt");
 
 /// What an installer would import from `path`, a folded path on the import path, unless that is `project`'s own.
 pub fn module(path: &str, project: &str) -> Option<String> {
+    // `pkgutil.extend_path` adds the folders that such a file lists to the namespace.
+    if path == "backports.pkg" {
+        return Some("installers import from the folders that it adds to `backports`".into());
+    }
     let name = top_module(path)?;
     let is_sought = match path.strip_prefix("backports/").and_then(top_module) {
         Some(inner) if inner != "__init__" => {
