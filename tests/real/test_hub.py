@@ -91,7 +91,9 @@ def test_clients_get_the_pinned_files_and_the_reason_for_the_rest(project, hub, 
     inside.run("hf", "download", "o/model", "model.safetensors", f"--revision={commit}", "--local-dir=model")
     assert (inside.root / "model/model.safetensors").read_text() == WEIGHTS
 
-    assert {record["status"] for record in project.requests() if "agent-harnesses" in record["path"]} == {200}
+    # `hf` asks for this without its token.
+    statuses = {record["status"] for record in project.requests() if "agent-harnesses" in record["path"]}
+    assert statuses == ({401} if "HF_ENDPOINT" in inside.env else {200})
 
     def refusal(*words):
         return " ".join(inside.run("hf", "download", *words, code="failure").text.split())

@@ -106,7 +106,7 @@ def test_the_probe_passes_in_an_image(operator, tmp_path):
         dialled = operator.door("run", "--image=base", "--", "python3", "-c", DIAL, witness.path)
     # Proxy mode sets no index, which the probe leaves untested.
     untested = {it["subject"]: it["detail"] for it in checks if it["result"] != "pass"}
-    assert set(untested) == {"/door", "PIP_INDEX_URL", "UV_DEFAULT_INDEX"}, untested
+    assert set(untested) == {"/door", "/etc/apt/apt.conf.d/zz-door", "PIP_INDEX_URL", "UV_DEFAULT_INDEX"}, untested
     assert dialled.stdout.split() == ["blocked"] * 3
 
 
