@@ -10,7 +10,7 @@ FROM ${BUILD_IMAGE} AS build
 ARG BINARY
 COPY . /source
 RUN cd /source \
-    && { [ -n "$BINARY" ] || cargo build --profile production --locked --no-default-features --features fleet; } \
+    && { [ -n "$BINARY" ] || cargo build --profile production --locked --no-default-features --features conda,fleet; } \
     && install -D -m 0755 "${BINARY:-target/production/door}" /image/usr/local/bin/door \
     && install -D -m 0644 deploy/door.toml /image/etc/door/door.toml \
     && install -d -m 0700 -o 65532 -g 65532 /image/var/lib/door \

@@ -31,6 +31,15 @@ from_conda_forge() {
     ln -sf "../$1/bin/$1" "$DOOR_TEST_TOOLS/bin/"
 }
 
+# conda_environment NAME PACKAGE...: programs that are not put on the path, where `door init` would find them.
+conda_environment() {
+    local folder=$DOOR_TEST_TOOLS/$1
+    shift
+    [[ -f $folder/packages && $(<"$folder/packages") == "$*" ]] && return
+    micromamba create -q -y -p "$folder" -c conda-forge "$@" >/dev/null
+    echo "$*" >"$folder/packages"
+}
+
 # debian_mirror [ENDING]: where this machine's apt gets its own suite, or the one with that ending.
 debian_mirror() {
     # shellcheck disable=SC2016  # apt fills this in

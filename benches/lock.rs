@@ -3,6 +3,8 @@
 //! `cargo bench --bench lock -- 500` locks that many lists of 20 pins, from a pool of four times as many packages on a
 //! loopback upstream. It needs GNU `time`.
 //!
+//! `cargo bench --bench lock -- npm` locks a `package-lock.json` of 1,500 packages from a loopback upstream.
+//!
 //! `cargo bench --bench lock -- uv` solves real stacks beside `uv pip compile`, both cold, from this machine's PyPI.
 
 #[path = "../tests/it/support/mod.rs"]
@@ -12,7 +14,7 @@ use std::fmt::Write;
 use std::process::Command;
 use std::time::Instant;
 
-use support::{Crate, Project, Release, Upstream};
+use support::{Crate, NodePackage, Project, Release, Upstream};
 
 /// Each rule brings one dependency.
 const RULES: usize = 10;
@@ -29,6 +31,7 @@ const STACKS: [&str; 4] =
 fn main() {
     match std::env::args().skip(1).find(|argument| argument != "--bench").as_deref() {
         Some("uv") => beside_uv(),
+        Some("npm") => npm_lock(),
         size => at_scale(size.map_or(500, |size| size.parse().expect("the argument is a number of lists, or `uv`"))),
     }
 }
@@ -84,6 +87,32 @@ fn allowlist(list: usize, pairs: usize) -> String {
         writeln!(if is_crate(pair) { &mut cargo } else { &mut pypi }, "app{pair} = \"*\"").unwrap();
     }
     pypi + &cargo
+}
+
+/// Each package has a packument of 40 versions, and 20 files that together take about 40 KB.
+fn npm_lock() {
+    let (upstream, mut packages) = (Upstream::start(), serde_json::Map::new());
+    for number in 0..1500 {
+        let (name, needs) = (
+            format!("package-{number}"),
+            serde_json::json!({"dependencies": {format!("package-{}", number / 2): "^1"}}),
+        );
+        let filler = |file| String::from_iter((0..64).map(|part| support::sha256(format!("{number} {file} {part}"))));
+        let newest = NodePackage::new(&name, "1.39.0", needs.clone());
+        let newest = (0..20).fold(newest, |package, file| package.file(&format!("lib/{file}.js"), &filler(file)));
+        let older = (0..39).map(|minor| NodePackage::new(&name, &format!("1.{minor}.0"), needs.clone()));
+        packages.insert(format!("node_modules/{name}"), newest.locked(&upstream));
+        NodePackage::publish_all(&upstream, &Vec::from_iter(older.chain([newest])));
+    }
+    let project = Project::new(&upstream);
+    NodePackage::configure(&project, &upstream);
+    project.write("package-lock.json", serde_json::json!({"lockfileVersion": 3, "packages": packages}).to_string());
+    let mut command = Command::new("time");
+    command.args(["-f", "%U + %S s of CPU, %M KiB", "-o", "cost", env!("CARGO_BIN_EXE_door"), "allow", "--json"]);
+    let (seconds, stdout) =
+        timed(command.arg("--from=package-lock.json").current_dir(project.root()).env_remove("DOOR_CONFIG"));
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&stdout).unwrap()["lists"][0]["packages"], packages.len());
+    println!("{} packages: {seconds:.1} s, {}", packages.len(), project.read("cost").trim());
 }
 
 /// A dry run is the solving alone. The two take turns, and each run has an empty cache.

@@ -120,7 +120,7 @@ pub fn skim_stream(
         header_bytes_left.set(u64::MAX);
         let (member, kind) = (Member::of(&entry), entry.header().entry_type());
         if kind != EntryType::XGlobalHeader && visit(&member, &mut entry)?.is_break() {
-            break;
+            return Ok(());
         }
         let Member { path, doubt: bad_name, .. } = member;
         if let Some(long) = bad_name.filter(|_| entry.path_bytes().len() > NAME_LIMIT) {
@@ -139,7 +139,18 @@ pub fn skim_stream(
         io::copy(&mut entry, &mut io::sink())?;
         header_bytes_left.set(HEADER_LIMIT);
     }
-    Ok(())
+    // npm reads on past the end. What is no tar there, such as a signature, hides nothing.
+    header_bytes_left.set(u64::MAX);
+    let (mut rest, mut block) = (archive.into_inner(), [0; 512]);
+    while rest.read_exact(&mut block).is_ok() {
+        if block != [0; 512] && lenient::is_tar_header(&block) {
+            return Err(Doubt::new("a member follows the end of the tar archive, and only some unpackers read it"));
+        }
+    }
+    match rest.left < block.len() as u64 {
+        true => Err(Doubt::new("the archive unpacks to over 512 MiB and over 20 times its size")),
+        false => Ok(()),
+    }
 }
 
 /// The file from its start, and how much it may unpack to.

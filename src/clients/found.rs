@@ -114,7 +114,7 @@ impl Found {
             ));
         }
         let info = index.ecosystem.info();
-        if index.key != DEFAULT_UPSTREAM && !info.keys_are_hosts && !info.has_suites {
+        if index.key != DEFAULT_UPSTREAM && !info.keys_are_hosts && !info.has_suites && !info.has_channels {
             self.notes.push(format!("{} serves only the rules that say `upstream = {:?}`", index.name(), index.key));
         }
         let key = index.key.clone();

@@ -2,6 +2,7 @@
 
 mod access;
 mod found;
+mod programs;
 mod settings;
 mod tree;
 
@@ -10,6 +11,7 @@ use futures_util::future::LocalBoxFuture;
 
 pub use self::access::{Access, USER};
 pub use self::found::{Found, Index};
+pub use self::programs::{ask, is_installed};
 pub use self::settings::{HEADING, Settings, line};
 pub use self::tree::{ThisMachine, Tree};
 use crate::error::Result;

@@ -39,6 +39,8 @@ pub struct Upstream {
     pub trusted_hosts: Vec<String>,
     /// How long it may stay silent.
     pub timeout: Option<Period>,
+    /// As Go's `GOSUMDB`.
+    pub checksum_db: Option<String>,
     #[serde(default)]
     suites: Vec<String>,
     #[serde(default)]
@@ -111,8 +113,8 @@ impl UpstreamTables {
             // A host that is a key says it all, so the gate need not learn where its mirror keeps it.
             let places =
                 upstream.alias_places().map(|(name, path)| (name, if keys_are_hosts { "/".into() } else { path }));
-            let usual = ecosystem.info().usual_host.filter(|_| key == DEFAULT_UPSTREAM);
-            let implied = keys_are_hosts.then_some(key.as_str()).or(usual);
+            let usual = ecosystem.info().usual_hosts.iter().copied().filter(|_| key == DEFAULT_UPSTREAM);
+            let implied = keys_are_hosts.then_some(key.as_str()).into_iter().chain(usual);
             for (name, path) in places.chain(implied.map(|host| (host, "/".into()))) {
                 let Ok(name) = name.parse::<http::uri::Authority>() else { continue };
                 let (host, port) = (name.host().to_ascii_lowercase(), name.port_u16());
@@ -151,6 +153,12 @@ impl UpstreamTables {
             if !ecosystem.info().has_suites && upstream.repository() != Repository::default() {
                 let keys = "`suites`, `components`, `architectures`, `keyrings`, `unsigned`, `archives` and `use`";
                 return Err(wrong("", &format!("{keys} are not for an upstream of {ecosystem}. Remove them")));
+            }
+            if !ecosystem.info().has_checksum_db && upstream.checksum_db.is_some() {
+                return Err(wrong(
+                    "checksum_db",
+                    &format!("`checksum_db` is not for an upstream of {ecosystem}. Remove it"),
+                ));
             }
             let hosts = Vec::from_iter(upstream.aliases.iter().map(|alias| split_alias(alias).0.to_owned()));
             check_hosts(&hosts, false).map_err(|why| wrong("aliases", &why))?;

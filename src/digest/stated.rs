@@ -49,6 +49,19 @@ impl Checksum {
         Some(Self { algorithm, hex: clip(hex, HEX_LIMIT).to_ascii_lowercase() })
     }
 
+    /// That of a file. The algorithm is one that the door has.
+    pub fn of(algorithm: &'static str, mut file: impl Read + Seek) -> io::Result<Self> {
+        file.rewind().and_then(|()| compute(algorithm, file)).map(|hex| Self { algorithm, hex })
+    }
+
+    pub fn algorithm(&self) -> &'static str {
+        self.algorithm
+    }
+
+    pub fn hex(&self) -> &str {
+        &self.hex
+    }
+
     /// Those of an index's hashes that its SHA-256 does not stand for. Indexes write an empty one for "none".
     pub fn beside_sha256<'a>(listed: impl Iterator<Item = (&'a str, &'a str)>) -> Vec<Self> {
         let others = listed.filter(|(name, hex)| *name != "sha256" && !hex.is_empty());

@@ -24,9 +24,13 @@ macro_rules! register {
 
 pub mod apt;
 pub mod cargo;
+#[cfg(feature = "conda")]
+pub mod conda;
 pub mod file;
 pub mod git;
+pub mod go;
 pub mod hf;
+pub mod npm;
 pub mod oci;
 pub mod pypi;
 #[cfg(feature = "toy")]
@@ -50,6 +54,10 @@ register! {
     APT = apt::Apt,
     GIT = git::Git,
     HF = hf::HuggingFace,
+    #[cfg(feature = "conda")]
+    CONDA = conda::Conda,
+    NPM = npm::Npm,
+    GO = go::Go,
     #[cfg(feature = "toy")]
     TOY = toy::Toy,
 }

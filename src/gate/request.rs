@@ -240,7 +240,7 @@ impl<'a> Visit<'a> {
         };
         let is_posted = self.route.as_ref().is_some_and(|route| route.kind().is_posted);
         match head.method {
-            Method::POST if is_posted => {}
+            Method::POST if is_posted || self.route.as_ref().is_some_and(|route| route.kind().is_posted_in_vain) => {}
             Method::GET | Method::HEAD if is_posted => return Err(Refusal::NEEDS_POST),
             Method::GET | Method::HEAD => {}
             _ => return Err(Refusal::METHOD),
@@ -349,8 +349,13 @@ impl<'a> Visit<'a> {
         // A pass that is no longer valid has no share of its own.
         let valid = self.identity.pass().filter(|held| held.is_valid());
         let ended = valid.is_some_and(|held| gate.controls.borrow().revokes(&held.pass) || self.afford(0).is_err());
-        let is_optional =
-            |route: &Route| route.ecosystem().protocol().is_optional(route, refusal.reason == Reason::NotPinned);
+        let is_optional = |route: &Route| {
+            let whole = Narrowing::default();
+            let narrowing = self.identity.pass().map_or(&whole, |held| &held.narrowing);
+            route.ecosystem().protocol().is_optional(route, refusal.reason == Reason::NotPinned)
+                || refusal.reason == Reason::NotAllowed
+                    && self.policy.as_ref().is_some_and(|policy| policy.table.is_a_search(route, narrowing))
+        };
         let is_absent = matches!(refusal.reason, Reason::NotAllowed | Reason::NotPinned)
             && refusal.status == 404
             && self.route.as_ref().is_some_and(is_optional);

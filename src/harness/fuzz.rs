@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::digest::Digest;
-use crate::ecosystems::{cargo, oci, pypi};
+use crate::ecosystems::{cargo, npm, oci, pypi};
 use crate::link::{Entry, FromGate, frame};
 use crate::model::{Posted, Resource, Route, Target};
 use crate::policy::{Allowlist, Content, List, Lock, Narrowing, Snapshot, Table, compose};
@@ -94,6 +94,9 @@ pub fn archive(file: &File) {
         let _ = pypi::inspect::static_files(&rewound(), sdist);
     }
     cargo::inspect::findings(&rewound(), "a", "1.0.0");
+    npm::inspect::package(&rewound(), "a");
+    #[cfg(feature = "conda")]
+    crate::ecosystems::conda::inspect::findings(&rewound(), "a");
 }
 
 /// An upstream's answer, taken as each kind of page about the package `a`.

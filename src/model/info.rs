@@ -32,6 +32,8 @@ pub struct Info {
     pub token_path: Option<&'static str>,
     /// The endings of the paths whose pages hold the door's own URL.
     pub absolute_pages: &'static [&'static str],
+    /// Whether all its pages do.
+    pub has_only_absolute_pages: bool,
     /// The kinds of part that are read out of their artifact, and never downloaded.
     pub derived_parts: &'static [&'static str],
     pub page_use: PageUse,
@@ -45,12 +47,18 @@ pub struct Info {
     pub has_several_files: bool,
     /// Whether those are paths, which other packages have too, and which clients may send with escaped slashes.
     pub files_are_paths: bool,
-    /// A host that the default upstream answers to without an alias.
-    pub usual_host: Option<&'static str>,
+    /// Whether a name may have a slash, which clients send escaped.
+    pub has_scopes: bool,
+    /// The hosts that the default upstream answers to without an alias.
+    pub usual_hosts: &'static [&'static str],
     /// Whether an upstream's key is the host that clients name.
     pub keys_are_hosts: bool,
     /// Whether its upstreams are signed repositories of suites, which rules choose among.
     pub has_suites: bool,
+    /// Whether its upstreams are channels, all of which a list may take from.
+    pub has_channels: bool,
+    /// Whether its upstreams have the key `checksum_db`.
+    pub has_checksum_db: bool,
     /// Such a name may hold a secret, and has no registry and no version.
     pub names_are_urls: bool,
 }
@@ -85,6 +93,7 @@ impl Info {
             token_scheme: "Bearer ",
             token_path: None,
             absolute_pages: &[],
+            has_only_absolute_pages: false,
             derived_parts: &[],
             page_use: PageUse::Resolving,
             sign_of_a_missing_name: None,
@@ -92,9 +101,12 @@ impl Info {
             has_dates: true,
             has_several_files: false,
             files_are_paths: false,
-            usual_host: None,
+            has_scopes: false,
+            usual_hosts: &[],
             keys_are_hosts: false,
             has_suites: false,
+            has_channels: false,
+            has_checksum_db: false,
             names_are_urls: false,
         }
     }

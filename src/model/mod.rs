@@ -206,6 +206,12 @@ pub trait Protocol: Names {
         false
     }
 
+    /// The rows that a client may be looking for when it asks for this, and for other names at the same time. If it can
+    /// see one, the refusal is no sign of anything either.
+    fn searched_for<'a>(&self, _route: &Route, _pins: Pins<'a>) -> Vec<Row<'a>> {
+        Vec::new()
+    }
+
     /// Better words than "is not pinned", for a name that has other pins. `allow` is the command that would add it.
     fn why_not_pinned(&self, _route: &Route, _package: &str, _allow: &str) -> Option<String> {
         None

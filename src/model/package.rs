@@ -93,7 +93,7 @@ mod tests {
     fn malformed_packages_are_refused() {
         for text in [
             "six",
-            "npm:a",
+            "gem:a",
             "pypi:",
             "pypi:-a",
             "pypi:a==x",

@@ -26,6 +26,8 @@ pub struct RouteKind {
     pub is_immutable: bool,
     /// Whether it is asked for by POST, and by nothing else.
     pub is_posted: bool,
+    /// Whether ordinary installs POST to it, and do without its answer. That is refused unread, and is no attempt to write.
+    pub is_posted_in_vain: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -95,7 +97,16 @@ impl Route {
 
 impl RouteKind {
     pub const fn new(ecosystem: Ecosystem, name: &'static str, fields: &'static [&'static str], role: Role) -> Self {
-        Self { ecosystem, name, fields, role, label: None, is_immutable: false, is_posted: false }
+        Self {
+            ecosystem,
+            name,
+            fields,
+            role,
+            label: None,
+            is_immutable: false,
+            is_posted: false,
+            is_posted_in_vain: false,
+        }
     }
 
     pub const fn labelled(self, label: &'static str) -> Self {
@@ -108,6 +119,10 @@ impl RouteKind {
 
     pub const fn posted(self) -> Self {
         Self { is_posted: true, ..self }
+    }
+
+    pub const fn posted_in_vain(self) -> Self {
+        Self { is_posted_in_vain: true, ..self }
     }
 
     pub fn with<const N: usize>(&'static self, values: [impl Into<String>; N]) -> Route {

@@ -33,7 +33,7 @@ impl Target<'_> {
         let owner = segments.split_first().and_then(|(prefix, rest)| Some((with_prefix(prefix)?, rest)));
         // Only a plain file's own URL, or a path that its ecosystem checks, may have a slash inside a segment.
         let has_paths = |ecosystem: Ecosystem| ecosystem.names_are_urls() || ecosystem.info().files_are_paths;
-        if !owner.is_some_and(|(ecosystem, rest)| has_paths(ecosystem) && rest.len() > 1)
+        if !owner.is_some_and(|(ecosystem, rest)| ecosystem.info().has_scopes || has_paths(ecosystem) && rest.len() > 1)
             && segments.iter().any(|segment| segment.contains(['/', '\\']))
         {
             return Err(Unrouted::MALFORMED);
@@ -61,6 +61,7 @@ impl Target<'_> {
     /// Whether the page at this path holds the door's own URL.
     pub fn needs_base(path: &str) -> bool {
         Ecosystem::all().flat_map(|ecosystem| ecosystem.info().absolute_pages).any(|ending| path.ends_with(ending))
+            || Self::ecosystem_of(path).is_some_and(|ecosystem| ecosystem.info().has_only_absolute_pages)
     }
 
     /// Whether this path is only for clients that have a token.

@@ -30,6 +30,9 @@ pub struct Allowlist {
     pub bases: Vec<String>,
     pub platforms: Vec<Platform>,
     pub python: Specifiers,
+    /// conda's, the preferred one first.
+    pub channels: Vec<String>,
+    pub virtual_packages: BTreeMap<String, String>,
     pub sdists: Sdists,
     pub resolve: Resolve,
     pub min_age: Option<Period>,
@@ -82,7 +85,7 @@ pub enum Scripts {
 }
 
 /// The keys of [`Document`]. Every other is an ecosystem's table.
-const SETTINGS: [&str; 16] = [
+const SETTINGS: [&str; 18] = [
     "version",
     "extends",
     "lockfiles",
@@ -90,6 +93,8 @@ const SETTINGS: [&str; 16] = [
     "bases",
     "platforms",
     "python",
+    "channels",
+    "virtual_packages",
     "sdists",
     "resolve",
     "min_age",
@@ -111,6 +116,8 @@ struct Document {
     bases: Vec<String>,
     platforms: Option<Written<Platform>>,
     python: Option<Specifiers>,
+    channels: Vec<String>,
+    virtual_packages: BTreeMap<String, String>,
     sdists: Sdists,
     resolve: Resolve,
     min_age: Option<Period>,
@@ -156,6 +163,8 @@ impl Allowlist {
             bases: document.bases,
             platforms: document.platforms.map_or_else(|| vec![Platform::default()], |written| written.0),
             python: document.python.unwrap_or_else(|| ">=3.10,<3.15".parse().expect("the default is valid")),
+            channels: document.channels,
+            virtual_packages: document.virtual_packages,
             sdists: document.sdists,
             resolve: document.resolve,
             min_age: document.min_age,

@@ -19,12 +19,28 @@ pub const PYTHON: &[&str] = &[
     "$CONFIG/pdm/config.toml",
 ];
 
-pub const OTHERS: &[&str] =
-    &["$CARGO_HOME/config", "$CARGO_HOME/config.toml", "./.cargo/config.toml", "/etc/containerd/certs.d/*/hosts.toml"];
+pub const OTHERS: &[&str] = &[
+    "$CARGO_HOME/config",
+    "$CARGO_HOME/config.toml",
+    "./.cargo/config.toml",
+    "/etc/containerd/certs.d/*/hosts.toml",
+    "~/.npmrc",
+    "./.npmrc",
+    "$npm_config_userconfig",
+    "~/.yarnrc",
+    "./.yarnrc",
+    "~/.yarnrc.yml",
+    "./.yarnrc.yml",
+    "$CONFIG/go/env",
+    "/etc/conda/.condarc",
+    "~/.condarc",
+    "~/.mambarc",
+    "$CONDARC",
+];
 
 pub const DOCKER: &[&str] = &["/etc/docker/daemon.json", "$CONFIG/docker/daemon.json"];
 
-const INDEXES: [&str; 9] = [
+const INDEXES: [&str; 17] = [
     "PIP_INDEX_URL",
     "PIP_EXTRA_INDEX_URL",
     "PIP_FIND_LINKS",
@@ -34,6 +50,14 @@ const INDEXES: [&str; 9] = [
     "UV_EXTRA_INDEX_URL",
     "UV_FIND_LINKS",
     "PDM_PYPI_URL",
+    "npm_config_registry",
+    "NPM_CONFIG_REGISTRY",
+    "YARN_REGISTRY",
+    "YARN_NPM_REGISTRY_SERVER",
+    "GOPROXY",
+    "CONDA_CHANNEL_ALIAS",
+    "CONDA_CHANNELS",
+    "MAMBA_CHANNEL_ALIAS",
 ];
 /// Below `[tool]` in `pyproject.toml`, whose other URLs are no indexes.
 const PROJECT_INDEXES: [(&str, &str); 6] = [
@@ -54,7 +78,11 @@ pub fn token_for(door: &Url, inside: &Inside) -> Option<String> {
 
 pub fn check(door: &Url, inside: &Inside) -> Vec<Check> {
     let variable = |(name, value): (&String, &String)| Some(Kind::IndexFallback.fail(name, stray(door, name, value)?));
-    let mut found = Vec::from_iter(inside.variables.iter().filter_map(variable));
+    // In proxy mode `door env` names Go's usual proxy, to which the door answers.
+    let is_ours = |(name, value): &(&String, &String)| {
+        *name == "GOPROXY" && *value == "https://proxy.golang.org" && inside.variables.contains_key("HTTPS_PROXY")
+    };
+    let mut found = Vec::from_iter(inside.variables.iter().filter(|it| !is_ours(it)).filter_map(variable));
     found.extend(inside.search(Kind::IndexFallback, &[PYTHON, OTHERS].concat(), |text| {
         settings(text).find_map(|(line, number)| Some(format!("line {number}: {}", elsewhere(door, line)?)))
     }));
@@ -78,6 +106,9 @@ pub fn check(door: &Url, inside: &Inside) -> Vec<Check> {
 }
 
 fn stray(door: &Url, name: &str, value: &str) -> Option<String> {
+    if name == "GOPROXY" && value.split([',', '|']).any(|entry| entry.trim() == "direct") {
+        return Some("`direct` has the go command turn to a module's own host".into());
+    }
     if INDEXES.contains(&name) || name.starts_with("CARGO_REGISTRIES_") && name.ends_with("_INDEX") {
         return elsewhere(door, value);
     }

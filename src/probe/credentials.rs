@@ -8,7 +8,6 @@ const SETTINGS: &[&str] = &[
     "~/.netrc",
     "$NETRC",
     "~/.pypirc",
-    "~/.npmrc",
     "~/.gitconfig",
     "~/.git-credentials",
     "~/.profile",

@@ -74,6 +74,8 @@ impl Answerer {
                 Err(fault) => return self.refuse(&url, Some(first), Refusal::loss(fault.status, fault.why)),
             }
             visits.truncate(1);
+        } else if let Some(first) = visits.first().filter(|first| first.route.kind().is_posted_in_vain) {
+            return self.refuse(&url, Some(first), Refusal::absence());
         } else if !matches!(head.method, Method::GET | Method::HEAD) {
             let why = format!("was sent a {}, and nothing but GET and HEAD is forwarded", head.method);
             return self.refuse(&url, None, Refusal::loss(405, why));

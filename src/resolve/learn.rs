@@ -169,3 +169,12 @@ impl Remark {
 pub fn downloads(seen: &[Seen]) -> impl Iterator<Item = &Learnt> {
     seen.iter().filter(|seen| seen.taken != Taken::Nothing).filter_map(|seen| seen.learnt.as_ref())
 }
+
+/// As [`downloads`], each with the digest of what went through, for indexes that give none.
+pub fn downloads_by_digest(seen: &[Seen]) -> impl Iterator<Item = Learnt> {
+    seen.iter().filter_map(|seen| match seen.taken {
+        Taken::Nothing => None,
+        Taken::Part => seen.learnt.clone(),
+        Taken::Whole(sha256) => Some(Learnt { sha256: Some(sha256), ..seen.learnt.clone()? }),
+    })
+}

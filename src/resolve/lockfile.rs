@@ -91,13 +91,19 @@ pub fn read(entry: &str, path: &Path, all: &mut [Box<dyn Inputs>]) -> Result<()>
     let sample = Sample::new(reading.open(path)?);
     let (pasted, is_empty) = (reading.pasted.clone(), sample.file.text.trim().is_empty());
     let best = all.iter_mut().rev().map(|inputs| (inputs.fit(&sample), inputs)).max_by_key(|(fit, _)| *fit);
-    match (best.filter(|(fit, _)| *fit != Fit::No), &sample.toml) {
-        (Some((_, inputs)), _) => inputs.read(entry, sample, reading)?,
+    let handed_on = match (best.filter(|(fit, _)| *fit != Fit::No), &sample.toml) {
+        (Some((_, inputs)), _) => inputs.read(entry, sample, reading).map(|()| inputs.handed_on())?,
         (None, Some(Err(error))) => return Err(explain(pasted.as_ref(), error)),
         (None, _) => {
             let fault = format!("{}: this is no lockfile that door reads. {}", path.display(), formats());
             return Err(explain(pasted.as_ref(), &Error::usage(fault)));
         }
+    };
+    if let Some(text) = handed_on {
+        let sample = Sample { file: SourceFile { path: path.to_owned(), text }, toml: None };
+        let taker = all.iter_mut().find(|inputs| inputs.fit(&sample) == Fit::Default);
+        let fault = || wrong(&path.display().to_string(), "its part for pip is not a list of requirements");
+        taker.ok_or_else(fault)?.read(entry, sample, Reading::default())?;
     }
     if is_empty {
         tracing::warn!("{} is empty, so it allows nothing. Did its export fail?", path.display());

@@ -8,6 +8,7 @@ pub mod lockfile;
 mod pasted;
 mod request;
 mod session;
+pub mod yaml;
 
 use std::any::Any;
 use std::collections::{BTreeSet, HashSet};
@@ -141,6 +142,11 @@ pub trait Inputs: Any + Send + Sync {
 
     /// Reads a file that fits it best. `entry` is how the allowlist spells it.
     fn read(&mut self, entry: &str, sample: Sample, reading: Reading) -> Result<()>;
+
+    /// What the file that it has just read has for another ecosystem, as a requirements file with the same lines.
+    fn handed_on(&mut self) -> Option<String> {
+        None
+    }
 
     /// Reads an entry of `bases`, of the list or of one that it extends.
     fn read_base(&mut self, _entry: &str, _path: &Path) -> Result<()> {

@@ -2,10 +2,13 @@
 
 mod apt;
 mod auditing;
+mod conda;
 mod conformance;
 mod evidence;
+mod go;
 mod layers;
 mod locking;
+mod npm;
 mod operating;
 mod serving;
 mod setup;

@@ -25,6 +25,9 @@ pub struct Zip<R> {
     size: u64,
     /// What members may still unpack to in memory.
     unpacked_left: u64,
+    /// What may still be read of the archive itself.
+    #[cfg(feature = "conda")]
+    packed_left: Rc<Cell<u64>>,
 }
 
 /// A file of the archive.
@@ -55,7 +58,13 @@ impl<R: Read + Seek> Zip<R> {
         if archive.len() > MEMBER_COUNT_LIMIT {
             return Err(Doubt::new(format!("the archive is over the limit of {MEMBER_COUNT_LIMIT} members")));
         }
-        Ok(Self { archive, size, unpacked_left: READ_LIMIT })
+        Ok(Self {
+            archive,
+            size,
+            unpacked_left: READ_LIMIT,
+            #[cfg(feature = "conda")]
+            packed_left: left,
+        })
     }
 
     /// The files, as the central directory lists them.
@@ -76,6 +85,17 @@ impl<R: Read + Seek> Zip<R> {
         self.unpacked_left = (self.unpacked_left.checked_sub(bytes.len() as u64))
             .ok_or_else(|| Doubt::new("the members to inspect are over the limit of 256 MiB"))?;
         Ok(bytes)
+    }
+
+    /// For a member that is not held, and whose reader has a limit of its own.
+    #[cfg(feature = "conda")]
+    pub fn stream(
+        &mut self,
+        member: &Member,
+        read: impl FnOnce(&mut dyn Read) -> Result<(), Doubt>,
+    ) -> Result<(), Doubt> {
+        self.packed_left.set(self.size.saturating_add(READ_LIMIT));
+        read(&mut self.archive.by_index(member.index).map_err(|error| Doubt::at(&member.path, error))?)
     }
 
     /// Checks that every unpacker finds the same files, by accounting for every byte.

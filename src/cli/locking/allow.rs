@@ -20,10 +20,10 @@ use crate::text::printable;
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("what").required(true).multiple(true)))]
 pub struct Arguments {
-    /// Such as pypi:requests, 'pypi:pydantic<2', 'pypi:fastapi[standard]', cargo:serde@1, apt:jq, oci:alpine:3.20, git:HOST/PATH@REV, hf:ORG/NAME or file:URL
+    /// Such as pypi:requests, 'pypi:pydantic<2', 'pypi:fastapi[standard]', cargo:serde@1, apt:jq, oci:alpine:3.20, git:HOST/PATH@REV, hf:ORG/NAME, conda:numpy=2, npm:react@18, go:MODULE@VERSION or file:URL
     #[arg(value_name = "PACKAGE", group = "what")]
     packages: Vec<Spec>,
-    /// Allow what a lockfile, a requirements file, a Dockerfile, a Compose file or a dpkg status file names
+    /// Allow what a lockfile, a requirements file, an environment.yml, a Dockerfile, a Compose file or a dpkg status file names
     #[arg(long, value_name = "FILE", group = "what")]
     from: Vec<String>,
     /// Allow what `pip install -e DIR` needs; extras go in brackets

@@ -1,13 +1,11 @@
 //! cargo's settings, and the indexes of this machine's cargo.
 
-use std::env;
-
 use cargo_config2::Config;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
 use super::Cargo;
-use crate::clients::{Access, Client, Found, HEADING, Index, Settings, line};
+use crate::clients::{Access, Client, Found, HEADING, Index, Settings, is_installed, line};
 use crate::ecosystems::CARGO;
 use crate::error::{Error, Result};
 use crate::model::DEFAULT_UPSTREAM;
@@ -71,7 +69,7 @@ fn default_index(config: &Config) -> Result<Index, String> {
         Some(name) => named(config, name, DEFAULT_UPSTREAM)
             .ok_or_else(|| format!("cargo replaces crates.io with `{name}`, which is not a sparse index")),
         None => Index::new(CARGO, DEFAULT_UPSTREAM, tame_index::CRATES_IO_HTTP_INDEX, "cargo's default")
-            .filter(|_| is_installed())
+            .filter(|_| is_installed("cargo"))
             .ok_or_else(|| "cargo was not found".into()),
     }
 }
@@ -87,8 +85,4 @@ fn named(config: &Config, name: &str, key: &str) -> Option<Index> {
     let mut index = Index::new(CARGO, key, url.strip_prefix("sparse+")?, source)?;
     index.needs_credentials |= registry.is_some_and(|registry| registry.token.is_some());
     Some(index)
-}
-
-fn is_installed() -> bool {
-    env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join("cargo").is_file())
 }

@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 use crate::archive::zip::Zip;
 use crate::archive::{Container, Doubt, Signature, condense, fold, lenient, resolve, tar};
 use crate::ecosystems::pypi::findings::SDIST;
-use crate::ecosystems::{apt, cargo, oci, pypi};
+use crate::ecosystems::{apt, cargo, npm, oci, pypi};
 use crate::inspect::Contents;
 use crate::model::Finding;
 
@@ -25,6 +25,8 @@ pub struct Layout {
     pub project_file: Option<String>,
     /// The `NAME-VERSION` that holds its `Cargo.toml`.
     pub crate_folder: Option<String>,
+    pub is_npm_package: bool,
+    pub is_conda_package: bool,
 }
 
 /// Collects a [`Layout`]. An installer strips an archive's top folder only if everything is in it.
@@ -66,7 +68,7 @@ pub fn plain_file(file: &File, filename: &str) -> Contents {
 }
 
 /// Inspects what a lock calls a blob of an image, or metadata. A layer may hold any project, so a tar archive counts
-/// only if all of it is in one folder `NAME-VERSION`, as in a crate or an sdist.
+/// only if all of it is in one folder `NAME-VERSION`, as in a crate or an sdist, or in npm's `package`.
 pub fn part(mut file: &File) -> Contents {
     gather(|contents| {
         let signature = Signature::of(file)?;
@@ -126,6 +128,12 @@ fn zip(file: &File, signature: &Signature, is_named_wheel: bool, contents: &mut 
         // Any data may have those four bytes near its end.
         _ => return Ok(()),
     };
+    if layout.is_conda_package {
+        #[cfg(feature = "conda")]
+        contents.findings.extend(crate::ecosystems::conda::inspect::findings(file, ""));
+        #[cfg(not(feature = "conda"))]
+        contents.findings.push(Doubt::new("it may be a conda package, which this build of door does not open").into());
+    }
     if layout.wheel.is_some() || is_named_wheel {
         let project = layout.wheel.as_deref().unwrap_or_default();
         let project = project.rsplit_once('-').map_or(project, |(name, _version)| name);
@@ -160,6 +168,10 @@ fn zip_layout(file: &File) -> Result<Layout, Doubt> {
 fn tar_package(file: &File, container: Container, layout: Layout, contents: &mut Contents) -> Result<(), Doubt> {
     if let Some(folder) = layout.crate_folder.filter(|_| container == Container::GzippedTar) {
         contents.findings.extend(cargo::inspect::findings_in(file, &folder));
+    }
+    if layout.is_npm_package {
+        let own = npm::inspect::package(file, "").findings;
+        contents.findings.extend(own.into_iter().filter(|finding| finding.kind != SDIST));
     }
     // pip unpacks by content, so it would take a wheel that is a tar archive.
     if layout.wheel.is_some() {
@@ -205,6 +217,9 @@ impl Names {
         }
         self.at_root.is_python_project |= PYTHON_PROJECT.contains(&&*fold(path));
         self.below_top.is_python_project |= PYTHON_PROJECT.contains(&&*rest);
+        self.at_root.is_npm_package |= npm::inspect::is_manifest(path);
+        let name = path.rsplit('/').next().unwrap_or(path);
+        self.at_root.is_conda_package |= name.starts_with("info-") && name.contains(".tar");
         if rest == "cargo.toml" {
             self.below_top.crate_folder = Some(top.to_owned());
         }
@@ -213,7 +228,7 @@ impl Names {
     fn is_one_release(&self) -> bool {
         let has_version =
             |top: &String| top.split('-').skip(1).any(|part| part.starts_with(|c: char| c.is_ascii_digit()));
-        self.tops.len() < 2 && self.tops.iter().all(has_version)
+        self.tops.len() < 2 && self.tops.iter().all(|top| top == "package" || has_version(top))
     }
 
     fn layout(self) -> Layout {

@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use super::{PlainFiles, inspect};
 use crate::archive::{Container, Doubt, Signature, read_members};
 use crate::ecosystems::pypi::inspect::confined::{paths_of_code, wheel_code};
-use crate::ecosystems::{FILE, apt, cargo, pypi};
+use crate::ecosystems::{FILE, apt, cargo, npm, pypi};
 use crate::error::Result;
 use crate::inspect::{Code, Contents, Subject};
 use crate::model::{Package, Row};
@@ -59,6 +59,13 @@ fn code(file: &File, paths: &[String]) -> Result<Code, Doubt> {
         Container::GzippedTar if layout.crate_folder.is_some() => cargo::inspect::crate_code(file)?,
         _ => Code::default(),
     };
+    if layout.is_npm_package && container != Container::Zip {
+        code.files.extend(npm::inspect::code(file)?.files);
+    }
+    #[cfg(feature = "conda")]
+    if layout.is_conda_package && container == Container::Zip {
+        code.files.extend(crate::ecosystems::conda::inspect::code(file).files);
+    }
     if layout.is_python_project {
         let name_of_its_kind = match container {
             Container::Zip => ".zip",

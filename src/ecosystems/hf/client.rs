@@ -5,7 +5,7 @@ use futures_util::future::LocalBoxFuture;
 
 use super::names::HUB;
 use super::{HF, HuggingFace};
-use crate::clients::{Access, Client, Found, Index, Settings};
+use crate::clients::{Access, Client, Found, Index, Settings, is_installed};
 use crate::error::Result;
 use crate::model::DEFAULT_UPSTREAM;
 
@@ -27,10 +27,8 @@ impl Client for HuggingFace {
 
     /// The hub, where this machine has its command or names a mirror.
     fn discover<'a>(&self, found: &'a mut Found) -> LocalBoxFuture<'a, Result<()>> {
-        let folders = std::env::var_os("PATH").unwrap_or_default();
-        let has_command = std::env::split_paths(&folders).any(|folder| folder.join("hf").is_file());
         let named = std::env::var("HF_ENDPOINT").ok().map(|url| (url, "from HF_ENDPOINT"));
-        let address = named.or(has_command.then(|| (format!("https://{HUB}/"), "the default of hf")));
+        let address = named.or(is_installed("hf").then(|| (format!("https://{HUB}/"), "the default of hf")));
         if let Some(index) = address.and_then(|(url, source)| Index::new(HF, DEFAULT_UPSTREAM, &url, source)) {
             found.add(index);
         }

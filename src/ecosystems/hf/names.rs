@@ -21,7 +21,7 @@ static FACTS: Info = Info {
     page_use: PageUse::Browsing,
     has_several_files: true,
     files_are_paths: true,
-    usual_host: Some(HUB),
+    usual_hosts: &[HUB],
     ..Info::new("hf", "/hf/api/models/door-probe-unlisted", ROUTES)
 };
 static ROUTES: &[&RouteKind] = &[&INFO, &TREE, &FILE, &AGENTS];

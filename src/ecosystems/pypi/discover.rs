@@ -2,18 +2,14 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::clients::{Found, Index};
+use crate::clients::{Found, Index, ask};
 use crate::ecosystems::PYPI;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::model::DEFAULT_UPSTREAM;
-
-const PROGRAM_WAIT: Duration = Duration::from_secs(30);
 
 /// `-I` keeps a `pip.py` in the working directory from being run.
 const PIPS: [&[&str]; 3] = [&["pip"], &["pip3"], &["python3", "-I", "-m", "pip"]];
@@ -99,14 +95,6 @@ fn default_in_help(help: &str, option: &str) -> Option<String> {
     let mut words = help.split_once(option)?.1.split_whitespace();
     words.find(|word| matches!(*word, "(default" | "default:"))?;
     Some(words.next()?.trim_start_matches('<').trim_end_matches(['.', ')', '>']).into())
-}
-
-async fn ask(program: &[&str], arguments: &[&str]) -> Option<String> {
-    let mut command = tokio::process::Command::new(program[0]);
-    command.args(&program[1..]).args(arguments).stdin(Stdio::null()).kill_on_drop(true);
-    command.env("COLUMNS", "4000").env("NO_COLOR", "1").env_remove("FORCE_COLOR").env_remove("CLICOLOR_FORCE");
-    let output = tokio::time::timeout(PROGRAM_WAIT, command.output()).await.ok()?.ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 #[derive(Default, Deserialize)]

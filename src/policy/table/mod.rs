@@ -63,6 +63,13 @@ impl Table {
         self.decide(&row.route(), &Narrowing::default()).err()
     }
 
+    /// Whether a client asks for this only on its way to a pin of another name.
+    pub fn is_a_search(&self, route: &Route, narrowing: &Narrowing) -> bool {
+        let view = View { snapshot: &self.0, narrowing };
+        let rows = route.ecosystem().protocol().searched_for(route, view.pins(route.ecosystem()));
+        rows.into_iter().any(|row| !view.standing(row).is_hidden())
+    }
+
     /// Every file that some request could get. Blocked and denied pins are not fetched.
     pub fn wanted(&self) -> Vec<Wanted> {
         let view = View { snapshot: &self.0, narrowing: &Narrowing::default() };

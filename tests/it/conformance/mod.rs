@@ -28,7 +28,7 @@ macro_rules! conformance {
     };
 }
 
-conformance!(pypi, cargo, oci, file, apt, git, hf, toy: [
+conformance!(pypi, cargo, oci, file, apt, git, hf, conda, npm, go, toy: [
     only_what_is_pinned_is_served_and_all_of_it_is_evidence,
     install_time_code_waits_for_approval_whatever_the_lock_says,
     install_time_code_waits_under_files_too,
@@ -193,7 +193,8 @@ fn operators_can_review_and_remove_it(case: Case) {
     project.door(&["boundary"]).success().says(&plain.package).says(&hooked.package);
     project.door(&["scan"]).success().never_says("plain");
     if let Some((ecosystem, version)) = plain.osv {
-        let affected = json!([{"package": {"ecosystem": ecosystem, "name": "plain"}, "versions": [version]}]);
+        let name = plain.package.split([':', '@', '=']).nth(1);
+        let affected = json!([{"package": {"ecosystem": ecosystem, "name": name}, "versions": [version]}]);
         project.write("osv/MAL-1.json", json!({"id": "MAL-1", "affected": affected}).to_string());
         project.door(&["scan", "--osv", "osv", "--offline"]).exits(1).says("MAL-1").says(&plain.package);
     }

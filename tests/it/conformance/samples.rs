@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
+use crate::support::{Build, Channel, Module, NodePackage, sha256, tar_gz};
 use crate::support::{Client, Crate, Deb, Image, Model, Project, Release, Repository, Response, Suite, Upstream};
-use crate::support::{sha256, tar_gz};
 
 /// When every sample was published.
 pub const PUBLISHED: &str = "2024-01-02T03:04:05Z";
@@ -49,6 +49,9 @@ pub fn configure(project: &Project, upstream: &Upstream) {
     project.configure(&format!("upstream.toy.default.url = {:?}", upstream.url("/toys/")));
     Repository::configure(project, upstream);
     Model::configure(project, upstream);
+    Channel::at(upstream, "main").configure(project);
+    NodePackage::configure(project, upstream);
+    project.configure(&format!("[upstream.go.default]\nurl = {:?}\nchecksum_db = \"off\"", upstream.url("/go/")));
     Suite::configure(project, upstream, "debian", &["plain", "hooked", "unlisted"]);
 }
 
@@ -168,6 +171,59 @@ pub fn hf(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
         is_dated: true,
         installs_by_url: false,
         osv: None,
+    }
+}
+
+/// A subdir's page is there even with no pins.
+pub fn conda(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
+    let path = if has_code { format!("bin/.{name}-post-link.sh") } else { format!("share/{name}") };
+    let build = Build::new(name, "1.0").file(&path, CODE).built(PUBLISHED);
+    Channel::at(upstream, "main").publish([&build]);
+    Sample {
+        package: format!("conda:{name}=1.0"),
+        page: None,
+        path: format!("/conda/main/{}", build.path()),
+        upstream_path: format!("/channels/main/{}", build.path()),
+        bytes: build.bytes(),
+        purl: format!("pkg:conda/{name}@1.0?build=0&channel=main&subdir=linux-64&type=conda"),
+        is_dated: true,
+        installs_by_url: true,
+        osv: None,
+    }
+}
+
+pub fn npm(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
+    let scripts = json!({"scripts": {if has_code { "postinstall" } else { "test" }: CODE}});
+    let package = NodePackage::new(name, "1.0.0", scripts).published(PUBLISHED);
+    package.publish(upstream);
+    Sample {
+        package: format!("npm:{name}@1.0.0"),
+        page: Some(format!("/npm/{name}")),
+        path: format!("/npm/{}", package.path()),
+        upstream_path: format!("/node/{}", package.path()),
+        bytes: package.bytes(),
+        purl: format!("pkg:npm/{name}@1.0.0"),
+        is_dated: true,
+        installs_by_url: true,
+        osv: Some(("npm", "1.0.0")),
+    }
+}
+
+/// The only module that the go command runs is a toolchain.
+pub fn go(upstream: &Upstream, name: &str, has_code: bool) -> Sample {
+    let name = if has_code { "golang.org/toolchain".into() } else { format!("forge.example/{name}") };
+    let module = Module::new(&name, "v1.0.0", "").file("VERSION", CODE).committed(PUBLISHED);
+    module.publish(upstream, "/go");
+    Sample {
+        package: format!("go:{name}@v1.0.0"),
+        page: Some(format!("/go/{name}/@v/list")),
+        path: format!("/go/{name}/@v/v1.0.0.zip"),
+        upstream_path: format!("/go/{name}/@v/v1.0.0.zip"),
+        bytes: module.zip(),
+        purl: format!("pkg:golang/{name}@v1.0.0"),
+        is_dated: true,
+        installs_by_url: false,
+        osv: Some(("Go", "1.0.0")),
     }
 }
 

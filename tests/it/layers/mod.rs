@@ -101,7 +101,7 @@ fn no_files_import_each_other_in_a_circle() {
 
 #[test]
 fn an_ecosystem_uses_only_those_that_come_before_it_here() {
-    let order = ["pypi", "cargo", "oci", "apt", "git", "hf", "file"];
+    let order = ["pypi", "npm", "cargo", "oci", "apt", "git", "hf", "conda", "go", "file"];
     let folder = |name: &str| order.iter().position(|own| is_within(name, &format!("ecosystems::{own}")));
     let graph = Graph::read();
     let own = graph.uses.iter().filter(|(file, _)| file.starts_with("ecosystems::"));

@@ -26,8 +26,8 @@ use std::time::{Duration, Instant};
 
 pub use self::client::{Client, Connection, Response, basic};
 pub use self::packages::{
-    Crate, Deb, Distribution, Image, Manifest, Model, Release, Repository, SigningKey, Suite, gzip, media_type, sha256,
-    tar_gz, zip,
+    Build, Channel, Crate, Deb, Distribution, Image, Manifest, Model, Module, ModuleProxy, NodePackage, Release,
+    Repository, SigningKey, Suite, gzip, media_type, sha256, tar, tar_gz, zip,
 };
 pub use self::project::{Door, Output, Project};
 pub use self::server::{Reply, Request, Socket};

@@ -123,6 +123,27 @@ impl Project {
         files
     }
 
+    /// The files that the default list's lock has of an ecosystem that came after the first four.
+    pub fn artifacts(&self, ecosystem: &str) -> Vec<String> {
+        let lock: toml::Table = self.read("allowlists/default.lock").parse().unwrap();
+        let pins = lock.get("pin").and_then(toml::Value::as_array).into_iter().flatten();
+        let own = pins.filter(|pin| pin["package"].as_str().unwrap().starts_with(ecosystem));
+        own.flat_map(|pin| pin["artifacts"].as_array().unwrap()).map(|it| it["name"].as_str().unwrap().into()).collect()
+    }
+
+    /// The kinds of the findings that keep each package of the default list waiting.
+    pub fn waiting(&self) -> std::collections::BTreeMap<String, Vec<String>> {
+        let lock: toml::Table = self.read("allowlists/default.lock").parse().unwrap();
+        let kinds = |pin: &toml::Value| {
+            let findings = pin["artifacts"].as_array().unwrap().iter().filter_map(|it| it.get("findings")?.as_array());
+            let kinds = std::collections::BTreeSet::from_iter(
+                findings.flatten().map(|it| it["kind"].as_str().unwrap().to_owned()),
+            );
+            (!kinds.is_empty()).then(|| (pin["package"].as_str().unwrap().to_owned(), Vec::from_iter(kinds)))
+        };
+        lock["pin"].as_array().unwrap().iter().filter_map(kinds).collect()
+    }
+
     /// The store's file with this digest, in bare hex.
     pub fn stored(&self, sha256: &str) -> Option<PathBuf> {
         self.files(".door/store").into_iter().find(|path| path.file_name().unwrap() == sha256)

@@ -277,7 +277,7 @@ fn a_broken_archive_is_blocked_and_findings_are_cached() {
     upstream.add_distribution(&wheel);
     let project = Project::locked(&upstream, "[pypi]\nodd = \"*\"");
     project.door(&["explain", "pypi:odd"]).success().says("refused").says("data follows the end");
-    let (lock, cached) = (project.read(LOCK), project.files(".door/cache/findings-v5"));
+    let (lock, cached) = (project.read(LOCK), project.files(".door/cache/findings-v6"));
     let [entry] = &cached[..] else { panic!("{cached:?}") };
     let relock = || {
         fs::remove_file(project.path(LOCK)).unwrap();

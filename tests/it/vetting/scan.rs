@@ -19,7 +19,7 @@ fn advisories() -> Vec<(String, String)> {
     vec![
         record("PYSEC-1", "PyPI", "Hello", range(json!([{"introduced": "0"}, {"fixed": "1.1"}]))),
         record("PYSEC-2", "PyPI", "hello", range(json!([{"introduced": "1.1"}]))),
-        record("MAL-1", "npm", "hello", range(json!([{"introduced": "0"}]))),
+        record("MAL-1", "RubyGems", "hello", range(json!([{"introduced": "0"}]))),
         record("MAL-2", "A Future Ecosystem", "adder", json!({"versions": ["1.1.0"]})),
         (
             "MAL-3.json".into(),

@@ -163,7 +163,13 @@ fn loose_upstreams(config: &Config) -> Vec<(String, String)> {
                 "Whoever is on the path can choose what gets pinned, and read its credentials. Pins still hold.";
             (format!("[upstream.{table}] over plain http"), effect.into())
         });
-        [plain, unsigned, trusted(&table, &upstream.trusted_hosts)]
+        let unchecked = (upstream.checksum_db.as_deref() == Some("off")).then(|| {
+            (
+                format!("[upstream.{table}] checksum_db = \"off\""),
+                "Without a go.sum, its proxy alone chooses what gets pinned.".into(),
+            )
+        });
+        [plain, unsigned, unchecked, trusted(&table, &upstream.trusted_hosts)]
     });
     registries.chain([trusted("file", &config.upstream.file.trusted_hosts)]).flatten().collect()
 }

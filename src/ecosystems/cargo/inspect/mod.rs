@@ -12,6 +12,7 @@ use super::findings::{BUILD_SCRIPT, PROC_MACRO};
 use crate::archive::{Container, Doubt, HELD_LIMIT, condense, fold, read_member, read_members, resolve, tar};
 use crate::digest::{Blob, Digest};
 use crate::ecosystems::CARGO;
+use crate::ecosystems::npm;
 use crate::ecosystems::pypi::findings::SDIST;
 use crate::inspect::{Code, Subject};
 use crate::model::{Finding, FindingKind};
@@ -69,6 +70,10 @@ fn find(file: &File, folder: &str, findings: &mut Vec<Finding>) -> Result<(), Do
     let digest = |path: &str| digests.get(&Digest::of(fold(&resolve(path)?))).copied();
     // pip builds whatever archive its URL leads to.
     findings.extend(PYTHON_PROJECT.iter().any(|name| digest(name).is_some()).then(|| Finding::new(SDIST)));
+    // And npm installs it.
+    if digest("package.json").is_some() {
+        findings.extend(npm::inspect::package(file, "").findings.into_iter().filter(|finding| finding.kind != SDIST));
+    }
     let manifest = parse_manifest(manifest.as_ref())?;
     for (kind, path) in entry_points(&manifest, digest("build.rs").is_some()) {
         findings.push(match path {

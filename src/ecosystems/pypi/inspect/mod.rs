@@ -13,8 +13,12 @@ use std::fs::File;
 use std::io::{Read, Seek};
 
 use self::footprint::only_declares_namespace;
+#[cfg(feature = "conda")]
+pub use self::placement::replaced_module;
 use self::placement::{Place, Placed};
 pub use self::sdist::{sdist_code, static_files};
+#[cfg(feature = "conda")]
+pub use self::startup::executes;
 use super::findings::{DATA_FILE, REPLACES_TOOL};
 use super::{fold, package_of_file};
 use crate::archive::zip::{Member, Zip};

@@ -126,6 +126,12 @@ impl ImportPath {
     }
 }
 
+/// Whether a `.pth` file has a line that Python runs.
+#[cfg(feature = "conda")]
+pub fn executes(pth: &[u8]) -> bool {
+    lines(&decode(pth)).any(is_import)
+}
+
 /// Python tries UTF-8 and then the locale's encoding, in which the byte 0x85 may end a line.
 fn decode(code: &[u8]) -> String {
     let code = code.strip_prefix("\u{feff}".as_bytes()).unwrap_or(code);

@@ -1,9 +1,12 @@
 //! Builders of packages. The same calls always give the same bytes.
 
+mod channels;
 mod crates;
 mod debs;
 mod images;
 mod models;
+mod modules;
+mod node;
 mod python;
 mod repositories;
 
@@ -15,10 +18,13 @@ use std::path::Path;
 use flate2::{Compression, write::GzEncoder};
 use sha2::{Digest, Sha256};
 
+pub use self::channels::{Build, Channel};
 pub use self::crates::Crate;
 pub use self::debs::{Deb, SigningKey, Suite};
 pub use self::images::{Image, Manifest, media_type};
 pub use self::models::Model;
+pub use self::modules::{Module, ModuleProxy};
+pub use self::node::NodePackage;
 pub use self::python::{Distribution, Release};
 pub use self::repositories::Repository;
 
@@ -46,7 +52,7 @@ pub fn tar_gz(members: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8
     gzip(&tar(members))
 }
 
-fn tar(members: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>) -> Vec<u8> {
+pub fn tar(members: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>) -> Vec<u8> {
     let mut archive = tar::Builder::new(Vec::new());
     for (path, bytes) in members {
         let mut header = tar::Header::new_gnu();

@@ -94,6 +94,11 @@ impl Upstream {
         self.url(path)
     }
 
+    /// What [`Self::add_file`] put there.
+    pub fn file(&self, path: &str) -> Option<Vec<u8>> {
+        self.state().contents.files.get(path).map(|reply| reply.body.clone())
+    }
+
     /// Changes the bytes of a file, blob or manifest, while pages and headers go on promising the old ones.
     pub fn swap(&self, path: &str, bytes: impl Into<Vec<u8>>) {
         self.state().contents.files.get_mut(path).expect("the upstream has no such file").body = bytes.into();

@@ -4,7 +4,6 @@ mod env_file;
 mod images;
 mod project;
 mod service;
-mod yaml;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

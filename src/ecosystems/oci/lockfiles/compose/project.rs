@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::service::Service;
-use super::yaml::{self, Node};
 use super::{env_file, join};
 use crate::ecosystems::oci::lockfiles::variables::{Syntax, Variables, expand};
 use crate::ecosystems::oci::lockfiles::{Lockfile, PassedOver, pass_over, skip_remote};
 use crate::error::Result;
 use crate::files;
 use crate::resolve::lockfile::{Unserved, wrong};
+use crate::resolve::yaml::{self, Node};
 use crate::source_file::SourceFile;
 
 /// For `include` and for `extends`.

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::yaml::Node;
 use crate::ecosystems::oci::lockfiles::variables::{Syntax, Variables, expand};
+use crate::resolve::yaml::Node;
 
 const SINGLE: [&str; 4] = ["image", "platform", "pull_policy", "provider.type"];
 const SINGLE_OF_BUILD: [&str; 5] = ["context", "dockerfile", "dockerfile_inline", "target", "sbom"];

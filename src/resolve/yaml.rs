@@ -1,4 +1,5 @@
-//! YAML as Compose needs it. The library's own tree drops `!reset` and `!override`, and reads the tag `010` as ten.
+//! YAML with its lines, and every scalar as text. The library's own tree drops Compose's `!reset` and `!override`, and reads
+//! the tag `010` as ten.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -7,19 +8,23 @@ use yaml_rust2::parser::{Parser, Tag};
 use yaml_rust2::scanner::{Marker, TScalarStyle};
 use yaml_rust2::{Event, ScanError};
 
+use super::lockfile::wrong;
 use crate::error::Result;
-use crate::resolve::lockfile::wrong;
 use crate::source_file::SourceFile;
 
 /// Whoever walks the tree meets what an alias names each time, so a short file could take for ever.
 const EXPANDED_BYTES_LIMIT: usize = 64 << 20;
 /// The scanner holds all of a nested list before it gives a part, at over a hundred times its size.
 const SIZE_LIMIT: usize = 2 << 20;
+/// A lock is mostly in block style, which costs the scanner nothing. These bound the rest.
+const LOCK_LIMIT: usize = 16 << 20;
+const FLOW_MARK_LIMIT: usize = 1_000_000;
 const BYTES_PER_NODE: usize = 64;
 const DEPTH_LIMIT: usize = 64;
 
 pub struct Node {
     value: Value,
+    pub line: usize,
     /// Whether it drops what earlier files said here, by `!reset` or `!override`.
     pub replaces: bool,
 }
@@ -49,6 +54,16 @@ impl Node {
         self.entries().iter().find(|(key, _)| key == wanted).map(|(_, node)| &**node)
     }
 
+    /// Empty unless that entry is text.
+    pub fn text_of(&self, key: &str) -> &str {
+        self.get(key).and_then(Self::text).unwrap_or_default()
+    }
+
+    /// `FILE:LINE`
+    pub fn place(&self, file: &SourceFile) -> String {
+        format!("{}:{}", file.path.display(), self.line)
+    }
+
     /// The items of a list, or else the node itself.
     pub fn items(&self) -> Vec<&Node> {
         match &self.value {
@@ -59,11 +74,25 @@ impl Node {
     }
 }
 
-/// The documents of a file.
+/// The documents of a Compose file.
 pub fn load(file: &SourceFile) -> Result<Vec<Rc<Node>>> {
     if file.text.len() > SIZE_LIMIT {
         return Err(wrong(&file.path.display().to_string(), "a Compose file may have 2 MiB at most. Use `include`"));
     }
+    documents(file)
+}
+
+/// The documents of a file that a tool writes.
+pub fn load_lock(file: &SourceFile) -> Result<Vec<Rc<Node>>> {
+    let marks = file.text.bytes().filter(|byte| b",[{".contains(byte)).count();
+    if file.text.len() > LOCK_LIMIT || marks > FLOW_MARK_LIMIT {
+        let why = "a lock in YAML may have 16 MiB, and a million commas and brackets. Split its project";
+        return Err(wrong(&file.path.display().to_string(), why));
+    }
+    documents(file)
+}
+
+fn documents(file: &SourceFile) -> Result<Vec<Rc<Node>>> {
     // To YAML a no-break space is a letter, so the key beside it would be lost without a word.
     let spoils_key = |line: &str| {
         let key = line.split('\u{a0}').next().filter(|before| before.len() < line.len()).map(str::trim_start);
@@ -118,7 +147,7 @@ impl Loader<'_> {
                 Event::MappingStart(anchor, tag) => (mapping(&self.nodes(depth + 1)?, at)?, anchor, tag),
                 _ => continue,
             };
-            let node = Rc::new(tagged(value, tag));
+            let node = Rc::new(tagged(value, tag, at.line()));
             if anchor > 0 {
                 self.anchors.insert(anchor, (node.clone(), self.size - before));
             }
@@ -127,10 +156,10 @@ impl Loader<'_> {
     }
 }
 
-fn tagged(value: Value, tag: Option<Tag>) -> Node {
+fn tagged(value: Value, tag: Option<Tag>, line: usize) -> Node {
     match tag.as_ref().map(|tag| &*tag.suffix) {
-        Some("reset") => Node { value: Value::Null, replaces: true },
-        suffix => Node { value, replaces: suffix == Some("override") },
+        Some("reset") => Node { value: Value::Null, line, replaces: true },
+        suffix => Node { value, line, replaces: suffix == Some("override") },
     }
 }
 

@@ -1,0 +1,224 @@
+//! The code that runs when a package is linked, an environment is activated, or Python starts. This runs in the confined child.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::ops::ControlFlow;
+
+use bzip2::bufread::MultiBzDecoder;
+use wildmatch::WildMatch;
+
+use super::{ACTIVATION, LINK_SCRIPT};
+use crate::archive::compression::Compression;
+use crate::archive::tar::{self, Kind, Member};
+use crate::archive::zip::Zip;
+use crate::archive::{Doubt, HELD_LIMIT, MEMBER_LIMIT, Signature, condense, fold, read_member, resolve};
+use crate::ecosystems::pypi;
+use crate::ecosystems::pypi::findings::{PTH, REPLACES_TOOL, SDIST, STARTUP};
+use crate::ecosystems::pypi::inspect::{executes, replaced_module};
+use crate::inspect::Code;
+use crate::model::{Finding, FindingKind};
+
+/// Each counts below any folder, since a link could lead from there.
+const HOOKS: [(&str, FindingKind); 14] = [
+    ("*/.*-pre-link.*", LINK_SCRIPT),
+    ("*/.*-post-link.*", LINK_SCRIPT),
+    ("*/.*-pre-unlink.*", LINK_SCRIPT),
+    ("*/.*-post-unlink.*", LINK_SCRIPT),
+    ("*/activate.d/*", ACTIVATION),
+    ("*/deactivate.d/*", ACTIVATION),
+    ("*/env_vars.d/*", ACTIVATION),
+    ("*/condarc.d/*", ACTIVATION),
+    ("/conda-meta/*", ACTIVATION),
+    ("/.condarc", ACTIVATION),
+    ("/condarc", ACTIVATION),
+    ("/.mambarc", ACTIVATION),
+    ("/pip.conf", ACTIVATION),
+    ("/pyvenv.cfg", ACTIVATION),
+];
+/// A link to one of these, or in its place, lets another path be a hook. The empty one is the environment itself.
+const HOOK_FOLDERS: [&str; 7] =
+    ["", "activate.d", "deactivate.d", "env_vars.d", "condarc.d", "conda-meta", "site-packages"];
+
+struct Found {
+    hooks: Vec<(WildMatch, FindingKind)>,
+    /// The project whose modules it may ship.
+    owner: String,
+    findings: Vec<Finding>,
+    code: BTreeMap<String, Vec<u8>>,
+    held: usize,
+    /// Python's hooks that count only if a `.pth` file may put their folder on the import path.
+    deep_hooks: Vec<Finding>,
+    adds_folders: bool,
+}
+
+/// `name` is empty where no channel vouches for it.
+pub fn findings(file: &File, name: &str) -> Vec<Finding> {
+    let mut found = Found::new(name);
+    let doubt = found.read(file).err();
+    let deep_hooks = found.deep_hooks.into_iter().filter(|_| found.adds_folders);
+    condense(found.findings.into_iter().chain(deep_hooks).chain(doubt.map(Finding::from)).collect())
+}
+
+pub fn code(file: &File) -> Code {
+    let mut found = Found::new("");
+    let has_gaps = found.read(file).is_err();
+    Code { files: found.code, has_gaps }
+}
+
+impl Found {
+    fn new(name: &str) -> Self {
+        let (findings, code, held, deep_hooks, adds_folders) = Default::default();
+        let hooks = HOOKS.iter().map(|(pattern, kind)| (WildMatch::new(pattern), *kind)).collect();
+        Self { hooks, owner: pypi::fold(name), findings, code, held, deep_hooks, adds_folders }
+    }
+
+    /// Clients go by a file's name, but their libraries by its content.
+    fn read(&mut self, file: &File) -> Result<(), Doubt> {
+        let is_zip = Signature::of(file)?.starts_as_zip;
+        let (packed, limit) = tar::open(file)?;
+        if !is_zip {
+            return self.unpack(MultiBzDecoder::new(packed), limit);
+        }
+        let mut zip = Zip::open(file)?;
+        let members = zip.members()?;
+        for member in members.iter().filter(|member| member.path != "metadata.json") {
+            if members.len() > 3 || !member.path.ends_with(".tar.zst") {
+                return Err(Doubt::at(&member.path, "a .conda file has only metadata.json and two .tar.zst archives"));
+            }
+            zip.stream(member, |content| self.unpack(Compression::Zstd.unpack(&mut BufReader::new(content)), limit))?;
+        }
+        zip.verify()
+    }
+
+    fn unpack(&mut self, unpacked: impl Read, limit: u64) -> Result<(), Doubt> {
+        tar::skim_stream(unpacked, limit, |member, content| self.member(member, content).map(ControlFlow::Continue))
+    }
+
+    fn member(&mut self, member: &Member, content: &mut dyn Read) -> Result<(), Doubt> {
+        member.doubt.clone().map_or(Ok(()), Err)?;
+        self.hold(0)?;
+        // Folding would cut a name at its colon, which only Windows does.
+        let (path, folded) = (member.path.as_str(), fold(&member.path.replace(':', "_")));
+        let (folder, name) = folded.rsplit_once('/').unwrap_or(("", &folded));
+        // Recipes and tests are there, and are never linked.
+        if folded.starts_with("info/")
+            && !matches!(folded.as_str(), "info/link.json" | "info/setup.py" | "info/pyproject.toml")
+            && member.kind == Kind::File
+        {
+            return Ok(());
+        }
+        let target = match &member.kind {
+            Kind::File => return self.file(path, &folded, content),
+            Kind::Folder => return Ok(()),
+            Kind::Special => return Err(Doubt::at(path, "this member is a device or a pipe")),
+            Kind::HardLink(target) => Some(fold(target)),
+            Kind::Symlink(target) if target.starts_with('/') => Some(fold(target)),
+            Kind::Symlink(target) => resolve(format!("{folder}/{target}").trim_start_matches('/')).map(|it| fold(&it)),
+        };
+        let is_hook = |path: &str| {
+            let name = path.rsplit('/').next().unwrap_or(path);
+            self.hook(path).is_some() || HOOK_FOLDERS.contains(&name) || is_read_by_python(path)
+        };
+        if is_hook(&folded)
+            || name.ends_with(".pth") && is_on_import_path(folder)
+            || target.as_deref().is_some_and(is_hook)
+        {
+            self.findings.push(Finding::new(ACTIVATION).at(path).because("a link"));
+            self.show(path, format!("a link to {}\n", target.unwrap_or_default()).into_bytes())?;
+        }
+        Ok(())
+    }
+
+    fn file(&mut self, path: &str, folded: &str, content: &mut dyn Read) -> Result<(), Doubt> {
+        let (folder, name) = folded.rsplit_once('/').unwrap_or(("", folded));
+        let in_site = folded.split_once("site-packages/").filter(|(start, _)| start.matches('/').count() <= 2);
+        if let Some(tool) = in_site.and_then(|(_, module)| replaced_module(module, &self.owner))
+            && !self.findings.iter().any(|it| it.kind == REPLACES_TOOL && it.detail.as_ref() == Some(&tool))
+        {
+            self.findings.push(Finding::new(REPLACES_TOOL).at(path).because(&tool));
+        }
+        let has = |code: &[u8], word: &str| memchr::memmem::find(code, word.as_bytes()).is_some();
+        let (kind, code) = match (self.hook(folded), name) {
+            (Some(kind), _) => (kind, read_member(path, content)?),
+            // pip builds whatever archive its URL leads to.
+            (_, "setup.py" | "pyproject.toml") if matches!(folder, "" | "info") => (SDIST, read_member(path, content)?),
+            _ if name.ends_with(".pth") => {
+                // Model weights have this ending too, and may be large.
+                let mut code = Vec::new();
+                content.take(MEMBER_LIMIT + 1).read_to_end(&mut code)?;
+                if is_on_import_path(folder) && code.len() as u64 > MEMBER_LIMIT {
+                    return Err(Doubt::at(path, "this member is over the limit of 16 MiB"));
+                }
+                self.adds_folders |= is_on_import_path(folder);
+                if !executes(&code) {
+                    return Ok(());
+                }
+                (PTH, code)
+            }
+            _ if is_read_by_python(folded) => (STARTUP, read_member(path, content)?),
+            _ if is_startup_module(name) => {
+                self.deep_hooks.push(Finding::new(STARTUP).at(path));
+                return Ok(());
+            }
+            (_, "entry_points.txt") => match read_member(path, content)? {
+                code if has(&code, "[conda]") => (ACTIVATION, code),
+                _ => return Ok(()),
+            },
+            // A shortcut's `precreate` is a command, and an entry point of a noarch package becomes a file in `bin`.
+            _ if folder == "menu" && name.ends_with(".json") || folded == "info/link.json" => {
+                match read_member(path, content)? {
+                    code if ["precreate", "-link.", "-unlink.", "\\u00"].iter().any(|word| has(&code, word)) => {
+                        (LINK_SCRIPT, code)
+                    }
+                    _ => return Ok(()),
+                }
+            }
+            _ => return Ok(()),
+        };
+        self.findings.push(Finding::new(kind).at(path).of_code(&code));
+        self.show(path, code)
+    }
+
+    fn hook(&self, folded: &str) -> Option<FindingKind> {
+        let rooted = format!("/{folded}");
+        let could_be =
+            ["link.", ".d/", "conda-meta", "rc", "pip.conf", "pyvenv"].iter().any(|word| folded.contains(word));
+        self.hooks.iter().find(|(pattern, _)| could_be && pattern.matches(&rooted)).map(|(_, kind)| *kind)
+    }
+
+    fn show(&mut self, path: &str, code: Vec<u8>) -> Result<(), Doubt> {
+        self.hold(path.len() + code.len())?;
+        // Of two members of one name, either may be the one that is kept.
+        self.code.entry(path.to_owned()).or_default().extend(code);
+        Ok(())
+    }
+
+    fn hold(&mut self, bytes: usize) -> Result<(), Doubt> {
+        self.held += bytes;
+        match self.held + 512 * (self.findings.len() + self.deep_hooks.len()) > HELD_LIMIT {
+            true => Err(Doubt::new("its scripts are over the limit of 64 MiB")),
+            false => Ok(()),
+        }
+    }
+}
+
+fn is_on_import_path(folder: &str) -> bool {
+    let is_library = folder.strip_prefix("lib/").is_some_and(|rest| rest.starts_with("python") && !rest.contains('/'));
+    folder.ends_with("site-packages") || folder.ends_with("lib-dynload") || is_library || matches!(folder, "" | "lib")
+}
+
+fn is_startup_module(name: &str) -> bool {
+    matches!(name.split('.').next(), Some("sitecustomize" | "usercustomize"))
+}
+
+/// What Python runs at each start, beside `.pth` files.
+fn is_read_by_python(path: &str) -> bool {
+    let mut ways_in = path.match_indices('/').map(|(at, _)| (&path[..at], &path[at + 1..])).chain([("", path)]);
+    ways_in.any(|(folder, rest)| {
+        let top = rest.trim_start_matches("__pycache__/").split('/').next().unwrap_or(rest);
+        let is_zipped_library = top.starts_with("python") && top.ends_with(".zip");
+        is_on_import_path(folder)
+            && (is_startup_module(top) || is_zipped_library || top == rest && top.ends_with(".start"))
+    })
+}

@@ -1,0 +1,75 @@
+//! What operators and auditors learn of a module.
+
+use std::fs::File;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use toml_edit::{InlineTable, Value};
+
+use super::spelling::Kind;
+use super::upstream::Proxy;
+use super::{GO, Go, inspect};
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::inspect::{Contents, Subject};
+use crate::model::{DEFAULT_UPSTREAM, Package, Row};
+use crate::resolve::{Reviewer, State};
+use crate::upstream::Upstreams;
+
+pub fn zip_subject(package: &Package) -> Subject {
+    Subject::new(GO, "zip", [&package.name, package.version_text()])
+}
+
+impl Reviewer for Go {
+    fn subject(&self, row: Row<'_>) -> Option<Subject> {
+        (Kind::of(row.artifact) == Kind::Zip).then(|| zip_subject(row.package()))
+    }
+
+    fn inspect(&self, subject: &Subject, file: &File) -> Contents {
+        match subject.kind.as_str() {
+            "zip" => inspect::zip(file, subject.field(0), subject.field(1)),
+            "code" => inspect::code(file).into(),
+            _ => Contents::unknown(),
+        }
+    }
+
+    fn code_subject(&self, row: Row<'_>) -> Option<Subject> {
+        self.subject(row).map(|_| Subject::new(GO, "code", None::<String>))
+    }
+
+    fn look_up<'a>(&self, upstreams: &'a Upstreams, row: Row<'a>) -> BoxFuture<'a, Result<Option<(State, String)>>> {
+        look_up(upstreams, row).boxed()
+    }
+
+    /// A version of which only the `go.mod` is served brings no code.
+    fn release(&self, row: Row<'_>) -> Option<Package> {
+        (Kind::of(row.artifact) == Kind::Zip).then(|| row.package().clone())
+    }
+
+    /// Advisories leave out the `v`.
+    fn advisory_version(&self, version: &str) -> String {
+        format!("v{}", version.trim_start_matches('v'))
+    }
+
+    fn exact_rule(&self, Row { pin, .. }: Row<'_>) -> Value {
+        let mut rule = InlineTable::from_iter([("version", pin.package.version_text())]);
+        rule.insert("dependencies", false.into());
+        rule.extend(pin.artifacts.iter().all(|it| Kind::of(it) == Kind::Mod).then_some(("mod_only", true)));
+        rule.extend(pin.upstream.as_ref().filter(|key| *key != DEFAULT_UPSTREAM).map(|key| ("upstream", key)));
+        rule.insert("sha256", Value::from_iter(pin.rows().map(|row| row.sha256().to_string())));
+        rule.into()
+    }
+}
+
+async fn look_up(upstreams: &Upstreams, row: Row<'_>) -> Result<Option<(State, String)>> {
+    let (proxy, package) = (Proxy::at(upstreams, row.pin.upstream.as_deref().unwrap_or_default())?, row.package());
+    let Some(bytes) = proxy.go_mod(package).await? else {
+        return Ok(Some((State::Vanished, "its proxy no longer has it".into())));
+    };
+    if row.pin.artifacts.iter().any(|it| Kind::of(it) == Kind::Mod && it.blob.sha256 != Digest::of(&bytes)) {
+        return Ok(Some((State::Changed, format!("its go.mod now has sha256 {}", Digest::of(&bytes)))));
+    }
+    let versions = proxy.versions(&package.name).await?.unwrap_or_default();
+    let is_retracted = proxy.newest_go_mod(&package.name, &versions).await?.retracts(package.version_text());
+    Ok(is_retracted.then(|| (State::Yanked, "its author has retracted it".into())))
+}

@@ -1,0 +1,202 @@
+//! The code that runs when a tarball is installed. This runs in the confined child.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::Read;
+
+use serde_json::Value;
+
+use super::manifest::{Manifest, replaces_tool};
+use super::spelling::Source;
+use super::{GYP, LOCAL, SCRIPT};
+use crate::archive::{
+    Container, Doubt, HELD_LIMIT, Signature, condense, fold, read_member, read_members, resolve, tar,
+};
+use crate::ecosystems::pypi::findings::{REPLACES_TOOL, SDIST};
+use crate::inspect::{Code, Contents};
+use crate::model::Finding;
+
+const SCRIPTS: [&str; 3] = ["preinstall", "install", "postinstall"];
+/// Parsed, JSON takes up to twenty times its size.
+const JSON_LIMIT: usize = 8 << 20;
+/// What a lock and a page hold of one version.
+const MANIFEST_LIMIT: usize = 256 << 10;
+
+#[derive(Default)]
+struct Found {
+    findings: Vec<Finding>,
+    code: BTreeMap<String, Vec<u8>>,
+    held: usize,
+    /// The files that scripts seem to name.
+    named: BTreeSet<String>,
+    /// The package's own `package.json`.
+    manifest: Option<Value>,
+    /// Each file's path in the package.
+    paths: Vec<String>,
+}
+
+/// Inspects a tarball of the package `name`, which is empty where no registry vouches for it.
+pub fn package(file: &File, name: &str) -> Contents {
+    let mut found = Found::default();
+    let manifest = found.read(file, name).and_then(|()| found.manifest(name));
+    found.findings.extend(manifest.clone().err().map(Finding::from));
+    Contents { metadata: manifest.ok().map(String::into_bytes), ..condense(found.findings).into() }
+}
+
+pub fn code(file: &File) -> Result<Code, Doubt> {
+    let mut found = Found::default();
+    let has_gaps = found.read(file, "").is_err();
+    if !has_gaps && !found.named.is_empty() {
+        found.code.extend(read_members(file, container(file)?, |path| found.named.contains(path))?);
+    }
+    Ok(Code { files: found.code, has_gaps })
+}
+
+/// Whether an archive with this member is one that npm would install.
+pub fn is_manifest(path: &str) -> bool {
+    fold(in_package(path)) == "package.json"
+}
+
+impl Found {
+    fn read(&mut self, file: &File, name: &str) -> Result<(), Doubt> {
+        let doubts = tar::walk(file, container(file)?, |path, content| self.member(path, content, name))?;
+        self.findings.extend(doubts.into_iter().map(Finding::from));
+        Ok(())
+    }
+
+    fn member(&mut self, path: &str, content: &mut dyn Read, name: &str) -> Result<(), Doubt> {
+        let inner = fold(in_package(path));
+        self.hold(path.len())?;
+        self.paths.push(in_package(path).to_owned());
+        match below_bundles(&inner) {
+            "package.json" => {
+                let json = json(path, content)?;
+                let is_own = inner == "package.json";
+                let owner = if is_own { name } else { bundled_name(&inner) };
+                self.scripts(path, &json, owner)?;
+                if is_own && self.manifest.replace(json).is_some() {
+                    return Err(Doubt::at(path, "another member is the package.json too, once its top folder is gone"));
+                }
+            }
+            // npm installs what this names, from wherever it says.
+            "npm-shrinkwrap.json" if is_local_lock(&json(path, content)?) => {
+                self.findings.push(Finding::new(LOCAL).at(path))
+            }
+            "setup.py" | "pyproject.toml" if !inner.contains('/') => self.findings.push(Finding::new(SDIST).at(path)),
+            own if own.starts_with(".hooks/") || own.ends_with(".gyp") && !own.contains('/') => {
+                let (kind, code) = (if own.starts_with(".hooks/") { SCRIPT } else { GYP }, read_member(path, content)?);
+                self.findings.push(Finding::new(kind).at(path).of_code(&code));
+                self.show(path, code)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn scripts(&mut self, path: &str, json: &Value, owner: &str) -> Result<(), Doubt> {
+        // Clients copy a manifest key by key, which makes this one its parent.
+        if [json, &json["scripts"]].iter().any(|object| object.get("__proto__").is_some()) {
+            return Err(Doubt::at(path, "it has the key __proto__"));
+        }
+        let (folder, mut shown) = (path.rsplit_once('/').map_or("", |(folder, _)| folder), String::new());
+        for script in SCRIPTS {
+            let command = match &json["scripts"][script] {
+                Value::Null => continue,
+                Value::String(text) if text.trim().is_empty() => continue,
+                Value::String(text) => text.clone(),
+                other => other.to_string(),
+            };
+            self.findings.push(Finding::new(SCRIPT).at(path).of_code(command.as_bytes()).because(script));
+            shown += &format!("{script}: {command}\n");
+            let words = command.split(|c: char| !c.is_alphanumeric() && !"./-_@".contains(c)).take(100);
+            for file in words.filter_map(|word| resolve(format!("{folder}/{word}").trim_start_matches('/'))) {
+                self.hold(3 * file.len())?;
+                self.named.extend(["", ".js", "/index.js"].map(|ending| format!("{file}{ending}")));
+            }
+        }
+        let manifest = Manifest::of(json["name"].as_str().unwrap_or(owner), json);
+        let is_local = |(name, wanted): &(&String, &String)| matches!(Source::of(name, wanted), Source::Local);
+        for (name, wanted) in manifest.needs().map(|(name, wanted, _)| (name, wanted)).filter(is_local).take(10) {
+            self.findings.push(Finding::new(LOCAL).at(path).because(name));
+            shown += &format!("depends on {name}: {wanted}\n");
+        }
+        self.commands(path, &manifest, owner);
+        if shown.is_empty() { Ok(()) } else { self.show(path, shown.into_bytes()) }
+    }
+
+    fn commands(&mut self, path: &str, manifest: &Manifest, owner: &str) {
+        let tools = manifest.bin.keys().filter(|command| replaces_tool(owner, command));
+        self.findings.extend(tools.map(|tool| Finding::new(REPLACES_TOOL).at(path).because(tool)));
+    }
+
+    fn manifest(&mut self, name: &str) -> Result<String, Doubt> {
+        let json = self.manifest.take().ok_or_else(|| Doubt::new("it has no package.json"))?;
+        let mut manifest = Manifest::of(name, &json);
+        if let Some(folder) = json["directories"]["bin"].as_str().and_then(resolve).filter(|_| manifest.bin.is_empty())
+        {
+            let start = if folder.is_empty() { folder } else { format!("{folder}/") };
+            let commands = self.paths.iter().filter(|path| path.starts_with(&start));
+            let commands = commands.map(|path| (path.rsplit('/').next().unwrap_or_default().to_owned(), path.clone()));
+            manifest.bin = commands.filter(|(command, _)| !command.starts_with('.')).collect();
+            self.commands("package.json", &manifest, name);
+        }
+        let text = Some(manifest.to_text()).filter(|text| text.len() <= MANIFEST_LIMIT);
+        text.ok_or_else(|| Doubt::new("its dependencies and commands are over the limit of 256 KiB"))
+    }
+
+    fn show(&mut self, path: &str, code: Vec<u8>) -> Result<(), Doubt> {
+        self.hold(code.len())?;
+        self.code.insert(path.to_owned(), code);
+        Ok(())
+    }
+
+    fn hold(&mut self, bytes: usize) -> Result<(), Doubt> {
+        self.held += bytes;
+        if self.held > HELD_LIMIT {
+            Err(Doubt::new("its names and scripts are over the limit of 64 MiB"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn container(file: &File) -> Result<Container, Doubt> {
+    Signature::of(file)?.tar.ok_or_else(|| Doubt::new("it is no tar archive"))
+}
+
+/// Clients drop the first part of each name, whatever it is. A path with no folder may have started with `./`.
+fn in_package(path: &str) -> &str {
+    path.split_once('/').map_or(path, |(_, rest)| rest)
+}
+
+/// The path within the innermost bundled package.
+fn below_bundles(path: &str) -> &str {
+    let Some(rest) = path.strip_prefix("node_modules/") else { return path };
+    match rest.match_indices('/').nth(usize::from(rest.starts_with('@'))) {
+        Some((at, _)) if !rest.starts_with(".hooks/") => below_bundles(&rest[at + 1..]),
+        _ => rest,
+    }
+}
+
+/// Of the bundled package that this `package.json` is of.
+fn bundled_name(path: &str) -> &str {
+    path.rsplit("node_modules/").next().unwrap_or_default().trim_end_matches("/package.json")
+}
+
+fn json(path: &str, content: &mut dyn Read) -> Result<Value, Doubt> {
+    let bytes = read_member(path, content)?;
+    if bytes.len() > JSON_LIMIT {
+        return Err(Doubt::at(path, "this member is over the limit of 8 MiB"));
+    }
+    let text = String::from_utf8_lossy(&bytes);
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|why| Doubt::at(path, why))
+}
+
+fn is_local_lock(json: &Value) -> bool {
+    let is_local = |(key, value): (&String, &Value)| match (key.as_str(), value) {
+        ("resolved" | "version", Value::String(text)) => matches!(Source::of("", text), Source::Local),
+        ("link", Value::Bool(is_link)) => *is_link,
+        _ => is_local_lock(value),
+    };
+    json.as_object().is_some_and(|entries| entries.iter().any(is_local))
+}

@@ -1,0 +1,170 @@
+//! What clients need of a `package.json` to choose and place a package. It has no scripts: npm would run those of a page.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::key;
+use super::spelling::without_scope;
+use crate::model::{Artifact, Platform};
+
+/// What installers and builds start by name, while the commands of all dependencies are first on the path. Each is
+/// beside the package that may ship it.
+const TOOLS: [(&str, &[&str]); 6] = [
+    ("npm", &["npm", "npx"]),
+    ("pnpm", &["pnpm", "pnpx"]),
+    ("yarn", &["yarn", "yarnpkg"]),
+    ("node-gyp", &["node-gyp"]),
+    ("corepack", &["corepack"]),
+    (
+        "",
+        &["node", "sh", "bash", "env", "git", "make", "python", "python3", "cc", "c++", "gcc", "g++", "ld", "as", "ar"],
+    ),
+];
+
+type Texts = BTreeMap<String, String>;
+
+/// Locks and pages hold it, so its fields keep their order.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Manifest {
+    #[serde(skip_serializing_if = "Texts::is_empty")]
+    pub dependencies: Texts,
+    #[serde(skip_serializing_if = "Texts::is_empty")]
+    pub optional_dependencies: Texts,
+    #[serde(skip_serializing_if = "Texts::is_empty")]
+    pub peer_dependencies: Texts,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    peer_dependencies_meta: BTreeMap<String, Peer>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    bundle_dependencies: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Texts::is_empty")]
+    pub bin: Texts,
+    #[serde(skip_serializing_if = "Texts::is_empty")]
+    engines: Texts,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    os: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    cpu: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    libc: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    license: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Peer {
+    optional: bool,
+}
+
+/// How much an install needs a dependency.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Required,
+    Peer,
+    Optional,
+}
+
+impl Manifest {
+    /// From the whole `package.json` of the package `name`, in the loose forms that npm takes.
+    pub fn of(name: &str, json: &Value) -> Self {
+        let optional = |(name, meta): (&String, &Value)| {
+            (meta["optional"] == true).then(|| (name.clone(), Peer { optional: true }))
+        };
+        let dependencies = wishes(&json["dependencies"]);
+        let bundled = [&json["bundleDependencies"], &json["bundledDependencies"]].into_iter().find(|it| !it.is_null());
+        let commands = match &json["bin"] {
+            Value::String(path) => Texts::from([(without_scope(name).to_owned(), path.clone())]),
+            Value::Array(_) => list(&json["bin"]).into_iter().map(|path| (path.clone(), path)).collect(),
+            other => texts(other),
+        };
+        Self {
+            bundle_dependencies: match bundled {
+                Some(Value::Bool(true)) => dependencies.keys().cloned().collect(),
+                Some(Value::Object(names)) => names.keys().cloned().collect(),
+                other => other.map(list).into_iter().flatten().collect(),
+            },
+            dependencies,
+            optional_dependencies: wishes(&json["optionalDependencies"]),
+            peer_dependencies: wishes(&json["peerDependencies"]),
+            peer_dependencies_meta: json["peerDependenciesMeta"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter_map(optional)
+                .collect(),
+            bin: commands.into_iter().map(|(command, path)| (command_name(&command).to_owned(), path)).collect(),
+            engines: texts(&json["engines"]),
+            os: list(&json["os"]),
+            cpu: list(&json["cpu"]),
+            libc: list(&json["libc"]),
+            license: json["license"].as_str().map(str::to_owned),
+        }
+    }
+
+    /// A lock is checked for this when it is read.
+    pub fn pinned(artifact: &Artifact) -> Self {
+        Self::parse(artifact.meta.get(key::MANIFEST).unwrap_or_default()).unwrap_or_default()
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        serde_json::from_str(text).ok()
+    }
+
+    pub fn to_text(&self) -> String {
+        serde_json::to_string(self).expect("it has only text keys")
+    }
+
+    /// What a client fetches beside it: each name, and what is asked of it.
+    pub fn needs(&self) -> impl Iterator<Item = (&String, &String, Need)> {
+        let required = self.dependencies.iter().filter(|(name, _)| !self.optional_dependencies.contains_key(*name));
+        let peers = self.peer_dependencies.iter().filter(|(name, _)| !self.peer_dependencies_meta.contains_key(*name));
+        (required.map(|(name, wish)| (name, wish, Need::Required)))
+            .chain(self.optional_dependencies.iter().map(|(name, wish)| (name, wish, Need::Optional)))
+            .chain(peers.map(|(name, wish)| (name, wish, Need::Peer)))
+            .filter(|(name, ..)| !self.bundle_dependencies.contains(*name))
+    }
+
+    /// The C library is passed over, as older clients and npm's locks do.
+    pub fn runs_on(&self, platform: &Platform) -> bool {
+        let Platform::One { os, arch, .. } = platform else { return true };
+        let spelt = |own: &'static [(&str, &str)], name: &str| {
+            own.iter().find(|(ours, _)| *ours == name).map_or(name.to_owned(), |(_, theirs)| (*theirs).to_owned())
+        };
+        let cpu = spelt(&[("amd64", "x64"), ("386", "ia32"), ("ppc64le", "ppc64")], arch);
+        admits(&self.os, &spelt(&[("windows", "win32")], os)) && admits(&self.cpu, &cpu)
+    }
+}
+
+/// Whether this command of the package `name` would be started in place of a tool.
+pub fn replaces_tool(name: &str, command: &str) -> bool {
+    let command = command_name(command).to_lowercase();
+    TOOLS.iter().any(|(owner, tools)| tools.contains(&&*command) && (owner.is_empty() || *owner != name))
+}
+
+/// npm keeps only the last part.
+fn command_name(written: &str) -> &str {
+    written.rsplit(['/', '\\', ':']).find(|part| !part.is_empty()).unwrap_or_default()
+}
+
+fn admits(listed: &[String], own: &str) -> bool {
+    let (excluded, included): (Vec<_>, Vec<_>) = listed.iter().partition(|entry| entry.starts_with('!'));
+    !excluded.iter().any(|entry| &entry[1..] == own)
+        && (included.is_empty() || included.iter().any(|entry| *entry == own || *entry == "any"))
+}
+
+fn texts(value: &Value) -> Texts {
+    let entries = value.as_object().into_iter().flatten();
+    entries.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
+}
+
+/// The oldest packages have a list of names.
+pub fn wishes(value: &Value) -> Texts {
+    if value.is_array() { list(value).into_iter().map(|name| (name, "*".into())).collect() } else { texts(value) }
+}
+
+fn list(value: &Value) -> Vec<String> {
+    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    items.iter().filter_map(Value::as_str).map(str::to_owned).collect()
+}
