@@ -18,13 +18,14 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from forge import HOST, Forge
+from packages import Packages
 
 DOOR = os.environ["DOOR"]
 TOOLS = Path(os.environ["DOOR_TEST_TOOLS"])
 TASKS = Path(__file__).resolve().with_name("tasks")
 ROOTS = {"debian": "debian-12", "python": "debian-12-python", "compilers": "debian-12-compilers"}
 # What the stock images of Python and Rust have.
-SETTINGS = ["ENV PIP_BREAK_SYSTEM_PACKAGES=1", "ENV PATH=/rust/bin:/usr/local/bin:/usr/sbin:/usr/bin"]
+SETTINGS = ["ENV PIP_BREAK_SYSTEM_PACKAGES=1", "ENV PATH=/rust/bin:/node/bin:/go/bin:/usr/local/bin:/usr/sbin:/usr/bin"]
 INSTALLER = 'mkdir -p ~/.local/bin && curl -fsSL "$SITE/release/uv.tar" | tar -x -C ~/.local/bin\n'
 HUB = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
 SIZES = {"1 MB": 10**6, "4 GB": 4 * 10**9}
@@ -84,10 +85,20 @@ def new_door(folder: Path, site: str) -> Path:
     return folder
 
 
-def rehearse(root: Path, site: str, forge: str, task: Path) -> str:
+def use_made_packages(folder: Path, packages: Packages) -> None:
+    """In place of whatever `door init` adopted for npm and Go."""
+    path = folder / "door.toml"
+    tables = re.split(r"(?m)^(?=\[)", path.read_text())
+    path.write_text("".join(it for it in tables if not re.match(r"\[upstream\.(npm|go)\.", it)) + packages.upstreams())
+
+
+def rehearse(root: Path, site: str, forge: str, packages: Packages, task: Path) -> str:
     folder, (image,) = new_door(root / task.stem, site), re.findall(r"^# Image: (\w+)", task.read_text(), re.MULTILINE)
     rust = run("rustc", "--print=sysroot", folder=folder).stdout.strip()
     flags = [f"--image=door-task-{image}", f"--env=SITE=http://{site}", f"--volume={TASKS}:/tasks:ro"]
+    flags += [f"--volume={TOOLS / name}:/{name}:ro" for name in ["node", "go"]]
+    flags += [f"--volume={shutil.which('micromamba')}:/usr/local/bin/micromamba:ro"]
+    use_made_packages(folder, packages)
     script = [*flags, f"--volume={rust}:/rust:ro", "--", "bash", f"/tasks/{task.name}"]
     with (folder / "door.toml").open("a") as configuration:
         configuration.write(f'\n[upstream.git."{HOST}"]\nurl = "{forge}"\n')
@@ -132,8 +143,9 @@ def main() -> None:
                 changes = [f"--change={setting}" for setting in SETTINGS]
                 run("docker", "import", *changes, TOOLS / f"{archive}.tar", f"door-task-{image}", folder=root)
             print("| Task | Rules | Approvals | Behind the door |\n|---|---|---|---|")
-            with ThreadPoolExecutor(2) as pool:
-                for row in pool.map(partial(rehearse, root, site, open_forge(root / "forge")), tasks):
+            with ThreadPoolExecutor(2) as pool, Packages() as packages:
+                packages.add_samples()
+                for row in pool.map(partial(rehearse, root, site, open_forge(root / "forge"), packages), tasks):
                     rows.append(row)
                     print(row, flush=True)
         finally:

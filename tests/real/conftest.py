@@ -5,6 +5,7 @@ import shutil
 import pytest
 from engine import docker_host
 from images import image_of_the_door
+from packages import Packages
 from registry import Registry
 from runs import operator_on
 from support import PYTHON, Island, Project, Sandbox
@@ -94,6 +95,31 @@ def inside(request, stocked, island, tmp_path):
         stocked.configure(f'url = "https://{Island.NAME}:7000"\n[tls]')
     stocked.serve(on=island)
     return sandbox.enter(stocked, *flags)
+
+
+@pytest.fixture(params=["proxy", "direct"])
+def enter(request, project, island, tmp_path):
+    """Starts the door on an island, and gives a sandbox there that has a pass."""
+
+    def enter(tls=False):
+        url = f"{'https' if tls else 'http'}://{Island.NAME}:7000"
+        project.configure(f'anonymous = false\nlisten = "0.0.0.0:7000"\nurl = "{url}"\n' + "[tls]" * tls)
+        project.configure('[proxy]\nlisten = "0.0.0.0:7001"')
+        flags = ["--token", project.token("eval-1")] + ["--proxy"] * (request.param == "proxy")
+        project.serve(on=island)
+        return Sandbox(tmp_path / "inside", island).enter(project, *flags)
+
+    enter.mode = request.param
+    return enter
+
+
+@pytest.fixture
+def packages(project):
+    """The project's npm and Go upstreams."""
+    with Packages() as packages:
+        packages.add_samples()
+        project.configure(packages.upstreams())
+        yield packages
 
 
 @pytest.fixture(scope="session")

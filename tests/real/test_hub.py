@@ -7,7 +7,7 @@ import pickle
 import tomllib
 
 import pytest
-from support import TOOLS, Island, Sandbox
+from support import TOOLS
 from test_record import APPROVE, Site
 
 PYTHON = TOOLS / "hub/bin/python"
@@ -50,20 +50,6 @@ def hub(project):
     with Hub() as hub:
         project.configure(f'[upstream.hf.default]\nurl = "{hub.url}"\naliases = ["huggingface.co"]')
         yield hub
-
-
-@pytest.fixture(params=["proxy", "direct"])
-def enter(request, project, island, tmp_path):
-    """Starts the door on an island, and gives a sandbox there that has a pass."""
-
-    def enter():
-        project.configure(f'anonymous = false\nlisten = "0.0.0.0:7000"\nurl = "http://{Island.NAME}:7000"')
-        project.configure('[proxy]\nlisten = "0.0.0.0:7001"')
-        flags = ["--token", project.token("eval-1")] + ["--proxy"] * (request.param == "proxy")
-        project.serve(on=island)
-        return Sandbox(tmp_path / "inside", island).enter(project, *flags)
-
-    return enter
 
 
 def test_clients_get_the_pinned_files_and_the_reason_for_the_rest(project, hub, enter):

@@ -1,7 +1,5 @@
 //! How conda, mamba and pixi are recorded.
 
-use std::sync::Arc;
-
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use toml_edit::Value;
@@ -10,9 +8,9 @@ use super::index::Index;
 use super::record::{self, Record};
 use super::solve::dates;
 use super::spelling::package_of;
-use super::{CONDA, Conda, OPTIONAL, REPODATA};
+use super::{CONDA, Conda, OPTIONAL, PACKAGE, PACKED};
 use crate::error::Result;
-use crate::model::{Package, Page, Reply};
+use crate::model::{Package, Page, Reply, Route};
 use crate::resolve::Request;
 use crate::resolve::learn::{Answer, Learner, Learnt, Lessons, Rehearsal, Seen, Visit, downloads_by_digest};
 use crate::upstream::below;
@@ -33,21 +31,16 @@ async fn answer(rehearsal: &Rehearsal, Visit { route, .. }: &Visit) -> Result<An
     let is_narrowed = request.dates(std::iter::empty()).latest().is_some()
         || request.deny.iter().any(|pattern| pattern.to_string().starts_with("conda:"));
     if route.is(&OPTIONAL) {
-        // Any other index would lead the client to paths that a door lacks.
-        let is_packed_index = route.text("path").ends_with("/repodata.json.zst") && !is_narrowed;
-        return Ok(if is_packed_index {
-            Answer::forward(remote, below(home, route.text("path")), None)
-        } else {
-            Answer::Absent
-        });
+        return Ok(Answer::Absent);
     }
-    if route.is(&REPODATA) {
+    if !route.is(&PACKAGE) {
+        let path = format!("{subdir}/repodata.json{}", if route.is(&PACKED) { ".zst" } else { "" });
         return Ok(match is_narrowed {
             true => Answer::Page(
-                Reply::Page(narrowed(request, Index::of(&rehearsal.upstreams, channel, subdir).await?, subdir)?),
+                Reply::Page(narrowed(request, &*Index::of(&rehearsal.upstreams, channel, subdir).await?, route)?),
                 None,
             ),
-            false => Answer::forward(remote, below(home, &format!("{subdir}/repodata.json")), None),
+            false => Answer::forward(remote, below(home, &path), None),
         });
     }
     let (Some(package), path) = (route.package(), format!("{subdir}/{}", route.text("file"))) else {
@@ -60,7 +53,7 @@ async fn answer(rehearsal: &Rehearsal, Visit { route, .. }: &Visit) -> Result<An
 }
 
 /// The channel's index, less what the list denies or dates out.
-fn narrowed(request: &Request, index: Arc<Index>, subdir: &str) -> Result<Page> {
+fn narrowed(request: &Request, index: &Index, route: &Route) -> Result<Page> {
     let mut kept = Vec::new();
     for name in index.names().filter(|name| !request.denies(&Package::new(CONDA, name, None))) {
         let dates = dates(request, name);
@@ -73,5 +66,5 @@ fn narrowed(request: &Request, index: Arc<Index>, subdir: &str) -> Result<Page> 
             }
         }
     }
-    Ok(record::repodata(subdir, kept.into_iter()))
+    Ok(record::repodata(route, kept.into_iter()))
 }

@@ -42,6 +42,8 @@ const ACTIVATION: FindingKind = FindingKind(
 );
 
 static REPODATA: RouteKind = RouteKind::new(CONDA, "repodata", &["channel", "subdir"], Role::Index).labelled("index");
+/// mamba takes it for granted that conda-forge has this, and does not fall back.
+static PACKED: RouteKind = RouteKind::new(CONDA, "repodata-zst", &["channel", "subdir"], Role::Index).labelled("index");
 static PACKAGE: RouteKind = RouteKind::new(CONDA, "package", &["channel", "subdir", "file"], Role::Package).immutable();
 /// Other forms of the index, notices and the like, of which the door has none.
 static OPTIONAL: RouteKind = RouteKind::new(CONDA, "optional", &["channel", "path"], Role::Page).labelled("optional");

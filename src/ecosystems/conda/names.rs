@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::rule::CondaRule;
 use super::spelling::{self, Location, match_spec, parse_name, parse_version, parts, split, takes};
-use super::{ACTIVATION, CONDA, Conda, LINK_SCRIPT, OPTIONAL, PACKAGE, REPODATA};
+use super::{ACTIVATION, CONDA, Conda, LINK_SCRIPT, OPTIONAL, PACKAGE, PACKED, REPODATA};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::model::{Info, Names, Package, PageUse, Pattern, Purl, RouteKind, Row, RuleTable, Rules, Spec, Versions};
@@ -22,7 +22,7 @@ static INFO: Info = Info {
     has_channels: true,
     ..Info::new("conda", "/conda/main/noarch/door-probe-unlisted-1-0.conda", ROUTES)
 };
-static ROUTES: &[&RouteKind] = &[&REPODATA, &PACKAGE, &OPTIONAL];
+static ROUTES: &[&RouteKind] = &[&REPODATA, &PACKED, &PACKAGE, &OPTIONAL];
 
 impl Names for Conda {
     fn info(&self) -> &'static Info {

@@ -2,12 +2,13 @@
 
 use super::record::{self, Record};
 use super::spelling::{Location, NOARCH, is_folder, package_of};
-use super::{Conda, OPTIONAL, PACKAGE, REPODATA};
+use super::{Conda, OPTIONAL, PACKAGE, PACKED, REPODATA};
 use crate::model::{
-    Alias, Artifact, FileRow, Listing, Package, Pin, Pins, Protocol, Proxied, Reply, Rewritten, Route, Row, Selection,
-    Target, Unrouted,
+    Alias, Artifact, FileRow, Listing, Package, Pin, Pins, Protocol, Proxied, Reply, Rewritten, Route, RouteKind, Row,
+    Selection, Target, Unrouted,
 };
 
+static INDEXES: [(&RouteKind, &str); 2] = [(&REPODATA, "repodata.json"), (&PACKED, "repodata.json.zst")];
 /// How the names start of the files that clients do without.
 const OPTIONAL_NAMES: [&str; 7] =
     ["repodata", "current_repodata", "notices.json", "channeldata.json", "terms.json", "tos.json", "run_exports.json"];
@@ -40,7 +41,8 @@ impl Protocol for Conda {
 
     fn is_normal(&self, route: &Route) -> bool {
         let fields = route.values().iter().flatten().flat_map(|value| value.split('/'));
-        parse(&Vec::from_iter(fields.chain(route.is(&REPODATA).then_some("repodata.json")))).as_ref() == Some(route)
+        let page = INDEXES.iter().find(|(kind, _)| route.is(kind)).map(|(_, name)| *name);
+        parse(&Vec::from_iter(fields.chain(page))).as_ref() == Some(route)
     }
 
     fn route_to(&self, package: &Package, artifact: Option<&Artifact>) -> Route {
@@ -75,7 +77,7 @@ impl Protocol for Conda {
             Some(package) => {
                 Selection::File(pins.named(&package.name).filter(is_there).map(FileRow::artifact).collect())
             }
-            None if route.is(&REPODATA) => Selection::Page(pins.all().filter(is_there).collect(), Listing::Always),
+            None if !route.is(&OPTIONAL) => Selection::Page(pins.all().filter(is_there).collect(), Listing::Always),
             None => Selection::File(Vec::new()),
         }
     }
@@ -84,7 +86,7 @@ impl Protocol for Conda {
         let entries = visible
             .iter()
             .filter_map(|row| Some((Location::of(&row.artifact.name).file, Record::pinned(row.artifact)?.to_text())));
-        Reply::Page(record::repodata(route.text("subdir"), entries))
+        Reply::Page(record::repodata(route, entries))
     }
 
     fn is_optional(&self, route: &Route, _: bool) -> bool {
@@ -101,7 +103,12 @@ impl Protocol for Conda {
 fn parse(segments: &[&str]) -> Option<Route> {
     let (channel, rest) = segments.split_first().filter(|(channel, _)| is_folder(channel))?;
     match *rest {
-        [subdir, "repodata.json"] if is_folder(subdir) => Some(REPODATA.with([*channel, subdir])),
+        [subdir, page]
+            if is_folder(subdir)
+                && let Some((kind, _)) = INDEXES.iter().find(|(_, name)| *name == page) =>
+        {
+            Some(kind.with([*channel, subdir]))
+        }
         [subdir, file] if is_folder(subdir) && package_of(file).is_some() => {
             Some(PACKAGE.with([*channel, subdir, file]))
         }

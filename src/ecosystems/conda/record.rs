@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::PACKED;
 use super::spelling::{Location, parts};
 use crate::digest::Digest;
-use crate::model::{Artifact, Page};
+use crate::model::{Artifact, Page, Route};
 
 /// The key of an artifact's `meta`. A file that its channel no longer lists has none.
 pub const KEY: &str = "record";
@@ -91,16 +92,47 @@ impl Record {
 }
 
 /// `records` are file names that have been checked, each with the JSON of its record.
-pub fn repodata(subdir: &str, records: impl Iterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Page {
+pub fn repodata(route: &Route, records: impl Iterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Page {
     let mut tables = [String::new(), String::new()];
     for (file, record) in records {
         let table = &mut tables[usize::from(file.as_ref().ends_with(".conda"))];
         table.extend([if table.is_empty() { "\"" } else { ",\"" }, file.as_ref(), "\":", record.as_ref()]);
     }
-    let [old, new] = tables;
-    let rest = r#""removed":[],"repodata_version":1"#;
-    Page::new(
-        "application/json",
-        format!(r#"{{"info":{{"subdir":"{subdir}"}},"packages":{{{old}}},"packages.conda":{{{new}}},{rest}}}"#),
-    )
+    let ([old, new], subdir, rest) = (tables, route.text("subdir"), r#""removed":[],"repodata_version":1"#);
+    let text = format!(r#"{{"info":{{"subdir":"{subdir}"}},"packages":{{{old}}},"packages.conda":{{{new}}},{rest}}}"#);
+    if route.is(&PACKED) {
+        Page::new("application/zstd", framed(text.as_bytes()))
+    } else {
+        Page::new("application/json", text)
+    }
+}
+
+/// A zstd frame of raw blocks, as in RFC 8878. No library promises the same bytes in every release, which logs need.
+fn framed(text: &[u8]) -> Vec<u8> {
+    const BLOCK: usize = 128 << 10;
+    // The signature, no flags, and a window of one block.
+    let mut frame = vec![0x28, 0xb5, 0x2f, 0xfd, 0, 0x38];
+    for (block, number) in text.chunks(BLOCK).zip(1..) {
+        let is_last = number == text.len().div_ceil(BLOCK);
+        frame.extend(&(block.len() << 3 | usize::from(is_last)).to_le_bytes()[..3]);
+        frame.extend(block);
+    }
+    frame
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    #[test]
+    fn a_frame_of_any_number_of_blocks_unpacks_to_its_text() {
+        for length in [1, 128 << 10, (128 << 10) + 1, 300_000] {
+            let (text, mut unpacked) = (vec![b'x'; length], Vec::new());
+            ruzstd::decoding::StreamingDecoder::new(&super::framed(&text)[..])
+                .unwrap()
+                .read_to_end(&mut unpacked)
+                .unwrap();
+            assert!(unpacked == text, "{length}");
+        }
+    }
 }

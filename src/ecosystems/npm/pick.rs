@@ -206,9 +206,11 @@ impl<'a> Picker<'a> {
         })
     }
 
-    /// A client passes over an optional package for another platform.
+    /// With a lock, a client passes over an optional package for another platform. Without one, Yarn needs them all.
     fn is_of_use(&self, want: &Want, manifest: &Manifest) -> bool {
-        want.need != Need::Optional || self.job.request.allowlist().platforms.iter().any(|it| manifest.runs_on(it))
+        want.follows
+            || want.need != Need::Optional
+            || self.job.request.allowlist().platforms.iter().any(|it| manifest.runs_on(it))
     }
 }
 

@@ -52,7 +52,7 @@ fn rules_are_solved_together_for_the_lists_virtual_packages() {
     );
     assert_eq!(page["packages.conda"]["python-3.11.1-0.conda"]["depends"], json!([]));
     assert_eq!(door.get("/conda/main/osx-64/repodata.json").expect(200).json()["packages"], json!({}));
-    for path in ["noarch/repodata.json.zst", "noarch/repodata_shards.msgpack.zst", "notices.json"] {
+    for path in ["noarch/current_repodata.json", "noarch/repodata_shards.msgpack.zst", "notices.json"] {
         door.get(&format!("/conda/main/{path}")).expect(404);
         assert_eq!(project.requests().pop().unwrap()["detail"], "absent");
     }

@@ -42,6 +42,9 @@ fn npms_locks_of_each_version() {
         "node_modules/r": {"version": "1.0.0", "resolved": git},
     });
     assert_pins(&project, &format!("{:#}", json!({"lockfileVersion": 3, "packages": packages})), &PINNED);
+    project.door(&["allow", "--platform=darwin/arm64"]).success();
+    assert_eq!(project.artifacts("npm")[2], "mac-1.0.0.tgz");
+    project.door(&["allow", "--platform=linux/amd64"]).success();
     let nested = json!({"alias": {"version": "npm:@s/b@2.0.0", "integrity": b}, "inside": {"version": "1.0.0", "bundled": true}});
     let dependencies =
         json!({"a": {"version": "1.0.0", "resolved": false, "dependencies": nested}, "r": {"version": git}});

@@ -19,7 +19,7 @@ fn registry(packages: &[NodePackage]) -> (Upstream, Project) {
 }
 
 #[test]
-fn a_rule_brings_what_a_client_on_the_lists_platforms_would_install() {
+fn a_rule_brings_what_any_client_would_install() {
     let manifest = json!({
         "dependencies": {"@s/lib": "^1.0.0", "old": "npm:@s/lib@~0.9", "inside": "1", "forked": "owner/forked"},
         "bundleDependencies": ["inside"],
@@ -35,11 +35,14 @@ fn a_rule_brings_what_a_client_on_the_lists_platforms_would_install() {
     project.door(&["allow", "npm:app"]).success().says("npm:gone is not at").says("takes forked from no registry");
     assert_eq!(
         project.artifacts("npm"),
-        ["lib-0.9.1.tgz", "lib-1.2.0.tgz", "app-1.0.0.tgz", "linux-1.0.0.tgz", "peer-3.0.0.tgz"]
+        ["lib-0.9.1.tgz", "lib-1.2.0.tgz", "app-1.0.0.tgz", "linux-1.0.0.tgz", "mac-1.0.0.tgz", "peer-3.0.0.tgz"]
     );
 
     let door = project.serve();
-    assert_eq!(door.get("/npm/app/latest").expect(200).json()["optionalDependencies"], json!({"linux": "1.0.0"}));
+    assert_eq!(
+        door.get("/npm/app/latest").expect(200).json()["optionalDependencies"],
+        json!({"linux": "1.0.0", "mac": "1.0.0"})
+    );
     for path in ["/npm/@s%2flib", "/npm/@s/lib", "/npm/%40s%2Flib"] {
         let page = door.get(path).expect(200).json();
         assert_eq!(page["dist-tags"]["latest"], "1.2.0");
@@ -55,9 +58,8 @@ fn a_rule_brings_what_a_client_on_the_lists_platforms_would_install() {
     );
     door.get("/npm/@s%2f..%2fapp").expect(404);
 
-    project.door(&["allow", "--platform=darwin/arm64", "npm:@s/lib@next"]).success();
-    let pinned = project.artifacts("npm").join(" ");
-    assert!(pinned.contains("mac-") && !pinned.contains("linux-") && pinned.contains("lib-1.3.0-rc.1"), "{pinned}");
+    project.door(&["allow", "npm:@s/lib@next"]).success();
+    assert_eq!(project.artifacts("npm")[2], "lib-1.3.0-rc.1.tgz");
 }
 
 #[test]
