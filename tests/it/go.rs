@@ -22,7 +22,7 @@ fn a_module_brings_the_versions_that_the_go_command_reads_and_selects() {
         module("app", "v1.0.0", &requires),
         module("Old", "v1.0.0", "require shared v1.0.0"),
         module("lib/v2", "v2.0.0", "go 1.21\nrequire shared v1.1.0"),
-        module("tip", COMMIT, ""),
+        module("tip", COMMIT, "").file("folder/", ""),
         module("shared", "v1.0.0", ""),
         module("shared", "v1.1.0", "go 1.21\nrequire pruned v1.0.0"),
         module("shared", "v1.2.0", ""),
@@ -56,6 +56,12 @@ fn a_module_brings_the_versions_that_the_go_command_reads_and_selects() {
         assert_eq!(project.requests().pop().unwrap()["detail"].is_null(), is_a_sign, "{path}");
     }
     get("Old/@v/list").expect(404);
+    door.stop();
+
+    let export = project.door(&["audit", "export", "--sandbox=anonymous", "--format=allowlist"]).success();
+    project.allowlist("default", &export.stdout);
+    project.door(&["lock"]).success();
+    assert_eq!(pinned(&project), format!("{} shared@v1.0.0.mod", both("Old@v1.0.0")));
 }
 
 #[test]

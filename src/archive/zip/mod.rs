@@ -79,6 +79,12 @@ impl<R: Read + Seek> Zip<R> {
         Ok(members)
     }
 
+    /// As they are written, with the folders, by their indexes.
+    pub fn names(&self) -> Result<Vec<String>, Doubt> {
+        let name = |index| Ok(String::from_utf8_lossy(self.archive.by_index_data(index)?.name_raw()).into_owned());
+        (0..self.archive.len()).map(name).collect()
+    }
+
     pub fn read(&mut self, member: &Member) -> Result<Vec<u8>, Doubt> {
         let content = self.archive.by_index(member.index).map_err(|error| Doubt::at(&member.path, error))?;
         let bytes = read_member(&member.path, content)?;

@@ -70,10 +70,10 @@ pub fn key(job: &Job, written: &str, place: &str) -> Result<String> {
     require_plain(&key).map(|()| key)
 }
 
-/// A private channel's URL may start with `/t/TOKEN`.
+/// A private channel's URL may have `/t/TOKEN` before its name.
 pub fn without_token(mut url: Url) -> Url {
-    if let Some((_, path)) = url.path().strip_prefix("/t/").and_then(|rest| rest.split_once('/')) {
-        let path = format!("/{path}");
+    let parts = url.path().split_once("/t/").and_then(|(start, rest)| Some((start, rest.split_once('/')?.1)));
+    if let Some(path) = parts.map(|(start, rest)| format!("{start}/{rest}")) {
         url.set_path(&path);
     }
     url

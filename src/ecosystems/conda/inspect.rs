@@ -20,7 +20,7 @@ use crate::inspect::Code;
 use crate::model::{Finding, FindingKind};
 
 /// Each counts below any folder, since a link could lead from there.
-const HOOKS: [(&str, FindingKind); 14] = [
+const HOOKS: [(&str, FindingKind); 17] = [
     ("*/.*-pre-link.*", LINK_SCRIPT),
     ("*/.*-post-link.*", LINK_SCRIPT),
     ("*/.*-pre-unlink.*", LINK_SCRIPT),
@@ -34,7 +34,10 @@ const HOOKS: [(&str, FindingKind); 14] = [
     ("/condarc", ACTIVATION),
     ("/.mambarc", ACTIVATION),
     ("/pip.conf", ACTIVATION),
-    ("/pyvenv.cfg", ACTIVATION),
+    ("*._pth", STARTUP),
+    ("/pyvenv.cfg", STARTUP),
+    ("/*bin/pyvenv.cfg", STARTUP),
+    ("/python-scripts/pyvenv.cfg", STARTUP),
 ];
 /// A link to one of these, or in its place, lets another path be a hook. The empty one is the environment itself.
 const HOOK_FOLDERS: [&str; 7] =
@@ -182,8 +185,9 @@ impl Found {
 
     fn hook(&self, folded: &str) -> Option<FindingKind> {
         let rooted = format!("/{folded}");
-        let could_be =
-            ["link.", ".d/", "conda-meta", "rc", "pip.conf", "pyvenv"].iter().any(|word| folded.contains(word));
+        let could_be = ["link.", ".d/", "conda-meta", "rc", "pip.conf", "pyvenv", "._pth"]
+            .iter()
+            .any(|word| folded.contains(word));
         self.hooks.iter().find(|(pattern, _)| could_be && pattern.matches(&rooted)).map(|(_, kind)| *kind)
     }
 
@@ -212,13 +216,20 @@ fn is_startup_module(name: &str) -> bool {
     matches!(name.split('.').next(), Some("sitecustomize" | "usercustomize"))
 }
 
-/// What Python runs at each start, beside `.pth` files.
+/// What Python runs unasked, beside `.pth` files.
 fn is_read_by_python(path: &str) -> bool {
+    // conda compiles a noarch package with `python -m`, from the environment's root.
+    let is_module = |name: &str| [".py", ".pyc", ".so", ".pyd"].iter().any(|ending| name.ends_with(ending));
+    let is_at_root = match path.split_once('/') {
+        Some((top, rest)) => top != "site-packages" && rest.starts_with("__init__.") && is_module(rest),
+        None => is_module(path),
+    };
     let mut ways_in = path.match_indices('/').map(|(at, _)| (&path[..at], &path[at + 1..])).chain([("", path)]);
-    ways_in.any(|(folder, rest)| {
-        let top = rest.trim_start_matches("__pycache__/").split('/').next().unwrap_or(rest);
-        let is_zipped_library = top.starts_with("python") && top.ends_with(".zip");
-        is_on_import_path(folder)
-            && (is_startup_module(top) || is_zipped_library || top == rest && top.ends_with(".start"))
-    })
+    is_at_root
+        || ways_in.any(|(folder, rest)| {
+            let top = rest.trim_start_matches("__pycache__/").split('/').next().unwrap_or(rest);
+            let is_zipped_library = top.starts_with("python") && top.ends_with(".zip");
+            is_on_import_path(folder)
+                && (is_startup_module(top) || is_zipped_library || top == rest && top.ends_with(".start"))
+        })
 }

@@ -34,8 +34,9 @@ impl Client for Go {
 
     fn discover<'a>(&self, found: &'a mut Found) -> LocalBoxFuture<'a, Result<()>> {
         let discover = async {
-            let Some(answer) = ask(&["go"], &["env", "GOPROXY", "GOSUMDB"]).await else { return Ok(()) };
-            let (proxies, database) = answer.split_once('\n').unwrap_or_default();
+            let Some(answer) = ask(&["go"], &["env", "GOPROXY", "GOSUMDB", "GONOSUMDB"]).await else { return Ok(()) };
+            let mut lines = answer.lines();
+            let [proxies, database, private] = [(); 3].map(|()| lines.next().unwrap_or_default());
             let first = proxies.split([',', '|']).find_map(|url| Index::new(GO, DEFAULT_UPSTREAM, url, "from go env"));
             let Some(mut index) = first else {
                 found
@@ -44,6 +45,13 @@ impl Client for Go {
                 return Ok(());
             };
             let own = Some(database.trim()).filter(|it| *it == "off" || it.contains('+'));
+            if !private.trim().is_empty() && own != Some("off") {
+                found.notes.push(
+                    "GONOSUMDB and GOPRIVATE were not copied, so the checksum database is asked about each module of \
+                     go.default. Give private ones an upstream of their own, with `checksum_db = \"off\"`"
+                        .into(),
+                );
+            }
             index.keys.extend(own.map(|setting| ("checksum_db", setting.into())));
             found.add(index);
             Ok(())

@@ -54,6 +54,6 @@ fn read(file: &File, folder: &str, findings: &mut Vec<Finding>) -> Result<String
             ["setup.py", "pyproject.toml"].contains(&&*below_top).then(|| Finding::new(SDIST).at(&member.path)),
         );
     }
-    let digests = zip.verified_digests()?;
-    Ok(h1(members.iter().map(|member| (member.path.as_str(), digests[member.index]))))
+    let names = zip.names()?;
+    Ok(h1(names.iter().map(String::as_str).zip(zip.verified_digests()?)))
 }

@@ -65,7 +65,11 @@ impl Found {
     }
 
     fn member(&mut self, path: &str, content: &mut dyn Read, name: &str) -> Result<(), Doubt> {
-        let inner = fold(in_package(path));
+        // A name that started with `./` has lost the part that clients drop.
+        let whole = fold(path);
+        let is_bundled =
+            whole.starts_with(".hooks/") || whole.starts_with("node_modules/") && is_watched(below_bundles(&whole));
+        let inner = if is_bundled { whole } else { fold(in_package(path)) };
         self.hold(path.len())?;
         self.paths.push(in_package(path).to_owned());
         match below_bundles(&inner) {
@@ -78,12 +82,9 @@ impl Found {
                     return Err(Doubt::at(path, "another member is the package.json too, once its top folder is gone"));
                 }
             }
-            // npm installs what this names, from wherever it says.
-            "npm-shrinkwrap.json" if is_local_lock(&json(path, content)?) => {
-                self.findings.push(Finding::new(LOCAL).at(path))
-            }
+            "npm-shrinkwrap.json" => self.shrinkwrap(path, "", &json(path, content)?)?,
             "setup.py" | "pyproject.toml" if !inner.contains('/') => self.findings.push(Finding::new(SDIST).at(path)),
-            own if own.starts_with(".hooks/") || own.ends_with(".gyp") && !own.contains('/') => {
+            own if is_watched(own) => {
                 let (kind, code) = (if own.starts_with(".hooks/") { SCRIPT } else { GYP }, read_member(path, content)?);
                 self.findings.push(Finding::new(kind).at(path).of_code(&code));
                 self.show(path, code)?;
@@ -91,6 +92,21 @@ impl Found {
             _ => {}
         }
         Ok(())
+    }
+
+    /// npm installs what an entry names from wherever it says, and takes the entry for that package's manifest.
+    fn shrinkwrap(&mut self, path: &str, key: &str, json: &Value) -> Result<(), Doubt> {
+        let is_local =
+            |field: &str| json[field].as_str().is_some_and(|text| matches!(Source::of("", text), Source::Local));
+        if is_local("resolved") || is_local("version") || json["link"] == true {
+            self.hold(path.len() + key.len() + 200)?;
+            self.findings.push(Finding::new(LOCAL).at(path).because(key));
+        }
+        if json["scripts"].is_object() || json.get("bin").is_some() || json.get("__proto__").is_some() {
+            self.scripts(path, json, bundled_name(key))?;
+        }
+        let mut entries = json.as_object().into_iter().flatten().filter(|(_, entry)| entry.is_object());
+        entries.try_for_each(|(key, entry)| self.shrinkwrap(path, key, entry))
     }
 
     fn scripts(&mut self, path: &str, json: &Value, owner: &str) -> Result<(), Doubt> {
@@ -146,7 +162,7 @@ impl Found {
 
     fn show(&mut self, path: &str, code: Vec<u8>) -> Result<(), Doubt> {
         self.hold(code.len())?;
-        self.code.insert(path.to_owned(), code);
+        self.code.entry(path.to_owned()).or_default().extend(code);
         Ok(())
     }
 
@@ -192,11 +208,9 @@ fn json(path: &str, content: &mut dyn Read) -> Result<Value, Doubt> {
     serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|why| Doubt::at(path, why))
 }
 
-fn is_local_lock(json: &Value) -> bool {
-    let is_local = |(key, value): (&String, &Value)| match (key.as_str(), value) {
-        ("resolved" | "version", Value::String(text)) => matches!(Source::of("", text), Source::Local),
-        ("link", Value::Bool(is_link)) => *is_link,
-        _ => is_local_lock(value),
-    };
-    json.as_object().is_some_and(|entries| entries.iter().any(is_local))
+/// Whether a file at this path of a package has a say in its install.
+fn is_watched(path: &str) -> bool {
+    matches!(path, "package.json" | "npm-shrinkwrap.json")
+        || path.starts_with(".hooks/")
+        || path.ends_with(".gyp") && !path.contains('/')
 }

@@ -123,7 +123,10 @@ impl Manifest {
         (required.map(|(name, wish)| (name, wish, Need::Required)))
             .chain(self.optional_dependencies.iter().map(|(name, wish)| (name, wish, Need::Optional)))
             .chain(peers.map(|(name, wish)| (name, wish, Need::Peer)))
-            .filter(|(name, ..)| !self.bundle_dependencies.contains(*name))
+            // Yarn 1 asks for those that are bundled too.
+            .map(|(name, wish, need)| {
+                (name, wish, if self.bundle_dependencies.contains(name) { Need::Optional } else { need })
+            })
     }
 
     /// The C library is passed over, as older clients and npm's locks do.

@@ -95,8 +95,8 @@ fn parse(path: &str, base: Option<String>) -> Option<Route> {
     }
     let slash = path.match_indices('/').nth(usize::from(path.starts_with('@'))).map_or(path.len(), |(at, _)| at);
     let (name, rest) = (parse_name(&path[..slash]).ok()?, path[slash..].trim_start_matches('/'));
-    match rest.strip_prefix("-/") {
-        // Artifactory repeats the scope.
+    match rest.strip_prefix("-/").or(rest.strip_prefix("download/")) {
+        // Artifactory and cnpm repeat the scope.
         Some(file) => {
             let stem = file.strip_prefix(&name).or(file.strip_prefix(without_scope(&name)))?;
             let version = stem.strip_prefix('-')?.strip_suffix(".tgz")?;

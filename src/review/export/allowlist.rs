@@ -7,7 +7,7 @@ use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, Value, value};
 use super::{Run, checked, used};
 use crate::ecosystems::{self};
 use crate::error::{Error, Result};
-use crate::model::{Ecosystem, Package, Pin, Row};
+use crate::model::{Ecosystem, Package, Pin, Role, Row};
 use crate::policy::allowlist::Scripts;
 use crate::policy::{Allowlist, Approval, Snapshot, unapproved};
 use crate::review::run::Given;
@@ -30,7 +30,11 @@ struct Draft<'a> {
 pub fn allowlist(run: &Run, today: &[Allowlist]) -> Result<String> {
     let mut draft = Draft::default();
     let used = used(run)?;
-    for given in run.given.iter().filter(|given| given.delivered) {
+    // Such as a `go.mod`, which an install needs although it brings no code.
+    let is_pinned_metadata = |given: &Given| {
+        given.route.kind().role == Role::Metadata && given.row().is_some_and(|row| Some(row.sha256()) == given.sha256)
+    };
+    for given in run.given.iter().filter(|given| given.delivered || is_pinned_metadata(given)) {
         draft.add(given)?;
     }
     for (pin, snapshot) in only_resolved(run, &Vec::from_iter(used.keys())) {

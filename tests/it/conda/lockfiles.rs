@@ -33,6 +33,7 @@ fn an_environment_brings_its_pip_section() {
         ("-r requirements.txt", "hello ===", "input:10"),
         ("python=3.11", "python>>3", "input:6"),
         ("- main\n", "- elsewhere\n", "[upstream.conda.elsewhere]"),
+        ("python=3.11", &format!("python {}3{}", "(".repeat(500), ")".repeat(500)), "input:6"),
         ("- pip:", "- npm:", "input:9"),
     ] {
         project.write("input", text.replace(old, new));
@@ -62,7 +63,9 @@ fn locks_pin_just_their_files_for_the_lists_platforms() {
     let old_pixi = format!(
         "version: 5\n{environments}packages:\n- kind: conda\n  url: {own}\n- kind: pypi\n  url: {hello}\n{release}"
     );
-    let explicit = format!("# platform: linux-64\n@EXPLICIT\n{own}#{numpy}\n# pip hello==1.0\n");
+    let explicit = format!(
+        "# platform: linux-64\n@EXPLICIT\n{own}#{numpy}\n{url}noarch/w-1-py3-none-any.whl?x\n# pip hello==1.0\n"
+    );
     for text in [conda_lock, pixi, old_pixi, explicit] {
         assert_pins(&project, &text, "numpy-2.0-py3.11");
     }
@@ -82,7 +85,7 @@ fn a_file_that_its_channel_no_longer_lists_needs_a_hash_and_stays_unlisted() {
     project.write("input", format!("@EXPLICIT\n{url}#{}\n", "0".repeat(32)));
     project.door(&["allow", "--from=input"]).exits(1).says("expected md5");
     let private =
-        url.replace("/channels", "/t/s3cret/channels").replace(&upstream.address.to_string(), "other.example");
+        url.replace("/channels", "/channels/t/s3cret").replace(&upstream.address.to_string(), "other.example");
     project.write("input", format!("@EXPLICIT\n{private}#sha256:{}\n", sha256(broken.bytes())));
     project
         .door(&["allow", "--from=input"])

@@ -127,6 +127,8 @@ fn each_way_to_run_code_waits_for_approval_in_both_formats() {
         (Build::new("j", "1").link("etc/conda/activate.d/j.sh", "../../../bin/j"), "activation"),
         (with("k", "site-packages/k-1.dist-info/entry_points.txt", "[conda]\nk = k"), "activation"),
         (with("l", "Menu/l.json", r#"{"precreate": "x"}"#), "link-script"),
+        (with("l2", "compileall.py", ""), "startup"),
+        (with("l3", "bin/python._pth", ""), "startup"),
         (with("m", &site("pip/_internal/main.py"), ""), "replaces-tool"),
         (
             with("n", &site("n/sitecustomize.py"), "")

@@ -81,7 +81,8 @@ fn pnpms_locks_of_each_version() {
         let start = format!(
             "lockfileVersion: {version}\ndependencies:\n  a: 1.0.0\npackages:\n  r@x:\n    resolution: {git}\n"
         );
-        assert_pins(&project, &format!("{start}{}{rest}", String::from_iter(entries)), &PINNED);
+        let entries = String::from_iter(entries).replacen("{integrity", "{tarball: a/-/a-1.0.0.tgz, integrity", 1);
+        assert_pins(&project, &format!("{start}{entries}{rest}"), &PINNED);
     }
 }
 
@@ -92,7 +93,7 @@ fn yarns_locks_of_both_formats() {
         "# yarn lockfile v1\n\n\
          a@^1.0.0, a@~1.0:\n  version \"1.0.0\"\n  resolved \"https://registry.yarnpkg.com/a/-/a-1.0.0.tgz\"\n  integrity {a}\n  dependencies:\n    version \"9\"\n\n\
          \"alias@npm:@s/b@2\":\n  version \"2.0.0\"\n  integrity {b}\n\n\
-         mac@1.0.0:\n  version \"1.0.0\"\n\n\
+         mac@1.0.0:\n  version \"1.0.0\"\n  resolved \"https://mirror.example/mac/download/mac-1.0.0.tgz\"\n\n\
          \"tools@file:./tools\":\n  version \"0.0.0\"\n\n\
          \"r@git+https://forge.example/o/r.git\":\n  version \"1.0.0\"\n  resolved \"git+https://forge.example/o/r.git#{COMMIT}\"\n"
     );

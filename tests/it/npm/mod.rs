@@ -32,7 +32,12 @@ fn a_rule_brings_what_any_client_would_install() {
     let others = [NodePackage::new("app", "1.0.0", manifest), built_for("linux", "linux"), built_for("mac", "darwin")];
     let (_upstream, project) =
         registry(&[&libs[..], &others, &[package("peer", "3.0.0"), package("extra", "1.0.0")]].concat());
-    project.door(&["allow", "npm:app"]).success().says("npm:gone is not at").says("takes forked from no registry");
+    project
+        .door(&["allow", "npm:app"])
+        .success()
+        .says("npm:gone is not at")
+        .says("npm:inside is not at")
+        .says("takes forked from no registry");
     assert_eq!(
         project.artifacts("npm"),
         ["lib-0.9.1.tgz", "lib-1.2.0.tgz", "app-1.0.0.tgz", "linux-1.0.0.tgz", "mac-1.0.0.tgz", "peer-3.0.0.tgz"]
@@ -122,6 +127,10 @@ fn each_way_to_run_code_waits_for_approval() {
         (with("j", json!({"directories": {"bin": "tools"}})).file("tools/sh", ""), "replaces-tool"),
         (with("k", json!({"__proto__": {"scripts": {"install": "x"}}})), "ambiguous-archive"),
         (package("l", "1.0.0").file("Package.json", script), "ambiguous-archive lifecycle-script"),
+        (
+            package("l2", "1.0.0").file("npm-shrinkwrap.json", &format!(r#"{{"packages": {{"x": {script}}}}}"#)),
+            "lifecycle-script",
+        ),
         (package("m", "1.0.0").file("setup.py", ""), "sdist"),
         (
             with("n", json!({"scripts": {"prepare": "x", "test": "x"}}))
@@ -158,9 +167,13 @@ fn a_tarball_under_files_cannot_hide_its_manifest() {
     let (upstream, project) = registry(&[]);
     let hooked = [("any/package.json", r#"{"scripts": {"install": "x"}}"#)];
     let after_the_end = gzip(&[tar([("data/rows.csv", "1")]), tar(hooked)].concat());
-    for (name, bytes) in
-        [("plain", tar(hooked)), ("two-tops", tar_gz([("a/b", ""), hooked[0]])), ("late", after_the_end)]
-    {
+    let bundled = tar_gz([("package.json", "{}"), ("node_modules/x/package.json", hooked[0].1)]);
+    for (name, bytes) in [
+        ("plain", tar(hooked)),
+        ("two-tops", tar_gz([("a/b", ""), hooked[0]])),
+        ("late", after_the_end),
+        ("no-top", bundled),
+    ] {
         let url = upstream.add_file(&format!("/{name}"), bytes);
         let report = project.door(&["allow", &format!("file:{url}"), "--list", name, "--json"]).success().json();
         assert_eq!(report["lists"][0]["blocked"].as_array().unwrap().len(), 1, "{name}");

@@ -69,7 +69,8 @@ fn add(lockfile: &mut Lockfile, written: &str, place: String) -> Result<()> {
         return lockfile.add_file(&place, address, sha256, md5);
     }
     let (channel, text) = written.rsplit_once("::").map_or((None, written), |(channel, text)| (Some(channel), text));
-    let spec = (text.len() <= SPEC_LIMIT).then(|| MatchSpec::from_str(text, ParseStrictness::Lenient).ok()).flatten();
+    let is_tame = text.len() <= SPEC_LIMIT && text.matches('(').count() <= 16;
+    let spec = is_tame.then(|| MatchSpec::from_str(text, ParseStrictness::Lenient).ok()).flatten();
     let mut spec = spec.filter(|spec| spec.name.as_exact().is_some()).ok_or_else(|| {
         wrong(&place, "this is no match spec. Write it like numpy, numpy=1.26 or 'channel::numpy>=1.26'")
     })?;

@@ -132,6 +132,10 @@ impl Lockfile {
             self.reading.skip(place, address, if address.contains("git+") { Unserved::Git } else { Unserved::Local });
             return Ok(());
         };
+        if url.path().ends_with(".whl") {
+            self.reading.skip(place, super::channels::without_token(url).as_str(), Unserved::Url);
+            return Ok(());
+        }
         let whole = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy().into_owned();
         let [file, subdir, channel] = Vec::from_iter(whole.rsplitn(3, '/'))[..] else {
             return Err(not_a_package(place));

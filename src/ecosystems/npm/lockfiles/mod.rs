@@ -156,7 +156,9 @@ impl Lockfile {
     ) -> Result<()> {
         let (address, fragment) = resolved.split_once('#').unwrap_or((resolved, ""));
         let registry = index_url(address).and_then(|url| registry_of(url, name, version));
-        if !resolved.is_empty() && registry.is_none() {
+        // Old releases of pnpm leave the registry's own address out.
+        let is_relative = !address.contains(':') && address.starts_with(&format!("{name}/"));
+        if !resolved.is_empty() && registry.is_none() && !is_relative {
             self.skip(place, name, resolved);
             return Ok(());
         }
@@ -202,9 +204,12 @@ impl Lockfile {
 /// The address of the registry, if `url` is where one keeps this version.
 fn registry_of(mut url: Url, name: &str, version: &str) -> Option<Url> {
     let path = percent_encoding::percent_decode_str(url.path()).decode_utf8().ok()?.into_owned();
-    let usual = path.split_once(&format!("/{name}/-/")).filter(|(_, file)| file.ends_with(&file_name(name, version)));
-    // GitHub's registry has its own layout.
-    let (root, _) = usual.or_else(|| path.split_once(&format!("/download/{name}/{version}/")))?;
+    let file_below = |folder: &str| {
+        path.split_once(&format!("/{name}/{folder}/")).filter(|(_, file)| file.ends_with(&file_name(name, version)))
+    };
+    // cnpm's registries and GitHub's have layouts of their own.
+    let (root, _) =
+        file_below("-").or(file_below("download")).or(path.split_once(&format!("/download/{name}/{version}/")))?;
     url.set_path(&format!("{root}/"));
     Some(url)
 }
