@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 pub use self::footprint::Footprint;
 pub use self::inspector::{Examined, Inspected, Inspector};
 pub use self::pieces::{BLOCK, Pieces};
-use crate::archive::Doubt;
+use crate::archive::{Doubt, fold, resolve};
 use crate::model::{Ecosystem, Finding};
 
 /// What a file is inspected as. It holds all that the answer depends on beside the bytes: pip may ship `pip`, and no
@@ -74,6 +74,15 @@ impl Contents {
     /// The answer to a subject whose kind the ecosystem does not have.
     pub fn unknown() -> Self {
         Doubt::new("door does not know how to inspect this").into()
+    }
+}
+
+impl Code {
+    /// Whether it has the member that a finding is about. A manifest may spell `build.rs` as `./Build.rs`.
+    pub fn covers(&self, finding: &Finding) -> bool {
+        let plain = |path: &str| resolve(path).map(|path| fold(&path));
+        let wanted = finding.path.as_deref().and_then(plain);
+        wanted.is_some() && self.files.keys().any(|path| plain(path) == wanted)
     }
 }
 

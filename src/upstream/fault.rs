@@ -48,6 +48,11 @@ impl Fault {
     pub fn is_absence(&self) -> bool {
         matches!(self.kind, Kind::Refused(status) if matches!(status.as_u16(), 404 | 410 | 451))
     }
+
+    /// A bucket that may not be listed says this of a file that it lacks, too.
+    pub fn is_forbidden(&self) -> bool {
+        self.kind == Kind::Refused(StatusCode::FORBIDDEN)
+    }
 }
 
 /// Turns "there is no such thing" into `None`.

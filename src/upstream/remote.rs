@@ -188,6 +188,12 @@ impl Remote {
         request.repository.as_deref().is_some_and(|repository| self.tokens.was_granted(repository))
     }
 
+    /// Whether this is how forges and hubs answer a stranger about what is deleted or private. To one that has sent a
+    /// login, the same status says that the login is wrong.
+    pub fn hides(&self, fault: &Fault) -> bool {
+        self.login.is_none() && fault.kind == Kind::Refused(StatusCode::UNAUTHORIZED)
+    }
+
     /// Waits until it is time for another try, or gives the fault back.
     pub(super) async fn back_off(
         &self,

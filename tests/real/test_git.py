@@ -253,7 +253,7 @@ def test_a_lockfile_pins_its_commit_and_not_the_tip(project, app, name, text):
     ("path", "text"), [("a/setup.py", "the_hook()"), ("package.json", '{"scripts": {"prepare": "the_hook()"}}')]
 )
 def test_code_that_only_a_merged_commit_has_waits_too(project, forge, path, text):
-    forge.commit("app", "2024-01-01", {"package.json": "{}"})
+    forge.commit("app", "2024-01-01", {"Cargo.toml": ""})
     assert "Blocked" not in project.door("allow", NAME).text
     forge.git("app", "checkout", "-b", "side")
     forge.commit("app", "2024-01-02", {path: text})

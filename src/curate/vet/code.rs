@@ -14,7 +14,7 @@ use crate::digest::Digest;
 use crate::ecosystems::{self};
 use crate::error::{Error, Result};
 use crate::inspect::{Code, child};
-use crate::model::{FindingKind, Package, Row};
+use crate::model::{Finding, FindingKind, Package, Row};
 use crate::policy::{Approval, Snapshot, Wanted};
 use crate::store::Store;
 use crate::upstream::Upstreams;
@@ -100,8 +100,9 @@ impl Review {
     /// The approval of a build script that is the same as `pending`'s, with its modules and its dependencies' names.
     pub fn same_build_script(&self, pending: &Pending) -> Option<&Approval> {
         let (approval, earlier) = self.earlier.as_ref()?;
-        let only_scripts = pending.findings.iter().all(|finding| finding.kind.approvable_if_unchanged());
-        (only_scripts && !self.code.has_gaps && self.code == *earlier).then_some(approval)
+        // What has no code, such as a link, could be new although all the code is the same.
+        let is_compared = |finding: &Finding| finding.kind.approvable_if_unchanged() && self.code.covers(finding);
+        (pending.findings.iter().all(is_compared) && !self.code.has_gaps && self.code == *earlier).then_some(approval)
     }
 }
 

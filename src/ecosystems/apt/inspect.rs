@@ -31,9 +31,9 @@ const DATA: [&str; 10] = [
 ];
 const SCRIPTS: [&str; 5] = ["preinst", "postinst", "prerm", "postrm", "config"];
 
-/// What apt, dpkg, other packages' triggers, the loader, a shell or Python runs or obeys. Paths are without `usr/`.
+/// What apt, dpkg, other packages' triggers, the loader or a shell runs or obeys. Paths are without `usr/`.
 /// They count below any folder, since another package's link could lead from there.
-const HOOKS: [&str; 23] = [
+const HOOKS: [&str; 18] = [
     "*etc/apt/apt.conf",
     "*apt.conf.d/*",
     "*etc/dpkg/dpkg.cfg",
@@ -50,13 +50,33 @@ const HOOKS: [&str; 23] = [
     "*/profile.d/*",
     "*etc/bash.bashrc",
     "*root/.*",
+    "*dpkg/status",
+    "*dpkg/diversions",
+];
+/// What Python runs as it starts, or takes its import path from. These count even among documentation, which a link
+/// can put on that path. A `.pth` file with no import counts too, since it can add any folder or ZIP.
+const PYTHON_HOOKS: [&str; 18] = [
     "*-packages/*.pth",
+    "*-packages/*.start",
     "*/sitecustomize.*",
     "*/sitecustomize/*",
     "*/usercustomize.*",
     "*/usercustomize/*",
-    "*dpkg/status",
-    "*dpkg/diversions",
+    // Debian's own `sitecustomize` imports it.
+    "*/apport_python_hook.*",
+    "*/apport_python_hook/*",
+    // These come before the standard library.
+    "*/python??.zip",
+    "*/python??.zip/*",
+    "*/python3??.zip",
+    "*/python3??.zip/*",
+    "*/python3??t.zip",
+    "*/python3??t.zip/*",
+    // These move it.
+    "*._pth",
+    "*pyvenv.cfg",
+    "*/pybuilddir.txt",
+    "*bin/lib/python*",
 ];
 /// A link to one of these, or in its place, lets another path be one of the hooks.
 const HOOK_FOLDERS: [&str; 24] = [
@@ -110,7 +130,8 @@ pub fn findings(file: &File, listed: Option<[&str; 2]>) -> Vec<Finding> {
 
 pub fn code(file: &File) -> Result<Code, Doubt> {
     let mut found = Found::default();
-    let has_gaps = found.read(file, None).is_err();
+    // A link or an odd name has no code, and may have the path of a file that has some.
+    let has_gaps = found.read(file, None).is_err() || found.findings.iter().any(|finding| finding.sha256.is_none());
     Ok(Code { files: found.code, has_gaps })
 }
 
@@ -172,6 +193,7 @@ impl Found {
 
     fn data(&mut self, unpacked: impl Read, limit: u64) -> Result<(), Doubt> {
         let (hooks, folders) = (HOOKS.map(WildMatch::new), HOOK_FOLDERS.map(WildMatch::new));
+        let python_hooks = PYTHON_HOOKS.map(WildMatch::new);
         let is_among = |patterns: &[WildMatch], path: &str| {
             patterns.iter().any(|pattern| pattern.matches(path.strip_prefix("usr/").unwrap_or(path)))
         };
@@ -192,14 +214,10 @@ impl Found {
             if self.runs_file_names && name.contains(".py") && name.contains(['$', '`', '"', '\\', '\n']) {
                 self.findings.push(Finding::new(HOOK).at(path).because("a name that a script hands to the shell"));
             }
-            let is_hook = is_among(&hooks, path) && is_where_python_looks(path) && !path.starts_with("usr/share/doc/");
+            let is_hook = is_among(&hooks, path) && !path.starts_with("usr/share/doc/")
+                || is_among(&python_hooks, path) && is_where_python_looks(path);
             match kind {
-                Kind::File if is_hook => {
-                    let text = read_member(path, content)?;
-                    if !path.ends_with(".pth") || text.split(|byte| b"\r\n".contains(byte)).any(is_import) {
-                        self.add(Finding::new(HOOK), path.clone(), text)?;
-                    }
-                }
+                Kind::File if is_hook => self.add(Finding::new(HOOK), path.clone(), read_member(path, content)?)?,
                 Kind::Symlink(target) | Kind::HardLink(target) => {
                     let from = if target.starts_with('/') { target.clone() } else { format!("{path}/../{target}") };
                     let leads_to = resolve(from.trim_start_matches('/')).unwrap_or_default();
@@ -232,15 +250,11 @@ impl Found {
     }
 }
 
-/// Python reads a `.pth` file only at the top of its packages' folder.
+/// Python reads a `.pth` or `.start` file only at the top of its packages' folder.
 fn is_where_python_looks(path: &str) -> bool {
     let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
-    !path.ends_with(".pth") || folder.ends_with("-packages") || !folder.contains("-packages/")
-}
-
-/// Python runs such a line of a `.pth` file. It may skip a byte-order mark, and split at other characters too.
-fn is_import(line: &[u8]) -> bool {
-    memchr::memmem::find(line, b"import").is_some() || !line.is_ascii() || line.contains(&0)
+    let is_read_by_site = [".pth", ".start"].iter().any(|ending| path.ends_with(ending));
+    !is_read_by_site || folder.ends_with("-packages") || !folder.contains("-packages/")
 }
 
 /// The name and the size of an `ar` member.

@@ -155,13 +155,21 @@ impl Place<'_> {
         Ok(page.map(|page| page.body))
     }
 
+    /// For a file that a repository may lack. S3 then answers 403, and apt goes on.
+    async fn get_optional(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>, Fault> {
+        match self.get(path, limit).await {
+            Err(fault) if fault.is_forbidden() => Ok(None),
+            other => other,
+        }
+    }
+
     async fn release(&self, at: Timestamp) -> Result<Release, Fault> {
         let (repository, table) = (self.remote.repository.clone(), self.remote.table.clone());
         if repository.keyrings.is_empty() && !repository.unsigned {
             let advice = "Name the files with its signing keys, or set `unsigned = true` to take its word unchecked";
             return Err(Error::usage(format!("[{table}] has no `keyrings`. {advice}")).into());
         }
-        let (body, detached) = match self.get("InRelease", RELEASE_LIMIT).await? {
+        let (body, detached) = match self.get_optional("InRelease", RELEASE_LIMIT).await? {
             Some(signed) => (signed, None),
             None => {
                 let plain = self.get("Release", RELEASE_LIMIT).await?.ok_or_else(|| {
@@ -169,7 +177,7 @@ impl Place<'_> {
                         "it has no Release. Check `url` and `suites` of [{table}], or set `use = \"never\"`"
                     ))
                 })?;
-                (plain, Some(self.get("Release.gpg", RELEASE_LIMIT).await?.unwrap_or_default()))
+                (plain, Some(self.get_optional("Release.gpg", RELEASE_LIMIT).await?.unwrap_or_default()))
             }
         };
         blocking(move || {
@@ -201,7 +209,7 @@ impl Place<'_> {
             }
         }
         Err(Fault::lasting(format!(
-            "it lacks {}, which its Release lists. If that architecture is on another host, give [{}] `architectures`",
+            "it lacks {}, which its Release lists, or forbids it. If that architecture is on another host, give [{}] `architectures`",
             printable(&forms[0].0),
             self.remote.table
         )))
@@ -249,7 +257,7 @@ impl Place<'_> {
         let by_hash = release.has_files_by_hash.then(|| join(folder, &format!("by-hash/SHA256/{}", blob.sha256)));
         for path in by_hash.as_deref().into_iter().chain([path]) {
             // A little more is read, so that a changed index is told by its digest.
-            if let Some(packed) = self.get(path, blob.size + (1 << 20)).await? {
+            if let Some(packed) = self.get_optional(path, blob.size + (1 << 20)).await? {
                 return Ok(Some(packed));
             }
         }
@@ -276,14 +284,18 @@ pub async fn download(upstreams: &Upstreams, wanted: &Wanted) -> Result<(), Fill
     roots.dedup();
     let delivery = Delivery { file: Some(path), ..Delivery::new(remote, &wanted.package, wanted.blob.into()) };
     let download = async {
+        let mut forbidden = None;
         for root in &roots {
             let request = UpstreamRequest::get(url_below(root, path));
-            if let Some(blob) = if_present(upstreams.deliver(delivery, &request).await)? {
-                return Ok(blob);
+            match upstreams.deliver(delivery, &request).await {
+                Err(fault) if fault.is_forbidden() => forbidden = forbidden.or(Some(fault)),
+                Err(fault) if fault.is_absence() => {}
+                outcome => return outcome,
             }
         }
+        let opening = forbidden.map(|fault| format!("{}. Or else ", fault.error)).unwrap_or_default();
         Err(Fault::lasting(format!(
-            "it is gone, as mirrors drop superseded debs. Import a store that has it, give [{}] `archives` that keep \
+            "{opening}it is gone, as mirrors drop superseded debs. Import a store that has it, give [{}] `archives` that keep \
              them, or move on with `door lock --upgrade`",
             remote.table
         )))

@@ -23,10 +23,14 @@ const REFS_LIMIT: u64 = 256 << 20;
 /// Some forges speak this protocol only to a client that says it is git.
 const AGENT: &str = concat!("git/2 (necessary-door/", env!("CARGO_PKG_VERSION"), ")");
 const WISHES: [&str; 4] = ["side-band-64k", "ofs-delta", "include-tag", "no-progress"];
+/// A pack's signature, its version and its number of objects.
+const PACK_HEADER: usize = 12;
 /// Every object is checked, but for the slips in names, dates and modes that well-known repositories have.
-const INDEX_PACK: [&str; 4] = [
+const INDEX_PACK: [&str; 5] = [
     "index-pack",
     "--stdin",
+    // Each thread has a cache of its own.
+    "--threads=3",
     "--max-input-size=34359738368",
     "--strict=badTimezone=ignore,badDate=ignore,zeroPaddedDate=ignore,zeroPaddedFilemode=ignore,badEmail=ignore,\
      badName=ignore,missingEmail=ignore,missingNameBeforeEmail=ignore,missingSpaceBeforeDate=ignore,\
@@ -52,6 +56,15 @@ pub struct Target {
 impl Source {
     /// `None` if there is no such repository.
     pub async fn open(upstreams: &Upstreams, name: &str) -> Result<Option<Self>> {
+        Self::find(upstreams, name, false).await
+    }
+
+    /// For a repository that was there once. `None` also if the forge now hides it.
+    pub async fn open_again(upstreams: &Upstreams, name: &str) -> Result<Option<Self>> {
+        Self::find(upstreams, name, true).await
+    }
+
+    async fn find(upstreams: &Upstreams, name: &str, was_there: bool) -> Result<Option<Self>> {
         let (host, path) = name.split_once('/').unwrap_or_default();
         let (remote, home) = upstreams.registry(GIT, host)?;
         let open = async {
@@ -68,7 +81,10 @@ impl Source {
             }
             Ok(None)
         };
-        open.await.map_err(|fault| remote.context(format_args!("git:{name}"), fault))
+        match open.await {
+            Err(fault) if was_there && remote.hides(&fault) => Ok(None),
+            found => found.map_err(|fault| remote.context(format_args!("git:{name}"), fault)),
+        }
     }
 
     /// `url` is where the refs were found, which a renamed repository redirects to.
@@ -120,6 +136,7 @@ impl Source {
 async fn receive(mut arriving: Arriving, has_bands: bool, scratch: &Scratch) -> Result<(), Fault> {
     let mut indexer = scratch.start(&INDEX_PACK, Stdio::null())?;
     let (mut pack, mut unread, mut is_raw) = (indexer.stdin.take().expect("it is a pipe"), BytesMut::new(), false);
+    let (mut header, mut size) = (Vec::new(), 0);
     'arriving: while let Some(chunk) = arriving.chunk().await? {
         unread.extend_from_slice(&chunk);
         while let Some(mut piece) =
@@ -138,6 +155,9 @@ async fn receive(mut arriving: Arriving, has_bands: bool, scratch: &Scratch) -> 
                     continue;
                 }
             }
+            header.extend_from_slice(&piece[..piece.len().min(PACK_HEADER - header.len())]);
+            size += piece.len() as u64;
+            scratch.limit(&indexer, size.max(least_size(&header)))?;
             if pack.write_all(&piece).await.is_err() {
                 break 'arriving;
             }
@@ -145,6 +165,12 @@ async fn receive(mut arriving: Arriving, has_bands: bool, scratch: &Scratch) -> 
     }
     drop(pack);
     Ok(finish(indexer, "").await.map(drop).map_err(|error| error.context("its pack is refused"))?)
+}
+
+/// git makes its table of all objects as soon as it has their number, and refuses a pack that has fewer.
+fn least_size(header: &[u8]) -> u64 {
+    let count = header.get(8..).and_then(|count| count.try_into().ok()).map_or(0, u32::from_be_bytes);
+    u64::from(count) * 3
 }
 
 /// `None` until a whole packet is there.

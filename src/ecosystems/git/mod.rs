@@ -3,6 +3,7 @@
 //! A pin has two files. Its own is a summary of the code that installers would run, and its part is the one pack that
 //! every client gets.
 
+mod build_files;
 mod client;
 mod fetch;
 #[cfg(feature = "record")]

@@ -7,13 +7,14 @@ use std::io::Read;
 use jiff::Timestamp;
 
 use super::GIT;
+use super::build_files::Edition;
 use super::fetch::{Source, Target};
 use super::pinned::{self, HEAD, PACK, REVISION, SEVERAL, SHALLOW_NAK};
 use super::protocol::two_commits;
 use super::scratch::Scratch;
 use super::spelling::{may_be_commit, submodule};
 use super::summary;
-use crate::digest::Blob;
+use crate::digest::{Blob, Digest};
 use crate::error::{Error, Result};
 use crate::model::{Artifact, Meta, Package, Part, Pin};
 use crate::policy::Wanted;
@@ -229,7 +230,11 @@ impl<'a> Fetched<'a> {
 
     async fn store_summary(&self, package: &Package, commits: &[&str], expected: Expected) -> Result<Blob, Fault> {
         let delivery = Delivery { file: Some("summary"), ..Delivery::new(&self.source.remote, package, expected) };
-        self.upstreams.deliver_bytes(delivery, summary::write(&self.scratch, commits).await?).await
+        let mut bytes = summary::write(&self.scratch, commits, Edition::Second).await?;
+        if expected.sha256.is_some_and(|pinned| pinned != Digest::of(&bytes)) {
+            bytes = summary::write(&self.scratch, commits, Edition::First).await?;
+        }
+        self.upstreams.deliver_bytes(delivery, bytes).await
     }
 }
 

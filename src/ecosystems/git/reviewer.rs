@@ -34,8 +34,11 @@ impl Reviewer for Git {
     /// A branch is meant to move on, and a tag is not.
     fn look_up<'a>(&self, upstreams: &'a Upstreams, row: Row<'a>) -> BoxFuture<'a, Result<Option<(State, String)>>> {
         let look_up = async move {
-            let Some(source) = Source::open(upstreams, &row.package().name).await? else {
-                return Ok(Some((State::Vanished, "its upstream has no such repository".into())));
+            let Some(source) = Source::open_again(upstreams, &row.package().name).await? else {
+                return Ok(Some((
+                    State::Vanished,
+                    "its upstream has no such repository, or has made it private".into(),
+                )));
             };
             let moved = |(revision, commit): (&str, &str)| {
                 let tag = source.refs.get(&format!("refs/tags/{revision}"))?;

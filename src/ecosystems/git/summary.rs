@@ -8,20 +8,21 @@ use std::process::Stdio;
 use serde::{Deserialize, Serialize};
 
 use super::BUILD_FILE;
+use super::build_files::{Edition, runs};
 use super::scratch::{Scratch, finish};
 use crate::archive::{Doubt, condense};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::inspect::Code;
 use crate::model::Finding;
 
-const NAMES: [&str; 6] = ["setup.py", "pyproject.toml", "build.rs", "Cargo.toml", "package.json", "binding.gyp"];
-/// Those of `NAMES` that run code only for what they hold.
-const MANIFESTS: [&str; 2] = ["Cargo.toml", "package.json"];
-const NPM_SCRIPTS: [&str; 6] = ["preinstall", "install", "postinstall", "prepare", "prepack", "prepublish"];
 const FILE_LIMIT: u64 = 1 << 20;
 const TOTAL_LIMIT: u64 = 16 << 20;
+/// Of the paths, and of the texts, that are held at once. Trees can name one object a billion times.
+const HELD_LIMIT: usize = 64 << 20;
+/// What a path costs beside its own bytes.
+const ENTRY_SIZE: usize = 64;
 
-/// Locks hold its digest, so the same commits must give the same bytes in every release.
+/// Locks hold its digest, so the same commits and [`Edition`] must give the same bytes in every release.
 #[derive(Serialize, Deserialize)]
 struct Summary {
     version: u32,
@@ -30,8 +31,12 @@ struct Summary {
     files: BTreeMap<String, Option<String>>,
 }
 
-/// The object of each of a summary's paths. A link has none.
-type Objects = BTreeMap<String, Option<String>>;
+#[derive(Default)]
+struct Objects {
+    /// The object of each of a summary's paths. A link has none.
+    by_path: BTreeMap<String, Option<String>>,
+    held: usize,
+}
 
 /// A line of `git ls-tree`.
 pub struct Entry<'a> {
@@ -52,45 +57,46 @@ pub fn entries(tree: &str) -> impl Iterator<Item = Entry<'_>> {
     })
 }
 
-pub async fn write(scratch: &Scratch, commits: &[&str]) -> Result<Vec<u8>> {
-    let mut found = BTreeMap::new();
+pub async fn write(scratch: &Scratch, commits: &[&str], edition: Edition) -> Result<Vec<u8>> {
+    let mut found = Objects::default();
     for commit in commits {
         let tree = tree(scratch, commit).await?;
-        for Entry { mode, object, path } in entries(&tree).filter(|entry| NAMES.contains(&name_of(entry.path))) {
+        for Entry { mode, object, path } in entries(&tree).filter(|entry| edition.reads(entry.path)) {
             let key = if *commit == commits[0] { path.to_owned() } else { format!("{commit}/{path}") };
-            found.insert(key, mode.starts_with("100").then(|| object.to_owned()));
+            found.add(key, mode, object)?;
         }
     }
     // A client can install any commit of the history, so one file there that always runs is enough.
-    let always_runs = |path: &String| !MANIFESTS.contains(&name_of(path));
-    let mut earlier = BTreeMap::new();
-    if !found.keys().any(always_runs) {
-        earlier = history(scratch, commits).await?;
-        if let Some(first) = earlier.keys().find(|path| always_runs(path)).cloned() {
-            earlier.retain(|path, _| *path == first);
+    let mut earlier = Objects::default();
+    if !found.by_path.keys().any(|path| edition.goes_by_name(path)) {
+        earlier = history(scratch, commits, edition).await?;
+        if let Some(first) = earlier.by_path.keys().find(|path| edition.goes_by_name(path)).cloned() {
+            earlier.by_path.retain(|path, _| *path == first);
         }
     }
     let (mut files, mut room) = (BTreeMap::new(), TOTAL_LIMIT);
     for found in [found, earlier] {
         files.extend(texts(scratch, found, &mut room).await?);
     }
+    // Harmless settings are left out, so that most repositories have one digest, and one approval, in both editions.
+    files.retain(|path, text| Edition::First.reads(path) || runs(path, text.as_deref()));
     let commits = commits.iter().map(|commit| (*commit).to_owned()).collect();
     Ok(serde_json::to_vec(&Summary { version: 1, commits, files }).expect("it has only text"))
 }
 
-/// Every version of each of `NAMES`.
-async fn history(scratch: &Scratch, commits: &[&str]) -> Result<Objects> {
-    let patterns = NAMES.map(|name| format!(":(glob)**/{name}"));
+/// Every version of each file that the edition reads.
+async fn history(scratch: &Scratch, commits: &[&str], edition: Edition) -> Result<Objects> {
+    let patterns = Vec::from_iter(edition.names().map(|name| format!(":(glob)**/{name}")));
     let log = ["log", "--format=", "--raw", "-z", "-c", "--root", "--no-abbrev", "--no-renames", "--full-history"];
     let log = log.into_iter().chain(commits.iter().copied()).chain(["--"]).chain(patterns.iter().map(String::as_str));
     let log = scratch.ask(&Vec::from_iter(log), "").await?;
-    let (mut words, mut found) = (log.split('\0'), Objects::new());
+    let (mut words, mut found) = (log.split('\0'), Objects::default());
     while let Some(change) = words.find(|word| word.trim_start().starts_with(':')) {
         // It has each parent's mode and then the new one, the same of objects, and a status.
         let (facts, path) = (Vec::from_iter(change.split_whitespace()), words.next().unwrap_or_default());
         let (mode, object) = (facts[facts.len().saturating_sub(2) / 2], facts[facts.len().saturating_sub(2)]);
-        if mode != "000000" && NAMES.contains(&name_of(path)) {
-            found.insert(format!("earlier/{object}/{path}"), mode.starts_with("100").then(|| object.to_owned()));
+        if mode != "000000" && edition.reads(path) {
+            found.add(format!("earlier/{object}/{path}"), mode, object)?;
         }
     }
     Ok(found)
@@ -98,6 +104,7 @@ async fn history(scratch: &Scratch, commits: &[&str]) -> Result<Objects> {
 
 /// `room` is how many more bytes may be read.
 async fn texts(scratch: &Scratch, files: Objects, room: &mut u64) -> Result<BTreeMap<String, Option<String>>> {
+    let files = files.by_path;
     let asked = String::from_iter(files.values().flatten().map(|object| format!("{object}\n")));
     let sizes = scratch.ask(&["cat-file", "--batch-check=%(objectname) %(objectsize)"], &asked).await?;
     let mut taken =
@@ -113,8 +120,27 @@ async fn texts(scratch: &Scratch, files: Objects, room: &mut u64) -> Result<BTre
         texts.insert(object, String::from_utf8_lossy(text));
         rest = after;
     }
+    if files.values().flatten().filter_map(|object| texts.get(object.as_str())).map(|it| it.len()).sum::<usize>()
+        > HELD_LIMIT
+    {
+        return Err(too_many());
+    }
     let text = |object: Option<String>| Some(texts.get(&*object?)?.to_string());
     Ok(files.into_iter().map(|(path, object)| (path, text(object))).collect())
+}
+
+impl Objects {
+    fn add(&mut self, path: String, mode: &str, object: &str) -> Result<()> {
+        let size = path.len() + ENTRY_SIZE;
+        if self.by_path.insert(path, mode.starts_with("100").then(|| object.to_owned())).is_none() {
+            self.held += size;
+        }
+        if self.held > HELD_LIMIT { Err(too_many()) } else { Ok(()) }
+    }
+}
+
+fn too_many() -> Error {
+    Error::failed("its build files are over the limit of 64 MiB. Pin an archive of the repository instead")
 }
 
 /// This and [`code`] run in the confined child. `commits` are those that the lock says it is of.
@@ -139,29 +165,4 @@ fn read(mut file: &File) -> Result<Summary, Doubt> {
     // Escapes make a text at most six times as long.
     let summary = serde_json::from_reader(BufReader::new(file.take(8 * TOTAL_LIMIT)));
     summary.ok().filter(|it: &Summary| it.version == 1).ok_or_else(|| Doubt::new("this is no summary of a repository"))
-}
-
-fn name_of(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-/// What cannot be read counts as running.
-fn runs(path: &str, text: Option<&str>) -> bool {
-    let text = text.map(|text| text.trim_start_matches('\u{feff}'));
-    match name_of(path) {
-        "Cargo.toml" => text.and_then(|text| text.parse::<toml::Table>().ok()).is_none_or(|manifest| {
-            let is_set = |table, key| {
-                manifest.get(table).and_then(|it| it.get(key)).is_some_and(|it| it.as_bool() != Some(false))
-            };
-            let kinds = ["crate-type", "crate_type"].map(|key| manifest.get("lib").and_then(|lib| lib.get(key)));
-            [("package", "build"), ("project", "build"), ("lib", "proc-macro"), ("lib", "proc_macro")]
-                .into_iter()
-                .any(|(table, key)| is_set(table, key))
-                || kinds.into_iter().flatten().any(|kinds| kinds.to_string().contains("proc-macro"))
-        }),
-        "package.json" => text
-            .and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok())
-            .is_none_or(|manifest| NPM_SCRIPTS.iter().any(|script| !manifest["scripts"][script].is_null())),
-        _ => true,
-    }
 }

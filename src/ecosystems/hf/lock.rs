@@ -87,6 +87,7 @@ async fn choose(job: &Job) -> Result<BTreeMap<Package, Pick>> {
         let pick =
             picks.entry(package).or_insert(Pick { upstream, commit, names: BTreeSet::new(), files: BTreeSet::new() });
         pick.names.extend(asked.version.filter(|revision| !is_commit(revision)));
+        pick.names.extend(rule.terms.revisions.iter().cloned());
         pick.files.extend(files);
     }
     Ok(picks)

@@ -6,6 +6,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use toml_edit::{InlineTable, Value};
 
+use super::spelling::revisions;
 use super::upstream::Repository;
 use super::{HF, HuggingFace, MODEL_CODE, inspect};
 use crate::error::Result;
@@ -41,19 +42,25 @@ impl Reviewer for HuggingFace {
         let look_up = async move {
             let repository =
                 Repository::at(upstreams, row.pin.upstream.as_deref().unwrap_or_default(), &row.package().name)?;
-            let commit = repository.commit(row.package().version_text(), None).await?;
+            let commit = repository.again().commit(row.package().version_text(), None).await?;
             let file = commit.iter().flat_map(|commit| &commit.files).find(|file| file.path == row.artifact.name);
             Ok(match file.map(|file| file.sha256().filter(|now| *now != row.sha256())) {
-                None => Some((State::Vanished, "its upstream no longer has this commit".into())),
+                None => {
+                    Some((State::Vanished, "its upstream no longer has this commit, or has made it private".into()))
+                }
                 Some(other) => other.map(|now| (State::Changed, format!("{} now has sha256 {now}", row.artifact.name))),
             })
         };
         look_up.boxed()
     }
 
+    /// A client may have asked for the commit by one of its names.
     fn exact_rule(&self, row: Row<'_>) -> Value {
         let mut rule = InlineTable::from_iter([("version", row.package().version_text())]);
         rule.extend(row.pin.upstream.as_ref().filter(|key| *key != DEFAULT_UPSTREAM).map(|key| ("upstream", key)));
+        if revisions(row.artifact).next().is_some() {
+            rule.insert("revisions", Value::from_iter(revisions(row.artifact)));
+        }
         rule.insert("files", Value::from_iter([&row.artifact.name]));
         rule.into()
     }

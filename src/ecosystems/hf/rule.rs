@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::spelling::{MAIN, parse_revision, revisions};
+use super::spelling::{MAIN, is_commit, parse_revision, revisions};
 use crate::config::units::Period;
 use crate::model::{DEFAULT_UPSTREAM, Pin, Terms};
 
@@ -13,6 +13,9 @@ use crate::model::{DEFAULT_UPSTREAM, Pin, Terms};
 pub struct HfRule {
     #[serde(deserialize_with = "revision")]
     pub version: String,
+    /// Further names for the commit. Locks hold a digest of the rule, to which an empty list must add nothing.
+    #[serde(deserialize_with = "names", skip_serializing_if = "Vec::is_empty")]
+    pub revisions: Vec<String>,
     /// Paths, in which `*` and `?` are wildcards. With none, the usual files.
     pub files: Vec<String>,
     pub upstream: String,
@@ -21,7 +24,13 @@ pub struct HfRule {
 
 impl Default for HfRule {
     fn default() -> Self {
-        Self { version: MAIN.into(), files: Vec::new(), upstream: DEFAULT_UPSTREAM.into(), min_age: None }
+        Self {
+            version: MAIN.into(),
+            revisions: Vec::new(),
+            files: Vec::new(),
+            upstream: DEFAULT_UPSTREAM.into(),
+            min_age: None,
+        }
     }
 }
 
@@ -46,4 +55,12 @@ impl Terms for HfRule {
 
 fn revision<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     parse_revision(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+}
+
+fn names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let name = |text: &String| match is_commit(text) {
+        true => Err(format!("{text} is a commit, which cannot be a name for another. Give it as `version`")),
+        false => parse_revision(text),
+    };
+    Vec::<String>::deserialize(deserializer)?.iter().map(name).collect::<Result<_, _>>().map_err(de::Error::custom)
 }

@@ -30,6 +30,7 @@ pub struct Repository<'a> {
     pub remote: &'a Arc<Remote>,
     home: &'a Url,
     name: &'a str,
+    was_there: bool,
 }
 
 pub struct Commit {
@@ -80,7 +81,12 @@ impl Listed {
 
 impl<'a> Repository<'a> {
     pub fn at(upstreams: &'a Upstreams, key: &str, name: &'a str) -> Result<Self> {
-        upstreams.registry(HF, key).map(|(remote, home)| Self { upstreams, remote, home, name })
+        upstreams.registry(HF, key).map(|(remote, home)| Self { upstreams, remote, home, name, was_there: false })
+    }
+
+    /// For a repository that was there once, and so counts as gone if the hub now hides it.
+    pub fn again(self) -> Self {
+        Self { was_there: true, ..self }
     }
 
     /// As it is now, or else as it was at `latest`. `None` if the upstream has no such name or revision.
@@ -111,9 +117,14 @@ impl<'a> Repository<'a> {
             }
             Ok(Some(Arc::new(Commit { id: found.id, date: found.date, files })))
         };
-        let read = async { read.await.map_err(|fault| self.remote.context(format_args!("hf:{}", self.name), fault)) };
-        let key =
-            [self.remote.key.clone(), self.name.into(), format!("{revision} {:?}", latest.map(Timestamp::as_second))];
+        let read = async {
+            match read.await {
+                Err(fault) if self.was_there && self.remote.hides(&fault) => Ok(None),
+                found => found.map_err(|fault| self.remote.context(format_args!("hf:{}", self.name), fault)),
+            }
+        };
+        let question = format!("{revision} {:?} {}", latest.map(Timestamp::as_second), self.was_there);
+        let key = [self.remote.key.clone(), self.name.into(), question];
         self.upstreams.memory::<Memory>().0.get(key, read).await
     }
 

@@ -165,3 +165,26 @@ fn an_index_is_taken_in_whichever_listed_form_is_there() {
     project.door(&["allow", "apt:a"]).success();
     assert_eq!(pinned(&project, "default"), "a=1");
 }
+
+#[test]
+fn a_bucket_may_forbid_what_it_lacks() {
+    let suite = Suite::new("stable", [deb("a 1")]);
+    let (project, upstream) = with_suites(std::slice::from_ref(&suite));
+    for file in ["InRelease", "Release", "Release.gpg", "main/binary-amd64/Packages.xz"] {
+        upstream.answer(&suite.at(file), Reply::new(403));
+    }
+    project.door(&["allow", "apt:a"]).exits(1).says("403 Forbidden").says("login");
+    upstream.restore(&suite.at("Release"));
+    let absent = format!(" {} 1 main/binary-amd64/Packages.xz\n", "0".repeat(64));
+    upstream.add_file(&suite.at("Release"), release(&suite) + &absent);
+    project.door(&["allow", "apt:a"]).exits(1).says("it is not signed");
+    project.configure("upstream.apt.debian.unsigned = true");
+    project.door(&["allow", "apt:a"]).success();
+
+    upstream.answer("/debian/pool/a_1_amd64.deb", Reply::new(403));
+    fs::remove_dir_all(project.path(".door/store")).unwrap();
+    project.door(&["fetch"]).exits(1).says("403 Forbidden").says("`archives`");
+    upstream.add_file("/old/pool/a_1_amd64.deb", deb("a 1").bytes());
+    project.configure(&format!("upstream.apt.debian.archives = [{:?}]", upstream.url("/old/")));
+    project.door(&["fetch"]).success();
+}

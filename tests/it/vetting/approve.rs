@@ -127,6 +127,19 @@ fn unchanged_takes_only_the_same_script_with_the_same_modules_and_dependencies()
 }
 
 #[test]
+fn unchanged_takes_a_script_however_its_manifest_spells_it() {
+    let upstream = Upstream::start();
+    for version in ["1.0.0", "1.1.0"] {
+        let manifest = format!("[package]\nname = \"probe\"\nversion = \"{version}\"\nbuild = \"./gen/../make.rs\"\n");
+        upstream.add_crate(&Crate::new("probe", version).file("Cargo.toml", manifest).file("make.rs", "fn main() {}"));
+    }
+    let project = Project::locked(&upstream, "[cargo]\nprobe = { version = \"1\", keep = \"all\" }");
+    approve(&project, &["cargo:probe@1.0.0", "--reason", "read it"]).success();
+    let report = approve(&project, &["--unchanged", "--json"]).success().json();
+    assert_eq!(each(&report["approved"], "package"), ["cargo:probe@1.1.0"]);
+}
+
+#[test]
 fn unchanged_takes_nothing_that_it_cannot_follow_for_certain() {
     let upstream = Upstream::start();
     let cases = [

@@ -6,6 +6,7 @@ mod edited_locks;
 mod explain;
 mod large_archives;
 mod plain_files;
+mod repositories;
 mod review;
 mod scan;
 mod sharing;

@@ -1,0 +1,91 @@
+//! Which files of a repository make an installer run code.
+
+use toml::{Table, Value};
+
+/// As the ends of paths.
+const FIRST: [&str; 6] = ["setup.py", "pyproject.toml", "build.rs", "Cargo.toml", "package.json", "binding.gyp"];
+/// Mostly settings, which can name a program. `.cargo` is a file only as a link or a submodule.
+const ADDED: [&str; 12] = [
+    ".cargo",
+    ".cargo/config",
+    ".cargo/config.toml",
+    ".gitattributes",
+    ".npmrc",
+    ".pnpmfile.cjs",
+    ".yarnrc",
+    ".yarnrc.yml",
+    "package.json5",
+    "package.yaml",
+    "rust-toolchain",
+    "rust-toolchain.toml",
+];
+
+/// The rules by which a summary chooses its files. A lost summary is made again, so an edition never changes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Edition {
+    First,
+    Second,
+}
+
+impl Edition {
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        FIRST.into_iter().chain(ADDED.into_iter().filter(move |_| self == Self::Second))
+    }
+
+    pub fn reads(self, path: &str) -> bool {
+        self.names().any(|name| is_named(path, name))
+    }
+
+    /// Whether a file that it reads runs code whatever it holds.
+    pub fn goes_by_name(self, path: &str) -> bool {
+        check_of(path).is_none() && !(self == Self::First && is_named(path, "package.json"))
+    }
+}
+
+/// What cannot be read counts as running. So does every `package.json`: beside its scripts, a dependency may be a
+/// tarball of the repository that has scripts of its own.
+pub fn runs(path: &str, text: Option<&str>) -> bool {
+    // With the attribute `ident`, git rewrites what follows `$Id` at checkout, quotes included.
+    let text = text.filter(|text| !text.contains("$Id")).map(|text| text.trim_start_matches('\u{feff}'));
+    check_of(path).zip(text).is_none_or(|(check, text)| check(text))
+}
+
+/// For a file that runs code only for what it holds.
+fn check_of(path: &str) -> Option<fn(&str) -> bool> {
+    match path.rsplit('/').next()? {
+        "Cargo.toml" => Some(has_build_code),
+        "rust-toolchain" | "rust-toolchain.toml" => Some(names_a_compiler),
+        ".gitattributes" => Some(recodes_files),
+        _ => None,
+    }
+}
+
+fn has_build_code(manifest: &str) -> bool {
+    let Ok(manifest) = manifest.parse::<Table>() else { return true };
+    let value = |table: &str, key: &str| manifest.get(table).and_then(|it| it.get(key));
+    let kinds = ["crate-type", "crate_type"].into_iter().filter_map(|key| value("lib", key));
+    [("package", "build"), ("project", "build"), ("lib", "proc-macro"), ("lib", "proc_macro")]
+        .into_iter()
+        .filter_map(|(table, key)| value(table, key))
+        .any(|it| it.as_bool() != Some(false))
+        || kinds.map(Value::to_string).any(|kinds| kinds.contains("proc-macro"))
+}
+
+/// rustup runs the compiler of any folder that is given in place of a channel.
+fn names_a_compiler(text: &str) -> bool {
+    let is_channel = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+    let is_by_channel = |file: Table| {
+        let value = |key: &str| file.get("toolchain").and_then(|it| it.get(key));
+        value("path").is_none() && value("channel").is_none_or(|it| it.as_str().is_some_and(is_channel))
+    };
+    !is_channel(text.trim()) && !text.parse::<Table>().is_ok_and(is_by_channel)
+}
+
+/// A manifest is then checked out with other bytes than were read here.
+fn recodes_files(attributes: &str) -> bool {
+    attributes.contains("working-tree-encoding")
+}
+
+fn is_named(path: &str, name: &str) -> bool {
+    path.strip_suffix(name).is_some_and(|folder| folder.is_empty() || folder.ends_with('/'))
+}
