@@ -153,6 +153,7 @@ fn malware_is_known_without_the_usual_tags() {
             json!({"id": "PYSEC-1", "summary": "hello reads wallets", "details": stolen}),
             "pypi:hello==1.0.0",
         ),
+        (hello, "1.0.0", json!({"details": "Malicious code was discovered in hello."}), "pypi:hello==1.0.0"),
         (hello, "0", json!({"details": "Malicious package. It posts keys to its author."}), "pypi:hello"),
         (
             hello,

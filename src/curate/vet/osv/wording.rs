@@ -10,6 +10,8 @@ const MALWARE: &str = "backdoor backdoored cryptominer infostealer malware spywa
 /// Words of a report on what happened.
 const FACTUAL: &str = "backdoored compromised contain contained containing contains embedded hijacked included \
     inserted introduced published removed replaced shipped ships taken trojanized typosquat typosquatting uploaded";
+/// These count only when said of the malware itself, since a flaw's report also opens with "An issue was discovered".
+const FOUND: &str = "added detected discovered distributed found hidden identified injected planted";
 /// Words of a flaw that someone might use, or of a tool that looks for malware.
 const HYPOTHETICAL: &str = "allow allowed allowing allows analysis analyzer arbitrary bypass can could crafted detect \
     detection detects enables identify if inject injection lead leads lets may might no not possible sandbox scanner \
@@ -33,7 +35,19 @@ fn states_malware(sentence: &[&str]) -> bool {
         [name] => *name != "execution",
         _ => false,
     });
-    (is_headline || is_named && has(FACTUAL)) && !has(HYPOTHETICAL)
+    let is_found = (0..sentence.len()).any(|at| tells_of_a_find(&sentence[at..]));
+    (is_headline || is_found || is_named && has(FACTUAL)) && !has(HYPOTHETICAL)
+}
+
+/// As in "a backdoor was found" and "they found a backdoor".
+fn tells_of_a_find(words: &[&str]) -> bool {
+    match (after_malware(words), words) {
+        (Some(["was" | "were", verb, ..] | ["has" | "have" | "had", "been", verb, ..]), _) => is_among(verb, FOUND),
+        (_, [verb, "a", rest @ ..] | [verb, rest @ ..]) => {
+            ["discovered", "found"].contains(verb) && after_malware(rest).is_some()
+        }
+        _ => false,
+    }
 }
 
 /// The words that follow, if `words` start by naming malware.
@@ -65,6 +79,9 @@ mod tests {
             "The owner's account was taken over, and a malicious\nrelease followed",
             "abc draws charts. Version 0.3.1 introduced hidden, malicious code that reads wallets.",
             "abc 0.1.0, as found on PyPI, included a code-execution backdoor",
+            "Malicious code was discovered in the tarballs of abc, starting with version 5.6.0.",
+            "A backdoor has been found in abc 2.1",
+            "Its owners found a backdoor in two releases",
             "Two releases were uploaded containing malware",
             "Several releases contained malicious crypto miner software.",
         ] {
@@ -81,6 +98,8 @@ mod tests {
             "abc contains a flaw that allows a user to run malicious code",
             "abc is a malware analysis framework, and contains a path traversal",
             "Opening a crafted wheel containing malicious code runs it",
+            "An issue was discovered in abc, where malware evades the scan",
+            "No malicious code was found in abc",
             "The parser contains a bug. Malicious input makes it loop.",
             "abc was removed with its siblings, but did not contain malicious code",
             "",
