@@ -214,7 +214,8 @@ impl<'a> Visit<'a> {
         match decided {
             Ok(grant) => self.grant(grant, &target),
             Err(mut refusal) => {
-                if !refusal.follows_from_route() || self.route.is_none() {
+                let names_a_package = self.route.as_ref().is_some_and(|route| !route.ecosystem().names_are_urls());
+                if !refusal.follows_from_route() || !names_a_package {
                     refusal.tripwire = self.tripwire(target.path);
                 }
                 Box::pin(self.refuse(refusal)).await
@@ -228,6 +229,9 @@ impl<'a> Visit<'a> {
             self.connection.gate.responses.decide(self.policy.as_ref()?, self.identity.pass(), route).err()?.tripwire
         };
         match &self.route {
+            Some(route) if route.ecosystem().names_are_urls() => touched(route).or_else(|| {
+                Site::guessed_routes(route.text("location"), &self.config.settings.aliases).iter().find_map(touched)
+            }),
             Some(route) => touched(route),
             None => Target::guessed_routes(path).find_map(|route| touched(&route)),
         }

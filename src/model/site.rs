@@ -2,7 +2,7 @@
 
 use http::Uri;
 
-use super::{Alias, Ecosystem, Proxied, Rewritten, file_url};
+use super::{Alias, Ecosystem, Proxied, Rewritten, Route, Target, file_url};
 
 /// The site that a client of the proxy port believes that it is asking.
 #[derive(Clone)]
@@ -46,6 +46,20 @@ impl Site {
         let claims = own.filter_map(|alias| Some((alias, alias.ecosystem.protocol().rewrite(alias, &request)?)));
         let shared = |alias: &Alias| request.path.starts_with(&alias.path).then_some(alias.path.len());
         claims.max_by_key(|(alias, own)| (own.closeness, shared(alias)))
+    }
+
+    /// For a plain file on an upstream's host, such as a forge's archive: the routes of the packages that its path may
+    /// name. `location` is its URL without the scheme.
+    pub fn guessed_routes(location: &str, aliases: &[Alias]) -> Vec<Route> {
+        let Ok(uri) = format!("https://{location}").parse::<Uri>() else { return Vec::new() };
+        let Some(site) = Self::of(&uri) else { return Vec::new() };
+        let mut routes = Vec::new();
+        for alias in aliases.iter().filter(|alias| site.has_alias(alias)) {
+            let info = alias.ecosystem.info();
+            let host = if info.keys_are_hosts { alias.key.as_str() } else { "" };
+            routes.extend(Target::guessed_routes(&format!("/{}/{host}{}", info.prefix, uri.path())));
+        }
+        routes
     }
 
     pub fn as_plain_file(&self, uri: &Uri) -> Rewritten {

@@ -8,6 +8,8 @@ use super::{Ecosystem, Route, Unrouted};
 
 /// The most bytes of a path with its query.
 pub const PATH_LIMIT: usize = 4096;
+/// In how many segments after its prefix a path is searched for names. They make 55 runs.
+const GUESSED_SEGMENTS: usize = 10;
 
 /// The parts of a request that may shape its answer.
 #[derive(Debug, Clone, Copy, Default)]
@@ -47,13 +49,15 @@ impl Target<'_> {
         with_prefix(path.split('/').nth(1)?)
     }
 
-    /// For a path that is no route: one for each of its parts that could be a package's name.
+    /// For a path that is no route: one for each run of its segments that could be a package's name.
     pub fn guessed_routes(path: &str) -> impl Iterator<Item = Route> {
         let ecosystem = Self::ecosystem_of(path).filter(|ecosystem| !ecosystem.names_are_urls());
-        // The first two say what kind of request it is.
-        path.split('/').skip(3).take(8).filter_map(move |part| {
+        let segments = path.split('/').skip(2).filter(|segment| !segment.is_empty()).take(GUESSED_SEGMENTS);
+        let segments = Vec::from_iter(segments.filter_map(decode));
+        let count = segments.len();
+        (0..count).flat_map(move |first| (first..count).map(move |last| first..=last)).filter_map(move |run| {
             let protocol = ecosystem?.protocol();
-            let (name, _) = protocol.parse_package(&decode(part)?).ok()?;
+            let (name, _) = protocol.parse_package(&segments[run].join("/")).ok()?;
             Some(protocol.route_to(&super::Package::new(ecosystem?, &name, None), None))
         })
     }

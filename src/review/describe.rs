@@ -3,6 +3,7 @@
 use crate::audit::Event;
 use crate::audit::record::{Alert, Fetch, PassTerms, Request, Sandbox};
 use crate::config::units::Size;
+use crate::model::Route;
 
 /// The values of the `event` field.
 pub const EVENTS: [&str; 15] = [
@@ -81,6 +82,11 @@ pub fn describe(event: &Event) -> String {
 
 pub fn labels(terms: &PassTerms) -> String {
     terms.labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
+}
+
+/// Which file of its package a route asks for, where a package may have several.
+pub fn file_name(route: &Route) -> Option<&str> {
+    route.get("filename").or(route.get("path"))
 }
 
 /// What a request asked for.

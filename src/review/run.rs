@@ -14,7 +14,7 @@ use crate::audit::verify::Verdict;
 use crate::audit::{Decision, Event};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::model::{Package, Pins, Role, Route, Row};
+use crate::model::{Package, Pins, Role, Route, Row, Selection};
 use crate::policy::{Content, Permit, Snapshot, Table};
 
 pub struct Run {
@@ -132,7 +132,12 @@ impl Given {
     /// The row that this is a file of. What only a replay served has none.
     pub fn row(&self) -> Option<Row<'_>> {
         let (package, sha256) = (self.package()?, self.sha256?);
-        let mut rows = Pins::of(&self.snapshot().pins, package.ecosystem).named(&package.name);
-        rows.find(|row| row.package() == package && row.files().any(|(blob, _)| blob.sha256 == sha256))
+        // Two files of one pin may have the same bytes, so only the route tells them apart.
+        let pins = Pins::of(&self.snapshot().pins, package.ecosystem);
+        let Selection::File(files) = package.ecosystem.protocol().select(&self.route, pins) else { return None };
+        files
+            .into_iter()
+            .find(|file| file.row.package() == package && file.blob().sha256 == sha256)
+            .map(|file| file.row)
     }
 }

@@ -10,6 +10,7 @@ pub use self::allowlist::allowlist;
 pub use self::cyclonedx::cyclonedx;
 pub use self::requirements::requirements;
 use super::Run;
+use super::describe::file_name;
 use super::run::Given;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
@@ -49,7 +50,7 @@ fn used(run: &Run) -> Result<BTreeMap<Package, Used<'_>>> {
             }
             _ => given.sha256,
         };
-        used.files.extend(file.map(|file| (file, given.route.get("filename"))));
+        used.files.extend(file.map(|file| (file, file_name(&given.route))));
     }
     Ok(all)
 }

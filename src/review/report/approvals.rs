@@ -217,11 +217,11 @@ fn flagged(snapshot: &Snapshot) -> impl Iterator<Item = Flagged<'_>> {
 }
 
 /// An image's instructions are in its configuration, which a client finds through any of its manifests: the parts of
-/// the same kind as the artifact's own file.
+/// the same kind as the artifact's own file. A repository's own file is never sent, and its code is in its part.
 fn served_as(row: Row<'_>) -> Vec<Digest> {
     match row.downloads().find(|(blob, _)| *blob == row.artifact.blob).and_then(|(_, part)| part) {
         Some(own) => row.artifact.parts_of_kind(&own.kind).map(|part| part.blob.sha256).collect(),
-        None => vec![row.sha256()],
+        None => row.downloads().map(|(blob, _)| blob.sha256).collect(),
     }
 }
 

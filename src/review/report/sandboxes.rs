@@ -11,7 +11,7 @@ use crate::audit::record::{PassTerms, Request};
 use crate::audit::{Decision, Event, Reason};
 use crate::digest::Digest;
 use crate::model::Role;
-use crate::review::describe::{delivered_package, describe, labels};
+use crate::review::describe::{delivered_package, describe, file_name, labels};
 use crate::review::remarks::{limits, of_order};
 use crate::text::{CLIENT_TEXT_LIMIT, clip};
 
@@ -33,7 +33,8 @@ const ROWS_EACH: usize = 10;
 pub struct Sandboxes {
     by_name: HashMap<String, Box<Activity>>,
     pub files: Vec<Fetched>,
-    file_index: HashMap<Digest, u32>,
+    /// By digest and, where files are paths, by package and path: several may have the same bytes.
+    file_index: HashMap<(Digest, Option<[String; 2]>), u32>,
     fetch_count: usize,
     refusal_count: usize,
     code_count: usize,
@@ -171,16 +172,18 @@ impl Sandboxes {
 
     fn place_of(&mut self, request: &Request, aborted: bool) -> Option<u32> {
         let sha256 = request.sha256?;
-        if self.files.len() < FILE_LIMIT && !self.file_index.contains_key(&sha256) {
+        let path = request.route.as_ref().and_then(|route| route.get("path"));
+        let key = (sha256, request.package.as_deref().zip(path).map(|(package, path)| [package, path].map(short)));
+        if self.files.len() < FILE_LIMIT && !self.file_index.contains_key(&key) {
             let part = request.route.as_ref().map_or("", |route| match route.kind().role {
                 Role::Piece(name) => name,
-                _ => route.text("filename"),
+                _ => file_name(route).unwrap_or_default(),
             });
             let (package, size) = (short(request.package.as_ref()?), request.size?);
-            self.file_index.insert(sha256, self.files.len() as u32);
+            self.file_index.insert(key.clone(), self.files.len() as u32);
             self.files.push(Fetched { package, part: short(part), sha256, size, requests: 0, aborted: 0 });
         }
-        let place = self.file_index.get(&sha256).copied();
+        let place = self.file_index.get(&key).copied();
         self.files_overflowed |= place.is_none();
         let file = &mut self.files[place? as usize];
         *if aborted { &mut file.aborted } else { &mut file.requests } += 1;

@@ -52,7 +52,14 @@ fn whatever_runs_unasked_or_could_hide_what_does_is_found() {
     };
     let cases = [
         (deb("quiet 1").script("triggers", "activate-noawait ldconfig\n").file("lib/systemd/a\\x2db.slice", ""), ""),
-        (deb("path 1").file("usr/lib/python3/dist-packages/a.pth", "a/src\n"), ""),
+        (deb("path 1").file("usr/lib/python3/dist-packages/a.pth", "../../../share/doc/a\n"), "system-hook"),
+        (deb("weights 1").file("usr/lib/python3/dist-packages/a/model.pth", ""), ""),
+        (deb("data 1").file("usr/lib/python3/dist-packages/a/data.zip", ""), ""),
+        (deb("start 1").file("usr/lib/python3/dist-packages/a.start", "a:b"), "system-hook"),
+        (deb("apport 1").file("usr/lib/python3/dist-packages/apport_python_hook.py", ""), "system-hook"),
+        (deb("library 1").file("usr/lib/python311.zip", ""), "system-hook"),
+        (deb("documented 1").file("usr/share/doc/a/usercustomize.py", ""), "system-hook"),
+        (deb("moved 1").file("usr/bin/python3._pth", "/opt/a"), "system-hook"),
         (with_data("linked", |tar| add(tar, "usr/bin/a", Some("../lib/a/a"))), ""),
         (deb("written 1").script("config", WRITTEN), "maintainer-script"),
         (deb("generated 1").script("prerm", GENERATED), "generated-script"),
@@ -131,6 +138,37 @@ fn boilerplate_is_one_decision_and_an_approval_follows_only_the_same_script() {
     Suite::new("stable", release("2", "preinst")).publish(&upstream);
     project.door(&["lock", "--upgrade"]).success();
     assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:c=2"]);
+}
+
+#[test]
+fn unchanged_takes_no_deb_with_a_hook_that_has_no_code_to_compare() {
+    const HOOK: &str = "etc/apt/apt.conf.d/50a";
+    let release = |name: &str, version: &str, link: Option<&str>| {
+        let deb = Deb::new(name, version).script("postinst", WRITTEN);
+        let (mut members, mut archive) = (deb.members(), tar::Builder::new(Vec::new()));
+        add(&mut archive, HOOK, None);
+        link.iter().for_each(|path| add(&mut archive, path, Some("/opt/a")));
+        members[2] = ("data.tar", archive.into_inner().unwrap());
+        deb.with_bytes(Deb::archive(&members))
+    };
+    let links = [("same", None), ("added", Some("etc/apt/apt.conf.d/99a")), ("replaced", Some(HOOK))];
+    let (project, upstream) = with_debs(links.map(|(name, _)| release(name, "1", None)));
+    project.door(&["allow", "apt:same", "apt:added", "apt:replaced"]).success();
+    approve(&project, &["--all"]);
+    Suite::new("stable", links.map(|(name, link)| release(name, "2", link))).publish(&upstream);
+    project.door(&["lock", "--upgrade"]).success();
+    approve(&project, &["--unchanged"]);
+    assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:added=2", "apt:replaced=2"]);
+}
+
+#[test]
+fn the_report_names_a_debs_file() {
+    let (project, _upstream) = with_debs([deb("a 1")]);
+    project.door(&["allow", "apt:a"]).success();
+    let door = project.serve();
+    door.get("/apt/debian/pool/a_1_amd64.deb").expect(200);
+    door.stop();
+    project.door(&["audit", "report", "--out", "-"]).success().says(">pool/a_1_amd64.deb<");
 }
 
 #[test]

@@ -131,6 +131,10 @@ fn install_time_code_waits_for_approval_whatever_the_lock_says(case: Case) {
     project.door(&["lock", "--check"]).success();
     project.door(&["reload"]).success();
     assert_eq!(hooked.get(door.client()).expect(200).body, hooked.bytes);
+    door.stop();
+    let report = project.door(&["audit", "report", "--out", "-"]).success().stdout;
+    let served = report.split_once("<h2>Install-time code served").unwrap().1.split_once("</section>").unwrap().0;
+    assert!(served.contains(&hooked.package) && served.contains("ops@example.com"), "{served}");
 }
 
 fn install_time_code_waits_under_files_too(Case { project, hooked, upstream, .. }: Case) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Open;
-use crate::support::{Model, Project, Release, Repository, Upstream, gzip, zip};
+use crate::support::{Client, Model, Project, Release, Reply, Repository, Upstream, gzip, zip};
 
 const POSTED: &str = "/git/forge.example/o/app/git-upload-pack";
 const DATE: &str = "2024-01-01T00:00:00Z";
@@ -153,4 +153,86 @@ fn a_lockfiles_direct_url_is_pinned_unless_it_may_hold_a_secret() {
     project.door(&["allow", "--from", "requirements.txt"]).success().says("requirements.txt:2").never_says(SECRET);
     assert!(project.read("allowlists/default.lock").contains("a-1-py3-none-any.whl"));
     assert!(!project.read("allowlists/default.toml").contains(SECRET));
+}
+
+#[test]
+fn a_models_export_and_report_have_each_file_and_the_export_has_the_revisions_name() {
+    let upstream = Upstream::start();
+    let model = Model::new("o/m", DATE).file("a.txt", "same").file("b/a.txt", "same").file("unused.txt", "same");
+    model.publish(&upstream);
+    upstream.add_file("/hub/api/models/o/m/revision/v2", format!(r#"{{"sha": "{}"}}"#, model.commit()));
+    let project = Project::new(&upstream);
+    Model::configure(&project, &upstream);
+    project.door(&["allow", "hf:o/m@v2"]).success();
+    let door = project.serve();
+    let status = |list: &str, path: &str| {
+        let pass = project.door(&["sandbox", "create", list, "--list", list, "--json"]).success().json();
+        door.client().token(pass["token"].as_str().unwrap()).get(&format!("/hf/o/m/resolve/v2/{path}")).status
+    };
+    assert_eq!(["a.txt", "b/a.txt"].map(|path| status("default", path)), [200, 200]);
+    let export = project.door(&["audit", "export", "--sandbox", "default", "--format", "allowlist"]).success();
+    model.file("later", "").publish(&upstream);
+    project.allowlist("again", &export.stdout);
+    project.door(&["lock", "--list", "again"]).success();
+    project.door(&["reload"]).success();
+    assert_eq!(["a.txt", "b/a.txt", "unused.txt"].map(|path| status("again", path)), [200, 200, 404]);
+    door.stop();
+    project.door(&["audit", "report", "--out", "-"]).success().says(">a.txt<").says(">b/a.txt<");
+
+    project.allowlist("again", &export.stdout.replace("\"v2\"", &format!("{:?}", "a".repeat(40))));
+    project.door(&["lock", "--list", "again"]).exits(2).says("cannot be a name for another");
+}
+
+#[test]
+fn a_tripwire_with_slashes_is_touched_by_a_path_that_is_no_route() {
+    let upstream = Upstream::start();
+    let project =
+        Project::locked(&upstream, "tripwires = [\"hf:datasets/org/answers\", \"git:forge.example/o/answers\"]");
+    Model::configure(&project, &upstream);
+    Repository::configure(&project, &upstream);
+    project.configure("proxy.listen = \"127.0.0.1:0\"\nupstream.hf.default.aliases = [\"hub.example\"]");
+    let door = project.serve();
+    for (path, trips) in [
+        ("/hf/datasets/org/answers/raw/main/a.csv", true),
+        ("/hf/datasets/org/answers/info/refs", true),
+        ("/hf/api/datasets/org/answers/refs", true),
+        ("/hf/api/datasets/org%2Fanswers/parquet", true),
+        ("/git/forge.example/o/answers.git/info/refs", true),
+        ("/git/forge.example/o/answers/HEAD", true),
+        ("/hf/api/datasets/org/questions/refs", false),
+        ("/git/forge.example/p/answers/info/refs", false),
+        ("http://hub.example/datasets/org/answers/raw/main/a.csv", true),
+        ("http://forge.example/o/answers/archive/main.zip", true),
+        ("http://forge.example/o/questions/archive/main.zip", false),
+    ] {
+        match path.starts_with('/') {
+            true => door.get(path).expect(404),
+            false => Client::new(door.proxy.unwrap()).get(path).expect(403),
+        };
+        assert_eq!(project.requests().pop().unwrap()["detail"] == "tripwire", trips, "{path}");
+    }
+    door.stop();
+    let rules = Vec::from_iter(project.events("alert").iter().map(|alert| alert["rule"].to_string())).concat();
+    assert!(rules.contains("hf:datasets/org/answers") && rules.contains("git:forge.example/o/answers"), "{rules}");
+    project.door(&["audit", "replay"]).success();
+}
+
+#[test]
+fn a_repository_that_now_wants_a_login_has_vanished_unless_one_was_sent() {
+    let upstream = Upstream::start();
+    let mut project = project_with_app(&upstream);
+    Model::new("o/m", DATE).file("config.json", "{}").publish(&upstream);
+    Model::configure(&project, &upstream);
+    project.door(&["allow", "hf:o/m"]).success();
+    ["/forge/*", "/hub/*"].iter().for_each(|path| upstream.answer(path, Reply::new(401)));
+    let changes = project.door(&["scan", "--json"]).success().json()["upstream"].clone();
+    assert_eq!(Vec::from_iter(changes.as_array().unwrap().iter().map(|it| &it["state"])), ["vanished"; 2], "{changes}");
+    for name in ["git:forge.example/o/private", "hf:o/private"] {
+        project.door(&["allow", name]).exits(1).says("If it wants a login");
+    }
+
+    project.set_env("TOKEN", SECRET);
+    project
+        .configure("upstream.hf.default.token_env = \"TOKEN\"\nupstream.git.\"forge.example\".token_env = \"TOKEN\"");
+    project.door(&["scan"]).exits(1).says("Check the credentials").never_says("vanished");
 }
