@@ -148,8 +148,9 @@ impl Log {
         self.folder.policy(digest)
     }
 
-    pub fn records_since(&self, seq: u64) -> Result<impl Iterator<Item = Result<Record>> + use<>> {
-        self.folder.records_since(seq)
+    /// Whether a rotation has ended this log and not yet started the next.
+    pub fn is_sealed(&self) -> bool {
+        self.sealed
     }
 
     /// What there is to sign, if any record has not been signed yet. What is signed never depends on the ring.

@@ -105,6 +105,15 @@ pub enum Event {
         /// For each pass, its requests and its bytes.
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         spent: BTreeMap<String, (u64, u64)>,
+        /// Of the passes in `spent`, whose terms this log may lack.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        latest: Option<Latest>,
+        /// Of the passes that have expired, whose budgets are left out.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        ended: Option<Latest>,
+        /// Whether it takes a further such record to say everything.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        more: bool,
     },
     /// Any event that a later version added.
     #[serde(other)]
@@ -267,6 +276,13 @@ pub struct PassTerms {
     pub max_requests: u64,
     pub max_bytes: Option<u64>,
     pub labels: BTreeMap<String, String>,
+    pub issued: Timestamp,
+    pub expires: Timestamp,
+}
+
+/// None of some passes was issued, or expires, later than this.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Latest {
     pub issued: Timestamp,
     pub expires: Timestamp,
 }

@@ -59,6 +59,8 @@ pub struct Config {
     /// The allowlist of clients with no identity; `None` refuses them.
     #[serde(deserialize_with = "list_or_false")]
     pub anonymous: Option<String>,
+    /// How long after its issue every pass is ended, which is what lets revocations be dropped.
+    pub revoke_after: Option<Period>,
     pub fill: Fill,
     pub fill_wait: Period,
     pub confine: bool,
@@ -209,6 +211,11 @@ impl Config {
                 return Err(file.error_at_key(&[table], "give `webhook` or `webhook_env`, not both"));
             }
         }
+        if self.revoke_after.is_some_and(|after| after < Period::from_secs(1)) {
+            return Err(
+                file.error_at_key(&["revoke_after"], "this would end every pass at once. Give a time like \"7d\"")
+            );
+        }
         self.fleet.iter().try_for_each(|fleet| fleet.check(file))?;
         self.upstream.check(file)
     }
@@ -226,6 +233,7 @@ impl Default for Config {
             state: State(".door".into()),
             allowlists: "allowlists".into(),
             anonymous: Some(DEFAULT_LIST.into()),
+            revoke_after: None,
             fill: Fill::Ahead,
             fill_wait: Period::from_secs(300),
             confine: true,

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -24,6 +24,8 @@ use crate::policy::pass::{Pass, Spent, TOKEN_LIMIT, TOKEN_PREFIX};
 pub const TOKEN_HEADERS: [HeaderName; 2] = [AUTHORIZATION, PROXY_AUTHORIZATION];
 /// How long a tunnel goes on naming a pass that has ended. The keeper remembers it for longer.
 const NAMED_FOR: SignedDuration = SignedDuration::from_hours(1);
+/// How many passes that nothing uses may gather, besides one for each that was in use at the last look.
+const IDLE_PASSES: usize = 1024;
 
 #[derive(Clone)]
 pub enum Identity {
@@ -39,6 +41,8 @@ pub struct Held {
     pub pass: Pass,
     pub narrowing: Narrowing,
     pub spent: Cell<Spent>,
+    /// Requests in `spent` that the keeper may not have counted yet.
+    pub unrecorded: Cell<u32>,
     pub share: Rc<Share>,
     /// Set when the key that sealed it is replaced.
     ended: Cell<bool>,
@@ -58,6 +62,7 @@ type Opening = (String, oneshot::Sender<Option<Rc<Held>>>);
 #[derive(Default)]
 pub struct Clients {
     passes: RefCell<HashMap<String, Rc<Held>>>,
+    last_in_use: Cell<usize>,
     opening: RefCell<VecDeque<Opening>>,
     addresses: RefCell<HashMap<IpAddr, Rc<Share>>>,
 }
@@ -159,12 +164,14 @@ impl Clients {
 
     /// Takes the keeper's answer for the oldest token that waits.
     pub fn opened(&self, opened: Option<(Box<Pass>, Spent)>) {
+        self.release_idle_passes();
         let Some((token, answer)) = self.opening.borrow_mut().pop_front() else { return };
         let held = opened.map(|(pass, spent)| {
             let hold = || Held {
                 narrowing: pass.narrowing(),
                 pass: *pass,
                 spent: Cell::new(spent),
+                unrecorded: Cell::new(0),
                 share: Rc::default(),
                 ended: Cell::new(false),
                 opened: Timestamp::now(),
@@ -173,6 +180,23 @@ impl Clients {
             self.passes.borrow_mut().entry(token).or_insert_with(|| Rc::new(hold())).clone()
         });
         let _ = answer.send(held);
+    }
+
+    /// Only those of which the keeper knows all that is known here, so that opening one again changes nothing.
+    fn release_idle_passes(&self) {
+        let (mut passes, opening) = (self.passes.borrow_mut(), self.opening.borrow());
+        if passes.len() < IDLE_PASSES + 2 * self.last_in_use.get() {
+            return;
+        }
+        // An answer that is on its way may be older than what has been spent.
+        let (asked, now) = (opening.iter().map(|(token, _)| token).collect::<HashSet<_>>(), Instant::now());
+        passes.retain(|token, held| {
+            Rc::strong_count(held) + Rc::strong_count(&held.share) > 2
+                || held.unrecorded.get() > 0
+                || held.share.refusals_paid.get().is_some_and(|paid| paid > now)
+                || asked.contains(token)
+        });
+        self.last_in_use.set(passes.len());
     }
 
     pub fn forget_passes(&self) {

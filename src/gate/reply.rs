@@ -42,13 +42,17 @@ impl Recording {
         let mut cost = Spent::default();
         cost.charge(report.reason, delivery.as_ref().map_or(0, |delivery| delivery.length));
         adjust(identity, u64::saturating_add, cost);
+        identity.pass().inspect(|held| held.unrecorded.update(|count| count + 1));
         Self { recorded: gate.recorder.record(&Entry::Request(report), delivery), identity: identity.clone(), cost }
     }
 
     /// Refunds what gets no record.
     pub fn finish(self) -> impl Future<Output = Option<Recorded>> + Unpin {
         let Self { recorded, identity, cost } = self;
-        recorded.map(move |recorded| recorded.inspect_err(|_| adjust(&identity, u64::saturating_sub, cost)).ok())
+        recorded.map(move |recorded| {
+            identity.pass().inspect(|held| held.unrecorded.update(|count| count - 1));
+            recorded.inspect_err(|_| adjust(&identity, u64::saturating_sub, cost)).ok()
+        })
     }
 }
 

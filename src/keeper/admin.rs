@@ -91,7 +91,11 @@ impl Keeper {
                 let _alone = self.reloading.lock().await;
                 return block_in_place(|| self.writer.lock().carry_out(order));
             }
-            Order::Record(_) | Order::Announce(_) | Order::ListSandboxes | Order::Remarked(..) => {
+            Order::Record(_)
+            | Order::Announce(_)
+            | Order::ListSandboxes
+            | Order::FindSandboxes { .. }
+            | Order::Remarked(..) => {
                 return block_in_place(|| self.writer.lock().carry_out(order));
             }
         };

@@ -15,10 +15,12 @@ mod offline;
 mod pass_usage;
 mod periodic;
 mod ports;
+mod recent_revocations;
 pub mod relay_socket;
 mod reload;
 mod request_log;
 mod reserve;
+mod restating;
 mod restore;
 mod serve;
 mod settings;
@@ -44,7 +46,7 @@ pub use self::serve::{Replay, serve};
 pub use self::tokens::{PassKey, random};
 use crate::config::Config;
 use crate::error::Result;
-use crate::link::{self, GateStatus, Order, Outcome, Sent, Settings};
+use crate::link::{self, GateStatus, Order, Outcome, SandboxStatus, Sent, Settings, UNKNOWN_ORDER};
 
 struct Keeper {
     /// Locks are taken in the order of these three fields.
@@ -84,6 +86,32 @@ pub fn carry_out(config: &Config, order: Order) -> Result<Outcome> {
         Sent::Answered(outcome) => Ok(outcome),
         Sent::NoDoor(lock) => offline::carry_out(config, lock, order),
     }
+}
+
+/// The passes of one name, or all, by name and then by age.
+pub fn list_sandboxes(config: &Config, name: Option<&str>) -> Result<Vec<SandboxStatus>> {
+    let (mut all, mut next) = (Vec::new(), Some(0));
+    while let Some(from) = next {
+        let outcome = match link::send(&config.state, &Order::FindSandboxes { name: name.map(Into::into), from }) {
+            Ok(Sent::Answered(outcome)) => outcome,
+            // Opening the state for each page would cost more than one list of all.
+            Ok(Sent::NoDoor(lock)) => offline::carry_out(config, lock, Order::ListSandboxes)?,
+            Err(error) if error.to_string() == UNKNOWN_ORDER => carry_out(config, Order::ListSandboxes)?,
+            Err(error) => return Err(error),
+        };
+        next = None;
+        match outcome {
+            Outcome::SomeSandboxes { found, next: after } => {
+                all.extend(found);
+                next = after;
+            }
+            Outcome::Sandboxes(whole) => all = whole,
+            _ => {}
+        }
+    }
+    all.retain(|sandbox| name.is_none_or(|name| name == sandbox.name));
+    all.sort_by(|a, b| (&a.name, a.issued).cmp(&(&b.name, b.issued)));
+    Ok(all)
 }
 
 impl Keeper {

@@ -1,5 +1,6 @@
 //! What the keeper does by the clock, and never because of a request.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,13 +9,15 @@ use tokio::task::block_in_place;
 
 use super::Keeper;
 use crate::audit::Event;
-use crate::error::Result;
+use crate::config::units::Period;
+use crate::error::{AtPath, Result};
 use crate::store::require_free_space;
 
 const TICK: Duration = Duration::from_millis(250);
 const SIGN_EVERY: Duration = Duration::from_millis(400);
 const RETRY_EVERY: Duration = Duration::from_secs(1);
-const SAVE_EVERY: Duration = Duration::from_secs(5);
+/// How late `revoke_after` may act, or a sixteenth of its time if that is less.
+const END_OLD_PASSES_EVERY: Duration = Duration::from_secs(3600);
 /// So that a log whose end was cut off shows it by its silence.
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(60);
 const RENEW_EVERY: Duration = Duration::from_secs(24 * 3600);
@@ -32,8 +35,8 @@ impl Timer {
 }
 
 pub async fn run(keeper: Arc<Keeper>) {
-    let [mut sign, mut retry, mut save, mut heartbeat, mut renew, mut witness] =
-        [(); 6].map(|()| Timer(Instant::now()));
+    let [mut sign, mut retry, mut heartbeat, mut renew, mut witness] = [(); 5].map(|()| Timer(Instant::now()));
+    let mut old_passes = None;
     let (mut last_seq, mut last_complaint) = (0, String::new());
     loop {
         tokio::time::sleep(TICK).await;
@@ -53,9 +56,10 @@ pub async fn run(keeper: Arc<Keeper>) {
                 last_seq = writer.log.next_seq();
             }
             let signed = sign.is_due(SIGN_EVERY).then(|| sign_log(&keeper));
-            let saved = save.is_due(SAVE_EVERY).then(|| save_usage(&keeper));
+            let saved = Some(save_usage(&keeper));
+            let ended = config.revoke_after.map(|after| end_old_passes(&keeper, after, &mut old_passes));
             let witnessed = witness.is_due(config.audit.webhook_every.0).then(|| send_checkpoint(&keeper));
-            [Some(watched), Some(keeper.refresh(renew.is_due(RENEW_EVERY))), signed, saved, witnessed]
+            [Some(watched), Some(keeper.refresh(renew.is_due(RENEW_EVERY))), signed, saved, ended, witnessed]
                 .into_iter()
                 .flatten()
                 .collect::<Result<()>>()
@@ -84,11 +88,21 @@ fn sign_log(keeper: &Keeper) -> Result<()> {
     checkpoint.map_or(Ok(()), |checkpoint| checkpoint.publish().map(drop))
 }
 
+/// So is the syncing.
 fn save_usage(keeper: &Keeper) -> Result<()> {
-    // A rotation saves `passes.json` too, and an older sum must not land on top of that.
-    let Ok(_alone) = keeper.reloading.try_lock() else { return Ok(()) };
-    let unsaved = keeper.writer.lock().unsaved();
-    unsaved.map_or(Ok(()), |sum| sum.save())
+    let unsynced = {
+        let writer = &mut *keeper.writer.lock();
+        writer.usage.tend(&writer.log)?
+    };
+    unsynced.map_or(Ok(()), |file| file.sync_data().at("write", Path::new("passes.json")))
+}
+
+fn end_old_passes(keeper: &Keeper, after: Period, last: &mut Option<Instant>) -> Result<()> {
+    if last.is_some_and(|last| last.elapsed() < (after.0 / 16).min(END_OLD_PASSES_EVERY)) {
+        return Ok(());
+    }
+    *last = Some(Instant::now());
+    keeper.writer.lock().end_old_passes(after, |message| keeper.gate.tell(message))
 }
 
 /// Gives the newest checkpoint to someone other than the operator.

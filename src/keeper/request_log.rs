@@ -41,14 +41,14 @@ pub fn run(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
         }
         let mut writer = keeper.writer.lock();
         while let Some(bytes) = codec.decode(&mut unread)? {
-            let event = event(&writer, frame::read(&bytes)?, events.len(), &mut raised, &mut answered);
+            let event = event(&mut writer, frame::read(&bytes)?, events.len(), &mut raised, &mut answered);
             events.push(event.ok_or_else(|| io::Error::other("it sent a record that is out of bounds"))?);
         }
         if events.is_empty() {
             continue;
         }
         let (entries, started) = (events.len(), Instant::now());
-        let first_seq = if writer.no_room.is_some() { None } else { writer.append(events.drain(..)).ok() };
+        let first_seq = if writer.no_room.is_some() { None } else { writer.append_for_gate(events.drain(..)).ok() };
         let sync = started.elapsed();
         let first_number = first_seq.map(|seq| writer.number_for_gate(seq));
         drop(writer);
@@ -68,7 +68,7 @@ pub fn run(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
 }
 
 fn event(
-    writer: &StateWriter,
+    writer: &mut StateWriter,
     entry: Entry,
     index: usize,
     raised: &mut Vec<Raised>,
@@ -77,7 +77,7 @@ fn event(
     let report = match entry {
         Entry::Aborted { request, who, sent } => {
             let (request, logs_ago) = writer.seq_of(request);
-            return Some(Event::Aborted { request, logs_ago, sandbox: name(writer, who)?.to_owned(), sent });
+            return Some(Event::Aborted { request, logs_ago, sandbox: name(writer, who)?, sent });
         }
         Entry::Request(report) => report,
     };
@@ -91,12 +91,13 @@ fn event(
     raised.extend(alerts(&report).map(|(kind, rule)| Raised {
         index,
         kind,
-        sandbox: sandbox.to_owned(),
-        has_live_pass: matches!(report.who, Who::Pass(id) if is_live(writer, PassId(id))),
+        sandbox: sandbox.clone(),
+        has_live_pass: kind == AlertKind::Tripwire
+            && matches!(report.who, Who::Pass(id) if is_live(writer, PassId(id))),
         rule: rule.to_owned(),
     }));
     let request = Request {
-        sandbox: sandbox.to_owned(),
+        sandbox,
         pass,
         peer: report.peer,
         method: report.method.to_owned(),
@@ -119,16 +120,16 @@ fn event(
     Some(Event::Request(request))
 }
 
-fn is_live(writer: &StateWriter, id: PassId) -> bool {
-    writer.opened_pass(id).is_some_and(|pass| !writer.controls.revokes(pass) && jiff::Timestamp::now() < pass.expires)
+fn is_live(writer: &mut StateWriter, id: PassId) -> bool {
+    writer.usage.pass(id).is_none_or(|pass| !writer.controls.revokes(&pass) && jiff::Timestamp::now() < pass.expires)
 }
 
-fn name<'a>(writer: &'a StateWriter, who: Who<'a>) -> Option<&'a str> {
+fn name(writer: &mut StateWriter, who: Who<'_>) -> Option<String> {
     match who {
-        Who::Pass(id) => writer.opened_pass(PassId(id)).map(|pass| pass.name.as_str()),
-        Who::Network(name) => writer.operators_words.contains(name).then_some(name),
-        Who::Anonymous => Some(ANONYMOUS),
-        Who::Unauthenticated => Some(UNAUTHENTICATED),
+        Who::Pass(id) => writer.name_for_gate(PassId(id)),
+        Who::Network(name) => writer.operators_words.get(name).cloned(),
+        Who::Anonymous => Some(ANONYMOUS.into()),
+        Who::Unauthenticated => Some(UNAUTHENTICATED.into()),
     }
 }
 
@@ -158,8 +159,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let state = State(folder.path().into());
         let Access::Direct(lock) = access(&state).unwrap() else { panic!("no door runs here") };
-        let (writer, long) = (StateWriter::open(&state, lock).unwrap(), "x".repeat(3000));
-        let is_taken = |entry| event(&writer, entry, 0, &mut Vec::new(), &mut Vec::new()).is_some();
+        let (mut writer, long) = (StateWriter::open(&state, lock).unwrap(), "x".repeat(3000));
+        let mut is_taken = |entry| event(&mut writer, entry, 0, &mut Vec::new(), &mut Vec::new()).is_some();
         let good = || Report {
             who: Who::Anonymous,
             peer: ([127, 0, 0, 1], 1).into(),

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
+use super::recent_revocations;
 use super::state_file::{self, Found};
 use crate::audit::reader::{Blocks, Position};
 use crate::audit::record::{Sandbox, SandboxAction};
@@ -90,10 +91,16 @@ pub fn restore(state: &State, log: &Log, unrecorded: &[Event]) -> Result<Restore
         }
     }
     let only_in_file = from.is_none() && (file.lockdown || file.key_rotated.is_some() || !file.revoked.is_empty());
-    let log_lacks_some = history.needs_sealed_logs || only_in_file || log_is_open && saved.controls.lockdown;
+    let mut log_lacks_some = history.needs_sealed_logs || only_in_file || log_is_open && saved.controls.lockdown;
     unrecorded.iter().for_each(|event| saved.learn(event, Timestamp::now(), &file));
+    let mut has_recent = false;
+    recent_revocations::read(state, |name, until| {
+        (has_recent, log_lacks_some) = (true, log_lacks_some || saved.controls.lacks(name, until));
+        saved.controls.revoke(name, until);
+    })?;
+    saved.controls.end_all(None);
     saved.controls.cut_off = false;
-    saved.reached = saved.reached.filter(|_| from.is_some() && unrecorded.is_empty());
+    saved.reached = saved.reached.filter(|_| from.is_some() && unrecorded.is_empty() && !has_recent);
     Ok(Restored { saved, log_lacks_some })
 }
 
@@ -146,7 +153,7 @@ impl Saved {
 #[derive(Default)]
 struct History {
     records: Vec<Record>,
-    /// The current log follows another, and has no `carried` record.
+    /// The current log follows another, and lacks the last of its `carried` records.
     needs_sealed_logs: bool,
     /// So does the oldest that is still here.
     is_partial: bool,
@@ -163,7 +170,7 @@ impl History {
             let records = switches_in(folder, 0)?;
             let has = |wanted: fn(&Event) -> bool| records.iter().any(|record| wanted(&record.event));
             history.is_partial = has(|event| matches!(event, Event::Continued { .. }))
-                && !has(|event| matches!(event, Event::Carried { .. }));
+                && !has(|event| matches!(event, Event::Carried { more: false, .. }));
             history.records.splice(..0, records);
             if !history.is_partial {
                 break;
@@ -184,7 +191,11 @@ fn switches_in(folder: &Folder, seq: u64) -> Result<Vec<Record>> {
         let is_marked = |bytes: &[u8]| marks.iter().any(|mark| mark.find(bytes).is_some());
         if is_marked(&block.bytes) {
             for line in block.lines().filter(|line| is_marked(line.bytes)) {
-                records.extend(Some(block.record(line)?).filter(|record| record.seq >= seq));
+                let mut record = block.record(line)?;
+                if let Event::Carried { spent, .. } = &mut record.event {
+                    spent.clear();
+                }
+                records.extend(Some(record).filter(|record| record.seq >= seq));
             }
         }
     }

@@ -6,24 +6,23 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::metrics::Metrics;
-use super::pass_usage::{Entry, KEEP_EXPIRED, PassUsage, Sum};
+use super::pass_usage::{Entry, PassUsage};
 use super::reserve;
 use super::restore::{Restored, Saved, restore};
 use crate::audit::record::{Sandbox, SandboxAction, Targets};
-use crate::audit::{Event, Log, Sink};
+use crate::audit::{Event, Folder, Log, Sink};
 use crate::config::State;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::link::Attribution;
 use crate::link::{JUST_CLOSED, Order, Outcome, StateLock};
-use crate::policy::pass::{Controls, Pass, PassId, Spent};
+use crate::policy::pass::{Controls, Pass, PassId};
 
-/// So many names or passes keep a `carried` record well within the limit of a line.
-const CARRIED_AT_ONCE: usize = 2000;
+/// The passes in one answer to `sandbox list`.
+const LISTED_AT_ONCE: usize = 5000;
 /// A request that waits for a download may still name a snapshot that was replaced this long ago.
 const POLICY_GRACE: Duration = Duration::from_secs(6 * 3600);
 
@@ -44,15 +43,21 @@ pub struct StateWriter {
     pub metrics: Arc<Metrics>,
     /// The door has written its last record. A download that ends later must leave none unsigned.
     stopped: bool,
-    lists: BTreeMap<String, InForce>,
+    pub lists: BTreeMap<String, InForce>,
     /// The gate numbers records through all the logs of this run. Each after the first starts at one of these.
-    log_starts: Vec<u64>,
+    pub log_starts: Vec<u64>,
     /// The snapshots that the gate may name, each with when it was last in force if it no longer is.
-    policies: HashMap<Digest, Option<Instant>>,
-    /// The passes whose terms this log holds, each with when the gate was last given it.
-    opened: HashMap<PassId, Timestamp>,
+    pub policies: HashMap<Digest, Option<Instant>>,
+    pub unrestated: Option<Unrestated>,
+    /// The terms of passes that the gate holds from before a rotation, to go ahead of its next records.
+    unopened: BTreeMap<PassId, Event>,
     pub state: State,
     _lock: StateLock,
+}
+
+/// The log has yet to be told what earlier ones established.
+pub struct Unrestated {
+    pub snapshots_in: Folder,
 }
 
 /// What the writer keeps of the switches, beside the controls themselves.
@@ -65,8 +70,10 @@ pub struct Switches {
     pub unrecorded: Vec<Event>,
     /// Whether the reserve has all of those.
     pub reserved: bool,
-    /// How far into which log `controls.json` has reached, if it has every switch.
+    /// How far into which log `controls.json` has reached, if it and `controls.recent` have every switch.
     pub saved: Option<(String, u64)>,
+    /// How many revocations have gone to `controls.recent` since.
+    pub recent: usize,
 }
 
 impl StateWriter {
@@ -88,33 +95,21 @@ impl StateWriter {
             lists: BTreeMap::new(),
             log_starts: Vec::new(),
             policies: HashMap::new(),
-            opened: HashMap::new(),
+            unrestated: log_lacks_some.then(|| Unrestated { snapshots_in: Folder::at(state.audit()) }),
+            unopened: BTreeMap::new(),
             state: state.clone(),
             _lock: lock,
         };
+        writer.restate()?;
         writer.record_switches()?;
-        if log_lacks_some {
-            writer.append(writer.carried())?;
-        }
         Ok(writer)
     }
 
     /// Signs the log, and saves the files that spare the next start from reading it.
     pub fn close(&mut self) -> Result<()> {
-        let saved =
-            [self.save_controls(), self.make_reserve(), self.unsaved().map_or(Ok(()), |unsaved| unsaved.save())];
+        let saved = [self.save_controls(), self.make_reserve(), self.usage.save(&self.log)];
         saved.into_iter().filter_map(Result::err).for_each(|error| tracing::warn!("{error}"));
         self.log.close()
-    }
-
-    /// The budgets, if they have moved. Passes that expired long ago are forgotten, unless the gate may still name them.
-    pub fn unsaved(&mut self) -> Option<Sum> {
-        let now = Timestamp::now();
-        let sum = self
-            .usage
-            .unsaved(&self.log, |id| self.opened.get(&id).is_some_and(|last| now.duration_since(*last) < KEEP_EXPIRED));
-        self.opened.retain(|id, _| self.usage.pass(*id).is_some());
-        sum
     }
 
     pub fn stop(&mut self) -> Result<()> {
@@ -129,6 +124,7 @@ impl StateWriter {
 
     pub fn append(&mut self, events: impl IntoIterator<Item = Event>) -> Result<u64> {
         self.require_running()?;
+        self.restate()?;
         let mut entries = Vec::new();
         let appended = self.log.append(events.into_iter().inspect(|event| match event {
             Event::Alert(alert) => self.metrics.count_alerts(alert.kind, alert.count),
@@ -184,22 +180,25 @@ impl StateWriter {
 
     /// Puts each pass's terms in the log ahead of its first request. If that fails, they stay unopened.
     pub fn open_passes<'a>(&mut self, passes: impl Iterator<Item = &'a Pass>) {
-        let (mut new, now) = (HashSet::new(), Timestamp::now());
-        let mut renew = |id| self.opened.get_mut(&id).map(|last| *last = now).is_some();
-        let unopened = passes.filter(|pass| !renew(pass.id) && new.insert(pass.id));
+        let mut new = HashSet::new();
+        let unopened = passes.filter(|pass| !self.usage.is_in_log(pass.id) && new.insert(pass.id));
         let events: Vec<_> = unopened.map(|pass| with_terms(SandboxAction::Opened, pass)).collect();
-        if !events.is_empty() && self.append(events).is_ok() {
-            self.opened.extend(new.into_iter().map(|id| (id, now)));
+        if !events.is_empty() && !self.usage.is_full() {
+            // The failure is noted, and the gate is given none of them.
+            let _ = self.append(events);
         }
     }
 
-    pub fn spent_if_opened(&self, id: PassId) -> Option<Spent> {
-        self.opened.contains_key(&id).then(|| self.usage.spent(id))
+    /// The name of a pass that the gate was given.
+    pub fn name_for_gate(&mut self, id: PassId) -> Option<String> {
+        self.usage.name_of(id, |pass| drop(self.unopened.insert(id, with_terms(SandboxAction::Opened, pass))))
     }
 
-    /// A pass that the gate has been given.
-    pub fn opened_pass(&self, id: PassId) -> Option<&Pass> {
-        self.usage.pass(id).filter(|_| self.opened.contains_key(&id))
+    /// As [`Self::append`], for records whose passes were named by [`Self::name_for_gate`].
+    pub fn append_for_gate(&mut self, events: impl IntoIterator<Item = Event>) -> Result<u64> {
+        let terms = std::mem::take(&mut self.unopened);
+        let ahead = terms.len() as u64;
+        self.append(terms.into_values().chain(events)).map(|first| first + ahead)
     }
 
     /// For any order but a switch.
@@ -207,7 +206,15 @@ impl StateWriter {
         match order {
             Order::Record(events) => drop(self.append(events)?),
             Order::Announce(pass) => drop(self.append([with_terms(SandboxAction::Created, &pass)])?),
-            Order::ListSandboxes => return Ok(Outcome::Sandboxes(self.usage.list(&self.controls, Timestamp::now()))),
+            Order::ListSandboxes => {
+                let (mut all, _) = self.usage.list(&self.controls, None, (0, usize::MAX));
+                all.sort_by(|a, b| (&a.name, a.issued).cmp(&(&b.name, b.issued)));
+                return Ok(Outcome::Sandboxes(all));
+            }
+            Order::FindSandboxes { name, from } => {
+                let (found, next) = self.usage.list(&self.controls, name.as_deref(), (from, LISTED_AT_ONCE));
+                return Ok(Outcome::SomeSandboxes { found, next });
+            }
             Order::RotateLog => return self.rotate_log(),
             Order::Recheck => {}
             Order::Revoke(_) | Order::Lockdown(_) | Order::RotatePassKey | Order::Remarked(..) => {
@@ -219,46 +226,6 @@ impl StateWriter {
         }
         Ok(Outcome::Done)
     }
-
-    /// The next log gets all that its requests will refer to, so that it can be replayed alone.
-    fn rotate_log(&mut self) -> Result<Outcome> {
-        self.require_running()?;
-        self.close()?;
-        let snapshots = self.policies.keys().map(|policy| self.log.policy(*policy)).collect::<Result<Vec<_>>>()?;
-        let end = self.number_for_gate(self.log.next_seq());
-        let rotation = self.log.rotate()?;
-        self.log_starts.push(end);
-        snapshots.iter().try_for_each(|json| self.log.save_policy(json).map(drop))?;
-        let lists = self.lists.iter().map(|(list, in_force)| policy_record(list, Some(in_force)));
-        // `passes.json` has terms for all that it counts, and so must a log from which it is to be rebuilt.
-        let is_needed =
-            |pass: &&Pass| self.opened.contains_key(&pass.id) || self.usage.spent(pass.id) != Spent::default();
-        let passes = self.usage.passes().filter(is_needed).map(|pass| with_terms(SandboxAction::Opened, pass));
-        let carried: Vec<_> = lists.chain(passes).chain(self.carried()).collect();
-        self.append(carried)?;
-        self.close()?;
-        Ok(Outcome::LogRotated { sealed: rotation.sealed, key: rotation.key })
-    }
-
-    /// Records that let the current log alone restore every switch and budget. There is always one.
-    fn carried(&self) -> Vec<Event> {
-        let mut revoked = self.controls.revoked.iter().map(|(name, until)| (name.clone(), *until)).peekable();
-        let spent = self.usage.passes().map(|pass| (pass.id, self.usage.spent(pass.id)));
-        let mut spent = spent
-            .filter(|(_, spent)| spent.requests > 0)
-            .map(|(id, spent)| (id.to_string(), (spent.requests, spent.bytes)))
-            .peekable();
-        let mut events = Vec::new();
-        while events.is_empty() || revoked.peek().is_some() || spent.peek().is_some() {
-            events.push(Event::Carried {
-                revoked: revoked.by_ref().take(CARRIED_AT_ONCE).collect(),
-                rotated: self.controls.key_rotated,
-                spent: spent.by_ref().take(CARRIED_AT_ONCE).collect(),
-            });
-        }
-        events.extend(self.controls.lockdown.then(|| self.lockdown_record()));
-        events
-    }
 }
 
 impl Sink for Mutex<StateWriter> {
@@ -267,11 +234,11 @@ impl Sink for Mutex<StateWriter> {
     }
 }
 
-fn policy_record(list: &str, in_force: Option<&InForce>) -> Event {
+pub fn policy_record(list: &str, in_force: Option<&InForce>) -> Event {
     let (policy, targets) = in_force.cloned().unzip();
     Event::Policy { list: list.to_owned(), policy, targets: targets.flatten() }
 }
 
-fn with_terms(action: SandboxAction, pass: &Pass) -> Event {
+pub fn with_terms(action: SandboxAction, pass: &Pass) -> Event {
     Event::Sandbox(Sandbox::with_terms(action, pass.name.clone(), pass.terms()))
 }

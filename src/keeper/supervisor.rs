@@ -230,7 +230,7 @@ fn open_tokens(keeper: &Keeper, tokens: &[String]) {
     // refusals have its name.
     let is_issued = |pass: &Pass| pass.issued.duration_since(now) <= CLOCK_SKEW;
     let passes: Vec<_> = tokens.iter().map(|token| key.open(token).filter(is_issued)).collect();
-    let writer = passes.iter().any(Option::is_some).then(|| {
+    let mut writer = passes.iter().any(Option::is_some).then(|| {
         block_in_place(|| {
             let mut writer = keeper.writer.lock();
             writer.open_passes(passes.iter().flatten());
@@ -238,7 +238,7 @@ fn open_tokens(keeper: &Keeper, tokens: &[String]) {
         })
     });
     for pass in passes {
-        let spent = pass.as_ref().zip(writer.as_ref()).and_then(|(pass, writer)| writer.spent_if_opened(pass.id));
+        let spent = pass.as_ref().zip(writer.as_mut()).and_then(|(pass, writer)| writer.usage.give(pass));
         keeper.gate.tell(ToGate::Token(pass.map(Box::new).zip(spent)));
     }
 }

@@ -5,10 +5,11 @@ use jiff::Timestamp;
 
 use super::restore::{self, Saved};
 use super::state_writer::StateWriter;
-use super::{PassKey, reserve, state_file};
+use super::{PassKey, recent_revocations, reserve, state_file};
 use crate::audit::Event;
 use crate::audit::record::{Sandbox, SandboxAction};
 use crate::config::State;
+use crate::config::units::Period;
 use crate::error::{Error, Result};
 use crate::link::{Attribution, Order, Outcome, ToGate};
 use crate::policy::pass::Controls;
@@ -17,6 +18,8 @@ use crate::policy::pass::Controls;
 const ATTRIBUTIONS_KEPT: usize = 256;
 /// What a start after a crash may have to read again.
 const RECORDS_BETWEEN_SAVES: u64 = 1_000_000;
+/// With more revocations than this, a new one goes to `controls.recent`.
+const REWRITTEN_UP_TO: usize = 1000;
 
 impl StateWriter {
     /// `tell` gets what a gate must hear, before anything waits for the disk.
@@ -45,15 +48,26 @@ impl StateWriter {
 
     fn revoke(&mut self, name: String, attribution: Attribution, tell: impl FnOnce(ToGate)) -> Result<Outcome> {
         // The clock of the machine that minted a pass may be ahead of this one.
-        let issued: Vec<_> = self.usage.passes().filter(|pass| pass.name == name).map(|pass| pass.issued).collect();
-        let until =
-            issued.iter().chain(self.controls.revoked.get(&name)).copied().fold(Timestamp::now(), Timestamp::max);
+        let (known, until) = self.usage.issued_to(&name, Timestamp::now());
+        let until = self.controls.revoked.get(&name).map_or(until, |earlier| until.max(*earlier));
         self.controls.revoke(&name, until);
         tell(ToGate::Revoke { name: name.clone(), until });
         self.switches.revoked_by.truncate(ATTRIBUTIONS_KEPT - 1);
         self.switches.revoked_by.push_front((name.clone(), attribution.clone()));
         self.keep_switches([passes_ended(Some(name), until, attribution)])?;
-        Ok(Outcome::Revoked(issued.len()))
+        Ok(Outcome::Revoked(known))
+    }
+
+    /// Ends the passes that were issued over `after` ago, seen or not, so that their revocations can be dropped.
+    pub fn end_old_passes(&mut self, after: Period, tell: impl FnOnce(ToGate)) -> Result<()> {
+        // No later than the last that is known, or a clock that jumps ahead would end passes yet to be minted.
+        let newest = self.usage.last_issue().max(self.controls.revoked.values().copied().max());
+        let until = newest.map(|newest| newest.min(Timestamp::now() - after.0));
+        let Some(until) = until.filter(|_| until > self.controls.key_rotated) else { return Ok(()) };
+        self.controls.end_all(Some(until));
+        tell(ToGate::Controls(self.controls.clone()));
+        let attribution = Attribution { by: "revoke_after".into(), why: Some(after.to_string()) };
+        self.keep_switches([passes_ended(None, until, attribution)])
     }
 
     fn set_lockdown(&mut self, on: bool, attribution: Option<Attribution>) -> Event {
@@ -93,7 +107,7 @@ impl StateWriter {
         // Taken first, so that it ends no pass that is minted with the new key.
         let now = Timestamp::now();
         PassKey::replace(&key)?;
-        self.controls.key_rotated = self.controls.key_rotated.max(Some(now));
+        self.controls.end_all(Some(now));
         Ok(now)
     }
 
@@ -103,9 +117,15 @@ impl StateWriter {
 
     /// Makes lasting what is already in force. It fails if that is not on record.
     pub fn keep_switches(&mut self, events: impl IntoIterator<Item = Event>) -> Result<()> {
-        self.switches.unrecorded.extend(events);
-        (self.switches.saved, self.switches.reserved) = (None, false);
-        let (recorded, saved) = (self.record_switches(), self.save_controls());
+        let events = Vec::from_iter(events);
+        self.switches.unrecorded.extend(events.clone());
+        self.switches.reserved = false;
+        let recorded = self.record_switches();
+        if recorded.is_ok() && self.add_to_recent(&events) {
+            return Ok(());
+        }
+        self.switches.saved = None;
+        let saved = self.save_controls();
         let Err(error) = recorded else {
             saved.unwrap_or_else(|error| tracing::warn!("the switch is in the log alone for now: {error}"));
             return Ok(());
@@ -116,6 +136,19 @@ impl StateWriter {
         } else {
             "this is in force, but WILL BE LOST if the door stops before it is on record"
         }))
+    }
+
+    /// Whether that has spared writing `controls.json` again, which is then left until it would be half as long again.
+    fn add_to_recent(&mut self, events: &[Event]) -> bool {
+        let revoked = events.iter().map(|event| match event {
+            Event::Sandbox(Sandbox { sandbox: Some(name), until: Some(until), .. }) => Some((name.as_str(), *until)),
+            _ => None,
+        });
+        let Some(revoked) = revoked.collect::<Option<Vec<_>>>() else { return false };
+        self.switches.recent += revoked.len();
+        self.switches.saved.is_some()
+            && self.controls.revoked.len() > REWRITTEN_UP_TO.max(3 * self.switches.recent)
+            && recent_revocations::add(&self.state, &revoked).is_ok()
     }
 
     pub fn record_switches(&mut self) -> Result<()> {
@@ -144,11 +177,13 @@ impl StateWriter {
     }
 
     pub fn save_controls(&mut self) -> Result<()> {
-        let reached = Some((self.log.verifier_key(), self.log.next_seq()));
-        if self.switches.saved != reached {
+        // A start that trusts the file's place in the log would not see that the log lacks something before it.
+        let reached = self.unrestated.is_none().then(|| (self.log.verifier_key(), self.log.next_seq()));
+        if reached.is_none() || self.switches.saved != reached {
             let (controls, lockdown_by) = (self.controls.clone(), self.switches.lockdown_by.clone());
             state_file::write(&restore::path(&self.state), &Saved::new(controls, lockdown_by, reached.clone()))?;
-            self.switches.saved = reached;
+            (self.switches.saved, self.switches.recent) = (reached, 0);
+            recent_revocations::clear(&self.state);
         }
         Ok(())
     }

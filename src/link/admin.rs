@@ -43,6 +43,11 @@ pub enum Order {
     /// A pass has been minted, so that `sandbox list` has it before its first request.
     Announce(Box<Pass>),
     ListSandboxes,
+    /// Those of one name or, so that a million never have to be in the door's memory, a page from the cursor `from`.
+    FindSandboxes {
+        name: Option<String>,
+        from: u32,
+    },
     Revoke(String),
     RotatePassKey,
     Lockdown(bool),
@@ -74,6 +79,11 @@ pub enum Outcome {
     Done,
     Status(Box<Status>),
     Sandboxes(Vec<SandboxStatus>),
+    /// In no order. `next` is the cursor of the next page.
+    SomeSandboxes {
+        found: Vec<SandboxStatus>,
+        next: Option<u32>,
+    },
     Files(Vec<Digest>),
     /// How many passes of the name the door knows.
     Revoked(usize),

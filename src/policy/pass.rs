@@ -58,7 +58,7 @@ pub struct Controls {
     pub cut_off: bool,
     /// For each name, the time up to which its passes were issued.
     pub revoked: BTreeMap<String, Timestamp>,
-    /// When the pass key was last replaced.
+    /// Every pass that was issued up to then has ended: its key was replaced, or `revoke_after` ran out.
     pub key_rotated: Option<Timestamp>,
 }
 
@@ -132,6 +132,18 @@ impl Controls {
     pub fn revoke(&mut self, name: &str, until: Timestamp) {
         let known = self.revoked.entry(name.to_owned()).or_insert(until);
         *known = until.max(*known);
+    }
+
+    /// Whether revoking `name` up to `until` would end a pass that has not ended already.
+    pub fn lacks(&self, name: &str, until: Timestamp) -> bool {
+        self.revoked.get(name).copied().max(self.key_rotated) < Some(until)
+    }
+
+    /// Ends every pass that was issued up to `until`, and drops the revocations that cover no other. Nothing else
+    /// ever drops one, since a pass that the door has not seen may have any lifetime.
+    pub fn end_all(&mut self, until: Option<Timestamp>) {
+        self.key_rotated = self.key_rotated.max(until);
+        self.revoked.retain(|_, revoked| Some(*revoked) > self.key_rotated);
     }
 
     /// Whether this setting is later than the last. In a tie, lockdown holds.

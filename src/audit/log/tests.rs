@@ -44,7 +44,7 @@ fn a_torn_line_is_cut_and_described_and_unsigned_records_stay() {
     signed_log(&state, 3).append([Event::Stop]).unwrap();
     OpenOptions::new().append(true).open(first_segment(&state)).unwrap().write_all(b"{\"seq\":4").unwrap();
     let log = Log::open(&state).unwrap();
-    let tail: Vec<_> = log.records_since(3).unwrap().map(|record| record.unwrap().event).collect();
+    let tail: Vec<_> = log.folder.records_since(3).unwrap().map(|record| record.unwrap().event).collect();
     assert_eq!(tail, [Event::Stop, Event::Recovered { bytes: 8, sha256: Digest::of("{\"seq\":4") }]);
 }
 

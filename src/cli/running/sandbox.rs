@@ -55,11 +55,7 @@ impl Command {
         match self {
             Self::Create(create) => create.run(context)?,
             Self::List => {
-                let sandboxes = if let Outcome::Sandboxes(sandboxes) = order(Order::ListSandboxes)? {
-                    sandboxes
-                } else {
-                    Vec::new()
-                };
+                let sandboxes = keeper::list_sandboxes(&context.config_of_a_door()?, None)?;
                 context.report(&json!({"sandboxes": sandboxes}), |_| table(&sandboxes))?;
             }
             Self::Revoke { name, remarks } => {

@@ -13,7 +13,7 @@ use crate::curate::vet::Composer;
 use crate::digest::Digest;
 use crate::error::{AtPath, Error, Result};
 use crate::keeper::{self, PassKey};
-use crate::link::{Order, Outcome, SandboxState, Status};
+use crate::link::{Order, SandboxState, Status};
 use crate::policy::Lists;
 use crate::policy::pass::Pass;
 use crate::sandbox::janitor::{Chore, Janitor};
@@ -116,9 +116,7 @@ fn reserve_name(config: &Config, name: &str) -> Result<File> {
     let path = config.state.root().join("names.lock");
     let turn = File::options().create(true).append(true).open(&path).at("open", &path)?;
     turn.lock().at("lock", &path)?;
-    if let Outcome::Sandboxes(known) = keeper::carry_out(config, Order::ListSandboxes)?
-        && known.iter().any(|other| other.name == name && other.state == SandboxState::Active)
-    {
+    if keeper::list_sandboxes(config, Some(name))?.iter().any(|other| other.state == SandboxState::Active) {
         return Err(Error::usage(format!(
             "{name} has a live pass, which the end of this run would revoke too. Give another --name, or run \
              `door sandbox revoke {name}`"

@@ -218,6 +218,9 @@ impl Keeper {
             }
         }
         if changed {
+            if locked_by.is_some() {
+                writer.switches.saved = None;
+            }
             if writer.controls.lockdown != was_locked {
                 writer.switches.lockdown_by = locked_by;
                 events.push(writer.lockdown_record());

@@ -62,7 +62,7 @@ impl Switch {
 
     fn is_news_to(&self, controls: &Controls) -> bool {
         match self {
-            Self::Revoke { name, until, .. } => controls.revoked.get(name) < Some(until),
+            Self::Revoke { name, until, .. } => controls.lacks(name, *until),
             Self::Lockdown { on, set, .. } => controls.is_later(*on, *set),
         }
     }

@@ -55,7 +55,8 @@ fn a_released_state_gives_the_answers_that_it_gave() {
             door.client().token(&token(&project, name)).get(WHEEL);
             assert_eq!(project.requests().pop().unwrap()["reason"], reason);
         }
-        door.stop();
+        door.stop().never_says("damaged");
+        assert!(project.read(".door/passes.json").starts_with("{\"version\":2}\n"));
         project.write("earlier", checkpoint);
         project.door(&["audit", "verify", "--strict", "--since", "earlier", "--key", "verifier.key"]).success();
         project.door(&["audit", "replay"]).success();

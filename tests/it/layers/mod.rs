@@ -9,7 +9,7 @@ const PLUMBING: &str = "digest error files http_url source_file staged text";
 
 /// From the top down: a module, and all else that it may use. An entry is a module, or one item of it.
 const LAYERS: &[(&str, &str)] = &[
-    ("harness", "audit config curate ecosystems link model policy resolve"),
+    ("harness", "audit config curate ecosystems keeper::PassKey keeper::random link model policy resolve"),
     (
         "cli",
         "archive::resolve audit clients config curate ecosystems gate inspect keeper link model policy probe record relay resolve review sandbox store upstream",

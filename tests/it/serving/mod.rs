@@ -14,6 +14,7 @@ mod life;
 mod limits;
 mod lists;
 mod lost_switches;
+mod many_passes;
 mod pages;
 mod passes;
 mod proxy;

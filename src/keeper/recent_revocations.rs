@@ -1,0 +1,67 @@
+//! `STATE/controls.recent`: the revocations since a large `controls.json` was written, one on each line.
+//!
+//! The log has them too. This is their second copy, at a cost that does not grow with their number.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::config::State;
+use crate::error::{AtPath, Error, Result};
+use crate::files;
+
+const FORMAT_VERSION: u32 = 1;
+/// Far more than any door leaves here. What follows is damage.
+const SIZE_LIMIT: u64 = 256 << 20;
+
+#[derive(Serialize, Deserialize)]
+struct Line {
+    version: u32,
+    name: String,
+    until: Timestamp,
+}
+
+pub fn add(state: &State, revoked: &[(&str, Timestamp)]) -> Result<()> {
+    let path = path(state);
+    // The newline comes first, so that a line which a crash has torn spoils no other.
+    let line = |&(name, until): &(&str, Timestamp)| {
+        let line = Line { version: FORMAT_VERSION, name: name.to_owned(), until };
+        format!("\n{}", serde_json::to_string(&line).expect("it has no map"))
+    };
+    let is_new = !path.exists();
+    let mut file = File::options().append(true).create(true).mode(0o600).open(&path).at("write", &path)?;
+    let lines: String = revoked.iter().map(line).collect();
+    file.write_all(lines.as_bytes()).and_then(|()| file.sync_data()).at("write", &path)?;
+    if is_new { files::sync_folder(state.root()) } else { Ok(()) }
+}
+
+pub fn read(state: &State, mut each: impl FnMut(&str, Timestamp)) -> Result<()> {
+    let path = path(state);
+    let file = match File::open(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        file => file.at("read", &path)?,
+    };
+    for line in BufReader::new(file.take(SIZE_LIMIT)).split(b'\n') {
+        match serde_json::from_slice(&line.at("read", &path)?) {
+            Ok(Line { version: FORMAT_VERSION, name, until }) => each(&name, until),
+            Ok(Line { version, .. }) => {
+                return Err(Error::failed(format!("{} has version {version}. Upgrade door", path.display())));
+            }
+            Err(_) => {}
+        }
+    }
+    Ok(())
+}
+
+/// For when `controls.json` has them all. If the file stays, it only says the same again.
+pub fn clear(state: &State) {
+    let _ = fs::remove_file(path(state));
+}
+
+fn path(state: &State) -> PathBuf {
+    state.root().join("controls.recent")
+}
