@@ -1,10 +1,12 @@
 //! Shows how costs grow: each part runs at a size and at ten times that.
 //!
-//! `cargo bench --bench scale -- passes 100000` uses that many passes through a door on loopback.
+//! - `cargo bench --bench scale -- passes 100000` uses that many passes through a door on loopback.
+//! - `cargo bench --bench scale -- log 100000` has that many anonymous requests recorded, rotated and compressed.
 //!
 //! It reads the door's costs from `/proc`, which takes root, since the keeper lets no other user look into it.
 
 mod cost;
+mod log;
 mod passes;
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
@@ -20,8 +22,9 @@ fn main() -> ExitCode {
     let size = arguments.get(1).and_then(|size| size.parse::<u64>().ok());
     let (part, size): (fn(u64), _) = match (arguments.first().map(String::as_str), size) {
         (Some("passes"), size) => (passes::run, size.unwrap_or(100_000)),
+        (Some("log"), size) => (log::run, size.unwrap_or(100_000)),
         _ => {
-            eprintln!("name a part, and then a size if you like: passes");
+            eprintln!("name a part, and then a size if you like: passes or log");
             return ExitCode::from(2);
         }
     };

@@ -1,8 +1,11 @@
 //! The files of one log, as anyone with a copy can read them.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
 
 use super::Note;
 use crate::digest::{Blob, Digest};
@@ -10,6 +13,8 @@ use crate::error::{AtPath, Error, Result};
 
 /// The folder, inside a log's own, of the logs that came before it.
 pub(super) const SEALED: &str = "sealed";
+/// How each of those is named, for when it was sealed.
+pub(super) const SEALED_NAME: &str = "%Y%m%dT%H%M%S%.6fZ";
 const CHECKPOINT_LIMIT: u64 = 1 << 20;
 const SNAPSHOT_LIMIT: u64 = 1 << 30;
 
@@ -39,21 +44,49 @@ impl Folder {
         self.checkpoint_path().exists() || self.segments().is_ok_and(|segments| !segments.is_empty())
     }
 
-    /// The first `seq` of each segment, in order.
-    pub fn segments(&self) -> Result<Vec<u64>> {
-        Ok(names_in(&self.path)?.iter().filter_map(|name| first_seq(name)).collect())
+    /// `None` for a folder that no rotation has named.
+    pub fn sealed_at(&self) -> Option<Timestamp> {
+        self.path.file_name()?.to_str()?.parse().ok()
     }
 
-    /// JSON Lines files that are no part of the log, though `jq ... *.jsonl` would read them.
+    /// The first `seq` of each segment, in order.
+    pub fn segments(&self) -> Result<Vec<u64>> {
+        // Twice, since a listing can miss both files of a segment that is compressed meanwhile.
+        let names = [names_in(&self.path)?, names_in(&self.path)?].concat();
+        Ok(BTreeSet::from_iter(names.iter().filter_map(|name| first_seq(name))).into_iter().collect())
+    }
+
+    /// The bytes that its segments take on disk.
+    pub fn size(&self) -> Result<u64> {
+        let size = |path: PathBuf| fs::metadata(&path).map(|found| found.len()).at("read", &path);
+        self.segments()?.into_iter().map(|segment| size(self.stored_path(segment))).sum()
+    }
+
+    /// JSON Lines files that are no part of the log, though `jq ... *.jsonl` or `zcat *.jsonl.gz` would read them.
     pub fn strays(&self) -> Result<Vec<String>> {
-        let names = names_in(&self.path)?.into_iter();
-        Ok(names
-            .filter(|name| name.ends_with(".jsonl") && !name.starts_with('.') && first_seq(name).is_none())
-            .collect())
+        let mut names = names_in(&self.path)?;
+        let has_compressed = names.iter().any(|name| name.ends_with(".gz") && first_seq(name).is_some());
+        let is_read = |name: &str| name.ends_with(".jsonl") || has_compressed && name.ends_with(".jsonl.gz");
+        names.retain(|name| is_read(name) && !name.starts_with('.') && first_seq(name).is_none());
+        Ok(names)
     }
 
     pub fn segment_path(&self, first: u64) -> PathBuf {
         self.path.join(format!("{first:020}.jsonl"))
+    }
+
+    pub fn compressed_path(&self, first: u64) -> PathBuf {
+        self.path.join(format!("{first:020}.jsonl.gz"))
+    }
+
+    /// Whether the segment has that form alone.
+    pub fn is_compressed(&self, first: u64) -> bool {
+        !self.segment_path(first).exists() && self.compressed_path(first).exists()
+    }
+
+    /// The file that its readers use.
+    pub fn stored_path(&self, first: u64) -> PathBuf {
+        if self.is_compressed(first) { self.compressed_path(first) } else { self.segment_path(first) }
     }
 
     pub fn checkpoint_path(&self) -> PathBuf {
@@ -129,7 +162,7 @@ fn unaltered(snapshot: &Path, found: Digest, named: Digest) -> Result<()> {
 }
 
 fn first_seq(name: &str) -> Option<u64> {
-    let digits = name.strip_suffix(".jsonl")?;
+    let digits = name.strip_suffix(".gz").unwrap_or(name).strip_suffix(".jsonl")?;
     (digits.len() == 20 && digits.bytes().all(|byte| byte.is_ascii_digit())).then(|| digits.parse().ok())?
 }
 

@@ -3,6 +3,7 @@
 mod checkpoint;
 mod edge;
 mod folder;
+mod gzip;
 mod keys;
 mod leaves;
 mod line;
@@ -15,8 +16,10 @@ mod records;
 mod recovery;
 mod ring;
 mod rotation;
+pub mod sealed;
 mod segment;
 mod signer;
+mod stored;
 mod tree;
 pub mod verify;
 
@@ -26,10 +29,11 @@ pub use self::keys::VerifierKey;
 pub use self::log::Log;
 pub use self::note::Note;
 pub use self::record::{Decision, Event, Reason, Record};
-pub use self::records::records;
+pub use self::records::{records, records_from};
 pub use self::ring::Ring;
 pub use self::rotation::between_rotations;
 pub use self::signer::Signer;
+pub use self::stored::Stored;
 use crate::error::Result;
 
 /// Somewhere that records go: the log itself, or the running door that holds it.

@@ -1,15 +1,14 @@
 //! Streams a log in blocks of whole lines, in bounded memory and on several cores.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::Read;
 use std::path::PathBuf;
 use std::sync::mpsc;
 use std::thread;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Folder, Record};
+use super::{Folder, Record, Stored};
 use crate::error::{AtPath, Error, Result};
 
 /// The longest record, with its newline.
@@ -52,7 +51,7 @@ pub struct Blocks {
     folder: Folder,
     /// Where to start in each segment that is left; for the first, where `carried` starts.
     segments: VecDeque<Position>,
-    file: Option<File>,
+    file: Option<Stored>,
     carried: Vec<u8>,
 }
 
@@ -135,15 +134,16 @@ impl Blocks {
 
     fn read(&mut self) -> Result<Option<Block>> {
         while let Some(position) = self.segments.front_mut() {
-            let (path, start) = (self.folder.segment_path(position.segment), *position);
+            let start = *position;
             let file = match &mut self.file {
                 Some(file) => file,
                 closed => {
-                    let mut file = self.folder.open_file(&path)?;
-                    file.seek(SeekFrom::Start(start.offset)).at("read", &path)?;
+                    let mut file = Stored::open(&self.folder, start.segment)?;
+                    file.skip_to(start.offset)?;
                     closed.insert(file)
                 }
             };
+            let path = file.path.clone();
             self.carried.reserve(READ_SIZE as usize);
             let at_end = !self.carried.contains(&b'\n')
                 && file.take(READ_SIZE).read_to_end(&mut self.carried).at("read", &path)? == 0;

@@ -14,6 +14,16 @@ pub fn records(state: &State) -> Result<impl Iterator<Item = Result<Record>> + u
     Ok(each.into_iter().flatten())
 }
 
+/// As [`records`], from record `seq` of the log that has the verifier key `key`, or from the first if that log is gone.
+pub fn records_from(state: &State, key: &str, seq: u64) -> Result<impl Iterator<Item = Result<Record>> + use<>> {
+    let logs = Folder::chain(&state.audit())?;
+    let has_key = |log: &Folder| log.checkpoint().is_ok_and(|note| key.starts_with(&format!("{}+", note.origin)));
+    let (first, mut seq) = logs.iter().rposition(has_key).map_or((0, 0), |first| (first, seq));
+    let each =
+        logs[first..].iter().map(|log| log.records_since(std::mem::take(&mut seq))).collect::<Result<Vec<_>>>()?;
+    Ok(each.into_iter().flatten())
+}
+
 impl Folder {
     /// Whether this log starts with the records that `earlier` signed. It reads all of those.
     pub fn extends(&self, earlier: &Note) -> Result<bool> {

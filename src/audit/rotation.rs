@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tlog_tiles::record_hash;
 
-use super::folder::SEALED;
+use super::folder::{SEALED, SEALED_NAME};
 use super::record::FORMAT_VERSION;
 use super::tree::Tree;
 use super::{Event, Folder, Signer, VerifierKey, leaves, line};
@@ -26,10 +26,13 @@ pub struct Rotation {
     pub key: String,
 }
 
-/// Runs `read` until no rotation has moved any of `logs` under it. Readers take no lock, so that none can stall a door.
+/// Runs `read` until no rotation has moved any of `logs` under it, and no sealed log in them was deleted. Readers take
+/// no lock, so that none can stall a door.
 pub fn between_rotations<T>(logs: &[PathBuf], mut read: impl FnMut() -> Result<T>) -> Result<T> {
     let any_under_way = || logs.iter().any(|log| is_under_way(log));
-    let origins = || logs.iter().map(|log| Some(Folder::at(log).checkpoint().ok()?.origin)).collect::<Vec<_>>();
+    let ends =
+        |log: &PathBuf| Some((Folder::chain(log).ok()?.swap_remove(0).path, Folder::at(log).checkpoint().ok()?.origin));
+    let origins = || logs.iter().map(ends).collect::<Vec<_>>();
     for _ in 0..READ_ATTEMPTS {
         while any_under_way() {
             std::thread::sleep(Duration::from_millis(20));
@@ -108,7 +111,7 @@ pub fn start_next(
     }
     fs::create_dir_all(&archive).at("create", &archive)?;
     files::sync_folder(&next.path)?;
-    rename(&state.audit(), &archive.join(sealed.strftime("%Y%m%dT%H%M%S%.6fZ").to_string()))?;
+    rename(&state.audit(), &archive.join(sealed.strftime(SEALED_NAME).to_string()))?;
     move_in(state)
 }
 

@@ -26,6 +26,9 @@ impl Segment {
     /// Opens or makes the segment, cutting whatever follows `end` at the first append.
     pub fn open(folder: &Folder, end: Position) -> Result<Self> {
         let path = folder.segment_path(end.segment);
+        if folder.is_compressed(end.segment) {
+            return Err(Error::failed(format!("{}.gz is the end of a log that goes on. Unpack it", path.display())));
+        }
         let file = OpenOptions::new().write(true).create(true).truncate(false).open(&path).at("write", &path)?;
         let found = file.metadata().at("read", &path)?;
         if end.offset == 0 {

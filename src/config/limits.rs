@@ -18,6 +18,8 @@ pub struct Limits {
     pub connections: NonZeroU32,
     pub connections_per_identity: NonZeroU32,
     pub refusals_per_second: NonZeroU32,
+    /// The requests of all clients together that have neither a pass nor a network. The rest wait their turn.
+    pub anonymous_per_second: Option<NonZeroU32>,
     /// Requests get 503 below this much free space, and fills stop below twice as much.
     pub free_space: Size,
 }
@@ -32,6 +34,7 @@ impl Default for Limits {
             connections: number(16_384),
             connections_per_identity: number(1024),
             refusals_per_second: number(100),
+            anonymous_per_second: None,
             free_space: Size(64 << 20),
         }
     }

@@ -24,7 +24,7 @@ pub use self::fleet::{BucketUrl, Fleet};
 pub use self::limits::Limits;
 pub use self::measure::Measure;
 pub use self::state::State;
-use self::units::Period;
+use self::units::{Period, Size};
 pub use self::upstream::{Credentials, Repository, Upstream, UpstreamTables, Use};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
@@ -126,6 +126,13 @@ pub struct Audit {
     webhook_env: Option<String>,
     /// How often the newest checkpoint goes to the webhook.
     pub webhook_every: Period,
+    /// The log is rotated once it has grown by this much, or is this old.
+    pub rotate_size: Option<Size>,
+    pub rotate_every: Option<Period>,
+    /// Whether the segments of sealed logs are compressed.
+    pub compress: bool,
+    /// How long a log is kept once it is sealed.
+    pub delete_after: Option<Period>,
 }
 
 /// Identity by source address.
@@ -216,6 +223,7 @@ impl Config {
                 file.error_at_key(&["revoke_after"], "this would end every pass at once. Give a time like \"7d\"")
             );
         }
+        self.audit.check(file)?;
         self.fleet.iter().try_for_each(|fleet| fleet.check(file))?;
         self.upstream.check(file)
     }
@@ -266,7 +274,15 @@ impl Default for Metrics {
 
 impl Default for Audit {
     fn default() -> Self {
-        Self { webhook: None, webhook_env: None, webhook_every: Period::from_secs(60) }
+        Self {
+            webhook: None,
+            webhook_env: None,
+            webhook_every: Period::from_secs(60),
+            rotate_size: None,
+            rotate_every: None,
+            compress: false,
+            delete_after: None,
+        }
     }
 }
 
@@ -287,6 +303,19 @@ impl Alerts {
 }
 
 impl Audit {
+    /// A zero could be meant as "never", and would do the opposite.
+    fn check(&self, file: &SourceFile) -> Result<()> {
+        let is_short = |period: Option<Period>| period.is_some_and(|period| period < Period::from_secs(1));
+        let keys = [
+            ("rotate_size", "4KiB", self.rotate_size.is_some_and(|size| size < Size(4096))),
+            ("rotate_every", "1s", is_short(self.rotate_every)),
+            ("delete_after", "1s", is_short(self.delete_after)),
+        ];
+        keys.into_iter().find(|(.., is_too_low)| *is_too_low).map_or(Ok(()), |(key, least, _)| {
+            Err(file.error_at_key(&["audit", key], format!("`{key}` is at least \"{least}\". Leave it out for never")))
+        })
+    }
+
     pub fn webhook(&self) -> Result<Option<SecretString>> {
         webhook(self.webhook.as_ref(), self.webhook_env.as_deref())
     }

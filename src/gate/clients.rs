@@ -65,6 +65,8 @@ pub struct Clients {
     last_in_use: Cell<usize>,
     opening: RefCell<VecDeque<Opening>>,
     addresses: RefCell<HashMap<IpAddr, Rc<Share>>>,
+    /// One for them all, since a client may have any number of addresses.
+    nameless: Share,
 }
 
 impl Identity {
@@ -145,6 +147,16 @@ impl Share {
 impl Clients {
     pub fn address(&self, address: IpAddr) -> Rc<Share> {
         self.addresses.borrow_mut().entry(address).or_default().clone()
+    }
+
+    /// Holds a request to `anonymous_per_second`. It has not been decided yet, so it has no record and no answer.
+    pub async fn await_turn(&self, gate: &Gate, identity: &Identity) {
+        let is_nameless = matches!(identity, Identity::Anonymous | Identity::Unauthenticated);
+        let Some(rate) = gate.config().settings.limits.anonymous_per_second.filter(|_| is_nameless) else { return };
+        let due = Instant::now() + self.nameless.refuse(rate.get());
+        while !gate.draining.get() && Instant::now() < due {
+            Box::pin(tokio::time::sleep_until(due.min(Instant::now() + Duration::from_secs(1)).into())).await;
+        }
     }
 
     /// A wrong or expired token is never anonymous.

@@ -86,11 +86,7 @@ impl Keeper {
                 let rotated = self.switch(order, user());
                 self.read_pass_key().and(rotated)
             }),
-            Order::RotateLog => {
-                // A reload has snapshots in this log that no record names yet.
-                let _alone = self.reloading.lock().await;
-                return block_in_place(|| self.writer.lock().carry_out(order));
-            }
+            Order::RotateLog => return self.rotate_log().await,
             Order::Record(_)
             | Order::Announce(_)
             | Order::ListSandboxes

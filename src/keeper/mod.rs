@@ -10,6 +10,7 @@ mod fleet;
 mod health;
 pub mod key_in_use;
 mod lists;
+mod log_upkeep;
 mod metrics;
 mod offline;
 mod pass_usage;

@@ -14,7 +14,7 @@ use super::filler::Filler;
 use super::fleet::Replica;
 use super::ports::Ports;
 use super::state_writer::StateWriter;
-use super::{Keeper, PassKey, Published, admin, alerts, health, key_in_use, periodic, supervisor, watch};
+use super::{Keeper, PassKey, Published, admin, alerts, health, key_in_use, log_upkeep, periodic, supervisor, watch};
 use crate::audit::Event;
 use crate::audit::record::FORMAT_VERSION;
 use crate::config::Config;
@@ -53,6 +53,7 @@ pub async fn serve(config: Config, replay: Option<Replay>, opened: impl FnOnce(&
     keeper.record_start()?;
     tasks.spawn(alerts::run(keeper.clone()));
     tasks.spawn(periodic::run(keeper.clone()));
+    tasks.spawn(log_upkeep::run(keeper.clone()));
     tasks.spawn(watch::run(keeper.clone(), sight));
     keeper.replica.iter().for_each(|replica| replica.start(&keeper, &mut tasks));
 

@@ -9,7 +9,7 @@ use super::{Checked, PROBLEM_LIMIT, Problem, locate};
 use crate::audit::reader::{self, Block, Blocks, Position};
 use crate::audit::record::FORMAT_VERSION;
 use crate::audit::tree::Tree;
-use crate::audit::{Event, Folder, Note, Record, VerifierKey};
+use crate::audit::{Event, Folder, Note, Record, Stored, VerifierKey};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::text::count;
@@ -109,6 +109,11 @@ impl<'a> Walk<'a> {
     fn read(&mut self) -> Result<()> {
         for name in self.folder.strays()? {
             self.fault(format!("{name} is no segment, and nothing signs it. Move it out of the folder"));
+        }
+        for segment in self.folder.segments()? {
+            if Stored::has_false_twin(self.folder, segment)? {
+                self.fault(format!("{segment:020}.jsonl.gz differs from the plain segment. Move it out of the folder"));
+            }
         }
         self.compare_roots();
         for looked_at in Blocks::new(self.folder, Position::default())?.spread(reader::cores(), look_at) {
@@ -269,7 +274,7 @@ impl<'a> Walk<'a> {
 
     fn fault_here(&mut self, message: String) {
         if self.problems.len() < PROBLEM_LIMIT {
-            let path = self.folder.segment_path(self.segment.unwrap_or(0));
+            let path = self.folder.stored_path(self.segment.unwrap_or(0));
             self.problems.push(Problem { message, path, line: Some(self.line.max(1)), seq: Some(self.expected_seq) });
         }
     }

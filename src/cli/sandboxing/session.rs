@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use tempfile::TempDir;
 
 use super::summary::{Start, Summary};
+use crate::audit::between_rotations;
 use crate::cli::running::terms::Terms;
 use crate::cli::{Context, output};
 use crate::config::Config;
@@ -95,7 +96,8 @@ fn with_pass(
         output::note(format_args!("error: {error}"));
         FAILED
     });
-    match Summary::read(config, &Start::of(door, &pass), status != 0) {
+    let read = || Summary::read(config, &Start::of(door, &pass), status != 0);
+    match between_rotations(&[config.state.audit()], read) {
         Ok(summary) => summary.print(context.json),
         Err(error) => output::note(format_args!("warning: cannot say what {} fetched: {error}", pass.name)),
     }

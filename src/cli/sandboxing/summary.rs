@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::audit::record::Request;
-use crate::audit::{self, Decision, Event, Folder, Reason, Record};
+use crate::audit::{self, Decision, Event, Reason, Record};
 use crate::cli::output;
 use crate::config::Config;
 use crate::config::units::Size;
@@ -26,6 +26,8 @@ const SHOWN: usize = 20;
 /// Where in the log a sandbox's records begin.
 pub struct Start<'a> {
     pass: &'a Pass,
+    /// The log's key at that time, and its next record.
+    key: &'a str,
     seq: u64,
     /// Of its list at that time.
     policy: Option<Digest>,
@@ -48,20 +50,14 @@ pub struct Summary {
 }
 
 impl<'a> Start<'a> {
-    pub fn of(door: &Status, pass: &'a Pass) -> Self {
+    pub fn of(door: &'a Status, pass: &'a Pass) -> Self {
         let policy = door.lists.iter().find(|list| list.name == pass.list).map(|list| list.policy);
-        Self { pass, seq: door.log.records, policy }
+        Self { pass, key: &door.log.key, seq: door.log.records, policy }
     }
 
     /// The sandbox's requests, with the records that say which list decided each.
     fn records(&self, config: &Config) -> Result<impl Iterator<Item = Result<Record>>> {
-        let (log, id) = (Folder::at(config.state.audit()), Some(self.pass.id.to_string()));
-        // A log that began during the run has other numbers, and lacks the first requests.
-        let began = log.records_since(0)?.next().transpose()?.map(|first| first.time);
-        let records: Box<dyn Iterator<Item = _>> = match began.is_some_and(|began| began <= self.pass.issued) {
-            true => Box::new(log.records_since(self.seq)?),
-            false => Box::new(audit::records(&config.state)?),
-        };
+        let (records, id) = (audit::records_from(&config.state, self.key, self.seq)?, Some(self.pass.id.to_string()));
         let event = Event::Policy { list: self.pass.list.clone(), policy: self.policy, targets: None };
         let in_force = Record { seq: self.seq, time: self.pass.issued, event };
         Ok([Ok(in_force)].into_iter().chain(records).filter(move |record| match record {

@@ -152,6 +152,11 @@ impl Replica {
         }
     }
 
+    /// False during a long shipment too, since a rotation may be waiting for the answer.
+    pub async fn has_shipped(&self, checkpoint: &Note) -> bool {
+        timeout(Duration::from_secs(1), self.shipper.lock()).await.is_ok_and(|shipper| shipper.has_shipped(checkpoint))
+    }
+
     async fn keep_shipping(self: Arc<Self>) {
         let mut complaint = Complaint::new("the log is being shipped again");
         loop {

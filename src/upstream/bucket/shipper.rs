@@ -5,14 +5,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::io::{BufRead, BufReader};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::Bucket;
 use super::files::off_thread;
 use crate::audit::reader::Position;
-use crate::audit::{Folder, Note};
+use crate::audit::{Folder, Note, Stored};
 use crate::digest::Digest;
 use crate::error::{AtPath, Error, Result};
 
@@ -51,6 +51,11 @@ impl Shipper {
             outcome = outcome.and(shipped.map(Some));
         }
         outcome
+    }
+
+    /// Whether the bucket has all that `checkpoint` covers.
+    pub fn has_shipped(&self, checkpoint: &Note) -> bool {
+        self.progress.get(&checkpoint.origin).is_some_and(|progress| progress.signed == Some(checkpoint.size))
     }
 
     async fn ship_log(&mut self, bucket: &Bucket, log: Folder) -> Result<Note> {
@@ -148,8 +153,10 @@ fn read_piece(log: &Folder, known: Option<Position>, wanted: Range<u64>) -> Resu
         Some(known) if known.segment == segment => (wanted.start, known.offset),
         _ => (segment, 0),
     };
-    let path = log.segment_path(segment);
-    let (mut reader, mut lines) = (reader_at(&path, offset).at("read", &path)?, Vec::new());
+    let mut stored = Stored::open(log, segment)?;
+    stored.skip_to(offset)?;
+    let path = stored.path.clone();
+    let (mut reader, mut lines) = (BufReader::with_capacity(256 << 10, stored), Vec::new());
     while seq < wanted.end && lines.len() < PIECE_SIZE {
         match reader.read_until(b'\n', &mut lines).at("read", &path)? {
             0 => break,
@@ -163,10 +170,4 @@ fn read_piece(log: &Folder, known: Option<Position>, wanted: Range<u64>) -> Resu
         return Err(Error::failed(format!("{} ends before its checkpoint. Run `door audit verify`", path.display())));
     }
     Ok((lines, seq, Position { segment, offset }))
-}
-
-fn reader_at(path: &Path, offset: u64) -> std::io::Result<BufReader<File>> {
-    let mut file = File::open(path)?;
-    file.seek(SeekFrom::Start(offset))?;
-    Ok(BufReader::with_capacity(256 << 10, file))
 }

@@ -7,6 +7,7 @@ mod faults;
 mod fleet;
 mod gc;
 mod life_cycle;
+mod log_upkeep;
 mod monitoring;
 mod restarts;
 

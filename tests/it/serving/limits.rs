@@ -4,7 +4,7 @@ use std::io::Read;
 use std::time::{Duration, Instant};
 
 use super::{Open, PAGE, get_request, start_download};
-use crate::support::eventually;
+use crate::support::{Project, eventually};
 
 #[test]
 fn slow_idle_and_stalled_clients_are_closed() {
@@ -80,4 +80,44 @@ fn a_long_path_is_refused_plainly() {
     assert!(
         Open::new().door.get(&format!("/pypi/simple/{}/", "a".repeat(5000))).expect(414).reason.contains("4096 bytes")
     );
+}
+
+#[test]
+fn clients_without_a_pass_share_one_rate_and_get_no_answer_off_the_record() {
+    let open = Open::with("[limits]\nanonymous_per_second = 1");
+    let (sandbox, started) = (open.sandbox(&["a"]), Instant::now());
+    // Five minutes' worth, from two addresses, and some with a wrong token.
+    let ask = |number: usize| {
+        let mut connection = open.door.client().source(["127.0.0.2", "127.0.0.3"][number % 2]).connect().unwrap();
+        connection.send(get_request(PAGE, number.is_multiple_of(3).then_some("wrong"))).unwrap();
+        connection
+    };
+    let mut waiting: Vec<_> = (0..300).map(ask).collect();
+    (0..20).for_each(|_| drop(sandbox.get(PAGE).expect(200)));
+    let without_pass = |project: &Project| project.requests().iter().filter(|record| record["pass"].is_null()).count();
+    eventually("some have had their turn", || without_pass(&open.project) >= 2);
+    assert!(without_pass(&open.project) as u64 <= 2 + started.elapsed().as_secs());
+    open.door.stop();
+    let answered = waiting.iter_mut().map(|connection| connection.response_head()).filter(Result::is_ok).count();
+    assert!((2..=without_pass(&open.project)).contains(&answered));
+}
+
+#[test]
+fn no_refusal_has_a_longer_record_than_the_docs_say() {
+    let open = Open::new();
+    let client = open.sandbox(&[&"n".repeat(128)]).header("User-Agent", &"\"".repeat(600));
+    // JSON doubles each of these bytes. A query's values are short, or they would be redacted.
+    let (query, quotes) = (format!("{}&", "\\".repeat(15)).repeat(126), "\"".repeat(1000));
+    for path in [
+        format!("/files/a.example/x?{query}"),
+        format!("/v2/{}/tags/list?last={}", "a".repeat(230), "\\".repeat(256)),
+        format!("/hf/api/models/a/b/tree/main/{quotes}"),
+        format!("/apt/a/pool/a_{quotes}.deb"),
+        format!("/pypi/simple/{}/", quotes.repeat(4)),
+    ] {
+        assert!(client.get(&path).status >= 400, "{path}");
+    }
+    let longest = open.project.read(".door/audit/00000000000000000000.jsonl").lines().map(str::len).max().unwrap();
+    println!("the longest record has {longest} bytes");
+    assert!((5000..=6000).contains(&longest), "{longest}");
 }

@@ -59,11 +59,15 @@ fn collect(config: &Config, dry_run: bool) -> Result<Report> {
     let store = Store::open(config)?;
     // Reading the logs takes long, so it holds nobody up. What is served meanwhile is in force before or after it.
     let mut needed: HashSet<_> = in_force(config).map_err(unsure)?.into_iter().collect();
-    for record in audit::records(&config.state).map_err(unsure)? {
-        if let Event::Request(request) = record.map_err(unsure)?.event {
-            needed.extend(request.sha256);
+    let note_served = || {
+        for record in audit::records(&config.state)? {
+            if let Event::Request(request) = record?.event {
+                needed.extend(request.sha256);
+            }
         }
-    }
+        Ok(())
+    };
+    audit::between_rotations(&[config.state.audit()], note_served).map_err(unsure)?;
     // From here on no lock is being made, whose downloads nothing pins yet, and no reload is under way.
     let (mut transaction, alone) = (Transaction::open(config)?, store.hold_alone()?);
     needed.extend(pinned_files(transaction.lists()).map_err(unsure)?.into_keys().map(|blob| blob.sha256));

@@ -101,3 +101,27 @@ fn the_bucket_is_not_trusted_with_logs() {
     [&a, &b].into_iter().for_each(|replica| drop(replica.serve().stop()));
     verify().success();
 }
+
+#[test]
+fn a_sealed_log_is_kept_until_it_is_shipped_and_is_shipped_from_its_compressed_form() {
+    let fleet = Fleet::new();
+    let (replica, auditor) = (fleet.replica("a"), fleet.harness());
+    replica.configure("[audit]\ncompress = true\ndelete_after = \"30d\"");
+    fleet.bucket.state().refused = vec!["a PUT *"];
+    let door = replica.serve();
+    auditor.write("keys", key(&replica));
+    ask(&door, 3);
+    door.kill();
+    let sealed = replica.door(&["audit", "rotate", "--json"]).success().json()["sealed"].as_str().unwrap().to_owned();
+    let old = replica.path(".door/audit/sealed/20200101T000000.000000Z");
+    std::fs::rename(replica.path(&sealed), &old).unwrap();
+    let door = replica.serve();
+    eventually("it is compressed", || !old.join("00000000000000000000.jsonl").exists());
+    assert!(old.join("00000000000000000000.jsonl.gz").exists());
+
+    fleet.bucket.state().refused.clear();
+    eventually("it is deleted", || !old.exists());
+    door.stop();
+    let log = auditor.door(&["audit", "log", "--fleet", "--key", "keys", "--json"]).success().stdout;
+    assert_eq!(log.matches(r#""event":"request""#).count(), 3, "{log}");
+}
