@@ -22,6 +22,10 @@ pub fn heading(title: &str) {
     println!("\n{title}\n\n| Work | Seconds | CPU seconds | MB written | Peak MiB |\n|---|---|---|---|---|");
 }
 
+pub fn megabytes(project: &Project, folder: &str) -> f64 {
+    project.files(folder).iter().map(|path| path.metadata().unwrap().len()).sum::<u64>() as f64 / 1e6
+}
+
 impl Cost {
     pub fn print(&self, work: &str, seconds: f64) {
         let Self { cpu_seconds, written, peak_mib } = self;

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::cost::{Meter, heading};
-use crate::support::{Project, eventually};
+use crate::cost::{Meter, heading, megabytes};
+use crate::support::eventually;
 use crate::{ask, project};
 
 const ROTATE_SIZE: &str = "16MiB";
@@ -43,10 +43,6 @@ pub fn run(requests: u64) {
         let verdict = project.door(&["audit", "verify", "--strict", "--json"]).success().json();
         let (seconds, logs) = (started.elapsed().as_secs_f64(), verdict["logs"].as_array().unwrap().len());
         assert!(verdict["signed"].as_u64().unwrap() > requests, "every answer must have its record");
-        println!("{name}: {:.1} MB in {logs} logs, verified in {seconds:.2} s.", megabytes(project));
+        println!("{name}: {:.1} MB in {logs} logs, verified in {seconds:.2} s.", megabytes(project, ".door/audit"));
     }
-}
-
-fn megabytes(project: &Project) -> f64 {
-    project.files(".door/audit").iter().map(|path| path.metadata().unwrap().len()).sum::<u64>() as f64 / 1e6
 }

@@ -2,10 +2,13 @@
 //!
 //! - `cargo bench --bench scale -- passes 100000` uses that many passes through a door on loopback.
 //! - `cargo bench --bench scale -- log 100000` has that many anonymous requests recorded, rotated and compressed.
+//! - `cargo bench --bench scale -- index 1000000` finds one sandbox among that many records. It needs GNU `time`, and
+//!   6 kB of temporary disk for each of them.
 //!
 //! It reads the door's costs from `/proc`, which takes root, since the keeper lets no other user look into it.
 
 mod cost;
+mod index;
 mod log;
 mod passes;
 #[path = "../../tests/it/support/mod.rs"]
@@ -23,8 +26,9 @@ fn main() -> ExitCode {
     let (part, size): (fn(u64), _) = match (arguments.first().map(String::as_str), size) {
         (Some("passes"), size) => (passes::run, size.unwrap_or(100_000)),
         (Some("log"), size) => (log::run, size.unwrap_or(100_000)),
+        (Some("index"), size) => (index::run, size.unwrap_or(1_000_000)),
         _ => {
-            eprintln!("name a part, and then a size if you like: passes or log");
+            eprintln!("name a part, and then a size if you like: passes, log or index");
             return ExitCode::from(2);
         }
     };

@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::Note;
+use super::excerpt::Excerpt;
 use crate::digest::{Blob, Digest};
 use crate::error::{AtPath, Error, Result};
 
@@ -21,11 +23,18 @@ const SNAPSHOT_LIMIT: u64 = 1 << 30;
 #[derive(Debug, Clone, PartialEq)]
 pub struct Folder {
     pub path: PathBuf,
+    /// Set by an index, for readers that start at the beginning and want only some records.
+    pub(super) excerpt: Option<Arc<Excerpt>>,
 }
 
 impl Folder {
     pub fn at(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into() }
+        Self { path: path.into(), excerpt: None }
+    }
+
+    /// Every log at `paths`, each after its sealed ones.
+    pub fn chains(paths: &[PathBuf]) -> Result<Vec<Self>> {
+        Ok(paths.iter().map(|path| Self::chain(path)).collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// The log at `path`, after the sealed logs that it holds, oldest first.

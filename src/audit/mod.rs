@@ -2,8 +2,10 @@
 
 mod checkpoint;
 mod edge;
+mod excerpt;
 mod folder;
 mod gzip;
+pub mod index;
 mod keys;
 mod leaves;
 mod line;

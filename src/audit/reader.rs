@@ -7,7 +7,9 @@ use std::sync::mpsc;
 use std::thread;
 
 use serde::{Deserialize, Serialize};
+use tlog_tiles::record_hash;
 
+use super::excerpt::{CHUNK_RECORDS, Chunk, hashes_of};
 use super::{Folder, Record, Stored};
 use crate::error::{AtPath, Error, Result};
 
@@ -53,6 +55,8 @@ pub struct Blocks {
     segments: VecDeque<Position>,
     file: Option<Stored>,
     carried: Vec<u8>,
+    /// How many of the first segment's chunks have been read, where an excerpt names them.
+    chunks_read: usize,
 }
 
 impl Block {
@@ -95,7 +99,14 @@ impl Blocks {
     pub fn new(folder: &Folder, from: Position) -> Result<Self> {
         let later = folder.segments()?.into_iter().filter(|segment| *segment >= from.segment);
         let start = |segment| if segment == from.segment { from } else { Position { segment, offset: 0 } };
-        Ok(Self { folder: folder.clone(), segments: later.map(start).collect(), file: None, carried: Vec::new() })
+        let folder = if from == Position::default() { folder.clone() } else { Folder::at(&folder.path) };
+        Ok(Self { folder, segments: later.map(start).collect(), file: None, carried: Vec::new(), chunks_read: 0 })
+    }
+
+    /// That one alone, and all of it.
+    pub fn of_segment(folder: &Folder, segment: u64) -> Self {
+        let segments = [Position { segment, offset: 0 }].into();
+        Self { folder: Folder::at(&folder.path), segments, file: None, carried: Vec::new(), chunks_read: 0 }
     }
 
     /// Runs `work` on the blocks on `threads` threads, and gives each with its result in the log's order.
@@ -135,6 +146,12 @@ impl Blocks {
     fn read(&mut self) -> Result<Option<Block>> {
         while let Some(position) = self.segments.front_mut() {
             let start = *position;
+            let chunks = self.folder.excerpt.as_ref().and_then(|excerpt| excerpt.chunks.get(&start.segment));
+            if chunks.is_some_and(|chunks| chunks.len() == self.chunks_read) {
+                self.segments.pop_front();
+                (self.file, self.chunks_read) = (None, 0);
+                continue;
+            }
             let file = match &mut self.file {
                 Some(file) => file,
                 closed => {
@@ -143,6 +160,10 @@ impl Blocks {
                     closed.insert(file)
                 }
             };
+            if let Some(chunks) = chunks {
+                self.chunks_read += 1;
+                return read_chunk(file, start.segment, &chunks[self.chunks_read - 1]).map(Some);
+            }
             let path = file.path.clone();
             self.carried.reserve(READ_SIZE as usize);
             let at_end = !self.carried.contains(&b'\n')
@@ -170,6 +191,23 @@ impl Blocks {
         }
         Ok(None)
     }
+}
+
+/// Each reading is checked, so that all of them get the bytes that were verified.
+fn read_chunk(file: &mut Stored, segment: u64, chunk: &Chunk) -> Result<Block> {
+    let mut block =
+        Block { path: file.path.clone(), start: Position { segment, offset: chunk.offset }, bytes: Vec::new() };
+    file.skip_to(chunk.offset)?;
+    file.take(chunk.length.min(CHUNK_RECORDS * LINE_LIMIT as u64))
+        .read_to_end(&mut block.bytes)
+        .at("read", &block.path)?;
+    if block.is_torn() || hashes_of(block.lines().map(|line| record_hash(line.bytes)).collect()) != chunk.hashes {
+        return Err(Error::failed(format!(
+            "{} is not what the index says. Check the log with `door audit verify`, and if it is whole, delete the index",
+            block.path.display()
+        )));
+    }
+    Ok(block)
 }
 
 impl Iterator for Blocks {

@@ -17,10 +17,15 @@ impl Tree {
     }
 
     pub fn push(&mut self, leaf: Hash) {
-        let kept = self.edge.len() - self.size.trailing_ones() as usize;
-        let merged = self.edge.drain(kept..).rfold(leaf, |right, left| node_hash(left, right));
+        self.push_subtree(0, leaf);
+    }
+
+    /// Adds a whole subtree by its root. The tree's size must be a multiple of the subtree's.
+    pub fn push_subtree(&mut self, height: u32, root: Hash) {
+        let kept = self.edge.len() - (self.size >> height).trailing_ones() as usize;
+        let merged = self.edge.drain(kept..).rfold(root, |right, left| node_hash(left, right));
         self.edge.push(merged);
-        self.size += 1;
+        self.size += 1 << height;
     }
 
     pub fn root(&self) -> Hash {

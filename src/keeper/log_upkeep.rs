@@ -1,5 +1,5 @@
-//! Rotates, compresses and deletes logs, as `[audit]` says. It goes a segment at a time, so that neither a rotation
-//! nor a shutdown waits for long.
+//! Rotates, compresses and deletes logs as `[audit]` says, and indexes them. It goes a segment at a time, so that
+//! neither a rotation nor a shutdown waits for long.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use tokio::task::block_in_place;
 
 use super::Keeper;
+use crate::audit::index::Index;
 use crate::audit::{Folder, sealed};
 use crate::config::Config;
 use crate::config::units::Period;
@@ -21,23 +22,39 @@ const TICK: Duration = Duration::from_secs(1);
 const ROTATE_AGAIN_AFTER: Duration = Duration::from_secs(30);
 /// How long a log that needed nothing more, or that failed, is left alone.
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(600);
+/// Above this many records a second, indexing waits. Whoever asks meanwhile builds what is missing.
+const BUSY: u64 = 5000;
 
 struct Upkeep {
     keeper: Arc<Keeper>,
     config: Arc<Config>,
-    /// The sealed logs that are being left alone, and since when.
+    /// What is being left alone, and since when: sealed logs, and the current one by its last segment.
     settled: (HashSet<PathBuf>, Instant),
     failed_to_rotate: Option<Instant>,
     /// The current log's key, and the time of its first record.
     began: Option<(String, Timestamp)>,
     /// The size of what the last rotation here restated. If that counted, it could fill each log by itself.
     restated: u64,
+    /// When the door's records were last counted, how many there were, and whether that made it busy.
+    pace: (Instant, u64, bool),
+    has_swept_index: bool,
 }
 
 pub async fn run(keeper: Arc<Keeper>) {
     let (config, settled) = (keeper.config(), (HashSet::new(), Instant::now()));
-    let (mut upkeep, mut last_complaint) =
-        (Upkeep { keeper, config, settled, failed_to_rotate: None, began: None, restated: 0 }, String::new());
+    let (mut upkeep, mut last_complaint) = (
+        Upkeep {
+            keeper,
+            config,
+            settled,
+            failed_to_rotate: None,
+            began: None,
+            restated: 0,
+            pace: (Instant::now(), 0, true),
+            has_swept_index: false,
+        },
+        String::new(),
+    );
     loop {
         let worked = upkeep.step().await;
         if let Err(error) = &worked
@@ -66,16 +83,18 @@ impl Upkeep {
         let config = block_in_place(|| self.keeper.config());
         if !Arc::ptr_eq(&config, &self.config) || self.settled.1.elapsed() > LOOK_AGAIN_AFTER {
             (self.config, self.settled) = (config, (HashSet::new(), Instant::now()));
+            self.has_swept_index = false;
         }
         let rotated = self.rotate().await.map_err(|error| error.context("the log was not rotated"));
         // A rotation by hand may have moved them for a moment, and the log's writer reports anything worse.
         let mut logs = block_in_place(|| Folder::chain(&self.config.state.audit())).unwrap_or_default();
-        logs.pop();
+        let live = logs.pop();
         let deleted = self.delete(logs.first()).await.map_err(|error| error.context("a sealed log was not deleted"));
         if matches!(deleted, Ok(true)) {
+            self.has_swept_index = false;
             return rotated.and(deleted);
         }
-        rotated.and(deleted).and(block_in_place(|| self.settle(&logs)))
+        rotated.and(deleted).and(block_in_place(|| self.settle(&logs, live)))
     }
 
     async fn rotate(&mut self) -> Result<()> {
@@ -137,13 +156,51 @@ impl Upkeep {
         })
     }
 
-    fn settle(&mut self, sealed: &[Folder]) -> Result<bool> {
-        let Some(log) = sealed.iter().find(|log| !self.settled.0.contains(&log.path)) else { return Ok(false) };
-        let worked = if self.config.audit.compress { sealed::compress_next(log) } else { Ok(false) };
-        if !matches!(worked, Ok(true)) {
-            self.settled.0.insert(log.path.clone());
+    fn settle(&mut self, sealed: &[Folder], live: Option<Folder>) -> Result<bool> {
+        let (index, may_index) = (Index::of(&self.config.state), self.has_time_to_index());
+        if !std::mem::replace(&mut self.has_swept_index, true) {
+            self.sweep(&index)?;
         }
-        worked.map(|_| true)
+        let live = live.and_then(|log| Some((log.segment_path(log.segments().ok()?.pop()?), log, false)));
+        let compresses = self.config.audit.compress;
+        for (name, log, compresses) in sealed.iter().map(|log| (log.path.clone(), log.clone(), compresses)).chain(live)
+        {
+            if self.settled.0.contains(&name) {
+                continue;
+            }
+            let worked = match if compresses { sealed::compress_next(&log) } else { Ok(false) } {
+                Ok(false) if may_index => index.add_next(&log),
+                Ok(false) => continue,
+                worked => worked,
+            };
+            if matches!(worked, Ok(true)) {
+                return worked;
+            }
+            self.settled.0.insert(name);
+            worked?;
+        }
+        Ok(false)
+    }
+
+    fn has_time_to_index(&mut self) -> bool {
+        let (writer, (counted_at, counted, _)) = (self.keeper.writer.lock(), self.pace);
+        if counted_at.elapsed() >= TICK {
+            let count = writer.number_for_gate(writer.log.next_seq());
+            let is_busy = count.saturating_sub(counted) as f64 > BUSY as f64 * counted_at.elapsed().as_secs_f64();
+            self.pace = (Instant::now(), count, is_busy);
+        }
+        !self.pace.2 && writer.fault.is_none()
+    }
+
+    /// Drops the index of logs that were deleted or archived.
+    fn sweep(&self, index: &Index) -> Result<()> {
+        let checkpoints: Vec<_> = {
+            // So that no rotation hides a log.
+            let _writer = self.keeper.writer.lock();
+            Folder::chain(&self.config.state.audit())?.iter().filter_map(|log| log.checkpoint().ok()).collect()
+        };
+        index.keep_only(&checkpoints);
+        Ok(())
     }
 }
 

@@ -1,7 +1,6 @@
 //! Goes through logs in order, keeping what deciding a request again needs: snapshots and the terms of passes.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -52,11 +51,6 @@ pub struct Terms {
     pub id: usize,
     pub list: Option<String>,
     pub narrowing: Narrowing,
-}
-
-/// Every log at `paths`, sealed ones first.
-pub fn folders(paths: &[PathBuf]) -> Result<Vec<Folder>> {
-    Ok(paths.iter().map(|path| Folder::chain(path)).collect::<Result<Vec<_>>>()?.concat())
 }
 
 /// The records of one log, parsed on every core. A damaged line is an error, after which the rest still follow.

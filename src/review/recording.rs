@@ -15,12 +15,12 @@ use crate::text::redact;
 /// Fails unless the door's own log verifies, since its records become what is served.
 pub fn recording(config: &Config, sandbox: &str, include_denied: bool) -> Result<Snapshot> {
     let paths = [config.state.audit()];
-    Folder::chain(&paths[0])?;
+    let folders = Folder::chains(&paths)?;
     let verdict = verify(&paths, &[Signer::of(&config.state)?.key], &[])?;
     if let Some(problem) = verdict.problems.first() {
         return Err(Error::failed(format!("a log that fails `door audit verify` is not replayed: {problem}")));
     }
-    let run = Run::of(&paths, sandbox, Some(&verdict))?;
+    let run = Run::of(&folders, sandbox, Some(&verdict))?;
     if let Some(seq) = run.doubtful {
         return Err(Error::failed(format!(
             "{sandbox:?} is not replayed: its record {seq} entered the log while no door was running. \

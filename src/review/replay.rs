@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::history::{self, History, Terms};
 use crate::audit::record::Request;
-use crate::audit::{Decision, Event, Reason};
+use crate::audit::{Decision, Event, Folder, Reason};
 use crate::digest::{Blob, Digest};
 use crate::error::{AtPath, Result};
 use crate::model::{Package, Route};
@@ -96,7 +96,7 @@ struct Replayer<'a> {
 pub fn replay(paths: &[PathBuf], options: &Options<'_>) -> Result<Replay> {
     let (replay, change_index, answers, served) = Default::default();
     let mut replayer = Replayer { options, replay, change_index, answers, served };
-    for folder in history::folders(paths)? {
+    for folder in Folder::chains(paths)? {
         let mut history = History::new(&folder);
         replayer.answers.clear();
         for record in history::records(&folder)? {

@@ -1,7 +1,6 @@
 //! All that one sandbox was given, rebuilt from the snapshots that decided its requests.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::PathBuf;
 use std::rc::Rc;
 
 use jiff::Timestamp;
@@ -11,7 +10,7 @@ use super::describe::delivered_package;
 use super::history::{self, History};
 use crate::audit::record::{Request, Targets};
 use crate::audit::verify::Verdict;
-use crate::audit::{Decision, Event};
+use crate::audit::{Decision, Event, Folder};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::model::{Package, Pins, Role, Route, Row};
@@ -45,11 +44,10 @@ pub(super) struct Given {
 }
 
 impl Run {
-    pub fn of(paths: &[PathBuf], sandbox: &str, verdict: Option<&Verdict>) -> Result<Self> {
+    pub fn of(folders: &[Folder], sandbox: &str, verdict: Option<&Verdict>) -> Result<Self> {
         let (mut given, mut ended, mut order, mut doubtful) = (HashMap::new(), None, 0, None);
         let mut targets = Vec::new();
-        let folders = history::folders(paths)?;
-        for (folder, aborts) in folders.iter().zip(Aborts::of(&folders)) {
+        for (folder, aborts) in folders.iter().zip(Aborts::of(folders)) {
             let (mut history, checked) = (History::new(folder), verdict.and_then(|verdict| verdict.of(folder)));
             let is_doubtful = |seq| checked.and_then(|log| log.adoption_of(seq)).is_some_and(|run| !run.crash_explains);
             for record in history::records(folder)? {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::history::{folders, records_of_event};
+use super::history::records_of_event;
 use crate::audit::verify::Verdict;
 use crate::audit::{Event, Folder};
 use crate::digest::Digest;
@@ -37,7 +37,7 @@ pub struct Naming {
 /// In the order of their first records. A file in `policies/` that no record names is no evidence, and is not here.
 pub fn named(paths: &[PathBuf], verdict: Option<&Verdict>) -> Result<Vec<Named>> {
     let (mut all, mut places) = (Vec::<Named>::new(), BTreeMap::new());
-    for folder in folders(paths)? {
+    for folder in Folder::chains(paths)? {
         let checked = verdict.and_then(|verdict| verdict.of(&folder));
         let mut in_force = BTreeMap::new();
         for record in records_of_event(&folder, "policy")? {

@@ -57,6 +57,9 @@ pub struct Checked {
     /// Whether a door was running at its end, if it says.
     #[serde(skip)]
     ends_running: Option<bool>,
+    /// The records that were not read, since an index had their hashes.
+    #[serde(skip)]
+    pub by_index: u64,
 }
 
 #[derive(Serialize)]
@@ -73,9 +76,25 @@ pub struct Problem {
 /// Checks the logs at `paths` and the sealed logs inside them. Each must be signed by one of `keys`, or be linked
 /// by rotations to one that is, and must extend whichever of `earlier` are its checkpoints.
 pub fn verify(paths: &[PathBuf], keys: &[VerifierKey], earlier: &[Note]) -> Result<Verdict> {
+    let mut verdict = check(&Folder::chains(paths)?, keys, earlier);
+    verdict.account_for(earlier, &paths[0]);
+    Ok(verdict.summed())
+}
+
+/// As [`verify`], of logs that an index may have narrowed, for a command that goes on to read them. An index can only
+/// confirm: on any problem they are checked whole, and are no longer narrowed.
+pub fn verify_for_reading(folders: &mut [Folder], keys: &[VerifierKey]) -> Verdict {
+    let verdict = check(folders, keys, &[]).summed();
+    if verdict.ok || folders.iter().all(|folder| folder.excerpt.is_none()) {
+        return verdict;
+    }
+    folders.iter_mut().for_each(|folder| folder.excerpt = None);
+    check(folders, keys, &[]).summed()
+}
+
+fn check(folders: &[Folder], keys: &[VerifierKey], earlier: &[Note]) -> Verdict {
     let (mut verdict, mut keys, mut waiting) = (Verdict::default(), keys.to_vec(), Vec::new());
-    let folders: Vec<_> = paths.iter().map(|path| Folder::chain(path)).collect::<Result<Vec<_>>>()?.concat();
-    for folder in &folders {
+    for folder in folders {
         // Read before the records, so that a live log has all that it covers.
         match folder.checkpoint() {
             Ok(checkpoint) => waiting.push((folder, checkpoint)),
@@ -101,8 +120,7 @@ pub fn verify(paths: &[PathBuf], keys: &[VerifierKey], earlier: &[Note]) -> Resu
     verdict.logs.sort_by_key(|log| folders.iter().position(|folder| folder.path == log.path));
     verdict.check_links(earlier);
     verdict.explain_adoptions();
-    verdict.account_for(earlier, &paths[0]);
-    Ok(verdict.summed())
+    verdict
 }
 
 fn unreached(checkpoint: &Note, keys: &[VerifierKey], none_reached: bool) -> String {

@@ -6,6 +6,7 @@ use tlog_tiles::{Hash, record_hash};
 
 use super::adoption::{Writers, concerns_writers};
 use super::{Checked, PROBLEM_LIMIT, Problem, locate};
+use crate::audit::excerpt::Gap;
 use crate::audit::reader::{self, Block, Blocks, Position};
 use crate::audit::record::FORMAT_VERSION;
 use crate::audit::tree::Tree;
@@ -42,6 +43,8 @@ struct Walk<'a> {
     line: u64,
     policies: HashSet<Digest>,
     writers: Writers,
+    /// What an excerpt leaves out, and the walk has yet to pass.
+    gaps: &'a [Gap],
 }
 
 pub fn check(folder: &Folder, key: VerifierKey, checkpoint: &Note, earlier: &[Note]) -> (Checked, Vec<Problem>) {
@@ -59,6 +62,7 @@ pub fn check(folder: &Folder, key: VerifierKey, checkpoint: &Note, earlier: &[No
         adopted: Vec::new(),
         previous_checkpoint: None,
         ends_running: None,
+        by_index: 0,
     };
     let mut walk = Walk {
         folder,
@@ -73,6 +77,7 @@ pub fn check(folder: &Folder, key: VerifierKey, checkpoint: &Note, earlier: &[No
         line: 0,
         policies: HashSet::new(),
         writers: Writers::default(),
+        gaps: folder.excerpt.as_ref().map_or(&[], |excerpt| &excerpt.gaps),
     };
     earlier.iter().filter(|note| note.origin == checkpoint.origin).for_each(|note| walk.admit(note));
     if let Err(error) = walk.read() {
@@ -118,10 +123,28 @@ impl<'a> Walk<'a> {
         self.compare_roots();
         for looked_at in Blocks::new(self.folder, Position::default())?.spread(reader::cores(), look_at) {
             let (block, lines) = looked_at?;
+            self.pass_gaps();
             self.enter(&block);
             lines.into_iter().for_each(|line| self.take(line));
         }
+        self.pass_gaps();
+        let folder = self.folder;
+        folder.excerpt.iter().flat_map(|excerpt| &excerpt.policies).for_each(|policy| self.check_policy(*policy));
         Ok(())
+    }
+
+    /// A gap that does not come where it belongs is never passed, and then the root is wrong.
+    fn pass_gaps(&mut self) {
+        while let Some((gap, later)) = self.gaps.split_first().filter(|(gap, _)| gap.first == self.tree.size()) {
+            if self.checked.torn_bytes > 0 || self.checked.next_key.is_some() {
+                self.fault_here("records follow the end of the log".into());
+            }
+            gap.subtrees.iter().for_each(|(height, root)| self.tree.push_subtree(*height, *root));
+            self.writers.note(gap.end.saturating_sub(1), None);
+            self.checked.by_index += gap.end - gap.first;
+            (self.gaps, self.segment, self.expected_seq) = (later, Some(gap.segment), gap.end);
+            self.compare_roots();
+        }
     }
 
     fn enter(&mut self, block: &Block) {

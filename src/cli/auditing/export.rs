@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use super::indexed::Indexed;
 use super::logs::Logs;
 use super::{Context, deliver, show};
 use crate::error::{Error, Result};
@@ -22,6 +23,8 @@ pub struct Arguments {
     /// Write to this file instead of standard output
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    indexed: Indexed,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -34,13 +37,14 @@ enum Format {
     Allowlist,
 }
 
-pub fn run(context: &Context, Arguments { logs, sandbox, format, out }: Arguments) -> Result<()> {
+pub fn run(context: &Context, Arguments { logs, sandbox, format, out, indexed }: Arguments) -> Result<()> {
+    let selection = indexed.selection(context, &logs, std::slice::from_ref(&sandbox), false)?;
     let (run, verdict) = logs.read(context, |paths| {
-        let verdict = logs.check(context, paths)?;
+        let (folders, verdict) = logs.check_part(context, paths, selection.as_ref())?;
         if verdict.as_ref().is_some_and(|verdict| !verdict.ok) {
             return Err(Error::failed("nothing was exported. `door audit verify` lists every problem"));
         }
-        Ok((Run::of(paths, &sandbox, verdict.as_ref())?, verdict))
+        Ok((Run::of(&folders, &sandbox, verdict.as_ref())?, verdict))
     })?;
     let document = match format {
         Format::Cyclonedx => export::cyclonedx(&run),

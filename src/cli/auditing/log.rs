@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use super::Context;
+use super::indexed::Indexed;
 use super::logs::{Logs, warn_unverified};
 use crate::audit::{Decision, Reason, between_rotations};
 use crate::cli::output;
@@ -60,6 +61,8 @@ pub struct Arguments {
     /// Go on printing records as they are written
     #[arg(long, short)]
     follow: bool,
+    #[command(flatten)]
+    indexed: Indexed,
 }
 
 struct Printer {
@@ -82,6 +85,7 @@ pub fn run(context: &Context, arguments: Arguments) -> Result<bool> {
     if !logs.has_key() {
         warn_unverified();
     }
+    let selection = arguments.indexed.selection(context, &logs, &sandbox, false)?;
     let filter = Filter {
         sandboxes: sandbox,
         labels: label,
@@ -94,7 +98,8 @@ pub fn run(context: &Context, arguments: Arguments) -> Result<bool> {
         until,
     };
     let mut search =
-        Search::new(&paths, |path| logs.name_of(path), filter, Some(format).filter(|_| !arguments.summary));
+        Search::new(&paths, |path| logs.name_of(path), filter, Some(format).filter(|_| !arguments.summary))
+            .through(selection);
     let out = BufWriter::with_capacity(128 << 10, io::stdout().lock());
     let mut printer = Printer { out, written: Ok(()), summary: arguments.summary.then(Summary::default), damaged: 0 };
     if !arguments.summary {

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::Context;
-use crate::audit::verify::{Verdict, verify};
+use crate::audit::index::Selection;
+use crate::audit::verify::{Verdict, verify, verify_for_reading};
 use crate::audit::{Folder, Note, Ring, Signer, VerifierKey, between_rotations};
 use crate::cli::output;
 use crate::config::{Fleet, State};
@@ -86,6 +87,10 @@ impl Logs {
         !self.keys.is_empty()
     }
 
+    pub fn are_the_doors_own(&self) -> bool {
+        self.dirs.is_empty() && !self.has_key() && !self.fleet
+    }
+
     /// Those given, or else this door's own, if there is a door here.
     pub fn keys(&self, context: &Context) -> Result<Vec<VerifierKey>> {
         if self.has_key() {
@@ -100,15 +105,29 @@ impl Logs {
 
     /// Verifies the logs if there is a key for them, and says on standard error whatever limits trust in them.
     pub fn check(&self, context: &Context, paths: &[PathBuf]) -> Result<Option<Verdict>> {
+        self.check_part(context, paths, None).map(|(_, verdict)| verdict)
+    }
+
+    /// The same for what `selection` leaves of them, which comes back to be read.
+    pub fn check_part(
+        &self,
+        context: &Context,
+        paths: &[PathBuf],
+        selection: Option<&Selection>,
+    ) -> Result<(Vec<Folder>, Option<Verdict>)> {
+        let mut folders = Folder::chains(paths)?;
+        if let Some(selection) = selection {
+            folders = selection.narrow(&folders);
+        }
         let keys = self.keys(context)?;
         let is_own = |path: &PathBuf| {
             Folder::at(path).checkpoint().is_ok_and(|note| keys.iter().any(|key| key.origin() == note.origin))
         };
         if keys.is_empty() || !(self.has_key() || self.dirs.is_empty() || paths.iter().all(is_own)) {
             warn_unverified();
-            return Ok(None);
+            return Ok((folders, None));
         }
-        let verdict = verify(paths, &keys, &[])?;
+        let verdict = verify_for_reading(&mut folders, &keys);
         if let Some(problem) = verdict.problems.first() {
             output::note(format_args!("error: the log fails verification: {}", printable(&problem.to_string())));
         } else if verdict.unsigned > 0 {
@@ -120,7 +139,7 @@ impl Logs {
             let adopted = count(verdict.adopted as usize, "record");
             output::note(format_args!("note: {adopted} adopted by a later writer. `door audit verify` says which"));
         }
-        Ok(Some(verdict))
+        Ok((folders, Some(verdict)))
     }
 
     /// Fails unless `checkpoint`, of the log in `folder`, has a good signature. False means that no key was at hand.

@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod export;
+mod indexed;
 mod key;
 mod log;
 mod logs;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use super::indexed::Indexed;
 use super::logs::Logs;
 use super::{Context, deliver, show};
 use crate::error::Result;
@@ -20,13 +21,16 @@ pub struct Arguments {
     /// Only this sandbox
     #[arg(long, value_name = "NAME")]
     sandbox: Option<String>,
+    #[command(flatten)]
+    indexed: Indexed,
 }
 
 /// A log that fails verification still gets its report, which says so first.
-pub fn run(context: &Context, Arguments { logs, out, sandbox }: Arguments) -> Result<bool> {
+pub fn run(context: &Context, Arguments { logs, out, sandbox, indexed }: Arguments) -> Result<bool> {
+    let selection = indexed.selection(context, &logs, sandbox.as_slice(), true)?;
     let (Report { html, records, unreadable }, verdict) = logs.read(context, |paths| {
-        let verdict = logs.check(context, paths)?;
-        Ok((report(paths, sandbox.as_deref(), verdict.as_ref())?, verdict))
+        let (folders, verdict) = logs.check_part(context, paths, selection.as_ref())?;
+        Ok((report(paths, &folders, sandbox.as_deref(), verdict.as_ref())?, verdict))
     })?;
     deliver(Some(&out), &html)?;
     let (verified, out) = (verdict.map(|verdict| verdict.ok), out.display().to_string());

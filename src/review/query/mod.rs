@@ -15,6 +15,7 @@ pub use self::format::{Format, inert_json};
 pub use self::summary::Summary;
 use super::aborts::Aborts;
 pub use super::describe::EVENTS;
+use crate::audit::index::Selection;
 use crate::audit::reader::{self, Block, Blocks, Position};
 use crate::audit::record::Sandbox;
 use crate::audit::{Event, Folder, Record};
@@ -27,6 +28,8 @@ pub struct Search {
 /// One door's chain of logs, and how far it has been read.
 struct Source {
     path: PathBuf,
+    /// For the first round.
+    selection: Option<Selection>,
     sifter: Arc<Sifter>,
     threads: usize,
     /// The origin of the log that `position` is in, which outlasts a rotation as its folder does not.
@@ -78,6 +81,7 @@ impl Search {
             let name = (paths.len() > 1).then(|| name_of(path));
             Source {
                 path: path.clone(),
+                selection: None,
                 sifter: Arc::new(Sifter { sieve: Sieve::of(&filter), filter: filter.clone(), format, name }),
                 threads: reader::cores() / paths.len(),
                 origin: None,
@@ -91,6 +95,12 @@ impl Search {
             }
         };
         Self { sources: paths.iter().map(source).collect() }
+    }
+
+    /// `selection` must have all that the filter can match.
+    pub fn through(mut self, selection: Option<Selection>) -> Self {
+        self.sources.iter_mut().for_each(|source| source.selection.clone_from(&selection));
+        self
     }
 
     /// Gives `take` whatever has been written since the last call, until it returns false. It gets an error for each
@@ -119,6 +129,9 @@ impl Source {
         let mut folders = Folder::chain(&self.path)?;
         let reached = |folder: &Folder| self.origin.is_some() && origin_of(folder) == self.origin;
         folders.drain(..folders.iter().rposition(reached).unwrap_or(0));
+        if let Some(selection) = self.selection.take() {
+            folders = selection.narrow(&folders);
+        }
         // Stored records are shown as they are, and one that is followed is shown before its response has ended.
         let looks_ahead = self.origin.is_none() && self.sifter.format != Some(Format::Jsonl);
         let mut aborts = if looks_ahead { Aborts::of(&folders) } else { Vec::new() };

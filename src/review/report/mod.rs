@@ -15,6 +15,7 @@ use self::counts::Seen;
 use self::tally::Tally;
 use super::aborts::Aborts;
 use super::history;
+use crate::audit::Folder;
 use crate::audit::verify::Verdict;
 use crate::error::Result;
 
@@ -25,11 +26,15 @@ pub struct Report {
     pub unreadable: u64,
 }
 
-/// `verdict` is missing where there was no key to verify with.
-pub fn report(paths: &[PathBuf], sandbox: Option<&str>, verdict: Option<&Verdict>) -> Result<Report> {
+/// `folders` are the logs at `paths`. `verdict` is missing where there was no key to verify with.
+pub fn report(
+    paths: &[PathBuf],
+    folders: &[Folder],
+    sandbox: Option<&str>,
+    verdict: Option<&Verdict>,
+) -> Result<Report> {
     let mut tally = Tally::default();
-    let folders = history::folders(paths)?;
-    for (folder, aborts) in folders.iter().zip(Aborts::of(&folders)) {
+    for (folder, aborts) in folders.iter().zip(Aborts::of(folders)) {
         let checked = verdict.and_then(|verdict| verdict.of(folder));
         for record in history::records(folder)? {
             match record {

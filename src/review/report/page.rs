@@ -100,6 +100,7 @@ fn banner(verdict: Option<&Verdict>, unreadable: u64) -> Markup {
     };
     let mut adoptions: Vec<_> = verdict.iter().flat_map(|verdict| &verdict.logs).flat_map(|log| &log.adopted).collect();
     adoptions.sort_by_key(|adoption| adoption.crash_explains);
+    let by_index: u64 = verdict.iter().flat_map(|verdict| &verdict.logs).map(|log| log.by_index).sum();
     html! {
         section #verdict class={ "banner " (class) } {
             p { strong { (headline) } " " (text) }
@@ -107,6 +108,12 @@ fn banner(verdict: Option<&Verdict>, unreadable: u64) -> Markup {
                 p { code { (inert(&problem.to_string())) } }
             }
             @for note in verdict.iter().flat_map(|verdict| &verdict.notes) { p.dim { (inert(note)) } }
+            @if by_index > 0 {
+                p.dim {
+                    "Other records, " (number(by_index)) " in all, were not read again. An index gave their "
+                    "hashes, and said whose they are. " code { "door audit verify" } " reads every record."
+                }
+            }
             @for adoption in adoptions.iter().take(ADOPTIONS_SHOWN) {
                 p.dim[adoption.crash_explains] { "ADOPTED: " (adoption) "." }
             }

@@ -7,6 +7,7 @@ mod damage;
 mod evidence;
 mod exports;
 mod forging;
+mod indexing;
 mod logs;
 mod released;
 mod replaying;
