@@ -24,7 +24,7 @@ pub use self::fleet::{BucketUrl, Fleet};
 pub use self::limits::Limits;
 pub use self::measure::Measure;
 pub use self::state::State;
-use self::units::Period;
+use self::units::{Period, Size};
 pub use self::upstream::{Credentials, Repository, Upstream, UpstreamTables, Use};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
@@ -33,6 +33,8 @@ use crate::source_file::SourceFile;
 
 pub const FILE_NAME: &str = "door.toml";
 pub const DEFAULT_LIST: &str = "default";
+/// Each has caches of its own, and one thread writes the records of all.
+const MOST_EVENT_LOOPS_UNASKED: usize = 8;
 
 /// The configuration, with every path already relative to the working directory.
 #[derive(Debug, Clone, Deserialize)]
@@ -59,8 +61,12 @@ pub struct Config {
     /// The allowlist of clients with no identity; `None` refuses them.
     #[serde(deserialize_with = "list_or_false")]
     pub anonymous: Option<String>,
+    /// How long after its issue every pass is ended, which is what lets revocations be dropped.
+    pub revoke_after: Option<Period>,
     pub fill: Fill,
     pub fill_wait: Period,
+    /// How many the gate runs, if not one for each core.
+    pub event_loops: Option<usize>,
     pub confine: bool,
     /// The measures that the gate may go without, where the system lacks them.
     pub waive_confinement: BTreeSet<Measure>,
@@ -124,6 +130,13 @@ pub struct Audit {
     webhook_env: Option<String>,
     /// How often the newest checkpoint goes to the webhook.
     pub webhook_every: Period,
+    /// The log is rotated once it has grown by this much, or is this old.
+    pub rotate_size: Option<Size>,
+    pub rotate_every: Option<Period>,
+    /// Whether the segments of sealed logs are compressed.
+    pub compress: bool,
+    /// How long a log is kept once it is sealed.
+    pub delete_after: Option<Period>,
 }
 
 /// Identity by source address.
@@ -144,6 +157,8 @@ impl Network {
 }
 
 impl Config {
+    pub const MOST_EVENT_LOOPS: usize = 64;
+
     /// Reads `path`, or gives the defaults if there is no such file.
     pub fn load(path: &Path) -> Result<Self> {
         let mut config = Self::default();
@@ -182,6 +197,12 @@ impl Config {
         Self { state: State(crate::files::parent(path).join(state)), ..Self::default() }
     }
 
+    /// The standard library counts only the cores that this process's affinity and cgroup quota allow.
+    pub fn event_loops(&self) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        self.event_loops.unwrap_or_else(|| cores().min(MOST_EVENT_LOOPS_UNASKED))
+    }
+
     pub fn waived(&self) -> Vec<String> {
         self.waive_confinement.iter().map(|measure| measure.name().into()).collect()
     }
@@ -209,6 +230,16 @@ impl Config {
                 return Err(file.error_at_key(&[table], "give `webhook` or `webhook_env`, not both"));
             }
         }
+        if self.revoke_after.is_some_and(|after| after < Period::from_secs(1)) {
+            return Err(
+                file.error_at_key(&["revoke_after"], "this would end every pass at once. Give a time like \"7d\"")
+            );
+        }
+        if self.event_loops.is_some_and(|count| !(1..=Self::MOST_EVENT_LOOPS).contains(&count)) {
+            let advice = format!("give 1 to {}, or leave it out for one on each core", Self::MOST_EVENT_LOOPS);
+            return Err(file.error_at_key(&["event_loops"], &advice));
+        }
+        self.audit.check(file)?;
         self.fleet.iter().try_for_each(|fleet| fleet.check(file))?;
         self.upstream.check(file)
     }
@@ -226,8 +257,10 @@ impl Default for Config {
             state: State(".door".into()),
             allowlists: "allowlists".into(),
             anonymous: Some(DEFAULT_LIST.into()),
+            revoke_after: None,
             fill: Fill::Ahead,
             fill_wait: Period::from_secs(300),
+            event_loops: None,
             confine: true,
             waive_confinement: BTreeSet::new(),
             watch: false,
@@ -258,7 +291,15 @@ impl Default for Metrics {
 
 impl Default for Audit {
     fn default() -> Self {
-        Self { webhook: None, webhook_env: None, webhook_every: Period::from_secs(60) }
+        Self {
+            webhook: None,
+            webhook_env: None,
+            webhook_every: Period::from_secs(60),
+            rotate_size: None,
+            rotate_every: None,
+            compress: false,
+            delete_after: None,
+        }
     }
 }
 
@@ -279,6 +320,19 @@ impl Alerts {
 }
 
 impl Audit {
+    /// A zero could be meant as "never", and would do the opposite.
+    fn check(&self, file: &SourceFile) -> Result<()> {
+        let is_short = |period: Option<Period>| period.is_some_and(|period| period < Period::from_secs(1));
+        let keys = [
+            ("rotate_size", "4KiB", self.rotate_size.is_some_and(|size| size < Size(4096))),
+            ("rotate_every", "1s", is_short(self.rotate_every)),
+            ("delete_after", "1s", is_short(self.delete_after)),
+        ];
+        keys.into_iter().find(|(.., is_too_low)| *is_too_low).map_or(Ok(()), |(key, least, _)| {
+            Err(file.error_at_key(&["audit", key], format!("`{key}` is at least \"{least}\". Leave it out for never")))
+        })
+    }
+
     pub fn webhook(&self) -> Result<Option<SecretString>> {
         webhook(self.webhook.as_ref(), self.webhook_env.as_deref())
     }

@@ -1,22 +1,18 @@
 //! Turns the gate's entries into records. Whatever arrived during one sync shares the next.
 
-use std::io::{self, Read, Write};
+use std::io;
 use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
-use bytes::BytesMut;
-use tokio_util::codec::Decoder;
-
 use super::Keeper;
 use super::metrics::Answered;
+use super::record_links::RecordLinks;
 use super::state_writer::StateWriter;
 use crate::audit::record::{AlertKind, Request};
 use crate::audit::{Event, Reason};
-use crate::link::{Entry, Receipt, Report, Who, frame};
+use crate::link::{Entry, Report, Who, frame};
 use crate::model::Resource;
 use crate::policy::pass::{ANONYMOUS, PassId, UNAUTHENTICATED};
-
-const BATCH_BYTES: usize = 256 << 10;
 
 /// An alert that a batch raises, about its entry number `index`.
 struct Raised {
@@ -29,26 +25,22 @@ struct Raised {
 }
 
 /// Runs on a thread of its own until the gate is gone, or sends what no working gate would.
-pub fn run(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
-    let (mut codec, mut chunk, mut unread) =
-        (frame::codec(frame::FROM_GATE_LIMIT), vec![0; BATCH_BYTES], BytesMut::new());
-    let (mut events, mut raised, mut answered, mut reply) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    loop {
-        match link.read(&mut chunk) {
-            Ok(0) => return Ok(()),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-            read => unread.extend_from_slice(&chunk[..read?]),
-        }
+pub fn run(keeper: &Keeper, sockets: Vec<UnixStream>) -> io::Result<()> {
+    let (mut links, mut events, mut raised, mut answered) =
+        (RecordLinks::new(sockets)?, Vec::new(), Vec::new(), Vec::new());
+    while links.read()? {
         let mut writer = keeper.writer.lock();
-        while let Some(bytes) = codec.decode(&mut unread)? {
-            let event = event(&writer, frame::read(&bytes)?, events.len(), &mut raised, &mut answered);
-            events.push(event.ok_or_else(|| io::Error::other("it sent a record that is out of bounds"))?);
+        for link in &mut links.open {
+            while let Some(bytes) = link.next_frame()? {
+                let event = event(&mut writer, frame::read(&bytes)?, events.len(), &mut raised, &mut answered);
+                events.push(event.ok_or_else(|| io::Error::other("it sent a record that is out of bounds"))?);
+            }
         }
         if events.is_empty() {
             continue;
         }
-        let (entries, started) = (events.len(), Instant::now());
-        let first_seq = if writer.no_room.is_some() { None } else { writer.append(events.drain(..)).ok() };
+        let started = Instant::now();
+        let first_seq = if writer.no_room.is_some() { None } else { writer.append_for_gate(events.drain(..)).ok() };
         let sync = started.elapsed();
         let first_number = first_seq.map(|seq| writer.number_for_gate(seq));
         drop(writer);
@@ -59,16 +51,15 @@ pub fn run(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
             }
             keeper.alerts.raise(kind, Some(sandbox), rule, first_seq.map(|first| first + index as u64));
         }
-        reply.clear();
-        frame::write(&Receipt { entries, first_seq: first_number, sync }, &mut reply);
-        let replied = link.write_all(&reply);
+        let replied = links.reply(first_number);
         keeper.metrics.count_batch(&mut answered, sync, first_seq.is_some());
         replied?;
     }
+    Ok(())
 }
 
 fn event(
-    writer: &StateWriter,
+    writer: &mut StateWriter,
     entry: Entry,
     index: usize,
     raised: &mut Vec<Raised>,
@@ -77,7 +68,7 @@ fn event(
     let report = match entry {
         Entry::Aborted { request, who, sent } => {
             let (request, logs_ago) = writer.seq_of(request);
-            return Some(Event::Aborted { request, logs_ago, sandbox: name(writer, who)?.to_owned(), sent });
+            return Some(Event::Aborted { request, logs_ago, sandbox: name(writer, who)?, sent });
         }
         Entry::Request(report) => report,
     };
@@ -91,12 +82,13 @@ fn event(
     raised.extend(alerts(&report).map(|(kind, rule)| Raised {
         index,
         kind,
-        sandbox: sandbox.to_owned(),
-        has_live_pass: matches!(report.who, Who::Pass(id) if is_live(writer, PassId(id))),
+        sandbox: sandbox.clone(),
+        has_live_pass: kind == AlertKind::Tripwire
+            && matches!(report.who, Who::Pass(id) if is_live(writer, PassId(id))),
         rule: rule.to_owned(),
     }));
     let request = Request {
-        sandbox: sandbox.to_owned(),
+        sandbox,
         pass,
         peer: report.peer,
         method: report.method.to_owned(),
@@ -119,16 +111,16 @@ fn event(
     Some(Event::Request(request))
 }
 
-fn is_live(writer: &StateWriter, id: PassId) -> bool {
-    writer.opened_pass(id).is_some_and(|pass| !writer.controls.revokes(pass) && jiff::Timestamp::now() < pass.expires)
+fn is_live(writer: &mut StateWriter, id: PassId) -> bool {
+    writer.usage.pass(id).is_none_or(|pass| !writer.controls.revokes(&pass) && jiff::Timestamp::now() < pass.expires)
 }
 
-fn name<'a>(writer: &'a StateWriter, who: Who<'a>) -> Option<&'a str> {
+fn name(writer: &mut StateWriter, who: Who<'_>) -> Option<String> {
     match who {
-        Who::Pass(id) => writer.opened_pass(PassId(id)).map(|pass| pass.name.as_str()),
-        Who::Network(name) => writer.operators_words.contains(name).then_some(name),
-        Who::Anonymous => Some(ANONYMOUS),
-        Who::Unauthenticated => Some(UNAUTHENTICATED),
+        Who::Pass(id) => writer.name_for_gate(PassId(id)),
+        Who::Network(name) => writer.operators_words.get(name).cloned(),
+        Who::Anonymous => Some(ANONYMOUS.into()),
+        Who::Unauthenticated => Some(UNAUTHENTICATED.into()),
     }
 }
 
@@ -158,8 +150,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let state = State(folder.path().into());
         let Access::Direct(lock) = access(&state).unwrap() else { panic!("no door runs here") };
-        let (writer, long) = (StateWriter::open(&state, lock).unwrap(), "x".repeat(3000));
-        let is_taken = |entry| event(&writer, entry, 0, &mut Vec::new(), &mut Vec::new()).is_some();
+        let (mut writer, long) = (StateWriter::open(&state, lock).unwrap(), "x".repeat(3000));
+        let mut is_taken = |entry| event(&mut writer, entry, 0, &mut Vec::new(), &mut Vec::new()).is_some();
         let good = || Report {
             who: Who::Anonymous,
             peer: ([127, 0, 0, 1], 1).into(),

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use tempfile::TempDir;
 
 use super::summary::{Start, Summary};
+use crate::audit::between_rotations;
 use crate::cli::running::terms::Terms;
 use crate::cli::{Context, output};
 use crate::config::Config;
@@ -13,7 +14,7 @@ use crate::curate::vet::Composer;
 use crate::digest::Digest;
 use crate::error::{AtPath, Error, Result};
 use crate::keeper::{self, PassKey};
-use crate::link::{Order, Outcome, SandboxState, Status};
+use crate::link::{Order, SandboxState, Status};
 use crate::policy::Lists;
 use crate::policy::pass::Pass;
 use crate::sandbox::janitor::{Chore, Janitor};
@@ -95,7 +96,8 @@ fn with_pass(
         output::note(format_args!("error: {error}"));
         FAILED
     });
-    match Summary::read(config, &Start::of(door, &pass), status != 0) {
+    let read = || Summary::read(config, &Start::of(door, &pass), status != 0);
+    match between_rotations(&[config.state.audit()], read) {
         Ok(summary) => summary.print(context.json),
         Err(error) => output::note(format_args!("warning: cannot say what {} fetched: {error}", pass.name)),
     }
@@ -116,9 +118,7 @@ fn reserve_name(config: &Config, name: &str) -> Result<File> {
     let path = config.state.root().join("names.lock");
     let turn = File::options().create(true).append(true).open(&path).at("open", &path)?;
     turn.lock().at("lock", &path)?;
-    if let Outcome::Sandboxes(known) = keeper::carry_out(config, Order::ListSandboxes)?
-        && known.iter().any(|other| other.name == name && other.state == SandboxState::Active)
-    {
+    if keeper::list_sandboxes(config, Some(name))?.iter().any(|other| other.state == SandboxState::Active) {
         return Err(Error::usage(format!(
             "{name} has a live pass, which the end of this run would revoke too. Give another --name, or run \
              `door sandbox revoke {name}`"
