@@ -22,6 +22,13 @@ pub fn json(report: &impl Serialize) -> Result<()> {
     written(writeln!(io::stdout(), "{json}"))
 }
 
+/// JSON on one line, for a program that reads while the command runs.
+#[cfg(target_os = "linux")]
+pub fn line(report: &impl Serialize) -> Result<()> {
+    let json = serde_json::to_string(report).map_err(|error| Error::failed(error.to_string()))?;
+    written(writeln!(io::stdout(), "{json}"))
+}
+
 /// Says something beside the report, on standard error.
 pub fn note(note: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable_lines(&note.to_string()));

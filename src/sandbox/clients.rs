@@ -16,6 +16,7 @@ const IN_AN_IMAGE: &str = "/door";
 const SCRATCH: &str = "/door-scratch";
 /// The sandbox's own servers.
 const NOT_PROXIED: &str = "localhost,127.0.0.1,::1";
+const NO_PROXY: [&str; 2] = ["NO_PROXY", "no_proxy"];
 /// An image or an engine may set these, and each would lead a client away from the relay.
 const OTHER_PROXIES: [&str; 2] = ["FTP_PROXY", "ftp_proxy"];
 
@@ -45,10 +46,16 @@ impl Settings {
         Ok(settings)
     }
 
+    /// For further names of the sandbox's own servers.
+    pub fn leave_unproxied(&mut self, hosts: &[String]) {
+        let all = Vec::from_iter([NOT_PROXIED].into_iter().chain(hosts.iter().map(String::as_str))).join(",");
+        self.variables.extend(NO_PROXY.map(|name| (name.to_owned(), all.clone())));
+    }
+
     /// A build has settings of two kinds, so each has a `folder` of its own.
     fn write(site: &Site, folder: &str, seen_at: &Path, scratch: Option<String>) -> Result<Self> {
         let mut needed = ecosystems::client_settings(&Access { scratch, ..access(site, seen_at) });
-        needed.set(&["NO_PROXY", "no_proxy"], NOT_PROXIED);
+        needed.set(&NO_PROXY, NOT_PROXIED);
         needed.set(&["DOOR_URL"], &format!("http://{SANDBOX_PORT}"));
         let mut mounts = vec![Mount { source: site.make_folder(folder)?, target: seen_at.into(), writable: false }];
         for (path, text) in &needed.files {

@@ -8,7 +8,7 @@ use std::process::Command;
 use super::clients::Settings;
 use super::engine::{ENGINE_WAIT, Engine, mount_flag};
 use super::janitor::Janitor;
-use super::sidecar::Sidecar;
+use super::sidecar::{Role, Sidecar};
 use super::signals::{Signals, ignores_hangups};
 use super::{Mount, Site, families, program, volumes};
 use crate::error::{AtPath, Result};
@@ -41,7 +41,7 @@ impl Container {
         let (sidecar, is_here) = std::thread::scope(|scope| {
             scope.spawn(|| warn_of_vsock(self.engine));
             let looking = scope.spawn(|| self.engine.id_of(&self.image).is_some());
-            (Sidecar::start(self.engine, &relay, site), looking.join().unwrap_or(false))
+            (Sidecar::start(self.engine, &relay, Role::Relay, site), looking.join().unwrap_or(false))
         });
         let _sidecar = sidecar?;
         let image = match is_here {
@@ -87,7 +87,7 @@ impl Container {
 }
 
 /// Docker's profile is built in, so it cannot be narrowed as podman's is.
-fn warn_of_vsock(engine: Engine) {
+pub(super) fn warn_of_vsock(engine: Engine) {
     if engine != Engine::Docker || !Path::new("/dev/vsock").exists() {
         return;
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::janitor::{Chore, Janitor};
 use super::{Mount, Site, program};
+use crate::digest::Digest;
 use crate::ecosystems::oci;
 use crate::error::{Error, Result};
 use crate::link::relay::Port;
@@ -64,6 +65,19 @@ impl Engine {
     pub(super) fn load(self, archive: &Path) -> Result<String> {
         let said = self.ask(&["load", "--quiet", &format!("--input={}", archive.display())], IMAGE_WAIT)?;
         Ok(said.split_whitespace().last().unwrap_or_default().into())
+    }
+
+    /// The id of an image, which is pulled if the engine lacks it, and stays after the run.
+    pub fn obtain(self, image: &str, platform: Option<&str>, site: &Site, janitor: &Janitor) -> Result<String> {
+        // A pull by digest leaves the image no name, by which it would be kept or found again.
+        let stand_in = image.contains('@').then(|| {
+            format!("localhost/door-pulled:{}", Digest::of(format!("{image} {}", platform.unwrap_or_default())))
+        });
+        if let Some(id) = self.id_of(image).or_else(|| self.id_of(stand_in.as_ref()?)) {
+            return Ok(id);
+        }
+        let id = self.pull(image, platform, site, janitor)?;
+        stand_in.iter().try_for_each(|name| self.ask(&["tag", &id, name], ENGINE_WAIT).map(drop)).map(|()| id)
     }
 
     /// Pulls under the run's pass, and gives the image's id.

@@ -19,6 +19,10 @@ use crate::link::{Order, Remarks};
 const COMMAND_WAIT: Duration = Duration::from_secs(300);
 /// A process that is still dying may write in a folder as it is removed.
 const FOLDER_WAIT: Duration = Duration::from_secs(10);
+/// Only the end of a listing is kept, and its first line may be cut. So many of its last are whole.
+const NAMES_AT_ONCE: usize = 25;
+/// A removal fails while another of the same thing is under way. It is tried again each second.
+const REMOVAL_TRIES: usize = 30;
 
 /// They are done in the order of their kinds, and then in that in which they were given.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -29,6 +33,11 @@ pub enum Chore {
     },
     /// A program and its arguments.
     Run(Vec<String>),
+    /// Two such: the second is given what the first prints, one name on each line, until that is nothing.
+    RemoveListed {
+        list: Vec<String>,
+        remove: Vec<String>,
+    },
     RemoveFolder(PathBuf),
 }
 
@@ -82,7 +91,7 @@ pub fn run() {
     }
     chores.sort_by_key(|chore| match chore {
         Chore::Revoke { .. } => 0,
-        Chore::Run(_) => 1,
+        Chore::Run(_) | Chore::RemoveListed { .. } => 1,
         Chore::RemoveFolder(_) => 2,
     });
     chores.iter().for_each(|chore| drop(chore.carry_out()));
@@ -98,10 +107,8 @@ impl Chore {
                 let remarks = Remarks { by: None, why: Some("its run ended".into()) };
                 keeper::carry_out(&config, Order::Revoke(name.clone()).with(remarks)).map(drop)
             }
-            Self::Run(words) => {
-                let Some((name, arguments)) = words.split_first() else { return Ok(()) };
-                program::output(Command::new(name).args(arguments), COMMAND_WAIT).map(drop)
-            }
+            Self::Run(words) => output_of(words).map(drop),
+            Self::RemoveListed { list, remove } => remove_listed(list, remove),
             Self::RemoveFolder(path) => {
                 let remove = || (std::fs::remove_dir_all(path).is_ok() || !path.exists()).then_some(());
                 program::poll(FOLDER_WAIT, remove)
@@ -109,4 +116,29 @@ impl Chore {
             }
         }
     }
+}
+
+fn remove_listed(list: &[String], remove: &[String]) -> Result<()> {
+    let (mut earlier, mut tries, mut removed) = (String::new(), 0, Ok(()));
+    loop {
+        let listed = output_of(list)?;
+        if listed.is_empty() {
+            return Ok(());
+        }
+        if listed == earlier {
+            tries += 1;
+            if tries == REMOVAL_TRIES {
+                return removed.and_then(|()| Err(Error::failed(format!("{} leaves {listed}", remove.join(" ")))));
+            }
+            std::thread::sleep(Duration::from_secs(1));
+        }
+        let names = listed.lines().rev().take(NAMES_AT_ONCE).map(String::from);
+        removed = output_of(&Vec::from_iter(remove.iter().cloned().chain(names))).map(drop);
+        earlier = listed;
+    }
+}
+
+fn output_of(words: &[String]) -> Result<String> {
+    let Some((name, arguments)) = words.split_first() else { return Ok(String::new()) };
+    program::output(Command::new(name).args(arguments), COMMAND_WAIT)
 }

@@ -7,9 +7,11 @@ pub mod enclosure;
 pub mod engine;
 mod families;
 pub mod janitor;
+pub mod label;
+pub mod network;
 mod program;
 pub mod run_door;
-mod sidecar;
+pub mod sidecar;
 pub mod signals;
 pub mod step;
 pub mod unstarted;
@@ -49,17 +51,21 @@ pub struct Mount {
     pub writable: bool,
 }
 
+/// The door's own files and folders, whether or not they exist, as absolute paths.
+pub fn private_paths(config: &Config) -> Result<Vec<PathBuf>> {
+    let folders = [config.state.root().to_owned(), config.allowlists.clone()];
+    let lists = fs::read_dir(&config.allowlists).into_iter().flatten().flatten();
+    folders
+        .into_iter()
+        .chain(lists.map(|entry| entry.path()).filter(|path| path.is_symlink()))
+        .chain(config.files())
+        .map(|path| std::path::absolute(&path).at("find", &path))
+        .collect()
+}
+
 impl Site<'_> {
-    /// The door's own files and folders, whether or not they exist, as absolute paths.
     fn private_paths(&self) -> Result<Vec<PathBuf>> {
-        let folders = [self.config.state.root().to_owned(), self.config.allowlists.clone()];
-        let lists = fs::read_dir(&self.config.allowlists).into_iter().flatten().flatten();
-        folders
-            .into_iter()
-            .chain(lists.map(|entry| entry.path()).filter(|path| path.is_symlink()))
-            .chain(self.config.files())
-            .map(|path| std::path::absolute(&path).at("find", &path))
-            .collect()
+        private_paths(self.config)
     }
 
     /// Writes a file below this run's folder, which any user of a sandbox can read once it is mounted.

@@ -22,15 +22,15 @@ use crate::error::{AtPath, Error, Result};
 const IMAGE: &str = "localhost/door-relay:empty";
 const PROGRAM: &str = "/door";
 const SOCKETS: &str = "/relay";
+/// What a container that only keeps a network says once it runs.
+const IDLE: &str = "the network is kept";
 /// The sandbox shares the relay's host name, and programs such as sudo look theirs up.
-const FLAGS: [&str; 15] = [
+const OWN_NETWORK: [&str; 3] = ["--network=none", "--hostname=sandbox", "--add-host=sandbox:127.0.0.1"];
+const FLAGS: [&str; 12] = [
     "run",
     "--rm",
     "--interactive",
     "--pull=never",
-    "--network=none",
-    "--hostname=sandbox",
-    "--add-host=sandbox:127.0.0.1",
     "--user=65534:65534",
     "--read-only",
     "--cap-drop=ALL",
@@ -41,6 +41,16 @@ const FLAGS: [&str; 15] = [
     "--entrypoint=/door",
 ];
 
+#[derive(Clone, Copy)]
+pub enum Role<'a> {
+    /// In a network of its own.
+    Relay,
+    /// In the network of this container.
+    RelayIn(&'a str),
+    /// No relay: it only keeps a network, in which these are names for loopback.
+    Keeper(&'a [String]),
+}
+
 /// The relay ends with its standard input: when this is dropped, or this process is gone.
 pub struct Sidecar {
     _client: Child,
@@ -48,8 +58,8 @@ pub struct Sidecar {
 
 impl Sidecar {
     /// Returns once the relay listens.
-    pub fn start(engine: Engine, container: &str, site: &Site) -> Result<Self> {
-        let mut command = command(engine, container, site)?;
+    pub fn start(engine: Engine, container: &str, role: Role, site: &Site) -> Result<Self> {
+        let mut command = command(engine, container, role, site)?;
         let started = match Self::try_start(&mut command, site.token) {
             Err(_) if engine.id_of(IMAGE).is_none() => {
                 engine.load(&site.write("relay.tar", empty_image().at("write in", site.folder)?)?)?;
@@ -70,7 +80,9 @@ impl Sidecar {
         let (output, (tell, told)) = (client.stdout.take(), mpsc::channel());
         std::thread::spawn(move || tell.send(output.and_then(|output| BufReader::new(output).lines().next())));
         match told.recv_timeout(ENGINE_WAIT) {
-            Ok(Some(Ok(line))) if line.starts_with("relay is open") => return Ok(Self { _client: client }),
+            Ok(Some(Ok(line))) if line.starts_with("relay is open") || line == IDLE => {
+                return Ok(Self { _client: client });
+            }
             Ok(_) => drop(program::wait(&mut client, ENGINE_WAIT)),
             Err(_) => {}
         }
@@ -80,8 +92,14 @@ impl Sidecar {
     }
 }
 
-fn command(engine: Engine, container: &str, site: &Site) -> Result<Command> {
-    let (door, sockets) = (program::path_of_door()?, site.gate.relay_folder());
+/// The process in a container that only keeps a network.
+pub fn idle() {
+    let _ = writeln!(std::io::stdout(), "{IDLE}");
+    let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+}
+
+fn command(engine: Engine, container: &str, role: Role, site: &Site) -> Result<Command> {
+    let door = program::path_of_door()?;
     if door.metadata().at("read", &door)?.permissions().mode() & 0o005 != 0o005 {
         let door = door.display();
         return Err(Error::failed(format!(
@@ -92,13 +110,23 @@ fn command(engine: Engine, container: &str, site: &Site) -> Result<Command> {
     let folders = BTreeSet::from_iter(libraries.iter().filter_map(|library| library.parent()?.to_str()));
     let mut command = engine.command(&FLAGS);
     command.args([format!("--name={container}"), format!("--label=door.relay={}", site.name)]);
+    let (socket, to) = ((site.gate.relay_folder(), SOCKETS.into()), format!("--to={SOCKETS}/{}", State::RELAY_SOCKET));
+    let (mut own, mut arguments) = (vec![(door, PROGRAM.into()), socket], vec!["relay", "--token-file=-", &to]);
+    match role {
+        Role::Relay => command.args(OWN_NETWORK),
+        Role::RelayIn(keeper) => command.arg(format!("--network=container:{keeper}")),
+        Role::Keeper(hosts) => {
+            own.truncate(1);
+            arguments = vec!["idle"];
+            command.args(OWN_NETWORK).args(hosts.iter().map(|host| format!("--add-host={host}:127.0.0.1")))
+        }
+    };
     command.arg(format!("--env=LD_LIBRARY_PATH={}", Vec::from_iter(folders).join(":")));
-    let own = [(door, PROGRAM.into()), (sockets, SOCKETS.into())];
     for (source, target) in libraries.iter().map(|path| (path.clone(), path.clone())).chain(own) {
         let source = source.canonicalize().at("find", &source)?;
         command.arg(mount_flag(&Mount { source, target, writable: false }));
     }
-    command.args([IMAGE, "relay", "--token-file=-", &format!("--to={SOCKETS}/{}", State::RELAY_SOCKET)]);
+    command.arg(IMAGE).args(arguments);
     // Ctrl-C is for the sandbox, which may need its route while it ends.
     command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
     Ok(command)

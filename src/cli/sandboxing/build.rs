@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::Parser;
 use serde_json::json;
 
+use super::harness::Harness;
 use super::routes;
 use super::session::{self, Identity, Work};
 use crate::cli::{Context, output};
@@ -28,6 +29,8 @@ pub struct Arguments {
     /// Let the Dockerfile start from this image of the engine's, which no list pins; repeat for more
     #[arg(long, value_name = "IMAGE")]
     local_image: Vec<String>,
+    #[command(flatten)]
+    harness: Harness,
     /// Those of `docker build`. For the ones that are taken, give --help here
     #[arg(last = true, required = true, value_name = "DOCKER-BUILD-ARGUMENTS")]
     arguments: Vec<OsString>,
@@ -91,7 +94,8 @@ pub struct DockerBuild {
 impl Arguments {
     pub fn run(self, context: &Context) -> Result<u8> {
         let Some(asked) = DockerBuild::read(self.arguments)? else { return Ok(0) };
-        session::run(context, self.identity, &asked.into_work(context, self.engine, self.local_image)?)
+        let work = asked.into_work(context, self.engine, self.local_image)?;
+        session::run(context, self.identity, &self.harness.adopt(work))
     }
 }
 
@@ -123,7 +127,7 @@ impl DockerBuild {
             context.report(&json!({"image": id, "tags": build.tags}), |_| id.clone()).map(|()| 0)
         };
         let scratch = std::env::var_os("TMPDIR").map_or(SCRATCH.into(), PathBuf::from);
-        Ok(Work { kind: "build", scratch, run: Box::new(run) })
+        Ok(Work { kind: "build", scratch, is_for_harness: false, run: Box::new(run) })
     }
 
     /// Each is one word, so that no value can be read as another option.

@@ -1,11 +1,15 @@
 //! Commands that make a sandbox themselves, and the processes that they start.
 
 mod build;
+mod harness;
+mod hold;
+mod pull;
 #[cfg(feature = "record")]
 mod record;
 mod routes;
 mod run;
 mod session;
+mod statement;
 mod summary;
 
 use std::ffi::OsString;
@@ -14,7 +18,7 @@ use std::process::ExitCode;
 
 use super::Context;
 use crate::error::Result;
-use crate::sandbox::{enclosure, janitor, step};
+use crate::sandbox::{enclosure, janitor, sidecar, step};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -22,9 +26,17 @@ pub enum Command {
     Run(Box<run::Arguments>),
     /// Build a Dockerfile with the door as its only route
     Build(Box<build::Arguments>),
+    /// Give the engine images through the door
+    Pull(Box<pull::Arguments>),
     /// Rehearse a trusted script with the network open, and add what it downloads to an allowlist
     #[cfg(feature = "record")]
     Record(Box<record::Arguments>),
+    /// Keep a door, a network or a pass for a harness, until standard input ends
+    #[command(subcommand)]
+    Hold(hold::Command),
+    /// The process in a container that only keeps a network
+    #[command(hide = true)]
+    Idle,
     /// The processes that put a command in namespaces
     #[command(hide = true)]
     Enclose {
@@ -53,6 +65,12 @@ impl Command {
             Self::Build(arguments) => arguments.run(context)?,
             #[cfg(feature = "record")]
             Self::Record(arguments) => arguments.run(context)?,
+            Self::Pull(arguments) => arguments.run(context)?,
+            Self::Hold(command) => command.run(context)?,
+            Self::Idle => {
+                sidecar::idle();
+                0
+            }
             Self::Enclose { first, plan, command } => enclosure::inside::run(&plan, first, &command)?,
             Self::BuildStep { folder, arguments } => step::run(&folder, &arguments)?,
             Self::Janitor => {

@@ -103,7 +103,12 @@ impl Sandbox {
         let (kind, scratch) = ("run", std::env::temp_dir());
         let Some(image) = self.image else {
             let enclosure = Enclosure::for_command(self.command, &self.env);
-            return Ok(Work { kind, scratch, run: Box::new(move |site, _| enclosure.run(site)) });
+            return Ok(Work {
+                kind,
+                scratch,
+                is_for_harness: false,
+                run: Box::new(move |site, _| enclosure.run(site)),
+            });
         };
         let container = Container {
             engine: Engine::find(engine)?,
@@ -114,7 +119,12 @@ impl Sandbox {
             variables: self.env,
             command: self.command,
         };
-        Ok(Work { kind, scratch, run: Box::new(move |site, janitor| container.run(site, janitor)) })
+        Ok(Work {
+            kind,
+            scratch,
+            is_for_harness: false,
+            run: Box::new(move |site, janitor| container.run(site, janitor)),
+        })
     }
 }
 
@@ -149,7 +159,7 @@ fn variable(text: &str) -> Result<String, &'static str> {
 }
 
 /// The source is always a path: a volume of the engine's could hold anything, the door's state too.
-fn volume(text: &str) -> Result<Mount, &'static str> {
+pub fn volume(text: &str) -> Result<Mount, &'static str> {
     match Vec::from_iter(text.split(':'))[..] {
         [source, target, ref access @ ..]
             if source.starts_with(['/', '.']) && target.starts_with('/') && matches!(access, [] | ["ro" | "rw"]) =>

@@ -1,10 +1,11 @@
 //! What surrounds any sandbox that the door makes: a door, a pass and a folder, and at the end an account.
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+use super::statement::Statement;
 use super::summary::{Start, Summary};
 use crate::cli::running::terms::Terms;
 use crate::cli::{Context, output};
@@ -36,20 +37,20 @@ pub struct Work<'a> {
     pub kind: &'static str,
     /// Where a run's folder is made.
     pub scratch: PathBuf,
+    /// Whether a program waits for the account, on standard output.
+    pub is_for_harness: bool,
     pub run: Box<Run<'a>>,
 }
 
 /// Gives an exit status.
 type Run<'a> = dyn Fn(&Site, &Janitor) -> Result<u8> + 'a;
 
-impl Work<'_> {
-    /// A folder for one run, and the process that removes it if this one cannot.
-    pub fn prepare(&self) -> Result<(TempDir, Janitor)> {
-        let (janitor, scratch) = (Janitor::start()?, self.scratch.canonicalize().at("find", &self.scratch)?);
-        let folder = tempfile::Builder::new().prefix("door-").permissions(owner_only()).tempdir_in(&scratch);
-        let folder = folder.at("write in", &scratch)?;
-        janitor.add(Chore::RemoveFolder(folder.path().into())).map(|()| (folder, janitor))
-    }
+/// A folder in `scratch` for one run, and the process that removes it if this one cannot.
+pub fn prepare(scratch: &Path) -> Result<(TempDir, Janitor)> {
+    let (janitor, scratch) = (Janitor::start()?, scratch.canonicalize().at("find", scratch)?);
+    let folder = tempfile::Builder::new().prefix("door-").permissions(owner_only()).tempdir_in(&scratch);
+    let folder = folder.at("write in", &scratch)?;
+    janitor.add(Chore::RemoveFolder(folder.path().into())).map(|()| (folder, janitor))
 }
 
 /// Gives the exit status that `work` does.
@@ -78,7 +79,7 @@ fn with_pass(
     work: &Work,
 ) -> Result<u8> {
     let (token, ca_pem) = (seal(config, door, &pass)?, crate::files::read_text(&config.state.ca_certificate())?);
-    let (folder, janitor) = work.prepare()?;
+    let (folder, janitor) = prepare(&work.scratch)?;
     let state = std::path::absolute(config.state.root()).at("find", config.state.root())?;
     let revoke = Chore::Revoke { state, name: pass.name.clone() };
     janitor.add(revoke.clone())?;
@@ -95,9 +96,16 @@ fn with_pass(
         output::note(format_args!("error: {error}"));
         FAILED
     });
-    match Summary::read(config, &Start::of(door, &pass), status != 0) {
-        Ok(summary) => summary.print(context.json),
-        Err(error) => output::note(format_args!("warning: cannot say what {} fetched: {error}", pass.name)),
+    let start = Start::of(door, &pass);
+    let told = Summary::read(config, &start, status != 0).and_then(|summary| {
+        if work.is_for_harness {
+            return output::line(&Statement::read(config, &start, summary)?);
+        }
+        summary.print(context.json);
+        Ok(())
+    });
+    if let Err(error) = told {
+        output::note(format_args!("warning: cannot say what {} fetched: {error}", pass.name));
     }
     Ok(status)
 }

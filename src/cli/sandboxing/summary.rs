@@ -54,7 +54,7 @@ impl<'a> Start<'a> {
     }
 
     /// The sandbox's requests, with the records that say which list decided each.
-    fn records(&self, config: &Config) -> Result<impl Iterator<Item = Result<Record>>> {
+    pub fn records(&self, config: &Config) -> Result<impl Iterator<Item = Result<Record>>> {
         let (log, id) = (Folder::at(config.state.audit()), Some(self.pass.id.to_string()));
         // A log that began during the run has other numbers, and lacks the first requests.
         let began = log.records_since(0)?.next().transpose()?.map(|first| first.time);
@@ -109,9 +109,13 @@ impl Summary {
     pub fn print(&self, as_json: bool) {
         match as_json {
             true => output::note(serde_json::to_string(self).unwrap_or_default()),
-            // A sandbox chose some of these words, and must not start a line of its own.
-            false => output::note(Vec::from_iter(self.lines().iter().map(|line| printable(line))).join("\n")),
+            false => output::note(self.printable_lines().join("\n")),
         }
+    }
+
+    /// A sandbox chose some of these words, and must not start a line of its own.
+    pub fn printable_lines(&self) -> Vec<String> {
+        self.lines().iter().map(|line| printable(line).into_owned()).collect()
     }
 
     fn lines(&self) -> Vec<String> {

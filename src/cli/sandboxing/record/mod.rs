@@ -9,8 +9,10 @@ use clap::{Args, FromArgMatches};
 
 use self::report::Report;
 use super::build::DockerBuild;
+use super::harness::Harness;
 use super::run::Sandbox;
 use super::session::{self, Identity, Work};
+use super::{hold, pull};
 use crate::cli::running::ask_door;
 use crate::cli::setup::starter;
 use crate::cli::{Context, output};
@@ -45,12 +47,20 @@ pub struct Arguments {
     /// Rehearse a Dockerfile: what follows -- is as for `door build`
     #[arg(long, conflicts_with_all = ["image", "env"])]
     build: bool,
+    /// Rehearse `door pull`: what follows -- is images
+    #[arg(long, conflicts_with_all = ["image", "env", "build"])]
+    pull: bool,
+    /// Rehearse `door hold pass`: what follows -- is a network's folder. A line on standard input ends it
+    #[arg(long, conflicts_with_all = ["image", "env", "build", "pull", "verify"])]
+    hold: bool,
     /// Let the Dockerfile start from this image of the engine's; repeat for more
     #[arg(long, value_name = "IMAGE", requires = "build")]
     local_image: Vec<String>,
     /// The container engine [default: the first that is installed]
     #[arg(long)]
     engine: Option<Engine>,
+    #[command(flatten)]
+    harness: Harness,
     #[command(flatten)]
     sandbox: Sandbox,
 }
@@ -67,8 +77,9 @@ impl Arguments {
         output::note(WARNING);
         // It holds the upstreams' credentials, and the command may be of the same user.
         let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
-        let (list, verifies) = (self.list.clone(), self.verify);
+        let (list, verifies, harness) = (self.list.clone(), self.verify, self.harness);
         let Some(Script { work, images, platform }) = self.into_script(context)? else { return Ok(0) };
+        let work = harness.adopt(work);
         let config = images::adopt(context, &images, &platform)?;
         let (journal, progress) = (context.journal(&config), indicatif::ProgressBar::hidden());
         let destination = Destination {
@@ -89,7 +100,10 @@ impl Arguments {
             learn(context, &Destination { progress: output::progress("locking", 0), ..destination }, status, notes)?;
         let verified = (verifies && status == 0).then(|| verify(context, &config, &list, &work));
         let report = Report { verified: verified.map(|status| status.unwrap_or_else(failed)), ..report };
-        report.print(context.json);
+        match work.is_for_harness {
+            true => output::line(&report)?,
+            false => report.print(context.json),
+        }
         Ok(report.exit_status())
     }
 
@@ -102,6 +116,18 @@ impl Arguments {
                 images,
                 platform,
             }));
+        }
+        if self.hold {
+            let [folder] = &self.sandbox.command[..] else {
+                return Err(Error::usage("--hold takes one folder after --: that of a running `door hold network`"));
+            };
+            let work = hold::work(folder.into(), INTERRUPTED);
+            return Ok(Some(Script { work, images: Vec::new(), platform: platform(&None)? }));
+        }
+        if self.pull {
+            let images = Vec::from_iter(self.sandbox.command.iter().map(|it| it.to_string_lossy().into_owned()));
+            let work = pull::work(context, self.engine, images.clone(), None)?;
+            return Ok(Some(Script { work, images, platform: platform(&None)? }));
         }
         if self.sandbox.image.is_none() {
             output::note("door record: what this machine has installed or cached is not learnt. With --image, all is");
@@ -126,7 +152,7 @@ fn platform(given: &Option<String>) -> Result<Platform> {
 fn rehearse(destination: &Destination, work: &Work) -> Result<(u8, Notes)> {
     let Destination { config, list, platform, .. } = *destination;
     let family = destination.open()?.lists().family(list)?;
-    let (folder, janitor) = work.prepare()?;
+    let (folder, janitor) = session::prepare(&work.scratch)?;
     let recorder = Recorder::start(config, family, platform, folder.path())?;
     let Recorder { state: gate, token, ca_pem, .. } = &recorder;
     let status = (work.run)(&Site { config, gate, ca_pem, name: "record", token, folder: folder.path() }, &janitor);
