@@ -1,0 +1,1 @@
+"""`door-suite`: records a folder of Harbor tasks, and runs each behind the door."""

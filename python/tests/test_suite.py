@@ -1,0 +1,122 @@
+"""The parts of `door-suite` and of Harbor's settings that need no engine."""
+
+import os
+import shutil
+
+import pytest
+
+from necessary_door import DoorError
+from necessary_door.harbor.settings import Settings
+from necessary_door.suite.base import shared
+from necessary_door.suite.command import main
+from necessary_door.suite.lists import Allowlist
+from necessary_door.suite.manifest import Entry, Manifest, digest_of
+from necessary_door.suite.table import Row, render
+
+
+@pytest.fixture
+def task(tmp_path):
+    (tmp_path / "tasks/one/tests").mkdir(parents=True)
+    (tmp_path / "tasks/one/task.toml").write_text("")
+    return tmp_path / "tasks/one"
+
+
+def test_a_task_is_known_by_its_files_and_never_by_its_name(task, tmp_path):
+    Manifest(tmp_path, "mine", {"one": Entry(digest_of(task))}).save()
+    moved = shutil.copytree(task, tmp_path / "default")
+    lists = Settings(suite="mine", agent_list="broad").lists(moved, tmp_path)
+    assert lists == {"build": "mine.one.build", "agent": "broad", "verifier": "mine.one.verifier"}
+    assert Settings(verifier_list="v").lists(task, tmp_path) == {
+        "build": "default",
+        "agent": "default",
+        "verifier": "v",
+    }
+    (task / "tests/test.sh").symlink_to("elsewhere")
+    for settings, cause in [
+        (Settings(suite="mine"), "has not recorded the files"),
+        (Settings(suite="other"), "there is no suite `other`"),
+        (Settings(suite="../mine"), "no suite's name"),
+        (Settings(suite="mine", list="all"), "Give one of them"),
+    ]:
+        with pytest.raises(DoorError, match=cause):
+            settings.lists(task, tmp_path)
+
+
+def test_no_two_tasks_share_a_list(tmp_path):
+    tasks = ["a", "a.agent", "a_agent", "a agent", "../a", "base", "x" * 200, "x" * 201]
+    names = {Manifest(tmp_path, "s" * 40).list_of(task, "verifier") for task in tasks}
+    assert len(names) == len(tasks)
+    assert not [name for name in names if "/" in name or len(name) > 128]
+
+
+def test_a_misspelt_setting_is_not_passed_over():
+    given = {"list": 2026, "agent_lsit": "narrow"}
+    settings = Settings.take(given)
+    assert settings.list == "2026"
+    with pytest.raises(DoorError, match=r"no setting `agent_lsit`\. Give agent_list"):
+        settings.require_no_others(given)
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"version": 1, "tasks": {"a": {}}}'])
+def test_a_damaged_manifest_is_named(tmp_path, text):
+    Manifest(tmp_path, "mine").save()
+    (tmp_path / "suites/mine.json").write_text(text)
+    with pytest.raises(DoorError, match=r"cannot read .*mine\.json"):
+        Manifest.read(tmp_path, "mine")
+
+
+def test_a_rule_is_shared_if_two_tasks_have_it_and_it_breaks_no_list():
+    six, jq, repository = ("pypi", "six"), ("apt", "jq"), ("git", "forge.example/a")
+    usual = {six: "==2", jq: {"upstream": "debian"}, repository: "abc"}
+    tasks = [[{six: "==1"}, {six: "==1"}], [usual], [{}, usual]]
+    assert shared(tasks, {}, []) == {jq: usual[jq], six: "==2"}
+    assert shared(tasks[:2], {}, []) == {}
+    assert shared(tasks, {six: "==0"}, [{jq: {"upstream": "ubuntu"}}]) == {}
+
+
+def test_a_list_keeps_its_comments_as_it_gains_rules(tmp_path):
+    allowlist = Allowlist(tmp_path, "a")
+    allowlist.path.write_text('# Why.\n[pypi]\nsix = "*"  # needed\n')
+    rules = {("pypi", "b"): [{"files": ["b.whl"]}], ("oci", "r.example/a"): "1", ("files", "https://a"): "https://a#x"}
+    allowlist.add(rules)
+    allowlist.add_to("extends", ["base", "base"])
+    assert (allowlist.rules(), allowlist.values()["extends"]) == (rules | {("pypi", "six"): "*"}, ["base"])
+    assert all(comment in allowlist.text() for comment in ["# Why.", "# needed"])
+
+
+def test_the_table_keeps_a_tasks_words_inert():
+    rows = [Row("a\x1b[2J", "fails", ["\x1b]0;title\x07\npasses " + "x" * 9000] * 7), Row("b", "passes")]
+    lines = render(rows, "approve", "run").splitlines()
+    assert all(line.isprintable() and len(line) < 500 for line in lines)
+    assert (lines[-4].strip(), lines[-1]) == ("and 2 more", "fails: 1, passes: 1")
+
+
+@pytest.mark.parametrize(
+    ("docker", "cause"),
+    [
+        (None, "Docker, which is not on the PATH"),
+        ("exit 1", "engine does not answer"),
+        ("test $1 = version", "Compose"),
+    ],
+)
+def test_without_docker_it_fails_once_and_writes_nothing(task, tmp_path, monkeypatch, capsys, docker, cause):
+    (programs := tmp_path / "bin").mkdir()
+    if docker:
+        (programs / "docker").write_text(f"#!/bin/sh\n{docker}\n")
+        (programs / "docker").chmod(0o755)
+    monkeypatch.setenv("PATH", str(programs))
+    monkeypatch.chdir(tmp_path)
+    assert main(["tasks"]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
+    assert sorted(os.listdir()) == ["bin", "tasks"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [(["none"], "is no folder"), (["."], "has a task.toml"), (["tasks", "--name=a.b"], "no suite's name")],
+)
+def test_a_mistake_in_the_arguments_is_named(task, tmp_path, monkeypatch, capsys, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    assert main(arguments) == 2
+    assert cause in capsys.readouterr().err
