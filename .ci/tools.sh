@@ -20,9 +20,10 @@ from_debian() {
         apt-get -o DPkg::Lock::Timeout=300 install -qq --no-install-recommends --no-upgrade --no-remove "${missing[@]}" >/dev/null
 }
 
-# from_conda_forge PROGRAM [PACKAGE]: by default, the package of the same name.
+# from_conda_forge PROGRAM [PACKAGE] [PATH]: by default, the package of the same name. With PATH, only the program
+# there will do, and not one of that name, which may be a version manager's stand-in.
 from_conda_forge() {
-    command -v "$1" >/dev/null && return
+    command -v "${3:-$1}" >/dev/null && return
     command -v micromamba >/dev/null || {
         echo "$1 is missing. Install it, or install micromamba so that this script can" >&2
         return 1
@@ -85,9 +86,18 @@ from_debian_13() {
     rm -r "$work"
 }
 
-# Inspect has an environment of its own, in which mypy also finds what the examples import.
-install_inspect() {
-    from_pypi inspect inspect inspect-ai==0.3.298
+# The Python package's dependencies and both harnesses, for mypy and for its own tests. Harbor needs Python 3.12.
+# The real tier installs the wheel with the same versions, from uv's cache.
+install_harnesses() {
+    local folder=$DOOR_TEST_TOOLS/harnesses
+    local wanted=(inspect-ai==0.3.298 harbor==0.25.0 tomlkit==0.15.3 pytest==9.2.0 types-pyyaml==6.0.12.20261226)
+    from_conda_forge python3.12 python=3.12 "$DOOR_TEST_TOOLS/python3.12/bin/python"
+    from_pypi uv uv uv==0.13.15
+    [[ -f $folder/requirements && $(<"$folder/requirements") == "${wanted[*]}" ]] && return
+    uv venv --quiet --no-config --clear --python "$DOOR_TEST_TOOLS/python3.12/bin/python" "$folder"
+    uv pip install --quiet --python "$folder" "${wanted[@]}"
+    uv pip freeze --quiet --python "$folder" >"$folder/versions.txt"
+    echo "${wanted[*]}" >"$folder/requirements"
 }
 
 # from_pypi NAME 'PROGRAM...' REQUIREMENT...: an environment of its own, with these programs put on the path.

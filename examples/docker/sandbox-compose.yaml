@@ -1,11 +1,8 @@
 # One sandbox, whose only network is its relay's loopback. Each is a Compose project of its own.
-# The `x-` keys are for Inspect, which runs this same file.
 
 services:
   sandbox:
     image: door-sandbox
-    x-default: true
-    x-local: true
     command: [tail, -f, /dev/null]
     init: true
     network_mode: service:relay
@@ -27,7 +24,6 @@ services:
   relay:
     # Any image with `door` will do. This one has a shell too, with which the harness writes the token.
     image: door-sandbox
-    x-local: true
     entrypoint: [door, relay, --to=/relay, --token-file=/pass/token]
     network_mode: none
     read_only: true

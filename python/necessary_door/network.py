@@ -35,8 +35,7 @@ class Network:
         """Each that was asked for, with the mounts that cover the door's files in it."""
 
     def admit(self, grant: Grant) -> str:
-        """Ends the pass that it has, and starts the next. Gives the name of the relay's container."""
-        self.dismiss()
+        """For a network that has no pass. Gives the name of the relay's container."""
         # A rehearsal goes on to lock its list after the end of its input, so only a signal stops it.
         arguments = [*grant.arguments("hold"), "--", str(self.folder)]
         process = self._program.start(self._scope, *arguments, follows_input=isinstance(grant, Pass))

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from engine import docker_host
+from harnesses import install_wheel
 from images import image_of_the_door
 from registry import Registry
 from runs import operator_on
@@ -100,6 +101,12 @@ def inside(request, stocked, island, tmp_path):
 def door_image(tmp_path_factory):
     with image_of_the_door(tmp_path_factory.mktemp("image")) as tag:
         yield tag
+
+
+@pytest.fixture(scope="session")
+def package(tmp_path_factory):
+    """The programs of a new virtual environment that has the built wheel, with both harnesses."""
+    return install_wheel(tmp_path_factory.mktemp("package") / "venv")
 
 
 @pytest.fixture(scope="session")

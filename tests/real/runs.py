@@ -88,7 +88,7 @@ class Operator:
 
     def containers(self, engine="docker"):
         names = self.shell(engine, "ps", "--all", "--format={{.Names}}").stdout.split()
-        return [name for name in names if re.fullmatch(r"door-[0-9a-f]{12}(-relay)?", name)]
+        return [name for name in names if re.fullmatch(r"door-[0-9a-f]{12}(-relay|-network)?", name)]
 
     def processes(self):
         """Those that runs have started: each has the scratch folder in a variable."""

@@ -1,6 +1,5 @@
 """Harbor's Docker environment, with a pass for each phase of a trial."""
 
-import asyncio
 import contextlib
 import dataclasses
 import inspect
@@ -62,7 +61,7 @@ class DoorEnvironment(DockerEnvironment):
         self._phase: Phase = "verifier" if self._is_verifiers else "agent"
         self._admitted: Phase | None = None
         self._verifier_is_next = self._has_started = self._is_stopping = False
-        self._turn = asyncio.Lock()
+        self._turn = threading.Lock()
         self._door: Door | None = None
         self._stack: Stack | None = None
         if self._trial and not self._is_verifiers:
@@ -218,12 +217,19 @@ class DoorEnvironment(DockerEnvironment):
 
     async def _admit(self, phase: Phase | None) -> None:
         """Gives the network this phase's pass, or none."""
-        async with self._turn:
-            if phase == self._admitted:
-                return
-            network, self._admitted = self._running().network, None
-            await threads.until_cancelled(lambda: network.admit(self._grant(phase)) if phase else network.dismiss())
-            self._admitted = phase
+
+        # The turn is taken in the thread, as that goes on when a phase's time limit cancels this.
+        def switch() -> None:
+            with self._turn:
+                if phase == self._admitted:
+                    return
+                network, self._admitted = self._running().network, None
+                network.dismiss()
+                if phase:
+                    network.admit(self._grant(phase))
+                self._admitted = phase
+
+        await threads.until_cancelled(switch)
 
     @property
     def _docker_compose_paths(self) -> list[Path]:
