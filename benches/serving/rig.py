@@ -76,7 +76,7 @@ class Server:
         statuses = [Path(f"/proc/{pid}/{source}").read_text() for pid in self.pids()]
         return sum(int(status.split(f"\n{field}:")[1].split()[0]) for status in statuses) / 1024
 
-    def door(self, *arguments: str) -> Any:  # noqa: ANN401 - JSON
+    def door(self, *arguments: str) -> Any:
         return json.loads(run([DOOR, "--json", *arguments], self.folder))
 
     def stop(self) -> None:
