@@ -98,15 +98,13 @@ fn with_pass(
         FAILED
     });
     let start = Start::of(door, &pass);
-    let tell = || {
-        let summary = Summary::read(config, &start, status != 0)?;
-        if work.is_for_harness {
-            return output::line(&Statement::read(config, &start, summary)?);
-        }
-        summary.print(context.json);
-        Ok(())
+    let summary = || Summary::read(config, &start, status != 0);
+    let logs = [config.state.audit()];
+    let told = match work.is_for_harness {
+        true => between_rotations(&logs, || Statement::read(config, &start, summary()?)).and_then(|it| output::line(&it)),
+        false => between_rotations(&logs, summary).map(|summary| summary.print(context.json)),
     };
-    if let Err(error) = between_rotations(&[config.state.audit()], tell) {
+    if let Err(error) = told {
         output::note(format_args!("warning: cannot say what {} fetched: {error}", pass.name));
     }
     Ok(status)
