@@ -1,7 +1,10 @@
 """The parts of `door-suite` and of Harbor's settings that need no engine."""
 
+import asyncio
+import contextlib
 import os
 import shutil
+from unittest import mock
 
 import pytest
 
@@ -12,6 +15,7 @@ from necessary_door.suite.command import main
 from necessary_door.suite.lists import Allowlist
 from necessary_door.suite.manifest import Entry, Manifest, digest_of
 from necessary_door.suite.table import Row, render
+from necessary_door.suite.trials import Trial, Trials
 
 
 @pytest.fixture
@@ -82,6 +86,17 @@ def test_a_list_keeps_its_comments_as_it_gains_rules(tmp_path):
     allowlist.add_to("extends", ["base", "base"])
     assert (allowlist.rules(), allowlist.values()["extends"]) == (rules | {("pypi", "six"): "*"}, ["base"])
     assert all(comment in allowlist.text() for comment in ["# Why.", "# needed"])
+
+
+def test_an_interruption_that_harbor_swallows_still_ends_the_recording(task, tmp_path):
+    async def run():
+        asyncio.current_task().cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.sleep(0)
+
+    created = mock.AsyncMock(return_value=mock.Mock(run=run))
+    with mock.patch.object(Trial, "create", created), pytest.raises(asyncio.CancelledError):
+        asyncio.run(Trials(tmp_path, tmp_path / "door.toml", [], []).record(task, {}))
 
 
 def test_the_table_keeps_a_tasks_words_inert():

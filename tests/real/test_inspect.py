@@ -3,11 +3,13 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 
 import pytest
 from harnesses import IS_FULL, await_nothing_left, ended_by, require_on_record, write_all
-from runs import DATA, DIAL, Witness
+from runs import DATA, DIAL, Operator, Witness
+from support import Project
 
 SAMPLES, AT_ONCE = (20, 10) if IS_FULL else (4, 2)
 FLAGS = ["--sandbox=door", "--display=plain", "--log-format=json"]
@@ -81,6 +83,17 @@ networks:
 def write_task(folder, samples, files, at_once=1, sandbox='"docker"'):
     text = TASK.format(name=folder.name, samples=samples, at_once=at_once, sandbox=sandbox)
     return write_all(folder, files | {"task.py": text})
+
+
+@pytest.fixture(scope="module")
+def operator(operator, stock, tmp_path_factory):
+    """The usual one's lists and files, with a log of its own: a report shows only so many sandboxes."""
+    root = shutil.copytree(stock, tmp_path_factory.mktemp("inspect") / "project")
+    for name in ["door.toml", "allowlists/web.toml", "allowlists/web.lock"]:
+        shutil.copy(operator.project.root / name, root / name)
+    shutil.copytree(operator.project.root / ".door/store", root / ".door/store", dirs_exist_ok=True)
+    with Project(root) as project:
+        yield Operator(operator.host, project)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Runs one task's reference solution and tests in Harbor: with the recorder, or behind the door."""
 
+import asyncio
 import json
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
@@ -99,7 +100,11 @@ class Trials:
             return Outcome(f"Harbor does not take it: {error}")
         if on_cancel:
             trial.add_hook(TrialEvent.CANCEL, on_cancel)
-        return Outcome(_failure(await trial.run()), logs=trial.paths.trial_dir)
+        result = await trial.run()
+        # Harbor swallows a cancellation that comes while an environment stops, and its last list is not yet locked.
+        if (this := asyncio.current_task()) and this.cancelling():
+            raise asyncio.CancelledError
+        return Outcome(_failure(result), logs=trial.paths.trial_dir)
 
 
 def _failure(result: TrialResult) -> str | None:
