@@ -17,6 +17,7 @@ from rig import Rig, run
 
 PARTS = {
     "nginx": throughput.against_nginx,
+    "loops": throughput.with_more_loops,
     "peers": throughput.against_peers,
     "installs": installs.through_real_clients,
     "fill": installs.cold_fill,
@@ -53,7 +54,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--pairs", type=int, default=5, help="runs of each side, taken in turn (default: 5)")
     parser.add_argument("--seconds", type=int, default=2, help="length of each run (default: 2)")
-    parser.add_argument("--only", default="", help="only the rows of `nginx` whose name has this text")
+    parser.add_argument("--only", default="", help="only the rows of `nginx` or `loops` whose name has this text")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")

@@ -58,6 +58,7 @@ class Load:
     tls: bool = False
     # Peers answer a browser differently, or not at all.
     installer: bool = False
+    threads: int = 1
 
     def measure(self, rig: Rig, seconds: int | None = None) -> Result:
         """Fails if any answer was an error, or if they were shorter than their bodies, as redirects would be."""
@@ -66,7 +67,7 @@ class Load:
         url = self.server.url.replace("http", "https" if self.tls else "http") + self.paths[0]
         header = [word for name, value in self.headers().items() for word in ("-H", f"{name}: {value}")]
         smallest = min(self.body_size(rig, path) for path in self.paths[:CHECKED_PATHS])
-        wrk = f"wrk -t1 -c{self.connections} -d{seconds or rig.seconds}s --timeout 30s -s load.lua"
+        wrk = f"wrk -t{self.threads} -c{self.connections} -d{seconds or rig.seconds}s --timeout 30s -s load.lua"
         # So that neither side pays for the other's unwritten log.
         os.sync()
         cpu, stolen = self.server.cpu_seconds(), stolen_seconds()

@@ -89,6 +89,20 @@ def against_nginx(rig: Rig) -> None:
         server.stop_and_audit()
 
 
+def with_more_loops(rig: Rig) -> None:
+    """HTTPS with an event loop for each core, against one. The clients share those cores."""
+    many = rig.serve(rig.project("door-loops", RULE, tls=True))
+    one = rig.serve(rig.project("door-one-loop", RULE, "event_loops = 1", tls=True))
+    loops = many.door("status")["gate"]["event_loops"]
+    table()
+    for name, path in [("2 KB page", PAGE), ("60 KB wheel", WHEEL)]:
+        # With one thread, wrk would be the limit.
+        ours, theirs = (Load(server, [path], 64, tls=True, threads=loops) for server in (many, one))
+        compare(rig, f"HTTPS, {name}, 64: {loops} loops against one", ours, theirs, 0)
+    for server in (many, one):
+        server.stop_and_audit()
+
+
 def first_link(server: Server, page: str) -> str:
     with urllib.request.urlopen(urllib.request.Request(server.url + page, headers=AS_PIP)) as response:
         links = re.findall(r'href="([^"#]+\.whl)', response.read().decode())

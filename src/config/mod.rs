@@ -33,6 +33,8 @@ use crate::source_file::SourceFile;
 
 pub const FILE_NAME: &str = "door.toml";
 pub const DEFAULT_LIST: &str = "default";
+/// Each has caches of its own, and one thread writes the records of all.
+const MOST_EVENT_LOOPS_UNASKED: usize = 8;
 
 /// The configuration, with every path already relative to the working directory.
 #[derive(Debug, Clone, Deserialize)]
@@ -63,6 +65,8 @@ pub struct Config {
     pub revoke_after: Option<Period>,
     pub fill: Fill,
     pub fill_wait: Period,
+    /// How many the gate runs, if not one for each core.
+    pub event_loops: Option<usize>,
     pub confine: bool,
     /// The measures that the gate may go without, where the system lacks them.
     pub waive_confinement: BTreeSet<Measure>,
@@ -153,6 +157,8 @@ impl Network {
 }
 
 impl Config {
+    pub const MOST_EVENT_LOOPS: usize = 64;
+
     /// Reads `path`, or gives the defaults if there is no such file.
     pub fn load(path: &Path) -> Result<Self> {
         let mut config = Self::default();
@@ -191,6 +197,12 @@ impl Config {
         Self { state: State(crate::files::parent(path).join(state)), ..Self::default() }
     }
 
+    /// The standard library counts only the cores that this process's affinity and cgroup quota allow.
+    pub fn event_loops(&self) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        self.event_loops.unwrap_or_else(|| cores().min(MOST_EVENT_LOOPS_UNASKED))
+    }
+
     pub fn waived(&self) -> Vec<String> {
         self.waive_confinement.iter().map(|measure| measure.name().into()).collect()
     }
@@ -223,6 +235,10 @@ impl Config {
                 file.error_at_key(&["revoke_after"], "this would end every pass at once. Give a time like \"7d\"")
             );
         }
+        if self.event_loops.is_some_and(|count| !(1..=Self::MOST_EVENT_LOOPS).contains(&count)) {
+            let advice = format!("give 1 to {}, or leave it out for one on each core", Self::MOST_EVENT_LOOPS);
+            return Err(file.error_at_key(&["event_loops"], &advice));
+        }
         self.audit.check(file)?;
         self.fleet.iter().try_for_each(|fleet| fleet.check(file))?;
         self.upstream.check(file)
@@ -244,6 +260,7 @@ impl Default for Config {
             revoke_after: None,
             fill: Fill::Ahead,
             fill_wait: Period::from_secs(300),
+            event_loops: None,
             confine: true,
             waive_confinement: BTreeSet::new(),
             watch: false,

@@ -1,7 +1,6 @@
 //! The settings and tables in force, which a reload replaces whole.
 
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
 use std::sync::Arc;
 
 use tokio_rustls::TlsAcceptor;
@@ -15,7 +14,7 @@ use crate::policy::{Snapshot, Table};
 #[derive(Default)]
 pub struct ActiveConfig {
     pub settings: Settings,
-    pub lists: HashMap<String, Rc<Policy>>,
+    pub lists: HashMap<String, Arc<Policy>>,
     pub tls: Option<Tls>,
     pub proxy_tls: HashMap<String, Tls>,
 }
@@ -35,7 +34,7 @@ pub struct Policy {
 /// Every table that the keeper has sent. Lists that pin the same release share its row.
 #[derive(Default)]
 pub struct Tables {
-    policies: HashMap<Digest, Rc<Policy>>,
+    policies: HashMap<Digest, Arc<Policy>>,
     pins: HashSet<Arc<Pin>>,
 }
 
@@ -74,7 +73,7 @@ impl Tables {
                 None => drop(self.pins.insert(pin.clone())),
             }
         }
-        self.policies.insert(digest, Rc::new(Policy { digest, table: Table::new(snapshot) }));
+        self.policies.insert(digest, Arc::new(Policy { digest, table: Table::new(snapshot) }));
         Ok(())
     }
 

@@ -1,10 +1,11 @@
 //! Who a client is, and its share of the gate. Nothing here is shared between two identities.
 
 use std::borrow::Cow;
-use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::net::IpAddr;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use base64::Engine;
@@ -12,10 +13,12 @@ use base64::prelude::BASE64_STANDARD;
 use http::header::{AUTHORIZATION, PROXY_AUTHORIZATION};
 use http::{HeaderName, HeaderValue};
 use jiff::{SignedDuration, Timestamp};
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::oneshot;
 
 use super::Gate;
 use super::active_config::{ActiveConfig, Policy};
+use super::share::Share;
 use crate::audit::record::Detail;
 use crate::link::{FromGate, Who};
 use crate::policy::Narrowing;
@@ -29,7 +32,7 @@ const IDLE_PASSES: usize = 1024;
 
 #[derive(Clone)]
 pub enum Identity {
-    Pass(Rc<Held>),
+    Pass(Arc<Held>),
     /// The name of a `[[network]]`.
     Network(Rc<str>),
     Anonymous,
@@ -40,33 +43,31 @@ pub enum Identity {
 pub struct Held {
     pub pass: Pass,
     pub narrowing: Narrowing,
-    pub spent: Cell<Spent>,
+    pub spent: Mutex<Spent>,
     /// Requests in `spent` that the keeper may not have counted yet.
-    pub unrecorded: Cell<u32>,
-    pub share: Rc<Share>,
+    pub unrecorded: AtomicU32,
+    pub share: Arc<Share>,
     /// Set when the key that sealed it is replaced.
-    ended: Cell<bool>,
+    ended: AtomicBool,
     opened: Timestamp,
 }
 
-/// What one pass, or one address, is using.
-#[derive(Default)]
-pub struct Share {
-    pub connections: Cell<u32>,
-    /// When its refusals so far will have been paid for, at its rate.
-    refusals_paid: Cell<Option<Instant>>,
-}
-
-type Opening = (String, oneshot::Sender<Option<Rc<Held>>>);
+type Opening = (String, oneshot::Sender<Option<Arc<Held>>>);
 
 #[derive(Default)]
 pub struct Clients {
-    passes: RefCell<HashMap<String, Rc<Held>>>,
-    last_in_use: Cell<usize>,
-    opening: RefCell<VecDeque<Opening>>,
-    addresses: RefCell<HashMap<IpAddr, Rc<Share>>>,
+    passes: RwLock<Passes>,
+    addresses: Mutex<HashMap<IpAddr, Arc<Share>>>,
     /// One for them all, since a client may have any number of addresses.
     nameless: Share,
+}
+
+#[derive(Default)]
+struct Passes {
+    held: HashMap<String, Arc<Held>>,
+    last_in_use: usize,
+    /// In the order in which the keeper was asked.
+    opening: VecDeque<Opening>,
 }
 
 impl Identity {
@@ -92,7 +93,7 @@ impl Identity {
         }
     }
 
-    pub fn policy(&self, config: &ActiveConfig, address: IpAddr) -> Option<Rc<Policy>> {
+    pub fn policy(&self, config: &ActiveConfig, address: IpAddr) -> Option<Arc<Policy>> {
         config.lists.get(self.list(config, address)?).cloned()
     }
 
@@ -117,7 +118,7 @@ impl Held {
     }
 
     pub fn why_invalid(&self) -> Option<Detail> {
-        if self.ended.get() {
+        if self.ended.load(Ordering::SeqCst) {
             Some(Detail::Rotated)
         } else {
             (Timestamp::now() >= self.pass.expires).then_some(Detail::Expired)
@@ -130,23 +131,9 @@ impl Held {
     }
 }
 
-impl Share {
-    /// Counts a refusal, and says how long to hold it back. A second's worth goes at once.
-    pub fn refuse(&self, per_second: u32) -> Duration {
-        let now = Instant::now();
-        let paid = self.refusals_paid.get().map_or(now, |paid| paid.max(now)) + Duration::from_secs(1) / per_second;
-        self.refusals_paid.set(Some(paid));
-        (paid - now).saturating_sub(Duration::from_secs(1))
-    }
-
-    pub fn is_throttled(&self) -> bool {
-        self.refusals_paid.get().is_some_and(|paid| paid > Instant::now() + Duration::from_secs(1))
-    }
-}
-
 impl Clients {
-    pub fn address(&self, address: IpAddr) -> Rc<Share> {
-        self.addresses.borrow_mut().entry(address).or_default().clone()
+    pub fn address(&self, address: IpAddr) -> Arc<Share> {
+        self.addresses.lock().entry(address).or_default().clone()
     }
 
     /// Holds a request to `anonymous_per_second`. It has not been decided yet, so it has no record and no answer.
@@ -161,68 +148,77 @@ impl Clients {
 
     /// A wrong or expired token is never anonymous.
     pub async fn identify(&self, gate: &Gate, token: &str) -> Identity {
-        let known = self.passes.borrow().get(token).cloned();
+        let known = self.passes.read().held.get(token).cloned();
         let held = match known {
             None if token.starts_with(TOKEN_PREFIX) && token.len() <= TOKEN_LIMIT => {
-                let (answer, answered) = oneshot::channel();
-                self.opening.borrow_mut().push_back((token.to_owned(), answer));
-                gate.ask(FromGate::OpenToken(token.to_owned()));
-                answered.await.ok().flatten()
+                self.ask_keeper(gate, token).await.ok().flatten()
             }
             known => known,
         };
         held.map_or(Identity::Unauthenticated, Identity::Pass)
     }
 
+    /// Under one lock, or two loops could ask in one order and wait in the other, and get each other's pass.
+    fn ask_keeper(&self, gate: &Gate, token: &str) -> oneshot::Receiver<Option<Arc<Held>>> {
+        let ((answer, answered), mut passes) = (oneshot::channel(), self.passes.write());
+        passes.opening.push_back((token.to_owned(), answer));
+        gate.ask(FromGate::OpenToken(token.to_owned()));
+        answered
+    }
+
     /// Takes the keeper's answer for the oldest token that waits.
     pub fn opened(&self, opened: Option<(Box<Pass>, Spent)>) {
-        self.release_idle_passes();
-        let Some((token, answer)) = self.opening.borrow_mut().pop_front() else { return };
+        let mut passes = self.passes.write();
+        passes.release_idle_passes();
+        let Some((token, answer)) = passes.opening.pop_front() else { return };
         let held = opened.map(|(pass, spent)| {
             let hold = || Held {
                 narrowing: pass.narrowing(),
                 pass: *pass,
-                spent: Cell::new(spent),
-                unrecorded: Cell::new(0),
-                share: Rc::default(),
-                ended: Cell::new(false),
+                spent: Mutex::new(spent),
+                unrecorded: AtomicU32::new(0),
+                share: Arc::default(),
+                ended: AtomicBool::new(false),
                 opened: Timestamp::now(),
             };
             // Two connections may have asked at once, and must share one budget.
-            self.passes.borrow_mut().entry(token).or_insert_with(|| Rc::new(hold())).clone()
+            passes.held.entry(token).or_insert_with(|| Arc::new(hold())).clone()
         });
+        drop(passes);
         let _ = answer.send(held);
     }
 
-    /// Only those of which the keeper knows all that is known here, so that opening one again changes nothing.
-    fn release_idle_passes(&self) {
-        let (mut passes, opening) = (self.passes.borrow_mut(), self.opening.borrow());
-        if passes.len() < IDLE_PASSES + 2 * self.last_in_use.get() {
-            return;
-        }
-        // An answer that is on its way may be older than what has been spent.
-        let (asked, now) = (opening.iter().map(|(token, _)| token).collect::<HashSet<_>>(), Instant::now());
-        passes.retain(|token, held| {
-            Rc::strong_count(held) + Rc::strong_count(&held.share) > 2
-                || held.unrecorded.get() > 0
-                || held.share.refusals_paid.get().is_some_and(|paid| paid > now)
-                || asked.contains(token)
-        });
-        self.last_in_use.set(passes.len());
-    }
-
     pub fn forget_passes(&self) {
-        self.passes.borrow_mut().drain().for_each(|(_, held)| held.ended.set(true));
+        self.passes.write().held.drain().for_each(|(_, held)| held.ended.store(true, Ordering::SeqCst));
     }
 
     /// Forgets expired passes, and addresses that owe nothing.
     pub fn tidy(&self) {
         let (now, today) = (Instant::now(), Timestamp::now());
-        self.passes.borrow_mut().retain(|_, held| today < held.pass.expires);
-        self.addresses
-            .borrow_mut()
-            .retain(|_, share| Rc::strong_count(share) > 1 || share.refusals_paid.get().is_some_and(|paid| paid > now));
+        self.passes.write().held.retain(|_, held| today < held.pass.expires);
+        self.addresses.lock().retain(|_, share| is_in_use(share, now));
     }
+}
+
+impl Passes {
+    /// Only those of which the keeper knows all that is known here, so that opening one again changes nothing.
+    fn release_idle_passes(&mut self) {
+        if self.held.len() < IDLE_PASSES + 2 * self.last_in_use {
+            return;
+        }
+        // An answer that is on its way may be older than what has been spent.
+        let (asked, now) = (self.opening.iter().map(|(token, _)| token).collect::<HashSet<_>>(), Instant::now());
+        self.held.retain(|token, held| {
+            asked.contains(token)
+                || Arc::get_mut(held)
+                    .is_none_or(|held| *held.unrecorded.get_mut() > 0 || is_in_use(&mut held.share, now))
+        });
+        self.last_in_use = self.held.len();
+    }
+}
+
+fn is_in_use(share: &mut Arc<Share>, now: Instant) -> bool {
+    Arc::get_mut(share).is_none_or(|share| share.owes(now))
 }
 
 /// The token in an `Authorization` value: a Basic password, a Bearer token, or the whole value as cargo sends it.

@@ -16,22 +16,24 @@ pub(super) fn raise_descriptor_limit() -> u64 {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn confine(_store: &Path) -> [bool; 5] {
-    [false; 5]
+pub fn confine<T>(_store: &Path, start_threads: impl FnOnce() -> T) -> ([bool; 5], T) {
+    ([false; 5], start_threads())
 }
 
-/// Confines this process, which must have one thread. The result says which of
-/// [`FromGate::MEASURES`](crate::link::FromGate::MEASURES) hold.
+/// Confines this process, which must have one thread, and all those that `start_threads` starts. The result says
+/// which of [`FromGate::MEASURES`](crate::link::FromGate::MEASURES) hold.
 #[cfg(target_os = "linux")]
-pub fn confine(store: &Path) -> [bool; 5] {
+pub fn confine<T>(store: &Path, start_threads: impl FnOnce() -> T) -> ([bool; 5], T) {
     let no_new_privileges = rustix::thread::set_no_new_privs(true).is_ok();
     // While it can still open a store that root owns by capability alone.
     let landlock = linux::read_only(store).unwrap_or(false);
-    let limited = linux::limit_resources().is_ok();
     let no_capabilities = linux::drop_capabilities().is_ok();
     // After the change of credentials, which clears it, and before the filter, which forbids undoing it.
     let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
-    [no_new_privileges, no_capabilities, limited, landlock, linux::filter_system_calls().is_ok()]
+    // Those measures hold for one thread and all that it then starts. The rest reach every thread, and forbid more.
+    let threads = start_threads();
+    let limited = linux::limit_resources().is_ok();
+    ([no_new_privileges, no_capabilities, limited, landlock, linux::filter_system_calls().is_ok()], threads)
 }
 
 #[cfg(target_os = "linux")]

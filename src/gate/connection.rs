@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -19,11 +20,11 @@ use tokio_util::io::InspectReader;
 
 use super::Gate;
 use super::active_config::Tls;
-use super::clients::Share;
 use super::connection_state::{Connection, HEAD_LIMIT, Port, Tunnel};
 use super::connection_table::{Channel, Phase};
 use super::delivery::Outlet;
 use super::request::Unread;
+use super::share::{Place, Share};
 use super::unparsed::Unparsed;
 use super::wire::Wire;
 use super::{multiplex, relayed, request};
@@ -49,7 +50,9 @@ pub async fn accept(gate: &'static Gate, listener: TcpListener, port: Port) {
         };
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
         let _ = stream.set_nodelay(true);
-        start(gate, stream, peer, gate.clients.address(peer.ip()), move |wire| serve(gate, wire, port));
+        hand_over(gate, stream, peer, gate.shared.clients.address(peer.ip()), move |gate, wire| {
+            serve(gate, wire, port)
+        });
     }
 }
 
@@ -60,28 +63,44 @@ pub async fn accept_relays(gate: &'static Gate, listener: UnixListener) {
             continue;
         };
         // A share of its own until its pass is known, so that no relay's connections count against another's.
-        start(gate, stream, relayed::PEER, Rc::default(), async move |mut wire| {
-            let channel = wire.channel.clone();
-            let (port, identity) = relayed::identify(gate, &channel, &mut wire).await?;
-            let connection = Connection { relayed: Some(identity), ..Connection::new(gate, channel, port) };
-            converse_and_tunnel(connection, wire, |wire, unread| Wire { unread, ..wire }).await
-        });
+        hand_over(gate, stream, relayed::PEER, Arc::default(), serve_relay);
     }
 }
 
-fn start<F: Future<Output = io::Result<()>>>(
+/// It takes its place first, so that the limits also bound what waits for a loop.
+fn hand_over<F: Future<Output = io::Result<()>> + 'static>(
     gate: &'static Gate,
     stream: TcpStream,
     peer: SocketAddr,
-    share: Rc<Share>,
-    serve: impl FnOnce(Wire) -> F + 'static,
+    share: Arc<Share>,
+    serve: impl FnOnce(&'static Gate, Wire) -> F + Send + 'static,
+) {
+    let Some(place) = gate.shared.places.take(share, &gate.config().settings.limits) else { return };
+    let turn = gate.shared.loops.next_turn();
+    if turn == gate.number {
+        return start(gate, stream, peer, place, serve);
+    }
+    let Ok(stream) = stream.into_std() else { return };
+    gate.shared.loops.give(turn, move |gate| {
+        if let Ok(stream) = TcpStream::from_std(stream) {
+            start(gate, stream, peer, place, serve);
+        }
+    });
+}
+
+fn start<F: Future<Output = io::Result<()>> + 'static>(
+    gate: &'static Gate,
+    stream: TcpStream,
+    peer: SocketAddr,
+    place: Place,
+    serve: impl FnOnce(&'static Gate, Wire) -> F + 'static,
 ) {
     let (half, sending) = stream.into_split();
     let outlet = Outlet::new(sending, peer == relayed::PEER);
-    let Some(slot) = gate.connections.open(outlet, peer, share, &gate.config().settings.limits) else { return };
+    let slot = gate.connections.open(outlet, peer, place);
     let channel = slot.channel.clone();
     let task = spawn_local(async move {
-        let ended = serve(Wire { half, channel: slot.channel.clone(), unread: Bytes::new() }).await;
+        let ended = serve(gate, Wire { half, channel: slot.channel.clone(), unread: Bytes::new() }).await;
         if ended.is_ok() && slot.channel.outlet.carries(|_| true) {
             // The sweep ends this task.
             slot.channel.enter(Phase::Closing);
@@ -106,6 +125,13 @@ async fn serve(gate: &'static Gate, wire: Wire, port: Port) -> io::Result<()> {
         Some(tls) => Box::pin(serve_securely(Connection { encrypted: true, ..connection }, tls, wire)).await,
         None => converse_and_tunnel(connection, wire, |wire, unread| Wire { unread, ..wire }).await,
     }
+}
+
+async fn serve_relay(gate: &'static Gate, mut wire: Wire) -> io::Result<()> {
+    let channel = wire.channel.clone();
+    let (port, identity) = relayed::identify(gate, &channel, &mut wire).await?;
+    let connection = Connection { relayed: Some(identity), ..Connection::new(gate, channel, port) };
+    converse_and_tunnel(connection, wire, |wire, unread| Wire { unread, ..wire }).await
 }
 
 /// The sandbox port's TLS, inside which is a client, or a relay on another machine.
@@ -150,7 +176,7 @@ async fn converse_and_tunnel<S: Stream, T: Stream>(
 }
 
 async fn handshake<S: Stream>(channel: &Channel, tls: Tls, stream: S) -> io::Result<TlsStream<S>> {
-    let multiplexes = !channel.crowded && channel.siblings() <= multiplex::MOST_CONNECTIONS;
+    let multiplexes = !channel.place.crowded && channel.place.siblings() <= multiplex::MOST_CONNECTIONS;
     let acceptor = if multiplexes { tls.multiplexing } else { tls.serial };
     acceptor.accept_with(stream, |session| session.set_buffer_limit(Some(TLS_BUFFER))).await
 }

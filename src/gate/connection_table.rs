@@ -1,4 +1,4 @@
-//! The open connections: what each is doing, whose share it takes, and when it is closed.
+//! One loop's open connections: what each is doing, whose share it takes, and when it is closed.
 //!
 //! One sweep enforces every time limit, since a timer for each request costs a tenth of the request.
 
@@ -11,8 +11,9 @@ use std::time::{Duration, Instant};
 use tokio::task::AbortHandle;
 
 use super::Gate;
-use super::clients::{Identity, Share};
+use super::clients::Identity;
 use super::delivery::{Delivery, Outlet};
+use super::share::Place;
 use super::transfer::Transfer;
 use crate::config::Limits;
 
@@ -25,22 +26,19 @@ const CROWDED_TIME: Duration = Duration::from_secs(1);
 /// A body up to this size leaves in one go, unless its client holds it back.
 const LEAVES_AT_ONCE: u64 = 64 << 10;
 
+#[derive(Default)]
 pub struct ConnectionTable {
     open: RefCell<HashMap<u64, Rc<Channel>>>,
     next_id: Cell<u64>,
-    /// What the limit on descriptors leaves for connections.
-    most: u64,
 }
 
 /// A connection, or one stream of HTTP/2.
 pub struct Channel {
     pub peer: SocketAddr,
-    /// Over a limit when it was accepted: it gets one refusal.
-    pub crowded: bool,
+    pub place: Place,
     /// For a stream of HTTP/2, the connection that carries it.
     carrier: Option<Rc<Channel>>,
     phase: Cell<(Phase, Instant)>,
-    share: RefCell<Rc<Share>>,
     pub outlet: Rc<Outlet>,
     /// Files that the socket is to send without copying them, in order.
     pub spliced: RefCell<VecDeque<Rc<Transfer>>>,
@@ -65,7 +63,7 @@ pub enum Phase {
     Closing,
 }
 
-/// A channel's place among the open ones, which dropping gives up.
+/// A channel's entry among the open ones. Dropping it gives up the channel's place.
 pub struct Slot {
     connections: &'static ConnectionTable,
     id: u64,
@@ -73,26 +71,13 @@ pub struct Slot {
 }
 
 impl ConnectionTable {
-    pub fn new(most: u64) -> Self {
-        Self { open: RefCell::default(), next_id: Cell::new(0), most }
+    pub fn open(&'static self, outlet: Rc<Outlet>, peer: SocketAddr, place: Place) -> Slot {
+        self.open_on(None, outlet, peer, place)
     }
 
-    /// Past a limit a client is told so, at its rate of refusals; the rest are closed unanswered.
-    pub fn open(
-        &'static self,
-        outlet: Rc<Outlet>,
-        peer: SocketAddr,
-        share: Rc<Share>,
-        limits: &Limits,
-    ) -> Option<Slot> {
-        self.open_on(None, outlet, peer, share, limits)
-    }
-
-    pub fn open_stream(&'static self, carrier: &Rc<Channel>, limits: &Limits) -> Option<Slot> {
-        let share = carrier.share.borrow().clone();
-        let slot = self.open_on(Some(carrier.clone()), carrier.outlet.clone(), carrier.peer, share, limits)?;
+    pub fn open_stream(&'static self, carrier: &Rc<Channel>, place: Place) -> Slot {
         carrier.bodies.update(|count| count + 1);
-        Some(slot)
+        self.open_on(Some(carrier.clone()), carrier.outlet.clone(), carrier.peer, place)
     }
 
     fn open_on(
@@ -100,24 +85,13 @@ impl ConnectionTable {
         carrier: Option<Rc<Channel>>,
         outlet: Rc<Outlet>,
         peer: SocketAddr,
-        share: Rc<Share>,
-        limits: &Limits,
-    ) -> Option<Slot> {
-        let crowded = self.open.borrow().len() as u64 >= self.most.min(limits.connections.get().into())
-            || share.connections.get() >= limits.connections_per_identity.get();
-        if crowded {
-            if share.is_throttled() {
-                return None;
-            }
-            share.refuse(limits.refusals_per_second.get());
-        }
-        share.connections.update(|count| count + 1);
+        place: Place,
+    ) -> Slot {
         let channel = Rc::new(Channel {
             peer,
-            crowded,
+            place,
             carrier,
             phase: Cell::new((Phase::Receiving, Instant::now())),
-            share: RefCell::new(share),
             outlet,
             spliced: RefCell::default(),
             bodies: Cell::new(0),
@@ -126,7 +100,7 @@ impl ConnectionTable {
         });
         let id = self.next_id.replace(self.next_id.get() + 1);
         self.open.borrow_mut().insert(id, channel.clone());
-        Some(Slot { connections: self, id, channel })
+        Slot { connections: self, id, channel }
     }
 
     pub fn cut_downloads(&self, of: impl Fn(&Identity) -> bool) {
@@ -166,23 +140,6 @@ impl Channel {
         self.phase.set((phase, Instant::now()));
     }
 
-    /// Counts this connection against `share` from now on, if that has room for it.
-    pub fn join(&self, share: &Rc<Share>, limits: &Limits) -> bool {
-        if !Rc::ptr_eq(&self.share.borrow(), share) {
-            if share.connections.get() >= limits.connections_per_identity.get() {
-                return false;
-            }
-            share.connections.update(|count| count + 1);
-            self.share.replace(share.clone()).connections.update(|count| count - 1);
-        }
-        true
-    }
-
-    /// How many connections its client has, this one included.
-    pub fn siblings(&self) -> u32 {
-        self.share.borrow().connections.get()
-    }
-
     pub fn close(&self, discard: bool) {
         if let Some(carrier) = &self.carrier {
             return carrier.close(discard);
@@ -207,7 +164,7 @@ impl Channel {
         let limit = match phase {
             Phase::Deciding => return,
             Phase::Closing if self.outlet.is_finished() => Duration::ZERO,
-            _ if self.crowded => CROWDED_TIME,
+            _ if self.place.crowded => CROWDED_TIME,
             Phase::Receiving if draining => CROWDED_TIME,
             Phase::Receiving => limits.request_time.0,
             _ if self.outlet.is_sending() => limits.stall_time.0,
@@ -228,7 +185,7 @@ impl Channel {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.channel.share.borrow().connections.update(|count| count - 1);
+        self.channel.place.give_up();
         self.channel.spliced.take();
         match &self.channel.carrier {
             Some(carrier) => carrier.bodies.update(|count| count - 1),
@@ -238,7 +195,7 @@ impl Drop for Slot {
     }
 }
 
-/// Closes the connections that are past a time limit. Returns once the gate has drained.
+/// Closes the connections that are past a time limit. Returns once this loop has drained.
 pub async fn watch(gate: &'static Gate) {
     let (mut tidied, mut swept, mut draining_since) = (Instant::now(), Instant::now(), None);
     loop {
@@ -251,7 +208,9 @@ pub async fn watch(gate: &'static Gate) {
         }
         if now - tidied >= Duration::from_secs(5) {
             gate.connections.cut_downloads(|identity| identity.pass().is_some_and(|held| !held.is_valid()));
-            gate.clients.tidy();
+            if gate.number == 0 {
+                gate.shared.clients.tidy();
+            }
             tidied = now;
         }
         if draining {

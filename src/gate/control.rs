@@ -4,7 +4,7 @@ use std::io;
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use futures_util::StreamExt;
 use tokio::io::AsyncWriteExt;
@@ -16,10 +16,13 @@ use tokio_util::codec::FramedRead;
 use super::active_config::{ActiveConfig, Tables};
 use super::clients::Identity;
 use super::connection_state::Port;
-use super::{Gate, connection};
+use super::{Gate, Shared, connection};
 use crate::link::{FromGate, ToGate, frame};
 
 /// Does what the keeper says until the link closes.
+///
+/// What all loops share changes first, and then each cuts its own connections. A request that was decided before the
+/// change has its delivery by then, since no loop takes a job between the two.
 pub async fn obey(
     gate: &'static Gate,
     link: UnixStream,
@@ -37,6 +40,7 @@ pub async fn obey(
     });
     let mut frames = FramedRead::new(reader, frame::codec(frame::TO_GATE_LIMIT));
     let (mut tables, mut accepting) = (Tables::default(), Vec::new());
+    let Shared { controls, clients, files, loops, .. } = gate.shared;
     while let Some(bytes) = frames.next().await {
         match frame::read(&bytes?)? {
             ToGate::Table { policy, json } => {
@@ -44,28 +48,35 @@ pub async fn obey(
                 yield_now().await;
             }
             ToGate::Settings(settings) => {
-                *gate.config.borrow_mut() =
-                    Rc::new(ActiveConfig::new(*settings, &mut tables).map_err(io::Error::other)?);
-                gate.connections.cut_what_is_refused(gate);
+                let config = Arc::new(ActiveConfig::new(*settings, &mut tables).map_err(io::Error::other)?);
+                loops.give_each(|gate| {
+                    gate.config.replace(config);
+                    gate.connections.cut_what_is_refused(gate);
+                });
+                loops.settle().await?;
             }
-            ToGate::Controls(controls) => {
-                *gate.controls.borrow_mut() = controls;
-                cut_what_is_closed(gate);
+            ToGate::Controls(new) => {
+                *controls.write() = new;
+                loops.give_each(cut_what_is_closed);
+                // The next message may end a lockdown that a busy loop has yet to act on.
+                loops.settle().await?;
             }
             ToGate::Revoke { name, until } => {
-                gate.controls.borrow_mut().revoked.insert(name, until);
-                cut_what_is_closed(gate);
+                controls.write().revoked.insert(name, until);
+                loops.give_each(cut_what_is_closed);
             }
-            ToGate::Files(files) => gate.files.update(files),
-            ToGate::ForgetFiles(digests) => gate.files.forget(&digests),
+            ToGate::Files(states) => files.update(states.into_iter().map(|(file, state)| (file, Some(state))), loops),
+            ToGate::ForgetFiles(digests) => files.update(digests.into_iter().map(|file| (file, None)), loops),
             ToGate::ForgetPasses => {
-                gate.clients.forget_passes();
-                gate.connections.cut_downloads(|identity| matches!(identity, Identity::Pass(_)));
+                clients.forget_passes();
+                loops
+                    .give_each(|gate| gate.connections.cut_downloads(|identity| matches!(identity, Identity::Pass(_))));
+                // Before any pass of the new key is opened.
+                loops.settle().await?;
             }
-            ToGate::Token(opened) => gate.clients.opened(opened),
+            ToGate::Token(opened) => clients.opened(opened),
             ToGate::Sync => {
-                // Lets the connections that were cut close first.
-                yield_now().await;
+                loops.settle().await?;
                 gate.ask(FromGate::Synced);
             }
             ToGate::Open => {
@@ -80,8 +91,10 @@ pub async fn obey(
             }
             ToGate::Drain { cut } => {
                 accepting.drain(..).for_each(|task| task.abort());
-                gate.draining.set(true);
-                gate.connections.cut(|_| cut);
+                loops.give_each(move |gate| {
+                    gate.draining.set(true);
+                    gate.connections.cut(|_| cut);
+                });
             }
         }
     }
@@ -89,8 +102,8 @@ pub async fn obey(
 }
 
 fn cut_what_is_closed(gate: &Gate) {
-    let controls = gate.controls.borrow();
     gate.connections.cut_downloads(|identity| {
+        let controls = gate.shared.controls.read();
         controls.lockdown || controls.cut_off || identity.pass().is_some_and(|held| controls.revokes(&held.pass))
     });
 }

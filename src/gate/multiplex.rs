@@ -114,8 +114,8 @@ impl Multiplexed {
 
     fn open_stream(&self) -> io::Result<(Connection, Slot)> {
         let Connection { gate, channel: carrier, port, inside, relayed, .. } = &self.connection;
-        let slot =
-            gate.connections.open_stream(carrier, &gate.config().settings.limits).ok_or(io::ErrorKind::ResourceBusy)?;
+        let place = gate.shared.places.take(carrier.place.share(), &gate.config().settings.limits);
+        let slot = gate.connections.open_stream(carrier, place.ok_or(io::ErrorKind::ResourceBusy)?);
         let (channel, inside, relayed) = (slot.channel.clone(), inside.clone(), relayed.clone());
         Ok((
             Connection { gate, channel, port: *port, encrypted: true, inside, relayed, opens: RefCell::default() },

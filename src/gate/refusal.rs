@@ -98,6 +98,11 @@ impl Refusal {
         Self { reason: if tripwire.is_some() { Reason::Tripwire } else { self.reason }, tripwire, ..self }
     }
 
+    /// For a request that the budget turns out to have no room for. It has still touched its tripwire.
+    pub fn over_budget(self) -> Self {
+        Self { tripwire: self.tripwire, ..Self::BUDGET }
+    }
+
     pub fn follows_from_route(&self) -> bool {
         use Reason::{Budget, CutOff, Limit, Lockdown, Method, Revoked, Unauthenticated};
         !matches!(self.reason, Method | Unauthenticated | Revoked | Budget | Lockdown | Limit | CutOff)

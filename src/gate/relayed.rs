@@ -28,12 +28,13 @@ pub async fn identify(
 ) -> io::Result<(Port, Identity)> {
     let Preamble { port, token } = Preamble::read(stream).await?;
     channel.enter(Phase::Deciding);
-    let identity = gate.clients.identify(gate, &token).await;
+    let identity = gate.shared.clients.identify(gate, &token).await;
     channel.enter(Phase::Receiving);
     // Now, and not at the first request: a sandbox that sends none must use up its own share and no other.
-    let share = identity.pass().map_or_else(|| gate.clients.address(channel.peer.ip()), |held| held.share.clone());
+    let share =
+        identity.pass().map_or_else(|| gate.shared.clients.address(channel.peer.ip()), |held| held.share.clone());
     let config = gate.config();
-    if !channel.join(&share, &config.settings.limits) {
+    if !channel.place.join(&share, &config.settings.limits) {
         return Err(io::ErrorKind::ResourceBusy.into());
     }
     let is_replayed = config.settings.ignore_tokens && identity.pass().is_some();

@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderValue, Response};
 use tokio::sync::oneshot;
 
 use super::body::Body;
-use super::clients::Identity;
+use super::charge::Charge;
 use super::connection_state::Connection;
 use super::connection_table::{Channel, Phase};
 use super::delivery::Delivery;
@@ -19,7 +19,6 @@ use super::grant::Grant;
 use super::recorder::Recorded;
 use super::{Gate, refusal};
 use crate::link::{Entry, Report};
-use crate::policy::pass::Spent;
 
 pub enum Reply {
     /// A refusal, which has waited for its record already.
@@ -32,26 +31,19 @@ pub enum Reply {
 /// A record on its way to the disk, and what its client has paid for it.
 pub struct Recording {
     recorded: oneshot::Receiver<Recorded>,
-    identity: Identity,
-    cost: Spent,
+    charge: Charge,
 }
 
 impl Recording {
-    /// Charges the pass at once, so that requests in flight cannot overdraw it.
-    pub fn start(gate: &Gate, identity: &Identity, report: Report<'_>, delivery: Option<Rc<Delivery>>) -> Self {
-        let mut cost = Spent::default();
-        cost.charge(report.reason, delivery.as_ref().map_or(0, |delivery| delivery.length));
-        adjust(identity, u64::saturating_add, cost);
-        identity.pass().inspect(|held| held.unrecorded.update(|count| count + 1));
-        Self { recorded: gate.recorder.record(&Entry::Request(report), delivery), identity: identity.clone(), cost }
+    pub fn start(gate: &Gate, charge: Charge, report: Report<'_>, delivery: Option<Rc<Delivery>>) -> Self {
+        Self { recorded: gate.recorder.record(&Entry::Request(report), delivery), charge }
     }
 
-    /// Refunds what gets no record.
     pub fn finish(self) -> impl Future<Output = Option<Recorded>> + Unpin {
-        let Self { recorded, identity, cost } = self;
+        let Self { recorded, charge } = self;
         recorded.map(move |recorded| {
-            identity.pass().inspect(|held| held.unrecorded.update(|count| count - 1));
-            recorded.inspect_err(|_| adjust(&identity, u64::saturating_sub, cost)).ok()
+            charge.settle(recorded.is_ok());
+            recorded.ok()
         })
     }
 }
@@ -83,11 +75,4 @@ fn let_flow(gate: &Gate, channel: &Channel, mut response: Response<Body>) -> Res
     }
     channel.enter(Phase::Flowing);
     response
-}
-
-fn adjust(identity: &Identity, by: fn(u64, u64) -> u64, cost: Spent) {
-    if let Some(held) = identity.pass() {
-        held.spent
-            .update(|spent| Spent { requests: by(spent.requests, cost.requests), bytes: by(spent.bytes, cost.bytes) });
-    }
 }

@@ -1,7 +1,9 @@
 //! One request, in order: identify, parse, decide, record. Its [`Reply`] does the sending.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::{ACCEPT, AUTHORIZATION, CONNECTION, HOST, PROXY_AUTHORIZATION, USER_AGENT};
@@ -10,6 +12,7 @@ use http::{HeaderMap, HeaderValue, Method};
 use hyper::body::Incoming;
 
 use super::active_config::{ActiveConfig, Policy};
+use super::charge::Charge;
 use super::clients::{Identity, token_in};
 use super::connection_state::{Connection, Port, Tunnel};
 use super::connection_table::Phase;
@@ -35,8 +38,8 @@ const METHOD_LIMIT: usize = 32;
 struct Visit<'a> {
     connection: &'a Connection,
     identity: Identity,
-    config: Rc<ActiveConfig>,
-    policy: Option<Rc<Policy>>,
+    config: Arc<ActiveConfig>,
+    policy: Option<Arc<Policy>>,
     method: &'a str,
     /// For the record.
     path: Cow<'a, str>,
@@ -47,6 +50,8 @@ struct Visit<'a> {
     shape: Option<Ecosystem>,
     /// Of a POST, until it is read.
     body: Option<Box<Incoming>>,
+    /// Whether its budget has had a say in the answer.
+    admitted: Cell<bool>,
 }
 
 /// A request that the HTTP library turned away by itself.
@@ -70,7 +75,7 @@ pub fn split(request: http::Request<Incoming>) -> (Parts, Option<Box<Incoming>>)
 pub async fn consider(connection: &Connection, head: &Parts, body: Option<Box<Incoming>>) -> Reply {
     connection.channel.enter(Phase::Deciding);
     let identity = identify(connection, &head.headers, head.uri.path()).await;
-    connection.gate.clients.await_turn(connection.gate, &identity).await;
+    connection.gate.shared.clients.await_turn(connection.gate, &identity).await;
     let mut visit = Visit::new(connection, identity, head.method.as_str());
     visit.body = body;
     match (connection.port, &connection.inside) {
@@ -106,7 +111,7 @@ async fn identify(connection: &Connection, headers: &HeaderMap, path: &str) -> I
     let own = headers.get(AUTHORIZATION).filter(|_| connection.port == Port::Sandbox);
     match own.and_then(token_in).or_else(|| token_in(headers.get(PROXY_AUTHORIZATION)?)) {
         _ if config.settings.ignore_tokens => by_address(),
-        Some(token) => gate.clients.identify(gate, &token).await,
+        Some(token) => gate.shared.clients.identify(gate, &token).await,
         None if connection.port == Port::Sandbox && Target::demands_token(path) => Identity::Unauthenticated,
         None => by_address(),
     }
@@ -130,6 +135,7 @@ impl<'a> Visit<'a> {
             route: None,
             shape: None,
             body: None,
+            admitted: Cell::new(false),
         }
     }
 
@@ -187,11 +193,14 @@ impl<'a> Visit<'a> {
     /// The tunnel leads back into this gate, whatever it names.
     async fn connect(&mut self, site: Site, known: Result<(), Refusal>) -> Reply {
         let tripwire = known.as_ref().err().and_then(|refusal| refusal.tripwire.clone());
-        if let Err(mut refusal) = self.admit().and(known) {
-            refusal.tripwire = tripwire;
-            return self.refuse(refusal).await;
-        }
-        if self.record(self.report(Reason::Pinned, 200), None).finish().await.is_none() {
+        let charge = match self.admit().and(known).and_then(|()| self.pay(0)) {
+            Ok(charge) => charge,
+            Err(mut refusal) => {
+                refusal.tripwire = tripwire;
+                return self.refuse(refusal).await;
+            }
+        };
+        if self.record(charge, self.report(Reason::Pinned, 200), None).finish().await.is_none() {
             return Reply::Refused(refusal::unrecorded());
         }
         let identity = Some(self.identity.clone()).filter(|identity| identity.pass().is_some());
@@ -206,6 +215,7 @@ impl<'a> Visit<'a> {
             self.path = without_secrets(&self.path).into();
         }
         let decided = self.decide(head, &target, known_site).await;
+        let decided = decided.and_then(|grant| Ok((self.pay(grant.body_bytes())?, grant)));
         // An install starts with an index page, so their records are enough to say which client it was.
         if self.route.as_ref().is_some_and(|route| route.kind().role == Role::Index)
             && decided.as_ref().err().is_none_or(Refusal::follows_from_route)
@@ -213,7 +223,7 @@ impl<'a> Visit<'a> {
             self.agent = head.headers.get(USER_AGENT).map(|agent| String::from_utf8_lossy(agent.as_bytes()));
         }
         match decided {
-            Ok(grant) => self.grant(grant, &target),
+            Ok((charge, grant)) => self.grant(charge, grant, &target),
             Err(mut refusal) => {
                 if !refusal.follows_from_route() || self.route.is_none() {
                     refusal.tripwire = self.tripwire(target.path);
@@ -291,7 +301,7 @@ impl<'a> Visit<'a> {
             let stored = Box::pin(gate.files.take(gate, blob, on_demand)).await;
             grant.stored = Some(stored.map_err(|state| Refusal::unavailable(state, grant.answer.package.as_deref()))?);
             // A fetch may have taken minutes.
-            if !Rc::ptr_eq(&self.config, &gate.config()) {
+            if !Arc::ptr_eq(&self.config, &gate.config()) {
                 self.take_current_rules();
                 self.admit()?;
                 return Box::pin(self.look_up(head, known_site)).await;
@@ -304,33 +314,40 @@ impl<'a> Visit<'a> {
 
     /// Whether this client may have anything at all.
     fn admit(&self) -> Result<(), Refusal> {
-        let (channel, controls) = (&self.connection.channel, self.connection.gate.controls.borrow());
+        let (channel, controls) = (&self.connection.channel, self.connection.gate.shared.controls.read());
         let unauthenticated = Refusal::unauthenticated(self.connection.port == Port::Proxy);
         match &self.identity {
-            _ if channel.crowded => Err(Refusal::CROWDED),
+            _ if channel.place.crowded => Err(Refusal::CROWDED),
             _ if controls.lockdown => Err(Refusal::LOCKDOWN),
             _ if controls.cut_off => Err(Refusal::CUT_OFF),
             Identity::Unauthenticated => Err(unauthenticated),
             Identity::Pass(held) if !held.is_valid() => Err(unauthenticated),
-            Identity::Pass(held) if !channel.join(&held.share, &self.config.settings.limits) => Err(Refusal::CROWDED),
+            Identity::Pass(held) if !channel.place.join(&held.share, &self.config.settings.limits) => {
+                Err(Refusal::CROWDED)
+            }
             Identity::Pass(held) if controls.revokes(&held.pass) => Err(Refusal::REVOKED),
-            _ => self.afford(0),
+            _ => self.afford(0).inspect(|()| self.admitted.set(true)),
         }
     }
 
+    /// Only a look, which spares work. [`Self::pay`] has the last word.
     fn afford(&self, bytes: u64) -> Result<(), Refusal> {
-        if self.identity.pass().is_none_or(|held| held.pass.affords(held.spent.get(), bytes)) {
+        if self.identity.pass().is_none_or(|held| held.pass.affords(*held.spent.lock(), bytes)) {
             Ok(())
         } else {
             Err(Refusal::BUDGET)
         }
     }
 
-    fn record(&self, report: Report<'_>, delivery: Option<Rc<Delivery>>) -> Recording {
-        Recording::start(self.connection.gate, &self.identity, report, delivery)
+    fn pay(&self, bytes: u64) -> Result<Charge, Refusal> {
+        Charge::for_grant(&self.identity, bytes).ok_or(Refusal::BUDGET)
     }
 
-    fn grant(&self, grant: Grant, target: &Target<'_>) -> Reply {
+    fn record(&self, charge: Charge, report: Report<'_>, delivery: Option<Rc<Delivery>>) -> Recording {
+        Recording::start(self.connection.gate, charge, report, delivery)
+    }
+
+    fn grant(&self, charge: Charge, grant: Grant, target: &Target<'_>) -> Reply {
         let Connection { gate, channel, .. } = self.connection;
         let delivery =
             Delivery::start(gate, &channel.outlet, self.identity.clone(), grant.answer.clone(), grant.body_bytes());
@@ -339,17 +356,21 @@ impl<'a> Visit<'a> {
         }
         let (package, body) = (grant.answer.package.as_deref(), grant.answer.blob);
         let report = Report { package, body, range: grant.range, ..self.report(Reason::Pinned, grant.status.as_u16()) };
-        let (recording, headers) = (self.record(report, Some(delivery.clone())), grant.headers(target));
+        let (recording, headers) = (self.record(charge, report, Some(delivery.clone())), grant.headers(target));
         Reply::Granted(recording, grant, headers, delivery)
     }
 
     /// Recorded at once, so that no flood can delay an alert, and then held back to the client's rate.
     async fn refuse(&self, refusal: Refusal) -> Reply {
         let Connection { gate, channel, .. } = self.connection;
+        let charge = Charge::for_refusal(&self.identity, refusal.reason);
+        // Another request has had the last of the budget since this one was admitted.
+        let is_overtaken = !charge.was_afforded && self.admitted.get() && refusal.follows_from_route();
+        let refusal = if is_overtaken { refusal.over_budget() } else { refusal };
         let rate = self.config.settings.limits.refusals_per_second.get();
         // A pass that is no longer valid has no share of its own.
         let valid = self.identity.pass().filter(|held| held.is_valid());
-        let ended = valid.is_some_and(|held| gate.controls.borrow().revokes(&held.pass) || self.afford(0).is_err());
+        let ended = valid.is_some_and(|held| gate.shared.controls.read().revokes(&held.pass) || !charge.was_afforded);
         let is_optional = |route: &Route| {
             let whole = Narrowing::default();
             let narrowing = self.identity.pass().map_or(&whole, |held| &held.narrowing);
@@ -362,11 +383,11 @@ impl<'a> Visit<'a> {
             && self.route.as_ref().is_some_and(is_optional);
         let delay = match valid {
             // Accepting it was counted already.
-            _ if channel.crowded => Duration::ZERO,
+            _ if channel.place.crowded => Duration::ZERO,
             // It costs the door no more than a page that is served.
             _ if is_absent => Duration::ZERO,
             Some(held) => held.share.refuse(if ended { 1 } else { rate }),
-            None => gate.clients.address(channel.peer.ip()).refuse(rate),
+            None => gate.shared.clients.address(channel.peer.ip()).refuse(rate),
         };
         let named = refusal.package.clone().or_else(|| Some(self.route.as_ref()?.package()?.to_string()));
         let also_tripwire =
@@ -381,14 +402,14 @@ impl<'a> Visit<'a> {
             route: self.route.as_ref().filter(|_| refusal.follows_from_route()).map(Cow::Borrowed),
             ..self.report(refusal.reason, refusal.status)
         };
-        let recorded = self.record(report, None).finish().await;
+        let recorded = self.record(charge, report, None).finish().await;
         let due = tokio::time::Instant::now() + delay;
         while !gate.draining.get() && tokio::time::Instant::now() < due {
             tokio::time::sleep_until(due.min(tokio::time::Instant::now() + Duration::from_secs(1))).await;
         }
         let mut response =
             recorded.map_or_else(refusal::unrecorded, |_| refusal.respond(self.shape, self.route.as_ref()));
-        if channel.crowded {
+        if channel.place.crowded {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         Reply::Refused(response)

@@ -6,23 +6,33 @@ use std::fs::File;
 use std::io;
 use std::rc::Rc;
 
+use parking_lot::{Mutex, RwLock};
 use quick_cache::unsync::Cache;
 use rustix::fs::{Mode, OFlags, openat};
 use tokio::sync::oneshot;
 
 use super::Gate;
+use super::loops::Loops;
 use crate::digest::{Blob, Digest};
 use crate::link::{FileState, FromGate};
 use crate::store::Stamp;
 
 const MOST_OPEN_FILES: u64 = 4096;
 
+/// One for all loops.
 pub struct VerifiedFiles {
     folder: File,
-    files: RefCell<HashMap<Digest, FileState>>,
-    /// Only what `files` has as ready, with that stamp.
+    /// How many files one loop may keep open.
+    most_open: u64,
+    states: RwLock<HashMap<Digest, FileState>>,
+    waiting: Mutex<HashMap<Digest, Vec<oneshot::Sender<()>>>>,
+}
+
+/// One loop's open files.
+pub struct OpenFiles {
+    verified: &'static VerifiedFiles,
+    /// Each with a stamp that the keeper gave it.
     open: RefCell<Cache<Digest, Stored>>,
-    waiting: RefCell<HashMap<Digest, Vec<oneshot::Sender<()>>>>,
 }
 
 /// Evidence that a file is the one that the keeper hashed.
@@ -47,8 +57,45 @@ impl Stored {
 
 impl VerifiedFiles {
     pub fn new(folder: File, descriptors: u64) -> Self {
-        let open = Cache::new(descriptors.min(MOST_OPEN_FILES) as usize).into();
-        Self { folder, files: RefCell::default(), open, waiting: RefCell::default() }
+        let most_open = descriptors.clamp(1, MOST_OPEN_FILES);
+        Self { folder, most_open, states: RwLock::default(), waiting: Mutex::default() }
+    }
+
+    /// Takes the keeper's word on each file, or with `None` forgets it.
+    pub fn update(&self, files: impl Iterator<Item = (Digest, Option<FileState>)>, loops: &Loops) {
+        let (mut changed, mut waiters) = (Vec::new(), Vec::new());
+        for (digest, state) in files {
+            let before = match state {
+                Some(state) => self.states.write().insert(digest, state),
+                None => self.states.write().remove(&digest),
+            };
+            if matches!(before, Some(FileState::Ready(_))) && before != state {
+                changed.push(digest);
+            }
+            waiters.extend(self.waiting.lock().remove(&digest));
+        }
+        if !changed.is_empty() {
+            loops.give_each(move |gate| gate.files.close(&changed));
+        }
+        // Dropping them wakes them.
+        drop(waiters);
+    }
+
+    /// The receiver ends when the keeper has next spoken of the file.
+    fn ask_keeper(&self, gate: &Gate, digest: Digest) -> oneshot::Receiver<()> {
+        let ((wake, woken), mut waiting) = (oneshot::channel(), self.waiting.lock());
+        let waiters = waiting.entry(digest).or_default();
+        if waiters.is_empty() {
+            gate.ask(FromGate::Need(digest));
+        }
+        waiters.push(wake);
+        woken
+    }
+}
+
+impl OpenFiles {
+    pub fn new(verified: &'static VerifiedFiles) -> Self {
+        Self { verified, open: Cache::new(verified.most_open as usize).into() }
     }
 
     /// The file, if it is open already and as it was verified.
@@ -63,39 +110,19 @@ impl VerifiedFiles {
             Err(state) if on_demand || matches!(state, FileState::Ready(_)) => {}
             found => return found,
         }
-        let (wake, woken) = oneshot::channel();
-        {
-            let mut waiting = self.waiting.borrow_mut();
-            let waiters = waiting.entry(blob.sha256).or_default();
-            if waiters.is_empty() {
-                gate.ask(FromGate::Need(blob.sha256));
-            }
-            waiters.push(wake);
-        }
-        let _ = woken.await;
+        let _ = self.verified.ask_keeper(gate, blob.sha256).await;
         self.look(blob)
     }
 
-    pub fn update(&self, files: Vec<(Digest, FileState)>) {
-        for (digest, state) in files {
-            if self.files.borrow_mut().insert(digest, state).is_some_and(|before| before != state) {
-                self.open.borrow_mut().remove(&digest);
-            }
-            self.waiting.borrow_mut().remove(&digest);
-        }
-    }
-
-    pub fn forget(&self, digests: &[Digest]) {
+    fn close(&self, digests: &[Digest]) {
         for digest in digests {
-            self.files.borrow_mut().remove(digest);
-            self.waiting.borrow_mut().remove(digest);
             self.open.borrow_mut().remove(digest);
         }
     }
 
     /// `Err(Ready)` is a file that is no longer as the keeper saw it.
     fn look(&self, blob: Blob) -> Result<Stored, FileState> {
-        let state = self.files.borrow().get(&blob.sha256).copied().unwrap_or(FileState::Absent);
+        let state = self.verified.states.read().get(&blob.sha256).copied().unwrap_or(FileState::Absent);
         let FileState::Ready(stamp) = state else { return Err(state) };
         if stamp.size != blob.size {
             return Err(FileState::Mismatched);
@@ -105,7 +132,7 @@ impl VerifiedFiles {
         }
         // Without waiting, in case someone has put a pipe in the file's place.
         let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
-        let file = openat(&self.folder, blob.sha256.to_string(), flags, Mode::empty()).map_err(|_| state)?;
+        let file = openat(&self.verified.folder, blob.sha256.to_string(), flags, Mode::empty()).map_err(|_| state)?;
         let stored = Stored { file: Rc::new(file.into()), stamp };
         stored.unchanged().map_err(|_| state)?;
         self.open.borrow_mut().insert(blob.sha256, stored.clone());

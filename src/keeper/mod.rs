@@ -17,6 +17,7 @@ mod pass_usage;
 mod periodic;
 mod ports;
 mod recent_revocations;
+mod record_links;
 pub mod relay_socket;
 mod reload;
 mod request_log;

@@ -224,6 +224,7 @@ fn refuse_what_needs_a_restart(before: &Config, after: &Config) -> Result<()> {
     let fixed = [
         ("`listen`", before.listen == after.listen),
         ("`state`", before.state == after.state),
+        ("`event_loops`", before.event_loops == after.event_loops),
         ("`confine`", before.confine == after.confine),
         ("`waive_confinement`", before.waive_confinement == after.waive_confinement),
         ("[proxy]", proxy(before) == proxy(after)),

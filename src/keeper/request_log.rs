@@ -1,22 +1,18 @@
 //! Turns the gate's entries into records. Whatever arrived during one sync shares the next.
 
-use std::io::{self, Read, Write};
+use std::io;
 use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
-use bytes::BytesMut;
-use tokio_util::codec::Decoder;
-
 use super::Keeper;
 use super::metrics::Answered;
+use super::record_links::RecordLinks;
 use super::state_writer::StateWriter;
 use crate::audit::record::{AlertKind, Request};
 use crate::audit::{Event, Reason};
-use crate::link::{Entry, Receipt, Report, Who, frame};
+use crate::link::{Entry, Report, Who, frame};
 use crate::model::Resource;
 use crate::policy::pass::{ANONYMOUS, PassId, UNAUTHENTICATED};
-
-const BATCH_BYTES: usize = 256 << 10;
 
 /// An alert that a batch raises, about its entry number `index`.
 struct Raised {
@@ -29,25 +25,21 @@ struct Raised {
 }
 
 /// Runs on a thread of its own until the gate is gone, or sends what no working gate would.
-pub fn run(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
-    let (mut codec, mut chunk, mut unread) =
-        (frame::codec(frame::FROM_GATE_LIMIT), vec![0; BATCH_BYTES], BytesMut::new());
-    let (mut events, mut raised, mut answered, mut reply) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    loop {
-        match link.read(&mut chunk) {
-            Ok(0) => return Ok(()),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-            read => unread.extend_from_slice(&chunk[..read?]),
-        }
+pub fn run(keeper: &Keeper, sockets: Vec<UnixStream>) -> io::Result<()> {
+    let (mut links, mut events, mut raised, mut answered) =
+        (RecordLinks::new(sockets)?, Vec::new(), Vec::new(), Vec::new());
+    while links.read()? {
         let mut writer = keeper.writer.lock();
-        while let Some(bytes) = codec.decode(&mut unread)? {
-            let event = event(&mut writer, frame::read(&bytes)?, events.len(), &mut raised, &mut answered);
-            events.push(event.ok_or_else(|| io::Error::other("it sent a record that is out of bounds"))?);
+        for link in &mut links.open {
+            while let Some(bytes) = link.next_frame()? {
+                let event = event(&mut writer, frame::read(&bytes)?, events.len(), &mut raised, &mut answered);
+                events.push(event.ok_or_else(|| io::Error::other("it sent a record that is out of bounds"))?);
+            }
         }
         if events.is_empty() {
             continue;
         }
-        let (entries, started) = (events.len(), Instant::now());
+        let started = Instant::now();
         let first_seq = if writer.no_room.is_some() { None } else { writer.append_for_gate(events.drain(..)).ok() };
         let sync = started.elapsed();
         let first_number = first_seq.map(|seq| writer.number_for_gate(seq));
@@ -59,12 +51,11 @@ pub fn run(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
             }
             keeper.alerts.raise(kind, Some(sandbox), rule, first_seq.map(|first| first + index as u64));
         }
-        reply.clear();
-        frame::write(&Receipt { entries, first_seq: first_number, sync }, &mut reply);
-        let replied = link.write_all(&reply);
+        let replied = links.reply(first_number);
         keeper.metrics.count_batch(&mut answered, sync, first_seq.is_some());
         replied?;
     }
+    Ok(())
 }
 
 fn event(

@@ -2,7 +2,7 @@
 
 use std::io::{self, IoSlice, Write};
 use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -56,9 +56,11 @@ pub async fn start(keeper: &Arc<Keeper>, ports: &Ports) -> Result<Running> {
     let config = keeper.config();
     block_in_place(|| keeper.watch_store())?;
     let store_replaced = keeper.store_watch.replaced.subscribe();
+    let event_loops = config.event_loops();
     let launch = async {
-        let setup = Setup { store: std::path::absolute(keeper.filler.folder())?, confine: config.confine };
-        let (mut child, control, records) = spawn(&setup, ports)?;
+        let store = std::path::absolute(keeper.filler.folder())?;
+        let setup = Setup { store, confine: config.confine, listeners: ports.descriptors().len() };
+        let (mut child, control, records) = spawn(&setup, ports, event_loops)?;
         tokio::spawn(relay(child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?));
         let (reader, writer) = control.into_split();
         let mut questions = FramedRead::new(reader, frame::codec(frame::FROM_GATE_LIMIT));
@@ -72,7 +74,7 @@ pub async fn start(keeper: &Arc<Keeper>, ports: &Ports) -> Result<Running> {
     let confinement =
         FromGate::MEASURES.into_iter().zip(held).filter(|(_, held)| *held).map(|(name, _)| name.to_owned()).collect();
     let restarts = keeper.gate_status.lock().restarts;
-    let status = GateStatus { pid: child.id(), restarts, confinement, waived: config.waived() };
+    let status = GateStatus { pid: child.id(), restarts, event_loops, confinement, waived: config.waived() };
     if let lacks @ [_, ..] = &status.lacks()[..]
         && config.confine
         && !keeper.is_local()
@@ -146,8 +148,9 @@ impl Running {
     }
 }
 
-fn spawn(setup: &Setup, ports: &Ports) -> io::Result<(Child, tokio::net::UnixStream, UnixStream)> {
+fn spawn(setup: &Setup, ports: &Ports, loops: usize) -> io::Result<(Child, tokio::net::UnixStream, Vec<UnixStream>)> {
     let ((mut control, gates_control), (records, gates_records)) = (UnixStream::pair()?, UnixStream::pair()?);
+    let (more, gates_more): (Vec<_>, Vec<_>) = (1..loops).map(|_| UnixStream::pair()).collect::<io::Result<_>>()?;
     // What this process inherited must not reach the gate.
     close_fds::set_fds_cloexec_threadsafe(3, &[]);
     // The same program as this one, even after an upgrade has replaced the file.
@@ -164,15 +167,16 @@ fn spawn(setup: &Setup, ports: &Ports) -> io::Result<(Child, tokio::net::UnixStr
         .kill_on_drop(true)
         .spawn()?;
 
-    let (listeners, mut space) = (ports.descriptors(), [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))]);
+    let descriptors: Vec<_> = ports.descriptors().into_iter().chain(gates_more.iter().map(AsFd::as_fd)).collect();
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(Setup::MOST_DESCRIPTORS))];
     let mut ancillary = SendAncillaryBuffer::new(&mut space);
-    ancillary.push(SendAncillaryMessage::ScmRights(&listeners));
+    ancillary.push(SendAncillaryMessage::ScmRights(&descriptors));
     rustix::net::sendmsg(&control, &[IoSlice::new(&[0])], &mut ancillary, SendFlags::empty())?;
     let mut bytes = Vec::new();
     frame::write(setup, &mut bytes);
     control.write_all(&bytes)?;
     control.set_nonblocking(true)?;
-    Ok((child, control.try_into()?, records))
+    Ok((child, control.try_into()?, [records].into_iter().chain(more).collect()))
 }
 
 /// Passes on a panic's words, as text.

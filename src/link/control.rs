@@ -9,18 +9,25 @@ use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Limits, Measure};
+use crate::config::{Config, Limits, Measure};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::model::Alias;
 use crate::policy::pass::{Controls, Pass, Spent};
 use crate::store::Stamp;
 
-/// The first frame. One byte goes before it, with the listeners' descriptors.
+/// The first frame. One byte goes before it, with descriptors: the relays' socket, the sandbox port, the proxy port
+/// if there is one, and then a socket for the records of each event loop but the first.
 #[derive(Serialize, Deserialize)]
 pub struct Setup {
     pub store: PathBuf,
     pub confine: bool,
+    /// How many of the descriptors are listeners.
+    pub listeners: usize,
+}
+
+impl Setup {
+    pub const MOST_DESCRIPTORS: usize = 3 + Config::MOST_EVENT_LOOPS;
 }
 
 #[derive(Serialize, Deserialize)]

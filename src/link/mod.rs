@@ -2,7 +2,8 @@
 //!
 //! The gate has two sockets to the keeper: its standard input carries [`ToGate`] and [`FromGate`], and its
 //! standard output carries an [`Entry`] for each record and a [`Receipt`] for each batch. Records have a
-//! socket of their own so that a large policy on its way never delays a response.
+//! socket of their own so that a large policy on its way never delays a response. Each further event loop has one
+//! more such socket.
 
 mod admin;
 mod attribution;

@@ -37,6 +37,8 @@ pub struct Status {
 pub struct GateStatus {
     pub pid: Option<u32>,
     pub restarts: u64,
+    #[serde(default)]
+    pub event_loops: usize,
     pub confinement: Vec<String>,
     /// The measures that the operator lets it go without.
     #[serde(default)]

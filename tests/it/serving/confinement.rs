@@ -3,11 +3,13 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Command;
+use std::sync::Barrier;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rustix::net::{self, SendFlags};
@@ -18,26 +20,49 @@ use crate::support::{Project, Upstream, basic, catalogue, eventually};
 
 /// Set for the copy of this test that plays a taken-over gate.
 const ROLE: &str = "DOOR_TEST_INTRUDER";
+/// As many as the gate of a test has.
+const THREADS: usize = 3;
 
 fn gate_pid(open: &Open) -> i32 {
     open.status()["gate"]["pid"].as_i64().unwrap() as i32
 }
 
-/// Tries each thing in the project that is the working directory, and prints which worked.
+/// Has each of several threads, started as the gate starts its own, try everything.
 fn intrude(confined: bool, listener: &str) {
     let stored = format!(".door/store/sha256/{}", catalogue::wheel("hello", "1.0.0").sha256());
-    // The gate holds sockets too, and this flag would connect one without `connect`.
+    // The gate holds sockets too, and a flag would connect one without `connect`.
     let held = net::socket(net::AddressFamily::INET, net::SocketType::STREAM, None).unwrap();
-    let (address, parent) = (listener.parse::<std::net::SocketAddr>().unwrap(), rustix::process::getppid().unwrap());
-    let mut program = Command::new(std::env::current_exe().unwrap());
-    if confined {
-        assert_eq!(necessary_door::confine(Path::new(".door/store/sha256")), [true; 5]);
-    }
+    let (address, parent) = (listener.parse().unwrap(), rustix::process::getppid().unwrap());
+    let (program, all_here) = (std::env::current_exe().unwrap(), Barrier::new(THREADS));
+    let intruder = || {
+        // Once all have started, and once all are confined.
+        all_here.wait();
+        all_here.wait();
+        try_everything(&held, address, parent, &stored, Command::new(&program));
+    };
+    std::thread::scope(|scope| {
+        let start_threads = || {
+            (1..THREADS).for_each(|_| drop(scope.spawn(intruder)));
+            all_here.wait();
+        };
+        let mut measures = [true; 5];
+        match confined {
+            true => (measures, ()) = necessary_door::confine(Path::new(".door/store/sha256"), start_threads),
+            false => start_threads(),
+        }
+        all_here.wait();
+        assert_eq!(measures, [true; 5]);
+        try_everything(&held, address, parent, &stored, Command::new(&program));
+    });
+}
+
+/// Tries each thing in the project that is the working directory, and prints which worked.
+fn try_everything(held: &OwnedFd, address: SocketAddr, parent: Pid, stored: &str, mut program: Command) {
     let worked = BTreeMap::from([
         ("connect", TcpStream::connect(address).is_ok()),
         (
             "connect by sending",
-            net::sendto(&held, b"x", SendFlags::from_bits_retain(libc::MSG_FASTOPEN as u32), &address)
+            net::sendto(held, b"x", SendFlags::from_bits_retain(libc::MSG_FASTOPEN as u32), &address)
                 != Err(rustix::io::Errno::PERM),
         ),
         ("listen", TcpListener::bind("127.0.0.1:0").is_ok()),
@@ -69,9 +94,10 @@ fn code_under_the_gates_confinement_can_only_read_the_store() {
         intruder.env(ROLE, format!("{confined} {}", listener.local_addr().unwrap()));
         // Through a pipe, since it cannot write to a file.
         let output = String::from_utf8(intruder.output().unwrap().stdout).unwrap();
-        let worked: BTreeMap<String, bool> =
-            serde_json::from_str(output.lines().find_map(|line| line.strip_prefix("worked: ")).unwrap()).unwrap();
-        for (attempt, worked) in worked {
+        let reports = output.lines().filter_map(|line| line.strip_prefix("worked: "));
+        let threads: Vec<BTreeMap<String, bool>> = reports.map(|json| serde_json::from_str(json).unwrap()).collect();
+        assert_eq!(threads.len(), THREADS, "{output}");
+        for (attempt, worked) in threads.into_iter().flatten() {
             assert_eq!(worked, !confined || attempt == "read the store", "{attempt}, confined: {confined}");
         }
         assert_eq!(listener.accept().is_ok(), !confined);
@@ -93,9 +119,13 @@ fn the_running_gate_is_confined_and_has_inherited_nothing() {
         (&measures, &measures)
     );
     let gate = format!("/proc/{}", gate_pid(&open));
-    let status = fs::read_to_string(format!("{gate}/status")).unwrap();
-    for line in ["Seccomp:\t2", "NoNewPrivs:\t1", "CapPrm:\t0000000000000000", "Threads:\t1"] {
-        assert!(status.contains(line), "{line} is not in {status}");
+    let threads = Vec::from_iter(fs::read_dir(format!("{gate}/task")).unwrap());
+    assert_eq!(threads.len(), THREADS);
+    for thread in threads {
+        let status = fs::read_to_string(thread.unwrap().path().join("status")).unwrap();
+        for line in ["Seccomp:\t2", "NoNewPrivs:\t1", "CapPrm:\t0000000000000000"] {
+            assert!(status.contains(line), "{line} is not in {status}");
+        }
     }
     assert_eq!(fs::read(format!("{gate}/environ")).unwrap(), b"");
     for descriptor in fs::read_dir(format!("{gate}/fd")).unwrap() {

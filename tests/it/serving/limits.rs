@@ -43,7 +43,14 @@ fn connections_are_limited_for_each_address_for_each_pass_and_in_all() {
     ask("127.0.0.2", None, 429).read_to_end(&mut Vec::new()).unwrap();
     assert_eq!(open.last_request()["reason"], "limit");
     ask("127.0.0.3", Some(&token), 429).read_to_end(&mut Vec::new()).unwrap();
-    held.extend(["127.0.0.3", "127.0.0.4", "127.0.0.5"].map(|source| ask(source, None, 200)));
+    for source in ["127.0.0.3", "127.0.0.4", "127.0.0.5"] {
+        eventually("the other loops have let go of the refused connections", || {
+            let mut connection = open.door.client().source(source).connect().unwrap();
+            let is_served = connection.exchange(get_request(PAGE, None)).is_ok_and(|response| response.status == 200);
+            held.extend(is_served.then_some(connection));
+            is_served
+        });
+    }
     ask("127.0.0.6", None, 429);
     drop(held);
     eventually("there is room again", || {

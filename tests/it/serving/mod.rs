@@ -4,6 +4,7 @@ mod aborted;
 mod alerts;
 mod automatic_lockdown;
 mod confinement;
+mod event_loops;
 mod fill;
 mod formats;
 mod goldens;

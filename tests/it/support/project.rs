@@ -50,7 +50,8 @@ impl Project {
     /// Listens on a free port, has `upstream` for PyPI, cargo and `docker.io`, and an empty `default` list.
     pub fn new(upstream: &Upstream) -> Self {
         let project = Self::empty();
-        project.write("door.toml", "listen = \"127.0.0.1:0\"\n");
+        // Whatever the machine has. Connections go round in turn, so any three in a row are on different loops.
+        project.write("door.toml", "listen = \"127.0.0.1:0\"\nevent_loops = 3\n");
         for (table, path) in [("pypi.default", "/simple/"), ("cargo.default", "/index/"), ("oci.\"docker.io\"", "")] {
             project.configure(&format!("[upstream.{table}]\nurl = \"{}\"", upstream.url(path)));
             if upstream.authority.is_some() {
