@@ -99,6 +99,12 @@ pub enum Event {
         /// For each name, the time up to which its passes were issued.
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         revoked: BTreeMap<String, Timestamp>,
+        /// The passes that were revoked one by one, and have yet to expire.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        revoked_passes: Vec<OnePass>,
+        /// Of those that have expired, and are left out.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        lapsed: Option<Latest>,
         /// When the pass key was last replaced.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         rotated: Option<Timestamp>,
@@ -249,6 +255,9 @@ pub struct Sandbox {
     /// For `revoked` and `rotated`: the passes that were issued up to this time have ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
+    /// For `revoked`, in place of `until`: this pass has ended, and no other of its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only: Option<Box<OnePass>>,
     /// Who ordered that: `user NAME`, `alert KIND` or `fleet`, with what more is known after it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
@@ -278,6 +287,14 @@ pub struct PassTerms {
     pub labels: BTreeMap<String, String>,
     pub issued: Timestamp,
     pub expires: Timestamp,
+}
+
+/// They sort by expiry.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct OnePass {
+    pub expires: Timestamp,
+    pub issued: Timestamp,
+    pub pass: String,
 }
 
 /// None of some passes was issued, or expires, later than this.
@@ -372,7 +389,7 @@ impl Request {
 impl Sandbox {
     /// A pass was `created` or `opened`.
     pub fn with_terms(action: SandboxAction, name: String, terms: PassTerms) -> Self {
-        Self { action, sandbox: Some(name), terms: Some(terms), until: None, by: None, why: None }
+        Self { action, sandbox: Some(name), terms: Some(terms), until: None, only: None, by: None, why: None }
     }
 }
 

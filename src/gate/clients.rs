@@ -20,9 +20,9 @@ use super::Gate;
 use super::active_config::{ActiveConfig, Policy};
 use super::share::Share;
 use crate::audit::record::Detail;
-use crate::link::{FromGate, Who};
+use crate::link::{FromGate, Opened, Who};
 use crate::policy::Narrowing;
-use crate::policy::pass::{Pass, Spent, TOKEN_LIMIT, TOKEN_PREFIX};
+use crate::policy::pass::{Controls, Pass, PassId, Spent, TOKEN_LIMIT, TOKEN_PREFIX};
 
 pub const TOKEN_HEADERS: [HeaderName; 2] = [AUTHORIZATION, PROXY_AUTHORIZATION];
 /// How long a tunnel goes on naming a pass that has ended. The keeper remembers it for longer.
@@ -49,6 +49,9 @@ pub struct Held {
     pub share: Arc<Share>,
     /// Set when the key that sealed it is replaced.
     ended: AtomicBool,
+    revoked: AtomicBool,
+    /// Set when it is let go of for its expiry. No revocation reaches it then, so no clock may bring it back.
+    expired: AtomicBool,
     opened: Timestamp,
 }
 
@@ -121,8 +124,12 @@ impl Held {
         if self.ended.load(Ordering::SeqCst) {
             Some(Detail::Rotated)
         } else {
-            (Timestamp::now() >= self.pass.expires).then_some(Detail::Expired)
+            (Timestamp::now() >= self.pass.expires || self.expired.load(Ordering::SeqCst)).then_some(Detail::Expired)
         }
+    }
+
+    pub fn is_revoked(&self, controls: &Controls) -> bool {
+        self.revoked.load(Ordering::SeqCst) || controls.revokes(&self.pass)
     }
 
     /// Whether the keeper may no longer know its name.
@@ -167,18 +174,21 @@ impl Clients {
     }
 
     /// Takes the keeper's answer for the oldest token that waits.
-    pub fn opened(&self, opened: Option<(Box<Pass>, Spent)>) {
+    pub fn opened(&self, opened: Option<Box<Opened>>) {
         let mut passes = self.passes.write();
         passes.release_idle_passes();
         let Some((token, answer)) = passes.opening.pop_front() else { return };
-        let held = opened.map(|(pass, spent)| {
+        let held = opened.map(|opened| {
+            let Opened { pass, spent, is_revoked } = *opened;
             let hold = || Held {
                 narrowing: pass.narrowing(),
-                pass: *pass,
+                pass,
                 spent: Mutex::new(spent),
                 unrecorded: AtomicU32::new(0),
                 share: Arc::default(),
                 ended: AtomicBool::new(false),
+                revoked: AtomicBool::new(is_revoked),
+                expired: AtomicBool::new(false),
                 opened: Timestamp::now(),
             };
             // Two connections may have asked at once, and must share one budget.
@@ -188,6 +198,15 @@ impl Clients {
         let _ = answer.send(held);
     }
 
+    pub fn revoke(&self, id: PassId) {
+        let passes = self.passes.read();
+        passes
+            .held
+            .values()
+            .filter(|held| held.pass.id == id)
+            .for_each(|held| held.revoked.store(true, Ordering::SeqCst));
+    }
+
     pub fn forget_passes(&self) {
         self.passes.write().held.drain().for_each(|(_, held)| held.ended.store(true, Ordering::SeqCst));
     }
@@ -195,7 +214,9 @@ impl Clients {
     /// Forgets expired passes, and addresses that owe nothing.
     pub fn tidy(&self) {
         let (now, today) = (Instant::now(), Timestamp::now());
-        self.passes.write().held.retain(|_, held| today < held.pass.expires);
+        for (_, held) in self.passes.write().held.extract_if(|_, held| today >= held.pass.expires) {
+            held.expired.store(true, Ordering::SeqCst);
+        }
         self.addresses.lock().retain(|_, share| is_in_use(share, now));
     }
 }

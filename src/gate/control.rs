@@ -65,6 +65,10 @@ pub async fn obey(
                 controls.write().revoked.insert(name, until);
                 loops.give_each(cut_what_is_closed);
             }
+            ToGate::RevokePass(id) => {
+                clients.revoke(id);
+                loops.give_each(cut_what_is_closed);
+            }
             ToGate::Files(states) => files.update(states.into_iter().map(|(file, state)| (file, Some(state))), loops),
             ToGate::ForgetFiles(digests) => files.update(digests.into_iter().map(|file| (file, None)), loops),
             ToGate::ForgetPasses => {
@@ -104,6 +108,6 @@ pub async fn obey(
 fn cut_what_is_closed(gate: &Gate) {
     gate.connections.cut_downloads(|identity| {
         let controls = gate.shared.controls.read();
-        controls.lockdown || controls.cut_off || identity.pass().is_some_and(|held| controls.revokes(&held.pass))
+        controls.lockdown || controls.cut_off || identity.pass().is_some_and(|held| held.is_revoked(&controls))
     });
 }

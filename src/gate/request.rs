@@ -325,7 +325,7 @@ impl<'a> Visit<'a> {
             Identity::Pass(held) if !channel.place.join(&held.share, &self.config.settings.limits) => {
                 Err(Refusal::CROWDED)
             }
-            Identity::Pass(held) if controls.revokes(&held.pass) => Err(Refusal::REVOKED),
+            Identity::Pass(held) if held.is_revoked(&controls) => Err(Refusal::REVOKED),
             _ => self.afford(0).inspect(|()| self.admitted.set(true)),
         }
     }
@@ -370,7 +370,7 @@ impl<'a> Visit<'a> {
         let rate = self.config.settings.limits.refusals_per_second.get();
         // A pass that is no longer valid has no share of its own.
         let valid = self.identity.pass().filter(|held| held.is_valid());
-        let ended = valid.is_some_and(|held| gate.shared.controls.read().revokes(&held.pass) || !charge.was_afforded);
+        let ended = valid.is_some_and(|held| held.is_revoked(&gate.shared.controls.read()) || !charge.was_afforded);
         let is_optional = |route: &Route| {
             let whole = Narrowing::default();
             let narrowing = self.identity.pass().map_or(&whole, |held| &held.narrowing);

@@ -81,7 +81,9 @@ impl Keeper {
                 block_in_place(|| self.check_store(true));
                 Ok(Outcome::Done)
             }
-            Order::Revoke(_) | Order::Lockdown(_) => block_in_place(|| self.switch(order, user())),
+            Order::Revoke(_) | Order::RevokePass { .. } | Order::Lockdown(_) => {
+                block_in_place(|| self.switch(order, user()))
+            }
             Order::RotatePassKey => block_in_place(|| {
                 let rotated = self.switch(order, user());
                 self.read_pass_key().and(rotated)
@@ -101,6 +103,8 @@ impl Keeper {
 
     /// Throws a kill switch. The gate hears of it even if the disk does not.
     pub(super) fn switch(&self, order: Order, attribution: Attribution) -> Result<Outcome> {
+        // A fleet passes on only names.
+        let order = if self.replica.is_some() { order.by_name() } else { order };
         let outcome = self.writer.lock().switch(order, attribution, |message| self.gate.tell(message));
         self.replica.iter().for_each(|replica| replica.news.notify_one());
         outcome

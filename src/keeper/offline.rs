@@ -2,6 +2,8 @@
 
 use super::state_writer::StateWriter;
 use super::{PassKey, key_in_use, switches};
+use crate::audit::Event;
+use crate::audit::record::Sandbox;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::link::{Attribution, Order, Outcome, StateLock};
@@ -10,7 +12,7 @@ pub fn carry_out(config: &Config, lock: StateLock, order: Order) -> Result<Outco
     let (order, remarks) = order.into_parts();
     let user = || Attribution::this_user(remarks);
     match order {
-        Order::Revoke(_) | Order::Lockdown(true) => close(config, lock, order, user()),
+        Order::Revoke(_) | Order::RevokePass { .. } | Order::Lockdown(true) => close(config, lock, order, user()),
         Order::Lockdown(false) => with_writer(config, lock, |writer| writer.switch(order, user(), drop)),
         Order::RotatePassKey => {
             key_in_use::require_same_file(&config.state)?;
@@ -49,7 +51,11 @@ fn close(config: &Config, lock: StateLock, order: Order, attribution: Attributio
             writer.close().unwrap_or_else(|error| tracing::warn!("its record is not signed yet: {error}"));
             Ok(outcome)
         }
-        Err(error) if writer.switches.reserved => put_off(error),
+        Err(error) if writer.switches.reserved => {
+            let last = writer.switches.unrecorded.last();
+            let is_one_pass = matches!(last, Some(Event::Sandbox(Sandbox { only: Some(_), .. })));
+            put_off(error).map(|outcome| if is_one_pass { Outcome::RevokedPass } else { outcome })
+        }
         failed => failed,
     }
 }

@@ -10,6 +10,8 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::audit::Event;
+use crate::audit::record::{OnePass, Sandbox};
 use crate::config::State;
 use crate::error::{AtPath, Error, Result};
 use crate::files;
@@ -19,18 +21,37 @@ const FORMAT_VERSION: u32 = 1;
 const SIZE_LIMIT: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
-struct Line {
-    version: u32,
-    name: String,
-    until: Timestamp,
+#[serde(untagged)]
+pub enum Revocation {
+    Name { name: String, until: Timestamp },
+    Pass { only: OnePass },
 }
 
-pub fn add(state: &State, revoked: &[(&str, Timestamp)]) -> Result<()> {
+#[derive(Serialize, Deserialize)]
+struct Line<R> {
+    version: u32,
+    #[serde(flatten)]
+    revocation: R,
+}
+
+impl Revocation {
+    pub fn of(event: &Event) -> Option<Self> {
+        match event {
+            Event::Sandbox(Sandbox { only: Some(only), .. }) => Some(Self::Pass { only: OnePass::clone(only) }),
+            Event::Sandbox(Sandbox { sandbox: Some(name), until: Some(until), .. }) => {
+                Some(Self::Name { name: name.clone(), until: *until })
+            }
+            _ => None,
+        }
+    }
+}
+
+pub fn add(state: &State, revoked: &[Revocation]) -> Result<()> {
     let path = path(state);
     // The newline comes first, so that a line which a crash has torn spoils no other.
-    let line = |&(name, until): &(&str, Timestamp)| {
-        let line = Line { version: FORMAT_VERSION, name: name.to_owned(), until };
-        format!("\n{}", serde_json::to_string(&line).expect("it has no map"))
+    let line = |revocation: &Revocation| {
+        let line = Line { version: FORMAT_VERSION, revocation };
+        format!("\n{}", serde_json::to_string(&line).expect("its keys are all text"))
     };
     let is_new = !path.exists();
     let mut file = File::options().append(true).create(true).mode(0o600).open(&path).at("write", &path)?;
@@ -39,7 +60,7 @@ pub fn add(state: &State, revoked: &[(&str, Timestamp)]) -> Result<()> {
     if is_new { files::sync_folder(state.root()) } else { Ok(()) }
 }
 
-pub fn read(state: &State, mut each: impl FnMut(&str, Timestamp)) -> Result<()> {
+pub fn read(state: &State, mut each: impl FnMut(Revocation)) -> Result<()> {
     let path = path(state);
     let file = match File::open(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
@@ -47,7 +68,7 @@ pub fn read(state: &State, mut each: impl FnMut(&str, Timestamp)) -> Result<()> 
     };
     for line in BufReader::new(file.take(SIZE_LIMIT)).split(b'\n') {
         match serde_json::from_slice(&line.at("read", &path)?) {
-            Ok(Line { version: FORMAT_VERSION, name, until }) => each(&name, until),
+            Ok(Line { version: FORMAT_VERSION, revocation }) => each(revocation),
             Ok(Line { version, .. }) => {
                 return Err(Error::failed(format!("{} has version {version}. Upgrade door", path.display())));
             }

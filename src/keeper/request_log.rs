@@ -112,7 +112,9 @@ fn event(
 }
 
 fn is_live(writer: &mut StateWriter, id: PassId) -> bool {
-    writer.usage.pass(id).is_none_or(|pass| !writer.controls.revokes(&pass) && jiff::Timestamp::now() < pass.expires)
+    writer.usage.pass(id).is_none_or(|pass| {
+        !writer.controls.revokes(&pass) && !writer.revoked_passes.ends(&pass) && jiff::Timestamp::now() < pass.expires
+    })
 }
 
 fn name(writer: &mut StateWriter, who: Who<'_>) -> Option<String> {

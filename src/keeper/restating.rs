@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::pass_usage::Budgets;
 use super::state_writer::{StateWriter, Unrestated, policy_record, with_terms};
-use crate::audit::record::SandboxAction;
+use crate::audit::record::{OnePass, SandboxAction};
 use crate::audit::{Event, Folder};
 use crate::error::Result;
 use crate::link::Outcome;
@@ -63,14 +63,28 @@ impl StateWriter {
         }
         self.append(self.controls.lockdown.then(|| self.lockdown_record()))?;
         let (mut after, mut next_account, ended) = (Bound::<String>::Unbounded, 0, self.usage.ended(now));
+        let mut last_pass = Bound::<OnePass>::Unbounded;
         loop {
             let revoked = self.controls.revoked.range((after.clone(), Bound::Unbounded)).take(CARRIED_AT_ONCE);
             let revoked: BTreeMap<_, _> = revoked.map(|(name, until)| (name.clone(), *until)).collect();
             after = revoked.last_key_value().map_or(after, |(name, _)| Bound::Excluded(name.clone()));
+            let revoked_passes = self.revoked_passes.live().range((last_pass.clone(), Bound::Unbounded));
+            let revoked_passes = Vec::from_iter(revoked_passes.take(CARRIED_AT_ONCE).cloned());
+            last_pass = revoked_passes.last().cloned().map_or(last_pass, Bound::Excluded);
             let Budgets { spent, latest } = self.usage.budgets(&mut next_account, CARRIED_AT_ONCE, now);
-            let (rotated, more) = (self.controls.key_rotated, revoked.len().max(spent.len()) == CARRIED_AT_ONCE);
+            let (rotated, lapsed) = (self.controls.key_rotated, self.revoked_passes.lapsed());
+            let more = [revoked.len(), revoked_passes.len(), spent.len()].contains(&CARRIED_AT_ONCE);
             // Not by `append`: the accounts have nothing to learn from it.
-            self.log.append([Event::Carried { revoked, rotated, spent, latest, ended, more }])?;
+            self.log.append([Event::Carried {
+                revoked,
+                revoked_passes,
+                lapsed,
+                rotated,
+                spent,
+                latest,
+                ended,
+                more,
+            }])?;
             if !more {
                 return Ok(());
             }

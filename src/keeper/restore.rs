@@ -8,15 +8,16 @@ use jiff::Timestamp;
 use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
-use super::recent_revocations;
+use super::recent_revocations::{self, Revocation};
 use super::state_file::{self, Found};
 use crate::audit::reader::{Blocks, Position};
-use crate::audit::record::{Sandbox, SandboxAction};
+use crate::audit::record::{OnePass, Sandbox, SandboxAction};
 use crate::audit::{Event, Folder, Log, Record};
 use crate::config::State;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::link::Attribution;
+use crate::policy::RevokedPasses;
 use crate::policy::pass::Controls;
 
 /// What `controls.json` holds.
@@ -24,6 +25,8 @@ use crate::policy::pass::Controls;
 pub struct Saved {
     #[serde(flatten)]
     pub controls: Controls,
+    #[serde(default, skip_serializing_if = "RevokedPasses::is_unused")]
+    pub revoked_passes: RevokedPasses,
     /// Who last set lockdown.
     pub lockdown_by: Option<Attribution>,
     /// The log's key, and its first record that this does not include.
@@ -82,6 +85,7 @@ pub fn restore(state: &State, log: &Log, unrecorded: &[Event]) -> Result<Restore
     }
 
     let mut saved = file.clone().unwrap_or_default();
+    let file_has_passes = !saved.revoked_passes.is_unused();
     let file = file.map(|file| file.controls).unwrap_or_default();
     let mut log_is_open = false;
     for Record { event, time, .. } in &history.records {
@@ -90,15 +94,23 @@ pub fn restore(state: &State, log: &Log, unrecorded: &[Event]) -> Result<Restore
             log_is_open = !on;
         }
     }
-    let only_in_file = from.is_none() && (file.lockdown || file.key_rotated.is_some() || !file.revoked.is_empty());
+    let only_in_file =
+        from.is_none() && (file.lockdown || file_has_passes || file.key_rotated.is_some() || !file.revoked.is_empty());
     let mut log_lacks_some = history.needs_sealed_logs || only_in_file || log_is_open && saved.controls.lockdown;
     unrecorded.iter().for_each(|event| saved.learn(event, Timestamp::now(), &file));
     let mut has_recent = false;
-    recent_revocations::read(state, |name, until| {
-        (has_recent, log_lacks_some) = (true, log_lacks_some || saved.controls.lacks(name, until));
-        saved.controls.revoke(name, until);
+    recent_revocations::read(state, |revocation| {
+        has_recent = true;
+        match revocation {
+            Revocation::Name { name, until } => {
+                log_lacks_some |= saved.controls.lacks(&name, until);
+                saved.controls.revoke(&name, until);
+            }
+            Revocation::Pass { only } => log_lacks_some |= saved.revoked_passes.add(only),
+        }
     })?;
     saved.controls.end_all(None);
+    saved.revoked_passes.drop_issued_by(saved.controls.key_rotated);
     saved.controls.cut_off = false;
     saved.reached = saved.reached.filter(|_| from.is_some() && unrecorded.is_empty() && !has_recent);
     Ok(Restored { saved, log_lacks_some })
@@ -110,13 +122,23 @@ pub fn after(last: Option<Timestamp>, time: Timestamp) -> Timestamp {
 }
 
 impl Saved {
-    pub fn new(controls: Controls, lockdown_by: Option<Attribution>, reached: Option<(String, u64)>) -> Self {
-        let saved = Self { controls, lockdown_by, reached, digest: None };
+    pub fn new(
+        controls: Controls,
+        revoked_passes: RevokedPasses,
+        lockdown_by: Option<Attribution>,
+        reached: Option<(String, u64)>,
+    ) -> Self {
+        let saved = Self { controls, revoked_passes, lockdown_by, reached, digest: None };
         Self { digest: Some(saved.true_digest()), ..saved }
     }
 
     fn true_digest(&self) -> Digest {
-        Digest::of(serde_json::to_vec(&(&self.controls, &self.reached)).expect("its keys are all text"))
+        // A file from a release that revoked only names keeps its digest.
+        let json = match self.revoked_passes.is_unused() {
+            true => serde_json::to_vec(&(&self.controls, &self.reached)),
+            false => serde_json::to_vec(&(&self.controls, &self.reached, &self.revoked_passes)),
+        };
+        Digest::of(json.expect("its keys are all text"))
     }
 
     /// Records of the first release have no `until` or `set`. Their own time is later than that, by however long a
@@ -124,13 +146,20 @@ impl Saved {
     fn learn(&mut self, event: &Event, time: Timestamp, file: &Controls) {
         let controls = &mut self.controls;
         match event {
+            Event::Sandbox(Sandbox { action: SandboxAction::Revoked, only: Some(only), until: None, .. }) => {
+                self.revoked_passes.add(OnePass::clone(only));
+            }
             Event::Sandbox(Sandbox { action: SandboxAction::Revoked, sandbox: Some(name), until, .. }) => {
                 controls.revoke(name, until.or(file.revoked.get(name).copied()).unwrap_or(time));
             }
             Event::Sandbox(Sandbox { action: SandboxAction::Rotated, until, .. }) => {
                 controls.key_rotated = controls.key_rotated.max(until.or(file.key_rotated).or(Some(time)));
             }
-            Event::Carried { revoked, rotated, .. } => {
+            Event::Carried { revoked, revoked_passes, lapsed, rotated, .. } => {
+                self.revoked_passes.lapse(*lapsed);
+                for pass in revoked_passes {
+                    self.revoked_passes.add(pass.clone());
+                }
                 revoked.iter().for_each(|(name, until)| controls.revoke(name, *until));
                 controls.key_rotated = controls.key_rotated.max(*rotated);
             }

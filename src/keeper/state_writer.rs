@@ -19,6 +19,7 @@ use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::link::Attribution;
 use crate::link::{JUST_CLOSED, Order, Outcome, StateLock};
+use crate::policy::RevokedPasses;
 use crate::policy::pass::{Controls, Pass, PassId};
 
 /// The passes in one answer to `sandbox list`.
@@ -33,6 +34,7 @@ pub struct StateWriter {
     pub log: Log,
     pub usage: PassUsage,
     pub controls: Controls,
+    pub revoked_passes: RevokedPasses,
     pub switches: Switches,
     /// Why the last records could not be written.
     pub fault: Option<String>,
@@ -72,7 +74,7 @@ pub struct Switches {
     pub reserved: bool,
     /// How far into which log `controls.json` has reached, if it and `controls.recent` have every switch.
     pub saved: Option<(String, u64)>,
-    /// How many revocations have gone to `controls.recent` since.
+    /// How many revocations have gone to `controls.recent`, or been dropped, since.
     pub recent: usize,
 }
 
@@ -80,11 +82,12 @@ impl StateWriter {
     pub fn open(state: &State, lock: StateLock) -> Result<Self> {
         let log = Log::resume(state)?;
         let unrecorded = reserve::read(state)?;
-        let Restored { saved: Saved { controls, lockdown_by, reached, .. }, log_lacks_some } =
+        let Restored { saved: Saved { controls, revoked_passes, lockdown_by, reached, .. }, log_lacks_some } =
             restore(state, &log, &unrecorded)?;
         let mut writer = Self {
             usage: PassUsage::open(state, &log)?,
             controls,
+            revoked_passes,
             switches: Switches { lockdown_by, unrecorded, saved: reached, ..Switches::default() },
             log,
             fault: None,
@@ -207,17 +210,22 @@ impl StateWriter {
             Order::Record(events) => drop(self.append(events)?),
             Order::Announce(pass) => drop(self.append([with_terms(SandboxAction::Created, &pass)])?),
             Order::ListSandboxes => {
-                let (mut all, _) = self.usage.list(&self.controls, None, (0, usize::MAX));
+                let (mut all, _) = self.usage.list(&self.controls, &self.revoked_passes, None, (0, usize::MAX));
                 all.sort_by(|a, b| (&a.name, a.issued).cmp(&(&b.name, b.issued)));
                 return Ok(Outcome::Sandboxes(all));
             }
             Order::FindSandboxes { name, from } => {
-                let (found, next) = self.usage.list(&self.controls, name.as_deref(), (from, LISTED_AT_ONCE));
+                let (found, next) =
+                    self.usage.list(&self.controls, &self.revoked_passes, name.as_deref(), (from, LISTED_AT_ONCE));
                 return Ok(Outcome::SomeSandboxes { found, next });
             }
             Order::RotateLog => return self.rotate_log(),
             Order::Recheck => {}
-            Order::Revoke(_) | Order::Lockdown(_) | Order::RotatePassKey | Order::Remarked(..) => {
+            Order::Revoke(_)
+            | Order::RevokePass { .. }
+            | Order::Lockdown(_)
+            | Order::RotatePassKey
+            | Order::Remarked(..) => {
                 return Err(Error::failed("this order is a switch"));
             }
             Order::Status | Order::Reload | Order::ListFiles => {

@@ -25,7 +25,7 @@ use super::ports::Ports;
 use super::{Keeper, alerts, request_log};
 use crate::audit::record::AlertKind;
 use crate::error::{Error, Result};
-use crate::link::{FromGate, GateStatus, Setup, ToGate, frame};
+use crate::link::{FromGate, GateStatus, Opened, Setup, ToGate, frame};
 use crate::policy::pass::Pass;
 use crate::text::printable;
 
@@ -242,7 +242,11 @@ fn open_tokens(keeper: &Keeper, tokens: &[String]) {
         })
     });
     for pass in passes {
-        let spent = pass.as_ref().zip(writer.as_mut()).and_then(|(pass, writer)| writer.usage.give(pass));
-        keeper.gate.tell(ToGate::Token(pass.map(Box::new).zip(spent)));
+        // Under the writer's lock, so a revocation is either in this answer or follows it.
+        let opened = pass.zip(writer.as_mut()).and_then(|(pass, writer)| {
+            let (spent, is_revoked) = (writer.usage.give(&pass)?, writer.revoked_passes.ends(&pass));
+            Some(Box::new(Opened { pass, spent, is_revoked }))
+        });
+        keeper.gate.tell(ToGate::Token(opened));
     }
 }

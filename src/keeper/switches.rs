@@ -3,16 +3,17 @@
 
 use jiff::Timestamp;
 
+use super::recent_revocations::{self, Revocation};
 use super::restore::{self, Saved};
 use super::state_writer::StateWriter;
-use super::{PassKey, recent_revocations, reserve, state_file};
+use super::{PassKey, reserve, state_file};
 use crate::audit::Event;
 use crate::audit::record::{Sandbox, SandboxAction};
 use crate::config::State;
 use crate::config::units::Period;
 use crate::error::{Error, Result};
 use crate::link::{Attribution, Order, Outcome, ToGate};
-use crate::policy::pass::Controls;
+use crate::policy::pass::{Controls, PassId};
 
 /// More than are revoked between two posts to a fleet's bucket.
 const ATTRIBUTIONS_KEPT: usize = 256;
@@ -27,6 +28,7 @@ impl StateWriter {
         self.require_running()?;
         match order {
             Order::Revoke(name) => return self.revoke(name, attribution, tell),
+            Order::RevokePass { name, pass } => return self.revoke_pass(name, pass, attribution, tell),
             Order::Lockdown(true) => {
                 let event = self.set_lockdown(true, Some(attribution));
                 tell(ToGate::Controls(self.controls.clone()));
@@ -58,16 +60,40 @@ impl StateWriter {
         Ok(Outcome::Revoked(known))
     }
 
+    /// Without the pass's terms there is no telling when it expires, so its name is revoked.
+    fn revoke_pass(
+        &mut self,
+        name: String,
+        id: PassId,
+        attribution: Attribution,
+        tell: impl FnOnce(ToGate),
+    ) -> Result<Outcome> {
+        let Some(pass) = self.usage.pass(id).filter(|pass| pass.name == name) else {
+            return self.revoke(name, attribution, tell);
+        };
+        self.revoked_passes.add(pass.in_short());
+        tell(ToGate::RevokePass(id));
+        let (action, only, Attribution { by, why }) =
+            (SandboxAction::Revoked, Some(pass.in_short().into()), attribution);
+        let revoked = Sandbox { action, sandbox: Some(name), terms: None, until: None, only, by: Some(by), why };
+        self.keep_switches([Event::Sandbox(revoked)]).map(|()| Outcome::RevokedPass)
+    }
+
     /// Ends the passes that were issued over `after` ago, seen or not, so that their revocations can be dropped.
     pub fn end_old_passes(&mut self, after: Period, tell: impl FnOnce(ToGate)) -> Result<()> {
         // No later than the last that is known, or a clock that jumps ahead would end passes yet to be minted.
         let newest = self.usage.last_issue().max(self.controls.revoked.values().copied().max());
         let until = newest.map(|newest| newest.min(Timestamp::now() - after.0));
         let Some(until) = until.filter(|_| until > self.controls.key_rotated) else { return Ok(()) };
-        self.controls.end_all(Some(until));
+        self.end_all(until);
         tell(ToGate::Controls(self.controls.clone()));
         let attribution = Attribution { by: "revoke_after".into(), why: Some(after.to_string()) };
         self.keep_switches([passes_ended(None, until, attribution)])
+    }
+
+    fn end_all(&mut self, until: Timestamp) {
+        self.controls.end_all(Some(until));
+        self.revoked_passes.drop_issued_by(Some(until));
     }
 
     fn set_lockdown(&mut self, on: bool, attribution: Option<Attribution>) -> Event {
@@ -107,7 +133,7 @@ impl StateWriter {
         // Taken first, so that it ends no pass that is minted with the new key.
         let now = Timestamp::now();
         PassKey::replace(&key)?;
-        self.controls.end_all(Some(now));
+        self.end_all(now);
         Ok(now)
     }
 
@@ -140,15 +166,16 @@ impl StateWriter {
 
     /// Whether that has spared writing `controls.json` again, which is then left until it would be half as long again.
     fn add_to_recent(&mut self, events: &[Event]) -> bool {
-        let revoked = events.iter().map(|event| match event {
-            Event::Sandbox(Sandbox { sandbox: Some(name), until: Some(until), .. }) => Some((name.as_str(), *until)),
-            _ => None,
-        });
-        let Some(revoked) = revoked.collect::<Option<Vec<_>>>() else { return false };
+        let Some(revoked) = events.iter().map(Revocation::of).collect::<Option<Vec<_>>>() else { return false };
         self.switches.recent += revoked.len();
         self.switches.saved.is_some()
-            && self.controls.revoked.len() > REWRITTEN_UP_TO.max(3 * self.switches.recent)
+            && self.is_mostly_saved()
             && recent_revocations::add(&self.state, &revoked).is_ok()
+    }
+
+    /// Whether `controls.json` is too large to write again for what has changed.
+    fn is_mostly_saved(&self) -> bool {
+        self.controls.revoked.len() + self.revoked_passes.live().len() > REWRITTEN_UP_TO.max(3 * self.switches.recent)
     }
 
     pub fn record_switches(&mut self) -> Result<()> {
@@ -164,12 +191,22 @@ impl StateWriter {
 
     /// For the timer: makes up for deleted files, and for earlier failures, which were reported then.
     pub fn tend_switches(&mut self) {
+        self.prune_revoked_passes();
         let is_behind = |(_, seq): &(String, u64)| self.log.next_seq().saturating_sub(*seq) >= RECORDS_BETWEEN_SAVES;
         if self.switches.saved.as_ref().is_none_or(is_behind) || !restore::path(&self.state).exists() {
             self.switches.saved = None;
             let _ = self.save_controls();
         }
         let _ = (self.record_switches(), self.make_reserve());
+    }
+
+    /// It needs no record: a start that finds them again in the log drops them again.
+    fn prune_revoked_passes(&mut self) {
+        let dropped = self.revoked_passes.prune(Timestamp::now());
+        self.switches.recent += dropped;
+        if dropped > 0 && !self.is_mostly_saved() {
+            self.switches.saved = None;
+        }
     }
 
     pub fn make_reserve(&self) -> Result<()> {
@@ -181,7 +218,10 @@ impl StateWriter {
         let reached = self.unrestated.is_none().then(|| (self.log.verifier_key(), self.log.next_seq()));
         if reached.is_none() || self.switches.saved != reached {
             let (controls, lockdown_by) = (self.controls.clone(), self.switches.lockdown_by.clone());
-            state_file::write(&restore::path(&self.state), &Saved::new(controls, lockdown_by, reached.clone()))?;
+            state_file::write(
+                &restore::path(&self.state),
+                &Saved::new(controls, self.revoked_passes.clone(), lockdown_by, reached.clone()),
+            )?;
             (self.switches.saved, self.switches.recent) = (reached, 0);
             recent_revocations::clear(&self.state);
         }
@@ -192,7 +232,7 @@ impl StateWriter {
 /// For a state whose writer does not open: no door can start on it without finding this.
 pub fn leave_in_reserve(state: &State, order: Order, attribution: Attribution) -> Result<()> {
     let event = match order {
-        Order::Revoke(name) => passes_ended(Some(name), Timestamp::now(), attribution),
+        Order::Revoke(name) | Order::RevokePass { name, .. } => passes_ended(Some(name), Timestamp::now(), attribution),
         _ => {
             let saved = state_file::read::<Saved>(&restore::path(state)).ok().and_then(state_file::Found::whole);
             let set = restore::after(saved.and_then(|saved| saved.controls.lockdown_set), Timestamp::now());
@@ -205,7 +245,7 @@ pub fn leave_in_reserve(state: &State, order: Order, attribution: Attribution) -
 /// Those of one name were revoked or, with none, the key of all was replaced.
 pub fn passes_ended(sandbox: Option<String>, until: Timestamp, Attribution { by, why }: Attribution) -> Event {
     let action = if sandbox.is_some() { SandboxAction::Revoked } else { SandboxAction::Rotated };
-    Event::Sandbox(Sandbox { action, sandbox, terms: None, until: Some(until), by: Some(by), why })
+    Event::Sandbox(Sandbox { action, sandbox, terms: None, until: Some(until), only: None, by: Some(by), why })
 }
 
 fn lockdown(controls: &Controls, attribution: Option<Attribution>) -> Event {

@@ -15,7 +15,7 @@ use crate::audit::Event;
 use crate::config::State;
 use crate::digest::Digest;
 use crate::error::{AtPath, Error, Result};
-use crate::policy::pass::Pass;
+use crate::policy::pass::{Pass, PassId};
 
 /// The most bytes of one order.
 pub const ADMIN_LINE_LIMIT: u64 = 64 << 20;
@@ -49,6 +49,11 @@ pub enum Order {
         from: u32,
     },
     Revoke(String),
+    /// Where the door cannot end that pass alone, it revokes the name.
+    RevokePass {
+        name: String,
+        pass: PassId,
+    },
     RotatePassKey,
     Lockdown(bool),
     RotateLog,
@@ -61,8 +66,33 @@ pub enum Order {
 }
 
 impl Order {
+    /// One pass or, with none, all of the name.
+    pub fn revoke(name: String, pass: Option<PassId>) -> Self {
+        match pass {
+            Some(pass) => Self::RevokePass { name, pass },
+            None => Self::Revoke(name),
+        }
+    }
+
     pub fn with(self, remarks: Remarks) -> Self {
         if remarks == Remarks::default() { self } else { Self::Remarked(Box::new(self), remarks) }
+    }
+
+    /// For whatever knows passes only by name. It ends no less.
+    pub fn by_name(self) -> Self {
+        match self {
+            Self::RevokePass { name, .. } => Self::Revoke(name),
+            Self::Remarked(order, remarks) => order.by_name().with(remarks),
+            order => order,
+        }
+    }
+
+    fn is_for_one_pass(&self) -> bool {
+        if let Self::Remarked(order, _) = self {
+            order.is_for_one_pass()
+        } else {
+            matches!(self, Self::RevokePass { .. })
+        }
     }
 
     pub fn into_parts(self) -> (Self, Remarks) {
@@ -87,6 +117,7 @@ pub enum Outcome {
     Files(Vec<Digest>),
     /// How many passes of the name the door knows.
     Revoked(usize),
+    RevokedPass,
     LogRotated {
         sealed: PathBuf,
         key: String,
@@ -127,6 +158,9 @@ pub fn send(state: &State, order: &Order) -> Result<Sent> {
                 std::thread::sleep(Duration::from_millis(20))
             }
             // An older door, which has yet to be restarted, must still obey.
+            (Err(error), _) if error.to_string() == UNKNOWN_ORDER && order.is_for_one_pass() => {
+                return send(state, &order.clone().by_name());
+            }
             (Err(error), Order::Remarked(order, _)) if error.to_string() == UNKNOWN_ORDER => {
                 tracing::warn!("the running door is too old to record who ordered this, or why");
                 return send(state, order);

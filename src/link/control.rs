@@ -13,7 +13,7 @@ use crate::config::{Config, Limits, Measure};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::model::Alias;
-use crate::policy::pass::{Controls, Pass, Spent};
+use crate::policy::pass::{Controls, Pass, PassId, Spent};
 use crate::store::Stamp;
 
 /// The first frame. One byte goes before it, with descriptors: the relays' socket, the sandbox port, the proxy port
@@ -44,13 +44,15 @@ pub enum ToGate {
         name: String,
         until: jiff::Timestamp,
     },
+    /// Only for a pass that the gate holds. Of any other it hears when that is opened.
+    RevokePass(PassId),
     Files(Vec<(Digest, FileState)>),
     /// No list pins these any more.
     ForgetFiles(Vec<Digest>),
     /// The pass key has changed.
     ForgetPasses,
     /// The answer to the oldest `OpenToken`.
-    Token(Option<(Box<Pass>, Spent)>),
+    Token(Option<Box<Opened>>),
     /// Asks for `Synced` once all that came before is in force.
     Sync,
     /// Start accepting.
@@ -59,6 +61,14 @@ pub enum ToGate {
     Drain {
         cut: bool,
     },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Opened {
+    pub pass: Pass,
+    pub spent: Spent,
+    /// By a revocation of its own, which the controls do not list.
+    pub is_revoked: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -20,7 +20,7 @@ pub use self::admin::{
     with_short_path,
 };
 pub use self::attribution::{Attribution, Remarks};
-pub use self::control::{Certificates, FileState, FromGate, NetworkRule, Settings, Setup, ToGate};
+pub use self::control::{Certificates, FileState, FromGate, NetworkRule, Opened, Settings, Setup, ToGate};
 pub use self::journal::Journal;
 pub use self::report::{AGENT_LIMIT, Entry, Receipt, Report, Who};
 pub use self::status::{

@@ -10,6 +10,7 @@ pub mod lock;
 mod merge;
 pub mod pass;
 mod reach;
+mod revoked_passes;
 mod snapshot;
 mod table;
 #[cfg(test)]
@@ -24,6 +25,7 @@ pub use self::hashes::Hashes;
 pub use self::lists::{List, Lists};
 pub use self::lock::Lock;
 pub use self::reach::reached;
+pub use self::revoked_passes::RevokedPasses;
 pub use self::snapshot::{Recorded, RecordedAnswer, Snapshot};
 pub use self::table::{Content, Narrowing, Permit, Table};
 pub use self::wanted::Wanted;

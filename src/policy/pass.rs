@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Narrowing;
 use crate::audit::Reason;
-use crate::audit::record::PassTerms;
+use crate::audit::record::{OnePass, PassTerms};
 use crate::model::Pattern;
 use crate::text::serde_as_text;
 
@@ -99,6 +99,11 @@ impl Pass {
             issued: self.issued,
             expires: self.expires,
         }
+    }
+
+    /// As the record of its own revocation holds it.
+    pub fn in_short(&self) -> OnePass {
+        OnePass { expires: self.expires, issued: self.issued, pass: self.id.to_string() }
     }
 
     pub fn from_terms(name: String, terms: PassTerms) -> Result<Self, String> {

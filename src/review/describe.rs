@@ -72,8 +72,9 @@ pub fn describe(event: &Event) -> String {
         Event::Recovered { bytes, .. } => format!("cut {} of a record that a crash left unfinished", Size(*bytes)),
         Event::Sealed { next_key } => format!("goes on under the key {next_key}"),
         Event::Continued { previous_key, .. } => format!("follows the log of the key {previous_key}"),
-        Event::Carried { revoked, spent, .. } => {
-            format!("from earlier logs: {} revoked, {} with a budget in use", revoked.len(), spent.len())
+        Event::Carried { revoked, revoked_passes, spent, .. } => {
+            let revoked = revoked.len() + revoked_passes.len();
+            format!("from earlier logs: {revoked} revoked, {} with a budget in use", spent.len())
         }
         Event::Stop | Event::Heartbeat | Event::Unknown => String::new(),
     }

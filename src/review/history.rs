@@ -32,6 +32,8 @@ pub struct History {
     locked_down_since: Option<Timestamp>,
     /// By name, or with none for a replaced key: the last issue time that has ended, and when the log said so.
     revoked: HashMap<Option<String>, Vec<(Timestamp, Timestamp)>>,
+    /// By pass, for those that were revoked one by one: when the log first said so.
+    revoked_passes: HashMap<String, Timestamp>,
     /// Most passes have the same terms, so they share them.
     distinct_terms: HashMap<String, Rc<Terms>>,
     /// Only those in force are kept, so this takes no more memory than the gate did.
@@ -88,6 +90,7 @@ impl History {
             passes: HashMap::new(),
             locked_down_since: None,
             revoked: HashMap::new(),
+            revoked_passes: HashMap::new(),
             distinct_terms: HashMap::new(),
             tables: HashMap::new(),
         }
@@ -111,7 +114,13 @@ impl History {
             Event::Sandbox(Sandbox { until: Some(until), sandbox, .. }) => {
                 self.revoked.entry(sandbox.clone()).or_default().push((*until, record.time))
             }
-            Event::Carried { revoked, rotated, .. } => {
+            Event::Sandbox(Sandbox { only: Some(only), .. }) => {
+                self.revoked_passes.entry(only.pass.clone()).or_insert(record.time);
+            }
+            Event::Carried { revoked, revoked_passes, rotated, .. } => {
+                for only in revoked_passes {
+                    self.revoked_passes.entry(only.pass.clone()).or_insert(record.time);
+                }
                 let named = revoked.iter().map(|(name, until)| (Some(name.clone()), *until));
                 for (name, until) in named.chain(rotated.map(|until| (None, until))) {
                     self.revoked.entry(name).or_default().push((until, record.time));
@@ -144,6 +153,11 @@ impl History {
         let is_revoked = |holder: &Holder| {
             let mut orders = [&holder.sandbox, &None].into_iter().filter_map(|name| self.revoked.get(name)).flatten();
             orders.any(|(until, recorded)| holder.issued <= *until && allowed_after(*recorded))
+                || request
+                    .pass
+                    .as_ref()
+                    .and_then(|pass| self.revoked_passes.get(pass))
+                    .is_some_and(|at| allowed_after(*at))
         };
         match holder {
             Some(holder) if holder.sandbox.as_ref() != Some(&request.sandbox) => Some("its pass is another sandbox's"),

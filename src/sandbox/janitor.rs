@@ -15,6 +15,7 @@ use crate::config::{Config, State};
 use crate::error::{Error, Result};
 use crate::keeper;
 use crate::link::{Order, Remarks};
+use crate::policy::pass::PassId;
 
 const COMMAND_WAIT: Duration = Duration::from_secs(300);
 /// A process that is still dying may write in a folder as it is removed.
@@ -26,6 +27,8 @@ pub enum Chore {
     Revoke {
         state: PathBuf,
         name: String,
+        /// With none, every pass of the name.
+        pass: Option<PassId>,
     },
     /// A program and its arguments.
     Run(Vec<String>),
@@ -93,10 +96,10 @@ impl Chore {
         match self {
             // Revoking in a state that has been removed would make it anew.
             Self::Revoke { state, .. } if !state.exists() => Ok(()),
-            Self::Revoke { state, name } => {
+            Self::Revoke { state, name, pass } => {
                 let config = Config { state: State(state.clone()), ..Config::default() };
                 let remarks = Remarks { by: None, why: Some("its run ended".into()) };
-                keeper::carry_out(&config, Order::Revoke(name.clone()).with(remarks)).map(drop)
+                keeper::carry_out(&config, Order::revoke(name.clone(), *pass).with(remarks)).map(drop)
             }
             Self::Run(words) => {
                 let Some((name, arguments)) = words.split_first() else { return Ok(()) };

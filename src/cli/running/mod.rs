@@ -99,6 +99,7 @@ fn throw_switch(context: &Context, order: Order, remarks: Remarks) -> Result<Opt
         }
         return Ok(Some(outcome));
     }
+    let order = order.by_name();
     // The replica here closes first, whatever the bucket does, and the fleet hears even if this one fails.
     let is_replica = ["replica", "admin.sock"].iter().any(|name| config.state.root().join(name).exists());
     let here = is_replica.then(|| keeper::carry_out(&config, order.clone())).transpose();

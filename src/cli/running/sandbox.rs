@@ -13,7 +13,7 @@ use crate::config::units::Size;
 use crate::error::{Error, Result};
 use crate::keeper::{self, PassKey};
 use crate::link::{Order, Outcome, SandboxStatus};
-use crate::policy::pass::Pass;
+use crate::policy::pass::{Pass, PassId};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -25,6 +25,9 @@ pub enum Command {
     Revoke {
         #[arg(value_parser = Pass::parse_name)]
         name: String,
+        /// End only this pass, the `pass` of `create --json`. The revocation is then dropped when it expires
+        #[arg(long, value_name = "ID")]
+        pass: Option<PassId>,
         #[command(flatten)]
         remarks: remarks::Flags,
     },
@@ -58,11 +61,13 @@ impl Command {
                 let sandboxes = keeper::list_sandboxes(&context.config_of_a_door()?, None)?;
                 context.report(&json!({"sandboxes": sandboxes}), |_| table(&sandboxes))?;
             }
-            Self::Revoke { name, remarks } => {
-                let known = match super::throw_switch(context, Order::Revoke(name.clone()), remarks.into())? {
-                    Some(Outcome::Revoked(known)) => Some(known),
-                    _ => None,
-                };
+            Self::Revoke { name, pass, remarks } => {
+                let (known, only) =
+                    match super::throw_switch(context, Order::revoke(name.clone(), pass), remarks.into())? {
+                        Some(Outcome::Revoked(known)) => (Some(known), None),
+                        Some(Outcome::RevokedPass) => (Some(1), pass),
+                        _ => (None, None),
+                    };
                 let config = context.config()?;
                 if config.network.iter().any(|network| network.name() == name) {
                     output::note(format_args!(
@@ -75,8 +80,13 @@ impl Command {
                 } else {
                     ""
                 };
-                context.report(&json!({"revoked": name, "passes": known}), |_| {
-                    format!("Revoked every pass of {name} issued so far.{doubt}")
+                let mut revoked = json!({"revoked": name, "passes": known});
+                if pass.is_some() {
+                    revoked["only"] = json!(only);
+                }
+                context.report(&revoked, |_| match only {
+                    Some(pass) => format!("Revoked the pass {pass} of {name}."),
+                    None => format!("Revoked every pass of {name} issued so far.{doubt}"),
                 })?;
             }
             Self::Rotate(_) if context.config()?.fleet.is_some() => {

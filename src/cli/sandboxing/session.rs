@@ -81,7 +81,7 @@ fn with_pass(
     let (token, ca_pem) = (seal(config, door, &pass)?, crate::files::read_text(&config.state.ca_certificate())?);
     let (folder, janitor) = work.prepare()?;
     let state = std::path::absolute(config.state.root()).at("find", config.state.root())?;
-    let revoke = Chore::Revoke { state, name: pass.name.clone() };
+    let revoke = Chore::Revoke { state, name: pass.name.clone(), pass: config.fleet.is_none().then_some(pass.id) };
     janitor.add(revoke.clone())?;
     keeper::carry_out(config, Order::Announce(Box::new(pass.clone())))?;
     drop(turn);
@@ -120,7 +120,7 @@ fn reserve_name(config: &Config, name: &str) -> Result<File> {
     turn.lock().at("lock", &path)?;
     if keeper::list_sandboxes(config, Some(name))?.iter().any(|other| other.state == SandboxState::Active) {
         return Err(Error::usage(format!(
-            "{name} has a live pass, which the end of this run would revoke too. Give another --name, or run \
+            "{name} has a live pass, whose requests would be taken for this run's. Give another --name, or run \
              `door sandbox revoke {name}`"
         )));
     }

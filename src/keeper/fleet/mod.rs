@@ -66,7 +66,7 @@ pub async fn tell_fleet(config: &Config, order: &Order) -> Result<()> {
     let post = async {
         let (now, time) = (Timestamp::now(), board.next_time().await?);
         let switch = match order {
-            Order::Revoke(name) => Switch::Revoke { name, until: now, origin },
+            Order::Revoke(name) | Order::RevokePass { name, .. } => Switch::Revoke { name, until: now, origin },
             Order::Lockdown(on) => Switch::Lockdown { on, set: time, origin },
             _ => return Ok(()),
         };

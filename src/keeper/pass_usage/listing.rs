@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::{KEEP_EXPIRED, PassUsage};
 use crate::link::{SandboxState, SandboxStatus};
+use crate::policy::RevokedPasses;
 use crate::policy::pass::{Controls, Pass, Spent};
 
 impl PassUsage {
@@ -11,6 +12,7 @@ impl PassUsage {
     pub fn list(
         &mut self,
         controls: &Controls,
+        passes: &RevokedPasses,
         name: Option<&str>,
         (from, count): (u32, usize),
     ) -> (Vec<SandboxStatus>, Option<u32>) {
@@ -21,7 +23,7 @@ impl PassUsage {
         let now = Timestamp::now();
         let is_over = self.is_over(now);
         slots.retain(|slot| !is_over(&self.accounts[*slot]));
-        let seen = |slot| Some(status(self.terms(slot)?, self.accounts[slot].spent, controls, now));
+        let seen = |slot| Some(status(self.terms(slot)?, self.accounts[slot].spent, controls, passes, now));
         let mut found: Vec<_> = slots.into_iter().filter_map(seen).collect();
         if from == 0 {
             let revoked: Box<dyn Iterator<Item = (&String, &Timestamp)>> = match name {
@@ -38,11 +40,11 @@ impl PassUsage {
     }
 }
 
-fn status(pass: Pass, spent: Spent, controls: &Controls, now: Timestamp) -> SandboxStatus {
+fn status(pass: Pass, spent: Spent, controls: &Controls, passes: &RevokedPasses, now: Timestamp) -> SandboxStatus {
     SandboxStatus {
         state: match () {
-            () if controls.revokes(&pass) => SandboxState::Revoked,
-            () if pass.expires <= now => SandboxState::Expired,
+            () if controls.revokes(&pass) || passes.names(&pass) => SandboxState::Revoked,
+            () if pass.expires <= now || passes.ends(&pass) => SandboxState::Expired,
             () if !pass.affords(spent, 0) => SandboxState::Spent,
             () => SandboxState::Active,
         },

@@ -170,7 +170,8 @@ fn what_is_spent_while_the_file_is_written_anew_is_in_it() {
 
     let (mut listed, mut next) = (0, Some(0));
     while let Some(from) = next {
-        let (page, after) = books.writer.usage.list(&books.writer.controls, None, (from, 4000));
+        let (page, after) =
+            books.writer.usage.list(&books.writer.controls, &books.writer.revoked_passes, None, (from, 4000));
         (listed, next) = (listed + page.len(), after);
     }
     assert_eq!(listed, passes.len());
@@ -191,8 +192,17 @@ fn a_rotation_that_ended_halfway_loses_no_budget_and_is_finished() {
     let (mut books, passes) = (Books::new(), passes(0..2, 0));
     books.spend(&passes);
     books.writer.log.rotate().unwrap();
-    let (revoked, spent) = Default::default();
-    let half = Event::Carried { revoked, rotated: None, spent, latest: None, ended: None, more: true };
+    let (revoked, revoked_passes, spent) = Default::default();
+    let half = Event::Carried {
+        revoked,
+        revoked_passes,
+        lapsed: None,
+        rotated: None,
+        spent,
+        latest: None,
+        ended: None,
+        more: true,
+    };
     books.writer.log.append([with_terms(SandboxAction::Opened, &passes[0]), half]).unwrap();
     books = books.crash(drop);
     assert_eq!(books.requests(&passes[0]), 1);

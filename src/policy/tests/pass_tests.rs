@@ -99,3 +99,22 @@ fn the_latest_setting_of_lockdown_holds_and_in_a_tie_lockdown_does() {
         assert_eq!(controls.is_later(on, day(set)), expected, "{lockdown} to {on} at {set}");
     }
 }
+
+#[test]
+fn a_revoked_pass_is_dropped_at_its_expiry_and_stays_ended() {
+    let lasting = |id, issued, expires| Pass { id: PassId(id), issued: day(issued), expires: day(expires), ..pass() };
+    let (early, late) = (lasting(1, "2025-01-02", "2025-01-10"), lasting(2, "2025-01-01", "2025-03-01"));
+    let mut revoked = crate::policy::RevokedPasses::default();
+    assert!(revoked.add(late.in_short()) && revoked.add(early.in_short()) && !revoked.add(early.in_short()));
+    assert!(!revoked.ends(&Pass { id: PassId(3), ..early.clone() }));
+    // The last is a clock that has gone back.
+    for (now, dropped) in [("2025-01-09", 0), ("2025-01-10", 1), ("2025-01-03", 0)] {
+        assert_eq!(revoked.prune(day(now)), dropped, "{now}");
+        assert!(revoked.ends(&early) && revoked.ends(&late), "{now}");
+    }
+    assert_eq!((revoked.live().len(), revoked.add(early.in_short())), (1, false));
+    // One that outlasts what was dropped, and one that was minted after a clock that was ahead had been mended.
+    for spared in [lasting(4, "2025-01-01", "2025-01-11"), lasting(5, "2025-01-03", "2025-01-04")] {
+        assert!(!revoked.ends(&spared), "{spared:?}");
+    }
+}

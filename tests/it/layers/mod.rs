@@ -18,7 +18,7 @@ const LAYERS: &[(&str, &str)] = &[
         "record",
         "audit::Event audit::Sink config curate::lock ecosystems::learner gate::posted keeper::authority keeper::random keeper::relay_socket link::relay model policy resolve::learn store upstream",
     ),
-    ("sandbox", "clients config ecosystems keeper link relay"),
+    ("sandbox", "clients config ecosystems keeper link policy::pass::PassId relay"),
     ("relay", "config link policy::pass"),
     ("gate", "audit::Reason audit::record::Detail config::Limits config::Measure link model policy store::Stamp"),
     ("keeper", "audit config curate::vet ecosystems::fill inspect link model policy store upstream"),

@@ -16,6 +16,7 @@ mod limits;
 mod lists;
 mod lost_switches;
 mod many_passes;
+mod one_pass;
 mod pages;
 mod passes;
 mod proxy;
