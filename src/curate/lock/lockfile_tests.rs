@@ -236,7 +236,7 @@ fn mistakes_name_their_line_and_the_way_out() {
         ("version = 2\nrequires-python = '>=3'", "uv.lock of version 1"),
         ("lock-version = '2.0'", "version 1 only"),
         ("{\"_meta\": {},\n", "input:2: this is not a valid Pipfile.lock"),
-        ("{\"lockfileVersion\": 3}", "no lockfile that door reads"),
+        ("{\"content-hash\": 3}", "no lockfile that door reads"),
         ("ARG A\nFROM Upper", "input:2: this is not an image's name"),
         ("services:\n  a: [", "Correct the YAML"),
         ("services:\n  a:\n    image:\u{a0}a:1", "input:3: this line has a no-break space"),

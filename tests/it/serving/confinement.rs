@@ -29,6 +29,7 @@ fn gate_pid(open: &Open) -> i32 {
 
 /// Has each of several threads, started as the gate starts its own, try everything.
 fn intrude(confined: bool, listener: &str) {
+    let stored = format!(".door/store/sha256/{}", catalogue::wheel("hello", "1.0.0").sha256());
     // The gate holds sockets too, and a flag would connect one without `connect`.
     let held = net::socket(net::AddressFamily::INET, net::SocketType::STREAM, None).unwrap();
     let (address, parent) = (listener.parse().unwrap(), rustix::process::getppid().unwrap());
@@ -37,7 +38,7 @@ fn intrude(confined: bool, listener: &str) {
         // Once all have started, and once all are confined.
         all_here.wait();
         all_here.wait();
-        try_everything(&held, address, parent, Command::new(&program));
+        try_everything(&held, address, parent, &stored, Command::new(&program));
     };
     std::thread::scope(|scope| {
         let start_threads = || {
@@ -51,13 +52,12 @@ fn intrude(confined: bool, listener: &str) {
         }
         all_here.wait();
         assert_eq!(measures, [true; 5]);
-        try_everything(&held, address, parent, Command::new(&program));
+        try_everything(&held, address, parent, &stored, Command::new(&program));
     });
 }
 
 /// Tries each thing in the project that is the working directory, and prints which worked.
-fn try_everything(held: &OwnedFd, address: SocketAddr, parent: Pid, mut program: Command) {
-    let stored = format!(".door/store/sha256/{}", catalogue::wheel("hello", "1.0.0").sha256());
+fn try_everything(held: &OwnedFd, address: SocketAddr, parent: Pid, stored: &str, mut program: Command) {
     let worked = BTreeMap::from([
         ("connect", TcpStream::connect(address).is_ok()),
         (
