@@ -16,6 +16,11 @@ const ADVICE: &str = "Restore the lock from version control, or delete it and ru
 
 /// The keys whose entries are written as tables of their own.
 const TABLES: [&str; 7] = ["pypi", "cargo", "oci", "file", "files", "pin", "artifacts"];
+/// The arrays of pins, in the order in which they are written.
+const ARRAYS: [&str; 5] = ["pypi", "cargo", "oci", "file", "pin"];
+/// A TOML document takes many times its text in memory, so a lock is read and written in pieces of about these sizes.
+const PIECE_BYTES: usize = 64 << 10;
+const PIECE_PINS: usize = 64;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Lock {
@@ -24,7 +29,16 @@ pub struct Lock {
     pub pins: Vec<Pin>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// All that comes before the pins.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Head {
+    version: u32,
+    #[serde(default)]
+    inputs: BTreeMap<String, Digest>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Document {
     version: u32,
@@ -48,7 +62,8 @@ impl Lock {
         struct Versioned {
             version: u32,
         }
-        let lock = file.parse_any_size::<Document>();
+        // Only the whole text tells what a fault is, and on which line.
+        let lock = Document::read_in_pieces(&file.text).map_or_else(|| file.parse_any_size(), Ok);
         // A later format may have keys that this one lacks, so its version is the better message.
         let version = lock
             .as_ref()
@@ -100,6 +115,46 @@ impl Lock {
 
     /// The file's text: a table for each pin and each of several files, and a line for each entry of a list.
     pub fn to_text(&self) -> String {
+        let mut sorted = self.clone();
+        sorted.sort();
+        let Self { inputs, mut pins } = sorted;
+        let own_array = |pin: &Pin| ARRAYS.iter().position(|array| *array == pin.ecosystem().as_str());
+        pins.sort_by_cached_key(|pin| own_array(pin).unwrap_or(ARRAYS.len()));
+        let head = Document { version: FORMAT_VERSION, inputs, ..Document::default() };
+        let mut text = format!("{HEADING}{}", head.to_text());
+        for piece in pins.chunks(PIECE_PINS).map(|pins| Document::of(pins).to_text()) {
+            text.push_str(piece.split_once('\n').map_or("", |(_version, tables)| tables));
+        }
+        text
+    }
+}
+
+impl Document {
+    fn of(pins: &[Pin]) -> Self {
+        let v1::Arrays { pypi, cargo, oci, file, later } = v1::Arrays::of(pins);
+        Self { version: FORMAT_VERSION, inputs: BTreeMap::new(), pypi, cargo, oci, file, pin: later }
+    }
+
+    /// What the whole text would give, or `None`. A cut inside a string leaves a piece that is not TOML.
+    fn read_in_pieces(text: &str) -> Option<Self> {
+        let mut start = next_pin(text, 0);
+        let Head { version, inputs } = toml::from_str(&text[..start]).ok()?;
+        let mut whole = Self { version, inputs, ..Self::default() };
+        while start < text.len() {
+            let end = next_pin(text, start + PIECE_BYTES);
+            // With both keys taken, no piece can have a second head.
+            let piece: Self = toml::from_str(&format!("version = 0\ninputs = {{}}\n{}", &text[start..end])).ok()?;
+            whole.pypi.extend(piece.pypi);
+            whole.cargo.extend(piece.cargo);
+            whole.oci.extend(piece.oci);
+            whole.file.extend(piece.file);
+            whole.pin.extend(piece.pin);
+            start = end;
+        }
+        Some(whole)
+    }
+
+    fn to_text(&self) -> String {
         fn lay_out(table: &mut toml_edit::Table) {
             for (key, item) in table.iter_mut() {
                 if TABLES.contains(&key.get()) {
@@ -120,14 +175,20 @@ impl Lock {
                 }
             }
         }
-        let mut sorted = self.clone();
-        sorted.sort();
-        let v1::Arrays { pypi, cargo, oci, file, later } = v1::Arrays::of(&sorted.pins);
-        let document = Document { version: FORMAT_VERSION, inputs: sorted.inputs, pypi, cargo, oci, file, pin: later };
-        let mut document: DocumentMut = toml_edit::ser::to_document(&document).expect("sizes fit TOML's integers");
+        let mut document: DocumentMut = toml_edit::ser::to_document(self).expect("sizes fit TOML's integers");
         lay_out(&mut document);
-        format!("{HEADING}{document}")
+        document.to_string()
     }
+}
+
+/// The start of the first line after the offset `from` that opens a pin's table, or else the end of the text.
+fn next_pin(text: &str, from: usize) -> usize {
+    let opens_a_pin = |line: &usize| {
+        let key = &text[line + "[[".len()..];
+        ARRAYS.iter().any(|array| key.strip_prefix(array).is_some_and(|rest| rest.starts_with("]]")))
+    };
+    let rest = text.as_bytes().get(from..).unwrap_or_default();
+    memchr::memmem::find_iter(rest, b"\n[[").map(|at| from + at + 1).find(opens_a_pin).unwrap_or(text.len())
 }
 
 /// What the types cannot say. A failure gives some text near the fault, and the fault.

@@ -104,6 +104,11 @@ pub fn broke(doing: &str) -> Error {
 }
 
 impl<K: Hash + Eq + Send + Sync + 'static, V: Clone + Send + Sync + 'static> Memo<K, V> {
+    /// The value, if it has been worked out. It spares the caller the building of a large future.
+    pub async fn known(&self, key: &K) -> Option<V> {
+        self.0.get(key).await
+    }
+
     pub async fn get(&self, key: K, make: impl Future<Output = Result<V>>) -> Result<V> {
         self.0.try_get_with(key, make).await.map_err(Arc::unwrap_or_clone)
     }

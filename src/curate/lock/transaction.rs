@@ -119,17 +119,18 @@ impl Transaction {
         let order = self.bases_first(names, options, &mut locked)?;
         for name in &order {
             let upgrade = options.upgrade && names.contains(name);
-            match self.lists.family(name).and_then(|family| read_request(family, now)) {
+            let request = self.lists.family(name).and_then(|family| read_request(family, now));
+            match request.map(|request| (freshness::changed(&request), request)) {
                 Err(error) => locked.fail(name, error, options)?,
-                Ok(request) if !upgrade && !options.dry_run && freshness::changed(&request).is_empty() => {
+                Ok((changed, request)) if !upgrade && !options.dry_run && changed.is_empty() => {
                     let outcome = Outcome::new(request.list(), &Item::of_lock(&request.list().lock));
                     locked.outcomes.push(Outcome { warnings: request.unserved().collect(), ..outcome });
                 }
-                Ok(request) => {
+                Ok((changed, request)) => {
                     if session.is_none() {
                         session = Some(Arc::new(Session::open(&self.config, journal.clone(), progress.clone())?));
                     }
-                    let (changed, options) = (freshness::changed(&request), Options { upgrade, ..options });
+                    let options = Options { upgrade, ..options };
                     jobs.extend(session.clone().map(|session| (name, Job::new(session, request, changed, options))));
                 }
             }

@@ -6,6 +6,7 @@ mod images;
 mod installers;
 mod lists;
 mod lockfiles;
+mod long_locks;
 mod mistakes;
 mod projects;
 mod python;

@@ -151,3 +151,20 @@ fn the_shipped_lock_is_fresh_and_nothing_in_it_waits() {
     project.write(LOCK, include_str!("../../../allowlists/default.lock"));
     project.door(&["lock", "--check"]).success().never_says("Blocked");
 }
+
+#[test]
+fn a_catalogue_keeps_its_releases_and_their_dependencies_when_one_more_is_allowed() {
+    let upstream = with_files(&[
+        wheel("app", "1", &["lib<2"]),
+        wheel("app", "2", &["lib!=2,<4"]),
+        wheel("app", "3", &["lib>1,<3"]),
+        wheel("lib", "1", &[]),
+        wheel("lib", "2", &[]),
+        wheel("more", "1", &["lib"]),
+    ]);
+    let project = Project::locked(&upstream, "[pypi]\napp = { keep = 'all' }\n");
+    assert_eq!(pins(&project), "app 1, app 2, app 3, lib 1, lib 2");
+    upstream.add_distribution(&wheel("lib", "3", &[]));
+    project.door(&["allow", "pypi:more"]).success();
+    assert_eq!(pins(&project), "app 1, app 2, app 3, lib 1, lib 2, more 1");
+}

@@ -112,6 +112,7 @@ impl Project {
                 _ => skipped_sha256.extend(sha256),
             }
         }
+        files.shrink_to_fit();
         Ok(Self {
             skipped_sha256,
             files,

@@ -1,6 +1,7 @@
 //! Fetches what the solver reads, mostly before it asks: each requirement's likeliest release is followed at once.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::BuildHasher;
 use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -15,12 +16,12 @@ use crate::ecosystems::pypi::index::File;
 use crate::ecosystems::pypi::inspect::confined;
 use crate::ecosystems::pypi::rule::PypiRule;
 use crate::ecosystems::pypi::solve::{
-    Catalog, Choice, Host, Metadata, Offer, Requirement, Sdist, SdistUse, Source, Target, Terms, Truth, Version,
+    Catalog, Choice, Host, Metadata, Offer, Requirement, Sdist, SdistUse, Source, Target, Terms, Truth,
 };
 use crate::ecosystems::pypi::upstream::Indexes;
 use crate::ecosystems::pypi::{Release, fold};
 use crate::error::{AtPath, Error, Result};
-use crate::model::{DEFAULT_UPSTREAM, Package, Pin, Via};
+use crate::model::{DEFAULT_UPSTREAM, Package, Pin};
 use crate::policy::allowlist::Sdists;
 use crate::resolve::{Claims, Job, Memo, wait};
 
@@ -51,6 +52,8 @@ pub struct MetadataCache {
     claims: Claims,
     /// The list's own rules, by name.
     rules: HashMap<String, Vec<PypiRule>>,
+    /// The positions of the old lock's pins, by name.
+    locked: HashMap<String, Vec<usize>>,
     catalogs: Memo<String, Arc<Catalog>>,
     notes: Mutex<Notes>,
     corrected: AtomicBool,
@@ -60,7 +63,8 @@ pub struct MetadataCache {
 
 #[derive(Default)]
 struct Notes {
-    guessed: HashSet<(Requirement, String)>,
+    /// The hash of each requirement with its target. Two that collide only lose a guess.
+    guessed: HashSet<u64>,
     guesses_of: HashMap<String, usize>,
     /// The wheel whose metadata stands for a release's others on one platform.
     samples: HashMap<(Package, Host), Offer>,
@@ -76,6 +80,10 @@ impl MetadataCache {
             .rules::<PypiRule>()
             .iter()
             .for_each(|rule| rules.entry(rule.name.clone()).or_default().push(rule.terms.clone()));
+        let mut locked: HashMap<_, Vec<_>> = HashMap::new();
+        for (position, pin) in job.old().pins.iter().enumerate().filter(|(_, pin)| pin.ecosystem() == PYPI) {
+            locked.entry(pin.package.name.clone()).or_default().push(position);
+        }
         let (catalogs, notes, corrected, absences) = Default::default();
         let (claims, guesses) = (claims(job).await?, Arc::new(Semaphore::new(GUESSES_AT_ONCE)));
         let (shared, indexes) = (job.session.upstreams.memory(), Indexes::of(&job.session.upstreams));
@@ -85,6 +93,7 @@ impl MetadataCache {
             indexes,
             claims,
             rules,
+            locked,
             catalogs,
             notes,
             corrected,
@@ -102,28 +111,32 @@ impl MetadataCache {
     }
 
     pub async fn load(&self, name: &str) -> Result<Arc<Catalog>> {
-        self.catalogs
-            .get(name.to_owned(), async {
-                let package = Package::new(PYPI, name, None);
-                let terms = self.terms(&package);
-                let project = match self.job.asks_about(&package) {
-                    false => None,
-                    true => {
-                        let project = self.indexes.project(&terms.upstream, name).await?;
-                        self.absences.fetch_add(project.is_none().into(), Ordering::Relaxed);
-                        project
-                    }
-                };
-                Ok(Arc::new(Catalog::new(name, terms, project)))
-            })
-            .await
+        let key = name.to_owned();
+        if let Some(known) = self.catalogs.known(&key).await {
+            return Ok(known);
+        }
+        let read = async {
+            let package = Package::new(PYPI, name, None);
+            let terms = self.terms(&package);
+            let project = match self.job.asks_about(&package) {
+                false => None,
+                true => {
+                    let project = Box::pin(self.indexes.project(&terms.upstream, name)).await?;
+                    self.absences.fetch_add(project.is_none().into(), Ordering::Relaxed);
+                    project
+                }
+            };
+            Ok(Arc::new(Catalog::new(name, terms, project)))
+        };
+        Box::pin(self.catalogs.get(key, read)).await
     }
 
     pub fn terms(&self, package: &Package) -> Terms {
         let (job, name) = (&self.job, &package.name);
         let upstream = self.claims.of(PYPI, name).unwrap_or(DEFAULT_UPSTREAM);
         let dates = job.request.dates(self.rules(name).iter().map(|rule| rule.min_age));
-        let is_locked = |old: &&Pin| old.package.name == *name && old.upstream.as_deref() == Some(upstream);
+        let named = self.locked.get(name).into_iter().flatten().map(|position| &job.old().pins[*position]);
+        let is_locked = |old: &&Pin| old.upstream.as_deref() == Some(upstream);
         Terms {
             upstream: upstream.to_owned(),
             rules: self.rules(name).iter().map(|rule| (rule.version.clone(), keys_to_repeat(rule))).collect(),
@@ -134,7 +147,7 @@ impl MetadataCache {
             },
             date_check: Box::new(move |uploaded| dates.objection(uploaded)),
             deny: job.request.deny.iter().filter(|pattern| pattern.matches_name(package)).cloned().collect(),
-            locked: job.old().of(PYPI).filter(is_locked).map(Release::from).collect(),
+            locked: named.filter(is_locked).map(Release::from).collect(),
             keep_versions: !job.upgrade,
             keep_files: !job.upgrade && job.has_same_targets(),
         }
@@ -192,7 +205,11 @@ impl MetadataCache {
 
     async fn stored_metadata(&self, blob: Option<Blob>) -> Result<Option<Arc<Metadata>>> {
         let session = &self.job.session;
-        let Some(blob) = blob.filter(|blob| session.has(Some(blob.sha256))) else { return Ok(None) };
+        let Some(blob) = blob else { return Ok(None) };
+        let known = self.shared.stored.known(&blob.sha256).await;
+        if known.is_some() || !session.has(Some(blob.sha256)) {
+            return Ok(known);
+        }
         let read = session.inspect(move |_, store| {
             let mut bytes = Vec::new();
             store
@@ -202,7 +219,7 @@ impl MetadataCache {
                 .at("read", store.folder())?;
             Ok(Arc::new(Metadata::of_wheel(&bytes)))
         });
-        self.shared.stored.get(blob.sha256, read).await.map(Some)
+        Box::pin(self.shared.stored.get(blob.sha256, read)).await.map(Some)
     }
 
     async fn wheel_metadata(&self, choice: &Choice, wheel: &Offer, target: &Target) -> Result<Arc<Metadata>> {
@@ -215,13 +232,12 @@ impl MetadataCache {
             .entry((choice.package(), target.host().clone()))
             .or_insert_with(|| wheel.clone())
             .clone();
-        self.shared
-            .advertised
-            .get(key(choice, &sample), async {
-                let (upstream, file) = (&choice.catalog.terms.upstream, listed(choice, &sample)?);
-                Ok(Arc::new(Metadata::of_wheel(&self.indexes.metadata(upstream, &choice.package(), &file).await?)))
-            })
-            .await
+        let read = async {
+            let (upstream, package, file) =
+                (&choice.catalog.terms.upstream, choice.package(), listed(choice, &sample)?);
+            Ok(Arc::new(Metadata::of_wheel(&Box::pin(self.indexes.metadata(upstream, &package, &file)).await?)))
+        };
+        self.shared.advertised.get(key(choice, &sample), read).await
     }
 
     /// A rule's `requires`, else what the sdist states, else what a wheel for another platform does.
@@ -256,26 +272,48 @@ impl MetadataCache {
     }
 
     /// Starts to fetch what `requirement` will probably need. Failures are left for the solver to meet.
-    pub fn guess(self: &Arc<Self>, requirement: &Requirement, target: &Target) {
-        let mut notes = self.notes();
-        let is_spent =
-            notes.guessed.len() >= GUESS_LIMIT || notes.guesses_of.get(&requirement.name) >= Some(&GUESSES_PER_NAME);
-        if is_spent || !notes.guessed.insert((requirement.clone(), target.to_string())) {
+    pub fn guess<'a>(self: &Arc<Self>, requirement: &Requirement, targets: impl IntoIterator<Item = &'a Target>) {
+        let targets =
+            Vec::from_iter(targets.into_iter().filter(|it| self.notes().note_guess(requirement, it)).cloned());
+        if targets.is_empty() {
             return;
         }
-        *notes.guesses_of.entry(requirement.name.clone()).or_default() += 1;
-        let (requirement, target) = (requirement.clone(), target.clone());
+        let requirement = requirement.clone();
         self.ahead(|cache| async move {
             let catalog = cache.load(&requirement.name).await.ok()?;
-            let choice = catalog.best(&requirement, &kept(&catalog), &target)?;
-            let wheel = choice.files.first().filter(|file| file.is_wheel())?;
-            for next in &cache.wheel_metadata(&choice, wheel, &target).await.ok()?.requires {
-                if next.holds_for(&requirement, &target) == Truth::Yes {
-                    cache.foresee(next, &target);
+            // Most releases have one wheel for all Pythons, which is then followed once.
+            let mut wheels: Vec<(Choice, Vec<Target>)> = Vec::new();
+            for target in targets {
+                let best = catalog.best_or_kept(&requirement, &target);
+                let Some(choice) = best.filter(|choice| choice.files[0].is_wheel()) else { continue };
+                match wheels.iter_mut().find(|(known, _)| known.files[0].name == choice.files[0].name) {
+                    Some((_, targets)) => targets.push(target),
+                    None => wheels.push((choice, vec![target])),
                 }
             }
-            Some(())
+            let mut wheels = wheels.into_iter();
+            let (choice, targets) = wheels.next()?;
+            for (choice, targets) in wheels {
+                let requirement = requirement.clone();
+                cache.ahead(|cache| cache.follow_wheel(requirement, choice, targets));
+            }
+            cache.follow_wheel(requirement, choice, targets).await
         });
+    }
+
+    /// Guesses at what the first file of `choice` needs on `targets`, of which there is at least one.
+    async fn follow_wheel(self: Arc<Self>, asked: Requirement, choice: Choice, targets: Vec<Target>) -> Option<()> {
+        for next in &self.wheel_metadata(&choice, &choice.files[0], &targets[0]).await.ok()?.requires {
+            self.guess_dependency(next, targets.iter().filter(|target| next.holds_for(&asked, target) == Truth::Yes));
+        }
+        Some(())
+    }
+
+    /// A name that has a rule is guessed from that rule, which is likelier to decide its version.
+    fn guess_dependency<'a>(self: &Arc<Self>, wanted: &Requirement, targets: impl IntoIterator<Item = &'a Target>) {
+        if !wanted.is_url && (self.rules(&wanted.name).is_empty() || wanted.extras().next().is_some()) {
+            self.guess(wanted, targets);
+        }
     }
 
     /// Starts to fetch a page.
@@ -310,7 +348,7 @@ impl Source for Arc<MetadataCache> {
     fn metadata(&self, choice: &Choice, target: &Target) -> Result<Arc<Metadata>> {
         let first = &choice.files[0];
         if !first.is_wheel() {
-            return wait(self.sdist_metadata(choice, target));
+            return wait(Box::pin(self.sdist_metadata(choice, target)));
         }
         if let Some(told) = self.notes().told.get(&first.name) {
             return Ok(told.clone());
@@ -320,11 +358,8 @@ impl Source for Arc<MetadataCache> {
         Ok(metadata)
     }
 
-    /// A name that has a rule is guessed from that rule, which is likelier to decide its version.
     fn foresee(&self, requirement: &Requirement, target: &Target) {
-        if !requirement.is_url && (self.rules(&requirement.name).is_empty() || requirement.extras().next().is_some()) {
-            self.guess(requirement, target);
-        }
+        self.guess_dependency(requirement, [target]);
     }
 
     fn foresee_metadata(&self, choice: Choice, target: &Target) {
@@ -337,11 +372,18 @@ impl Source for Arc<MetadataCache> {
     }
 }
 
-/// The versions that the lock keeps: first those that a rule pinned, and the newest first.
-pub fn kept(catalog: &Catalog) -> Vec<Version> {
-    let mut kept: Vec<_> = catalog.kept().collect();
-    kept.sort_by_key(|(_, release)| !release.via.contains(&Via::Rule));
-    kept.into_iter().map(|(version, _)| version).collect()
+impl Notes {
+    /// Whether this guess is new, and within the limits.
+    fn note_guess(&mut self, requirement: &Requirement, target: &Target) -> bool {
+        let is_spent =
+            self.guessed.len() >= GUESS_LIMIT || self.guesses_of.get(&requirement.name) >= Some(&GUESSES_PER_NAME);
+        let hash = self.guessed.hasher().hash_one((requirement, target));
+        if is_spent || !self.guessed.insert(hash) {
+            return false;
+        }
+        *self.guesses_of.entry(requirement.name.clone()).or_default() += 1;
+        true
+    }
 }
 
 /// Those that are set, and that bear on one release.

@@ -8,7 +8,7 @@ use super::metadata_cache::MetadataCache;
 use crate::ecosystems::PYPI;
 use crate::ecosystems::pypi::lockfiles::settings::{FileFacts, Oldest, Settings};
 use crate::ecosystems::pypi::solve::{
-    Catalog, Choice, Failure, Metadata, Problem, Requirement, Solution, Solver, Source, Target, Version,
+    Catalog, Choice, Failure, Metadata, Problem, Ranges, Requirement, Solution, Solver, Source, Target, Version,
 };
 use crate::ecosystems::pypi::{index, parse_version};
 use crate::error::Result;
@@ -29,8 +29,8 @@ struct Narrowed<'a> {
 pub fn solve(cache: &Arc<MetadataCache>, settings: &Settings, problem: &Problem) -> Result<Solution, Failure> {
     let source = Narrowed { cache, settings, catalogs: RefCell::default() };
     let constraints = &[problem.constraints, &settings.constraints].concat();
-    let preferred = &|catalog: &Catalog| {
-        let mut preferred = (problem.preferred)(catalog);
+    let preferred = &|catalog: &Catalog, range: &Ranges<Version>| {
+        let mut preferred = (problem.preferred)(catalog, range);
         let takes_prereleases = settings.prereleases.of(&catalog.name) == Some(true);
         let versions = catalog.versions().filter(|version| takes_prereleases || !version.any_prerelease()).cloned();
         let is_direct = || problem.roots.iter().any(|root| root.name == catalog.name);

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::metadata_cache::kept;
 use super::plan::{Group, Planner};
 use crate::ecosystems::pypi::solve::{Catalog, Choice, Failure, Requirement, Solution, Source, Target, Truth};
 use crate::model::Via;
@@ -34,7 +33,7 @@ impl Planner<'_> {
 
     /// Picks a rule's best release for each patch release, without dependencies.
     pub fn pick_alone(&mut self, place: &str, catalog: &Arc<Catalog>, wanted: &Requirement, target: &Target) {
-        let Some(choice) = catalog.best(wanted, &kept(catalog), target) else {
+        let Some(choice) = catalog.best_or_kept(wanted, target) else {
             return self.warn_unserved(place, wanted, target);
         };
         match choice.divides(target) {

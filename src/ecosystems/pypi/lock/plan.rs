@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::metadata_cache::{MetadataCache, kept};
+use super::metadata_cache::MetadataCache;
 use super::targets::targets;
 use super::{misfits, narrowed};
 use crate::ecosystems::PYPI;
@@ -11,7 +11,7 @@ use crate::ecosystems::pypi::findings::SDIST;
 use crate::ecosystems::pypi::inputs::PythonInputs;
 use crate::ecosystems::pypi::lockfiles::settings::Settings;
 use crate::ecosystems::pypi::solve::{
-    Catalog, Choice, Failure, Problem, Requirement, Solution, Solver, Source, Target, Truth, Version,
+    Catalog, Choice, Failure, Problem, Ranges, Requirement, Solution, Solver, Source, Target, Truth, Version, within,
 };
 use crate::error::Result;
 use crate::model::{DEFAULT_UPSTREAM, Package, Via};
@@ -118,7 +118,7 @@ impl<'a> Planner<'a> {
             }
             if let Some(wanted) = sdist.build_requires.iter().find(|wanted| wanted.name == "setuptools") {
                 let catalog = self.cache.catalog(&wanted.name)?;
-                let setuptools = catalog.best(wanted, &kept(&catalog), target);
+                let setuptools = catalog.best_or_kept(wanted, target);
                 self.warnings.extend(setuptools.and_then(|tool| misfits::of_setuptools(choice, &tool, target)));
             }
             if !is_served {
@@ -183,10 +183,12 @@ impl<'a> Planner<'a> {
         let group = &Group { roots, via: group.via.clone(), ..*group };
         let is_sure = |root: &&Requirement| root.holds(target) == Truth::Yes && !root.is_url;
         let roots: Vec<_> = group.roots.iter().filter(is_sure).cloned().collect();
-        let preferred = |catalog: &Catalog| {
-            let picked =
-                self.picks.get(&catalog.name).filter(|_| group.reuse).into_iter().flat_map(|picks| picks.keys().rev());
-            kept(catalog).into_iter().chain(picked.cloned()).collect()
+        let preferred = |catalog: &Catalog, range: &Ranges<Version>| {
+            let mut preferred = catalog.kept(range);
+            if let Some(picks) = self.picks.get(&catalog.name).filter(|_| group.reuse) {
+                preferred.extend(within(picks, range).rev().map(|(version, _)| version.clone()));
+            }
+            preferred
         };
         let problem = Problem {
             subject: group.subject,
@@ -235,7 +237,7 @@ impl<'a> Planner<'a> {
 
     /// Without what builds them.
     pub fn pick_files(&mut self, choice: &Choice, via: Via) {
-        let new = || Pick { choice: Choice { files: Vec::new(), ..choice.clone() }, via: BTreeSet::new() };
+        let new = || Pick { choice: choice.clone(), via: BTreeSet::new() };
         let versions = self.picks.entry(choice.catalog.name.clone()).or_default();
         let pick = versions.entry(choice.version.clone()).or_insert_with(new);
         pick.via.insert(via);

@@ -1,13 +1,12 @@
 //! Plans the `[pypi]` rules.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::metadata_cache::kept;
 use super::plan::{Group, Planner};
 use crate::ecosystems::PYPI;
 use crate::ecosystems::pypi::rule::PypiRule;
-use crate::ecosystems::pypi::solve::{Catalog, Failure, Requirement, Source, Target};
+use crate::ecosystems::pypi::solve::{Catalog, Choice, Failure, Ranges, Requirement, Source, Target, Version};
 use crate::error::{Error, Result};
 use crate::model::{Keep, Rule, Terms, Via};
 use crate::policy::allowlist::Resolve;
@@ -58,7 +57,7 @@ impl<'a> Planner<'a> {
         }
         let wanted = Requirement::of_rule(&rule.name, &terms.version, &terms.extras).map_err(wrong)?;
         if terms.has_dependencies() {
-            self.targets.iter().for_each(|target| self.cache.guess(&wanted, target));
+            self.cache.guess(&wanted, self.targets);
         } else {
             self.cache.load_ahead(&rule.name);
         }
@@ -103,9 +102,10 @@ impl<'a> Planner<'a> {
 
     /// Several rules for one name cannot all be installed at once, so here any of them will do.
     fn add_together(&mut self, rules: &[Met], target: &'a Target) -> Result<()> {
-        let mut joined: Vec<(Requirement, bool)> = Vec::new();
+        let (mut joined, mut positions) = (Vec::<(Requirement, bool)>::new(), HashMap::new());
         for rule in rules.iter().filter(|rule| rule.targets.iter().any(|own| std::ptr::eq(*own, target))) {
-            match joined.iter_mut().find(|(known, _)| known.name == rule.wanted.name) {
+            let position = *positions.entry(&rule.wanted.name).or_insert(joined.len());
+            match joined.get_mut(position) {
                 Some(known) => *known = (known.0.clone().or(&rule.wanted), known.1 && rule.terms.dependencies),
                 None => joined.push((rule.wanted.clone(), rule.terms.dependencies)),
             }
@@ -142,17 +142,21 @@ impl<'a> Planner<'a> {
             Keep::All => usize::MAX,
         };
         let (catalog, asked, mut seen) = (&rule.catalog, std::slice::from_ref(&rule.wanted), HashSet::new());
-        let versions = kept(catalog).into_iter().chain(catalog.versions().rev().cloned());
+        let versions = catalog.kept(&Ranges::full()).into_iter().chain(catalog.versions().rev().cloned());
         let versions = versions.filter(|version| rule.wanted.admits(version) && seen.insert(version.clone()));
-        let choices = versions.map(|version| {
-            let choose = |target: &&'a Target| Some((catalog.choose(&version, asked, target).ok()?, *target));
+        // A catalogue has too many choices to hold them all, so each is made again when its turn comes.
+        let choices = |version: &Version| {
+            let choose = |target: &&'a Target| Some((catalog.choose(version, asked, target).ok()?, *target));
             rule.targets.iter().filter_map(choose).collect::<Vec<_>>()
-        });
-        let choices: Vec<_> = choices.filter(|choices| !choices.is_empty()).take(count).flatten().collect();
-        if rule.terms.dependencies {
-            choices.iter().for_each(|(choice, target)| self.cache.foresee_metadata(choice.clone(), target));
+        };
+        let mut chosen = Vec::new();
+        for (choices, version) in versions.map(|it| (choices(&it), it)).filter(|it| !it.0.is_empty()).take(count) {
+            if rule.terms.dependencies {
+                self.foresee_release(choices);
+            }
+            chosen.push(version);
         }
-        for (choice, target) in choices {
+        for (choice, target) in chosen.iter().flat_map(choices) {
             match self.add_alone(rule, &rule.wanted.at(&choice.version), true, target) {
                 // One old release with dependencies that are gone should not fail a whole catalogue.
                 Err(Failure::Conflict(_)) => {
@@ -165,5 +169,15 @@ impl<'a> Planner<'a> {
             }
         }
         Ok(())
+    }
+
+    /// One wheel's metadata stands for a release's others on its platform.
+    fn foresee_release(&self, choices: Vec<(Choice, &Target)>) {
+        let mut hosts = HashSet::new();
+        for (choice, target) in choices {
+            if choice.files[0].is_wheel() && hosts.insert(target.host()) {
+                self.cache.foresee_metadata(choice, target);
+            }
+        }
     }
 }

@@ -1,9 +1,12 @@
 //! The releases of one name that an allowlist could pin, and why it passes over the others.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use pubgrub::Ranges;
 use uv_pep440::Version;
 
 use super::requirement::Prereleases;
@@ -12,7 +15,7 @@ use crate::digest::Digest;
 use crate::ecosystems::PYPI;
 use crate::ecosystems::pypi::index::{File, Project};
 use crate::ecosystems::pypi::{Distribution, Release, Specifiers, parse_version};
-use crate::model::{Package, Pattern};
+use crate::model::{Package, Pattern, Via};
 
 /// What an allowlist says about one name.
 pub struct Terms {
@@ -46,8 +49,17 @@ pub struct Catalog {
     pub terms: Terms,
     /// `None` if the upstream does not have the name.
     pub project: Option<Arc<Project>>,
-    /// Positions in `project.files`.
-    releases: BTreeMap<Version, Vec<usize>>,
+    releases: BTreeMap<Version, Positions>,
+    has_stable: bool,
+}
+
+/// Where one release is.
+#[derive(Default)]
+struct Positions {
+    /// In `project.files`.
+    listed: Vec<usize>,
+    /// In `terms.locked`.
+    locked: Vec<usize>,
 }
 
 /// A file that the upstream lists, or the lock holds, or both.
@@ -72,14 +84,18 @@ pub enum Obstacle {
 
 impl Catalog {
     pub fn new(name: &str, terms: Terms, project: Option<Arc<Project>>) -> Self {
-        let mut releases: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let mut releases: BTreeMap<_, Positions> = BTreeMap::new();
         for (position, file) in project.iter().flat_map(|project| &project.files).enumerate() {
-            releases.entry(file.version.clone()).or_default().push(position);
+            releases.entry(file.version.clone()).or_default().listed.push(position);
         }
-        for release in terms.locked.iter().filter(|_| terms.keep_versions) {
-            releases.entry(parse_version(&release.version).expect("locks are checked")).or_default();
+        for (position, release) in terms.locked.iter().enumerate() {
+            let version = parse_version(&release.version).expect("locks are checked");
+            if terms.keep_versions || releases.contains_key(&version) {
+                releases.entry(version).or_default().locked.push(position);
+            }
         }
-        Self { name: name.to_owned(), terms, project, releases }
+        let has_stable = releases.keys().any(Version::is_stable);
+        Self { name: name.to_owned(), terms, project, releases, has_stable }
     }
 
     pub fn package(&self, version: &Version) -> Package {
@@ -91,12 +107,17 @@ impl Catalog {
         self.releases.keys()
     }
 
-    /// The versions that the lock keeps, newest first, each with its pin.
-    pub fn kept(&self) -> impl Iterator<Item = (Version, &Release)> {
-        let kept = self.terms.locked.iter().rev().filter(|_| self.terms.keep_versions);
-        kept.filter_map(|release| {
-            Some((self.releases.get_key_value(&parse_version(&release.version).ok()?)?.0.clone(), release))
-        })
+    /// The versions in `range` that the lock keeps: first those that a rule pinned, and the newest first.
+    pub fn kept(&self, range: &Ranges<Version>) -> Vec<Version> {
+        if !self.terms.keep_versions || self.terms.locked.is_empty() {
+            return Vec::new();
+        }
+        let mut kept = Vec::new();
+        for (version, positions) in within(&self.releases, range) {
+            kept.extend(positions.locked.iter().map(|position| (*position, version)));
+        }
+        kept.sort_by_key(|(position, _)| (!self.terms.locked[*position].via.contains(&Via::Rule), Reverse(*position)));
+        kept.into_iter().map(|(_, version)| version.clone()).collect()
     }
 
     pub fn denies(&self, version: &Version) -> bool {
@@ -106,12 +127,12 @@ impl Catalog {
     /// Every file of a release, in the order of their names.
     pub fn offers(&self, version: &Version) -> Vec<Offer> {
         let mut offers: BTreeMap<&str, Offer> = BTreeMap::new();
-        for position in self.releases.get(version).into_iter().flatten() {
+        let Some(Positions { listed, locked }) = self.releases.get(version) else { return Vec::new() };
+        for position in listed {
             let file = &self.project.as_ref().expect("positions come from the project").files[*position];
             offers.insert(&file.name, Offer { name: file.name.clone(), listed: Some(file.clone()), locked: None });
         }
-        let same = |release: &&Release| parse_version(&release.version).is_ok_and(|locked| locked == *version);
-        for file in self.terms.locked.iter().filter(same).flat_map(|release| &release.files) {
+        for file in locked.iter().flat_map(|position| &self.terms.locked[*position].files) {
             if self.terms.keep_versions || offers.contains_key(file.name.as_str()) {
                 let vanished = || Offer { name: file.name.clone(), listed: None, locked: None };
                 offers.entry(&file.name).or_insert_with(vanished).locked = Some(file.clone());
@@ -125,10 +146,15 @@ impl Catalog {
         self.ranked(&wanted.range, std::slice::from_ref(wanted), preferred, target).next()
     }
 
+    /// As [`Self::best`], where the lock's versions come first.
+    pub fn best_or_kept(self: &Arc<Self>, wanted: &Requirement, target: &Target) -> Option<Choice> {
+        self.best(wanted, &self.kept(&wanted.range), target)
+    }
+
     /// The releases in `range` that will do, best first. `asked` may let in yanked ones and pre-releases.
     pub(super) fn ranked<'a>(
         self: &'a Arc<Self>,
-        range: &'a pubgrub::Ranges<Version>,
+        range: &'a Ranges<Version>,
         asked: &'a [Requirement],
         preferred: &'a [Version],
         target: &'a Target,
@@ -137,7 +163,8 @@ impl Catalog {
             move |version: &Version| range.contains(version).then(|| self.choose(version, asked, target).ok())?;
         // A newer release with a wheel is better than a build that was never needed before.
         let familiar = |choice: &Choice| choice.files[0].is_wheel() || choice.files[0].locked.is_some();
-        let newest = move |pre: bool| self.versions().rev().filter(move |version| version.any_prerelease() == pre);
+        let versions = move || within(&self.releases, range).map(|(version, _)| version);
+        let newest = move |pre: bool| versions().rev().filter(move |version| version.any_prerelease() == pre);
         preferred.iter().filter_map(choose).filter(familiar).chain(newest(false).chain(newest(true)).filter_map(choose))
     }
 
@@ -180,9 +207,9 @@ impl Catalog {
         requirement.admits(prerelease)
             && match requirement.prereleases {
                 // Where a project has only ever had pre-releases, they are its releases.
-                Prereleases::Never => !self.versions().any(Version::is_stable),
+                Prereleases::Never => !self.has_stable,
                 Prereleases::IfNothingElse => {
-                    !self.versions().any(|other| other.is_stable() && requirement.admits(other))
+                    !self.has_stable || !within(&self.releases, &requirement.range).any(|(other, _)| other.is_stable())
                 }
                 Prereleases::Welcome => true,
             }
@@ -212,6 +239,8 @@ impl Catalog {
         if wheels.is_empty() {
             return Err(nearest);
         }
+        // An offer is large, and a solution holds a choice for each of its names.
+        wheels.shrink_to_fit();
         Ok(Choice { catalog: self.clone(), version: version.clone(), files: wheels })
     }
 
@@ -233,6 +262,22 @@ impl Catalog {
             (self.terms.date_check)(offer.uploaded()).map(Obstacle::Date)
         }
     }
+}
+
+/// The entries in `range`, oldest first. It looks at none outside its ends, so one of many releases costs little.
+pub fn within<'a, T>(
+    releases: &'a BTreeMap<Version, T>,
+    range: &'a Ranges<Version>,
+) -> impl DoubleEndedIterator<Item = (&'a Version, &'a T)> {
+    let end = |bound: Bound<&'a Version>| match bound {
+        Bound::Included(version) | Bound::Excluded(version) => Some(version),
+        Bound::Unbounded => None,
+    };
+    let ends = range.bounding_range().map(|(low, high)| (end(low), end(high)));
+    let ends = ends.filter(|(low, high)| low.zip(*high).is_none_or(|(low, high)| low <= high));
+    let bound = |end: Option<&'a Version>| end.map_or(Bound::Unbounded, Bound::Included);
+    let entries = ends.map(|(low, high)| releases.range::<Version, _>((bound(low), bound(high))));
+    entries.into_iter().flatten().filter(move |(version, _)| range.contains(version))
 }
 
 impl Offer {

@@ -68,7 +68,7 @@ impl Attempt<'_> {
 
     /// The releases in `range` that come before `choice`, best first.
     fn better_than(&self, choice: &Choice, range: &Ranges<Version>) -> Vec<Choice> {
-        let (asked, preferred) = (self.asked(&choice.catalog.name), (self.problem.preferred)(&choice.catalog));
+        let (asked, preferred) = (self.asked(&choice.catalog.name), (self.problem.preferred)(&choice.catalog, range));
         let ranked = choice.catalog.ranked(range, &asked, &preferred, self.problem.target);
         ranked.take_while(|better| better.version != choice.version).collect()
     }

@@ -18,9 +18,10 @@ mod target;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use pubgrub::Ranges;
 pub use uv_pep440::Version;
 
-pub use self::catalog::{Catalog, Obstacle, Offer, SdistUse, Terms};
+pub use self::catalog::{Catalog, Obstacle, Offer, SdistUse, Terms, within};
 pub use self::metadata::Metadata;
 pub use self::pyproject::PyProject;
 pub use self::requirement::Requirement;
@@ -46,9 +47,11 @@ pub struct Problem<'a> {
     /// These narrow a name's versions without asking for it.
     pub constraints: &'a [Requirement],
     pub target: &'a Target,
-    /// The versions of a name to try before its newest, best first.
-    pub preferred: &'a dyn Fn(&Catalog) -> Vec<Version>,
+    pub preferred: &'a Preferred<'a>,
 }
+
+/// The versions of a name to try before its newest, best first. Those outside the range may be left out.
+pub type Preferred<'a> = dyn Fn(&Catalog, &Ranges<Version>) -> Vec<Version> + 'a;
 
 /// A release, and its files for one target, wheels first.
 #[derive(Clone)]
@@ -103,7 +106,8 @@ impl Choice {
 
 /// The lenient parsers log each repair, in the package's own words.
 fn quietly<T>(parse: impl FnOnce() -> T) -> T {
-    tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), parse)
+    // Making a subscriber, even an empty one, has every place that logs asked again under one lock.
+    tracing::dispatcher::with_default(&tracing::Dispatch::none(), parse)
 }
 
 impl From<Error> for Failure {

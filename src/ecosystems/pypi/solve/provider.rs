@@ -43,6 +43,8 @@ pub(super) struct Attempt<'a> {
     first: &'a [String],
     /// The names whose releases count only if their dependencies are known, each with one that would otherwise do.
     pub barred: &'a [Choice],
+    /// The problem's constraints that hold on its target, by name.
+    constraints: HashMap<&'a str, Vec<&'a Requirement>>,
     names: RefCell<HashMap<String, Name>>,
     releases: Cell<usize>,
     /// The most releases that it may look at.
@@ -65,7 +67,11 @@ impl<'a> Attempt<'a> {
         barred: &'a [Choice],
         limit: usize,
     ) -> Self {
-        Self { source, problem, first, barred, limit, names: RefCell::default(), releases: Cell::new(0) }
+        let mut constraints: HashMap<_, Vec<_>> = HashMap::new();
+        for constraint in problem.constraints.iter().filter(|one| one.holds(problem.target) == Truth::Yes) {
+            constraints.entry(constraint.name.as_str()).or_default().push(constraint);
+        }
+        Self { source, problem, first, barred, constraints, limit, names: RefCell::default(), releases: Cell::new(0) }
     }
 
     pub fn asked(&self, name: &str) -> Vec<Requirement> {
@@ -89,9 +95,7 @@ impl<'a> Attempt<'a> {
 
     /// Notes a requirement, and narrows the nodes that it asks for.
     fn ask(&self, requirement: &Requirement, nodes: &mut BTreeMap<Node, Ranges<Version>>) {
-        let constraints = self.problem.constraints.iter().filter(|constraint| {
-            constraint.name == requirement.name && constraint.holds(self.problem.target) == Truth::Yes
-        });
+        let constraints = self.constraints.get(requirement.name.as_str()).into_iter().flatten().copied();
         let mut names = self.names.borrow_mut();
         let order = names.len();
         let name =
@@ -174,7 +178,7 @@ impl DependencyProvider for Attempt<'_> {
             return Ok(Some(Version::new([0])));
         };
         let catalog = self.source.catalog(name)?;
-        let preferred = (self.problem.preferred)(&catalog);
+        let preferred = (self.problem.preferred)(&catalog, range);
         let mut names = self.names.borrow_mut();
         let Name { asked, tried, .. } = names.get_mut(name).expect("only what was asked for is chosen");
         let mut ranked = catalog.ranked(range, asked, &preferred, self.problem.target);

@@ -9,7 +9,7 @@ use uv_pep440::Version;
 const LAST_PATCH: u32 = u64::BITS - 1;
 
 /// A set, since a range would also hold what lies between 3.9.0 and 3.9.1, which is no Python.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Pythons {
     pub minor: u8,
     /// A bit for each patch release.

@@ -1,6 +1,7 @@
 //! One minor version of CPython on one platform: the markers that hold there, and the wheels that fit.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::RangeInclusive;
 
 use pubgrub::Ranges;
@@ -294,6 +295,13 @@ fn glibc(tag: &PlatformTag) -> Option<(u16, u16)> {
         PlatformTag::Manylinux2010 { .. } => Some((2, 12)),
         PlatformTag::Manylinux2014 { .. } => Some((2, 17)),
         _ => None,
+    }
+}
+
+/// The environment follows from the rest.
+impl Hash for Target {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.pythons, &self.host).hash(state);
     }
 }
 
