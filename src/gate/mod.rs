@@ -5,7 +5,6 @@
 
 mod active_config;
 mod body;
-mod busy_poll;
 mod clients;
 pub mod confine;
 mod connection;

@@ -11,7 +11,6 @@ use tokio::net::UnixStream;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::codec::FramedRead;
 
-use super::busy_poll::BusyPoll;
 use super::delivery::Delivery;
 use crate::link::{Entry, Receipt, frame};
 
@@ -48,7 +47,6 @@ impl Recorder {
     /// Returns when the link closes.
     pub async fn run(&self, mut link: UnixStream) -> io::Result<()> {
         let (reader, mut writer) = link.split();
-        let poll = BusyPoll::default();
         let sending = async {
             let mut batch = Vec::new();
             loop {
@@ -56,14 +54,12 @@ impl Recorder {
                 std::mem::swap(&mut batch, &mut self.unsent.borrow_mut());
                 writer.write_all(&batch).await?;
                 batch.clear();
-                poll.spin_while(|| if self.unsent.borrow().is_empty() { self.waiting.borrow().len() } else { 0 }).await;
             }
         };
         let receiving = async {
             let mut receipts = FramedRead::new(reader, frame::codec(64));
             while let Some(bytes) = receipts.next().await {
                 let receipt: Receipt = frame::read(&bytes?)?;
-                poll.note_sync(receipt.sync);
                 for offset in 0..receipt.entries as u64 {
                     // One at a time, since dropping a delivery may queue a record.
                     let (done, delivery) = self.waiting.borrow_mut().pop_front().ok_or(io::ErrorKind::InvalidData)?;

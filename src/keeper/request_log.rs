@@ -60,7 +60,7 @@ pub fn run(keeper: &Keeper, mut link: UnixStream) -> io::Result<()> {
             keeper.alerts.raise(kind, Some(sandbox), rule, first_seq.map(|first| first + index as u64));
         }
         reply.clear();
-        frame::write(&Receipt { entries, first_seq: first_number, sync }, &mut reply);
+        frame::write(&Receipt { entries, first_seq: first_number }, &mut reply);
         let replied = link.write_all(&reply);
         keeper.metrics.count_batch(&mut answered, sync, first_seq.is_some());
         replied?;

@@ -58,8 +58,6 @@ pub struct Report<'a> {
 pub struct Receipt {
     pub entries: usize,
     pub first_seq: Option<u64>,
-    /// How long the writing took.
-    pub sync: std::time::Duration,
 }
 
 impl Report<'_> {
