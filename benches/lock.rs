@@ -3,10 +3,16 @@
 //! `cargo bench --bench lock -- 500` locks that many lists of 20 pins, from a pool of four times as many packages on a
 //! loopback upstream. It needs GNU `time`.
 //!
+//! `cargo bench --bench lock -- list 10000` locks one list of that many PyPI packages, and `keep 10000` every release of
+//! a page of that many files. Each is run at a tenth of the size too, and then allows one more package.
+//!
 //! `cargo bench --bench lock -- uv` solves real stacks beside `uv pip compile`, both cold, from this machine's PyPI.
 
 #[path = "../tests/it/support/mod.rs"]
 mod support;
+
+#[path = "lock/one_list.rs"]
+mod one_list;
 
 use std::fmt::Write;
 use std::process::Command;
@@ -29,6 +35,8 @@ const STACKS: [&str; 4] =
 fn main() {
     match std::env::args().skip(1).find(|argument| argument != "--bench").as_deref() {
         Some("uv") => beside_uv(),
+        Some("list") => one_list::many_packages(),
+        Some("keep") => one_list::many_releases(),
         size => at_scale(size.map_or(500, |size| size.parse().expect("the argument is a number of lists, or `uv`"))),
     }
 }

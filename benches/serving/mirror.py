@@ -13,7 +13,7 @@ from typing import NamedTuple
 import catalogue
 from rig import DOOR, PATIENCE, REPOSITORY, run
 
-STACK = ["pandas", "scikit-learn", "matplotlib", "pytest", "requests", "rich"]
+STACK = ("pandas", "scikit-learn", "matplotlib", "pytest", "requests", "rich")
 SERVICE = """
 [package]
 name = "service"
@@ -48,10 +48,10 @@ def download(url: str, accept: str = "*/*") -> bytes:
 
 
 @cache
-def stack(root: Path) -> dict[str, str]:
-    """A data-science stack from PyPI. Gives its versions. Only their wheels are copied, though all are listed."""
-    folder, versions = root.parent / "stack", {}
-    run([sys.executable, "-m", "pip", "download", "--only-binary=:all:", "--dest", folder, *STACK])
+def stack(root: Path, names: tuple[str, ...] = STACK) -> dict[str, str]:
+    """Packages from PyPI, with all that they need. Gives the versions whose wheels it copies. All are listed."""
+    folder, versions = root.parent / "-".join(["stack", *names]), {}
+    run([sys.executable, "-m", "pip", "download", "--only-binary=:all:", "--dest", folder, *names])
     for wheel in folder.glob("*.whl"):
         spelt, version = wheel.name.split("-")[:2]
         name = re.sub(r"[_.]+", "-", spelt).lower()

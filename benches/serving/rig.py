@@ -102,6 +102,12 @@ class Rig:
     pairs: int
     seconds: int
     only: str
+    size: int | None
+
+    def sizes(self, default: int) -> list[int]:
+        """A tenth of the size, and the size, so that growth shows."""
+        size = self.size or default
+        return sorted({max(size // 10, 1), size})
 
     def start(self, name: str, port: int, command: Sequence[str | Path], **variables: str) -> Server:
         folder = self.folder / name
@@ -131,8 +137,8 @@ class Rig:
         keys = "ssl_protocols TLSv1.3; ssl_certificate {}; ssl_certificate_key {};".format(*self.certificate[1:])
         return self.nginx(name, http, proxy + (keys if tls else ""), "ssl http2" if tls else "")
 
-    def nginx(self, name: str, http: str, server: str, listen: str = "") -> Server:
-        port, folder = free_port(), self.folder / name
+    def nginx(self, name: str, http: str, server: str, listen: str = "", port: int = 0) -> Server:
+        port, folder = port or free_port(), self.folder / name
         config = "/cargo/index/config.json"
         catalogue.write(
             folder / "nginx.conf",
