@@ -5,10 +5,16 @@
 //!
 //! `cargo bench --bench lock -- npm` locks a `package-lock.json` of 1,500 packages from a loopback upstream.
 //!
+//! `cargo bench --bench lock -- list 10000` locks one list of that many PyPI packages, and `keep 10000` every release of
+//! a page of that many files. Each is run at a tenth of the size too, and then allows one more package.
+//!
 //! `cargo bench --bench lock -- uv` solves real stacks beside `uv pip compile`, both cold, from this machine's PyPI.
 
 #[path = "../tests/it/support/mod.rs"]
 mod support;
+
+#[path = "lock/one_list.rs"]
+mod one_list;
 
 use std::fmt::Write;
 use std::process::Command;
@@ -32,6 +38,8 @@ fn main() {
     match std::env::args().skip(1).find(|argument| argument != "--bench").as_deref() {
         Some("uv") => beside_uv(),
         Some("npm") => npm_lock(),
+        Some("list") => one_list::many_packages(),
+        Some("keep") => one_list::many_releases(),
         size => at_scale(size.map_or(500, |size| size.parse().expect("the argument is a number of lists, or `uv`"))),
     }
 }
