@@ -75,7 +75,10 @@ pub fn split(request: http::Request<Incoming>) -> (Parts, Option<Box<Incoming>>)
 pub async fn consider(connection: &Connection, head: &Parts, body: Option<Box<Incoming>>) -> Reply {
     connection.channel.enter(Phase::Deciding);
     let identity = identify(connection, &head.headers, head.uri.path()).await;
-    connection.gate.shared.clients.await_turn(connection.gate, &identity).await;
+    // One that is over a limit has paid for its refusal, and would keep a place from the passes while it waited.
+    if !connection.channel.place.crowded {
+        connection.gate.shared.clients.await_turn(connection.gate, &identity).await;
+    }
     let mut visit = Visit::new(connection, identity, head.method.as_str());
     visit.body = body;
     match (connection.port, &connection.inside) {

@@ -228,6 +228,7 @@ async fn answer(keeper: Arc<Keeper>, questions: Questions) -> io::Result<()> {
 
 /// Sandboxes that start together share one sync of the log.
 fn open_tokens(keeper: &Keeper, tokens: &[String]) {
+    let revoke_after = block_in_place(|| keeper.config()).revoke_after;
     // Held until the answers are queued, so that none from an old key follows `ForgetPasses`.
     let (key, now) = (keeper.pass_key.lock(), Timestamp::now());
     // A pass from the future would outlive the revocation of its name. An expired one is opened, so that its
@@ -238,6 +239,13 @@ fn open_tokens(keeper: &Keeper, tokens: &[String]) {
         block_in_place(|| {
             let mut writer = keeper.writer.lock();
             writer.open_passes(passes.iter().flatten());
+            // The timer ends only what is no newer than the passes that it knew of.
+            if let Some(after) = revoke_after
+                && passes.iter().flatten().any(|pass| pass.issued <= now - after.0 && !writer.controls.revokes(pass))
+                && let Err(error) = writer.end_old_passes(after, |message| keeper.gate.tell(message))
+            {
+                tracing::error!("{error}");
+            }
             writer
         })
     });

@@ -101,7 +101,9 @@ fn with_pass(
     let summary = || Summary::read(config, &start, status != 0);
     let logs = [config.state.audit()];
     let told = match work.is_for_harness {
-        true => between_rotations(&logs, || Statement::read(config, &start, summary()?)).and_then(|it| output::line(&it)),
+        true => {
+            between_rotations(&logs, || Statement::read(config, &start, summary()?)).and_then(|it| output::line(&it))
+        }
         false => between_rotations(&logs, summary).map(|summary| summary.print(context.json)),
     };
     if let Err(error) = told {

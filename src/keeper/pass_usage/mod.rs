@@ -6,6 +6,7 @@ mod accounts;
 mod ledger;
 mod listing;
 mod opening;
+mod recovery;
 mod saving;
 
 use std::collections::{BTreeMap, HashMap};
@@ -38,6 +39,7 @@ pub struct PassUsage {
     started: Instant,
     saved_at: Instant,
     reviewed_at: Option<Instant>,
+    recovered_at: Option<Instant>,
 }
 
 /// What a record means for the accounts, once it is on disk.
@@ -194,15 +196,21 @@ impl PassUsage {
         slot
     }
 
-    /// Terms that the ledger has lost come back with the token. The budget never depends on them.
+    /// Terms that both the ledger and the logs have lost come back with the token. The budget never depends on them.
     fn terms(&mut self, slot: usize) -> Option<Pass> {
-        let account = &mut self.accounts[slot];
-        let row = self.ledger.row(account.terms).and_then(|row| serde_json::from_slice::<Row<Pass>>(&row).ok());
-        let pass = row.and_then(|row| row.pass).filter(|pass| pass.id == account.id);
+        let pass = self.saved_terms(slot).or_else(|| {
+            (self.accounts[slot].terms != Place::default() && self.recover_terms()).then(|| self.saved_terms(slot))?
+        });
         if pass.is_none() {
-            (account.terms, account.is_in_log) = (Place::default(), false);
+            (self.accounts[slot].terms, self.accounts[slot].is_in_log) = (Place::default(), false);
         }
         pass
+    }
+
+    fn saved_terms(&self, slot: usize) -> Option<Pass> {
+        let account = &self.accounts[slot];
+        let row = serde_json::from_slice::<Row<Pass>>(&self.ledger.row(account.terms)?).ok()?;
+        row.pass.filter(|pass| pass.id == account.id)
     }
 
     fn keep_name(&mut self, pass: &Pass) {

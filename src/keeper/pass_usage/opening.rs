@@ -88,6 +88,7 @@ impl PassUsage {
             started: Instant::now(),
             saved_at: Instant::now(),
             reviewed_at: None,
+            recovered_at: None,
         }
     }
 

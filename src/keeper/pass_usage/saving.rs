@@ -76,18 +76,22 @@ impl PassUsage {
             && free_space(files::parent(&self.ledger.path)).is_ok_and(|free| free > needed + SPACE_LEFT)
     }
 
-    fn start_anew(&mut self) {
+    pub(super) fn start_anew(&mut self) {
         self.next = Some((Ledger::new(&self.ledger.path), Vec::new()));
     }
 
     /// No mark is made meanwhile, so whatever an account spends after it was copied is still unsaved at the end.
     fn copy_some(&mut self, log: &Log) -> Result<Option<Arc<File>>> {
         let Some((mut next, mut copied)) = self.next.take() else { return Ok(None) };
-        for account in self.accounts.all()[copied.len()..].iter().take(COPIED_AT_ONCE) {
-            let row = self.ledger.row(account.terms).unwrap_or_default();
-            let row = serde_json::from_slice::<Row<&RawValue>>(&row).ok().filter(|row| row.id == account.id);
+        for slot in (copied.len()..self.accounts.all().len()).take(COPIED_AT_ONCE) {
+            let (id, old) = (self.accounts[slot].id, self.accounts[slot].terms);
+            let row = self.ledger.row(old).unwrap_or_default();
+            let row = serde_json::from_slice::<Row<&RawValue>>(&row).ok().filter(|row| row.id == id);
             let terms = row.and_then(|row| row.pass);
-            let place = next.push(account, terms);
+            if terms.is_none() && old != Place::default() && self.recover_terms() {
+                return Ok(None);
+            }
+            let place = next.push(&self.accounts[slot], terms);
             copied.push(terms.map_or(Place::default(), |_| place));
         }
         let unsynced = next.write()?;

@@ -125,6 +125,27 @@ fn budgets_are_exact_wherever_the_file_was_cut_or_changed() {
 }
 
 #[test]
+fn terms_that_the_file_loses_while_it_is_open_come_from_the_logs() {
+    let cut: fn(&[u8]) -> Vec<u8> = |whole| whole[..whole.len() / 2].to_vec();
+    for (damage, is_saved_first) in [(cut, true), (cut, false), (|whole| vec![0; whole.len()], false)] {
+        let (mut books, passes) = (Books::new(), passes(0..6, 0));
+        books.spend(&passes);
+        passes.iter().for_each(|pass| assert_eq!(books.requests(pass), 1));
+        books.writer.close().unwrap();
+        fs::write(books.file(), damage(&fs::read(books.file()).unwrap())).unwrap();
+        if is_saved_first {
+            books.writer.close().unwrap();
+        }
+        let writer = &mut books.writer;
+        assert_eq!(writer.usage.list(&writer.controls, &writer.revoked_passes, None, (0, 100)).0.len(), 6);
+        writer.carry_out(Order::RotateLog).unwrap();
+        passes.iter().for_each(|pass| assert_eq!(writer.name_for_gate(pass.id).as_ref(), Some(&pass.name)));
+        books = books.crash(drop);
+        assert_eq!(books.writer.usage.pass(passes[5].id).as_ref(), Some(&passes[5]));
+    }
+}
+
+#[test]
 fn a_later_version_is_refused() {
     let Books { writer, folder } = Books::new();
     fs::write(folder.path().join("passes.json"), "{\"version\":3}\n").unwrap();

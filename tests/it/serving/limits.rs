@@ -110,6 +110,20 @@ fn clients_without_a_pass_share_one_rate_and_get_no_answer_off_the_record() {
 }
 
 #[test]
+fn a_connection_past_a_limit_is_refused_without_waiting_its_turn() {
+    let open = Open::with("[limits]\nanonymous_per_second = 1\nconnections_per_identity = 120");
+    let ask = || {
+        let mut connection = open.door.client().source("127.0.0.2").connect().unwrap();
+        connection.send(get_request(PAGE, None)).unwrap();
+        connection
+    };
+    let _waiting: Vec<_> = (0..130).map(|_| ask()).collect();
+    let refused = || open.project.requests().iter().filter(|record| record["reason"] == "limit").count();
+    eventually("the last ten are refused", || refused() == 10);
+    assert!(open.project.requests().len() < 70);
+}
+
+#[test]
 fn no_refusal_has_a_longer_record_than_the_docs_say() {
     let open = Open::new();
     let client = open.sandbox(&[&"n".repeat(128)]).header("User-Agent", &"\"".repeat(600));

@@ -84,6 +84,15 @@ fn one_more_of_many_revocations_rewrites_no_file_and_outlasts_the_loss_of_the_lo
 }
 
 #[test]
+fn an_old_pass_is_refused_at_its_first_request() {
+    let open = Open::with("revoke_after = \"1s\"");
+    let mint = Mint::new(&open.project.path(".door/pass.key")).unwrap();
+    let unseen = mint.token("a", Duration::from_secs(3600), 100).unwrap();
+    std::thread::sleep(Duration::from_millis(1100));
+    open.door.client().token(&unseen).get(PAGE).expect(403);
+}
+
+#[test]
 fn a_revocation_is_dropped_only_once_all_that_it_covers_has_ended_for_good() {
     let open = Open::new();
     let mint = Mint::new(&open.project.path(".door/pass.key")).unwrap();
