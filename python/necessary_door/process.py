@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import threading
+import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
@@ -20,6 +21,19 @@ STOP_WAIT = 600
 """Seconds for a process to clean up, on an engine that is busy with a hundred others. Then it is killed."""
 PIPE_WAIT = 60
 """Seconds for the rest of its output, once it has ended."""
+
+_inputs: weakref.WeakSet[IO[bytes]] = weakref.WeakSet()
+_starting = threading.Lock()
+
+
+def _drop_inputs() -> None:
+    """A forked worker's copies would keep every pass alive for as long as it lives."""
+    _starting.release()
+    for pipe in _inputs:
+        pipe.close()
+
+
+os.register_at_fork(before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_drop_inputs)
 
 
 @dataclass(frozen=True)
@@ -70,16 +84,18 @@ class Process:
         self.name, self._follows_input = name, follows_input
         pipe = subprocess.PIPE
         try:
-            self._child: subprocess.Popen[bytes] = subprocess.Popen(
-                command,
-                bufsize=0,
-                stdin=pipe,
-                stdout=pipe,
-                stderr=pipe,
-                env=variables,
-                start_new_session=True,
-                pass_fds=[_piped(outlasts._child.stdin).fileno()] if outlasts else [],
-            )
+            with _starting:
+                self._child: subprocess.Popen[bytes] = subprocess.Popen(
+                    command,
+                    bufsize=0,
+                    stdin=pipe,
+                    stdout=pipe,
+                    stderr=pipe,
+                    env=variables,
+                    start_new_session=True,
+                    pass_fds=[_piped(outlasts._child.stdin).fileno()] if outlasts else [],
+                )
+                _inputs.add(_piped(self._child.stdin))
         except (OSError, ValueError) as error:
             raise DoorError(f"cannot start {name}: {error}") from None
         self._output = _Tail(_piped(self._child.stdout), OUTPUT_LIMIT)

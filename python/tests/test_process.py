@@ -1,3 +1,4 @@
+import multiprocessing
 import sys
 
 import pytest
@@ -35,3 +36,13 @@ def test_a_wait_has_a_limit_and_a_missing_program_a_name():
         python(Scope(), "import time; time.sleep(3000)").wait(0.1)
     with pytest.raises(DoorError, match="cannot start door: "):
         Scope().start("door", ["/no/such/door"])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_worker_keeps_no_process_from_ending(monkeypatch):
+    monkeypatch.setattr("necessary_door.process.STOP_WAIT", 30)
+    scope = Scope()
+    holds = python(scope, "import sys; sys.stdin.read()", follows_input=True)
+    with multiprocessing.get_context("fork").Pool(1):
+        scope.close()
+    assert holds.wait(PATIENCE).status == 0
