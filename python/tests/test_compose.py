@@ -1,11 +1,15 @@
 """What is taken of a Compose file. `tests/real/test_library.py` has the same with the real Compose."""
 
+import json
+
 import pytest
+import yaml
 
 from necessary_door import DoorError
 from necessary_door.compose.bounds import Bounds
 from necessary_door.compose.plan import Build, Plan, Pull
 from necessary_door.compose.source import Source
+from necessary_door.compose.stack import encoded
 
 
 @pytest.fixture
@@ -149,3 +153,18 @@ def test_a_built_image_takes_no_name_and_no_variable_of_the_operators(bounds):
     built = Build(bounds.root, bounds.root / "Dockerfile", ("--build-arg=A=1",))
     assert [service.origin for service in made.services.values()] == [built, built, Pull("any", None)]
     assert made.services["a"].settings == {"environment": {}, "volumes": []}
+
+
+def test_what_compose_wrote_is_given_back_in_a_form_that_it_reads(bounds):
+    limits = {"core": {}, "stack": {"hard": 5}, "memlock": -1}
+    needs = {"b": {"required": True}, "off": {"required": False}}
+    made = plan(bounds, a={"ulimits": limits, "memswap_limit": "-1", "mem_limit": "9", "depends_on": needs}, b={})
+    settings = made.services["a"].settings
+    assert settings["ulimits"] == {"core": {"soft": 0, "hard": 0}, "stack": {"soft": 0, "hard": 5}, "memlock": -1}
+    assert (settings["memswap_limit"], settings["mem_limit"], list(settings["depends_on"])) == (-1, "9", ["b"])
+
+
+def test_any_text_reaches_compose_as_it_is():
+    text = "\U0001f3c1 é \x7f\x85\u2028\ufeff\x1b\r\n\\ud83c"
+    written = encoded({"A": text + "$"})
+    assert yaml.safe_load(written) == json.loads(written) == {"A": text + "$$"}

@@ -1,6 +1,6 @@
 """What is taken of a resolved Compose file."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -67,7 +67,7 @@ class Plan:
         for name, service in given.items():
             image, mounts = service.get("image", ""), service.get("volumes", [])
             services[name] = Service(
-                settings=_settings(name, service),
+                settings=_readable(_settings(name, service), given),
                 origin=builds.get(name) or named.get(image) or Pull(image, service.get("platform")),
                 binds=tuple(_bind(name, mount, bounds) for mount in mounts if mount["type"] == "bind"),
                 exposed=tuple(map(str, service.get("expose", []))),
@@ -107,6 +107,19 @@ def _settings(name: str, service: Mapping[str, Any]) -> dict[str, Any]:
     # Compose would look for a variable with no value among the operator's.
     variables = _set(service.get("environment"))
     return settings | {"environment": variables, "volumes": volumes} | ({"deploy": deploy} if deploy else {})
+
+
+def _readable(settings: dict[str, Any], services: Collection[str]) -> dict[str, Any]:
+    """Mends what Compose writes but does not read."""
+    if limits := settings.get("ulimits"):
+        zeros = {"soft": 0, "hard": 0}
+        settings["ulimits"] = {name: zeros | it if isinstance(it, dict) else it for name, it in limits.items()}
+    for key in settings.keys() & {"mem_limit", "mem_reservation", "mem_swappiness", "memswap_limit", "shm_size"}:
+        settings[key] = -1 if settings[key] == "-1" else settings[key]
+    # One that is not required may be of a profile that is off.
+    if needs := settings.get("depends_on"):
+        settings["depends_on"] = {name: how for name, how in needs.items() if name in services}
+    return settings
 
 
 def _volume(name: str, mount: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -48,7 +48,7 @@ class Stack:
         loopback.require_distinct_ports({name: _ports(service, images[name]) for name, service in connected.items()})
         binds = list(dict.fromkeys(bind for service in plan.services.values() for bind in service.binds))
         network = self._network = Network(self._program, self.scope, plan.hosts, binds)
-        self.file.write_text(json.dumps(replaced(document(plan, images, network), "$", "$$")))
+        self.file.write_bytes(encoded(document(plan, images, network)))
         if grant:
             network.admit(grant)
         up = ["compose", f"--project-name={self.project}", f"--file={self.file}", "--ansi=never", "up", "--wait"]
@@ -100,6 +100,12 @@ def document(plan: Plan, images: Mapping[str, Image], network: Network) -> dict[
             "volumes": [*own["volumes"], *map(_bind, [*mounts, *network.mounts])],
         }
     return {"services": services, "volumes": {name: {"labels": {key: value}} for name in plan.volumes}}
+
+
+def encoded(project: Mapping[str, Any]) -> bytes:
+    """Compose reads JSON as YAML, which has no pairs of surrogates, and takes some other characters only as escapes."""
+    text = json.dumps(replaced(project, "$", "$$"), ensure_ascii=False)
+    return re.sub(r"[\x7f-\uffff]", lambda found: f"\\u{ord(found[0]):04x}", text).encode()
 
 
 def _bind(mount: Mount) -> dict[str, Any]:
