@@ -16,6 +16,8 @@ class Bounds:
     """The door's own files, which may lie in it."""
     given: Sequence[Path] = ()
     """What the harness or the operator mounts. A task may mount just these too, and write to them."""
+    lent: Sequence[Path] = ()
+    """The same, for those that are only to be read."""
 
     def inside(self, path: str | Path, what: str) -> Path:
         """`path` without links."""
@@ -29,7 +31,7 @@ class Bounds:
     def mountable(self, path: str, what: str, *, writable: bool) -> Path:
         if _real(path) in map(_real, self.given):
             return _real(path)
-        real = self.inside(path, what)
+        real = _real(path) if _real(path) in map(_real, self.lent) else self.inside(path, what)
         if writable:
             raise DoorError(f"{what} is {path}, through which samples could write to each other. Add :ro")
         return real

@@ -140,12 +140,14 @@ class DoorEnvironment(DockerEnvironment):
         self._env_compose_path = write_env_compose_file(folder / ENV_COMPOSE_NAME, self._startup_env())
         self._resources_compose_path = self._write_resources(folder / "resources.json")
         passed = {name: os.environ[name] for name in options.names(self._settings.pass_env) if name in os.environ}
-        given = [Path(mount["source"]).absolute() for mount in self._host_mounts if mount["type"] == "bind"]
+        binds = [mount for mount in self._host_mounts if mount["type"] == "bind"]
+        given = [Path(mount["source"]).absolute() for mount in binds if not mount.get("read_only")]
+        lent = [Path(mount["source"]).absolute() for mount in binds if mount.get("read_only")]
         return Source(
             files=[path.resolve() for path in super()._docker_compose_paths],
             folder=self.environment_dir.resolve(),
             variables=passed | super()._compose_env_vars(include_os_env=False),
-            bounds=Bounds(task, door.job.private, given),
+            bounds=Bounds(task, door.job.private, given, lent),
         )
 
     def _write_resources(self, path: Path) -> Path:
