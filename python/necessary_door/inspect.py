@@ -1,6 +1,7 @@
 """Inspect's `--sandbox door`. Commands and files go through Inspect's own Docker sandbox."""
 
 import contextlib
+import inspect
 import logging
 import os
 import secrets
@@ -12,11 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from inspect_ai import Task
 from inspect_ai._util.error import PrerequisiteError
 from inspect_ai.log import transcript
 from inspect_ai.solver._task_state import sample_state
 from inspect_ai.util import ComposeConfig, SandboxEnvironment, SandboxEnvironmentConfigType, sandboxenv
-from inspect_ai.util._sandbox.compose import is_dockerfile
+from inspect_ai.util._sandbox.compose import is_docker_compatible_config, is_dockerfile
 from inspect_ai.util._sandbox.docker.config import COMPOSE_GENERIC_YAML
 from inspect_ai.util._sandbox.docker.docker import DockerSandboxEnvironment, resolve_config_environment
 from inspect_ai.util._sandbox.docker.util import ComposeProject
@@ -163,6 +165,19 @@ class DoorSandboxEnvironment(DockerSandboxEnvironment):
     def __init__(self, service: str, project: ComposeProject, working_dir: str, sample: _Sample) -> None:
         super().__init__(service, project, working_dir)
         self._sample = sample
+
+    @classmethod
+    def config_files(cls) -> list[str]:
+        """Under `--sandbox door`, Inspect would prefer any of these in a task's folder to what the task names."""
+        frame = inspect.currentframe()
+        caller = frame.f_back if frame else None
+        task = caller.f_locals.get("task") if caller and caller.f_code.co_name == "resolve_task_sandbox" else None
+        if isinstance(task, Task) and (own := task.sandbox):
+            if own.type == "docker" and isinstance(own.config, str):
+                return [own.config]
+            if is_docker_compatible_config(own.config):
+                return []
+        return super().config_files()
 
     @classmethod
     async def task_init_environment(cls, config: Config, metadata: dict[str, str]) -> dict[str, str]:
