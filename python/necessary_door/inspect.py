@@ -86,7 +86,9 @@ class _Evaluation:
         folder = Path(config).resolve().parent if isinstance(config, str) else Path.cwd()
         bounds = Bounds(Path(root).resolve() if root else folder, job.private)
         with _compose_file(config, job.folder) as file:
-            project = Source([file], folder, variables, bounds).resolve(self.door.scope, job.folder)
+            # Unless the task has a Compose file, a `.env` is Inspect's own, with the keys to its models.
+            source = Source([file], folder, variables, bounds, reads_dotenv=_is_compose_file(config))
+            project = source.resolve(self.door.scope, job.folder)
         services = project.get("services") or {}
         default = next((name for name, service in services.items() if service.get("x-default")), "default")
         if default not in services:
@@ -236,8 +238,8 @@ class DoorSandboxEnvironment(DockerSandboxEnvironment):
 @contextlib.contextmanager
 def _compose_file(config: Config, scratch: Path) -> Iterator[Path]:
     """The task's own, or one like that which Inspect would make."""
-    if isinstance(config, str) and not is_dockerfile(config):
-        yield Path(config).resolve()
+    if _is_compose_file(config):
+        yield Path(str(config)).resolve()
         return
     project = yaml.safe_load(COMPOSE_GENERIC_YAML)
     if isinstance(config, str):
@@ -252,6 +254,10 @@ def _compose_file(config: Config, scratch: Path) -> Iterator[Path]:
         yaml.safe_dump(project, file)
         file.flush()
         yield Path(file.name)
+
+
+def _is_compose_file(config: Config) -> bool:
+    return isinstance(config, str) and not is_dockerfile(config)
 
 
 def _depends_on_the_sample(config: Config) -> bool:

@@ -28,12 +28,13 @@ class Source:
     variables: Mapping[str, str]
     """For `${NAME}`, beside those of the folder's `.env`."""
     bounds: Bounds
+    reads_dotenv: bool = True
 
     def resolve(self, scope: Scope, scratch: Path) -> dict[str, Any]:
         """The files as one, in Compose's long forms. A `$` in it stands for itself."""
         defaults = [name for file in self.files for name in self.check(file)]
         dotenv = self.folder / ".env"
-        own = [self.bounds.inside(dotenv, "the file .env")] if dotenv.is_file() else []
+        own = [self.bounds.inside(dotenv, "the file .env")] if self.reads_dotenv and dotenv.is_file() else []
         # As variables of the process, a task's LD_PRELOAD or DOCKER_HOST would act on this machine.
         with tempfile.NamedTemporaryFile("w", dir=scratch, encoding="utf-8", errors="surrogateescape") as given:
             given.writelines(_assignment(name, value) for name, value in self.variables.items())
