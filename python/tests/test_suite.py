@@ -13,9 +13,10 @@ from necessary_door.harbor.settings import Settings
 from necessary_door.suite.base import shared
 from necessary_door.suite.command import main
 from necessary_door.suite.lists import Allowlist
-from necessary_door.suite.manifest import Entry, Manifest, digest_of
+from necessary_door.suite.manifest import PHASES, Entry, Manifest, digest_of
+from necessary_door.suite.run import Run
 from necessary_door.suite.table import Row, render
-from necessary_door.suite.trials import Trial, Trials
+from necessary_door.suite.trials import Outcome, Trial, Trials
 
 
 @pytest.fixture
@@ -135,3 +136,21 @@ def test_a_mistake_in_the_arguments_is_named(task, tmp_path, monkeypatch, capsys
     monkeypatch.chdir(tmp_path)
     assert main(arguments) == 2
     assert cause in capsys.readouterr().err
+
+
+def test_a_renamed_task_is_checked_with_the_lists_that_a_job_gives_it(task, tmp_path):
+    def command(name, *_, **__):
+        lists = [path.stem for path in tmp_path.glob("*.toml")]
+        return {"lists": [{"name": it, "list": it, "policy": it, "stale": None, "blocked": []} for it in lists]}
+
+    def run(folder, extends):
+        trials = mock.AsyncMock(**{"record.return_value": Outcome(), "verify.return_value": Outcome()})
+        manifest, door = Manifest.read(tmp_path, "mine", may_be_new=True), mock.Mock(command=command)
+        tasks = {folder.name: folder}
+        return asyncio.run(Run(door, manifest, trials, tasks, dict.fromkeys(PHASES, extends), 1, print).rows())
+
+    run(task, [])
+    renamed = task.rename(task.with_name("two"))
+    assert run(renamed, ["tripwires"]) == [Row("two", "passes")]
+    for name in Settings(suite="mine").lists(renamed, tmp_path).values():
+        assert Allowlist(tmp_path, name).values().get("extends") == ["tripwires"]

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,16 @@ class Run:
 
     async def rows(self) -> list[Row]:
         digests = {task: digest_of(folder) for task, folder in self.tasks.items()}
+        # A job finds a task's lists by its files, so one that was renamed keeps those that it had.
+        names = {}
+        for task, digest in digests.items():
+            known = self.manifest.task_with(digest)
+            names[task] = known if known and known not in self.tasks else task
+        self.tasks = {names[task]: folder for task, folder in self.tasks.items()}
+        await self._stages({names[task]: digest for task, digest in digests.items()})
+        return [replace(self._rows[name], task=task) for task, name in names.items()]
+
+    async def _stages(self, digests: Mapping[str, str]) -> None:
         new = [task for task in self.tasks if not self._is_recorded(task, digests[task])]
         if len(new) < len(self.tasks):
             self.say(f"{len(self.tasks) - len(new)} of {len(self.tasks)} tasks are recorded already")
@@ -50,7 +60,6 @@ class Run:
                 self._rows[task] = self._held_up(task, waiting, None)
         untried = [task for task in recorded if task not in self._rows]
         await self._each("verifying", untried, lambda task: self._verify(task, policies[task], blocked[task]))
-        return [self._rows[task] for task in self.tasks]
 
     def _is_recorded(self, task: str, digest: str) -> bool:
         entry = self.manifest.tasks.get(task)
