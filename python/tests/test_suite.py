@@ -154,3 +154,13 @@ def test_a_renamed_task_is_checked_with_the_lists_that_a_job_gives_it(task, tmp_
     assert run(renamed, ["tripwires"]) == [Row("two", "passes")]
     for name in Settings(suite="mine").lists(renamed, tmp_path).values():
         assert Allowlist(tmp_path, name).values().get("extends") == ["tripwires"]
+
+
+@pytest.mark.parametrize(("place", "flags"), [("tasks/one", []), (".", ["--logs=tasks/one/logs"])])
+def test_nothing_is_written_into_a_task(task, tmp_path, monkeypatch, capsys, place, flags):
+    monkeypatch.setattr("necessary_door.docker.require", lambda: None)
+    monkeypatch.setattr("necessary_door.program._installed", lambda: "/no/such/door")
+    monkeypatch.delenv("DOOR_CONFIG", raising=False)
+    monkeypatch.chdir(tmp_path / place)
+    assert main([str(task), *flags]) == 2
+    assert f"is in the task {task}" in capsys.readouterr().err

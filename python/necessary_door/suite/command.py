@@ -73,12 +73,14 @@ def _run(asked: argparse.Namespace) -> list[table.Row]:
     if not NAME.fullmatch(asked.name):
         raise DoorError(f"{asked.name!r} is no suite's name. Use up to 40 letters, digits, `-` and `_`")
     _require_tools(tasks.values())
-    _say(WARNING)
     door = Door(asked.config)
+    _require_outside(tasks.values(), [door.program.config, asked.logs])
+    _say(WARNING)
     if not (asked.config or os.environ.get("DOOR_CONFIG") or door.program.config.exists()):
         _say("writing door.toml, with the indexes that this machine uses")
         door.command("init")
     with door, _alone(door.job.allowlists):
+        _require_outside(tasks.values(), door.job.private)
         for name in [*asked.extends, *asked.agent_extends]:
             if not Allowlist(door.job.allowlists, name).path.exists():
                 raise DoorError(f"there is no allowlist `{name}` to extend. Make it with `door allow --list {name}`")
@@ -125,6 +127,17 @@ def _require_tools(tasks: Iterable[Path]) -> None:
     docker.require()
     if not shutil.which("buildah") and any((task / "environment/Dockerfile").exists() for task in tasks):
         raise DoorError("a build needs buildah, which is not on the PATH. Install your system's package of that name")
+
+
+def _require_outside(tasks: Iterable[Path], written: Iterable[Path]) -> None:
+    """A task is known by its files, so nothing that a run writes may be among them."""
+    folders = {task.resolve() for task in tasks}
+    for path in map(Path.resolve, written):
+        for task in folders.intersection([path, *path.parents]):
+            raise DoorError(
+                f"{path} is in the task {task}, which would change with every run. Run this from a folder outside "
+                "it, and keep the door's files and the logs there"
+            )
 
 
 @contextlib.contextmanager
