@@ -164,3 +164,15 @@ def test_nothing_is_written_into_a_task(task, tmp_path, monkeypatch, capsys, pla
     monkeypatch.chdir(tmp_path / place)
     assert main([str(task), *flags]) == 2
     assert f"is in the task {task}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_files_that_were_saved_on_windows_are_read(tmp_path, encoding):
+    allowlist, manifest = Allowlist(tmp_path, "a"), Manifest(tmp_path, "mine", {"one": Entry("digest")})
+    allowlist.path.write_text('# Café.\n[pypi]\nsix = "*"\n', encoding=encoding, newline="\r\n")
+    allowlist.add({("apt", "jq"): "*", ("files", "https://a"): "https://a#x"})
+    assert set(allowlist.rules()) == {("pypi", "six"), ("apt", "jq"), ("files", "https://a")}
+    assert allowlist.text().count("\n") == allowlist.text().count("\r\n")
+    manifest.save()
+    manifest.path.write_text(manifest.path.read_text(), encoding=encoding, newline="\r\n")
+    assert Manifest.read(tmp_path, "mine") == manifest

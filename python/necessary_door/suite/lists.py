@@ -1,5 +1,6 @@
 """Reads and edits a suite's allowlists, and keeps their comments."""
 
+import codecs
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -20,7 +21,9 @@ class Allowlist:
         self.path, self.lock = folder / f"{name}.toml", folder / f"{name}.lock"
 
     def text(self) -> str:
-        return self.path.read_bytes().decode() if self.path.exists() else ""
+        """In the encodings that the door reads."""
+        stored = self.path.read_bytes() if self.path.exists() else b""
+        return stored.decode("utf-16" if stored[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
 
     def values(self) -> dict[str, Any]:
         try:
@@ -46,7 +49,7 @@ class Allowlist:
         if new := [entry for entry in dict.fromkeys(entries) if entry not in known]:
             document = tomlkit.parse(self.text())
             document.setdefault(key, tomlkit.array().multiline(key == "files")).extend(new)
-            files.replace(self.path, document.as_string())
+            self._write(document.as_string())
         return bool(new)
 
     def add(self, rules: Rules) -> None:
@@ -55,11 +58,15 @@ class Allowlist:
         for (table, name), rule in rules.items():
             if table != "files":
                 document.setdefault(table, tomlkit.table())[name] = _inline(rule)
-        files.replace(self.path, document.as_string())
+        self._write(document.as_string())
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)
         self.lock.unlink(missing_ok=True)
+
+    def _write(self, text: str) -> None:
+        """With the line endings that it had."""
+        files.replace(self.path, text.replace("\r\n", "\n").replace("\n", "\r\n") if "\r\n" in self.text() else text)
 
 
 def package(table: str, name: str) -> str:

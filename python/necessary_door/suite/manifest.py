@@ -49,7 +49,7 @@ class Manifest:
                 raise DoorError(f"there is no suite `{name}` in {manifest.path.parent}. Record it with `door-suite`")
             return manifest
         try:
-            stored = json.loads(manifest.path.read_text(encoding="utf-8"))
+            stored = json.loads(manifest.path.read_bytes())
             if stored["version"] != VERSION:
                 raise DoorError(f"{manifest.path} is of a later release. Upgrade necessary-door")
             manifest.tasks = {task: Entry(**entry) for task, entry in stored["tasks"].items()}
