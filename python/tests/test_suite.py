@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import shlex
 import shutil
 from unittest import mock
 
@@ -176,3 +177,12 @@ def test_files_that_were_saved_on_windows_are_read(tmp_path, encoding):
     manifest.save()
     manifest.path.write_text(manifest.path.read_text(), encoding=encoding, newline="\r\n")
     assert Manifest.read(tmp_path, "mine") == manifest
+
+
+def test_the_command_that_records_a_task_can_be_pasted(task, tmp_path):
+    Manifest(tmp_path, "mine").save()
+    task = task.rename(task.with_name("it's $(a); b"))
+    with pytest.raises(DoorError) as raised:
+        Settings(suite="mine", config="my door.toml", local_images="base").lists(task, tmp_path)
+    words = ["door-suite", "--name", "mine", str(task), "--config=my door.toml", "--local-image=base"]
+    assert shlex.split(str(raised.value).split("`")[-2]) == words

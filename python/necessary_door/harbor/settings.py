@@ -1,6 +1,7 @@
 """The operator's `--ek` settings."""
 
 import difflib
+import shlex
 from collections.abc import Collection
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -47,8 +48,12 @@ class Settings:
             raise DoorError("`suite` and `list` both name every phase's list. Give one of them")
         manifest = Manifest.read(allowlists, self.suite)
         if not (known := manifest.task_with(digest_of(task))):
+            command = ["door-suite", "--name", self.suite, str(task)]
+            command += [f"--config={self.config}"] if self.config else []
+            command += [f"--local-image={image}" for image in options.names(self.local_images)]
+            command += [f"--pass-env={name}" for name in options.names(self.pass_env)]
             raise DoorError(
                 f"the suite `{self.suite}` has not recorded the files that are now in {task}. If you trust them, run "
-                f"`door-suite --name {self.suite} {task}`"
+                f"`{shlex.join(command)}`"
             )
         return {phase: name or manifest.list_of(known, phase) for phase, name in named.items()}
