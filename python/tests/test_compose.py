@@ -168,3 +168,10 @@ def test_any_text_reaches_compose_as_it_is():
     text = "\U0001f3c1 é \x7f\x85\u2028\ufeff\x1b\r\n\\ud83c"
     written = encoded({"A": text + "$"})
     assert yaml.safe_load(written) == json.loads(written) == {"A": text + "$$"}
+
+
+def test_a_whole_number_of_cpus_is_given_back_as_text(bounds):
+    resources = {"limits": {"cpus": 1, "memory": "9"}, "reservations": {"cpus": 0.5}}
+    assert plan(bounds, a={"deploy": {"resources": resources}}).services["a"].settings["deploy"] == {
+        "resources": {"limits": {"cpus": "1", "memory": "9"}, "reservations": {"cpus": "0.5"}}
+    }

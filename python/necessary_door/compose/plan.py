@@ -116,10 +116,16 @@ def _readable(settings: dict[str, Any], services: Collection[str]) -> dict[str, 
         settings["ulimits"] = {name: zeros | it if isinstance(it, dict) else it for name, it in limits.items()}
     for key in settings.keys() & {"mem_limit", "mem_reservation", "mem_swappiness", "memswap_limit", "shm_size"}:
         settings[key] = -1 if settings[key] == "-1" else settings[key]
+    if resources := _set(settings.get("deploy", {}).get("resources")):
+        settings["deploy"] = {"resources": {kind: _with_cpus_as_text(it) for kind, it in resources.items()}}
     # One that is not required may be of a profile that is off.
     if needs := settings.get("depends_on"):
         settings["depends_on"] = {name: how for name, how in needs.items() if name in services}
     return settings
+
+
+def _with_cpus_as_text(resources: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: str(value) if key == "cpus" else value for key, value in resources.items()}
 
 
 def _volume(name: str, mount: Mapping[str, Any]) -> Mapping[str, Any]:
