@@ -162,6 +162,7 @@ def test_what_compose_wrote_is_given_back_in_a_form_that_it_reads(bounds):
     settings = made.services["a"].settings
     assert settings["ulimits"] == {"core": {"soft": 0, "hard": 0}, "stack": {"soft": 0, "hard": 5}, "memlock": -1}
     assert (settings["memswap_limit"], settings["mem_limit"], list(settings["depends_on"])) == (-1, "9", ["b"])
+    assert plan(bounds, a={"mem_swappiness": "10"}).services["a"].settings["mem_swappiness"] == 10
 
 
 def test_any_text_reaches_compose_as_it_is():

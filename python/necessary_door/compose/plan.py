@@ -115,7 +115,7 @@ def _readable(settings: dict[str, Any], services: Collection[str]) -> dict[str, 
         zeros = {"soft": 0, "hard": 0}
         settings["ulimits"] = {name: zeros | it if isinstance(it, dict) else it for name, it in limits.items()}
     for key in settings.keys() & {"mem_limit", "mem_reservation", "mem_swappiness", "memswap_limit", "shm_size"}:
-        settings[key] = -1 if settings[key] == "-1" else settings[key]
+        settings[key] = int(settings[key]) if key == "mem_swappiness" or settings[key] == "-1" else settings[key]
     if resources := _set(settings.get("deploy", {}).get("resources")):
         settings["deploy"] = {"resources": {kind: _with_cpus_as_text(it) for kind, it in resources.items()}}
     # One that is not required may be of a profile that is off.
