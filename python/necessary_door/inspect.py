@@ -1,6 +1,7 @@
 """Inspect's `--sandbox door`. Commands and files go through Inspect's own Docker sandbox."""
 
 import contextlib
+import inspect
 import logging
 import os
 import secrets
@@ -12,11 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from inspect_ai import Task
 from inspect_ai._util.error import PrerequisiteError
 from inspect_ai.log import transcript
 from inspect_ai.solver._task_state import sample_state
 from inspect_ai.util import ComposeConfig, SandboxEnvironment, SandboxEnvironmentConfigType, sandboxenv
-from inspect_ai.util._sandbox.compose import is_dockerfile
+from inspect_ai.util._sandbox.compose import is_docker_compatible_config, is_dockerfile
 from inspect_ai.util._sandbox.docker.config import COMPOSE_GENERIC_YAML
 from inspect_ai.util._sandbox.docker.docker import DockerSandboxEnvironment, resolve_config_environment
 from inspect_ai.util._sandbox.docker.util import ComposeProject
@@ -84,7 +86,9 @@ class _Evaluation:
         folder = Path(config).resolve().parent if isinstance(config, str) else Path.cwd()
         bounds = Bounds(Path(root).resolve() if root else folder, job.private)
         with _compose_file(config, job.folder) as file:
-            project = Source([file], folder, variables, bounds).resolve(self.door.scope, job.folder)
+            # Unless the task has a Compose file, a `.env` is Inspect's own, with the keys to its models.
+            source = Source([file], folder, variables, bounds, reads_dotenv=_is_compose_file(config))
+            project = source.resolve(self.door.scope, job.folder)
         services = project.get("services") or {}
         default = next((name for name, service in services.items() if service.get("x-default")), "default")
         if default not in services:
@@ -165,6 +169,19 @@ class DoorSandboxEnvironment(DockerSandboxEnvironment):
         self._sample = sample
 
     @classmethod
+    def config_files(cls) -> list[str]:
+        """Under `--sandbox door`, Inspect would prefer any of these in a task's folder to what the task names."""
+        frame = inspect.currentframe()
+        caller = frame.f_back if frame else None
+        task = caller.f_locals.get("task") if caller and caller.f_code.co_name == "resolve_task_sandbox" else None
+        if isinstance(task, Task) and (own := task.sandbox):
+            if own.type == "docker" and isinstance(own.config, str):
+                return [own.config]
+            if is_docker_compatible_config(own.config):
+                return []
+        return super().config_files()
+
+    @classmethod
     async def task_init_environment(cls, config: Config, metadata: dict[str, str]) -> dict[str, str]:
         """Images that depend on a sample are made when it starts."""
         return {}
@@ -221,8 +238,8 @@ class DoorSandboxEnvironment(DockerSandboxEnvironment):
 @contextlib.contextmanager
 def _compose_file(config: Config, scratch: Path) -> Iterator[Path]:
     """The task's own, or one like that which Inspect would make."""
-    if isinstance(config, str) and not is_dockerfile(config):
-        yield Path(config).resolve()
+    if _is_compose_file(config):
+        yield Path(str(config)).resolve()
         return
     project = yaml.safe_load(COMPOSE_GENERIC_YAML)
     if isinstance(config, str):
@@ -237,6 +254,10 @@ def _compose_file(config: Config, scratch: Path) -> Iterator[Path]:
         yaml.safe_dump(project, file)
         file.flush()
         yield Path(file.name)
+
+
+def _is_compose_file(config: Config) -> bool:
+    return isinstance(config, str) and not is_dockerfile(config)
 
 
 def _depends_on_the_sample(config: Config) -> bool:

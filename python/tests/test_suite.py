@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import shlex
 import shutil
 from unittest import mock
 
@@ -13,9 +14,10 @@ from necessary_door.harbor.settings import Settings
 from necessary_door.suite.base import shared
 from necessary_door.suite.command import main
 from necessary_door.suite.lists import Allowlist
-from necessary_door.suite.manifest import Entry, Manifest, digest_of
+from necessary_door.suite.manifest import PHASES, Entry, Manifest, digest_of
+from necessary_door.suite.run import Run
 from necessary_door.suite.table import Row, render
-from necessary_door.suite.trials import Trial, Trials
+from necessary_door.suite.trials import Outcome, Trial, Trials
 
 
 @pytest.fixture
@@ -135,3 +137,52 @@ def test_a_mistake_in_the_arguments_is_named(task, tmp_path, monkeypatch, capsys
     monkeypatch.chdir(tmp_path)
     assert main(arguments) == 2
     assert cause in capsys.readouterr().err
+
+
+def test_a_renamed_task_is_checked_with_the_lists_that_a_job_gives_it(task, tmp_path):
+    def command(name, *_, **__):
+        lists = [path.stem for path in tmp_path.glob("*.toml")]
+        return {"lists": [{"name": it, "list": it, "policy": it, "stale": None, "blocked": []} for it in lists]}
+
+    def run(folder, extends):
+        trials = mock.AsyncMock(**{"record.return_value": Outcome(), "verify.return_value": Outcome()})
+        manifest, door = Manifest.read(tmp_path, "mine", may_be_new=True), mock.Mock(command=command)
+        tasks = {folder.name: folder}
+        return asyncio.run(Run(door, manifest, trials, tasks, dict.fromkeys(PHASES, extends), 1, print).rows())
+
+    run(task, [])
+    renamed = task.rename(task.with_name("two"))
+    assert run(renamed, ["tripwires"]) == [Row("two", "passes")]
+    for name in Settings(suite="mine").lists(renamed, tmp_path).values():
+        assert Allowlist(tmp_path, name).values().get("extends") == ["tripwires"]
+
+
+@pytest.mark.parametrize(("place", "flags"), [("tasks/one", []), (".", ["--logs=tasks/one/logs"])])
+def test_nothing_is_written_into_a_task(task, tmp_path, monkeypatch, capsys, place, flags):
+    monkeypatch.setattr("necessary_door.docker.require", lambda: None)
+    monkeypatch.setattr("necessary_door.program._installed", lambda: "/no/such/door")
+    monkeypatch.delenv("DOOR_CONFIG", raising=False)
+    monkeypatch.chdir(tmp_path / place)
+    assert main([str(task), *flags]) == 2
+    assert f"is in the task {task}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_files_that_were_saved_on_windows_are_read(tmp_path, encoding):
+    allowlist, manifest = Allowlist(tmp_path, "a"), Manifest(tmp_path, "mine", {"one": Entry("digest")})
+    allowlist.path.write_text('# Café.\n[pypi]\nsix = "*"\n', encoding=encoding, newline="\r\n")
+    allowlist.add({("apt", "jq"): "*", ("files", "https://a"): "https://a#x"})
+    assert set(allowlist.rules()) == {("pypi", "six"), ("apt", "jq"), ("files", "https://a")}
+    assert allowlist.text().count("\n") == allowlist.text().count("\r\n")
+    manifest.save()
+    manifest.path.write_text(manifest.path.read_text(), encoding=encoding, newline="\r\n")
+    assert Manifest.read(tmp_path, "mine") == manifest
+
+
+def test_the_command_that_records_a_task_can_be_pasted(task, tmp_path):
+    Manifest(tmp_path, "mine").save()
+    task = task.rename(task.with_name("it's $(a); b"))
+    with pytest.raises(DoorError) as raised:
+        Settings(suite="mine", config="my door.toml", local_images="base").lists(task, tmp_path)
+    words = ["door-suite", "--name", "mine", str(task), "--config=my door.toml", "--local-image=base"]
+    assert shlex.split(str(raised.value).split("`")[-2]) == words
