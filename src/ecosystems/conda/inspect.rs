@@ -8,6 +8,7 @@ use std::ops::ControlFlow;
 use bzip2::bufread::MultiBzDecoder;
 use wildmatch::WildMatch;
 
+use super::listing::{Listing, folded};
 use super::{ACTIVATION, LINK_SCRIPT};
 use crate::archive::compression::Compression;
 use crate::archive::tar::{self, Kind, Member};
@@ -53,6 +54,7 @@ struct Found {
     /// Python's hooks that count only if a `.pth` file may put their folder on the import path.
     deep_hooks: Vec<Finding>,
     adds_folders: bool,
+    listing: Listing,
 }
 
 /// `name` is empty where no channel vouches for it.
@@ -71,9 +73,9 @@ pub fn code(file: &File) -> Code {
 
 impl Found {
     fn new(name: &str) -> Self {
-        let (findings, code, held, deep_hooks, adds_folders) = Default::default();
+        let (findings, code, held, deep_hooks, adds_folders, listing) = Default::default();
         let hooks = HOOKS.iter().map(|(pattern, kind)| (WildMatch::new(pattern), *kind)).collect();
-        Self { hooks, owner: pypi::fold(name), findings, code, held, deep_hooks, adds_folders }
+        Self { hooks, owner: pypi::fold(name), findings, code, held, deep_hooks, adds_folders, listing }
     }
 
     /// Clients go by a file's name, but their libraries by its content.
@@ -81,7 +83,8 @@ impl Found {
         let is_zip = Signature::of(file)?.starts_as_zip;
         let (packed, limit) = tar::open(file)?;
         if !is_zip {
-            return self.unpack(MultiBzDecoder::new(packed), limit);
+            self.unpack(MultiBzDecoder::new(packed), limit)?;
+            return self.listing.check();
         }
         let mut zip = Zip::open(file)?;
         let members = zip.members()?;
@@ -91,7 +94,7 @@ impl Found {
             }
             zip.stream(member, |content| self.unpack(Compression::Zstd.unpack(&mut BufReader::new(content)), limit))?;
         }
-        zip.verify()
+        zip.verify().and_then(|()| self.listing.check())
     }
 
     fn unpack(&mut self, unpacked: impl Read, limit: u64) -> Result<(), Doubt> {
@@ -101,10 +104,16 @@ impl Found {
     fn member(&mut self, member: &Member, content: &mut dyn Read) -> Result<(), Doubt> {
         member.doubt.clone().map_or(Ok(()), Err)?;
         self.hold(0)?;
-        // Folding would cut a name at its colon, which only Windows does.
-        let (path, folded) = (member.path.as_str(), fold(&member.path.replace(':', "_")));
+        let (path, folded) = (member.path.as_str(), folded(&member.path));
         let (folder, name) = folded.rsplit_once('/').unwrap_or(("", &folded));
-        // Recipes and tests are there, and are never linked.
+        // A hard link may be to a symbolic one.
+        self.listing.add(&folded, matches!(member.kind, Kind::Symlink(_) | Kind::HardLink(_)))?;
+        match (folded.as_str(), &member.kind) {
+            ("info/paths.json" | "info/files", Kind::File) => return self.listing.read(&folded, content),
+            ("info/paths.json" | "info/files" | "info/link.json", _) => return Err(Doubt::at(path, "this is no file")),
+            _ => {}
+        }
+        // Recipes and tests are there, and are not linked unless they are listed.
         if folded.starts_with("info/")
             && !matches!(folded.as_str(), "info/link.json" | "info/setup.py" | "info/pyproject.toml")
             && member.kind == Kind::File
@@ -119,6 +128,7 @@ impl Found {
             Kind::Symlink(target) if target.starts_with('/') => Some(fold(target)),
             Kind::Symlink(target) => resolve(format!("{folder}/{target}").trim_start_matches('/')).map(|it| fold(&it)),
         };
+        self.adds_folders |= is_on_import_path(&folded) && !target.as_deref().is_some_and(is_on_import_path);
         let is_hook = |path: &str| {
             let name = path.rsplit('/').next().unwrap_or(path);
             self.hook(path).is_some() || HOOK_FOLDERS.contains(&name) || is_read_by_python(path)

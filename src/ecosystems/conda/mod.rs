@@ -9,6 +9,7 @@ mod index;
 pub mod inspect;
 #[cfg(feature = "record")]
 mod learner;
+mod listing;
 mod lock;
 mod lockfiles;
 mod names;

@@ -113,6 +113,9 @@ fn channels_dates_and_denials_decide_among_files() {
 #[test]
 fn each_way_to_run_code_waits_for_approval_in_both_formats() {
     let with = |name, path, text| Build::new(name, "1").file(path, text);
+    const DOUBTED: &str = "ambiguous-archive";
+    let listed =
+        |name, path| Build::new(name, "1").file("info/paths.json", &format!(r#"{{"paths": [{{"_path": "{path}"}}]}}"#));
     let site = |file: &str| format!("lib/python3.12/site-packages/{file}");
     let cases = [
         (with("a", "bin/.other-pre-link.sh", "x"), "link-script"),
@@ -123,12 +126,19 @@ fn each_way_to_run_code_waits_for_approval_in_both_formats() {
         (with("f", "site-packages/f.pth", "import f"), "pth"),
         (with("g", &site("sitecustomize/__init__.py"), ""), "startup"),
         (with("h", &site("h.pth"), "h").file(&site("h/usercustomize.py"), ""), "startup"),
-        (with("i", "share/i/x.sh", "").link("share/i", "../etc/conda/activate.d"), "activation"),
+        (with("i", "share/x.sh", "").link("share/i", "../etc/conda/activate.d"), "activation"),
         (Build::new("j", "1").link("etc/conda/activate.d/j.sh", "../../../bin/j"), "activation"),
         (with("k", "site-packages/k-1.dist-info/entry_points.txt", "[conda]\nk = k"), "activation"),
         (with("l", "Menu/l.json", r#"{"precreate": "x"}"#), "link-script"),
         (with("l2", "compileall.py", ""), "startup"),
         (with("l3", "bin/python._pth", ""), "startup"),
+        (with("l4", "x/usercustomize.py", "").link("lib/python3.12", "../x"), "startup"),
+        (listed("l5", "bin/.l5-post-link.sh").file("info/x/.l5-post-link.sh", "").link("bin", "info/x"), DOUBTED),
+        (listed("l6", "./etc//conda/activate.d/a.sh").link("etc/conda", "../info/x"), DOUBTED),
+        (listed("l7", "info/x/activate.d/a.sh").link("etc/conda", "../info/x"), DOUBTED),
+        (listed("l8", "a/../bin/.l8-post-link.sh"), DOUBTED),
+        (with("l9", "info/files", "a\r\nbin/b\r\n").link("bin", "info/x"), DOUBTED),
+        (listed("la", "lib/a.so").link("lib/a.so", "a.so.1").file("lib/a.so.1/x", ""), ""),
         (with("m", &site("pip/_internal/main.py"), ""), "replaces-tool"),
         (
             with("n", &site("n/sitecustomize.py"), "")

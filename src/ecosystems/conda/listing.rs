@@ -1,0 +1,80 @@
+//! What a package tells clients to link. They copy each listed path through the package's own links, so a file can land
+//! under a name that no member has.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::io::Read;
+
+use serde::Deserialize;
+
+use crate::archive::{Doubt, HELD_LIMIT, fold};
+
+#[derive(Default)]
+pub struct Listing {
+    /// Of members, and of listed paths.
+    folders: BTreeSet<String>,
+    links: BTreeSet<String>,
+    held: usize,
+}
+
+#[derive(Deserialize)]
+struct Paths<'a> {
+    #[serde(borrow)]
+    paths: Vec<Listed<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Listed<'a> {
+    #[serde(borrow, rename = "_path")]
+    path: Cow<'a, str>,
+}
+
+/// Folding would cut a name at its colon, which only Windows does.
+pub fn folded(path: &str) -> String {
+    fold(&path.replace(':', "_"))
+}
+
+impl Listing {
+    pub fn add(&mut self, folded: &str, is_link: bool) -> Result<(), Doubt> {
+        let folder = folded.rsplit_once('/').map_or("", |(folder, _)| folder);
+        if !self.folders.contains(folder) {
+            self.folders.insert(folder.to_owned());
+            self.held += folder.len() + 64;
+        }
+        if is_link && self.links.insert(folded.to_owned()) {
+            self.held += folded.len() + 64;
+        }
+        if self.held > HELD_LIMIT { Err(Doubt::new("its folders' names are over the limit of 64 MiB")) } else { Ok(()) }
+    }
+
+    /// Takes `info/paths.json`, or the `info/files` of older packages.
+    pub fn read(&mut self, name: &str, content: &mut dyn Read) -> Result<(), Doubt> {
+        let mut bytes = Vec::new();
+        if content.take(HELD_LIMIT as u64 + 1).read_to_end(&mut bytes)? > HELD_LIMIT {
+            return Err(Doubt::at(name, "this member is over the limit of 64 MiB"));
+        }
+        if !name.ends_with(".json") {
+            return String::from_utf8_lossy(&bytes).split(['\n', '\r']).try_for_each(|line| self.list(line.trim()));
+        }
+        let Paths { paths } = serde_json::from_slice(&bytes).map_err(|why| Doubt::at(name, why))?;
+        paths.iter().try_for_each(|listed| self.list(&listed.path))
+    }
+
+    fn list(&mut self, path: &str) -> Result<(), Doubt> {
+        let parts = Vec::from_iter(path.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")));
+        let plain = folded(&parts.join("/"));
+        if path.starts_with(['/', '\\']) || parts.contains(&"..") || plain.starts_with("info/") {
+            return Err(Doubt::at(path, "this listed path is absolute, goes through `..`, or is in info/"));
+        }
+        self.add(&plain, false)
+    }
+
+    pub fn check(&self) -> Result<(), Doubt> {
+        let leads_on = |link: &&String| {
+            let below = format!("{link}/");
+            self.folders.contains(*link)
+                || self.folders.range(below.clone()..).next().is_some_and(|it| it.starts_with(&below))
+        };
+        self.links.iter().find(leads_on).map_or(Ok(()), |link| Err(Doubt::at(link, "files are put below this link")))
+    }
+}
