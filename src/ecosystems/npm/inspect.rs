@@ -6,7 +6,7 @@ use std::io::Read;
 
 use serde_json::Value;
 
-use super::manifest::{Manifest, replaces_tool};
+use super::manifest::{Manifest, command_folder, replaces_tool};
 use super::spelling::Source;
 use super::{GYP, LOCAL, SCRIPT};
 use crate::archive::{
@@ -33,6 +33,8 @@ struct Found {
     manifest: Option<Value>,
     /// Each file's path in the package.
     paths: Vec<String>,
+    /// Each `directories.bin`: the manifest that has it, how its files' folded paths start, and whose they are.
+    command_folders: Vec<(String, String, String)>,
 }
 
 /// Inspects a tarball of the package `name`, which is empty where no registry vouches for it.
@@ -61,7 +63,18 @@ impl Found {
     fn read(&mut self, file: &File, name: &str) -> Result<(), Doubt> {
         let doubts = tar::walk(file, container(file)?, |path, content| self.member(path, content, name))?;
         self.findings.extend(doubts.into_iter().map(Finding::from));
+        self.commands_in_folders();
         Ok(())
+    }
+
+    fn commands_in_folders(&mut self) {
+        let tools =
+            BTreeSet::from_iter(self.paths.iter().filter(|path| replaces_tool("", path)).map(|path| fold(path)));
+        for (manifest, start, owner) in &self.command_folders {
+            let mut inside = tools.range(start.clone()..).take_while(|path| path.starts_with(start));
+            let tool = inside.find(|path| replaces_tool(owner, path)).and_then(|path| path.rsplit('/').next());
+            self.findings.extend(tool.map(|tool| Finding::new(REPLACES_TOOL).at(manifest).because(tool)));
+        }
     }
 
     fn member(&mut self, path: &str, content: &mut dyn Read, name: &str) -> Result<(), Doubt> {
@@ -136,25 +149,23 @@ impl Found {
             self.findings.push(Finding::new(LOCAL).at(path).because(name));
             shown += &format!("depends on {name}: {wanted}\n");
         }
-        self.commands(path, &manifest, owner);
-        if shown.is_empty() { Ok(()) } else { self.show(path, shown.into_bytes()) }
-    }
-
-    fn commands(&mut self, path: &str, manifest: &Manifest, owner: &str) {
         let tools = manifest.bin.keys().filter(|command| replaces_tool(owner, command));
         self.findings.extend(tools.map(|tool| Finding::new(REPLACES_TOOL).at(path).because(tool)));
+        if let Some(commands) = command_folder(json, &manifest) {
+            let package = in_package(path).rsplit_once('/').map(|(folder, _)| format!("{folder}/")).unwrap_or_default();
+            self.hold(2 * path.len() + commands.len() + owner.len())?;
+            self.command_folders.push((path.to_owned(), fold(&(package + &commands)), owner.to_owned()));
+        }
+        if shown.is_empty() { Ok(()) } else { self.show(path, shown.into_bytes()) }
     }
 
     fn manifest(&mut self, name: &str) -> Result<String, Doubt> {
         let json = self.manifest.take().ok_or_else(|| Doubt::new("it has no package.json"))?;
         let mut manifest = Manifest::of(name, &json);
-        if let Some(folder) = json["directories"]["bin"].as_str().and_then(resolve).filter(|_| manifest.bin.is_empty())
-        {
-            let start = if folder.is_empty() { folder } else { format!("{folder}/") };
+        if let Some(start) = command_folder(&json, &manifest) {
             let commands = self.paths.iter().filter(|path| path.starts_with(&start));
             let commands = commands.map(|path| (path.rsplit('/').next().unwrap_or_default().to_owned(), path.clone()));
             manifest.bin = commands.filter(|(command, _)| !command.starts_with('.')).collect();
-            self.commands("package.json", &manifest, name);
         }
         let text = Some(manifest.to_text()).filter(|text| text.len() <= MANIFEST_LIMIT);
         text.ok_or_else(|| Doubt::new("its dependencies and commands are over the limit of 256 KiB"))

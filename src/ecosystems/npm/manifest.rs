@@ -11,12 +11,18 @@ use crate::model::{Artifact, Platform};
 
 /// What installers and builds start by name, while the commands of all dependencies are first on the path. Each is
 /// beside the package that may ship it.
-const TOOLS: [(&str, &[&str]); 6] = [
+const TOOLS: [(&str, &[&str]); 12] = [
     ("npm", &["npm", "npx"]),
     ("pnpm", &["pnpm", "pnpx"]),
     ("yarn", &["yarn", "yarnpkg"]),
     ("node-gyp", &["node-gyp"]),
     ("corepack", &["corepack"]),
+    ("node-gyp-build", &["node-gyp-build", "node-gyp-build-optional", "node-gyp-build-test"]),
+    ("node-pre-gyp", &["node-pre-gyp"]),
+    ("@mapbox/node-pre-gyp", &["node-pre-gyp"]),
+    ("prebuild-install", &["prebuild-install"]),
+    ("napi-postinstall", &["napi-postinstall"]),
+    ("cmake-js", &["cmake-js"]),
     (
         "",
         &["node", "sh", "bash", "env", "git", "make", "python", "python3", "cc", "c++", "gcc", "g++", "ld", "as", "ar"],
@@ -143,7 +149,27 @@ impl Manifest {
 /// Whether this command of the package `name` would be started in place of a tool.
 pub fn replaces_tool(name: &str, command: &str) -> bool {
     let command = command_name(command).to_lowercase();
-    TOOLS.iter().any(|(owner, tools)| tools.contains(&&*command) && (owner.is_empty() || *owner != name))
+    let mut owners = TOOLS.iter().filter(|(_, tools)| tools.contains(&&*command)).peekable();
+    owners.peek().is_some() && !owners.any(|(owner, _)| !owner.is_empty() && *owner == name)
+}
+
+/// The start of the paths that are commands, if `directories.bin` counts. It does where `bin` has none that npm keeps.
+pub fn command_folder(json: &Value, manifest: &Manifest) -> Option<String> {
+    let is_kept = |(command, path): (&String, &String)| !inside(command).is_empty() && !inside(path).is_empty();
+    json["directories"]["bin"].as_str().filter(|_| !manifest.bin.iter().any(is_kept)).map(inside)
+}
+
+/// With a slash after each part. Clients keep a path inside its package, however it is written.
+fn inside(path: &str) -> String {
+    let mut parts = Vec::new();
+    for part in path.split(['/', '\\']) {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()),
+            _ => parts.push(format!("{part}/")),
+        }
+    }
+    parts.concat()
 }
 
 /// npm keeps only the last part.

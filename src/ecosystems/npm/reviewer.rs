@@ -48,9 +48,11 @@ async fn look_up(upstreams: &Upstreams, row: Row<'_>) -> Result<Option<(State, S
     let registry = Registry::at(upstreams, row.pin.upstream.as_deref().unwrap_or_default())?;
     let packument = registry.packument(&row.package().name).await?.unwrap_or_default();
     let Some(release) = registry.release(&packument, row.package())? else {
-        // npm takes a malicious package down by leaving only a version of this name.
-        let is_taken_down =
-            packument.versions().iter().any(|version| version.to_string().starts_with("0.0.1-security"));
+        // npm takes a malicious package down by leaving only a version such as 0.0.1-security.
+        let is_taken_down = packument.versions().iter().any(|version| {
+            let text = version.to_string();
+            text.starts_with("0.0.") && text.contains("-security")
+        });
         return Ok(Some(match is_taken_down {
             true => (State::Quarantined, "the registry has put a security placeholder in its place".into()),
             false => (State::Vanished, "the registry no longer lists it".into()),

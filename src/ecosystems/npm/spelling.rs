@@ -105,6 +105,25 @@ impl Wish {
     }
 }
 
+const REMOTE_SCHEMES: [&str; 13] = [
+    "http",
+    "https",
+    "git",
+    "git+http",
+    "git+https",
+    "git+ssh",
+    "ssh",
+    "github",
+    "gitlab",
+    "bitbucket",
+    "gist",
+    "sourcehut",
+    "jsr",
+];
+const LOCAL_SCHEMES: [&str; 6] = ["file", "git+file", "link", "portal", "patch", "exec"];
+/// With any other host, older versions of npm take `git@HOST:PATH` for a path.
+const FORGES: [&str; 3] = ["git@github.com", "git@gitlab.com", "git@bitbucket.org"];
+
 impl<'a> Source<'a> {
     pub fn of(name: &'a str, wanted: &'a str) -> Self {
         let (wanted, lower) = (wanted.trim(), wanted.trim().to_ascii_lowercase());
@@ -114,19 +133,31 @@ impl<'a> Source<'a> {
             let is_range = range.is_none() && Range::parse(real).is_ok();
             return if is_range { Self::Registry(name, real) } else { Self::Registry(real, range.unwrap_or("*")) };
         }
+        let place = lower.split('#').next().unwrap_or_default();
         let is_archive = [".tgz", ".tar.gz", ".tar"].iter().any(|ending| lower.ends_with(ending));
-        let starts = [".", "/", "\\", "~/", "file:", "git+file:", "link:", "portal:", "patch:", "exec:"];
-        // One slash is short for a repository of GitHub's, and more make a path.
-        let is_path = !lower.contains(':')
-            && (is_archive || lower.split('#').next().unwrap_or_default().matches('/').count() > 1);
-        if is_path || starts.iter().any(|start| lower.starts_with(start)) {
-            Self::Local
-        } else if lower.contains([':', '/', '\\']) {
-            Self::Other
-        } else {
-            Self::Registry(name, wanted)
+        // Clients take for a path whatever has a slash and is nothing else to them.
+        let is_path = lower.contains(['/', '\\']) || lower.starts_with('.') || is_archive;
+        match place.split_once(':') {
+            Some((scheme, _)) if REMOTE_SCHEMES.contains(&scheme) => Self::Other,
+            Some((host, path)) if FORGES.contains(&host) && is_repository(path) => Self::Other,
+            None if is_repository(place) && !is_archive => Self::Other,
+            Some((scheme, _)) if scheme.len() == 1 || LOCAL_SCHEMES.contains(&scheme) => Self::Local,
+            Some(("workspace", path)) if path.starts_with('.') => Self::Local,
+            _ if is_path => Self::Local,
+            _ if lower.contains(':') => Self::Other,
+            _ => Self::Registry(name, wanted),
         }
     }
+}
+
+/// `OWNER/NAME`, which alone is short for a repository of GitHub's.
+fn is_repository(text: &str) -> bool {
+    let is_part = |part: &str| {
+        !part.is_empty()
+            && !part.starts_with('.')
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    text.split_once('/').is_some_and(|(owner, name)| is_part(owner) && is_part(name))
 }
 
 #[cfg(test)]
@@ -145,6 +176,14 @@ mod tests {
             ("./sub", "local"),
             ("vendor/b.tgz", "local"),
             ("a/b/c", "local"),
+            ("sub/", "local"),
+            ("@x/sub", "local"),
+            ("a b/c", "local"),
+            ("a#b/c", "local"),
+            ("made-up:a/b", "local"),
+            ("workspace:.", "local"),
+            ("workspace:*", "other"),
+            ("git@github.com:o/r.git", "other"),
             ("owner/repo#a/b", "other"),
             ("git+ssh://git@forge.example/o/r.git#1.0.0", "other"),
             ("https://files.example/b.tgz", "other"),

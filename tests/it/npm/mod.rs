@@ -125,6 +125,16 @@ fn each_way_to_run_code_waits_for_approval() {
         ),
         (with("i", json!({"bin": {"../node": "x.js"}})), "replaces-tool"),
         (with("j", json!({"directories": {"bin": "tools"}})).file("tools/sh", ""), "replaces-tool"),
+        (with("j2", json!({"bin": "", "directories": {"bin": "/../tools"}})).file("tools/node", ""), "replaces-tool"),
+        (
+            package("j3", "1.0.0")
+                .file("node_modules/x/package.json", r#"{"directories": {"bin": "."}}"#)
+                .file("node_modules/x/make", ""),
+            "replaces-tool",
+        ),
+        (with("j4", json!({"bin": {"node-gyp-build": "x.js"}})), "replaces-tool"),
+        (with("j5", json!({"bin": "bin/x.js", "directories": {"bin": "bin"}})).file("bin/old/node-gyp", ""), ""),
+        (with("j6", json!({"dependencies": {"x": "sub/"}})), "local-dependency"),
         (with("k", json!({"__proto__": {"scripts": {"install": "x"}}})), "ambiguous-archive"),
         (package("l", "1.0.0").file("Package.json", script), "ambiguous-archive lifecycle-script"),
         (
@@ -198,8 +208,10 @@ fn a_tarball_must_have_the_registrys_hashes_and_may_be_anywhere() {
     std::fs::remove_dir_all(project.path(".door/store")).unwrap();
     project.door(&["fetch"]).success();
 
-    upstream.add_file("/node/far", json!({"versions": {"0.0.1-security": {}}}).to_string());
-    project.door(&["scan"]).exits(1).says("security placeholder");
+    for placeholder in ["0.0.1-security", "0.0.2-security"] {
+        upstream.add_file("/node/far", json!({"versions": {placeholder: {}}}).to_string());
+        project.door(&["scan"]).exits(1).says("security placeholder");
+    }
 }
 
 #[test]
