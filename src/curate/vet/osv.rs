@@ -185,8 +185,8 @@ impl Record {
             || MALWARE_WEAKNESSES.iter().any(|weakness| lists(&own["cwe_ids"], weakness))
             || lists(&of_package["categories"], "malicious")
             || wording::reports_malware(&self.description())
-            // PyPA's records have no tag, and a summary need not use the word.
-            || self.id.starts_with("PYSEC-") && self.details.as_deref().is_some_and(wording::reports_malware)
+            // PyPA's and Go's records have no tag, and a summary need not use the word.
+            || ["PYSEC-", "GO-"].iter().any(|start| self.id.starts_with(start)) && self.details.as_deref().is_some_and(wording::reports_malware)
     }
 }
 

@@ -153,6 +153,12 @@ fn malware_is_known_without_the_usual_tags() {
             json!({"id": "PYSEC-1", "summary": "hello reads wallets", "details": stolen}),
             "pypi:hello==1.0.0",
         ),
+        (
+            hello,
+            "0",
+            json!({"id": "GO-1", "summary": "Vulnerability in hello", "details": "It is a malicious typosquat of hullo."}),
+            "pypi:hello",
+        ),
         (hello, "1.0.0", json!({"details": "Malicious code was discovered in hello."}), "pypi:hello==1.0.0"),
         (hello, "0", json!({"details": "Malicious package. It posts keys to its author."}), "pypi:hello"),
         (

@@ -1,11 +1,11 @@
 //! Whether an advisory's prose says that the package itself is malware.
 //!
-//! PyPA's records have no tag for that, and some of RustSec's and GitHub's lack theirs. Ordinary flaws are described
+//! PyPA's and Go's records have no tag for that, and some of RustSec's and GitHub's lack theirs. Ordinary flaws are described
 //! with the same words ("a malicious package could..."), so a sentence counts only if it states a fact.
 
 /// What "malicious" describes when the package is the culprit.
-const PUBLISHED: &str = "code crate crates dependency miner package packages project release releases software \
-    update version versions";
+const PUBLISHED: &str = "code crate crates dependency fork library miner module modules package packages project \
+    release releases software typosquat update version versions";
 const MALWARE: &str = "backdoor backdoored cryptominer infostealer malware spyware trojan trojanized";
 /// Words of a report on what happened.
 const FACTUAL: &str = "backdoored compromised contain contained containing contains embedded hijacked included \
@@ -55,7 +55,9 @@ fn after_malware<'a>(words: &'a [&'a str]) -> Option<&'a [&'a str]> {
     match words {
         [word, rest @ ..] if is_among(word, MALWARE) => Some(rest),
         ["malicious", noun, rest @ ..] if is_among(noun, PUBLISHED) => Some(rest),
-        ["malicious", "crypto" | "pypi" | "python", noun, rest @ ..] if is_among(noun, PUBLISHED) => Some(rest),
+        ["malicious", "crypto" | "go" | "npm" | "pypi" | "python", noun, rest @ ..] if is_among(noun, PUBLISHED) => {
+            Some(rest)
+        }
         _ => None,
     }
 }
@@ -82,6 +84,8 @@ mod tests {
             "Malicious code was discovered in the tarballs of abc, starting with version 5.6.0.",
             "A backdoor has been found in abc 2.1",
             "Its owners found a backdoor in two releases",
+            "The module is a malicious typosquat of abc.",
+            "A malicious Go module was published under this name",
             "Two releases were uploaded containing malware",
             "Several releases contained malicious crypto miner software.",
         ] {
