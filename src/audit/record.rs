@@ -304,6 +304,19 @@ pub struct Latest {
     pub expires: Timestamp,
 }
 
+/// A record's `seq`, and how many rotations ago its log was sealed.
+pub struct RecordNumber(pub u64, pub usize);
+
+impl std::fmt::Display for RecordNumber {
+    fn fmt(&self, to: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match *self {
+            Self(seq, 0) => write!(to, "{seq}"),
+            Self(seq, 1) => write!(to, "{seq} of the log before"),
+            Self(seq, logs_ago) => write!(to, "{seq} of {logs_ago} logs before"),
+        }
+    }
+}
+
 /// Holds no client text, since it is sent to a webhook.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Alert {
@@ -315,6 +328,9 @@ pub struct Alert {
     /// The `seq` of the request that raised it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<u64>,
+    /// How many rotations came between that request and this record.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub logs_ago: usize,
     /// How many times it happened since the last such alert.
     pub count: u64,
 }

@@ -45,6 +45,7 @@ pub fn write_log(state: &Path, records: u64) -> Result<String> {
                 sandbox: Some(request.sandbox.clone()),
                 rule: "pypi:eval-solutions".into(),
                 request: Some(log.next_seq() + events.len() as u64),
+                logs_ago: 0,
                 count: 1,
             });
             events.extend([Event::Request(request)].into_iter().chain(alert.map(Event::Alert)));

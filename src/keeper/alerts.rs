@@ -12,7 +12,7 @@ use tokio::task::block_in_place;
 
 use super::Keeper;
 use crate::audit::Event;
-use crate::audit::record::{Alert, AlertKind};
+use crate::audit::record::{Alert, AlertKind, RecordNumber};
 use crate::link::{Attribution, Order};
 
 const FOLD_FOR: Duration = Duration::from_secs(10);
@@ -38,6 +38,7 @@ struct Pending {
 struct Fold {
     due: Instant,
     count: u64,
+    /// By its number for the gate, which outlasts a rotation.
     request: Option<u64>,
 }
 
@@ -82,6 +83,7 @@ impl Alerts {
                 sandbox: sandbox.clone(),
                 rule: rule.clone(),
                 request,
+                logs_ago: 0,
                 count,
             }));
             count > 0
@@ -130,8 +132,15 @@ pub fn lock_down(keeper: &Keeper) {
 }
 
 /// The webhook is called even if the log cannot be written.
-fn publish(keeper: &Keeper, due: Vec<Alert>) {
-    let first_seq = keeper.writer.lock().append(due.iter().cloned().map(Event::Alert)).ok();
+fn publish(keeper: &Keeper, mut due: Vec<Alert>) {
+    let mut writer = keeper.writer.lock();
+    for alert in &mut due {
+        if let Some((seq, logs_ago)) = alert.request.map(|number| writer.seq_of(number)) {
+            (alert.request, alert.logs_ago) = (Some(seq), logs_ago);
+        }
+    }
+    let first_seq = writer.append(due.iter().cloned().map(Event::Alert)).ok();
+    drop(writer);
     let hook = keeper.published.lock().hooks.alerts.clone();
     for (index, alert) in due.into_iter().enumerate() {
         let text = describe(&alert);
@@ -139,15 +148,15 @@ fn publish(keeper: &Keeper, due: Vec<Alert>) {
         if let Some(hook) = &hook {
             // Slack reads these three as markup.
             let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-            let (Alert { kind, sandbox, rule, request, count }, alert_seq) =
+            let (Alert { kind, sandbox, rule, request, logs_ago, count }, alert_seq) =
                 (alert, first_seq.map(|first| first + index as u64));
             let seq = request.or(alert_seq);
-            hook.send(json!({"text": text, "kind": kind, "sandbox": sandbox, "rule": rule, "seq": seq, "alert_seq": alert_seq, "count": count}));
+            hook.send(json!({"text": text, "kind": kind, "sandbox": sandbox, "rule": rule, "seq": seq, "logs_ago": logs_ago, "alert_seq": alert_seq, "count": count}));
         }
     }
 }
 
-fn describe(Alert { kind, sandbox, rule, request, count }: &Alert) -> String {
+fn describe(Alert { kind, sandbox, rule, request, logs_ago, count }: &Alert) -> String {
     let what = match kind {
         AlertKind::Tripwire => "touched a tripwire",
         AlertKind::HashMismatch => "a file does not match its pin",
@@ -157,7 +166,7 @@ fn describe(Alert { kind, sandbox, rule, request, count }: &Alert) -> String {
         AlertKind::GateCrash => "the gate ended",
     };
     let who = sandbox.as_ref().map(|sandbox| format!("sandbox {sandbox} ")).unwrap_or_default();
-    let seq = request.map(|seq| format!(", seq {seq}")).unwrap_or_default();
+    let seq = request.map(|seq| format!(", seq {}", RecordNumber(seq, *logs_ago))).unwrap_or_default();
     let times = if *count > 1 { format!(", {count} times") } else { String::new() };
     format!("door alert: {who}{what} ({rule}){seq}{times}")
 }

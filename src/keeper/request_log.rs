@@ -49,7 +49,7 @@ pub fn run(keeper: &Keeper, sockets: Vec<UnixStream>) -> io::Result<()> {
             if kind == AlertKind::Tripwire && has_live_pass {
                 keeper.alerts.tripped(&sandbox, &rule);
             }
-            keeper.alerts.raise(kind, Some(sandbox), rule, first_seq.map(|first| first + index as u64));
+            keeper.alerts.raise(kind, Some(sandbox), rule, first_number.map(|first| first + index as u64));
         }
         let replied = links.reply(first_number);
         keeper.metrics.count_batch(&mut answered, sync, first_seq.is_some());

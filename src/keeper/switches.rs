@@ -68,9 +68,13 @@ impl StateWriter {
         attribution: Attribution,
         tell: impl FnOnce(ToGate),
     ) -> Result<Outcome> {
-        let Some(pass) = self.usage.pass(id).filter(|pass| pass.name == name) else {
-            return self.revoke(name, attribution, tell);
-        };
+        let Some(pass) = self.usage.pass(id) else { return self.revoke(name, attribution, tell) };
+        if pass.name != name {
+            let owner = pass.name;
+            return Err(Error::usage(format!(
+                "nothing was revoked: that pass is of the sandbox {owner}, not {name}. Name {owner}, or leave out `--pass`"
+            )));
+        }
         self.revoked_passes.add(pass.in_short());
         tell(ToGate::RevokePass(id));
         let (action, only, Attribution { by, why }) =

@@ -1,7 +1,7 @@
 //! A record in a few words. They hold client text as it came, so each output must still make them inert.
 
 use crate::audit::Event;
-use crate::audit::record::{Alert, Fetch, PassTerms, Request, Sandbox};
+use crate::audit::record::{Alert, Fetch, PassTerms, RecordNumber, Request, Sandbox};
 use crate::config::units::Size;
 use crate::model::Route;
 
@@ -59,10 +59,13 @@ pub fn describe(event: &Event) -> String {
             format!("{package} arrived as {sha256}, not {pin}, and was thrown away")
         }
         Event::Fetch(Fetch { package, upstream, size, .. }) => format!("{package} from {upstream}, {}", Size(*size)),
-        Event::Aborted { request, sent, .. } => format!("the answer to {request} ended after {}", Size(*sent)),
+        Event::Aborted { request, logs_ago, sent, .. } => {
+            format!("the answer to {} ended after {}", RecordNumber(*request, *logs_ago), Size(*sent))
+        }
         Event::Sandbox(Sandbox { action, terms: Some(terms), .. }) => {
             format!("{action} with the list {} {}", terms.list, labels(terms)).trim_end().to_owned()
         }
+        Event::Sandbox(Sandbox { action, only: Some(only), .. }) => format!("{action} only the pass {:.8}", only.pass),
         Event::Sandbox(Sandbox { action, .. }) => action.to_string(),
         Event::Lockdown { on, .. } => if *on { "on" } else { "off" }.into(),
         Event::Alert(Alert { kind, rule, count: 1, .. }) => format!("{kind}: {rule}"),

@@ -10,6 +10,7 @@ use sha2::{Digest as _, Sha256};
 use super::fetches::{files, sandboxes};
 use super::markup::{ROWS_SHOWN, counted, inert, left_out, number, table, time, unsigned};
 use super::tally::Tally;
+use crate::audit::record::RecordNumber;
 use crate::audit::verify::Verdict;
 use crate::config::units::Size;
 use crate::review::describe::{describe, event_name};
@@ -149,7 +150,7 @@ fn alerts(tally: &Tally) -> Markup {
             td.wide { code { (inert(&alert.rule)) } }
             td.num { (number(alert.count)) }
             td.dim { (time(seen.time)) (unsigned(seen.signed)) }
-            td.num { (alert.request.unwrap_or(seen.seq)) }
+            td.num { (RecordNumber(alert.request.unwrap_or(seen.seq), alert.logs_ago).to_string()) }
         }
     });
     html! {

@@ -102,4 +102,5 @@ fn a_download_that_outlasts_rotations_is_traced_to_its_own_log() {
     assert_eq!(aborted(&open.project, &seq)["logs_ago"], 2);
     open.door.stop();
     open.project.door(&["audit", "log", "--event", "request"]).success().says("ended after about");
+    open.project.door(&["audit", "log", "--event", "aborted"]).success().says(&format!("{seq} of 2 logs before"));
 }

@@ -42,6 +42,24 @@ fn each_kind_is_a_record_and_a_call_with_no_client_text() {
 }
 
 #[test]
+fn a_repeat_that_waits_through_a_rotation_names_its_own_log() {
+    // On a slow machine the repeat may go on record before the rotation.
+    let mut attempts = (0..5).filter_map(|_| {
+        let open = Open::new();
+        open.project.door(&["audit", "rotate"]).success();
+        open.door.get("/pypi/simple/eval-x/");
+        eventually("the first is on record", || !open.project.events("alert").is_empty());
+        open.door.get("/pypi/simple/eval-x/");
+        let repeat = open.last_request()["seq"].clone();
+        open.project.door(&["audit", "rotate"]).success();
+        open.door.stop();
+        Some((open.project.events("alert").pop()?, repeat))
+    });
+    let (alert, repeat) = attempts.next().unwrap();
+    assert_eq!((&alert["request"], &alert["logs_ago"]), (&repeat, &1.into()));
+}
+
+#[test]
 fn repeats_are_folded_and_none_is_lost() {
     let (open, hook) = with_hook("");
     (0..30).for_each(|_| drop(open.door.get("/pypi/simple/eval-x/")));

@@ -84,6 +84,18 @@ fn a_pass_that_the_door_has_not_seen_is_revoked_by_name() {
 }
 
 #[test]
+fn it_takes_the_passs_own_name_and_reads_as_less_than_the_names() {
+    let open = Open::new();
+    let ((_, id), other) = (mint(&open.project, "1h"), open.sandbox(&["b"]));
+    let mistaken = open.project.door(&["sandbox", "revoke", "b", "--pass", &id]);
+    assert!(mistaken.code != Some(0));
+    mistaken.says("nothing was revoked: that pass is of the sandbox a");
+    other.get(PAGE).expect(200);
+    revoke(&open.project, &id);
+    open.project.door(&["audit", "log", "--event", "sandbox"]).success().says(&format!("only the pass {id:.8}"));
+}
+
+#[test]
 fn it_is_dropped_once_the_pass_has_expired() {
     let open = Open::new();
     let [(brief, brief_id), (lasting, lasting_id)] = ["2s", "1h"].map(|ttl| mint(&open.project, ttl));
