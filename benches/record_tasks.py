@@ -18,7 +18,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from forge import HOST, Forge
-from packages import Packages
+from made_packages import Packages
 
 DOOR = os.environ["DOOR"]
 TOOLS = Path(os.environ["DOOR_TEST_TOOLS"])

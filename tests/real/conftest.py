@@ -6,7 +6,7 @@ import pytest
 from engine import docker_host
 from harnesses import install_wheel
 from images import image_of_the_door
-from packages import Packages
+from made_packages import Packages
 from registry import Registry
 from runs import operator_on
 from support import PYTHON, Island, Project, Sandbox

@@ -75,7 +75,7 @@ fn a_wrong_command_says_how_to_write_it() {
         (&["allow", "pypi:hello@1"], "Write it like"),
         (&["allow", "pypi:hello; os_name == 'nt'"], "no URL or marker"),
         (&["allow", "cargo:adder@one"], "not a semver requirement"),
-        (&["allow", "oci:base:1.0", "--keep", "2"], "--keep is for packages of pypi or cargo"),
+        (&["allow", "oci:base:1.0", "--keep", "2"], "--keep is for packages of pypi, cargo or npm"),
         (&["allow", "--from", "absent.txt"], "is not a file"),
         (&["allow", "--list", "../up", "pypi:hello"], "not an allowlist's name"),
         (&["remove", "pypi:hello"], "Check the name"),
