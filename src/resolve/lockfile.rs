@@ -286,7 +286,12 @@ fn without_credentials(text: &str) -> String {
             let authority = rest.split('/').next().unwrap_or_default();
             let end = if authority.contains(':') && !authority.contains('@') { rest.len() } else { authority.len() };
             let rest = rest[..end].rfind('@').map_or(rest, |at| &rest[at + 1..]);
-            format!("{scheme}://{}", rest.split('?').next().unwrap_or_default())
+            let rest = rest.split('?').next().unwrap_or_default();
+            match Vec::from_iter(rest.splitn(4, '/'))[..] {
+                // As conda's channels take a token. Further on, `t` is a folder of names with that initial.
+                [host, "t", _, path] => format!("{scheme}://{host}/{path}"),
+                _ => format!("{scheme}://{rest}"),
+            }
         }
         None => word.to_owned(),
     };

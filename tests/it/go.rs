@@ -166,3 +166,21 @@ fn a_private_owner_is_never_asked_of_the_public_proxy_or_database() {
     assert_each(public.take_requests(), |request| !request.mentions("corp"));
     project.door(&["boundary"]).success().says("checksum_db");
 }
+
+#[test]
+fn a_go_mod_cannot_hide_a_python_project() {
+    let upstream = Upstream::start();
+    let project = ModuleProxy::with(&upstream, &[module("m", "v1.0.0", "").trailing(&zip([("p/setup.py", "")]))]);
+    project.door(&["allow", "go:f.example/o/m"]).success();
+    assert_eq!(Vec::from_iter(project.waiting().into_values()), [["sdist"]]);
+    project.serve().get("/go/f.example/o/m/@v/v1.0.0.mod").expect(403);
+}
+
+#[test]
+fn countless_requirements_are_refused() {
+    let (upstream, lines) = (Upstream::start(), format!("require(\n{})", "x\n".repeat(400_000)));
+    let flood = ["a", "b", "c"].map(|name| module(name, "v1.0.0", &lines));
+    let app = module("app", "v1.0.0", "require a v1.0.0\nrequire b v1.0.0\nrequire c v1.0.0");
+    let project = ModuleProxy::with(&upstream, &[&flood[..], &[app]].concat());
+    project.door(&["allow", "go:f.example/o/app"]).exits(1).says("over a million requirements");
+}

@@ -72,7 +72,7 @@ pub fn key(job: &Job, written: &str, place: &str) -> Result<String> {
 
 /// A private channel's URL may have `/t/TOKEN` before its name.
 pub fn without_token(mut url: Url) -> Url {
-    let parts = url.path().split_once("/t/").and_then(|(start, rest)| Some((start, rest.split_once('/')?.1)));
+    let parts = url.path().split_once("/t/").map(|(start, rest)| (start, rest.split_once('/').unwrap_or_default().1));
     if let Some(path) = parts.map(|(start, rest)| format!("{start}/{rest}")) {
         url.set_path(&path);
     }

@@ -110,6 +110,7 @@ impl Found {
         self.listing.add(&folded, matches!(member.kind, Kind::Symlink(_) | Kind::HardLink(_)))?;
         match (folded.as_str(), &member.kind) {
             ("info/paths.json" | "info/files", Kind::File) => return self.listing.read(&folded, content),
+            (_, Kind::File) => {}
             ("info/paths.json" | "info/files" | "info/link.json", _) => return Err(Doubt::at(path, "this is no file")),
             _ => {}
         }
@@ -129,11 +130,16 @@ impl Found {
             Kind::Symlink(target) => resolve(format!("{folder}/{target}").trim_start_matches('/')).map(|it| fold(&it)),
         };
         self.adds_folders |= is_on_import_path(&folded) && !target.as_deref().is_some_and(is_on_import_path);
+        self.deep_hooks.extend(is_startup_module(name).then(|| Finding::new(STARTUP).at(path)));
         let is_hook = |path: &str| {
             let name = path.rsplit('/').next().unwrap_or(path);
             self.hook(path).is_some() || HOOK_FOLDERS.contains(&name) || is_read_by_python(path)
         };
+        // A file of these names is judged by its content, which a link does not have.
+        let is_judged = is_shortcut(&folded) || name == "entry_points.txt" || is_project_file(&folded);
         if is_hook(&folded)
+            || is_judged
+            || self.replaced_tool(&folded).is_some()
             || name.ends_with(".pth") && is_on_import_path(folder)
             || target.as_deref().is_some_and(is_hook)
         {
@@ -145,8 +151,7 @@ impl Found {
 
     fn file(&mut self, path: &str, folded: &str, content: &mut dyn Read) -> Result<(), Doubt> {
         let (folder, name) = folded.rsplit_once('/').unwrap_or(("", folded));
-        let in_site = folded.split_once("site-packages/").filter(|(start, _)| start.matches('/').count() <= 2);
-        if let Some(tool) = in_site.and_then(|(_, module)| replaced_module(module, &self.owner))
+        if let Some(tool) = self.replaced_tool(folded)
             && !self.findings.iter().any(|it| it.kind == REPLACES_TOOL && it.detail.as_ref() == Some(&tool))
         {
             self.findings.push(Finding::new(REPLACES_TOOL).at(path).because(&tool));
@@ -154,8 +159,7 @@ impl Found {
         let has = |code: &[u8], word: &str| memchr::memmem::find(code, word.as_bytes()).is_some();
         let (kind, code) = match (self.hook(folded), name) {
             (Some(kind), _) => (kind, read_member(path, content)?),
-            // pip builds whatever archive its URL leads to.
-            (_, "setup.py" | "pyproject.toml") if matches!(folder, "" | "info") => (SDIST, read_member(path, content)?),
+            _ if is_project_file(folded) => (SDIST, read_member(path, content)?),
             _ if name.ends_with(".pth") => {
                 // Model weights have this ending too, and may be large.
                 let mut code = Vec::new();
@@ -179,18 +183,21 @@ impl Found {
                 _ => return Ok(()),
             },
             // A shortcut's `precreate` is a command, and an entry point of a noarch package becomes a file in `bin`.
-            _ if folder == "menu" && name.ends_with(".json") || folded == "info/link.json" => {
-                match read_member(path, content)? {
-                    code if ["precreate", "-link.", "-unlink.", "\\u00"].iter().any(|word| has(&code, word)) => {
-                        (LINK_SCRIPT, code)
-                    }
-                    _ => return Ok(()),
+            _ if is_shortcut(folded) || folded == "info/link.json" => match read_member(path, content)? {
+                code if ["precreate", "-link.", "-unlink.", "\\u00"].iter().any(|word| has(&code, word)) => {
+                    (LINK_SCRIPT, code)
                 }
-            }
+                _ => return Ok(()),
+            },
             _ => return Ok(()),
         };
         self.findings.push(Finding::new(kind).at(path).of_code(&code));
         self.show(path, code)
+    }
+
+    fn replaced_tool(&self, folded: &str) -> Option<String> {
+        let (_, module) = folded.split_once("site-packages/").filter(|(start, _)| start.matches('/').count() <= 2)?;
+        replaced_module(module, &self.owner)
     }
 
     fn hook(&self, folded: &str) -> Option<FindingKind> {
@@ -215,6 +222,15 @@ impl Found {
             false => Ok(()),
         }
     }
+}
+
+fn is_shortcut(path: &str) -> bool {
+    path.starts_with("menu/") && path.ends_with(".json")
+}
+
+/// pip builds whatever archive its URL leads to.
+fn is_project_file(path: &str) -> bool {
+    matches!(path.strip_prefix("info/").unwrap_or(path), "setup.py" | "pyproject.toml")
 }
 
 fn is_on_import_path(folder: &str) -> bool {

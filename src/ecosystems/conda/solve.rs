@@ -162,7 +162,8 @@ impl<'a> Pool<'a> {
             indexes.get(&(channel.to_owned(), subdir.to_owned())).into_iter().flat_map(|index| index.records(name))
         {
             let (file, text) = line?;
-            self.size += 1024 + 3 * text.len();
+            // Each entry of a list takes its own allocation, however short it is.
+            self.size += 1024 + (3 * text.len()).max(64 * text.matches(',').count());
             if self.size > POOL_LIMIT {
                 return Err(Error::failed(format!(
                     "{}: it leads to over 640 MiB of records. Name fewer channels",

@@ -77,7 +77,8 @@ pub fn part(mut file: &File) -> Contents {
             contents.findings.extend(oci::inspect::findings_if_config(file)?);
         }
         deb(file, &signature, contents);
-        if signature.starts_as_zip {
+        // A layer may well end with a ZIP that it holds. Nothing else has a reason to.
+        if signature.starts_as_zip || signature.tar.is_none() && !signature.is_packed_otherwise {
             zip(file, &signature, false, contents)?;
         }
         let Some(container) = signature.tar else { return Ok(()) };

@@ -25,6 +25,7 @@ use crate::text::printable;
 
 /// Of all the `go.mod` files that one list leads to.
 const READ_LIMIT: usize = 64 << 20;
+const ENTRY_LIMIT: usize = 1_000_000;
 
 pub struct Files<'a> {
     pub job: &'a Job,
@@ -35,6 +36,7 @@ pub struct Files<'a> {
     go_mods: Memo<Package, Option<(Artifact, Arc<GoMod>)>>,
     records: Memo<Package, Option<String>>,
     bytes_read: AtomicUsize,
+    entries_read: AtomicUsize,
 }
 
 /// The upstream of each module that a rule speaks for.
@@ -75,9 +77,9 @@ impl<'a> Files<'a> {
             .inputs::<GoInputs>()
             .entries()
             .for_each(|(_, package, entry)| stated.entry(package).or_default().push(entry));
-        let (go_mods, records, bytes_read) = Default::default();
+        let (go_mods, records, bytes_read, entries_read) = Default::default();
         let old = rows.map(|row| (row.artifact.name.as_str(), row)).collect();
-        Ok(Self { job, owners: Owners::of(&job.request)?, old, stated, go_mods, records, bytes_read })
+        Ok(Self { job, owners: Owners::of(&job.request)?, old, stated, go_mods, records, bytes_read, entries_read })
     }
 
     pub fn upstream(&self, name: &str) -> &str {
@@ -104,6 +106,11 @@ impl<'a> Files<'a> {
                 ));
             }
             let (blob, parsed) = (Blob::of(&bytes), GoMod::parse(&String::from_utf8_lossy(&bytes)));
+            if self.entries_read.fetch_add(parsed.entries(), Ordering::Relaxed) + parsed.entries() > ENTRY_LIMIT {
+                return Err(Error::failed(
+                    "the list's modules have over a million requirements and retractions. Split it, and use `extends`",
+                ));
+            }
             let artifact = self.checked(package, Kind::Mod, blob, h1([("go.mod", blob.sha256)])).await?;
             if !self.job.dry_run {
                 self.proxy(&package.name)?.keep_go_mod(package, bytes).await?;

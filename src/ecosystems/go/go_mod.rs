@@ -53,6 +53,11 @@ impl GoMod {
         parsed
     }
 
+    /// How many entries it holds, each of which takes more memory than its line.
+    pub fn entries(&self) -> usize {
+        self.requires.len() + self.unusable.len() + self.retracted.len()
+    }
+
     pub fn retracts(&self, text: &str) -> bool {
         version(text).is_some_and(|own| self.retracted.iter().any(|range| range.contains(&own)))
     }

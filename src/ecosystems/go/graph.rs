@@ -8,6 +8,8 @@ use crate::error::{Error, Result};
 use crate::model::{Package, Via};
 
 const VERSION_LIMIT: usize = 20_000;
+/// How many of one module's unusable requirements get a warning each.
+const NAMED: usize = 10;
 
 #[derive(Default)]
 pub struct Node {
@@ -28,8 +30,11 @@ pub async fn requirements(files: &Files<'_>, root: &Package) -> Result<BTreeMap<
         for ((package, is_unpruned), (_, go_mod)) in
             level.iter().zip(go_mods).filter_map(|(step, it)| Some((step, it?)))
         {
-            for line in &go_mod.unusable {
+            for line in go_mod.unusable.iter().take(NAMED) {
                 files.job.warn(format!("{package} requires {line}, which no proxy can have, so that is not pinned"));
+            }
+            if let more @ 1.. = go_mod.unusable.len().saturating_sub(NAMED) {
+                files.job.warn(format!("{package} has {more} more requirements that no proxy can have"));
             }
             for required in &go_mod.requires {
                 nodes.entry(required.clone()).or_default().via.insert(Via::Dependency(package.clone()));

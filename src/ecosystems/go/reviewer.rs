@@ -12,7 +12,7 @@ use super::{GO, Go, inspect};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::inspect::{Contents, Subject};
-use crate::model::{DEFAULT_UPSTREAM, Package, Row};
+use crate::model::{DEFAULT_UPSTREAM, Ecosystem, Package, Row};
 use crate::resolve::{Reviewer, State};
 use crate::upstream::Upstreams;
 
@@ -22,7 +22,9 @@ pub fn zip_subject(package: &Package) -> Subject {
 
 impl Reviewer for Go {
     fn subject(&self, row: Row<'_>) -> Option<Subject> {
-        (Kind::of(row.artifact) == Kind::Zip).then(|| zip_subject(row.package()))
+        // Anyone can publish a `go.mod` with an archive in it, which pip would build.
+        let plain = || Subject { goes_by_signature: true, ..Subject::new(Ecosystem::of_urls(), "file", ["go.mod"]) };
+        Some(if Kind::of(row.artifact) == Kind::Zip { zip_subject(row.package()) } else { plain() })
     }
 
     fn inspect(&self, subject: &Subject, file: &File) -> Contents {
@@ -34,7 +36,10 @@ impl Reviewer for Go {
     }
 
     fn code_subject(&self, row: Row<'_>) -> Option<Subject> {
-        self.subject(row).map(|_| Subject::new(GO, "code", None::<String>))
+        Some(match Kind::of(row.artifact) {
+            Kind::Zip => Subject::new(GO, "code", None::<String>),
+            Kind::Mod => Subject::new(Ecosystem::of_urls(), "code", None::<String>),
+        })
     }
 
     fn look_up<'a>(&self, upstreams: &'a Upstreams, row: Row<'a>) -> BoxFuture<'a, Result<Option<(State, String)>>> {

@@ -31,7 +31,7 @@ struct Found {
     named: BTreeSet<String>,
     /// The package's own `package.json`.
     manifest: Option<Value>,
-    /// Each file's path in the package.
+    /// Each file's path in the archive.
     paths: Vec<String>,
     /// Each `directories.bin`: the manifest that has it, how its files' folded paths start, and whose they are.
     command_folders: Vec<(String, String, String)>,
@@ -68,8 +68,8 @@ impl Found {
     }
 
     fn commands_in_folders(&mut self) {
-        let tools =
-            BTreeSet::from_iter(self.paths.iter().filter(|path| replaces_tool("", path)).map(|path| fold(path)));
+        let tools = self.paths.iter().filter(|path| replaces_tool("", path));
+        let tools = BTreeSet::from_iter(tools.flat_map(|path| readings(path).map(fold)));
         for (manifest, start, owner) in &self.command_folders {
             let mut inside = tools.range(start.clone()..).take_while(|path| path.starts_with(start));
             let tool = inside.find(|path| replaces_tool(owner, path)).and_then(|path| path.rsplit('/').next());
@@ -84,7 +84,7 @@ impl Found {
             whole.starts_with(".hooks/") || whole.starts_with("node_modules/") && is_watched(below_bundles(&whole));
         let inner = if is_bundled { whole } else { fold(in_package(path)) };
         self.hold(path.len())?;
-        self.paths.push(in_package(path).to_owned());
+        self.paths.push(path.to_owned());
         match below_bundles(&inner) {
             "package.json" => {
                 let json = json(path, content)?;
@@ -98,7 +98,7 @@ impl Found {
             "npm-shrinkwrap.json" => self.shrinkwrap(path, "", &json(path, content)?)?,
             "setup.py" | "pyproject.toml" if !inner.contains('/') => self.findings.push(Finding::new(SDIST).at(path)),
             own if is_watched(own) => {
-                let (kind, code) = (if own.starts_with(".hooks/") { SCRIPT } else { GYP }, read_member(path, content)?);
+                let (kind, code) = (if own.ends_with(".gyp") { GYP } else { SCRIPT }, read_member(path, content)?);
                 self.findings.push(Finding::new(kind).at(path).of_code(&code));
                 self.show(path, code)?;
             }
@@ -152,9 +152,11 @@ impl Found {
         let tools = manifest.bin.keys().filter(|command| replaces_tool(owner, command));
         self.findings.extend(tools.map(|tool| Finding::new(REPLACES_TOOL).at(path).because(tool)));
         if let Some(commands) = command_folder(json, &manifest) {
-            let package = in_package(path).rsplit_once('/').map(|(folder, _)| format!("{folder}/")).unwrap_or_default();
-            self.hold(2 * path.len() + commands.len() + owner.len())?;
-            self.command_folders.push((path.to_owned(), fold(&(package + &commands)), owner.to_owned()));
+            for reading in readings(path) {
+                let package = reading.rsplit_once('/').map(|(folder, _)| format!("{folder}/")).unwrap_or_default();
+                self.hold(2 * path.len() + commands.len() + owner.len())?;
+                self.command_folders.push((path.to_owned(), fold(&(package + &commands)), owner.to_owned()));
+            }
         }
         if shown.is_empty() { Ok(()) } else { self.show(path, shown.into_bytes()) }
     }
@@ -163,8 +165,9 @@ impl Found {
         let json = self.manifest.take().ok_or_else(|| Doubt::new("it has no package.json"))?;
         let mut manifest = Manifest::of(name, &json);
         if let Some(start) = command_folder(&json, &manifest) {
-            let commands = self.paths.iter().filter(|path| path.starts_with(&start));
-            let commands = commands.map(|path| (path.rsplit('/').next().unwrap_or_default().to_owned(), path.clone()));
+            let commands = self.paths.iter().map(|path| in_package(path)).filter(|path| path.starts_with(&start));
+            let commands =
+                commands.map(|path| (path.rsplit('/').next().unwrap_or_default().to_owned(), path.to_owned()));
             manifest.bin = commands.filter(|(command, _)| !command.starts_with('.')).collect();
         }
         let text = Some(manifest.to_text()).filter(|text| text.len() <= MANIFEST_LIMIT);
@@ -196,6 +199,11 @@ fn in_package(path: &str) -> &str {
     path.split_once('/').map_or(path, |(_, rest)| rest)
 }
 
+/// Where a member lands if its name started with `./`, and if it did not.
+fn readings(path: &str) -> [&str; 2] {
+    [path, in_package(path)]
+}
+
 /// The path within the innermost bundled package.
 fn below_bundles(path: &str) -> &str {
     let Some(rest) = path.strip_prefix("node_modules/") else { return path };
@@ -221,7 +229,8 @@ fn json(path: &str, content: &mut dyn Read) -> Result<Value, Doubt> {
 
 /// Whether a file at this path of a package has a say in its install.
 fn is_watched(path: &str) -> bool {
-    matches!(path, "package.json" | "npm-shrinkwrap.json")
+    // Yarn 1 unpacks a tarball into its cache, and then takes these two for its own.
+    matches!(path, "package.json" | "npm-shrinkwrap.json" | ".yarn-metadata.json" | ".yarn-tarball.tgz")
         || path.starts_with(".hooks/")
         || path.ends_with(".gyp") && !path.contains('/')
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -27,6 +28,7 @@ use crate::upstream::{FillError, Upstreams};
 const PIN_LIMIT: usize = 50_000;
 /// Of all the dependencies that one list's packages have.
 const WISH_LIMIT: usize = 1_000_000;
+const MANIFESTS_LIMIT_MIB: usize = 64;
 
 struct Chosen {
     upstream: String,
@@ -68,6 +70,14 @@ impl Resolver for Npm {
 async fn walk(job: &Job) -> Result<BTreeMap<Package, Chosen>> {
     let (picker, mut chosen) = (Picker::new(job)?, BTreeMap::<Package, Chosen>::new());
     let (mut wants, mut wishes) = (first_wants(job)?, 0);
+    let held = AtomicUsize::new(0);
+    let hold = |brought: Chosen| {
+        let size = brought.manifest.to_text().len();
+        match held.fetch_add(size, Ordering::Relaxed) + size > MANIFESTS_LIMIT_MIB << 20 {
+            true => Err(too_many(job, MANIFESTS_LIMIT_MIB, "MiB of manifests")),
+            false => Ok(brought),
+        }
+    };
     while !wants.is_empty() {
         let picks = job.session.each((0..wants.len()).collect(), |at| picker.pick(&wants[at], &chosen)).await?;
         let (mut new, mut answers) = (BTreeMap::<_, (Picked<'_>, Vec<Checksum>)>::new(), Vec::new());
@@ -82,7 +92,10 @@ async fn walk(job: &Job) -> Result<BTreeMap<Package, Chosen>> {
             return Err(too_many(job, PIN_LIMIT, "packages"));
         }
         let new = Vec::from_iter(new.into_values());
-        let brought = job.session.each((0..new.len()).collect(), |at| bring(job, &new[at].0, &new[at].1)).await?;
+        let brought = job
+            .session
+            .each((0..new.len()).collect(), |at| bring(job, &new[at].0, &new[at].1).map(|it| it.and_then(hold)))
+            .await?;
         chosen.extend(new.into_iter().map(|(picked, _)| picked.package).zip(brought));
 
         let mut next = Vec::new();
@@ -90,13 +103,14 @@ async fn walk(job: &Job) -> Result<BTreeMap<Package, Chosen>> {
             let answer = chosen.get_mut(&package).expect("it was just chosen");
             answer.via.insert(want.via.clone());
             if want.follows && !std::mem::replace(&mut answer.is_followed, true) {
+                // A range takes memory by its alternatives.
+                wishes += answer.manifest.needs().map(|(_, range, _)| range.split("||").count()).sum::<usize>();
+                if wishes > WISH_LIMIT {
+                    return Err(too_many(job, WISH_LIMIT, "dependencies"));
+                }
                 next.extend(dependencies(job, &package, &answer.manifest));
             }
-            if wishes + next.len() > WISH_LIMIT {
-                return Err(too_many(job, WISH_LIMIT, "dependencies"));
-            }
         }
-        wishes += next.len();
         wants = next;
     }
     Ok(chosen)

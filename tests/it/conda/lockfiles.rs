@@ -96,3 +96,29 @@ fn a_file_that_its_channel_no_longer_lists_needs_a_hash_and_stays_unlisted() {
     door.get("/conda/main/linux-64/broken-1-0.conda").expect(200);
     assert!(!door.get("/conda/main/linux-64/repodata.json").expect(200).text().contains("broken"));
 }
+
+#[test]
+fn a_channels_token_is_neither_kept_nor_shown() {
+    let (upstream, project, _) = with_a_wheel();
+    let wheel = Release::new("x", "1").wheel();
+    let url = upstream.add_file("/t/SECRET/main/x-1-py3-none-any.whl", wheel.bytes);
+    let bare = upstream.url("/t/SECRET");
+    for text in [
+        format!("dependencies:\n  - python\n  - pip:\n    - x @ {url}\n"),
+        format!("channels:\n  - {bare}\ndependencies:\n  - python\n"),
+    ] {
+        project.write("environment.yml", format!("name: e\n{text}"));
+        let said = project.door(&["allow", "--from=environment.yml"]);
+        let kept = ["toml", "lock"].map(|ending| project.read(&format!("allowlists/default.{ending}")));
+        assert!(![said.stdout, said.stderr, kept.concat()].concat().contains("SECRET"), "{text}");
+    }
+}
+
+#[test]
+fn a_channels_url_in_brackets_names_no_package() {
+    let (upstream, project, _) = with_a_wheel();
+    let url = Channel::at(&upstream, "main").url();
+    project.write("environment.yml", format!("name: e\ndependencies:\n  - python[channel='{url}']\n"));
+    project.door(&["allow", "--from=environment.yml"]).success();
+    assert!(pinned(&project).contains("python-3"));
+}

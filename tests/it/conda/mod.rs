@@ -139,6 +139,11 @@ fn each_way_to_run_code_waits_for_approval_in_both_formats() {
         (listed("l8", "a/../bin/.l8-post-link.sh"), DOUBTED),
         (with("l9", "info/files", "a\r\nbin/b\r\n").link("bin", "info/x"), DOUBTED),
         (listed("la", "lib/a.so").link("lib/a.so", "a.so.1").file("lib/a.so.1/x", ""), ""),
+        (with("lb", "info/link.json", r#"{"noarch": {"type": "python"}}"#), ""),
+        (with("lc", "Menu/x/l.json", r#"{"precreate": "x"}"#), "link-script"),
+        (Build::new("ld", "1").link("Menu/l.json", "../share/l.txt"), "activation"),
+        (Build::new("le", "1").link("site-packages/msvcrt.py", "h.txt"), "activation"),
+        (Build::new("lf", "1").link("site-packages/k-1.dist-info/entry_points.txt", "e.txt"), "activation"),
         (with("m", &site("pip/_internal/main.py"), ""), "replaces-tool"),
         (
             with("n", &site("n/sitecustomize.py"), "")

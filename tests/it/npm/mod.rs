@@ -135,6 +135,7 @@ fn each_way_to_run_code_waits_for_approval() {
         (with("j4", json!({"bin": {"node-gyp-build": "x.js"}})), "replaces-tool"),
         (with("j5", json!({"bin": "bin/x.js", "directories": {"bin": "bin"}})).file("bin/old/node-gyp", ""), ""),
         (with("j6", json!({"dependencies": {"x": "sub/"}})), "local-dependency"),
+        (package("j7", "1.0.0").file(".yarn-metadata.json", r#"{"manifest": {}}"#), "lifecycle-script"),
         (with("k", json!({"__proto__": {"scripts": {"install": "x"}}})), "ambiguous-archive"),
         (package("l", "1.0.0").file("Package.json", script), "ambiguous-archive lifecycle-script"),
         (
@@ -246,4 +247,31 @@ fn a_packument_of_countless_entries_is_refused() {
     let entries = Vec::from_iter((0..200_001).map(|number| format!("\"{number}\":0"))).join(",");
     upstream.add_file("/node/flood", format!("{{\"versions\":{{{entries}}}}}"));
     project.door(&["allow", "npm:flood"]).exits(1).says("over the limit of 200000 entries");
+}
+
+#[test]
+fn commands_are_found_where_names_start_with_a_dot() {
+    let (upstream, project) = registry(&[]);
+    let mut archive = tar::Builder::new(Vec::new());
+    for (name, text) in [("./package.json", r#"{"directories": {"bin": "tools"}}"#), ("./tools/node", "")] {
+        let mut header = tar::Header::new_old();
+        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+        header.set_size(text.len() as u64);
+        header.set_cksum();
+        archive.append(&header, text.as_bytes()).unwrap();
+    }
+    let url = upstream.add_file("/dotted.tgz", crate::support::gzip(&archive.into_inner().unwrap()));
+    project.door(&["allow", &format!("file:{url}")]).success();
+    assert!(project.waiting().values().flatten().any(|kind| kind == "replaces-tool"));
+}
+
+#[test]
+fn each_alternative_of_a_range_counts_as_a_dependency() {
+    let wishes = serde_json::Map::from_iter((0..240).map(|at| (format!("d{at}"), ["1"; 330].join("||").into())));
+    let packages =
+        Vec::from_iter((0..13).map(|at| NodePackage::new(&format!("p{at}"), "1.0.0", json!({"dependencies": wishes}))));
+    let (_upstream, project) = registry(&packages);
+    project
+        .allowlist("default", &format!("[npm]\n{}", String::from_iter((0..13).map(|at| format!("p{at} = \"*\"\n")))));
+    project.door(&["lock"]).exits(1).says("over 1000000 dependencies");
 }

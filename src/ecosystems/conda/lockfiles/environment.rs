@@ -62,7 +62,7 @@ fn add(lockfile: &mut Lockfile, written: &str, place: String) -> Result<()> {
     if lockfile.specs.len() == ENTRY_LIMIT {
         return Err(wrong(&place, format!("an environment may have {ENTRY_LIMIT} dependencies at most")));
     }
-    if written.contains("://") && !written.contains("::") {
+    if written.split_once("://").is_some_and(|(start, _)| !start.contains('[')) && !written.contains("::") {
         let (address, hash) = written.split_once('#').unwrap_or((written, ""));
         let (sha256, md5) = super::locks::fragment(hash);
         lockfile.reading.warn(&place, "what a package that is named by its URL depends on is not solved");

@@ -36,6 +36,12 @@ impl Module {
         self
     }
 
+    /// Adds to the end of its `go.mod`.
+    pub fn trailing(mut self, bytes: &[u8]) -> Self {
+        self.files.get_mut("go.mod").unwrap().extend(bytes);
+        self
+    }
+
     pub fn committed(self, time: &str) -> Self {
         Self { time: time.into(), ..self }
     }
