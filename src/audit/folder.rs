@@ -32,11 +32,6 @@ impl Folder {
         Self { path: path.into(), excerpt: None }
     }
 
-    /// Every log at `paths`, each after its sealed ones.
-    pub fn chains(paths: &[PathBuf]) -> Result<Vec<Self>> {
-        Ok(paths.iter().map(|path| Self::chain(path)).collect::<Result<Vec<_>>>()?.concat())
-    }
-
     /// The log at `path`, after the sealed logs that it holds, oldest first.
     pub fn chain(path: &Path) -> Result<Vec<Self>> {
         let live = Self::at(path);
@@ -47,6 +42,13 @@ impl Folder {
         let names = if sealed.is_dir() { names_in(&sealed)? } else { Vec::new() };
         let folders = names.iter().map(|name| Self::at(sealed.join(name))).filter(|log| log.path.is_dir());
         Ok(folders.chain([live]).collect())
+    }
+
+    /// The folder of the log that holds this sealed one, or else its own.
+    pub fn outermost(&self) -> PathBuf {
+        let path = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+        let holder = path.parent().filter(|parent| parent.ends_with(SEALED)).and_then(Path::parent);
+        holder.filter(|holder| Self::at(holder).holds_log()).unwrap_or(&self.path).to_owned()
     }
 
     pub fn holds_log(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The audit log: records, the Merkle tree over them, and signed checkpoints.
 
+mod chain;
 mod checkpoint;
 mod edge;
 mod excerpt;

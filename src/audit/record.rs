@@ -120,6 +120,9 @@ pub enum Event {
         /// Whether it takes a further such record to say everything.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         more: bool,
+        /// On the last of them: a door is running, whose `start` is in an earlier log.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        running: bool,
     },
     /// Any event that a later version added.
     #[serde(other)]

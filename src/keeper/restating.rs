@@ -84,6 +84,7 @@ impl StateWriter {
                 latest,
                 ended,
                 more,
+                running: self.has_started && !more,
             }])?;
             if !more {
                 return Ok(());

@@ -163,6 +163,7 @@ impl Keeper {
         // Signed at once: it is what tells the records of a crash from lines added while no door was running.
         let mut writer = self.writer.lock();
         writer.append([start])?;
+        writer.has_started = true;
         writer.log.sign().map(drop)
     }
 

@@ -43,6 +43,8 @@ pub struct StateWriter {
     /// The tripwires and networks that the gate may name. Alerts leave the machine, so they hold no other words of the gate's.
     pub operators_words: HashSet<String>,
     pub metrics: Arc<Metrics>,
+    /// Whether this is a door's writer, and its `start` is on record.
+    pub has_started: bool,
     /// The door has written its last record. A download that ends later must leave none unsigned.
     stopped: bool,
     pub lists: BTreeMap<String, InForce>,
@@ -94,6 +96,7 @@ impl StateWriter {
             no_room: None,
             operators_words: HashSet::new(),
             metrics: Arc::new(Metrics::new()),
+            has_started: false,
             stopped: false,
             lists: BTreeMap::new(),
             log_starts: Vec::new(),

@@ -16,15 +16,20 @@ struct Abort {
 }
 
 impl Aborts {
-    /// One for each of `folders`, in which a log comes before the one that continues it. Damage is passed over,
-    /// since the reading that follows reports it.
+    /// One for each of `folders`, as [`Folder::chains`] orders them. Damage is passed over, since the reading that
+    /// follows reports it.
     pub fn of(folders: &[Folder]) -> Vec<Self> {
         let mut all: Vec<_> = folders.iter().map(|_| Self::default()).collect();
+        let mut chain_start = 0;
         for (place, folder) in folders.iter().enumerate() {
+            if place > 0 && !folder.continues(&folders[place - 1]) {
+                chain_start = place;
+            }
             for record in signed_aborts(folder) {
                 let Event::Aborted { request, logs_ago, sandbox, sent } = record.event else { continue };
                 // A log without `logs_ago` shows a rotation only by a request that would be in its future.
                 let log = place.checked_sub(logs_ago.max(usize::from(request >= record.seq)));
+                let log = log.filter(|log| *log >= chain_start);
                 log.and_then(|log| all[log].0.insert(request, Abort { sandbox: sandbox.into(), sent }));
             }
         }

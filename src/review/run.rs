@@ -39,27 +39,32 @@ pub(super) struct Given {
     /// Whether one such response went to its end.
     pub finished: bool,
     table: Rc<Table>,
-    /// Its place among the run's requests.
-    order: u64,
+    /// Its place among the run's requests: by time, since several replicas may have served them, and then by count.
+    order: (Timestamp, u64),
 }
 
 impl Run {
     pub fn of(folders: &[Folder], sandbox: &str, verdict: Option<&Verdict>) -> Result<Self> {
-        let (mut given, mut ended, mut order, mut doubtful) = (HashMap::new(), None, 0, None);
+        let (mut given, mut ended, mut count, mut doubtful) = (HashMap::new(), None, 0, None);
         let mut targets = Vec::new();
-        for (folder, aborts) in folders.iter().zip(Aborts::of(folders)) {
+        let mut reached = Timestamp::MIN;
+        for (place, (folder, aborts)) in folders.iter().zip(Aborts::of(folders)).enumerate() {
+            // Within one door's logs the order holds even if its clock was set back.
+            if place > 0 && !folder.continues(&folders[place - 1]) {
+                reached = Timestamp::MIN;
+            }
             let (mut history, checked) = (History::new(folder), verdict.and_then(|verdict| verdict.of(folder)));
             let is_doubtful = |seq| checked.and_then(|log| log.adoption_of(seq)).is_some_and(|run| !run.crash_explains);
             for record in history::records(folder)? {
                 let record = record?;
                 match &record.event {
                     Event::Request(request) if request.sandbox == sandbox => {
-                        (ended, order) = (ended.max(Some(record.time)), order + 1);
+                        (ended, reached, count) = (ended.max(Some(record.time)), reached.max(record.time), count + 1);
                         doubtful = doubtful.or(is_doubtful(record.seq).then_some(record.seq));
                         let named = request.policy.and_then(|policy| history.targets(policy));
                         targets.extend(named.filter(|named| !targets.contains(*named)).cloned());
                         let aborted = aborts.sent(record.seq, request).is_some();
-                        note(&mut given, request, order, aborted, &mut history)
+                        note(&mut given, request, (reached, count), aborted, &mut history)
                             .map_err(|error| error.context(format_args!("record {}", record.seq)))?;
                     }
                     _ => history.learn(&record)?,
@@ -82,7 +87,7 @@ impl Run {
 fn note(
     all: &mut HashMap<(Route, Option<Digest>), Given>,
     request: &Request,
-    order: u64,
+    order: (Timestamp, u64),
     aborted: bool,
     history: &mut History,
 ) -> Result<()> {
@@ -95,7 +100,7 @@ fn note(
     let finished = delivered && !aborted;
     if let Some(known) = all.get_mut(&key) {
         (known.order, known.delivered, known.finished) =
-            (order, known.delivered || delivered, known.finished || finished);
+            (known.order.max(order), known.delivered || delivered, known.finished || finished);
         return Ok(());
     }
     let (table, terms) = (history.table(policy)?, history.terms(request).ok_or_else(unfounded)?);

@@ -28,7 +28,7 @@ pub struct Naming {
     pub log: String,
     pub seq: u64,
     pub time: Timestamp,
-    /// When the list next got another snapshot or was removed, if this log says.
+    /// When the list next got another snapshot or was removed, if these logs say.
     pub replaced: Option<Timestamp>,
     /// Whether the record is past the checkpoint, or was adopted.
     pub unsigned: bool,
@@ -37,10 +37,13 @@ pub struct Naming {
 /// In the order of their first records. A file in `policies/` that no record names is no evidence, and is not here.
 pub fn named(paths: &[PathBuf], verdict: Option<&Verdict>) -> Result<Vec<Named>> {
     let (mut all, mut places) = (Vec::<Named>::new(), BTreeMap::new());
-    for folder in Folder::chains(paths)? {
-        let checked = verdict.and_then(|verdict| verdict.of(&folder));
-        let mut in_force = BTreeMap::new();
-        for record in records_of_event(&folder, "policy")? {
+    let (folders, mut in_force) = (Folder::chains(paths)?, BTreeMap::new());
+    for (at, folder) in folders.iter().enumerate() {
+        let checked = verdict.and_then(|verdict| verdict.of(folder));
+        if at > 0 && !folder.continues(&folders[at - 1]) {
+            in_force.clear();
+        }
+        for record in records_of_event(folder, "policy")? {
             let record = record?;
             let Event::Policy { list, policy, .. } = record.event else { continue };
             let unsigned = checked.is_some_and(|log| !log.vouches_for(record.seq));
@@ -50,7 +53,7 @@ pub fn named(paths: &[PathBuf], verdict: Option<&Verdict>) -> Result<Vec<Named>>
                     all.len() - 1
                 })
             });
-            // Each start names the snapshots again.
+            // Each start and rotation names the snapshots again.
             if place.is_some() && in_force.get(&list).map(|(place, _)| *place) == place {
                 continue;
             }

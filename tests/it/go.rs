@@ -172,7 +172,7 @@ fn a_go_mod_cannot_hide_a_python_project() {
     let upstream = Upstream::start();
     let project = ModuleProxy::with(&upstream, &[module("m", "v1.0.0", "").trailing(&zip([("p/setup.py", "")]))]);
     project.door(&["allow", "go:f.example/o/m"]).success();
-    assert_eq!(Vec::from_iter(project.waiting().into_values()), [["sdist"]]);
+    assert_eq!(Vec::from_iter(project.waiting().into_values()), [["ambiguous-archive", "sdist"]]);
     project.serve().get("/go/f.example/o/m/@v/v1.0.0.mod").expect(403);
 }
 

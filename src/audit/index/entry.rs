@@ -48,7 +48,7 @@ impl Key {
     fn of(event: &Event) -> Self {
         use Event::{Adopted, Continued, Fetch, Policy, Recovered, Sealed, Start, Stop};
         match event {
-            Start { .. } | Stop | Policy { .. } | Fetch(_) => Self::STRUCTURE,
+            Start { .. } | Stop | Policy { .. } | Fetch(_) | Event::Carried { running: true, .. } => Self::STRUCTURE,
             Adopted { .. } | Recovered { .. } | Sealed { .. } | Continued { .. } => Self::STRUCTURE,
             _ => event.sandbox().map_or(Self::DOOR, Self::sandbox),
         }

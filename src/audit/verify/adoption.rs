@@ -35,7 +35,12 @@ enum Mark {
 pub fn concerns_writers(event: &Event) -> bool {
     matches!(
         event,
-        Event::Start { .. } | Event::Stop | Event::Adopted { .. } | Event::Recovered { .. } | Event::Fetch(_)
+        Event::Start { .. }
+            | Event::Stop
+            | Event::Adopted { .. }
+            | Event::Recovered { .. }
+            | Event::Fetch(_)
+            | Event::Carried { running: true, .. }
     )
 }
 
@@ -44,8 +49,10 @@ impl Adoption {
         seq.checked_sub(self.first).is_some_and(|place| place < self.count)
     }
 
-    pub(super) fn follow(&mut self, was_running: bool) {
-        self.crash_explains |= self.undecided && was_running;
+    /// `None` where the log that would say is not at hand.
+    pub(super) fn follow(&mut self, was_running: Option<bool>) {
+        self.crash_explains |= self.undecided && was_running == Some(true);
+        self.undecided &= was_running.is_none();
     }
 }
 
@@ -53,6 +60,8 @@ impl std::fmt::Display for Adoption {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let why = if self.crash_explains {
             "A crash leaves such records, and so could anyone who can write the folder"
+        } else if self.undecided {
+            "Whether a door was running is in an earlier log, which is not here"
         } else {
             "No door was running, so someone may have added to the log"
         };
@@ -73,7 +82,9 @@ impl Writers {
                 let only_downloads = self.last_other.is_none_or(|last| last < first);
                 return self.marks.push((seq, Mark::Adopted { first, count, only_downloads }));
             }
-            Some(Event::Start { .. }) => self.marks.push((seq, Mark::Running(true))),
+            Some(Event::Start { .. } | Event::Carried { running: true, .. }) => {
+                self.marks.push((seq, Mark::Running(true)))
+            }
             Some(Event::Stop) => self.marks.push((seq, Mark::Running(false))),
             _ => {}
         }

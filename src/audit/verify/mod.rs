@@ -206,10 +206,13 @@ impl Verdict {
     fn explain_adoptions(&mut self) {
         let running_before = |log: &Checked| {
             let previous = |log: &&Checked| self.logs.iter().find(|other| log.continues(other));
-            let earlier = std::iter::successors(previous(&log), previous).take(self.logs.len());
-            earlier.into_iter().find_map(|log| log.ends_running).unwrap_or(false)
+            let chain = Vec::from_iter(std::iter::successors(Some(log), previous).take(self.logs.len()));
+            let is_whole = chain.last().is_some_and(|first| first.previous_key.is_none());
+            chain[1..].iter().find_map(|log| log.ends_running).or(is_whole.then_some(false))
         };
-        let was_running: Vec<_> = self.logs.iter().map(|log| !log.adopted.is_empty() && running_before(log)).collect();
+        let has_adopted = |log: &&Checked| !log.adopted.is_empty();
+        let was_running =
+            Vec::from_iter(self.logs.iter().map(|log| Some(log).filter(has_adopted).and_then(running_before)));
         for (log, was_running) in self.logs.iter_mut().zip(was_running) {
             log.adopted.iter_mut().for_each(|adoption| adoption.follow(was_running));
         }

@@ -9,7 +9,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use super::Context;
 use super::indexed::Indexed;
 use super::logs::{Logs, warn_unverified};
-use crate::audit::{Decision, Reason, between_rotations};
+use crate::audit::{Decision, Reason};
 use crate::cli::output;
 use crate::config::units::{Moment, Period};
 use crate::digest::Digest;
@@ -105,12 +105,10 @@ pub fn run(context: &Context, arguments: Arguments) -> Result<bool> {
     if !arguments.summary {
         printer.write(&format.header(paths.len() > 1));
     }
-    // After a rotation, the search goes on from where it had come to.
-    let mut read_on = |printer: &mut Printer| between_rotations(&paths, || search.read_on(|found| printer.take(found)));
-    read_on(&mut printer)?;
+    search.read_on(|found| printer.take(found))?;
     while arguments.follow && printer.flush() {
         std::thread::sleep(FOLLOW_EVERY);
-        read_on(&mut printer)?;
+        search.read_on(|found| printer.take(found))?;
     }
     if let Some(summary) = printer.summary.take() {
         printer.write(&summary.render(format));

@@ -154,7 +154,7 @@ impl Logs {
             }
             // Any key of a chain leads to the others.
             None => {
-                let chain = verify(std::slice::from_ref(&folder.path), &keys, &[])?.logs;
+                let chain = verify(&[folder.outermost()], &keys, &[])?.logs;
                 chain.into_iter().map(|log| log.key).find(is_its_key).unwrap_or_else(|| keys[0].clone())
             }
         };

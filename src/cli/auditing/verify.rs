@@ -111,8 +111,11 @@ fn verify_proof(context: &Context, file: &Path, keys: &[VerifierKey]) -> Result<
     let text = text
         .ok_or_else(|| Error::failed(format!("{} is neither a log's folder nor a .tlog-proof file", file.display())))?;
     let checked = Proof::parse(&text).map_err(str::to_owned).and_then(|proof| {
-        let key = keys.iter().find(|key| key.origin() == proof.checkpoint.origin).unwrap_or(&keys[0]);
-        Ok((proof.check(key)?, proof))
+        let own = keys.iter().find(|key| key.origin() == proof.checkpoint.origin);
+        let advice = ". A proof needs its own log's key, and `door audit verify --json` lists those of a chain";
+        let record =
+            proof.check(own.unwrap_or(&keys[0])).map_err(|why| if own.is_some() { why } else { why + advice })?;
+        Ok((record, proof))
     });
     match &checked {
         Ok((record, Proof { line, checkpoint: Note { origin, size, .. }, .. })) => {

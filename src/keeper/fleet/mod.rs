@@ -48,7 +48,7 @@ pub struct Replica {
     shipper: tokio::sync::Mutex<Shipper>,
     shipped: Mutex<Option<Note>>,
     ship_error: Mutex<Option<String>>,
-    /// When the first of an unbroken run of failed shipments began.
+    /// When the shipment under way last advanced, or the first of an unbroken run of failed ones did.
     unshipped_since: Mutex<Option<Instant>>,
 }
 
@@ -132,7 +132,7 @@ impl Replica {
     /// Gives the bucket the last switches and the end of the log.
     pub async fn part(&self, keeper: &Keeper) {
         let parting = async {
-            let (told, shipped) = tokio::join!(relay::flush(keeper, self), self.ship());
+            let (told, shipped) = tokio::join!(relay::flush(keeper, self), self.ship(&|| ()));
             told.and(shipped)
         };
         if let Err(error) = timeout(PARTING_WAIT, parting).await.unwrap_or(Err(Error::failed("it took too long"))) {
@@ -160,19 +160,28 @@ impl Replica {
     async fn keep_shipping(self: Arc<Self>) {
         let mut complaint = Complaint::new("the log is being shipped again");
         loop {
-            let since = self.unshipped_since.lock().unwrap_or_else(Instant::now);
-            // A connection from before an outage may fail long after it, which is no reason to close.
-            let outcome = if self.ship().await.is_ok() { Ok(()) } else { self.ship().await };
+            self.unshipped_since.lock().get_or_insert_with(Instant::now);
+            // After a failure only a whole shipment counts, or a bucket that takes all but checkpoints would do.
+            let is_failing = complaint.failing;
+            let advanced = || {
+                if !is_failing {
+                    *self.unshipped_since.lock() = Some(Instant::now());
+                }
+            };
+            // A connection from before an outage may fail at its first use after it.
+            let outcome = if self.ship(&advanced).await.is_ok() { Ok(()) } else { self.ship(&|| ()).await };
             let outcome = outcome.map_err(|error| error.context("the log is not being shipped"));
             *self.ship_error.lock() = outcome.as_ref().err().map(Error::to_string);
-            *self.unshipped_since.lock() = (!complaint.note(outcome)).then_some(since);
+            if complaint.note(outcome) {
+                *self.unshipped_since.lock() = None;
+            }
             let pause = self.settings.lock().ship_every.0;
             sleep(pause).await;
         }
     }
 
-    async fn ship(&self) -> Result<()> {
-        let shipped = self.shipper.lock().await.ship(&self.bucket()).await?;
+    async fn ship(&self, advanced: &(dyn Fn() + Sync)) -> Result<()> {
+        let shipped = self.shipper.lock().await.ship(&self.bucket(), advanced).await?;
         *self.shipped.lock() = shipped;
         Ok(())
     }

@@ -223,6 +223,7 @@ fn a_rotation_that_ended_halfway_loses_no_budget_and_is_finished() {
         latest: None,
         ended: None,
         more: true,
+        running: false,
     };
     books.writer.log.append([with_terms(SandboxAction::Opened, &passes[0]), half]).unwrap();
     books = books.crash(drop);

@@ -7,6 +7,7 @@ mod summary;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::slice;
 use std::sync::Arc;
 
 pub use self::filter::Filter;
@@ -18,18 +19,20 @@ pub use super::describe::EVENTS;
 use crate::audit::index::Selection;
 use crate::audit::reader::{self, Block, Blocks, Position};
 use crate::audit::record::Sandbox;
-use crate::audit::{Event, Folder, Record};
+use crate::audit::{Event, Folder, Record, between_rotations};
 use crate::error::{Error, Result};
 
 pub struct Search {
     sources: Vec<Source>,
-}
-
-/// One door's chain of logs, and how far it has been read.
-struct Source {
-    path: PathBuf,
     /// For the first round.
     selection: Option<Selection>,
+    /// Whether to look for each response's end before showing its request.
+    looks_ahead: bool,
+}
+
+/// A log with the sealed logs in it, and how far they have been read.
+struct Source {
+    path: PathBuf,
     sifter: Arc<Sifter>,
     threads: usize,
     /// The origin of the log that `position` is in, which outlasts a rotation as its folder does not.
@@ -37,11 +40,20 @@ struct Source {
     position: Position,
     labelled: Labelled,
     /// Logs still to be read in this round, last first.
-    folders: Vec<(Folder, Aborts)>,
+    waiting: Vec<Waiting>,
+    /// The log that `blocks` are from.
+    folder: Folder,
     blocks: Box<dyn Iterator<Item = Result<(Block, Batch)>>>,
     hits: std::vec::IntoIter<Result<Hit>>,
     text: Vec<u8>,
     next: Option<Hit>,
+}
+
+struct Waiting {
+    folder: Folder,
+    /// What it was when the round began.
+    origin: String,
+    aborts: Aborts,
 }
 
 /// The work that is done on other threads.
@@ -81,32 +93,59 @@ impl Search {
             let name = (paths.len() > 1).then(|| name_of(path));
             Source {
                 path: path.clone(),
-                selection: None,
                 sifter: Arc::new(Sifter { sieve: Sieve::of(&filter), filter: filter.clone(), format, name }),
                 threads: reader::cores() / paths.len(),
                 origin: None,
                 position: Position::default(),
                 labelled: Labelled::default(),
-                folders: Vec::new(),
+                waiting: Vec::new(),
+                folder: Folder::at(path),
                 blocks: Box::new(std::iter::empty()),
                 hits: Vec::new().into_iter(),
                 text: Vec::new(),
                 next: None,
             }
         };
-        Self { sources: paths.iter().map(source).collect() }
+        // Stored records are shown as they are.
+        Self {
+            sources: paths.iter().map(source).collect(),
+            selection: None,
+            looks_ahead: format != Some(Format::Jsonl),
+        }
     }
 
     /// `selection` must have all that the filter can match.
-    pub fn through(mut self, selection: Option<Selection>) -> Self {
-        self.sources.iter_mut().for_each(|source| source.selection.clone_from(&selection));
-        self
+    pub fn through(self, selection: Option<Selection>) -> Self {
+        Self { selection, ..self }
     }
 
     /// Gives `take` whatever has been written since the last call, until it returns false. It gets an error for each
     /// line that is no record.
     pub fn read_on(&mut self, mut take: impl FnMut(Result<Found<'_>>) -> bool) -> Result<()> {
+        let paths = Vec::from_iter(self.sources.iter().map(|source| source.path.clone()));
+        between_rotations(&paths, || self.plan_round(&paths).and_then(|()| self.read_round(&mut take)))?;
+        // A request that is followed is shown before its response has ended.
+        (self.selection, self.looks_ahead) = (None, false);
+        Ok(())
+    }
+
+    /// After a rotation, it goes on from where each source had come to.
+    fn plan_round(&mut self, paths: &[PathBuf]) -> Result<()> {
         self.sources.iter_mut().try_for_each(Source::look_again)?;
+        let waiting = self.sources.iter_mut().flat_map(|source| &mut source.waiting);
+        let mut waiting: HashMap<_, _> = waiting.map(|log| (log.folder.path.clone(), log)).collect();
+        if let Some(selection) = &self.selection {
+            waiting.values_mut().for_each(|log| log.folder = selection.narrow(slice::from_ref(&log.folder)).remove(0));
+        }
+        if self.looks_ahead {
+            let logs = Vec::from_iter(Folder::chains(paths)?.iter().filter_map(|log| waiting.remove(&log.path)));
+            let aborts = Aborts::of(&Vec::from_iter(logs.iter().map(|log| log.folder.clone())));
+            logs.into_iter().zip(aborts).for_each(|(log, aborts)| log.aborts = aborts);
+        }
+        Ok(())
+    }
+
+    fn read_round(&mut self, take: &mut impl FnMut(Result<Found<'_>>) -> bool) -> Result<()> {
         loop {
             for source in self.sources.iter_mut().filter(|source| source.next.is_none()) {
                 source.next = source.next_hit(&mut |damage| _ = take(Err(damage)))?;
@@ -126,16 +165,16 @@ impl Search {
 
 impl Source {
     fn look_again(&mut self) -> Result<()> {
-        let mut folders = Folder::chain(&self.path)?;
-        let reached = |folder: &Folder| self.origin.is_some() && origin_of(folder) == self.origin;
-        folders.drain(..folders.iter().rposition(reached).unwrap_or(0));
-        if let Some(selection) = self.selection.take() {
-            folders = selection.narrow(&folders);
+        // Before the listing, so that a rotation in between cannot hide the log that it seals.
+        let live = origin_of(&Folder::at(&self.path));
+        let waiting = Folder::chain(&self.path)?.into_iter().rev().map(|folder| {
+            let origin = if folder.path == self.path { live.clone() } else { origin_of(&folder) };
+            Waiting { folder, origin, aborts: Aborts::default() }
+        });
+        (self.waiting, self.blocks) = (waiting.collect(), Box::new(std::iter::empty()));
+        if let Some(reached) = self.waiting.iter().position(|log| Some(&log.origin) == self.origin.as_ref()) {
+            self.waiting.truncate(reached + 1);
         }
-        // Stored records are shown as they are, and one that is followed is shown before its response has ended.
-        let looks_ahead = self.origin.is_none() && self.sifter.format != Some(Format::Jsonl);
-        let mut aborts = if looks_ahead { Aborts::of(&folders) } else { Vec::new() };
-        self.folders = folders.into_iter().rev().map(|folder| (folder, aborts.pop().unwrap_or_default())).collect();
         Ok(())
     }
 
@@ -152,31 +191,40 @@ impl Source {
                 }
             }
             if let Some((block, batch)) = self.blocks.next().transpose()? {
+                self.require_same_log()?;
                 (self.position, self.hits, self.text) = (block.end(), batch.hits.into_iter(), batch.text);
-            } else if let Some((folder, aborts)) = self.folders.pop() {
-                self.open(&folder, aborts.into())?;
+            } else if let Some(waiting) = self.waiting.pop() {
+                self.open(waiting)?;
             } else {
                 return Ok(None);
             }
         }
     }
 
-    fn open(&mut self, folder: &Folder, aborts: Arc<Aborts>) -> Result<()> {
-        let origin = origin_of(folder);
-        if origin != self.origin {
-            (self.origin, self.position) = (origin, Position::default());
+    fn open(&mut self, Waiting { folder, origin, aborts }: Waiting) -> Result<()> {
+        if self.origin.as_ref() != Some(&origin) {
+            (self.origin, self.position) = (Some(origin), Position::default());
         }
-        let sifter = self.sifter.clone();
-        self.blocks = Box::new(
-            Blocks::new(folder, self.position)?.spread(self.threads, move |block| sifter.sift(block, &aborts)),
-        );
+        let (sifter, aborts) = (self.sifter.clone(), Arc::new(aborts));
+        let blocks = Blocks::new(&folder, self.position)?;
+        self.blocks = Box::new(blocks.spread(self.threads, move |block| sifter.sift(block, &aborts)));
+        self.folder = folder;
         Ok(())
+    }
+
+    /// A rotation puts the next log in the same folder, whose records must not be taken for this one's.
+    fn require_same_log(&self) -> Result<()> {
+        if Some(origin_of(&self.folder)) == self.origin {
+            return Ok(());
+        }
+        let path = self.folder.path.display();
+        Err(Error::failed(format!("{path} was moved or replaced while it was being read. Read a copy of it")))
     }
 }
 
 /// A log without a readable checkpoint goes by its folder.
-fn origin_of(folder: &Folder) -> Option<String> {
-    Some(folder.checkpoint().map_or_else(|_| folder.path.display().to_string(), |note| note.origin))
+fn origin_of(folder: &Folder) -> String {
+    folder.checkpoint().map_or_else(|_| folder.path.display().to_string(), |note| note.origin)
 }
 
 impl Sifter {

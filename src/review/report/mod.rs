@@ -34,7 +34,7 @@ pub fn report(
     verdict: Option<&Verdict>,
 ) -> Result<Report> {
     let mut tally = Tally::default();
-    for (folder, aborts) in folders.iter().zip(Aborts::of(folders)) {
+    for (place, (folder, aborts)) in folders.iter().zip(Aborts::of(folders)).enumerate() {
         let checked = verdict.and_then(|verdict| verdict.of(folder));
         for record in history::records(folder)? {
             match record {
@@ -47,7 +47,8 @@ pub fn report(
                 Err(_) => tally.unreadable += 1,
             }
         }
-        tally.end_log(paths.contains(&folder.path));
+        let is_continued = folders.get(place + 1).is_some_and(|next| next.continues(folder));
+        tally.end_log(paths.contains(&folder.path) && !is_continued);
     }
     if let Some(name) = sandbox.filter(|_| tally.sandboxes.is_empty()) {
         return Err(history::no_such_sandbox(name));

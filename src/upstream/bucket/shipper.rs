@@ -43,11 +43,11 @@ impl Shipper {
     }
 
     /// Ships all that is signed, sealed logs first, and gives the live log's checkpoint. It may be dropped at any
-    /// point, and a log that fails holds up no other.
-    pub async fn ship(&mut self, bucket: &Bucket) -> Result<Option<Note>> {
+    /// point, and a log that fails holds up no other. It calls `advanced` for each snapshot or piece that is shipped.
+    pub async fn ship(&mut self, bucket: &Bucket, advanced: &(dyn Fn() + Sync)) -> Result<Option<Note>> {
         let (audit, mut outcome) = (self.audit.clone(), Ok(None));
         for log in off_thread(move || Folder::chain(&audit)).await? {
-            let shipped = self.ship_log(bucket, log).await;
+            let shipped = self.ship_log(bucket, log, advanced).await;
             outcome = outcome.and(shipped.map(Some));
         }
         outcome
@@ -58,7 +58,7 @@ impl Shipper {
         self.progress.get(&checkpoint.origin).is_some_and(|progress| progress.signed == Some(checkpoint.size))
     }
 
-    async fn ship_log(&mut self, bucket: &Bucket, log: Folder) -> Result<Note> {
+    async fn ship_log(&mut self, bucket: &Bucket, log: Folder, advanced: &(dyn Fn() + Sync)) -> Result<Note> {
         let checkpoint = log.checkpoint()?;
         let home = format!("{LOGS}/{}/{:.16}", self.replica, Digest::of(&checkpoint.origin));
         if !self.progress.contains_key(&checkpoint.origin) {
@@ -77,6 +77,7 @@ impl Shipper {
                     .put_file(&format!("{home}/policies/{policy}.json"), File::open(&path).at("read", &path)?)
                     .await?;
                 progress.policies.insert(policy);
+                advanced();
             }
         }
         while progress.next_seq < checkpoint.size {
@@ -85,6 +86,7 @@ impl Shipper {
             require_same_log(&log, &checkpoint)?;
             bucket.put(&format!("{home}/records/{:020}-{end:020}.jsonl", progress.next_seq), lines).await?;
             (progress.next_seq, progress.position) = (end, Some(position));
+            advanced();
         }
         bucket.put(&format!("{home}/checkpoint"), checkpoint.text.clone().into()).await?;
         progress.signed = Some(checkpoint.size);

@@ -65,6 +65,31 @@ fn served_code_is_linked_to_the_dated_approval_that_let_it_through() {
 }
 
 #[test]
+fn logs_in_folders_of_their_own_are_read_in_the_order_of_their_chain() {
+    let upstream = Upstream::with_catalogue();
+    let project = Project::locked(&upstream, &approved_by("first-reader"));
+    let door = project.serve();
+    let client = pass(&project, &door, "run", &[]);
+    client.get(SCRIPTED).expect(200);
+    client.get(WHEEL).expect(200);
+    project.door(&["audit", "rotate"]).success();
+    project.allowlist("default", "[pypi]\nhello = \"==1.1.0\"");
+    project.door(&["lock"]).success();
+    project.door(&["reload"]).success();
+    client.get(&WHEEL.replace("1.0.0", "1.1.0")).expect(200);
+    door.stop();
+    project.write("key", project.door(&["audit", "key"]).success().stdout);
+    let [old, new] = project.logs_apart();
+    let audit =
+        |command: &[&str]| project.door(&[&["audit"], command, &[&new, &old, "--key", "key"]].concat()).success();
+
+    audit(&["export", "--sandbox", "run", "--format", "requirements"]).says("\nhello==1.1.0");
+    assert!(section(&audit(&["report", "--out", "-"]).stdout, "approvals").contains("no longer"));
+    let first = &audit(&["policy", "--json"]).json()["policies"][0]["records"];
+    assert!(first[0]["replaced"].is_string() && first[1].is_null(), "{first}");
+}
+
+#[test]
 fn a_card_has_the_terms_of_its_pass_its_snapshot_and_who_ended_it() {
     let project = two_approvals(&Upstream::with_catalogue());
     let (html, policies) = (report(&project), project.events("policy"));

@@ -261,8 +261,7 @@ fn commands_are_found_where_names_start_with_a_dot() {
         archive.append(&header, text.as_bytes()).unwrap();
     }
     let url = upstream.add_file("/dotted.tgz", crate::support::gzip(&archive.into_inner().unwrap()));
-    project.door(&["allow", &format!("file:{url}")]).success();
-    assert!(project.waiting().values().flatten().any(|kind| kind == "replaces-tool"));
+    project.door(&["allow", &format!("file:{url}")]).success().says("replaces a tool (package.json: node)");
 }
 
 #[test]

@@ -3,11 +3,12 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::path::PathBuf;
+use std::process::Stdio;
 
 use flate2::read::MultiGzDecoder;
 
 use super::{HELLO, PAGE, wheel_path};
-use crate::support::{Project, Upstream, catalogue, eventually};
+use crate::support::{Door, Project, Upstream, catalogue, eventually};
 
 const SEALED: &str = ".door/audit/sealed";
 
@@ -159,4 +160,55 @@ fn only_logs_that_are_past_their_time_are_deleted_and_nothing_is_lifted() {
     project.door(&["audit", "verify", "--strict", "--since", "final"]).success();
     fs::remove_file(project.path(".door/controls.json")).unwrap();
     project.serve().client().token(&revoked).get(PAGE).expect(403);
+}
+
+#[test]
+fn a_slow_reader_misses_no_log_that_is_sealed_meanwhile() {
+    let upstream = Upstream::with_catalogue();
+    let project = Project::locked(&upstream, HELLO);
+    let door = project.serve();
+    // More than the command's buffer and its pipe hold, so that it waits inside the first log.
+    (0..1000).for_each(|_| drop(door.get(PAGE)));
+    project.door(&["audit", "rotate"]).success();
+    door.client().token(&token(&project, &["middle"])).get(PAGE).expect(200);
+    let mut reader = project.command(&["audit", "log", "--json"]).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut output, mut text) = (reader.stdout.take().unwrap(), String::new());
+    output.read_exact(&mut [0]).unwrap();
+    project.door(&["audit", "rotate"]).success();
+    door.get(PAGE).expect(200);
+    output.read_to_string(&mut text).unwrap();
+    assert!(reader.wait().unwrap().success());
+    assert_eq!(text.matches(r#""event":"request""#).count(), 1002);
+}
+
+#[test]
+fn a_log_says_by_itself_whether_a_door_ran_on_into_it() {
+    for is_running in [true, false] {
+        let upstream = Upstream::with_catalogue();
+        let project = Project::locked(&upstream, HELLO);
+        let door = Some(project.serve()).filter(|_| is_running);
+        let sealed = project.door(&["audit", "rotate", "--json"]).success().json();
+        project.write("final", project.read(&format!("{}/checkpoint", sealed["sealed"].as_str().unwrap())));
+        door.map(Door::kill);
+        fs::remove_dir_all(project.path(SEALED)).unwrap();
+        let live = ".door/audit/00000000000000000000.jsonl";
+        let seq = project.read(live).lines().count();
+        let unsigned = format!("{{\"seq\":{seq},\"time\":\"2026-01-01T00:00:00Z\",\"event\":\"heartbeat\"}}\n");
+        project.write(live, project.read(live) + &unsigned);
+        project.serve().stop();
+        let why = if is_running { "A crash leaves such records" } else { "is in an earlier log, which is not here" };
+        project.door(&["audit", "verify", "--strict", "--since", "final"]).exits(i32::from(!is_running)).says(why);
+    }
+}
+
+#[test]
+fn the_first_key_leads_to_each_sealed_log_and_a_proof_names_the_key_that_it_needs() {
+    let upstream = Upstream::with_catalogue();
+    let project = Project::locked(&upstream, HELLO);
+    project.write("key", project.door(&["audit", "key"]).success().stdout);
+    project.door(&["audit", "rotate"]).success();
+    let second = project.door(&["audit", "rotate", "--json"]).success().json()["sealed"].as_str().unwrap().to_owned();
+    project.door(&["audit", "checkpoint", &second, "--key", "key"]).success();
+    project.door(&["audit", "prove", "0", &second, "--key", "key", "--out", "0.tlog-proof"]).success();
+    project.door(&["audit", "verify", "0.tlog-proof", "--key", "key"]).exits(1).says("its own log's key");
 }

@@ -103,4 +103,10 @@ fn a_download_that_outlasts_rotations_is_traced_to_its_own_log() {
     open.door.stop();
     open.project.door(&["audit", "log", "--event", "request"]).success().says("ended after about");
     open.project.door(&["audit", "log", "--event", "aborted"]).success().says(&format!("{seq} of 2 logs before"));
+
+    let [a, b, c, d] = open.project.logs_apart();
+    for folders in [[&a, &b, &c, &d], [&d, &b, &a, &c]] {
+        let log = [&["audit", "log", "--event", "request"], &folders.map(String::as_str)[..]].concat();
+        open.project.door(&log).success().says("ended after about");
+    }
 }

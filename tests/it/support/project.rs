@@ -188,6 +188,20 @@ impl Project {
     }
 
     /// The records of one kind, such as `fetch`.
+    /// Moves each log of the chain to a folder of its own, as a fleet's copies lie, and names them, oldest first.
+    pub fn logs_apart<const N: usize>(&self) -> [String; N] {
+        let sealed = fs::read_dir(self.path(".door/audit/sealed")).unwrap().map(|entry| entry.unwrap().path());
+        let mut logs = Vec::from_iter(sealed);
+        logs.sort();
+        logs.push(self.path(".door/audit"));
+        assert_eq!(logs.len(), N);
+        std::array::from_fn(|place| {
+            let name = format!("log-{place}");
+            fs::rename(&logs[place], self.path(&name)).unwrap();
+            name
+        })
+    }
+
     pub fn events(&self, event: &str) -> Vec<Value> {
         self.records().into_iter().filter(|record| record["event"] == event).collect()
     }

@@ -77,3 +77,15 @@ fn a_replica_that_cannot_ship_closes_until_it_can() {
     door.stop();
     replica.door(&["audit", "replay"]).success();
 }
+
+#[test]
+fn a_replica_closes_while_its_upload_hangs() {
+    let fleet = Fleet::new();
+    let replica = fleet.replica("a");
+    replica.configure("[fleet]\nclose_unshipped_after = \"2s\"\ntimeout = \"10m\"");
+    let door = replica.serve();
+    eventually("it serves", || door.client().try_request("GET", PAGE, b"").is_ok_and(|answer| answer.status == 200));
+    fleet.bucket.state().upload_time = Duration::from_secs(3600);
+    eventually("it closes", || door.client().try_request("GET", PAGE, b"").is_ok_and(|answer| answer.status == 503));
+    door.kill().never_says("not being shipped");
+}
