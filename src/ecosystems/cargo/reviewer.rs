@@ -34,6 +34,10 @@ impl Reviewer for Cargo {
         }
     }
 
+    fn may_hide_a_zip(&self, subject: &Subject) -> bool {
+        subject.kind == "crate"
+    }
+
     fn code_subject(&self, _: Row<'_>) -> Option<Subject> {
         Some(Subject::new(CARGO, "code", None::<String>))
     }

@@ -16,7 +16,7 @@ use crate::archive::zip::Zip;
 use crate::archive::{Doubt, HELD_LIMIT, MEMBER_LIMIT, Signature, condense, fold, read_member, resolve};
 use crate::ecosystems::pypi;
 use crate::ecosystems::pypi::findings::{PTH, REPLACES_TOOL, SDIST, STARTUP};
-use crate::ecosystems::pypi::inspect::{executes, replaced_module};
+use crate::ecosystems::pypi::inspect::{adds_folders, executes, replaced_module};
 use crate::inspect::Code;
 use crate::model::{Finding, FindingKind};
 
@@ -51,9 +51,6 @@ struct Found {
     findings: Vec<Finding>,
     code: BTreeMap<String, Vec<u8>>,
     held: usize,
-    /// Python's hooks that count only if a `.pth` file may put their folder on the import path.
-    deep_hooks: Vec<Finding>,
-    adds_folders: bool,
     listing: Listing,
 }
 
@@ -61,8 +58,7 @@ struct Found {
 pub fn findings(file: &File, name: &str) -> Vec<Finding> {
     let mut found = Found::new(name);
     let doubt = found.read(file).err();
-    let deep_hooks = found.deep_hooks.into_iter().filter(|_| found.adds_folders);
-    condense(found.findings.into_iter().chain(deep_hooks).chain(doubt.map(Finding::from)).collect())
+    condense(found.findings.into_iter().chain(doubt.map(Finding::from)).collect())
 }
 
 pub fn code(file: &File) -> Code {
@@ -73,9 +69,9 @@ pub fn code(file: &File) -> Code {
 
 impl Found {
     fn new(name: &str) -> Self {
-        let (findings, code, held, deep_hooks, adds_folders, listing) = Default::default();
+        let (findings, code, held, listing) = Default::default();
         let hooks = HOOKS.iter().map(|(pattern, kind)| (WildMatch::new(pattern), *kind)).collect();
-        Self { hooks, owner: pypi::fold(name), findings, code, held, deep_hooks, adds_folders, listing }
+        Self { hooks, owner: pypi::fold(name), findings, code, held, listing }
     }
 
     /// Clients go by a file's name, but their libraries by its content.
@@ -129,8 +125,9 @@ impl Found {
             Kind::Symlink(target) if target.starts_with('/') => Some(fold(target)),
             Kind::Symlink(target) => resolve(format!("{folder}/{target}").trim_start_matches('/')).map(|it| fold(&it)),
         };
-        self.adds_folders |= is_on_import_path(&folded) && !target.as_deref().is_some_and(is_on_import_path);
-        self.deep_hooks.extend(is_startup_module(name).then(|| Finding::new(STARTUP).at(path)));
+        if is_on_import_path(&folded) && !target.as_deref().is_some_and(is_on_import_path) {
+            self.findings.push(adds_a_folder(path));
+        }
         let is_hook = |path: &str| {
             let name = path.rsplit('/').next().unwrap_or(path);
             self.hook(path).is_some() || HOOK_FOLDERS.contains(&name) || is_read_by_python(path)
@@ -167,17 +164,13 @@ impl Found {
                 if is_on_import_path(folder) && code.len() as u64 > MEMBER_LIMIT {
                     return Err(Doubt::at(path, "this member is over the limit of 16 MiB"));
                 }
-                self.adds_folders |= is_on_import_path(folder);
+                self.findings.extend((is_on_import_path(folder) && adds_folders(&code)).then(|| adds_a_folder(path)));
                 if !executes(&code) {
                     return Ok(());
                 }
                 (PTH, code)
             }
             _ if is_read_by_python(folded) => (STARTUP, read_member(path, content)?),
-            _ if is_startup_module(name) => {
-                self.deep_hooks.push(Finding::new(STARTUP).at(path));
-                return Ok(());
-            }
             (_, "entry_points.txt") => match read_member(path, content)? {
                 code if has(&code, "[conda]") => (ACTIVATION, code),
                 _ => return Ok(()),
@@ -217,11 +210,16 @@ impl Found {
 
     fn hold(&mut self, bytes: usize) -> Result<(), Doubt> {
         self.held += bytes;
-        match self.held + 512 * (self.findings.len() + self.deep_hooks.len()) > HELD_LIMIT {
+        match self.held + 512 * self.findings.len() > HELD_LIMIT {
             true => Err(Doubt::new("its scripts are over the limit of 64 MiB")),
             false => Ok(()),
         }
     }
+}
+
+/// Python and pip would import from there whatever they look for, and a link could lead anywhere.
+fn adds_a_folder(path: &str) -> Finding {
+    Finding::new(STARTUP).at(path).because("it adds a folder to the import path")
 }
 
 fn is_shortcut(path: &str) -> bool {

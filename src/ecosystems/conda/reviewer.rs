@@ -10,6 +10,7 @@ use super::index::Index;
 use super::record::{self, Record};
 use super::spelling::Location;
 use super::{CONDA, Conda, inspect};
+use crate::archive::{Doubt, Signature};
 use crate::error::Result;
 use crate::inspect::{Contents, Subject};
 use crate::model::Row;
@@ -24,6 +25,10 @@ impl Reviewer for Conda {
 
     fn inspect(&self, subject: &Subject, file: &File) -> Contents {
         match subject.kind.as_str() {
+            // Any other content could end with a ZIP that pip unpacks.
+            "conda" if !Signature::of(file).is_ok_and(|signature| signature.starts_as_zip) => {
+                Doubt::new("it is named as a .conda file, and is no ZIP").into()
+            }
             "conda" | "bzip2" => inspect::findings(file, subject.field(0)).into(),
             "code" => Ok(inspect::code(file)).into(),
             _ => Contents::unknown(),

@@ -106,6 +106,8 @@ fn a_channels_token_is_neither_kept_nor_shown() {
     for text in [
         format!("dependencies:\n  - python\n  - pip:\n    - x @ {url}\n"),
         format!("channels:\n  - {bare}\ndependencies:\n  - python\n"),
+        format!("dependencies:\n  - python[channel='{bare}']\n"),
+        format!("dependencies:\n  - {bare}/a-1-0.conda\n"),
     ] {
         project.write("environment.yml", format!("name: e\n{text}"));
         let said = project.door(&["allow", "--from=environment.yml"]);

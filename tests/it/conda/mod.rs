@@ -4,7 +4,7 @@ mod lockfiles;
 
 use serde_json::json;
 
-use crate::support::{Build, Channel, Project, Upstream, gzip, sha256};
+use crate::support::{Build, Channel, Project, Upstream, gzip, sha256, zip};
 
 /// A channel with two Pythons, and numpy for each.
 fn stock() -> Vec<Build> {
@@ -126,6 +126,8 @@ fn each_way_to_run_code_waits_for_approval_in_both_formats() {
         (with("f", "site-packages/f.pth", "import f"), "pth"),
         (with("g", &site("sitecustomize/__init__.py"), ""), "startup"),
         (with("h", &site("h.pth"), "h").file(&site("h/usercustomize.py"), ""), "startup"),
+        (with("h2", &site("h.pth"), "../../../share/d").file("share/d/_manylinux.py", ""), "startup"),
+        (with("h3", &site("h.pth"), "# nothing\n\n"), ""),
         (with("i", "share/x.sh", "").link("share/i", "../etc/conda/activate.d"), "activation"),
         (Build::new("j", "1").link("etc/conda/activate.d/j.sh", "../../../bin/j"), "activation"),
         (with("k", "site-packages/k-1.dist-info/entry_points.txt", "[conda]\nk = k"), "activation"),
@@ -163,6 +165,17 @@ fn each_way_to_run_code_waits_for_approval_in_both_formats() {
         let package = format!("conda:{}={version}", build.record["name"].as_str().unwrap());
         assert_eq!(waiting.get(&package).map_or(String::new(), |it| it.join(" ")), *kinds, "{package}");
     }
+}
+
+#[test]
+fn a_conda_file_must_be_a_zip() {
+    let (build, hidden) = (Build::new("a", "1"), zip([("p/setup.py", "")]));
+    let (upstream, project) = channel(&[]);
+    let bytes = [build.as_bzip2().bytes(), hidden].concat();
+    let record = build.clone().with("sha256", sha256(&bytes)).with("size", bytes.len()).record;
+    Channel::at(&upstream, "main").edit("linux-64", |page| page["packages.conda"]["a-1-0.conda"] = record);
+    upstream.add_file(&format!("/channels/main/{}", build.path()), bytes);
+    project.door(&["allow", "conda:a"]).success().says("Blocked until approved").says("is no ZIP");
 }
 
 /// The index is never held, so a value without end is refused after its first MiB.

@@ -150,3 +150,15 @@ fn an_archive_that_only_python_reads_is_blocked() {
     let commented = hidden_by(tar::EntryType::XHeader, b"x", b"20 comment=hi\nthere\n");
     assert!(blocked(&locked(&Upstream::start(), &[("data", commented)])).is_empty());
 }
+
+#[test]
+fn a_crate_cannot_end_with_a_python_project_in_a_zip() {
+    let upstream = Upstream::start();
+    let hiding = Crate::new("hiding", "1.0.0").file("tests/data", zip([("pyproject.toml", "")]));
+    upstream.add_crate(&hiding.uncompressed());
+    upstream.add_crate(&Crate::new("plain", "1.0.0").uncompressed());
+    let project = Project::locked(&upstream, "[cargo]\nhiding = \"1\"\nplain = \"1\"");
+    let door = project.serve();
+    door.get("/cargo/crates/hiding/1.0.0/download").expect(403);
+    door.get("/cargo/crates/plain/1.0.0/download").expect(200);
+}

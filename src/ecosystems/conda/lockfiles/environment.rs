@@ -78,7 +78,10 @@ fn add(lockfile: &mut Lockfile, written: &str, place: String) -> Result<()> {
         |last: &str| last == "noarch" || ["linux-", "osx-", "win-"].iter().any(|start| last.starts_with(start));
     let channel =
         channel.map(|it| it.rsplit_once('/').filter(|(_, last)| is_subdir(last)).map_or(it, |(channel, _)| channel));
-    let in_brackets = spec.channel.take().map(|it| it.name.clone().unwrap_or_else(|| it.base_url.to_string()));
+    let in_brackets = spec.channel.take().map(|it| {
+        // The name that comes from a URL may be its token.
+        it.name.clone().filter(|_| !text.contains("://")).unwrap_or_else(|| it.base_url.to_string())
+    });
     lockfile.specs.push(Wanted { spec, channel: channel.map(|it| it.trim().to_owned()).or(in_brackets), place });
     Ok(())
 }

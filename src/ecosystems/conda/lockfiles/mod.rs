@@ -128,12 +128,12 @@ impl Lockfile {
 
     /// The hashes are in hex, or empty.
     fn add_file(&mut self, place: &str, address: &str, sha256: &str, md5: &str) -> Result<()> {
-        let Some(mut url) = index_url(address) else {
+        let Some(mut url) = index_url(address).map(super::channels::without_token) else {
             self.reading.skip(place, address, if address.contains("git+") { Unserved::Git } else { Unserved::Local });
             return Ok(());
         };
         if url.path().ends_with(".whl") {
-            self.reading.skip(place, super::channels::without_token(url).as_str(), Unserved::Url);
+            self.reading.skip(place, url.as_str(), Unserved::Url);
             return Ok(());
         }
         let whole = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy().into_owned();

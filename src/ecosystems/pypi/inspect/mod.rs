@@ -18,7 +18,7 @@ pub use self::placement::replaced_module;
 use self::placement::{Place, Placed};
 pub use self::sdist::{sdist_code, static_files};
 #[cfg(feature = "conda")]
-pub use self::startup::executes;
+pub use self::startup::{adds_folders, executes};
 use super::findings::{DATA_FILE, REPLACES_TOOL};
 use super::{fold, package_of_file};
 use crate::archive::zip::{Member, Zip};

@@ -132,6 +132,12 @@ pub fn executes(pth: &[u8]) -> bool {
     lines(&decode(pth)).any(is_import)
 }
 
+/// Whether it has a line that Python puts on the import path.
+#[cfg(feature = "conda")]
+pub fn adds_folders(pth: &[u8]) -> bool {
+    lines(&decode(pth)).any(|line| !is_import(line) && !line.trim().is_empty())
+}
+
 /// Python tries UTF-8 and then the locale's encoding, in which the byte 0x85 may end a line.
 fn decode(code: &[u8]) -> String {
     let code = code.strip_prefix("\u{feff}".as_bytes()).unwrap_or(code);

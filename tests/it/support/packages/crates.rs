@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use flate2::Compression;
 use serde_json::{Value, json};
 
-use super::{Files, PUBLISHED, fixture, sha256, tar_gz};
+use super::{Files, PUBLISHED, fixture, gzip_with, sha256, tar};
 
 #[derive(Clone)]
 pub struct Crate {
@@ -16,6 +17,7 @@ pub struct Crate {
     manifest_tail: String,
     files: Files,
     index_fields: Value,
+    compression: Compression,
 }
 
 impl Crate {
@@ -28,6 +30,7 @@ impl Crate {
             manifest_tail: String::new(),
             files: Files::from([("src/lib.rs".into(), Vec::new())]),
             index_fields: json!({ "yanked": false, "pubtime": PUBLISHED }),
+            compression: Compression::fast(),
         }
     }
 
@@ -90,10 +93,16 @@ impl Crate {
         self.index_field("yanked", true)
     }
 
+    /// Its gzip stream has the tar archive's bytes as they are.
+    pub fn uncompressed(self) -> Self {
+        Self { compression: Compression::none(), ..self }
+    }
+
     pub fn bytes(&self) -> Vec<u8> {
         let mut files = Files::from([("Cargo.toml".into(), self.cargo_toml().into())]);
         files.extend(self.files.clone());
-        tar_gz(files.into_iter().map(|(path, bytes)| (format!("{}-{}/{path}", self.name, self.version), bytes)))
+        let members = files.into_iter().map(|(path, bytes)| (format!("{}-{}/{path}", self.name, self.version), bytes));
+        gzip_with(&tar(members), self.compression)
     }
 
     pub fn sha256(&self) -> String {
