@@ -31,7 +31,9 @@ pub struct Allowlist {
     pub platforms: Vec<Platform>,
     pub python: Specifiers,
     /// conda's, the preferred one first.
+    #[cfg_attr(not(feature = "conda"), allow(dead_code, reason = "every build reads the same lists"))]
     pub channels: Vec<String>,
+    #[cfg_attr(not(feature = "conda"), allow(dead_code, reason = "every build reads the same lists"))]
     pub virtual_packages: BTreeMap<String, String>,
     pub sdists: Sdists,
     pub resolve: Resolve,

@@ -56,6 +56,7 @@ pub struct Release {
     pub uploaded: Option<Timestamp>,
     pub tags: Vec<String>,
     pub declared: Manifest,
+    #[cfg_attr(not(feature = "record"), allow(dead_code, reason = "only a recording door reads it"))]
     pub has_script: bool,
     pub deprecation: Option<String>,
 }
