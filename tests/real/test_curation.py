@@ -92,7 +92,8 @@ def test_an_editable_hatchling_project_installs(real_project, sandbox):
 
 
 def test_a_service_on_tokio_serde_clap_and_reqwest_gets_its_crates(real_project, sandbox):
-    allow(real_project, sandbox, "cargo:tokio", "cargo:serde", "cargo:clap", "cargo:reqwest")
+    # A rule takes all features, and the newest reqwest may have an optional dependency that a mirror lacks.
+    allow(real_project, sandbox, "cargo:tokio", "cargo:serde", "cargo:clap", "cargo:reqwest@=0.13.5")
     cargo_project(sandbox, SERVICE)
     sandbox.run("cargo", BUILD, *HOST, cwd="app", timeout=3600)
     assert not [record for record in real_project.requests() if record["decision"] != "allow"]
