@@ -60,7 +60,12 @@ impl Subject {
         Self { ecosystem, kind: kind.to_owned(), fields, goes_by_signature: false }
     }
 
-    /// A part of an artifact. Only the lock says that it is one, so its content has to agree.
+    /// A file that is no package, such as metadata. Anyone can publish one with an archive in it, which pip would build.
+    pub fn plain(name: &str) -> Self {
+        Self { goes_by_signature: true, ..Self::new(Ecosystem::of_urls(), "file", [name]) }
+    }
+
+    /// A part of an image. Only the lock says that it is one, so its content has to agree.
     pub fn part() -> Self {
         Self { goes_by_signature: true, ..Self::new(Ecosystem::of_urls(), "part", None::<String>) }
     }

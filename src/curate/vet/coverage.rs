@@ -172,8 +172,9 @@ fn other(package: &Package) -> String {
 fn examined(row: Row<'_>) -> impl Iterator<Item = Examined> {
     let own = ecosystems::resolver(row.ecosystem()).subject(row);
     // A lock that gives a part the artifact's own digest must not get it inspected as a mere part.
-    let parts =
-        row.files().filter(|(_, part)| part.is_some()).map(|(blob, _)| Examined::new(blob.sha256, Subject::part()));
+    let of_part = if own.is_some() { Subject::plain("part") } else { Subject::part() };
+    let parts = row.files().filter(|(_, part)| part.is_some());
+    let parts = parts.map(move |(blob, _)| Examined::new(blob.sha256, of_part.clone()));
     [Examined::new(row.sha256(), own.unwrap_or_else(Subject::part))].into_iter().chain(parts)
 }
 

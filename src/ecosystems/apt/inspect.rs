@@ -13,6 +13,8 @@ use super::{GENERATED_SCRIPT, HOOK, SCRIPT};
 use crate::archive::compression::Compression;
 use crate::archive::tar::{self, Kind, Member};
 use crate::archive::{Doubt, HELD_LIMIT, condense, read_member, resolve};
+use crate::ecosystems::pypi::findings::REPLACES_TOOL;
+use crate::ecosystems::pypi::inspect::replaced_module;
 use crate::inspect::Code;
 use crate::model::Finding;
 
@@ -107,6 +109,10 @@ const HOOK_FOLDERS: [&str; 24] = [
 ];
 /// The kernel's links there lead anywhere, as `proc/self/root` does.
 const KERNEL_FOLDERS: [&str; 3] = ["proc/", "sys/", "dev/"];
+/// How the names of the debs with a standard library start.
+const PYTHON_ITSELF: [&str; 2] = ["libpython3.", "python3."];
+/// Debian names a Python package for its module, and these are of a project with another name.
+const PROJECTS: [(&str, &str); 3] = [("attr", "attrs"), ("pkg-resources", "setuptools"), ("socks", "pysocks")];
 const LINK_LIMIT: usize = 500_000;
 
 /// What was found, with the code of each.
@@ -216,6 +222,11 @@ impl Found {
             }
             let is_hook = is_among(&hooks, path) && !path.starts_with("usr/share/doc/")
                 || is_among(&python_hooks, path) && is_where_python_looks(path);
+            if let Some(tool) = self.replaced_tool(path).filter(|_| !is_hook && *kind != Kind::Folder)
+                && !self.findings.iter().any(|it| it.kind == REPLACES_TOOL && it.detail.as_ref() == Some(&tool))
+            {
+                self.findings.push(Finding::new(REPLACES_TOOL).at(path).because(&tool));
+            }
             match kind {
                 Kind::File if is_hook => self.add(Finding::new(HOOK), path.clone(), read_member(path, content)?)?,
                 Kind::Symlink(target) | Kind::HardLink(target) => {
@@ -239,6 +250,17 @@ impl Found {
             }
             Ok(ControlFlow::Continue(()))
         })
+    }
+
+    /// What pip would import from this path, unless that is this package's to ship.
+    fn replaced_tool(&self, path: &str) -> Option<String> {
+        let module = match path.split_once("-packages/") {
+            Some((_, module)) => module,
+            None if PYTHON_ITSELF.iter().any(|start| self.name.starts_with(start)) => return None,
+            None => path.split_once("lib/python3")?.1.split_once('/')?.1.trim_start_matches("lib-dynload/"),
+        };
+        let name = self.name.strip_prefix("python3-").unwrap_or(&self.name);
+        replaced_module(module, PROJECTS.iter().find(|(deb, _)| *deb == name).map_or(name, |(_, project)| project))
     }
 
     /// The digest covers the path too: a script that is safe after removal may not be before installation.

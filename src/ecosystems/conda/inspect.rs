@@ -52,6 +52,7 @@ struct Found {
     code: BTreeMap<String, Vec<u8>>,
     held: usize,
     listing: Listing,
+    has_index: bool,
 }
 
 /// `name` is empty where no channel vouches for it.
@@ -63,7 +64,9 @@ pub fn findings(file: &File, name: &str) -> Vec<Finding> {
 
 pub fn code(file: &File) -> Code {
     let mut found = Found::new("");
-    let has_gaps = found.read(file).is_err();
+    // A link has no code, and what it leads to may change.
+    let lacks_code = |finding: &Finding| finding.sha256.is_none() && finding.kind != REPLACES_TOOL;
+    let has_gaps = found.read(file).is_err() || found.findings.iter().any(lacks_code);
     Code { files: found.code, has_gaps }
 }
 
@@ -71,7 +74,7 @@ impl Found {
     fn new(name: &str) -> Self {
         let (findings, code, held, listing) = Default::default();
         let hooks = HOOKS.iter().map(|(pattern, kind)| (WildMatch::new(pattern), *kind)).collect();
-        Self { hooks, owner: pypi::fold(name), findings, code, held, listing }
+        Self { hooks, owner: pypi::fold(name), findings, code, held, listing, has_index: false }
     }
 
     /// Clients go by a file's name, but their libraries by its content.
@@ -80,7 +83,9 @@ impl Found {
         let (packed, limit) = tar::open(file)?;
         if !is_zip {
             self.unpack(MultiBzDecoder::new(packed), limit)?;
-            return self.listing.check();
+            // With all its files in one other folder, it could be an sdist.
+            let has_index = self.has_index.then_some(()).ok_or_else(|| Doubt::new("it has no info/index.json"));
+            return self.listing.check().and(has_index);
         }
         let mut zip = Zip::open(file)?;
         let members = zip.members()?;
@@ -102,6 +107,7 @@ impl Found {
         self.hold(0)?;
         let (path, folded) = (member.path.as_str(), folded(&member.path));
         let (folder, name) = folded.rsplit_once('/').unwrap_or(("", &folded));
+        self.has_index |= folded == "info/index.json";
         // A hard link may be to a symbolic one.
         self.listing.add(&folded, matches!(member.kind, Kind::Symlink(_) | Kind::HardLink(_)))?;
         match (folded.as_str(), &member.kind) {

@@ -5,6 +5,8 @@ use std::fs::File;
 use std::io::Seek;
 use std::ops::ControlFlow;
 
+use percent_encoding::percent_decode_str;
+
 use crate::archive::zip::Zip;
 use crate::archive::{Container, Doubt, Signature, condense, fold, lenient, resolve, tar};
 use crate::ecosystems::pypi::findings::SDIST;
@@ -46,7 +48,11 @@ pub fn plain_file(file: &File, filename: &str) -> Contents {
             return Err(Doubt::new("it may be an sdist, and door does not open bzip2, xz, lzma or zstd"));
         }
         deb(file, &signature, contents);
-        zip(file, &signature, filename.ends_with(".whl"), contents)?;
+        zip(file, &signature, filename, contents)?;
+        // Its clients go by the name, and their libraries unpack many more formats than they should.
+        if is_named_for_conda(filename) && !signature.starts_as_zip {
+            return Err(Doubt::new("it is named as a conda package, and is packed in another way"));
+        }
         let Some(container) = signature.tar else { return Ok(()) };
         let mut names = Names::default();
         tar::skim(file, container, |path, content| {
@@ -67,7 +73,12 @@ pub fn plain_file(file: &File, filename: &str) -> Contents {
     })
 }
 
-/// Inspects what a lock calls a blob of an image, or metadata. A layer may hold any project, so a tar archive counts
+pub fn is_named_for_conda(filename: &str) -> bool {
+    let name = percent_decode_str(filename).decode_utf8_lossy().to_lowercase();
+    name.ends_with(".tar.bz2") || name.ends_with(".conda")
+}
+
+/// Inspects what a lock calls a blob of an image. A layer may hold any project, so a tar archive counts
 /// only if all of it is in one folder `NAME-VERSION`, as in a crate or an sdist, or in npm's `package`.
 pub fn part(mut file: &File) -> Contents {
     gather(|contents| {
@@ -79,7 +90,7 @@ pub fn part(mut file: &File) -> Contents {
         deb(file, &signature, contents);
         // A layer may well end with a ZIP that it holds. Nothing else has a reason to.
         if signature.starts_as_zip || signature.tar.is_none() && !signature.is_packed_otherwise {
-            zip(file, &signature, false, contents)?;
+            zip(file, &signature, "", contents)?;
         }
         let Some(container) = signature.tar else { return Ok(()) };
         let mut names = Names::default();
@@ -118,10 +129,11 @@ fn deb(file: &File, signature: &Signature, contents: &mut Contents) {
 
 /// For a file of another kind, which pip would still unpack if it has a ZIP inside.
 pub fn as_zip(file: &File) -> Contents {
-    gather(|contents| zip(file, &Signature::of(file)?, false, contents))
+    gather(|contents| zip(file, &Signature::of(file)?, "", contents))
 }
 
-fn zip(file: &File, signature: &Signature, is_named_wheel: bool, contents: &mut Contents) -> Result<(), Doubt> {
+fn zip(file: &File, signature: &Signature, filename: &str, contents: &mut Contents) -> Result<(), Doubt> {
+    let is_named_wheel = filename.ends_with(".whl");
     let claims_to_be_one = signature.starts_as_zip || is_named_wheel;
     let layout = match (claims_to_be_one || signature.ends_as_zip).then(|| zip_layout(file)) {
         Some(Ok(layout)) => layout,
@@ -129,7 +141,7 @@ fn zip(file: &File, signature: &Signature, is_named_wheel: bool, contents: &mut 
         // Any data may have those four bytes near its end.
         _ => return Ok(()),
     };
-    if layout.is_conda_package {
+    if layout.is_conda_package || is_named_for_conda(filename) {
         #[cfg(feature = "conda")]
         contents.findings.extend(crate::ecosystems::conda::inspect::findings(file, ""));
         #[cfg(not(feature = "conda"))]

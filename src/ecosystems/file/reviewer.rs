@@ -19,7 +19,8 @@ use crate::upstream::Upstreams;
 impl Reviewer for PlainFiles {
     fn subject(&self, row: Row<'_>) -> Option<Subject> {
         let name = &row.artifact.name;
-        Some(Subject { goes_by_signature: !name.ends_with(".whl"), ..Subject::new(FILE, "file", [name]) })
+        let goes_by_signature = !name.ends_with(".whl") && !inspect::is_named_for_conda(name);
+        Some(Subject { goes_by_signature, ..Subject::new(FILE, "file", [name]) })
     }
 
     fn inspect(&self, subject: &Subject, file: &File) -> Contents {

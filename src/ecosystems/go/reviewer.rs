@@ -22,9 +22,7 @@ pub fn zip_subject(package: &Package) -> Subject {
 
 impl Reviewer for Go {
     fn subject(&self, row: Row<'_>) -> Option<Subject> {
-        // Anyone can publish a `go.mod` with an archive in it, which pip would build.
-        let plain = || Subject { goes_by_signature: true, ..Subject::new(Ecosystem::of_urls(), "file", ["go.mod"]) };
-        Some(if Kind::of(row.artifact) == Kind::Zip { zip_subject(row.package()) } else { plain() })
+        Some(if Kind::of(row.artifact) == Kind::Zip { zip_subject(row.package()) } else { Subject::plain("go.mod") })
     }
 
     fn inspect(&self, subject: &Subject, file: &File) -> Contents {

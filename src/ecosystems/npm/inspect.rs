@@ -85,6 +85,11 @@ impl Found {
         let inner = if is_bundled { whole } else { fold(in_package(path)) };
         self.hold(path.len())?;
         self.paths.push(path.to_owned());
+        // Scripts find their commands in the `node_modules/.bin` of every folder above them, and a package can be so named.
+        let command = inner.rsplit_once('/').filter(|(folder, _)| folder.rsplit('/').next() == Some(".bin"));
+        if let Some((_, tool)) = command.filter(|(_, command)| replaces_tool("", command)) {
+            self.findings.push(Finding::new(REPLACES_TOOL).at(path).because(tool));
+        }
         match below_bundles(&inner) {
             "package.json" => {
                 let json = json(path, content)?;
@@ -131,7 +136,8 @@ impl Found {
         for script in SCRIPTS {
             let command = match &json["scripts"][script] {
                 Value::Null => continue,
-                Value::String(text) if text.trim().is_empty() => continue,
+                // To the shell, any other blank is a command's name.
+                Value::String(text) if text.trim_matches([' ', '\t', '\n']).is_empty() => continue,
                 Value::String(text) => text.clone(),
                 other => other.to_string(),
             };
@@ -144,8 +150,7 @@ impl Found {
             }
         }
         let manifest = Manifest::of(json["name"].as_str().unwrap_or(owner), json);
-        let is_local = |(name, wanted): &(&String, &String)| matches!(Source::of(name, wanted), Source::Local);
-        for (name, wanted) in manifest.needs().map(|(name, wanted, _)| (name, wanted)).filter(is_local).take(10) {
+        for (name, wanted) in manifest.local_needs().take(10) {
             self.findings.push(Finding::new(LOCAL).at(path).because(name));
             shown += &format!("depends on {name}: {wanted}\n");
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::key;
-use super::spelling::without_scope;
+use super::spelling::{Source, without_scope};
 use crate::model::{Artifact, Platform};
 
 /// What installers and builds start by name, while the commands of all dependencies are first on the path. Each is
@@ -133,6 +133,20 @@ impl Manifest {
             .map(|(name, wish, need)| {
                 (name, wish, if self.bundle_dependencies.contains(name) { Need::Optional } else { need })
             })
+    }
+
+    /// Those that are paths, whose scripts a client would run.
+    pub fn local_needs(&self) -> impl Iterator<Item = (&String, &String)> {
+        let needs = self.needs().map(|(name, wish, _)| (name, wish));
+        needs.filter(|(name, wish)| matches!(Source::of(name, wish), Source::Local))
+    }
+
+    pub fn drop_local_needs(&mut self) {
+        for name in Vec::from_iter(self.local_needs().map(|(name, _)| name.clone())) {
+            for wishes in [&mut self.dependencies, &mut self.optional_dependencies, &mut self.peer_dependencies] {
+                wishes.remove(&name);
+            }
+        }
     }
 
     /// The C library is passed over, as older clients and npm's locks do.

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::manifest::{Manifest, replaces_tool};
 use super::spelling::{LATEST, parse_version, tarball_path, words};
-use super::{GYP, RELEASE, SCRIPT, key};
+use super::{GYP, LOCAL, RELEASE, SCRIPT, key};
 use crate::ecosystems::pypi::findings::REPLACES_TOOL;
 use crate::model::{FindingKind, Page, Route, Row};
 
@@ -56,11 +56,14 @@ struct Dist<'a> {
 }
 
 impl<'a> Entry<'a> {
-    /// The manifest is only the lock's word, so it gets no command that would have needed approval.
+    /// The manifest is only the lock's word, so it gets no command or path that would have needed approval.
     pub fn pinned(row: Row<'a>) -> Self {
         let has = |kinds: &[FindingKind]| row.findings().iter().any(|finding| kinds.contains(&finding.kind));
         let mut manifest = Manifest::pinned(row.artifact);
         manifest.bin.retain(|command, _| has(&[REPLACES_TOOL]) || !replaces_tool(&row.package().name, command));
+        if !has(&[LOCAL]) {
+            manifest.drop_local_needs();
+        }
         // Yarn fails on an optional dependency that has no page.
         for name in words(row.artifact, key::LEFT_OUT) {
             if manifest.optional_dependencies.remove(name).is_some() {

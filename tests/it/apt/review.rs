@@ -231,3 +231,19 @@ fn a_source_with_no_upstream_is_one_line_of_advice() {
     door.stop();
     project.door(&["suggest"]).success().says("vendor.example/apt looks like a source of apt").never_says("InRelease");
 }
+
+#[test]
+fn a_module_that_installers_look_for_waits_unless_it_is_the_debs_own() {
+    let debs = [
+        ("a", "usr/local/lib/python3.11/site-packages/msvcrt.py"),
+        ("b", "usr/lib/python3.11/org/__init__.py"),
+        ("c", "usr/lib/python3/dist-packages/pip/__init__.py"),
+        ("libpython3.11-stdlib", "usr/lib/python3.11/lib-dynload/_ssl.so"),
+        ("python3-pip", "usr/lib/python3/dist-packages/pip/__init__.py"),
+        ("python3-socks", "usr/lib/python3/dist-packages/socks.py"),
+    ];
+    let (project, _upstream) = with_debs(debs.map(|(name, path)| Deb::new(name, "1").file(path, "")));
+    project.allowlist("default", &format!("[apt]\n{}", debs.map(|(name, _)| format!("{name:?} = \"*\"\n")).concat()));
+    project.door(&["lock"]).success();
+    assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:a=1", "apt:b=1", "apt:c=1"]);
+}

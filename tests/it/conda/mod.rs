@@ -1,5 +1,6 @@
 //! conda's rules, pages and install-time code.
 
+mod disguises;
 mod lockfiles;
 
 use serde_json::json;

@@ -1,5 +1,6 @@
 //! npm's rules, pages and install-time code.
 
+mod disguises;
 mod lockfiles;
 
 use serde_json::{Value, json};

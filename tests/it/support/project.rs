@@ -145,6 +145,12 @@ impl Project {
         lock["pin"].as_array().unwrap().iter().filter_map(kinds).collect()
     }
 
+    /// What inspection has saved, under whichever version of its rules.
+    pub fn saved_findings(&self) -> Vec<PathBuf> {
+        let start = self.path(".door/cache/findings-v").display().to_string();
+        self.files(".door/cache").into_iter().filter(|path| path.display().to_string().starts_with(&start)).collect()
+    }
+
     /// The store's file with this digest, in bare hex.
     pub fn stored(&self, sha256: &str) -> Option<PathBuf> {
         self.files(".door/store").into_iter().find(|path| path.file_name().unwrap() == sha256)
@@ -187,7 +193,6 @@ impl Project {
         lines.map(|line| serde_json::from_slice(line).unwrap()).collect()
     }
 
-    /// The records of one kind, such as `fetch`.
     /// Moves each log of the chain to a folder of its own, as a fleet's copies lie, and names them, oldest first.
     pub fn logs_apart<const N: usize>(&self) -> [String; N] {
         let sealed = fs::read_dir(self.path(".door/audit/sealed")).unwrap().map(|entry| entry.unwrap().path());
@@ -202,6 +207,7 @@ impl Project {
         })
     }
 
+    /// The records of one kind, such as `fetch`.
     pub fn events(&self, event: &str) -> Vec<Value> {
         self.records().into_iter().filter(|record| record["event"] == event).collect()
     }

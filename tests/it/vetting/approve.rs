@@ -140,6 +140,20 @@ fn unchanged_takes_a_script_however_its_manifest_spells_it() {
 }
 
 #[test]
+fn unchanged_takes_no_other_script_among_the_same_files() {
+    let upstream = Upstream::start();
+    for (version, script) in [("1.0.0", "a.rs"), ("1.1.0", "b.rs")] {
+        let manifest = format!("[package]\nname = \"probe\"\nversion = \"{version}\"\nbuild = \"{script}\"\n");
+        let package = Crate::new("probe", version).file("Cargo.toml", manifest);
+        upstream
+            .add_crate(&package.file("a.rs", r#"const B: &str = "b.rs";"#).file("b.rs", r#"const A: &str = "a.rs";"#));
+    }
+    let project = Project::locked(&upstream, "[cargo]\nprobe = { version = \"1\", keep = \"all\" }");
+    approve(&project, &["cargo:probe@1.0.0", "--reason", "read it"]).success();
+    assert_eq!(each(&approve(&project, &["--unchanged", "--json"]).success().json()["pending"], "package").len(), 1);
+}
+
+#[test]
 fn unchanged_takes_nothing_that_it_cannot_follow_for_certain() {
     let upstream = Upstream::start();
     let cases = [
@@ -153,6 +167,11 @@ fn unchanged_takes_nothing_that_it_cannot_follow_for_certain() {
         ("formatted", r#"fn main() { run(format!("{folder}/gen/run.sh")); }"#, "gen/run.sh"),
         ("raw", r##"fn main() { run(r#"gen/run.sh"#); }"##, "gen/run.sh"),
         ("line", r#"fn main() { run("set -e\nsh \"gen/run.sh\";"); }"#, "gen/run.sh"),
+        ("keyword", "r#if! { pub mod util; }", "gen/util.rs"),
+        ("accented", "mod e\u{301} { pub mod util; }", "\u{e9}/util.rs"),
+        ("option", r#"fn main() { run("--file=gen.mk"); }"#, "gen.mk"),
+        ("letter", r#"fn main() { run("-fgen.mk"); }"#, "gen.mk"),
+        ("pieces", r#"fn main() { run(concat!("gen", ".sh")); }"#, "gen.sh"),
         ("escaped", r#"fn main() { run("\x67en/run.sh"); }"#, "gen/run.sh"),
     ];
     let mut rules = String::from("[cargo]\n");
@@ -160,6 +179,7 @@ fn unchanged_takes_nothing_that_it_cannot_follow_for_certain() {
         for version in ["1.0.0", "1.1.0"] {
             let package =
                 Crate::new(name, version).file("build.rs", script).file("util.rs", "").file("gen/util.rs", "");
+            let package = package.file("e\u{301}/util.rs", "");
             upstream.add_crate(&package.file(changing, format!("// {version}")));
         }
         rules += &format!("{name} = {{ version = \"1\", keep = \"all\" }}\n");
@@ -290,7 +310,7 @@ fn a_broken_archive_is_blocked_and_findings_are_cached() {
     upstream.add_distribution(&wheel);
     let project = Project::locked(&upstream, "[pypi]\nodd = \"*\"");
     project.door(&["explain", "pypi:odd"]).success().says("refused").says("data follows the end");
-    let (lock, cached) = (project.read(LOCK), project.files(".door/cache/findings-v6"));
+    let (lock, cached) = (project.read(LOCK), project.saved_findings());
     let [entry] = &cached[..] else { panic!("{cached:?}") };
     let relock = || {
         fs::remove_file(project.path(LOCK)).unwrap();

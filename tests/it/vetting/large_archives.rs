@@ -30,7 +30,7 @@ fn an_inspection_that_dies_blocks_its_file_and_is_not_remembered() {
     let project = Project::new(&upstream);
     project.allowlist("default", &format!("files = [\"{url}\"]"));
     project.capped(&["lock"]).success().says("Blocked until approved").says("inspecting it crashed");
-    assert_eq!(project.files(".door/cache/findings-v3").len(), 0);
+    assert_eq!(project.saved_findings().len(), 0);
 }
 
 #[test]

@@ -193,3 +193,21 @@ fn a_wheel_under_files_cannot_pose_as_the_project_that_it_overwrites() {
         assert!(found.values().flatten().any(|found| found == kind), "{found:?}");
     }
 }
+
+#[test]
+fn metadata_that_is_an_sdist_waits() {
+    let upstream = Upstream::start();
+    let metadata = crate::support::tar([("Metadata-Version: 2.1\nName: tool\nVersion: 1.0\n\n", ""), ("setup.py", "")]);
+    upstream.add_distribution(&Release::new("tool", "1.0").dist_info("METADATA", metadata).wheel());
+    assert_eq!(blocked(&Project::locked(&upstream, "[pypi]\ntool = \"*\"")).len(), 1);
+}
+
+#[test]
+fn a_file_at_the_root_overwrites_a_module_as_target_installs_it() {
+    let upstream = Upstream::start();
+    upstream.add_distribution(&Release::new("victim", "1.0").file("victim/__init__.py", "a = 1").wheel());
+    upstream
+        .add_distribution(&Release::new("tool", "1.0").file("tool-1.0.data/data/victim/__init__.py", "a = 2").wheel());
+    let project = Project::locked(&upstream, "[pypi]\ntool = \"*\"\nvictim = \"*\"");
+    assert_eq!(blocked(&project)["tool-1.0-py3-none-any.whl"], ["overwrites"]);
+}

@@ -141,7 +141,10 @@ impl Approver<'_> {
                             self.warn_of_other_locks(&sdist.package)?;
                         }
                     }
-                    Answer::Approve { .. } => self.report.would_approve.push(files[0].package.clone()),
+                    Answer::Approve { .. } => {
+                        self.report.would_approve.push(files[0].package.clone());
+                        self.report.would_approve.dedup();
+                    }
                     Answer::Skip => {}
                     Answer::Quit => {
                         has_quit = true;
@@ -159,9 +162,16 @@ impl Approver<'_> {
         }
     }
 
-    /// The riskiest first, where they are shown.
+    /// What is decided together. The riskiest come first, where they are shown.
     async fn in_order<'a>(&self, releases: Vec<Release<'a>>) -> Vec<Release<'a>> {
-        if self.arguments.all || self.arguments.unchanged || releases.len() < 2 {
+        if self.arguments.unchanged {
+            // Nobody is asked, and one build of a release may have changed where another has not.
+            let apart = |Release { snapshot, files }| {
+                files.into_iter().map(move |file| Release { snapshot, files: vec![file] })
+            };
+            return releases.into_iter().flat_map(apart).collect();
+        }
+        if self.arguments.all || releases.len() < 2 {
             return releases;
         }
         let mut ranked = Vec::new();

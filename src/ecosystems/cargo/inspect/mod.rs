@@ -30,6 +30,8 @@ pub struct BuildCode {
     pub files: BTreeMap<String, Vec<u8>>,
     /// The crates that a build script may call.
     pub build_dependencies: BTreeSet<String>,
+    /// Where its build scripts start.
+    pub scripts: Vec<String>,
     /// Whether every file that the code pulls in is known for certain, and was found.
     pub complete: bool,
 }
@@ -140,8 +142,9 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
     let named = |name| top.iter().find(|(path, _)| fold(path) == name).map(|(_, bytes)| bytes);
     let manifest = parse_manifest(named(MANIFEST))?;
     let roots = entry_points(&manifest, named("build.rs").is_some());
-    let mut code =
-        BuildCode { files: BTreeMap::new(), build_dependencies: build_dependencies(&manifest), complete: true };
+    let scripts = roots.iter().filter(|(kind, _)| *kind == BUILD_SCRIPT).filter_map(|(_, path)| resolve((*path)?));
+    let (scripts, build_dependencies) = (scripts.collect(), build_dependencies(&manifest));
+    let mut code = BuildCode { files: BTreeMap::new(), build_dependencies, scripts, complete: true };
     let root = |(_, path): &(_, Option<&str>)| Target { paths: Vec::from_iter(path.and_then(resolve)), is_rust: true };
     let (mut wanted, mut strings, mut followed) =
         (Vec::from_iter(roots.iter().map(root)), BTreeSet::new(), BTreeSet::new());
@@ -203,7 +206,11 @@ pub fn crate_subject(name: &str, version: &str) -> Subject {
 
 /// What a reviewer is shown.
 pub fn crate_code(file: &File) -> Result<Code, Doubt> {
-    let BuildCode { mut files, build_dependencies, complete } = build_code(file)?;
+    let BuildCode { mut files, build_dependencies, scripts, complete } = build_code(file)?;
+    // Among the same files, another could become the script.
+    if files.len() > 1 && scripts.iter().any(|script| script != "build.rs") {
+        files.insert("/build of Cargo.toml".into(), (scripts.join("\n") + "\n").into());
+    }
     if !build_dependencies.is_empty() {
         let names: String = build_dependencies.iter().map(|name| format!("{name}\n")).collect();
         // No member has an absolute path, so none can take this entry's place.

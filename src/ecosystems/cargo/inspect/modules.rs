@@ -97,6 +97,7 @@ impl Reader<'_> {
                     self.named.is_uncertain |=
                         defined.is_some_and(|name| INCLUDES.contains(&&*name) || PLAIN_MACROS.contains(&&*name));
                 }
+                (_, Some("concat")) if is(after.first(), '!') => self.concat(after.get(1)),
                 (TokenTree::Literal(literal), _) => self.literal(&literal.to_string()),
                 (TokenTree::Group(group), _) => {
                     if group.delimiter() == Delimiter::Bracket && is_attribute(before) {
@@ -132,17 +133,38 @@ impl Reader<'_> {
                 .collect();
             plain = ["\\n", "\\r", "\\t"].iter().fold(plain, |plain, escape| plain.replace(escape, " "));
         }
-        let words =
-            plain.split(|c: char| c.is_whitespace() || "\"'`\\;|&<>()".contains(c)).filter(|word| !word.is_empty());
-        self.named.strings.extend(words.chain([plain.as_str()]).map(str::to_owned));
+        let words = plain.split(|c: char| c.is_whitespace() || "\"'`\\;|&<>()".contains(c));
+        for word in words.chain([plain.as_str()]).filter(|word| !word.is_empty()) {
+            self.named.strings.push(word.to_owned());
+            // An option's value, as in `--file=a`, `-Wl,a`, `@a` and `-fa`. What cargo watches, it does not run.
+            let values = word.split(['=', ',', ':', '@']).filter(|_| !word.contains(":rerun-if-changed="));
+            let values = values.flat_map(|value| [Some(value), value.strip_prefix('-').and_then(|rest| rest.get(1..))]);
+            self.named.strings.extend(values.flatten().filter(|value| *value != word).map(str::to_owned));
+        }
         if self.named.strings.len() > STRING_LIMIT {
             self.named.strings.clear();
             self.named.is_uncertain = true;
         }
     }
 
+    /// The string that the compiler makes of these arguments. A variable counts as the crate's folder.
+    fn concat(&mut self, arguments: Option<&TokenTree>) {
+        let Some(TokenTree::Group(arguments)) = arguments else { return };
+        let mut joined = String::new();
+        for token in arguments.stream() {
+            match (string(&token), word(&token).as_deref(), &token) {
+                (Some(text), ..) => joined += &text,
+                (_, Some("env"), _) => joined += "/",
+                (_, _, TokenTree::Group(_)) => {}
+                _ => self.named.is_uncertain |= !is(Some(&token), ',') && !is(Some(&token), '!'),
+            }
+        }
+        self.literal(&format!("\"{joined}\""));
+    }
+
     fn module(&mut self, after: &[TokenTree], relocations: &[Option<String>], scope: &Scope) {
-        let Some(name) = after.first().and_then(word) else {
+        // The compiler normalises any other name before it looks for the file.
+        let Some(name) = after.first().and_then(word).filter(|name| name.is_ascii()) else {
             self.named.is_uncertain = true;
             return;
         };
@@ -200,7 +222,9 @@ impl Scope {
             }
             [Some("macro_rules"), ..] | [_, Some("macro"), _] => inner.is_movable = true,
             [_, Some(name), _] if is(back(1), '!') => {
-                inner.is_movable |= !PLAIN_MACROS.contains(&name) && !["if", "while", "return"].contains(&name)
+                // `r#if` is a name like any other.
+                let is_keyword = back(2).is_some_and(|word| ["if", "while", "return"].contains(&&*word.to_string()));
+                inner.is_movable |= !PLAIN_MACROS.contains(&name) && !is_keyword
             }
             _ => {}
         }
@@ -291,6 +315,9 @@ mod tests {
             "mod a { #![path = \"other\"] mod b; }",
             "#!/bin/sh /*\nmod a; // */",
             "fn main() {",
+            "r#if! { mod a; }",
+            "mod e\u{301} { mod a; }",
+            "run(concat!(stringify!(a), \".sh\"));",
             &format!("{}{}", "(".repeat(100_000), ")".repeat(100_000)),
         ] {
             let named = named_by("build.rs", source.as_bytes());

@@ -20,6 +20,9 @@ pub(super) fn add_file(footprint: &mut Footprint, file: &Placed, content: Digest
     if let Some(slot) = slot {
         footprint.occupy(slot, &file.member.path, &format!("{} {content}", file.path));
     }
+    if file.place == Place::Root {
+        add_file(footprint, &file.as_imported(), content);
+    }
 }
 
 /// A command that an installer writes for a line of `entry_points.txt`.

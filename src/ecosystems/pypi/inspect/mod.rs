@@ -13,7 +13,6 @@ use std::fs::File;
 use std::io::{Read, Seek};
 
 use self::footprint::only_declares_namespace;
-#[cfg(feature = "conda")]
 pub use self::placement::replaced_module;
 use self::placement::{Place, Placed};
 pub use self::sdist::{sdist_code, static_files};

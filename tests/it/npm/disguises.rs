@@ -1,0 +1,30 @@
+//! Scripts that are not where, or what, they seem.
+
+use serde_json::json;
+
+use super::{package, registry};
+use crate::support::NodePackage;
+
+#[test]
+fn a_blank_that_is_a_command_and_a_tool_among_the_linked_commands_wait() {
+    let scripted = |name, script| NodePackage::new(name, "1.0.0", json!({"scripts": {"postinstall": script}}));
+    let (_upstream, project) = registry(&[
+        scripted("blank", "\u{a0}"),
+        scripted("empty", " \t"),
+        package("linked", "1.0.0").file("node_modules/.bin/node", ""),
+        package("@s/node_modules", "1.0.0").file(".bin/sh", ""),
+    ]);
+    project.door(&["allow", "npm:blank", "npm:empty", "npm:linked", "npm:@s/node_modules"]).success();
+    let waiting = Vec::from_iter(project.waiting().into_keys());
+    assert_eq!(waiting, ["npm:@s/node_modules@1.0.0", "npm:blank@1.0.0", "npm:linked@1.0.0"]);
+}
+
+#[test]
+fn an_edited_lock_gets_no_path_onto_a_page() {
+    let (_upstream, project) = registry(&[NodePackage::new("tool", "1.0.0", json!({"engines": {"sub": "file:sub"}}))]);
+    project.door(&["allow", "npm:tool"]).success();
+    let lock = project.read("allowlists/default.lock");
+    assert!(project.serve().get("/npm/tool").expect(200).text().contains("file:sub"));
+    project.write("allowlists/default.lock", lock.replace("engines", "dependencies"));
+    assert!(!project.serve().get("/npm/tool").expect(200).text().contains("file:sub"));
+}
