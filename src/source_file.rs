@@ -64,6 +64,8 @@ impl SourceFile {
     }
 
     pub fn error_at(&self, offset: usize, message: impl Display) -> Error {
+        // A message may quote what was written there, such as a signed URL.
+        let message = crate::text::redact::message(&message.to_string());
         Error::usage(format!("{}:{}: {message}", self.path.display(), self.line(offset)))
     }
 

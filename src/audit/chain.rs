@@ -10,15 +10,15 @@ use crate::error::Result;
 impl Folder {
     /// Every log at `paths`, each right after the one that it continues, and otherwise as given.
     pub fn chains(paths: &[PathBuf]) -> Result<Vec<Self>> {
-        let given = paths.iter().map(|path| Self::chain(path)).collect::<Result<Vec<_>>>()?;
+        let given = paths.iter().map(|path| Self::chain(path)).collect::<Result<Vec<_>>>()?.concat();
         if given.len() == 1 {
-            return Ok(given.concat());
+            return Ok(given);
         }
-        let ends = given.iter().enumerate().filter_map(|(place, logs)| Some((logs.last()?.origin()?, place)));
+        let ends = given.iter().enumerate().filter_map(|(place, log)| Some((log.origin()?, place)));
         let (mut ends, mut next) = (ends.rev().collect::<HashMap<_, _>>(), vec![None; given.len()]);
         let mut is_first = vec![true; given.len()];
-        for (place, logs) in given.iter().enumerate() {
-            if let Some(before) = logs[0].previous_origin().and_then(|origin| ends.remove(&origin)) {
+        for (place, log) in given.iter().enumerate() {
+            if let Some(before) = log.previous_origin().and_then(|origin| ends.remove(&origin)) {
                 (next[before], is_first[place]) = (Some(place), false);
             }
         }
@@ -27,9 +27,15 @@ impl Folder {
         let (mut left, mut ordered) = (Vec::from_iter(given.iter().map(Some)), Vec::new());
         for start in starts {
             let places = std::iter::successors(Some(start), |place| next[*place]);
-            ordered.extend(places.map_while(|place| left[place].take()).flatten().cloned());
+            ordered.extend(places.map_while(|place| left[place].take()).cloned());
         }
         Ok(ordered)
+    }
+
+    /// The first two of `logs` that are copies of one, by their own word.
+    pub fn repeated(logs: &[Self]) -> Option<(&Self, &Self)> {
+        let mut seen = HashMap::new();
+        logs.iter().find_map(|log| Some((seen.insert(log.origin()?, log)?, log)))
     }
 
     /// By its own word, which only `verify` checks.

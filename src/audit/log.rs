@@ -180,6 +180,7 @@ impl Log {
         let state = self.publisher.state.clone();
         if !self.sealed {
             rotation::check_movable(&state)?;
+            self.sign()?;
             self.append([Event::Sealed { next_key: rotation::next_signer(&state)?.key.to_string() }])?;
             self.sealed = true;
             self.leaves.flush();

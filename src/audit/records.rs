@@ -1,9 +1,13 @@
 //! The records of a log, one after another, for readers that need no speed.
 
+use std::ops::Range;
+
+use memchr::memmem::Finder;
+
 use super::Folder;
 use super::reader::{Blocks, Position};
 use super::tree::Tree;
-use super::{Note, Record};
+use super::{Event, Note, Record};
 use crate::config::State;
 use crate::error::Result;
 
@@ -24,6 +28,15 @@ pub fn records_from(state: &State, key: &str, seq: u64) -> Result<impl Iterator<
     Ok(each.into_iter().flatten())
 }
 
+/// Records that anyone who can write the folder may have written.
+pub struct Adopted(Vec<Range<u64>>);
+
+impl Adopted {
+    pub fn covers(&self, seq: u64) -> bool {
+        self.0.iter().any(|run| run.contains(&seq))
+    }
+}
+
 impl Folder {
     /// Whether this log starts with the records that `earlier` signed. It reads all of those.
     pub fn extends(&self, earlier: &Note) -> Result<bool> {
@@ -34,6 +47,22 @@ impl Folder {
             block.lines().take(wanted).for_each(|line| tree.push(tlog_tiles::record_hash(line.bytes)));
         }
         Ok(tree.root() == earlier.root)
+    }
+
+    /// The runs of records that were adopted after `seq`, unverified.
+    pub fn adopted_since(&self, seq: u64) -> Result<Adopted> {
+        let segment = self.segments()?.into_iter().rfind(|first| *first <= seq).unwrap_or(0);
+        let (mark, mut runs) = (Finder::new(r#""event":"adopted""#), Vec::new());
+        for block in Blocks::new(self, Position { segment, offset: 0 })? {
+            let block = block?;
+            let lines = mark.find(&block.bytes).into_iter().flat_map(|_| block.lines());
+            for line in lines.filter(|line| mark.find(line.bytes).is_some()) {
+                if let Event::Adopted { first, count } = block.record(line)?.event {
+                    runs.push(first..first.saturating_add(count));
+                }
+            }
+        }
+        Ok(Adopted(runs))
     }
 
     /// Streams the records from `seq` on, unverified. A last line that is still being written is left out.

@@ -9,7 +9,7 @@ use super::edge::Edge;
 use super::reader::{Block, Blocks, Position};
 use super::ring::Ring;
 use super::tree::Tree;
-use super::{Folder, Note, Record, Signer, leaves};
+use super::{Event, Folder, Note, Record, Signer, leaves};
 use crate::config::State;
 use crate::digest::Blob;
 use crate::error::{AtPath, Error, Result};
@@ -185,7 +185,9 @@ impl Tail {
             let end = Position { offset: line.start.offset + line.bytes.len() as u64 + 1, ..line.start };
             // The root vouches for signed lines. Those from the last of them on may end the log, and must be records.
             if seq + 1 >= checkpoint {
-                match Record::parse(line.bytes).ok().filter(|record| record.seq == seq) {
+                // A seal gets signed with no `adopted` after it, so it must not carry other lines in.
+                let may_follow = |record: &Record| seq <= promised || !matches!(record.event, Event::Sealed { .. });
+                match Record::parse(line.bytes).ok().filter(|record| record.seq == seq && may_follow(record)) {
                     None if seq >= promised => return Ok(false),
                     None => {
                         let (offset, path) = (line.start.offset, block.path.display());

@@ -111,7 +111,11 @@ pub fn start_next(
     }
     fs::create_dir_all(&archive).at("create", &archive)?;
     files::sync_folder(&next.path)?;
-    rename(&state.audit(), &archive.join(sealed.strftime(SEALED_NAME).to_string()))?;
+    // Names give the order in which logs are restored from and deleted, so it must outlast a clock that is set back.
+    let last = Folder::chain(&next.path)?.iter().filter_map(Folder::sealed_at).max();
+    let name =
+        last.and_then(|last| last.checked_add(Duration::from_micros(1)).ok()).map_or(sealed, |next| next.max(sealed));
+    rename(&state.audit(), &archive.join(name.strftime(SEALED_NAME).to_string()))?;
     move_in(state)
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use futures_util::FutureExt;
+use rustix::net::sockopt::set_socket_linger;
 use tokio::io::Interest;
 use tokio::net::tcp::OwnedWriteHalf;
 
@@ -136,6 +137,8 @@ impl Buf for Piece {
 
 impl Outlet {
     pub fn new(socket: OwnedWriteHalf, is_unix: bool) -> Rc<Self> {
+        // The kernel would go on sending for a gate that has died, out of the kill switch's reach.
+        let _ = set_socket_linger(socket.as_ref(), Some(Duration::ZERO));
         let (written, blocked, left, deliveries) = Default::default();
         Rc::new(Self { socket: Some(socket).into(), is_unix, written, blocked, left, deliveries })
     }
@@ -203,8 +206,8 @@ impl Outlet {
             delivery.taken.update(|(total, last)| (total - held.min(last), 0));
         }
         let Some(socket) = self.socket.take() else { return };
-        if discard {
-            let _ = rustix::net::sockopt::set_socket_linger(socket.as_ref(), Some(Duration::ZERO));
+        if !discard {
+            let _ = set_socket_linger(socket.as_ref(), None);
         }
         socket.forget();
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use http::header::{ACCEPT, AUTHORIZATION, CONNECTION, HOST, PROXY_AUTHORIZATION, USER_AGENT};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderMap, HeaderValue, Method, Version};
 use hyper::body::Incoming;
 
 use super::active_config::{ActiveConfig, Policy};
@@ -143,8 +143,7 @@ impl<'a> Visit<'a> {
     }
 
     async fn on_sandbox_port(&mut self, head: &'a Parts) -> Reply {
-        self.path =
-            head.uri.path_and_query().map_or_else(|| head.uri.host().unwrap_or_default(), |all| all.as_str()).into();
+        self.path = target_as_sent(head);
         let (path, query) = (head.uri.path(), head.uri.query());
         let needs_base = query.is_some() || Target::needs_base(path);
         let base = needs_base.then(|| self.base(head)).flatten();
@@ -167,7 +166,10 @@ impl<'a> Visit<'a> {
         let connects = head.method == Method::CONNECT && inside.is_none();
         let Some(site) = inside.map(|tunnel| tunnel.site.clone()).or_else(|| Site::of(&head.uri)) else {
             self.path = without_secrets(rest).into();
-            return self.refuse(Refusal::NOT_A_PROXY_REQUEST).await;
+            let reads = matches!(head.method, Method::GET | Method::HEAD | Method::CONNECT);
+            let mut refusal = if reads { Refusal::NOT_A_PROXY_REQUEST } else { Refusal::METHOD };
+            refusal.tripwire = self.tripwire(head.uri.path());
+            return self.refuse(refusal).await;
         };
         let (config, policy, identity) = (self.config.clone(), self.policy.clone(), self.identity.clone());
         let whole = Narrowing::default();
@@ -444,6 +446,16 @@ impl<'a> Visit<'a> {
             micros: self.connection.channel.in_phase().as_micros().try_into().unwrap_or(u32::MAX),
         }
     }
+}
+
+/// With the host, if the client took this port for a proxy, but never with a login. HTTP/2 always names a host.
+fn target_as_sent(head: &Parts) -> Cow<'_, str> {
+    let rest = head.uri.path_and_query().map_or("", |all| all.as_str());
+    let Some(authority) = head.uri.authority().filter(|_| head.version < Version::HTTP_2 || rest.is_empty()) else {
+        return rest.into();
+    };
+    let scheme = head.uri.scheme().map(|scheme| format!("{scheme}://")).unwrap_or_default();
+    format!("{scheme}{}{rest}", authority.as_str().rsplit('@').next().unwrap_or_default()).into()
 }
 
 /// `text` up to the limit, or to where a token starts.

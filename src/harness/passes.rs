@@ -23,6 +23,12 @@ impl Mint {
         self.0.seal(&pass(name, ttl, max_requests)?)
     }
 
+    /// As a machine mints it whose clock is `ahead`.
+    pub fn token_from_ahead(&self, name: &str, ahead: Duration) -> Result<String> {
+        let pass = pass(name, 2 * ahead, 1000)?;
+        self.0.seal(&Pass { issued: pass.issued + ahead, ..pass })
+    }
+
     /// Tells the door that runs on `state` of a new pass, lets `work` use its token, and ends it, as `door run` does.
     pub fn run(&self, state: &Path, name: &str, ttl: Duration, work: impl FnOnce(&str)) -> Result<()> {
         let (state, pass) = (State(state.into()), pass(name, ttl, 1_000_000)?);

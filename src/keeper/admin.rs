@@ -1,6 +1,7 @@
 //! The admin socket, on which commands reach the running door. Only its owner can open it.
 
 use std::fs::{self, Permissions};
+use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +21,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// The caller holds the state's lock, so a socket that is there is a dead door's.
 pub fn bind(state: &State) -> Result<UnixListener> {
     let bound = admin_socket(state, |path| {
-        let _ = fs::remove_file(&path);
+        let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir(&path));
         let listener = UnixListener::bind(&path)?;
         fs::set_permissions(&path, Permissions::from_mode(0o600))?;
         Ok(listener)
@@ -30,13 +31,18 @@ pub fn bind(state: &State) -> Result<UnixListener> {
 
 pub async fn run(keeper: Arc<Keeper>, mut listener: UnixListener) {
     let (owner, state) = (rustix::process::geteuid().as_raw(), keeper.config().state.clone());
-    let folder = || state.root().metadata().ok().map(|found| (found.dev(), found.ino()));
-    let locked = folder();
+    let inode = |found: io::Result<fs::Metadata>| found.ok().map(|found| (found.dev(), found.ino()));
+    let (folder, socket) =
+        (|| inode(state.root().metadata()), || inode(state.root().join("admin.sock").symlink_metadata()));
+    let (locked, mut bound) = (folder(), socket());
     loop {
         let Ok(accepted) = tokio::time::timeout(LOOK_EVERY, listener.accept()).await else {
             // Without its socket, no kill switch could reach this door.
-            if !state.root().join("admin.sock").exists() && folder() == locked {
-                listener = bind(&state).unwrap_or(listener);
+            if (bound.is_none() || socket() != bound)
+                && folder() == locked
+                && let Ok(new) = bind(&state)
+            {
+                (listener, bound) = (new, socket());
             }
             continue;
         };
@@ -51,7 +57,7 @@ pub async fn run(keeper: Arc<Keeper>, mut listener: UnixListener) {
     }
 }
 
-async fn converse(keeper: Arc<Keeper>, mut stream: UnixStream) -> std::io::Result<()> {
+async fn converse(keeper: Arc<Keeper>, mut stream: UnixStream) -> io::Result<()> {
     let mut line = String::new();
     tokio::time::timeout(ORDER_WAIT, BufReader::new((&mut stream).take(ADMIN_LINE_LIMIT)).read_line(&mut line))
         .await??;

@@ -125,10 +125,10 @@ pub fn lock_down(keeper: &Keeper) {
     let kinds = std::mem::take(&mut keeper.alerts.pending.lock().kinds);
     let cause = kinds.into_iter().find(|(kind, _)| config.alerts.lockdown_on.contains(kind));
     let Some((kind, rule)) = cause.filter(|_| !keeper.writer.lock().controls.lockdown) else { return };
-    tracing::error!("`lockdown_on` has {kind}, so the door is in lockdown until `door lockdown off`");
     if let Err(error) = keeper.switch(Order::Lockdown(true), Attribution::alert(kind, &rule)) {
         tracing::error!("{error}");
     }
+    tracing::error!("`lockdown_on` has {kind}, so the door is in lockdown until `door lockdown off`");
 }
 
 /// The webhook is called even if the log cannot be written.

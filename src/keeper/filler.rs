@@ -171,6 +171,7 @@ impl Pin {
 impl Keeper {
     /// Looks in the store for the new pins, or for all. It blocks, and fetches nothing.
     pub(super) fn check_store(&self, all: bool) {
+        self.report_damage();
         let digests = self.filler.select(|pin| all || pin.state.is_none());
         for sources in digests.iter().filter_map(|digest| self.filler.claim(*digest)) {
             self.settle_pin(&sources[0], self.look_for(sources[0].blob.sha256), None, false);
@@ -188,6 +189,20 @@ impl Keeper {
         }
         if !claimed.is_empty() {
             self.tell_files(Some(&claimed.into_iter().map(|(digest, _)| digest).collect::<Vec<_>>()));
+        }
+    }
+
+    /// Raises the alerts for damage that inspection or a command found. A pin that is being seen to raises its own.
+    pub(super) fn report_damage(&self) {
+        for (expected, actual) in self.filler.store.damage() {
+            let name = match self.filler.pins.lock().get(&expected) {
+                Some(pin) if pin.busy => continue,
+                Some(pin) => pin.sources[0].package.to_string(),
+                None => "a file that no list serves".into(),
+            };
+            let mismatch = Mismatch { expected, expected_size: None, actual };
+            self.alerts.raise(AlertKind::HashMismatch, None, format!("{name} in the store, {mismatch}"), None);
+            self.filler.store.forget_damage(expected, actual);
         }
     }
 
@@ -337,6 +352,7 @@ impl Keeper {
 
     fn note_damage(&self, wanted: &Wanted, presence: Presence) -> Option<String> {
         let Presence::Damaged(actual) = presence else { return None };
+        self.filler.store.forget_damage(wanted.blob.sha256, actual);
         Some(self.mismatch(
             wanted,
             "in the store",

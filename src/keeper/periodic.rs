@@ -44,6 +44,7 @@ pub async fn run(keeper: Arc<Keeper>) {
         let done = block_in_place(|| {
             watch_free_space(&keeper);
             let watched = keeper.watch_store();
+            keeper.report_damage();
             keeper.writer.lock().tend_switches();
             if retry.is_due(RETRY_EVERY) {
                 keeper.retry_pins();

@@ -212,7 +212,7 @@ impl History {
 
 /// The records from `seq` on that bear on switches. Only lines that may be such are parsed, since a log can be huge.
 fn switches_in(folder: &Folder, seq: u64) -> Result<Vec<Record>> {
-    let marks = [r#""action":"r"#, r#""event":"lockdown""#, r#""event":"c"#, r#""event":"adopted""#].map(Finder::new);
+    let marks = [r#""action":"r"#, r#""event":"lockdown""#, r#""event":"c"#].map(Finder::new);
     let segment = folder.segments()?.into_iter().rfind(|first| *first <= seq).unwrap_or(0);
     let mut records = Vec::new();
     for block in Blocks::new(folder, Position { segment, offset: 0 })? {
@@ -229,15 +229,16 @@ fn switches_in(folder: &Folder, seq: u64) -> Result<Vec<Record>> {
         }
     }
     // Anyone who can write the folder can get a line adopted, so such a line may close the door and never open it.
-    let adopted = |record: &Record| match record.event {
-        Event::Adopted { first, count } => Some(first..first.saturating_add(count)),
-        _ => None,
-    };
-    let adopted: Vec<_> = records.iter().filter_map(adopted).collect();
-    for record in records.iter_mut().filter(|record| adopted.iter().any(|run| run.contains(&record.seq))) {
-        if let Event::Lockdown { on: false, set, .. } = &mut record.event {
+    let adopted = folder.adopted_since(seq)?;
+    for record in records.iter_mut().filter(|record| adopted.covers(record.seq)) {
+        match &mut record.event {
             // Every other order is later, and so wins.
-            *set = Some(Timestamp::MIN);
+            Event::Lockdown { on: false, set, .. } => *set = Some(Timestamp::MIN),
+            // The next log repeats this under its own signature.
+            Event::Lockdown { by, .. } => {
+                *by = Some(by.take().map_or("adopted".into(), |by| format!("adopted, from {by}")))
+            }
+            _ => {}
         }
     }
     Ok(records)

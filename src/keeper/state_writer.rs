@@ -106,6 +106,7 @@ impl StateWriter {
             state: state.clone(),
             _lock: lock,
         };
+        writer.settle_reserve();
         writer.restate()?;
         writer.record_switches()?;
         Ok(writer)

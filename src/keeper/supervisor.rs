@@ -118,8 +118,7 @@ pub async fn supervise(keeper: &Arc<Keeper>, ports: &Ports, current: &mut Option
             *current = None;
             let why = broken.map_or(status.clone(), |broken| format!("{status}; {broken}"));
             tracing::error!("the gate has ended ({why}), and is being replaced");
-            keeper.alerts.raise(AlertKind::GateCrash, None, status, None);
-            block_in_place(|| alerts::lock_down(keeper));
+            note_crash(keeper, status);
             keeper.gate_status.lock().restarts += 1;
             pause = if lived >= STEADY { Duration::ZERO } else { pause };
         }
@@ -129,12 +128,20 @@ pub async fn supervise(keeper: &Arc<Keeper>, ports: &Ports, current: &mut Option
     }
 }
 
+fn note_crash(keeper: &Keeper, status: String) {
+    keeper.alerts.raise(AlertKind::GateCrash, None, status, None);
+    block_in_place(|| alerts::lock_down(keeper));
+}
+
 impl Running {
     /// Lets the responses under way finish or, if `cut`, only get their records.
     pub async fn drain(&mut self, keeper: &Keeper, cut: bool) {
         keeper.gate.tell(ToGate::Drain { cut });
-        let _ = timeout(DRAIN_WAIT, self.child.wait()).await;
-        self.end(keeper).await;
+        let ended = timeout(DRAIN_WAIT, self.child.wait()).await;
+        let status = self.end(keeper).await;
+        if !matches!(ended, Ok(Ok(status)) if status.success()) {
+            note_crash(keeper, status);
+        }
     }
 
     /// Returns once all that the gate sent is on record, so that the next gate gets the right budgets.

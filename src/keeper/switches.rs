@@ -13,7 +13,7 @@ use crate::config::State;
 use crate::config::units::Period;
 use crate::error::{Error, Result};
 use crate::link::{Attribution, Order, Outcome, ToGate};
-use crate::policy::pass::{Controls, PassId};
+use crate::policy::pass::{Controls, Pass, PassId};
 
 /// More than are revoked between two posts to a fleet's bucket.
 const ATTRIBUTIONS_KEPT: usize = 256;
@@ -41,7 +41,10 @@ impl StateWriter {
             Order::RotatePassKey => {
                 let rotated = self.rotate_pass_key()?;
                 tell(ToGate::Controls(self.controls.clone()));
-                self.keep_switches([passes_ended(None, rotated, attribution)])?;
+                // A later time would end the new key's passes too, so those from a clock that is ahead end one by one.
+                let ahead = self.usage.issued_after(rotated);
+                let ahead = Vec::from_iter(ahead.into_iter().map(|pass| self.end_pass(pass, attribution.clone())));
+                self.keep_switches([passes_ended(None, rotated, attribution)].into_iter().chain(ahead))?;
             }
             _ => return Err(Error::failed("this order is no switch")),
         }
@@ -75,12 +78,33 @@ impl StateWriter {
                 "nothing was revoked: that pass is of the sandbox {owner}, not {name}. Name {owner}, or leave out `--pass`"
             )));
         }
-        self.revoked_passes.add(pass.in_short());
+        let event = self.end_pass(pass, attribution);
         tell(ToGate::RevokePass(id));
-        let (action, only, Attribution { by, why }) =
-            (SandboxAction::Revoked, Some(pass.in_short().into()), attribution);
-        let revoked = Sandbox { action, sandbox: Some(name), terms: None, until: None, only, by: Some(by), why };
-        self.keep_switches([Event::Sandbox(revoked)]).map(|()| Outcome::RevokedPass)
+        self.keep_switches([event]).map(|()| Outcome::RevokedPass)
+    }
+
+    fn end_pass(&mut self, pass: Pass, Attribution { by, why }: Attribution) -> Event {
+        self.revoked_passes.add(pass.in_short());
+        let (action, only) = (SandboxAction::Revoked, Some(pass.in_short().into()));
+        Event::Sandbox(Sandbox { action, sandbox: Some(pass.name), terms: None, until: None, only, by: Some(by), why })
+    }
+
+    /// A command that could not open the state had only its own clock, which may be behind what the state knows.
+    pub fn settle_reserve(&mut self) {
+        for event in &mut self.switches.unrecorded {
+            match event {
+                Event::Sandbox(Sandbox { sandbox: Some(name), until: Some(until), .. }) => {
+                    *until = self.usage.issued_to(name, *until).1;
+                    self.controls.revoke(name, *until);
+                }
+                Event::Lockdown { set, by, why, .. } if !self.controls.lockdown => {
+                    *set = Some(restore::after(self.controls.lockdown_set, set.unwrap_or(Timestamp::MIN)));
+                    (self.controls.lockdown, self.controls.lockdown_set) = (true, *set);
+                    self.switches.lockdown_by = by.clone().map(|by| Attribution { by, why: why.clone() });
+                }
+                _ => {}
+            }
+        }
     }
 
     /// Ends the passes that were issued over `after` ago, seen or not, so that their revocations can be dropped.

@@ -51,9 +51,10 @@ impl Target<'_> {
 
     /// For a path that is no route: one for each run of its segments that could be a package's name.
     pub fn guessed_routes(path: &str) -> impl Iterator<Item = Route> {
-        let ecosystem = Self::ecosystem_of(path).filter(|ecosystem| !ecosystem.names_are_urls());
-        let segments = path.split('/').skip(2).filter(|segment| !segment.is_empty()).take(GUESSED_SEGMENTS);
-        let segments = Vec::from_iter(segments.filter_map(decode));
+        let mut segments = path.split('/').filter(|segment| !segment.is_empty());
+        let ecosystem = segments.next().and_then(decode).and_then(|prefix| with_prefix(&prefix));
+        let ecosystem = ecosystem.filter(|ecosystem| !ecosystem.names_are_urls());
+        let segments = Vec::from_iter(segments.take(GUESSED_SEGMENTS).filter_map(decode));
         let count = segments.len();
         (0..count).flat_map(move |first| (first..count).map(move |last| first..=last)).filter_map(move |run| {
             let protocol = ecosystem?.protocol();

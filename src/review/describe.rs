@@ -71,7 +71,7 @@ pub fn describe(event: &Event) -> String {
         Event::Alert(Alert { kind, rule, count: 1, .. }) => format!("{kind}: {rule}"),
         Event::Alert(Alert { kind, rule, count, .. }) => format!("{kind}: {rule}, {count} times"),
         Event::Adopted { first, count } => {
-            format!("found unsigned records, as a crash leaves: {count} from {first} on")
+            format!("found unsigned records: {count} from {first} on")
         }
         Event::Recovered { bytes, .. } => format!("cut {} of a record that a crash left unfinished", Size(*bytes)),
         Event::Sealed { next_key } => format!("goes on under the key {next_key}"),
@@ -110,4 +110,23 @@ pub fn delivered_package(request: &Request) -> bool {
         && request.asks_for_a_body()
         && matches!(request.status, 200 | 206 | 304)
         && request.route.as_ref().is_some_and(|route| route.kind().role.is_package())
+}
+
+/// How much of a package's file a response was to carry.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Extent {
+    Whole,
+    Range,
+    /// The client said that it had the file already.
+    Nothing,
+}
+
+impl Extent {
+    pub fn of(request: &Request) -> Self {
+        match request.status {
+            304 => Self::Nothing,
+            206 if Some(request.body_bytes()) != request.size => Self::Range,
+            _ => Self::Whole,
+        }
+    }
 }

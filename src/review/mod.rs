@@ -10,6 +10,7 @@ mod remarks;
 pub mod replay;
 pub mod report;
 mod run;
+mod sent;
 pub mod snapshots;
 
 pub use self::recording::recording;

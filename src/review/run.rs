@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::aborts::Aborts;
 use super::describe::delivered_package;
 use super::history::{self, History};
+use super::sent::Sent;
 use crate::audit::record::{Request, Targets};
 use crate::audit::verify::Verdict;
 use crate::audit::{Decision, Event, Folder};
@@ -36,8 +37,8 @@ pub(super) struct Given {
     pub sha256: Option<Digest>,
     /// Whether it took a package's bytes, and not just a page, metadata or headers.
     pub delivered: bool,
-    /// Whether one such response went to its end.
-    pub finished: bool,
+    /// By those responses.
+    pub sent: Sent,
     table: Rc<Table>,
     /// Its place among the run's requests: by time, since several replicas may have served them, and then by count.
     order: (Timestamp, u64),
@@ -63,8 +64,7 @@ impl Run {
                         doubtful = doubtful.or(is_doubtful(record.seq).then_some(record.seq));
                         let named = request.policy.and_then(|policy| history.targets(policy));
                         targets.extend(named.filter(|named| !targets.contains(*named)).cloned());
-                        let aborted = aborts.sent(record.seq, request).is_some();
-                        note(&mut given, request, (reached, count), aborted, &mut history)
+                        note(&mut given, request, (reached, count), aborts.sent(record.seq, request), &mut history)
                             .map_err(|error| error.context(format_args!("record {}", record.seq)))?;
                     }
                     _ => history.learn(&record)?,
@@ -88,7 +88,7 @@ fn note(
     all: &mut HashMap<(Route, Option<Digest>), Given>,
     request: &Request,
     order: (Timestamp, u64),
-    aborted: bool,
+    aborted_after: Option<u64>,
     history: &mut History,
 ) -> Result<()> {
     if request.decision != Decision::Allow || request.method == "CONNECT" {
@@ -96,11 +96,9 @@ fn note(
     }
     let unfounded = || Error::failed("its policy does not give what it was sent. `door audit replay` says more");
     let (route, policy) = request.route.clone().zip(request.policy).ok_or_else(unfounded)?;
-    let (key, delivered) = ((route, request.sha256), delivered_package(request));
-    let finished = delivered && !aborted;
+    let key = (route, request.sha256);
     if let Some(known) = all.get_mut(&key) {
-        (known.order, known.delivered, known.finished) =
-            (known.order.max(order), known.delivered || delivered, known.finished || finished);
+        known.add(request, order, aborted_after);
         return Ok(());
     }
     let (table, terms) = (history.table(policy)?, history.terms(request).ok_or_else(unfounded)?);
@@ -113,11 +111,20 @@ fn note(
     if sha256 != request.sha256 {
         return Err(unfounded());
     }
-    all.insert(key.clone(), Given { route: key.0, permit, sha256, delivered, finished, table, order });
+    let first = Given { route: key.0.clone(), permit, sha256, delivered: false, sent: Sent::default(), table, order };
+    all.entry(key).or_insert(first).add(request, order, aborted_after);
     Ok(())
 }
 
 impl Given {
+    fn add(&mut self, request: &Request, order: (Timestamp, u64), aborted_after: Option<u64>) {
+        self.order = self.order.max(order);
+        if delivered_package(request) {
+            self.delivered = true;
+            self.sent.add(request, aborted_after);
+        }
+    }
+
     pub fn snapshot(&self) -> &Snapshot {
         self.table.snapshot()
     }

@@ -1,6 +1,6 @@
 //! The snapshots that a log names, and when each was in force.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::history::records_of_event;
 use crate::audit::verify::Verdict;
-use crate::audit::{Event, Folder};
+use crate::audit::{Event, Folder, Record};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::policy::Snapshot;
@@ -37,16 +37,25 @@ pub struct Naming {
 /// In the order of their first records. A file in `policies/` that no record names is no evidence, and is not here.
 pub fn named(paths: &[PathBuf], verdict: Option<&Verdict>) -> Result<Vec<Named>> {
     let (mut all, mut places) = (Vec::<Named>::new(), BTreeMap::new());
-    let (folders, mut in_force) = (Folder::chains(paths)?, BTreeMap::new());
+    let (folders, mut in_force) = (Folder::chains(paths)?, BTreeMap::<String, (usize, usize)>::new());
     for (at, folder) in folders.iter().enumerate() {
         let checked = verdict.and_then(|verdict| verdict.of(folder));
         if at > 0 && !folder.continues(&folders[at - 1]) {
             in_force.clear();
         }
-        for record in records_of_event(folder, "policy")? {
-            let record = record?;
-            let Event::Policy { list, policy, .. } = record.event else { continue };
+        let records = records_of_event(folder, "policy")?.chain(records_of_event(folder, "start")?);
+        let mut records = records.collect::<Result<Vec<_>>>()?;
+        records.sort_by_key(|record| record.seq);
+        for (at, record) in records.iter().enumerate() {
             let unsigned = checked.is_some_and(|log| !log.vouches_for(record.seq));
+            let Event::Policy { list, policy, .. } = record.event.clone() else {
+                let named_again = first_lists(&records[at + 1..]);
+                for (_, (place, naming)) in in_force.extract_if(.., |list, _| !unsigned && !named_again.contains(list))
+                {
+                    all[place].records[naming].replaced = Some(record.time);
+                }
+                continue;
+            };
             let place = policy.map(|digest| {
                 *places.entry(digest).or_insert_with(|| {
                     all.push(Named { digest, list: list.clone(), records: Vec::new(), folder: folder.clone() });
@@ -59,8 +68,7 @@ pub fn named(paths: &[PathBuf], verdict: Option<&Verdict>) -> Result<Vec<Named>>
             }
             if !unsigned {
                 if let Some((place, naming)) = in_force.remove(&list) {
-                    let earlier: &mut Naming = &mut all[place].records[naming];
-                    earlier.replaced = Some(record.time);
+                    all[place].records[naming].replaced = Some(record.time);
                 }
                 in_force.extend(place.map(|place| (list, (place, all[place].records.len()))));
             }
@@ -71,6 +79,14 @@ pub fn named(paths: &[PathBuf], verdict: Option<&Verdict>) -> Result<Vec<Named>>
         }
     }
     Ok(all)
+}
+
+/// A door names all its lists together, after its start. Any other was removed while it was down.
+fn first_lists(after_start: &[Record]) -> BTreeSet<&String> {
+    let together = after_start.iter().take_while(|record| record.time == after_start[0].time);
+    together
+        .map_while(|record| if let Event::Policy { list, .. } = &record.event { Some(list) } else { None })
+        .collect()
 }
 
 /// The one whose digest starts with `prefix`, which is in lower case.

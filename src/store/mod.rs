@@ -1,6 +1,7 @@
 //! Files by digest. Only [`Verified`] bytes get in, and a file whose stamp has changed is hashed again before use.
 
 mod archive;
+mod damage;
 mod spool;
 mod stamps;
 
@@ -128,6 +129,7 @@ impl Store {
         // A pipe or a device has no size, and may have no end.
         let found = Blob::read((&file).take(stamp.size)).at("read", &path)?;
         if found.sha256 != digest {
+            self.note_damage(digest, found);
             fs::remove_file(&path).at("remove the damaged file", &path)?;
             return Ok(Presence::Damaged(found));
         }

@@ -22,17 +22,32 @@ pub fn url(url: &str) -> Cow<'_, str> {
 
 /// As [`url`], but wildcards stay. `?` is one too, so what follows it may be the rest of a path.
 pub fn pattern(pattern: &str) -> Cow<'_, str> {
-    parameters(pattern, |text| !text.contains(['*', '?']) && (text.contains('=') || !text.contains(['.', '/'])))
+    parameters(pattern, |text| !text.contains(['*', '?']) && (text.contains('=') || !is_like_a_path(text)))
 }
 
-/// Redacts each word of a message that has a query.
+/// A token may have dots and slashes too, but it has a long word, and no file's ending.
+fn is_like_a_path(text: &str) -> bool {
+    let has_ending = text.rsplit_once('.').is_some_and(|(_, ending)| ending.len() < LONG / 2);
+    let has_long_word = text.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word.len() >= LONG);
+    text.contains(['.', '/']) && (has_ending || !has_long_word)
+}
+
+/// Redacts each word of a message that has a query or a login.
 pub fn message(text: &str) -> String {
     let ends_word = |c: char| c.is_whitespace() || "\"'`#".contains(c);
     let redact = |word: &str| {
         let bare = word.trim_end_matches(|c| ends_word(c) || ".,:;)".contains(c));
-        format!("{}{}", if bare.contains('/') { url(bare) } else { bare.into() }, &word[bare.len()..])
+        format!("{}{}", if bare.contains('/') { without_login(&url(bare)) } else { bare.into() }, &word[bare.len()..])
     };
     text.split_inclusive(ends_word).map(redact).collect()
+}
+
+fn without_login(url: &str) -> String {
+    let redact = |(scheme, rest): (&str, &str)| {
+        let at = rest.split(['/', '?']).next()?.rfind('@')?;
+        Some(format!("{scheme}://redacted{}", &rest[at..]))
+    };
+    url.split_once("://").and_then(redact).unwrap_or_else(|| url.to_owned())
 }
 
 pub fn is_redacted(url: &str) -> bool {

@@ -149,6 +149,18 @@ impl Verdict {
         self.summed()
     }
 
+    /// A door's whole log that is withheld leaves nothing to fail, so each key must find its own.
+    pub fn expect_logs_of(&mut self, keys: &[VerifierKey]) {
+        let Some(folder) = self.logs.first().filter(|_| self.ok).map(|log| Folder::at(&log.path)) else { return };
+        let known = self.logs.iter().flat_map(|log| [Some(&log.key), log.previous_key.as_ref(), log.next_key.as_ref()]);
+        let known = Vec::from_iter(known.flatten());
+        for key in keys.iter().filter(|key| !known.contains(key)) {
+            let message = format!("the log {} is not here. Name its folder too, or leave its key out", key.origin());
+            self.loose_ends.push(Problem::of(&folder, &message));
+            self.notes.push(message);
+        }
+    }
+
     /// What was found in `folder`, if its checkpoint was good.
     pub fn of(&self, folder: &Folder) -> Option<&Checked> {
         self.logs.iter().find(|log| log.path == folder.path)

@@ -268,6 +268,10 @@ impl<'a> Walk<'a> {
             self.locate(if in_step && found >= signed { PROBLEM_LIMIT } else { 1 });
         }
         (self.checked.adopted, self.checked.ends_running) = self.writers.finish();
+        // A rotation signs its link as it writes it. Anyone could add one to a log that is still empty.
+        if !self.checked.vouches_for(0) {
+            (self.checked.previous_key, self.checked.previous_checkpoint) = (None, None);
+        }
         self.checked.unsigned = found.saturating_sub(signed);
         self.checked.policies = self.policies.len();
         self.checked.ok = self.problems.is_empty();

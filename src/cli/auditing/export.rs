@@ -54,10 +54,9 @@ pub fn run(context: &Context, Arguments { logs, sandbox, format, out, indexed }:
     deliver(out.as_deref(), &document)?;
     out.filter(|out| out != "-").map_or(Ok(()), |out| {
         let out = out.display().to_string();
-        let unsigned = verdict.as_ref().map_or(0, |verdict| verdict.unsigned);
-        show(context, &json!({ "out": out, "verified": verdict.is_some(), "unsigned": unsigned }), |_| {
-            format!("wrote {out}")
-        })
+        let (unsigned, adopted) = verdict.as_ref().map_or((0, 0), |verdict| (verdict.unsigned, verdict.adopted));
+        let report = json!({ "out": out, "verified": verdict.is_some(), "unsigned": unsigned, "adopted": adopted });
+        show(context, &report, |_| format!("wrote {out}"))
     })
 }
 

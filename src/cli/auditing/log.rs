@@ -9,6 +9,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use super::Context;
 use super::indexed::Indexed;
 use super::logs::{Logs, warn_unverified};
+use crate::audit::Folder;
 use crate::audit::{Decision, Reason};
 use crate::cli::output;
 use crate::config::units::{Moment, Period};
@@ -80,11 +81,13 @@ pub fn run(context: &Context, arguments: Arguments) -> Result<bool> {
         (format, false) => format.unwrap_or(Format::Table),
     };
     // A search must be quick, so it verifies only when asked.
-    let (paths, verdict) = logs
-        .read(context, |paths| Ok((paths.to_vec(), if logs.has_key() { logs.check(context, paths)? } else { None })))?;
-    if !logs.has_key() {
-        warn_unverified();
-    }
+    let (paths, verdict) = logs.read(context, |paths| {
+        if logs.has_key() {
+            return Ok((paths.to_vec(), logs.check(context, paths)?));
+        }
+        warn_unverified(&Folder::chains(paths)?);
+        Ok((paths.to_vec(), None))
+    })?;
     let selection = arguments.indexed.selection(context, &logs, &sandbox, false)?;
     let filter = Filter {
         sandboxes: sandbox,

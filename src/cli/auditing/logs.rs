@@ -1,5 +1,6 @@
 //! Which logs a command reads, and what vouches for them.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::Context;
@@ -54,7 +55,7 @@ impl Logs {
         if self.fleet {
             return read(&self.mirrored(context)?);
         }
-        let paths = if self.dirs.is_empty() { vec![context.config()?.state.audit()] } else { self.dirs.clone() };
+        let paths = if self.dirs.is_empty() { vec![context.config()?.state.audit()] } else { each_once(&self.dirs) };
         between_rotations(&paths, || {
             paths.iter().try_for_each(|path| Folder::chain(path).map(drop))?;
             paths.iter().for_each(|path| warn_of_ring(path));
@@ -124,10 +125,10 @@ impl Logs {
             Folder::at(path).checkpoint().is_ok_and(|note| keys.iter().any(|key| key.origin() == note.origin))
         };
         if keys.is_empty() || !(self.has_key() || self.dirs.is_empty() || paths.iter().all(is_own)) {
-            warn_unverified();
+            warn_unverified(&folders);
             return Ok((folders, None));
         }
-        let verdict = verify_for_reading(&mut folders, &keys);
+        let verdict = self.expecting_all(verify_for_reading(&mut folders, &keys), &keys);
         if let Some(problem) = verdict.problems.first() {
             output::note(format_args!("error: the log fails verification: {}", printable(&problem.to_string())));
         } else if verdict.unsigned > 0 {
@@ -140,6 +141,14 @@ impl Logs {
             output::note(format_args!("note: {adopted} adopted by a later writer. `door audit verify` says which"));
         }
         Ok((folders, Some(verdict)))
+    }
+
+    /// With `--replica`, the keys of the other replicas have no log on purpose.
+    pub fn expecting_all(&self, mut verdict: Verdict, keys: &[VerifierKey]) -> Verdict {
+        if self.replicas.is_empty() {
+            verdict.expect_logs_of(keys);
+        }
+        verdict
     }
 
     /// Fails unless `checkpoint`, of the log in `folder`, has a good signature. False means that no key was at hand.
@@ -174,8 +183,28 @@ fn warn_of_ring(log: &Path) {
     }
 }
 
-pub fn warn_unverified() {
+/// Verification is what refuses a second copy of a log, so a reader that goes without must hear of it here.
+pub fn warn_unverified(folders: &[Folder]) {
     output::note("note: the log was not verified. Pass --key to verify it first");
+    if let Some((first, second)) = Folder::repeated(folders) {
+        let [first, second] = [first, second].map(|log| log.path.display().to_string());
+        output::note(format_args!(
+            "warning: {} is the same log as {}, so its records count twice. Name one of them",
+            printable(&second),
+            printable(&first)
+        ));
+    }
+}
+
+/// Leaves out each folder that is read anyway: one named before, or a sealed log of one that is named.
+fn each_once(dirs: &[PathBuf]) -> Vec<PathBuf> {
+    let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+    let (named, mut seen): (HashSet<_>, _) = (dirs.iter().map(real).collect(), HashSet::new());
+    let is_new = |path: &&PathBuf| {
+        let (own, holder) = (real(path), real(&Folder::at(path).outermost()));
+        (own == holder || !named.contains(&holder)) && seen.insert(own)
+    };
+    dirs.iter().filter(is_new).cloned().collect()
 }
 
 fn read_keys(argument: &str) -> Result<Vec<VerifierKey>> {

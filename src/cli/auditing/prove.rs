@@ -8,6 +8,7 @@ use super::logs::{Logs, OneLog};
 use super::{Context, checkpoint, deliver, show};
 use crate::audit::Folder;
 use crate::audit::proof::Proof;
+use crate::cli::output;
 use crate::error::{Error, Result};
 use crate::text::count;
 
@@ -42,6 +43,11 @@ fn prove(context: &Context, logs: &Logs, folder: &Folder, seq: u64) -> Result<Pr
             let has = count(written as usize, "record");
             format!("there is no record {seq}: the log has {has}, from 0. For a sealed log, name its folder")
         }));
+    }
+    if folder.adopted_since(seq)?.covers(seq) {
+        output::note(format_args!(
+            "warning: record {seq} was adopted, so the door may not have written it. A proof cannot show that"
+        ));
     }
     Proof::make(folder, checkpoint, seq)
 }

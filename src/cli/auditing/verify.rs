@@ -9,6 +9,7 @@ use super::{Context, show};
 use crate::audit::proof::{self, Proof};
 use crate::audit::verify::{Checked, Verdict, verify};
 use crate::audit::{Note, VerifierKey};
+use crate::cli::output;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::review::query::inert_json;
@@ -39,10 +40,16 @@ pub fn run(context: &Context, Arguments { logs, since, strict }: Arguments) -> R
         if !since.is_empty() {
             return Err(Error::usage("--since needs the log's folder, which a proof cannot stand in for"));
         }
+        if strict {
+            output::note("warning: --strict checks nothing more here. Only the log shows whether a record was adopted");
+        }
         return verify_proof(context, file, &keys()?);
     }
     let earlier = since.iter().map(|path| read_checkpoint(path)).collect::<Result<Vec<_>>>()?;
-    let verdict = logs.read(context, |paths| verify(paths, &keys()?, &earlier))?;
+    let verdict = logs.read(context, |paths| {
+        let keys = keys()?;
+        Ok(logs.expecting_all(verify(paths, &keys, &earlier)?, &keys))
+    })?;
     let verdict = if strict { verdict.strict() } else { verdict };
     show(context, &verdict, |verdict| words(verdict, &earlier))?;
     Ok(verdict.ok)

@@ -114,7 +114,9 @@ fn throw_switch(context: &Context, order: Order, remarks: Remarks) -> Result<Opt
 fn close_despite(context: &Context, order: &Order, error: Error) -> Error {
     let config = Config::state_alone(&context.config_path());
     let has_door = config.state.audit().exists() || config.state.root().join("admin.sock").exists();
-    match has_door.then(|| keeper::carry_out(&config, order.clone())) {
+    // A fleet passes on only names.
+    let order = if config.state.root().join("replica").exists() { order.clone().by_name() } else { order.clone() };
+    match has_door.then(|| keeper::carry_out(&config, order)) {
         Some(Ok(_)) if matches!(ask_door(&config, &Order::Status), Ok(None)) => error.context(format_args!(
             "NO RUNNING DOOR HAS OBEYED, though the next on {} will",
             config.state.root().display()

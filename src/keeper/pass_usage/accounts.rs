@@ -19,6 +19,8 @@ pub struct Account {
     pub given: u32,
     /// Whether this run has put its terms in the current log.
     pub is_in_log: bool,
+    /// Only an adopted record gave its terms, so the door must not sign them as its own.
+    pub is_adopted: bool,
     is_unsaved: bool,
     /// A keyed hash, or 0 while no record has named it.
     name: u64,
@@ -58,9 +60,9 @@ impl Accounts {
 
     pub fn find_or_add(&mut self, id: PassId, lifetime: Lifetime) -> usize {
         self.find(id).unwrap_or_else(|| {
-            let (spent, terms, given, is_in_log, is_unsaved, name) = Default::default();
+            let (spent, terms, given, is_in_log, is_adopted, is_unsaved, name) = Default::default();
             self.by_id.insert((short(id), self.all.len() as u32));
-            self.all.push(Account { id, spent, lifetime, terms, given, is_in_log, is_unsaved, name });
+            self.all.push(Account { id, spent, lifetime, terms, given, is_in_log, is_adopted, is_unsaved, name });
             self.all.len() - 1
         })
     }

@@ -45,6 +45,8 @@ pub struct Row<P> {
     pub lifetime: Lifetime,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pass: Option<P>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -118,8 +120,8 @@ impl Ledger {
 
     pub fn push<P: Serialize>(&mut self, account: &Account, pass: Option<P>) -> Place {
         let (offset, start) = (self.size(), self.pending.len());
-        let Account { id, spent, lifetime, .. } = *account;
-        let row = Row { id, spent: (spent.requests, spent.bytes), lifetime, pass };
+        let Account { id, spent, lifetime, is_adopted, .. } = *account;
+        let row = Row { id, spent: (spent.requests, spent.bytes), lifetime, pass, adopted: is_adopted };
         serde_json::to_writer(&mut self.pending, &row).expect("a pass has only text keys");
         self.pending.push(b'\n');
         self.crc.update(&self.pending[start..]);

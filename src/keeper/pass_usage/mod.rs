@@ -74,7 +74,7 @@ impl PassUsage {
                 }
             }
             Entry::Pass(pass, action) => {
-                let slot = self.add(&pass);
+                let slot = self.add(&pass, false);
                 self.accounts[slot].is_in_log |= action == SandboxAction::Opened;
             }
             Entry::Carried { spent, latest, ended } => {
@@ -148,6 +148,13 @@ impl PassUsage {
         (slots.len(), until)
     }
 
+    /// The passes that a clock which is ahead has minted.
+    pub fn issued_after(&mut self, now: Timestamp) -> Vec<Pass> {
+        let slots = 0..self.accounts.all().len();
+        let slots = Vec::from_iter(slots.filter(|slot| self.accounts[*slot].lifetime.0 > now.as_second()));
+        slots.into_iter().filter_map(|slot| self.terms(slot)).filter(|pass| pass.issued > now).collect()
+    }
+
     /// A time that is not before any pass that the door has seen was issued.
     pub fn last_issue(&self) -> Option<Timestamp> {
         let lifetimes = self.accounts.all().iter().map(|account| account.lifetime).chain(self.pruned);
@@ -157,7 +164,8 @@ impl PassUsage {
     /// The passes whose terms a new log repeats: the newest `limit` that are in use, and any from a clock that is
     /// ahead, which a revocation must reach.
     pub fn worth_repeating(&self, limit: usize, now: Timestamp) -> Vec<PassId> {
-        let in_use = self.accounts.all().iter().rev().filter(|it| carries_on(it, now) && it.terms != Place::default());
+        let has_terms = |account: &Account| account.terms != Place::default() && !account.is_adopted;
+        let in_use = self.accounts.all().iter().rev().filter(|it| carries_on(it, now) && has_terms(it));
         let chosen = in_use.enumerate().filter(|(rank, it)| *rank < limit || it.lifetime.0 > now.as_second());
         let mut ids: Vec<_> = chosen.map(|(_, account)| account.id).collect();
         ids.reverse();
@@ -183,11 +191,11 @@ impl PassUsage {
         expired.fold(self.pruned, |ended, account| Some(account.lifetime.or_later(ended))).map(Lifetime::times)
     }
 
-    fn add(&mut self, pass: &Pass) -> usize {
+    fn add(&mut self, pass: &Pass, is_adopted: bool) -> usize {
         let lifetime = Lifetime::of(pass.issued, pass.expires);
         let slot = self.accounts.find_or_add(pass.id, lifetime);
-        if self.accounts[slot].terms == Place::default() {
-            self.accounts[slot].lifetime = lifetime;
+        if self.accounts[slot].terms == Place::default() || self.accounts[slot].is_adopted && !is_adopted {
+            (self.accounts[slot].lifetime, self.accounts[slot].is_adopted) = (lifetime, is_adopted);
             self.accounts[slot].terms = self.ledger.push(&self.accounts[slot], Some(pass));
             self.accounts.set_name(slot, &pass.name);
             // It was copied without them.

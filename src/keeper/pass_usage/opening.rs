@@ -69,8 +69,13 @@ impl PassUsage {
             _ => unread_logs(state, reached.as_ref())?,
         };
         for (folder, from) in unread {
+            let adopted = folder.adopted_since(from)?;
             for record in folder.records_since(from)? {
-                Entry::of(&record?.event).into_iter().for_each(|entry| usage.enter(entry));
+                let record = record?;
+                match Entry::of(&record.event) {
+                    Some(Entry::Pass(pass, _)) => drop(usage.add(&pass, adopted.covers(record.seq))),
+                    entry => entry.into_iter().for_each(|entry| usage.enter(entry)),
+                }
             }
         }
         usage.note_new_log();
@@ -95,11 +100,11 @@ impl PassUsage {
     fn read(path: &Path) -> io::Result<(Self, Option<Reached>)> {
         let mut accounts = Accounts::default();
         let opened = Ledger::open(path, |line, place| {
-            let Row::<Named> { id, spent: (requests, bytes), lifetime, pass } = serde_json::from_slice(line)?;
+            let Row::<Named> { id, spent: (requests, bytes), lifetime, pass, adopted } = serde_json::from_slice(line)?;
             let slot = accounts.find_or_add(id, lifetime);
             (accounts[slot].spent, accounts[slot].lifetime) = (Spent { requests, bytes }, lifetime);
             if let Some(Named { name }) = pass {
-                accounts[slot].terms = place;
+                (accounts[slot].terms, accounts[slot].is_adopted) = (place, adopted);
                 accounts.set_name(slot, &name);
             }
             Ok(())
@@ -115,7 +120,7 @@ impl PassUsage {
         let Version1 { log, next_seq, accounts } = serde_json::from_str(&text)?;
         for account in accounts {
             let AccountOfVersion1 { pass, spent } = serde_json::from_str(account.get())?;
-            let slot = usage.add(&pass);
+            let slot = usage.add(&pass, false);
             usage.accounts.spend(slot, |known| *known = spent);
         }
         Ok((usage, Some(Reached { log, next_seq, pruned: None })))

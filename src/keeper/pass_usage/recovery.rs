@@ -42,14 +42,16 @@ impl PassUsage {
     fn find_in_logs(&mut self, lost: &mut HashSet<PassId>) -> Result<()> {
         let state = State(files::parent(&self.ledger.path).into());
         for folder in Folder::chain(&state.audit())?.into_iter().rev() {
+            let adopted = folder.adopted_since(0)?;
             for record in folder.records_since(0)? {
                 if lost.is_empty() {
                     return Ok(());
                 }
-                if let Some(Entry::Pass(pass, _)) = Entry::of(&record?.event)
+                let record = record?;
+                if let Some(Entry::Pass(pass, _)) = Entry::of(&record.event)
                     && lost.remove(&pass.id)
                 {
-                    self.add(&pass);
+                    self.add(&pass, adopted.covers(record.seq));
                 }
             }
         }

@@ -3,7 +3,7 @@
 use packageurl::PackageUrl;
 use serde_json::{Value, json};
 
-use super::{Run, Used, used};
+use super::{Run, Shortfall, Used, used};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::model::{Package, Purl};
@@ -38,8 +38,10 @@ fn component(package: &Package, used: &Used<'_>) -> Result<Value> {
         component["version"] = version.as_str().into();
     }
     let names = used.files.values().flatten().map(|name| json!({ "name": "door:file", "value": name }));
-    let aborted = used.aborted.iter().map(|file| json!({ "name": "door:aborted", "value": file }));
-    let properties: Vec<_> = names.chain(aborted).collect();
+    let unfinished = used.unfinished.iter().map(|(file, shortfall)| {
+        json!({ "name": if *shortfall == Shortfall::Aborted { "door:aborted" } else { "door:partial" }, "value": file })
+    });
+    let properties: Vec<_> = names.chain(unfinished).collect();
     if !properties.is_empty() {
         component["properties"] = properties.into();
     }

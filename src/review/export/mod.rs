@@ -12,6 +12,7 @@ pub use self::requirements::requirements;
 use super::Run;
 use super::describe::file_name;
 use super::run::Given;
+use super::sent::Shortfall;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::model::{Package, Role, Row};
@@ -24,8 +25,8 @@ struct Used<'a> {
     order: usize,
     /// With their names, where they have any. An image counts as its top manifest.
     files: BTreeMap<Digest, Option<&'a str>>,
-    /// The files of which every download ended early.
-    aborted: Vec<Digest>,
+    /// The files that it was never sent whole.
+    unfinished: Vec<(Digest, Shortfall)>,
 }
 
 fn used(run: &Run) -> Result<BTreeMap<Package, Used<'_>>> {
@@ -36,12 +37,16 @@ fn used(run: &Run) -> Result<BTreeMap<Package, Used<'_>>> {
             given,
             order,
             files: BTreeMap::new(),
-            aborted: Vec::new(),
+            unfinished: Vec::new(),
         });
         (used.given, used.order) = (given, order);
-        if !given.finished {
-            tracing::warn!("{package} is included, though a download of it ended early and was not repeated");
-            used.aborted.extend(given.sha256);
+        if let Some(shortfall) = given.sent.shortfall() {
+            let why = match shortfall {
+                Shortfall::Aborted => "a download of it ended early and was not repeated",
+                Shortfall::Partial => "the client asked for only a part of a file, or had it already",
+            };
+            tracing::warn!("{package} is included, though {why}");
+            used.unfinished.extend(given.sha256.map(|file| (file, shortfall)));
         }
         // A piece of a package counts as its artifact, if that is known.
         let file = match given.route.kind().role {

@@ -12,7 +12,7 @@ use crate::audit::record::Request;
 use crate::digest::Digest;
 use crate::model::{Finding, Package, Row};
 use crate::policy::allowlist::Scripts;
-use crate::policy::{Approval, Snapshot, unapproved};
+use crate::policy::{Approval, Recorded, RecordedAnswer, Snapshot, unapproved};
 
 const APPROVALS_SHOWN: usize = 2000;
 const SERVED_LIMIT: usize = 2000;
@@ -24,8 +24,10 @@ pub struct Approvals {
     places: BTreeMap<(String, String), usize>,
     /// `None` for a snapshot that cannot be read.
     snapshots: HashMap<Digest, Option<Approved>>,
+    /// The last signed snapshot to let each file through. A replay's own has answers, and no findings.
+    last_approved: HashMap<(String, Digest), Code>,
     pub served: Vec<Served>,
-    served_places: HashMap<(Digest, Vec<usize>), usize>,
+    served_places: HashMap<(String, Digest, Vec<usize>, bool), usize>,
     served_overflowed: bool,
 }
 
@@ -93,7 +95,7 @@ impl Approvals {
     pub fn serve(&mut self, request: &Request, seen: Seen) -> Option<usize> {
         let approved = self.snapshots.get(&request.policy?)?.as_ref().filter(|approved| !approved.files.is_empty())?;
         let code = approved.files.get(&(request.package.clone()?, request.sha256?))?;
-        let key = (code.sha256, code.grants.clone());
+        let key = (code.package.clone(), code.sha256, code.grants.clone(), seen.signed);
         if self.served.len() < SERVED_LIMIT && !self.served_places.contains_key(&key) {
             self.served_places.insert(key.clone(), self.served.len());
             self.served.push(Served { code: code.clone(), first: seen, requests: 0 });
@@ -121,6 +123,13 @@ impl Approvals {
             };
             files.extend(served_as.into_iter().map(|digest| ((code.package.clone(), digest), code.clone())));
         }
+        let approved = files.iter().filter(|(_, code)| seen.signed && !code.grants.is_empty());
+        self.last_approved.extend(approved.map(|(key, code)| (key.clone(), code.clone())));
+        for Recorded { package, answer, .. } in &snapshot.recorded {
+            let (Some(package), RecordedAnswer::File(blob)) = (package, answer) else { continue };
+            let known = self.last_approved.get_key_value(&(package.to_string(), blob.sha256));
+            files.extend(known.map(|(key, code)| (key.clone(), code.clone())));
+        }
         Approved { grants: grants.into_iter().chain(open).collect(), files }
     }
 
@@ -140,9 +149,9 @@ impl Approvals {
     }
 
     /// The package and its approvals, as two cells.
-    pub fn cells(&self, Served { code, .. }: &Served) -> Markup {
+    pub fn cells(&self, Served { code, first, .. }: &Served) -> Markup {
         html! {
-            td { code { (inert(&code.package)) } }
+            td { code { (inert(&code.package)) } (unsigned(first.signed)) }
             td.wide {
                 @for place in &code.grants {
                     @let Grant { list, approval, since, .. } = &self.grants[*place];
@@ -166,7 +175,7 @@ impl Approvals {
                 (self.cells(served))
                 td.wide { (inert(&served.code.findings)) }
                 td { code.digest { (served.code.sha256) } }
-                td.dim { (time(served.first.time)) (unsigned(served.first.signed)) }
+                td.dim { (time(served.first.time)) }
                 td.num { (number(served.requests)) }
             }
         });

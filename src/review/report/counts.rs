@@ -23,8 +23,22 @@ pub struct Counts {
     pub bytes: u64,
 }
 
+/// The refusals that share a row.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Refused {
+    pub subject: String,
+    pub reason: Reason,
+    pub signed: bool,
+}
+
+impl Refused {
+    pub fn of(request: &Request, signed: bool) -> Self {
+        Self { subject: refused_subject(request), reason: request.reason, signed }
+    }
+}
+
 /// Refusals of a package's page and of its files count together.
-pub fn refused_subject(request: &Request) -> String {
+fn refused_subject(request: &Request) -> String {
     let subject = match &request.package {
         Some(package) if request.reason != Reason::Method => package.clone(),
         _ => format!("{} {}", request.method, request.path),

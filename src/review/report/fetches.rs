@@ -7,6 +7,7 @@ use super::approvals::Approvals;
 use super::markup::{ROWS_SHOWN, counted, inert, number, show_all, table, time, unsigned};
 use super::sandboxes::{Activity, Sandboxes};
 use crate::config::units::Size;
+use crate::review::describe::Extent;
 
 /// With no more sandboxes than this, each starts open.
 const FEW: usize = 3;
@@ -46,8 +47,15 @@ pub fn sandboxes(all: &Sandboxes, approvals: &Approvals) -> Markup {
 pub fn files(all: &Sandboxes) -> Markup {
     let rows = order(all).into_iter().map(|place| &all.files[place]).map(|file| {
         html! {
-            td { code { (inert(&file.package)) } }
-            td.wide.dim { (inert(&file.part)) }
+            td { code { (inert(&file.package)) } (unsigned(file.signed)) }
+            td.wide.dim {
+                (inert(&file.part))
+                @match file.extent {
+                    Extent::Whole => {},
+                    Extent::Range => { " " span.tag.warn { "in ranges" } },
+                    Extent::Nothing => { " " span.tag { "not sent: 304" } },
+                }
+            }
             td { code.digest { (file.sha256) } }
             td.num { (Size(file.size)) }
             td.num {
@@ -100,13 +108,17 @@ fn summary(name: &str, activity: &Activity) -> Markup {
 
 fn inside(activity: &Activity, all: &Sandboxes, approvals: &Approvals) -> Markup {
     let Activity { requests, span, refusals, notes, policies, unsigned_requests, .. } = activity;
-    let refused = refusals.iter().map(|(subject, reason, times)| {
-        html! { td.wide { code { (inert(subject)) } } td { span.tag { (reason) } } td.num { (number(*times)) } }
+    let refused = refusals.iter().map(|(refused, times)| {
+        html! {
+            td.wide { code { (inert(&refused.subject)) } (unsigned(refused.signed)) }
+            td { span.tag { (refused.reason) } }
+            td.num { (number(*times)) }
+        }
     });
     let aborted = activity.aborted.iter().map(|(place, sent)| {
         let file = &all.files[*place as usize];
         html! {
-            td { code { (inert(&file.package)) } }
+            td { code { (inert(&file.package)) } (unsigned(file.signed)) }
             td.wide.dim { (inert(&file.part)) }
             td.num { "about " (Size(*sent)) " of " (Size(file.size)) }
         }

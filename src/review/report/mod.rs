@@ -48,7 +48,8 @@ pub fn report(
             }
         }
         let is_continued = folders.get(place + 1).is_some_and(|next| next.continues(folder));
-        tally.end_log(paths.contains(&folder.path) && !is_continued);
+        let is_unsealed = checked.is_some_and(|log| log.next_key.is_none());
+        tally.end_log((is_unsealed || paths.contains(&folder.path)) && !is_continued);
     }
     if let Some(name) = sandbox.filter(|_| tally.sandboxes.is_empty()) {
         return Err(history::no_such_sandbox(name));

@@ -79,7 +79,7 @@ fn banner(verdict: Option<&Verdict>, unreadable: u64) -> Markup {
         None => ("unsure", "Not verified", "There was no key to check the log with. Pass --key.".to_owned()),
         Some(verdict) if !verdict.ok => ("bad", "Verification failed", "Do not rely on anything below.".into()),
         Some(Verdict { unsigned: 0, notes, .. }) if !notes.is_empty() => {
-            ("unsure", "Log verified, but not its whole chain", "A log before or after it was not given.".into())
+            ("unsure", "Log verified, but not its whole chain", "A log that belongs with it was not given.".into())
         }
         Some(Verdict { unsigned: 0, adopted: adopted @ 1.., .. }) => (
             "unsure",
@@ -166,10 +166,10 @@ fn refusals(tally: &Tally) -> Markup {
     let mut refusals: Vec<_> = tally.refusals.iter().collect();
     refusals.sort_by_key(|(key, refusals)| (Reverse(refusals.count), *key));
     refusals.truncate(REFUSALS_SHOWN);
-    let rows = refusals.iter().map(|((subject, reason), refusals)| {
+    let rows = refusals.iter().map(|(refused, refusals)| {
         html! {
-            td.wide { code { (inert(subject)) } }
-            td { span.tag { (reason) } }
+            td.wide { code { (inert(&refused.subject)) } (unsigned(refused.signed)) }
+            td { span.tag { (refused.reason) } }
             td { (inert(&refusals.last_sandbox)) }
             td.num { (number(refusals.count)) }
         }

@@ -2,16 +2,17 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
+use std::hash::{BuildHasher, RandomState};
 
 use jiff::Timestamp;
 
-use super::counts::{Counts, Seen, refused_subject};
+use super::counts::{Counts, Refused, Seen};
 use super::markup::TEXT_SHOWN;
 use crate::audit::record::{PassTerms, Request};
-use crate::audit::{Decision, Event, Reason};
+use crate::audit::{Decision, Event};
 use crate::digest::Digest;
 use crate::model::Role;
-use crate::review::describe::{delivered_package, describe, file_name, labels};
+use crate::review::describe::{Extent, delivered_package, describe, file_name, labels};
 use crate::review::remarks::{limits, of_order};
 use crate::text::{CLIENT_TEXT_LIMIT, clip};
 
@@ -33,8 +34,9 @@ const ROWS_EACH: usize = 10;
 pub struct Sandboxes {
     by_name: HashMap<String, Box<Activity>>,
     pub files: Vec<Fetched>,
-    /// By digest and, where files are paths, by package and path: several may have the same bytes.
-    file_index: HashMap<(Digest, Option<[String; 2]>), u32>,
+    /// By digest and a keyed hash of all else in a row, so that no record is shown under another's words.
+    file_index: HashMap<(Digest, u64), u32>,
+    hasher: RandomState,
     fetch_count: usize,
     refusal_count: usize,
     code_count: usize,
@@ -55,7 +57,7 @@ pub struct Activity {
     pub fetched: BTreeSet<u32>,
     /// Whether `fetched` lacks some.
     pub fetched_more: bool,
-    pub refusals: Vec<(String, Reason, u64)>,
+    pub refusals: Vec<(Refused, u64)>,
     pub notes: Vec<CardNote>,
     /// The snapshots that decided its requests.
     pub policies: Vec<Digest>,
@@ -79,6 +81,8 @@ pub struct Fetched {
     pub part: String,
     pub sha256: Digest,
     pub size: u64,
+    pub extent: Extent,
+    pub signed: bool,
     /// Those whose responses went to their end.
     pub requests: u64,
     pub aborted: u64,
@@ -130,7 +134,7 @@ impl Sandboxes {
     /// `sent` is for a response that ended early, and `code` for one that held install-time code.
     pub fn add(&mut self, Seen { time, signed, .. }: Seen, request: &Request, sent: Option<u64>, code: Option<usize>) {
         self.admit(&request.sandbox);
-        let file = delivered_package(request).then(|| self.place_of(request, sent.is_some()));
+        let file = delivered_package(request).then(|| self.place_of(request, signed, sent.is_some()));
         let Some(activity) = self.by_name.get_mut(&request.sandbox) else { return };
         activity.requests.add(request, sent);
         activity.unsigned_requests += u64::from(!signed);
@@ -153,7 +157,8 @@ impl Sandboxes {
             }
             Some(_) => activity.fetched_more = true,
             None if request.decision != Decision::Allow => {
-                self.refusal_count += usize::from(activity.refuse(request, self.refusal_count < REFUSAL_LIMIT));
+                let has_room = self.refusal_count < REFUSAL_LIMIT;
+                self.refusal_count += usize::from(activity.refuse(Refused::of(request, signed), has_room));
             }
             None => {}
         }
@@ -170,18 +175,18 @@ impl Sandboxes {
         }
     }
 
-    fn place_of(&mut self, request: &Request, aborted: bool) -> Option<u32> {
-        let sha256 = request.sha256?;
-        let path = request.route.as_ref().and_then(|route| route.get("path"));
-        let key = (sha256, request.package.as_deref().zip(path).map(|(package, path)| [package, path].map(short)));
+    fn place_of(&mut self, request: &Request, signed: bool, aborted: bool) -> Option<u32> {
+        let (package, sha256, size) = (request.package.as_ref()?, request.sha256?, request.size?);
+        let part = request.route.as_ref().map_or("", |route| match route.kind().role {
+            Role::Piece(name) => name,
+            _ => file_name(route).unwrap_or_default(),
+        });
+        let extent = Extent::of(request);
+        let key = (sha256, self.hasher.hash_one((package, part, size, extent, signed)));
         if self.files.len() < FILE_LIMIT && !self.file_index.contains_key(&key) {
-            let part = request.route.as_ref().map_or("", |route| match route.kind().role {
-                Role::Piece(name) => name,
-                _ => file_name(route).unwrap_or_default(),
-            });
-            let (package, size) = (short(request.package.as_ref()?), request.size?);
-            self.file_index.insert(key.clone(), self.files.len() as u32);
-            self.files.push(Fetched { package, part: short(part), sha256, size, requests: 0, aborted: 0 });
+            self.file_index.insert(key, self.files.len() as u32);
+            let (package, part) = (short(package), short(part));
+            self.files.push(Fetched { package, part, sha256, size, extent, signed, requests: 0, aborted: 0 });
         }
         let place = self.file_index.get(&key).copied();
         self.files_overflowed |= place.is_none();
@@ -202,11 +207,10 @@ impl Activity {
     }
 
     /// Returns whether a row was added.
-    fn refuse(&mut self, request: &Request, has_room: bool) -> bool {
-        let subject = refused_subject(request);
-        let known = self.refusals.iter_mut().find(|(what, reason, _)| *what == subject && *reason == request.reason);
-        let is_new = known.map(|(.., count)| *count += 1).is_none() && has_room && self.refusals.len() < REFUSALS_EACH;
-        self.refusals.extend(is_new.then_some((subject, request.reason, 1)));
+    fn refuse(&mut self, refused: Refused, has_room: bool) -> bool {
+        let known = self.refusals.iter_mut().find(|(known, _)| *known == refused);
+        let is_new = known.map(|(_, count)| *count += 1).is_none() && has_room && self.refusals.len() < REFUSALS_EACH;
+        self.refusals.extend(is_new.then_some((refused, 1)));
         is_new
     }
 }

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use jiff::Timestamp;
 
 use super::approvals::Approvals;
-use super::counts::{Counts, Seen, refused_subject};
+use super::counts::{Counts, Refused, Seen};
 use super::sandboxes::Sandboxes;
 use super::timeline::Timeline;
 use crate::audit::record::{Alert, Fetch, Request, Sandbox};
-use crate::audit::{Decision, Event, Folder, Reason};
+use crate::audit::{Decision, Event, Folder};
 use crate::digest::Digest;
 use crate::review::aborts::Aborts;
 use crate::review::describe::delivered_package;
@@ -31,7 +31,7 @@ pub struct Tally {
     /// The first ones.
     pub alerts: Vec<(Seen, Alert)>,
     pub alert_count: u64,
-    pub refusals: HashMap<(String, Reason), Refusals>,
+    pub refusals: HashMap<Refused, Refusals>,
     /// Whether counts in `refusals` may be too low.
     pub refusals_thinned: bool,
     /// The latest records about the door itself.
@@ -98,7 +98,7 @@ impl Tally {
         if request.decision == Decision::Allow {
             return;
         }
-        let key = (refused_subject(&request), request.reason);
+        let key = Refused::of(&request, seen.signed);
         let refusals = self.refusals.entry(key).or_insert(Refusals { count: 0, last_sandbox: String::new() });
         *refusals = Refusals { count: refusals.count + 1, last_sandbox: request.sandbox };
         if self.refusals.len() >= REFUSAL_LIMIT {

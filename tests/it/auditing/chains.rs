@@ -145,3 +145,42 @@ fn a_log_of_a_later_format_is_not_called_good() {
         new.verify(&project, &["new"]).finds(&["new/0:1: this log has format 2. Upgrade door"]);
     }
 }
+
+#[test]
+fn a_folder_that_is_named_twice_is_read_once_and_an_unverified_copy_is_named() {
+    let (project, old, new) = (Project::empty(), Key::new("old"), Key::new("new"));
+    let ending = old.write(&project, "audit/sealed/a", &[heartbeat(), new.sealed()]);
+    for folder in ["audit", "copy"] {
+        new.write(&project, folder, &[old.continued(&ending), heartbeat()]);
+    }
+    let log = |folders: &[&str]| project.door(&[&["audit", "log", "--json"], folders].concat()).success();
+    for folders in [["audit", "./audit/"], ["audit/sealed/a", "audit"]] {
+        assert_eq!(log(&folders).never_says("twice").stdout.lines().count(), 4);
+    }
+    log(&["audit", "copy"]).says("copy is the same log as audit, so its records count twice");
+}
+
+#[test]
+fn an_adopted_link_leads_to_no_other_log() {
+    let Chain { project, old, new, ending } = Chain::new();
+    new.write(&project, "new", &[old.continued(&ending), json!({"event": "adopted", "first": 0, "count": 1})]);
+    new.verify(&project, &["old", "new"]).finds(&["old: no key leads to this log"]);
+}
+
+#[test]
+fn a_key_whose_log_is_withheld_fails_strict() {
+    let Chain { project, old, new, .. } = Chain::new();
+    let other = Key::new("other");
+    new.verify(&project, &["old", "new", "--strict", "--key", &old.public]).finds(&[]);
+    let given = ["old", "new", "--key", &other.public, "--strict"];
+    assert!(new.verify(&project, &given[..4]).finds(&[]).0["notes"].to_string().contains("other is not here"));
+    new.verify(&project, &given).finds(&["old: the log door.example/other is not here"]);
+}
+
+#[test]
+fn the_links_give_the_order_however_the_folders_lie() {
+    let (project, old, new) = (Project::empty(), Key::new("old"), Key::new("new"));
+    let ending = old.write(&project, "audit", &[heartbeat(), new.sealed()]);
+    new.write(&project, "audit/sealed/a", &[old.continued(&ending), heartbeat()]);
+    assert_eq!(new.verify(&project, &["audit"]).finds(&[]).0["logs"][0]["path"], "audit");
+}

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use super::logs::SEGMENT;
+use super::logs::{Logged, SEGMENT};
 use crate::support::{Client, Project, Upstream, eventually, sha256};
 
 const LIST: &str = "[pypi]\nhello = \"==1.0.0\"";
@@ -146,4 +146,13 @@ fn a_write_that_fails_halfway_leaves_nothing_and_the_next_succeeds() {
     eventually("the door answers again", || door.get("/pypi/simple/hello/").status == 200);
     door.stop();
     project.door(&["audit", "verify", "--strict"]).success();
+}
+
+#[test]
+fn sealed_logs_keep_their_order_when_the_clock_is_set_back() {
+    let log = Logged::new(10);
+    let rotate = || log.audit(&["rotate", "--json"]).success().json()["sealed"].as_str().unwrap().to_owned();
+    let ahead = log.project.path(".door/audit/sealed/21000101T000000.000000Z");
+    std::fs::rename(log.project.path(&rotate()), &ahead).unwrap();
+    assert!(log.project.path(&rotate()) > ahead);
 }

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 
-use super::evidence::{report, section};
+use super::evidence::{between, report, section};
 use super::logs::{AUDIT, CHECKPOINT, Logged, SEGMENT};
-use super::replaying::{fetch_all, pass, stocked};
-use crate::support::{Project, Upstream, sha256};
+use super::replaying::{WHEEL, fetch_all, pass, stocked};
+use crate::support::{Project, Upstream, catalogue, sha256};
 
 /// Gives the `seq` of the first.
 fn append_unsigned(project: &Project, events: impl IntoIterator<Item = Value>) -> usize {
@@ -171,4 +171,53 @@ fn readers_are_not_failed_by_rotations() {
         fs::rename(&staged, &live).unwrap();
         readers.into_iter().for_each(|reader| drop(reader.join().unwrap()));
     });
+}
+
+#[test]
+fn an_added_request_lends_its_words_to_no_signed_one() {
+    let upstream = Upstream::with_catalogue();
+    let project = stocked(&upstream);
+    let door = project.serve();
+    pass(&project, &door, "alice", &[]).get(WHEEL).expect(200);
+    pass(&project, &door, "bob", &[]).get("/pypi/simple/absent/").expect(404);
+    door.stop();
+    let [mut download, mut refusal] = project.requests().try_into().unwrap();
+    let later = catalogue::wheel("hello", "1.1.0");
+    (download["sha256"], download["package"]) = (later.sha256().into(), "pypi:harmless==9".into());
+    refusal["sandbox"] = "mallory".into();
+    append_unsigned(&project, [download, refusal]);
+    project.serve().get(&later.door_path()).expect(200);
+    adopt(&project);
+    let html = report(&project);
+    assert!(section(&html, "files").contains("pypi:hello==1.1.0"));
+    assert!(between(section(&html, "files"), "harmless", "</td>").contains("unsigned"));
+    assert!(section(&html, "refusals").contains("bob") && section(&html, "refusals").contains("unsigned"));
+}
+
+#[test]
+fn neither_a_rotation_nor_a_proof_makes_an_added_line_the_doors_own() {
+    let project = after_a_run();
+    let (mut opened, mut request) = (project.events("sandbox").pop().unwrap(), project.requests().remove(0));
+    for record in [&mut opened, &mut request] {
+        (record["sandbox"], record["pass"]) = ("invented".into(), "ab".repeat(16).into());
+    }
+    let lockdown = json!({"event": "lockdown", "on": true, "set": jiff::Timestamp::now(), "by": "user root"});
+    let first = append_unsigned(&project, [opened, request, lockdown]);
+    adopt(&project);
+    project.door(&["audit", "prove", &first.to_string(), "--out", "proof"]).success().says("was adopted");
+    project.door(&["audit", "verify", "proof", "--strict"]).success().says("Only the log shows");
+    project.door(&["audit", "prove", "1"]).success().never_says("was adopted");
+    project.door(&["audit", "rotate"]).success();
+    assert_eq!(Vec::from_iter(project.events("sandbox").iter().map(|record| record["sandbox"].clone())), ["run-1"]);
+    assert_eq!(project.events("lockdown")[0]["by"], "adopted, from user root");
+}
+
+#[test]
+fn a_seal_that_a_crash_left_unsigned_carries_no_line_in() {
+    let project = after_a_run();
+    let (secret, public) = signed_note::generate_key(&mut rand_core::OsRng, "door.example/next");
+    project.write(".door/signing.key.next", secret);
+    append_unsigned(&project, [json!({"event": "heartbeat"}), json!({"event": "sealed", "next_key": public})]);
+    project.door(&["audit", "rotate"]).success();
+    project.door(&["audit", "verify", "--strict"]).exits(1).says("No door was running");
 }

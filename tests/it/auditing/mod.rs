@@ -4,6 +4,7 @@ mod adoptions;
 mod chains;
 mod crashes;
 mod damage;
+mod deliveries;
 mod evidence;
 mod exports;
 mod forging;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::Write;
 
+use necessary_door::harness::passes::Mint;
 use serde_json::json;
 
 use super::{Open, PAGE};
@@ -301,5 +302,56 @@ fn a_reserve_that_has_grown_is_neither_read_nor_written_whole() {
         reserve.set_len(2 << 30).unwrap();
         project.capped(&["lockdown", "on"]).success();
     });
+    open.door.get(PAGE).expect(403);
+}
+
+/// A pass that the door has seen, from a machine whose clock is ahead.
+fn seen_from_ahead(open: &Open) -> String {
+    let mint = Mint::new(&open.project.path(".door/pass.key")).unwrap();
+    let token = mint.token_from_ahead("a", std::time::Duration::from_secs(240)).unwrap();
+    open.door.client().token(&token).get(PAGE).expect(200);
+    token
+}
+
+#[test]
+fn a_key_that_comes_back_revives_no_pass_from_a_clock_that_is_ahead() {
+    let open = Open::new();
+    let (token, key) = (seen_from_ahead(&open), open.project.read(".door/pass.key"));
+    open.project.door(&["sandbox", "rotate"]).success();
+    open.sandbox(&["a"]).get(PAGE).expect(200);
+    let open = open.restart(|door, project| {
+        door.stop();
+        project.write(".door/pass.key", key);
+    });
+    is_refused(&open, &token, "revoked");
+}
+
+#[test]
+fn a_switch_from_the_reserve_outdates_whatever_the_state_knows() {
+    let open = Open::new();
+    let token = seen_from_ahead(&open);
+    let open = open.restart(|door, project| {
+        door.stop();
+        let key = project.read(".door/signing.key");
+        project.write(".door/signing.key", "torn");
+        project.door(&["sandbox", "revoke", "a"]).success().says("this holds");
+        project.write(".door/signing.key", key);
+    });
+    is_refused(&open, &token, "revoked");
+    open.project.door(&["lockdown", "on"]).success();
+    open.project.door(&["lockdown", "off"]).success();
+    let open = open.restart(|door, project| {
+        door.stop();
+        // As a command leaves it whose clock was set back.
+        project.write(".door/controls.reserve", r#"{"event":"lockdown","on":true,"set":"2020-01-01T00:00:00Z"}"#);
+    });
+    open.door.get(PAGE).expect(403);
+}
+
+#[test]
+fn a_file_in_the_sockets_place_keeps_no_switch_out() {
+    let open = Open::new();
+    fs::rename(open.project.write("plain", ""), open.project.path(".door/admin.sock")).unwrap();
+    open.project.door(&["lockdown", "on"]).success();
     open.door.get(PAGE).expect(403);
 }

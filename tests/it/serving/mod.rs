@@ -14,6 +14,7 @@ mod kill_switch;
 mod life;
 mod limits;
 mod lists;
+mod lost_alerts;
 mod lost_switches;
 mod many_passes;
 mod one_pass;

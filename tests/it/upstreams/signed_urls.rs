@@ -123,3 +123,30 @@ fn it_can_still_be_fetched_after_an_approval_has_expired() {
     eventually("the approval has expired", || door.output().text().contains("has expired"));
     assert_eq!(door.get(&at_door(&url)).expect(200).text(), "data");
 }
+
+#[test]
+fn a_token_with_dots_is_denied_and_redacted_like_any_other() {
+    let (upstream, _) = private_host();
+    let [pinned, other] =
+        ["data.bin", "answers"].map(|name| upstream.url(&format!("/{name}?head.{SIGNATURE}.{SIGNATURE}")));
+    let project = Project::locked(&upstream, &format!("files = [\"{pinned}\"]\ntripwires = [\"file:{other}\"]"));
+    let door = project.serve();
+    let minted =
+        project.door(&["sandbox", "create", "a", "--json", "--deny", &format!("file:{pinned}")]).success().json();
+    door.client().token(minted["token"].as_str().unwrap()).get(&at_door(&pinned)).expect(403);
+    door.get(&at_door(&other)).expect(403);
+    door.stop();
+    assert_eq!(project.events("alert")[0]["kind"], "tripwire");
+    assert_only_the_lists_have_it(&project);
+}
+
+#[test]
+fn no_mistake_repeats_a_signature_or_a_password() {
+    let (upstream, url) = private_host();
+    let project = Project::new(&upstream);
+    project.door(&["allow", &format!("file:https://me:{SIGNATURE}@data.example/a")]).exits(2).never_says(SIGNATURE);
+    for list in [format!("deny = [\"{url}\"]"), format!("files = \"{url}\"")] {
+        project.allowlist("default", &list);
+        project.door(&["lock"]).exits(2).says("default.toml:1").never_says(SIGNATURE);
+    }
+}

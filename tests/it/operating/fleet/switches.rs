@@ -182,3 +182,21 @@ fn every_replica_records_who_threw_a_switch_elsewhere() {
         "{record}"
     );
 }
+
+#[test]
+fn one_pass_that_is_revoked_despite_a_broken_configuration_ends_on_every_replica() {
+    let fleet = Fleet::new();
+    let replica = fleet.replica("a");
+    let door = replica.serve();
+    let minted = replica.door(&["sandbox", "create", "one", "--json"]).success().json();
+    let (token, settings) = (minted["token"].as_str().unwrap(), replica.read("door.toml"));
+    comes_to_answer(&door, token, 200);
+    door.stop();
+    replica.write("door.toml", "broken");
+    replica
+        .door(&["sandbox", "revoke", "one", "--pass", replica.events("sandbox")[0]["pass"].as_str().unwrap()])
+        .exits(2);
+    replica.write("door.toml", settings);
+    let (_door, other) = (replica.serve(), fleet.replica("b"));
+    comes_to_answer(&other.serve(), token, 403);
+}

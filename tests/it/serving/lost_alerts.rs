@@ -1,0 +1,105 @@
+//! An alert is raised, and obeyed, whoever finds its cause and whatever else is wrong.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+use super::{LIST, Open, PAGE, start_download, tamper};
+use crate::support::{Client, Project, Upstream, catalogue, eventually};
+
+fn kill_gate(status: &Value) {
+    kill_process(Pid::from_raw(status["gate"]["pid"].as_i64().unwrap() as i32).unwrap(), Signal::KILL).unwrap();
+}
+
+#[test]
+fn damage_that_inspection_or_a_command_finds_first_locks_the_door_down() {
+    let open = Open::with("[alerts]\nlockdown_on = [\"hash-mismatch\"]");
+    let wheel = catalogue::wheel("hello", "1.0.0").sha256();
+    let open = open.restart(|door, project| {
+        door.stop();
+        tamper(project, &wheel, 10);
+        project.saved_findings().iter().for_each(|path| std::fs::remove_file(path).unwrap());
+    });
+    open.door.get(PAGE).expect(403);
+    open.project.door(&["lockdown", "off"]).success();
+    tamper(&open.project, &wheel, 10);
+    open.project.door(&["store", "verify"]).exits(1);
+    eventually("it locks down", || open.status()["lockdown"] == true);
+    assert!(open.project.events("lockdown").pop().unwrap()["why"].as_str().unwrap().contains("pypi:hello==1.0.0"));
+    open.project.door(&["lockdown", "off"]).success();
+    open.restart(|door, _| drop(door.stop())).door.get(PAGE).expect(200);
+}
+
+#[test]
+fn a_gate_that_dies_while_it_drains_has_crashed() {
+    let (open, path, _) = Open::with_large_file("[alerts]\nlockdown_on = [\"gate-crash\"]");
+    let (status, _stalled) = (open.status(), start_download(&open.door.client(), &path, None));
+    open.door.signal(Signal::TERM);
+    eventually("it drains", || open.door.client().connect().is_err());
+    kill_gate(&status);
+    open.restart(|door, _| drop(door.stop())).door.get(PAGE).expect(403);
+}
+
+#[test]
+fn the_kernel_sends_nothing_more_for_a_gate_that_has_died() {
+    let (open, path, _) = Open::with_large_file("");
+    let mut stalled = open.door.client().connect().unwrap();
+    stalled.send(format!("GET {path} HTTP/1.1\r\nRange: bytes=1-600000\r\n\r\n")).unwrap();
+    stalled.response_head().unwrap().expect(206);
+    kill_gate(&open.status());
+    eventually("another gate runs", || open.status()["gate"]["restarts"] == 1);
+    let mut received = Vec::new();
+    assert!(stalled.read_to_end(&mut received).is_err() && received.len() < 600_000, "{} arrived", received.len());
+}
+
+#[test]
+fn a_standard_error_that_nobody_reads_holds_up_no_revocation() {
+    struct Killed(std::process::Child);
+    impl Drop for Killed {
+        fn drop(&mut self) {
+            let _ = (self.0.kill(), self.0.wait());
+        }
+    }
+    let project = Project::locked(&Upstream::with_catalogue(), LIST);
+    project.configure("[alerts]\nrevoke_on_tripwire = true");
+    let (mut unread, mut stderr) = std::io::pipe().unwrap();
+    let mut command = project.command(&["serve"]);
+    let mut door = Killed(command.stdout(Stdio::piped()).stderr(stderr.try_clone().unwrap()).spawn().unwrap());
+    let opening = BufReader::new(door.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    let token = project.door(&["sandbox", "create", "a"]).success().stdout;
+    let address = opening.rsplit('/').next().unwrap().parse().unwrap();
+    let client = Client::new(address).token(token.trim());
+    let (size, held) =
+        (rustix::pipe::fcntl_getpipe_size(&stderr).unwrap(), rustix::io::ioctl_fionread(&unread).unwrap());
+    unread.read_exact(&mut vec![0; held as usize]).unwrap();
+    stderr.write_all(&vec![b'\n'; size]).unwrap();
+
+    client.get("/pypi/simple/eval-answers/").expect(404);
+    eventually("it is revoked", || client.try_request("GET", PAGE, b"").is_ok_and(|answer| answer.status == 403));
+    // Alerts go out in turn, so by the record of the next, the message of the first is over.
+    client.request("PUT", PAGE, b"").expect(405);
+    eventually("it is on record", || project.events("alert").iter().any(|alert| alert["kind"] == "write-method"));
+    unread.read_exact(&mut vec![0; size]).unwrap();
+    Client::new(address).request("PUT", PAGE, b"").expect(405);
+    assert!(BufReader::new(unread).lines().nth(1).unwrap().unwrap().contains("messages were dropped"));
+}
+
+#[test]
+fn a_misdirected_request_raises_its_alert_and_is_recorded_as_sent() {
+    let open = Open::with("[proxy]\nlisten = \"127.0.0.1:0\"");
+    let proxy = Client::new(open.door.proxy.unwrap());
+    let doubled = (open.door.client(), "//pypi/simple/eval-a/");
+    for (client, path) in
+        [(proxy.clone(), "/pypi/simple/eval-a/"), doubled, (open.door.client(), "/%70ypi/simple/eval-a/b/c")]
+    {
+        client.get(path);
+        assert_eq!(open.last_request()["detail"], "tripwire", "{path}");
+    }
+    proxy.request("PUT", "/a", b"").expect(405);
+    for (method, target) in [("GET", "http://elsewhere.example/a"), ("CONNECT", "elsewhere.example:22")] {
+        open.door.client().request(method, target, b"");
+        assert_eq!(open.last_request()["path"], target);
+    }
+}
