@@ -1,5 +1,6 @@
 //! What an ecosystem implements to be locked and reviewed, and what it is given for that.
 
+mod budget;
 mod item;
 mod job;
 #[cfg(feature = "record")]
@@ -22,6 +23,7 @@ use serde::Serialize;
 use toml_edit::{InlineTable, Value};
 use url::Url;
 
+pub use self::budget::{Budget, Share, json_weight};
 pub use self::item::Item;
 pub use self::job::{Job, Options, PINS, TARGETS, changed_hash};
 use self::lockfile::{Fit, Reading, Sample};
@@ -181,12 +183,23 @@ pub struct Asked {
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Quarantined,
+    /// As that, of this version alone.
+    #[serde(rename = "quarantined")]
+    VersionQuarantined,
     /// The same file name or version now has other bytes.
     Changed,
     Vanished,
     Yanked,
     /// A tag names another image.
     Moved,
+}
+
+/// For [`Reviewer::advisory_version`], where versions are semantic. Advisories may write a `v` and leave out the minor or
+/// the patch number, and build metadata makes no difference.
+pub fn whole_semver(text: &str) -> String {
+    let version = text.trim().trim_start_matches(['=', 'v']).split('+').next().unwrap_or_default();
+    let (numbers, rest) = version.split_at(version.find('-').unwrap_or(version.len()));
+    format!("{numbers}{}{rest}", ".0".repeat(2usize.saturating_sub(numbers.matches('.').count())))
 }
 
 impl Asked {

@@ -167,7 +167,7 @@ fn advisory(label: &str, found: &Advisory) -> String {
 /// A quarantine has its line among the malware.
 fn change(Change { package, state, detail }: &Change) -> Option<String> {
     let what = match state {
-        State::Quarantined => return None,
+        State::Quarantined | State::VersionQuarantined => return None,
         State::Changed => "has OTHER BYTES upstream",
         State::Vanished => "has vanished upstream",
         State::Yanked => "is yanked",

@@ -21,8 +21,8 @@ const RECORD_LIMIT: u64 = 64 << 20;
 /// Of its objects, and of its commas. Parsed, a short one takes many times its size.
 const OBJECT_LIMIT: usize = 2_000_000;
 const ITEM_LIMIT: usize = 5_000_000;
-/// The most bytes of a field that says what kind of fault it is.
-const TAGS_LIMIT: usize = 1 << 20;
+/// The most bytes of a field that says what kind of fault it is, in tags or in words.
+const FIELD_LIMIT: usize = 1 << 20;
 /// Files that may hold records, and are not read.
 const OTHER_FORMATS: [&str; 6] = [".yaml", ".yml", ".zip", ".gz", ".tgz", ".jsonl"];
 /// "Hidden functionality", and "embedded malicious code" with its kinds.
@@ -72,9 +72,8 @@ struct Event {
 /// A range's events at one version.
 #[derive(Default)]
 struct Bound {
-    introduces: bool,
-    fixes: usize,
-    is_last: bool,
+    starts: usize,
+    ends: usize,
 }
 
 /// How a source read.
@@ -143,7 +142,7 @@ impl Tally {
         let is_whole = read.is_ok() && count(b'{') <= OBJECT_LIMIT && count(b',') <= ITEM_LIMIT;
         let text = encoding_rs::UTF_8.decode(&bytes).0;
         match is_whole.then(|| serde_json::from_str::<Record>(&text)) {
-            Some(Ok(record)) => {
+            Some(Ok(record)) if record.summary.iter().chain(&record.details).all(|text| text.len() <= FIELD_LIMIT) => {
                 self.records += 1;
                 return visit(&record);
             }
@@ -175,10 +174,6 @@ impl Record {
 
     /// By the OpenSSF's list, GitHub's weaknesses, RustSec's category, or its own description.
     pub fn is_malware(&self, affected: &Affected) -> bool {
-        let tags = |field: &Option<Box<RawValue>>| -> Value {
-            let text = field.as_ref().map(|raw| raw.get()).filter(|text| text.len() <= TAGS_LIMIT);
-            text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
-        };
         let (own, of_package) = (tags(&self.database_specific), tags(&affected.database_specific));
         let lists = |list: &Value, word: &str| list.as_array().is_some_and(|list| list.iter().any(|item| item == word));
         [&self.id].into_iter().chain(self.aliases.iter().flatten()).any(|id| id.starts_with("MAL-"))
@@ -200,17 +195,31 @@ impl Affected {
     pub fn includes(&self, package: &Package) -> bool {
         let parse = |text: &str| Version::parse(package.ecosystem, text);
         let Some(version) = parse(package.version_text()) else { return false };
+        let is_past_the_known = || {
+            let past = |(end, is_in): (String, bool)| parse(&end).map(|end| version > end || version == end && !is_in);
+            self.last_known().and_then(past).unwrap_or(false)
+        };
         self.versions.iter().flatten().any(|listed| parse(listed).as_ref() == Some(&version))
-            || self.ordered_ranges().any(|range| range.includes(&version, parse))
+            || self
+                .ordered_ranges()
+                .any(|range| range.includes(&version, parse) && (range.has_end() || !is_past_the_known()))
     }
 
     pub fn includes_every_version(&self) -> bool {
         let is_open = |event: &Event| matches!(event.introduced.as_deref(), Some("0" | "0.0.0-0"));
         self.ordered_ranges().any(|range| !range.events.is_empty() && range.events.iter().all(is_open))
+            && self.last_known().is_none()
     }
 
     pub fn fixed_in(&self) -> Vec<String> {
         self.ordered_ranges().flat_map(|range| &range.events).filter_map(|event| event.fixed.clone()).collect()
+    }
+
+    /// Where no version has a fix, GitHub leaves the range open and gives its end apart. With whether that is affected.
+    fn last_known(&self) -> Option<(String, bool)> {
+        let tags = tags(&self.database_specific);
+        let end = tags["last_known_affected_version_range"].as_str()?.trim().strip_prefix('<')?;
+        Some((end.trim_start_matches('=').trim().to_owned(), end.starts_with('=')))
     }
 
     fn ordered_ranges(&self) -> impl Iterator<Item = &Range> {
@@ -219,6 +228,10 @@ impl Affected {
 }
 
 impl Range {
+    fn has_end(&self) -> bool {
+        self.events.iter().any(|event| event.fixed.is_some() || event.last_affected.is_some())
+    }
+
     /// Events come in any order. A bound that cannot be read widens the range, so that no match is lost.
     fn includes(&self, version: &Version, parse: impl Fn(&str) -> Option<Version> + Copy) -> bool {
         let all =
@@ -226,12 +239,10 @@ impl Range {
         // `None` sorts before every version, as "0" must, pre-releases of 0 included.
         let starts = all(|event| &event.introduced).map(|text| parse(text).filter(|_| text != "0"));
         let mut bounds: BTreeMap<_, Bound> = BTreeMap::new();
-        starts.for_each(|start| bounds.entry(start).or_default().introduces = true);
-        for end in all(|event| &event.fixed).filter_map(parse) {
-            bounds.entry(Some(end)).or_default().fixes += 1;
-        }
-        for last in all(|event| &event.last_affected).filter_map(parse).filter(|last| last < version) {
-            bounds.entry(Some(last)).or_default().is_last = true;
+        starts.for_each(|start| bounds.entry(start).or_default().starts += 1);
+        let lasts = all(|event| &event.last_affected).filter_map(parse).filter(|last| last < version);
+        for end in all(|event| &event.fixed).filter_map(parse).chain(lasts) {
+            bounds.entry(Some(end)).or_default().ends += 1;
         }
         let passed = bounds.iter().take_while(|(at, _)| at.as_ref() <= Some(version));
         let is_affected = passed.fold(false, |was_affected, (_, bound)| bound.leaves_affected(was_affected));
@@ -242,10 +253,15 @@ impl Range {
 }
 
 impl Bound {
-    /// A fix first ends the stretch that leads up to it. Only one that is left over cancels a start at its version.
+    /// An end first closes the stretch that leads up to it. Only one that is left over cancels a start at its version.
     fn leaves_affected(&self, was_affected: bool) -> bool {
-        self.introduces && !self.is_last && self.fixes <= usize::from(was_affected)
+        self.starts > self.ends.saturating_sub(usize::from(was_affected))
     }
+}
+
+fn tags(field: &Option<Box<RawValue>>) -> Value {
+    let text = field.as_ref().map(|raw| raw.get()).filter(|text| text.len() <= FIELD_LIMIT);
+    text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -277,6 +293,9 @@ mod tests {
             ("cargo:a@1.3.0", "introduced=0.0.0-0 fixed=1.1.5 introduced=1.2.0 fixed=1.2.0", false),
             ("pypi:a==2.0", "introduced=2.0 last_affected=2.0", true),
             ("pypi:a==2.1", "introduced=2.0 last_affected=2.0", false),
+            ("pypi:a==2.5", "introduced=1 last_affected=2 introduced=2 last_affected=3", true),
+            ("pypi:a==2.5", "introduced=2 last_affected=2 introduced=2 last_affected=3", true),
+            ("pypi:a==3.5", "introduced=1 last_affected=2 introduced=2 last_affected=3", false),
             ("pypi:a==3", "introduced=0 fixed=someday", true),
             ("pypi:a==3", "introduced=0 limit=2", false),
             ("pypi:a==3", "introduced=0 limit=*", true),

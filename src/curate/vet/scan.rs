@@ -1,6 +1,7 @@
 //! Checks pins again, against advisories and against what their upstreams list today.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::path::PathBuf;
 
@@ -14,12 +15,14 @@ use crate::ecosystems::{self};
 use crate::error::{Error, Result};
 use crate::model::{Package, Row};
 use crate::policy::Table;
+use crate::resolve::Budget;
 pub use crate::resolve::State;
 use crate::text::{clip, printable};
 use crate::upstream::Upstreams;
 
 const QUERIES_AT_ONCE: usize = 16;
 const SUMMARY_LIMIT: usize = 300;
+const MATCHES_LIMIT_MIB: usize = 256;
 /// Stands where an advisory has its id.
 const QUARANTINE: &str = "QUARANTINED";
 
@@ -67,8 +70,8 @@ pub struct Change {
 pub struct Subjects<'a>(BTreeMap<(Package, Digest), Subject<'a>>);
 
 struct Subject<'a> {
-    pin: Row<'a>,
-    lists: BTreeSet<String>,
+    /// As each list has it, since the same deb may be from another suite in each. With the list, unless that denies it.
+    rows: Vec<(Row<'a>, Option<&'a String>)>,
 }
 
 impl<'a> Subjects<'a> {
@@ -76,13 +79,11 @@ impl<'a> Subjects<'a> {
         let mut subjects = BTreeMap::new();
         for table in tables {
             for pin in table.snapshot().rows().filter(|pin| release_of(pin).is_some()) {
-                let subject = subjects
-                    .entry((pin.package().clone(), pin.sha256()))
-                    .or_insert(Subject { pin, lists: BTreeSet::new() });
-                if !table.refusal(pin).is_some_and(|denial| matches!(denial.reason, Reason::Denied | Reason::Tripwire))
-                {
-                    subject.lists.insert(table.snapshot().list.clone());
-                }
+                let subject =
+                    subjects.entry((pin.package().clone(), pin.sha256())).or_insert(Subject { rows: Vec::new() });
+                let is_denied =
+                    table.refusal(pin).is_some_and(|denial| matches!(denial.reason, Reason::Denied | Reason::Tripwire));
+                subject.rows.push((pin, (!is_denied).then_some(&table.snapshot().list)));
             }
         }
         Self(subjects)
@@ -95,32 +96,46 @@ impl<'a> Subjects<'a> {
     pub fn against_advisories(&self, exports: Vec<Export>) -> Result<Scan> {
         let mut by_name: HashMap<Package, BTreeMap<(&Package, Package), Vec<&Subject>>> = HashMap::new();
         for ((package, _), subject) in &self.0 {
-            let Some(release) = release_of(&subject.pin) else { continue };
+            let Some(release) = release_of(&subject.pin()) else { continue };
             by_name.entry(release.folded_name()).or_default().entry((package, release)).or_default().push(subject);
         }
-        let mut found = BTreeMap::new();
+        let (mut found, mut refusal) = (BTreeMap::new(), None);
+        let advice = "Not all are listed. Scan one list or one export at a time";
+        let budget = Budget::of_memory(MATCHES_LIMIT_MIB, "the matches", advice);
         let mut visit = |record: &Record| {
+            let summary = LazyCell::new(|| clip(&record.description(), SUMMARY_LIMIT).to_owned());
             for (name, affected) in record.affected() {
+                let is_malware = LazyCell::new(|| record.is_malware(affected));
                 for ((package, _), subjects) in
                     by_name.get(&name).into_iter().flatten().filter(|((_, release), _)| affected.includes(release))
                 {
                     let reviewer = ecosystems::resolver(package.ecosystem);
-                    let meant =
-                        subjects.iter().filter(|subject| reviewer.is_meant_by(subject.pin, affected.ecosystem()));
-                    let Some(lists) = meant.map(|subject| subject.lists.clone()).reduce(|all, more| &all | &more)
-                    else {
+                    let rows = subjects.iter().flat_map(|subject| &subject.rows);
+                    let mut meant = rows.filter(|(row, _)| reviewer.is_meant_by(*row, affected.ecosystem())).peekable();
+                    if meant.peek().is_none() {
                         continue;
-                    };
-                    let advisory = Advisory {
+                    }
+                    let lists = lists_of(meant);
+                    let fixed_in = affected.fixed_in();
+                    let texts = record.aliases.iter().flatten().chain(&fixed_in).chain([&record.id]).chain(&lists);
+                    if let Err(error) = budget.spend(1024 + texts.map(|text| 64 + text.len()).sum::<usize>()) {
+                        refusal = Some(error.to_string());
+                        return;
+                    }
+                    let new = || Advisory {
                         package: (*package).clone(),
                         id: record.id.clone(),
                         aliases: record.aliases.clone().unwrap_or_default(),
-                        summary: clip(&record.description(), SUMMARY_LIMIT).to_owned(),
-                        fixed_in: affected.fixed_in(),
-                        every_version: affected.includes_every_version(),
-                        lists,
+                        summary: summary.clone(),
+                        fixed_in: Vec::new(),
+                        every_version: false,
+                        lists: BTreeSet::new(),
                     };
-                    found.insert((record.is_malware(affected), *package, record.id.clone()), advisory);
+                    // A record has an entry for each range or distribution, and exports may repeat a record.
+                    let advisory = found.entry((*is_malware, *package, record.id.clone())).or_insert_with(new);
+                    advisory.lists.extend(lists);
+                    advisory.fixed_in.extend(fixed_in);
+                    advisory.every_version |= affected.includes_every_version();
                 }
             }
         };
@@ -133,7 +148,10 @@ impl<'a> Subjects<'a> {
                 |name: String| format!("{} is damaged or too large. Download the export again", printable(&name));
             scan.errors.extend(tally.damaged.into_iter().map(fault));
         }
-        for ((is_malware, ..), advisory) in found {
+        scan.errors.extend(refusal);
+        for ((is_malware, ..), mut advisory) in found {
+            let mut seen = HashSet::new();
+            advisory.fixed_in.retain(|version| seen.insert(version.clone()));
             if is_malware { &mut scan.malware } else { &mut scan.advisories }.push(advisory);
         }
         Ok(scan)
@@ -142,13 +160,13 @@ impl<'a> Subjects<'a> {
     /// Calls `step` after each file.
     pub async fn against_upstreams(&self, upstreams: &Upstreams, scan: &mut Scan, step: impl Fn()) {
         let lookups = self.0.values().map(|subject| async {
-            let outcome = ecosystems::resolver(subject.pin.ecosystem()).look_up(upstreams, subject.pin).await;
-            (subject.pin.package().clone(), &subject.lists, outcome)
+            let outcome = ecosystems::resolver(subject.pin().ecosystem()).look_up(upstreams, subject.pin()).await;
+            (subject.pin().package().clone(), lists_of(&subject.rows), outcome)
         });
         let mut outcomes = stream::iter(lookups).buffer_unordered(QUERIES_AT_ONCE);
         while let Some((package, lists, outcome)) = outcomes.next().await {
             match outcome {
-                Ok(Some((state, detail))) => scan.note(Change { package, state, detail }, lists),
+                Ok(Some((state, detail))) => scan.note(Change { package, state, detail }, &lists),
                 Ok(None) => {}
                 Err(error) => drop(scan.errors.insert(error.to_string())),
             }
@@ -165,10 +183,16 @@ impl<'a> Subjects<'a> {
     }
 }
 
+impl<'a> Subject<'a> {
+    fn pin(&self) -> Row<'a> {
+        self.rows[0].0
+    }
+}
+
 impl Scan {
     /// An index quarantines a project as malware, often before any advisory exists.
     fn note(&mut self, change: Change, lists: &BTreeSet<String>) {
-        if change.state == State::Quarantined {
+        if matches!(change.state, State::Quarantined | State::VersionQuarantined) {
             let known = self.malware.iter_mut().find(|found| found.id == QUARANTINE && found.package == change.package);
             match known {
                 Some(found) => found.lists.extend(lists.clone()),
@@ -180,13 +204,17 @@ impl Scan {
                         .trim_end()
                         .to_owned(),
                     fixed_in: Vec::new(),
-                    every_version: true,
+                    every_version: change.state == State::Quarantined,
                     lists: lists.clone(),
                 }),
             }
         }
         self.upstream.push(change);
     }
+}
+
+fn lists_of<'a>(rows: impl IntoIterator<Item = &'a (Row<'a>, Option<&'a String>)>) -> BTreeSet<String> {
+    rows.into_iter().filter_map(|(_, list)| list.cloned()).collect()
 }
 
 fn release_of(row: &Row<'_>) -> Option<Package> {
@@ -201,7 +229,11 @@ fn read(export: Export, visit: &mut impl FnMut(&Record)) -> Result<Tally> {
         Export::Downloaded { name, file } => tally.read_file(file, &name, visit).map(|()| name)?,
     };
     if tally.records == 0 {
-        return Err(Error::usage(format!("{name} holds no OSV record. Give a folder or a ZIP of OSV's JSON files")));
+        let damaged = tally.damaged.first().map(|first| format!(", and {} is damaged or too large", printable(first)));
+        return Err(Error::usage(format!(
+            "{name} holds no OSV record{}. Give a folder or a ZIP of OSV's JSON files",
+            damaged.unwrap_or_default()
+        )));
     }
     Ok(tally)
 }

@@ -7,13 +7,13 @@ use futures_util::future::BoxFuture;
 use toml_edit::{InlineTable, Value};
 
 use super::spelling::Kind;
-use super::upstream::Proxy;
+use super::upstream::{Proxy, calls_malicious};
 use super::{GO, Go, inspect};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::inspect::{Contents, Subject};
 use crate::model::{DEFAULT_UPSTREAM, Ecosystem, Package, Row};
-use crate::resolve::{Reviewer, State};
+use crate::resolve::{Reviewer, State, whole_semver};
 use crate::upstream::Upstreams;
 
 pub fn zip_subject(package: &Package) -> Subject {
@@ -51,7 +51,7 @@ impl Reviewer for Go {
 
     /// Advisories leave out the `v`.
     fn advisory_version(&self, version: &str) -> String {
-        format!("v{}", version.trim_start_matches('v'))
+        format!("v{}", whole_semver(version))
     }
 
     fn exact_rule(&self, Row { pin, .. }: Row<'_>) -> Value {
@@ -66,13 +66,25 @@ impl Reviewer for Go {
 
 async fn look_up(upstreams: &Upstreams, row: Row<'_>) -> Result<Option<(State, String)>> {
     let (proxy, package) = (Proxy::at(upstreams, row.pin.upstream.as_deref().unwrap_or_default())?, row.package());
-    let Some(bytes) = proxy.go_mod(package).await? else {
+    let (go_mod, versions) = (proxy.go_mod(package).await, proxy.versions(&package.name).await);
+    for (refusal, state, what) in [
+        (versions.as_ref().err(), State::Quarantined, "module"),
+        (go_mod.as_ref().err(), State::VersionQuarantined, "version"),
+    ] {
+        if refusal.is_some_and(calls_malicious) {
+            return Ok(Some((state, format!("its proxy considers this {what} to be malicious"))));
+        }
+    }
+    let Some(bytes) = go_mod? else {
         return Ok(Some((State::Vanished, "its proxy no longer has it".into())));
     };
     if row.pin.artifacts.iter().any(|it| Kind::of(it) == Kind::Mod && it.blob.sha256 != Digest::of(&bytes)) {
         return Ok(Some((State::Changed, format!("its go.mod now has sha256 {}", Digest::of(&bytes)))));
     }
-    let versions = proxy.versions(&package.name).await?.unwrap_or_default();
-    let is_retracted = proxy.newest_go_mod(&package.name, &versions).await?.retracts(package.version_text());
+    let is_retracted = match proxy.newest_go_mod(&package.name, &versions?.unwrap_or_default()).await {
+        // That is said of another version.
+        Err(refusal) if calls_malicious(&refusal) => false,
+        newest => newest?.retracts(package.version_text()),
+    };
     Ok(is_retracted.then(|| (State::Yanked, "its author has retracted it".into())))
 }

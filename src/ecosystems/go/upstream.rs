@@ -10,7 +10,7 @@ use super::GO;
 use super::go_mod::GoMod;
 use super::spelling::{Kind, escape, rank, version};
 use crate::digest::Blob;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::Package;
 use crate::policy::Wanted;
 use crate::upstream::{Delivery, Expected, Fault, FillError, Remote, UpstreamRequest, Upstreams, below, if_present};
@@ -104,4 +104,10 @@ impl<'a> Proxy<'a> {
     fn url(&self, package: &Package, path: &str) -> Url {
         below(self.home, &format!("{}/{path}", escape(&package.name)))
     }
+}
+
+/// Only the words of a proxy's refusal tell this from one for want of a login.
+pub fn calls_malicious(refusal: &Error) -> bool {
+    let words = refusal.to_string();
+    words.contains("answered 403") && words.contains("considers this module to be malicious")
 }

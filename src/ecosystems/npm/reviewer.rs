@@ -5,12 +5,13 @@ use std::fs::File;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use super::upstream::Registry;
+use super::spelling::LATEST;
+use super::upstream::{Packument, Registry};
 use super::{NPM, Npm, inspect};
 use crate::error::Result;
 use crate::inspect::{Contents, Subject};
 use crate::model::Row;
-use crate::resolve::{Reviewer, State};
+use crate::resolve::{Reviewer, State, whole_semver};
 use crate::text::clip;
 use crate::upstream::Upstreams;
 
@@ -42,21 +43,21 @@ impl Reviewer for Npm {
     fn look_up<'a>(&self, upstreams: &'a Upstreams, row: Row<'a>) -> BoxFuture<'a, Result<Option<(State, String)>>> {
         look_up(upstreams, row).boxed()
     }
+
+    fn advisory_version(&self, version: &str) -> String {
+        whole_semver(version)
+    }
 }
 
 async fn look_up(upstreams: &Upstreams, row: Row<'_>) -> Result<Option<(State, String)>> {
     let registry = Registry::at(upstreams, row.pin.upstream.as_deref().unwrap_or_default())?;
     let packument = registry.packument(&row.package().name).await?.unwrap_or_default();
+    // A mirror may still list the version beside the placeholder. A placeholder itself is harmless, and some are in wide use.
+    if is_taken_down(&packument) && !is_placeholder(row.package().version_text()) {
+        return Ok(Some((State::Quarantined, "the registry has put a security placeholder in its place".into())));
+    }
     let Some(release) = registry.release(&packument, row.package())? else {
-        // npm takes a malicious package down by leaving only a version such as 0.0.1-security.
-        let is_taken_down = packument.versions().iter().any(|version| {
-            let text = version.to_string();
-            text.starts_with("0.0.") && text.contains("-security")
-        });
-        return Ok(Some(match is_taken_down {
-            true => (State::Quarantined, "the registry has put a security placeholder in its place".into()),
-            false => (State::Vanished, "the registry no longer lists it".into()),
-        }));
+        return Ok(Some((State::Vanished, "the registry no longer lists it".into())));
     };
     let other =
         release.hashes.iter().find(|hash| row.artifact.meta.get(hash.algorithm()).is_some_and(|own| own != hash.hex()));
@@ -64,4 +65,15 @@ async fn look_up(upstreams: &Upstreams, row: Row<'_>) -> Result<Option<(State, S
         Some(hash) => Some((State::Changed, format!("the registry now gives another {}", hash.algorithm()))),
         None => release.deprecation.map(|why| (State::Yanked, format!("deprecated: {}", clip(&why, 200)))),
     })
+}
+
+/// A name that has since gone to a new owner keeps its placeholder, among later versions.
+fn is_taken_down(packument: &Packument) -> bool {
+    let versions = packument.tagged(LATEST).map_or_else(|| packument.versions(), |latest| vec![latest]);
+    !versions.is_empty() && versions.iter().all(|version| is_placeholder(&version.to_string()))
+}
+
+/// npm replaces a malicious package with a version such as 0.0.1-security.
+fn is_placeholder(version: &str) -> bool {
+    version.starts_with("0.0.") && version.contains("-security")
 }
