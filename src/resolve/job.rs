@@ -16,6 +16,8 @@ use crate::policy::Lock;
 pub const PINS: &str = "pins";
 /// The key for the settings that say which files of a release or an image are wanted.
 pub const TARGETS: &str = "targets";
+/// Further warnings are only counted. Packages say how many there are.
+const WARNING_LIMIT: usize = 10_000;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Options {
@@ -37,18 +39,27 @@ pub struct Job {
     pub from_pins: bool,
     /// The keys of the lock's `inputs` whose digest is another now.
     pub changed: BTreeSet<String>,
-    warnings: Mutex<BTreeSet<String>>,
+    warnings: Mutex<Warnings>,
+}
+
+#[derive(Default)]
+struct Warnings {
+    kept: BTreeSet<String>,
+    dropped: usize,
 }
 
 impl Job {
     pub fn new(session: Arc<Session>, request: Request, changed: BTreeSet<String>, options: Options) -> Arc<Self> {
         let Options { upgrade, dry_run, from_pins, .. } = options;
-        let warnings = Mutex::new(request.unserved().collect());
-        Arc::new(Self { session, request, upgrade, dry_run, from_pins, changed, warnings })
+        let job = Self { session, request, upgrade, dry_run, from_pins, changed, warnings: Mutex::default() };
+        job.request.unserved().for_each(|warning| job.warn(warning));
+        Arc::new(job)
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        self.warnings.lock().iter().cloned().collect()
+        let Warnings { kept, dropped } = &*self.warnings.lock();
+        let rest = format!("{dropped} more, past the limit of {WARNING_LIMIT} warnings. Settle these to see them");
+        kept.iter().cloned().chain((*dropped > 0).then_some(rest)).collect()
     }
 
     pub fn old(&self) -> &Lock {
@@ -71,7 +82,12 @@ impl Job {
     }
 
     pub fn warn(&self, warning: impl Display) {
-        self.warnings.lock().insert(warning.to_string());
+        let (warning, Warnings { kept, dropped }) = (warning.to_string(), &mut *self.warnings.lock());
+        if kept.len() < WARNING_LIMIT {
+            kept.insert(warning);
+        } else if !kept.contains(&warning) {
+            *dropped += 1;
+        }
     }
 
     /// A denial beats every rule, so it is no error that the two meet.

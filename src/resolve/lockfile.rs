@@ -20,6 +20,8 @@ const FILE_LIMIT: usize = 500;
 /// The most bytes of a skipped entry that are repeated.
 const ENTRY_LIMIT: usize = 200;
 const WARNING_LIMIT: usize = 2000;
+/// Of one reading's skipped entries and warnings together.
+const REMARK_LIMIT: usize = 100_000;
 
 /// A lockfile whose format is still to be found.
 pub struct Sample {
@@ -51,6 +53,8 @@ pub struct Reading {
     pub files: Vec<(PathBuf, Digest)>,
     pub warnings: BTreeSet<Warning>,
     pasted: Option<Pasted>,
+    /// The place of the first skipped entry or warning that there was no room for.
+    overflow: Option<String>,
 }
 
 /// Something that may keep an install from working. Its text is inert, and holds no credentials.
@@ -142,6 +146,10 @@ impl Sample {
 
     /// Whether a line starts with one of these keys and then the separator.
     pub fn has_key(&self, keys: &[&str], separator: char) -> bool {
+        // Every format asks this, and a search is far quicker than a walk through the lines.
+        if !keys.iter().any(|key| memchr::memmem::find(self.file.text.as_bytes(), key.as_bytes()).is_some()) {
+            return false;
+        }
         let mut pairs = self.lines().filter_map(|line| line.split_once(separator));
         pairs.any(|(key, value)| keys.contains(&key.trim_matches([' ', '"', '\''])) && !value.starts_with(separator))
     }
@@ -195,7 +203,9 @@ impl Reading {
             )));
         }
         let mut file = SourceFile::read(path)?;
-        file.text = file.text.replace("\r\n", "\n").replace('\r', "\n");
+        // In two steps, so that a large file is never there three times.
+        file.text = file.text.replace("\r\n", "\n");
+        file.text = file.text.replace('\r', "\n");
         self.files.push((path.to_owned(), Digest::of(&file.text)));
         self.pasted = self.pasted.take().or_else(|| Pasted::find(&file));
         Ok(file)
@@ -207,7 +217,14 @@ impl Reading {
     }
 
     pub fn warn(&mut self, place: &str, text: impl fmt::Display) {
-        self.warnings.insert(Warning::new(&format!("{place}: {text}"), &[]));
+        self.warn_unless_allowed(place, text, &[]);
+    }
+
+    /// Rules for all of `names` settle it.
+    pub fn warn_unless_allowed(&mut self, place: &str, text: impl fmt::Display, names: &[Package]) {
+        if self.has_room(place) {
+            self.warnings.insert(Warning::new(&format!("{place}: {text}"), names));
+        }
     }
 
     /// A lock is of use even where the settings beside it cannot be read.
@@ -218,9 +235,38 @@ impl Reading {
     }
 
     pub fn skip(&mut self, place: &str, entry: &str, why: Unserved) {
+        if !self.has_room(place) {
+            return;
+        }
         let rule = rule_for(entry, why);
         let entry = printable(clip(&without_credentials(entry), ENTRY_LIMIT)).into_owned();
         self.skipped.push(Skipped { place: place.to_owned(), entry, why, rule });
+    }
+
+    /// Takes over what the reading of a part has come upon.
+    pub fn absorb(&mut self, place: &str, mut part: Self) {
+        self.overflow = self.overflow.take().or(part.overflow);
+        if self.has_room(place) {
+            self.skipped.append(&mut part.skipped);
+            self.warnings.append(&mut part.warnings);
+        }
+    }
+
+    /// Fails if something was not kept. Rules are written and removed by what was skipped, so a part of it will not do.
+    pub fn require_whole(&self) -> Result<()> {
+        let Some(place) = &self.overflow else { return Ok(()) };
+        let advice = "Split it, or take out what no registry serves";
+        Err(wrong(
+            place,
+            format!("it is over the limit of {REMARK_LIMIT} entries that are skipped or warned of. {advice}"),
+        ))
+    }
+
+    fn has_room(&mut self, place: &str) -> bool {
+        if self.skipped.len() + self.warnings.len() >= REMARK_LIMIT {
+            self.overflow.get_or_insert_with(|| place.to_owned());
+        }
+        self.overflow.is_none()
     }
 }
 
@@ -255,7 +301,7 @@ fn rule_for(entry: &str, why: Unserved) -> Option<(Spec, InlineTable)> {
 }
 
 impl Warning {
-    pub fn new(text: &str, unless_allowed: &[Package]) -> Self {
+    fn new(text: &str, unless_allowed: &[Package]) -> Self {
         let text = printable(clip(&without_credentials(text), WARNING_LIMIT)).into_owned();
         Self { text, unless_allowed: unless_allowed.to_vec() }
     }
@@ -295,7 +341,9 @@ fn without_credentials(text: &str) -> String {
         }
         None => word.to_owned(),
     };
-    text.split_whitespace().map(word).collect::<Vec<_>>().join(" ")
+    text.split_whitespace()
+        .map(word)
+        .fold(String::new(), |all, word| if all.is_empty() { word } else { all + " " + &word })
 }
 
 /// The address of an index, without credentials or a query.

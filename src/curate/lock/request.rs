@@ -21,6 +21,7 @@ pub fn read_request(family: Vec<Arc<List>>, now: Timestamp) -> Result<Request> {
         inputs.iter_mut().try_for_each(|inputs| inputs.read_base(entry, &path))?;
     }
     inputs.iter_mut().try_for_each(|inputs| inputs.finish(allowlist))?;
+    inputs.iter().flat_map(|inputs| inputs.readings()).try_for_each(|reading| reading.require_whole())?;
     Ok(Request::new(family, inputs, now))
 }
 

@@ -20,6 +20,10 @@ use crate::source_file::SourceFile;
 use crate::text::{clip, printable};
 
 const FORMAT_VERSION: &str = "1";
+/// Parsed, a short line or relation takes a hundred times its size. A desktop's file has a tenth of each.
+const LINE_LIMIT: usize = 1_000_000;
+const RELATION_LIMIT: usize = 500_000;
+const SIZE_LIMIT: usize = 64 << 20;
 /// What locking reads of an installed package.
 const FIELDS: [&str; 9] =
     ["Package", "Status", "Architecture", "Version", "Provides", "Pre-Depends", "Depends", "Conflicts", "Breaks"];
@@ -70,7 +74,7 @@ impl Base {
             let advice = "Give a copy of /var/lib/dpkg/status, or write it again with `door allow --base IMAGE`";
             Error::usage(format!("{place}: {}. {advice}", printable(clip(why, 300))))
         };
-        let paragraphs = parse_borrowed(&file.text).map_err(|why| wrong(&why.to_string()))?;
+        let paragraphs = paragraphs(&file.text).map_err(|why| wrong(&why))?;
         let mut base = Self::default();
         if let Some(version) = paragraphs.iter().find_map(|paragraph| paragraph.get_single("Door-Base")) {
             if version.trim() != FORMAT_VERSION {
@@ -118,7 +122,7 @@ impl Base {
 
 /// The file for an image with this status file and these sources. It names upstreams by their keys, and has no URL.
 pub fn describe(image: &str, status: &str, sources: &[Source]) -> Result<String, String> {
-    let mut paragraphs = parse_borrowed(status).map_err(|why| clip(&why.to_string(), 200).to_owned())?;
+    let mut paragraphs = paragraphs(status)?;
     paragraphs.retain(is_installed);
     paragraphs.sort_by_cached_key(|paragraph| text(paragraph, "Package"));
     let mut file = format!("# Written by `door allow --base`. Commit it.\nDoor-Base: {FORMAT_VERSION}\n");
@@ -136,7 +140,15 @@ pub fn describe(image: &str, status: &str, sources: &[Source]) -> Result<String,
 
 /// That of the image with this status file.
 pub fn architecture_of(status: &str) -> Option<String> {
-    architecture(&parse_borrowed(status).ok()?)
+    architecture(&paragraphs(status).ok()?)
+}
+
+fn paragraphs(status: &str) -> Result<Vec<BorrowedParagraph<'_>>, String> {
+    let count = |byte| memchr::memchr_iter(byte, status.as_bytes()).count();
+    if status.len() > SIZE_LIMIT || count(b'\n') > LINE_LIMIT || count(b',') + count(b'|') > RELATION_LIMIT {
+        return Err(format!("it is over the limit of 64 MiB, {LINE_LIMIT} lines or {RELATION_LIMIT} relations"));
+    }
+    parse_borrowed(status).map_err(|why| clip(&why.to_string(), 200).to_owned())
 }
 
 fn architecture(paragraphs: &[BorrowedParagraph<'_>]) -> Option<String> {

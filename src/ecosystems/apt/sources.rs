@@ -6,6 +6,9 @@ use deb822_fast::borrowed::parse_borrowed;
 
 use crate::text::clip;
 
+/// Of one file's paragraphs, where each address has a copy of the other fields.
+const COPIES_LIMIT: usize = 4 << 20;
+
 /// One address of one line or paragraph.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Entry {
@@ -48,12 +51,18 @@ pub fn parse_lines(text: &str) -> Result<Vec<Entry>, String> {
 
 /// Paragraphs with `Types`, `URIs`, `Suites` and so on.
 pub fn parse_paragraphs(text: &str) -> Result<Vec<Entry>, String> {
-    let (text, mut entries) = (text.replace("\r\n", "\n"), Vec::new());
+    let (text, mut entries, mut copies) = (text.replace("\r\n", "\n"), Vec::new(), 0);
     for paragraph in parse_borrowed(&text).map_err(|why| clip(&why.to_string(), 200).to_owned())? {
         let lines = |key| paragraph.get(key).unwrap_or_default().iter().map(|line| line.trim());
         let field = |key| Vec::from_iter(lines(key).map(|line| if line == "." { "" } else { line })).join("\n");
         if field("Enabled") == "no" || !words(&field("Types")).contains(&"deb".into()) {
             continue;
+        }
+        let size: usize =
+            ["Suites", "Components", "Architectures", "Signed-By"].map(|key| field(key).len()).iter().sum();
+        copies += field("URIs").split_whitespace().count() * size;
+        if copies > COPIES_LIMIT {
+            return Err("it is over the limit of 4 MiB, once each address has its paragraph's fields".into());
         }
         entries.extend(words(&field("URIs")).into_iter().map(|uri| Entry {
             uri,
@@ -88,5 +97,11 @@ mod tests {
         assert_eq!(entries, parse_paragraphs(paragraphs).unwrap());
         assert_eq!((entries.len(), entries[0].components.len(), entries[1].is_trusted), (2, 2, true));
         assert_eq!(parse_lines("\ndeb http://a.example").unwrap_err(), "line 2 is not `deb URI SUITE COMPONENT...`");
+    }
+
+    #[test]
+    fn what_addresses_repeat_has_a_limit() {
+        let paragraph = format!("Types: deb\nURIs: {0}\nSuites: {0}\n", "a ".repeat(1500));
+        assert!(parse_paragraphs(&paragraph).unwrap_err().contains("limit of 4 MiB"));
     }
 }

@@ -15,6 +15,7 @@ use crate::resolve::lockfile::{Fit, Reading, Sample, wrong};
 use crate::source_file::SourceFile;
 
 const LINE_LIMIT: usize = 40_000;
+const GO_MOD_LIMIT: usize = 4 << 20;
 
 /// Each under its spelling in the allowlist.
 #[derive(Default)]
@@ -37,7 +38,7 @@ impl GoInputs {
 
 impl Inputs for GoInputs {
     fn fit(&self, sample: &Sample) -> Fit {
-        match Vec::from_iter(sample.first_line().split_whitespace())[..] {
+        match Vec::from_iter(sample.first_line().split_whitespace().take(4))[..] {
             [_, _, hash] if hash.starts_with("h1:") => Fit::ByFirstLine,
             _ if is_go_mod(&sample.file) => Fit::Mistaken,
             _ => Fit::No,
@@ -53,7 +54,11 @@ impl Inputs for GoInputs {
         let mut entries = parse(&file).map_err(|error| reading.explain(error))?;
         let beside = files::parent(&file.path).join("go.mod");
         if beside.is_file() {
-            add_downloads(&GoMod::parse(&reading.open(&beside)?.text), &mut entries);
+            let text = reading.open(&beside)?.text;
+            if text.len() > GO_MOD_LIMIT {
+                return Err(wrong(&beside.display().to_string(), "it is over the limit of 4 MiB. Run `go mod tidy`"));
+            }
+            add_downloads(&GoMod::parse(&text), &mut entries);
         }
         self.0.push((entry.to_owned(), entries, reading));
         Ok(())
@@ -80,7 +85,7 @@ fn parse(file: &SourceFile) -> Result<BTreeMap<Package, Entry>> {
         }
         let fault =
             || wrong(&place, "this is not MODULE VERSION h1:HASH. Resolve any merge conflict, or run `go mod tidy`");
-        let [name, written, hash] = Vec::from_iter(line.split_whitespace())[..] else { return Err(fault()) };
+        let [name, written, hash] = Vec::from_iter(line.split_whitespace().take(4))[..] else { return Err(fault()) };
         let number = written.strip_suffix("/go.mod").unwrap_or(written);
         if parse_name(name).is_err() || version(number).is_none() || !hash.starts_with("h1:") || hash.len() != 47 {
             return Err(fault());

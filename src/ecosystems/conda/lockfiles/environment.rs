@@ -5,9 +5,13 @@ use rattler_conda_types::{MatchSpec, ParseStrictness};
 use super::{ENTRY_LIMIT, Lockfile, Wanted};
 use crate::ecosystems::conda::spelling::SPEC_LIMIT;
 use crate::error::Result;
+use crate::resolve::Asked;
 use crate::resolve::lockfile::wrong;
 use crate::resolve::yaml::{self, Node};
 use crate::source_file::SourceFile;
+
+/// A lock's freshness is taken from a line for each dependency, which repeats them all.
+const CHANNELS_LIMIT: usize = 4 << 10;
 
 pub fn read(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
     let documents = yaml::load_lock(file)?;
@@ -19,6 +23,9 @@ pub fn read(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
         lockfile
             .channels
             .push(channel.text().ok_or_else(|| wrong(&channel.place(file), "a channel is a name or a URL"))?.into());
+    }
+    if Asked::line(&lockfile.channels).len() > CHANNELS_LIMIT {
+        return Err(wrong(&lockfile.place, "its channels are over the limit of 4 KiB. Name each once, and fewer"));
     }
     for item in items("dependencies").into_iter().filter(|item| !item.is_null()) {
         match (item.text(), item.entries()) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::Lockfile;
+use super::{ENTRY_LIMIT, Lockfile};
 use crate::error::Result;
 use crate::resolve::lockfile::{Unserved, wrong};
 use crate::resolve::yaml::{self, Node};
@@ -20,11 +20,15 @@ pub fn explicit(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
         let place = format!("{}:{number}", file.path.display());
         // conda-lock keeps Python's packages in comments.
         if let Some(requirement) = line.strip_prefix("# pip ") {
+            if lockfile.for_pip.len() == ENTRY_LIMIT {
+                return Err(wrong(&place, format!("it is over the limit of {ENTRY_LIMIT} packages for pip. Split it")));
+            }
             lockfile.add_for_pip(number, requirement);
         } else if line.contains("://") && !line.starts_with('#') || line.starts_with(['/', '.', '~']) {
             let (address, hash) = line.split_once('#').unwrap_or((line, ""));
             let (sha256, md5) = fragment(hash.trim());
             lockfile.add_file(&place, address.trim(), sha256, md5)?;
+            lockfile.reading.require_whole()?;
         } else if !line.is_empty() && !line.starts_with('#') && line != "@EXPLICIT" {
             return Err(wrong(
                 &place,

@@ -41,6 +41,7 @@ pub fn read_classic(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
             Source::Other if !resolved.is_empty() => lockfile.skip(&place, written, resolved),
             _ => lockfile.skip(&place, written, wanted.unwrap_or_default()),
         }
+        lockfile.reading.require_whole()?;
     }
     Ok(())
 }

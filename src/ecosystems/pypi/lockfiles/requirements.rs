@@ -96,8 +96,7 @@ pub(super) fn listed(folder: &Path, path: &Path, project: &mut Lockfile) -> Resu
     for Install { local, .. } in reader.installs {
         project.reading.warn(&local.place, "setuptools takes no path here, so it is passed over. Remove it");
     }
-    project.reading.skipped.append(&mut own.reading.skipped);
-    project.reading.warnings.append(&mut own.reading.warnings);
+    project.reading.absorb(&path.display().to_string(), std::mem::take(&mut own.reading));
     Ok(own.requirements.iter().map(Into::into).chain(own.pins.iter().map(Into::into)).collect())
 }
 

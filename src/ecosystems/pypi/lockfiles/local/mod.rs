@@ -25,7 +25,7 @@ use crate::ecosystems::PYPI;
 use crate::ecosystems::pypi::solve::{PyProject, Requirement, Version};
 use crate::error::{Error, Result};
 use crate::model::Package;
-use crate::resolve::lockfile::{Unserved, Warning, wrong};
+use crate::resolve::lockfile::{Unserved, wrong};
 
 /// What a local project needs from an index.
 #[derive(Debug, Clone)]
@@ -205,11 +205,12 @@ impl<'a> Locals<'a> {
             let Some(local) = self.local(&reference)? else { continue };
             let Some(backend) = &local.backend else { continue };
             if let Some((doubt, names)) = &backend.doubt {
-                let text = format!("{}: {} {doubt}", reference.place, reference.label);
-                self.lockfile.reading.warnings.insert(Warning::new(
-                    &text,
-                    &Vec::from_iter(names.iter().map(|name| Package::new(PYPI, name, None))),
-                ));
+                let names = Vec::from_iter(names.iter().map(|name| Package::new(PYPI, name, None)));
+                self.lockfile.reading.warn_unless_allowed(
+                    &reference.place,
+                    format!("{} {doubt}", reference.label),
+                    &names,
+                );
             }
             let needs = self.follow(Vec::new(), backend.requires(reference.editable))?.needs;
             self.lockfile.builds.push(Build { label: reference.label, name: local.name.clone(), marker, needs });
@@ -272,10 +273,10 @@ impl<'a> Locals<'a> {
         }
         for (name, place) in by_uv_alone.into_iter().filter(|(name, _)| !given.contains(name)) {
             let text = format!(
-                "{place}: [tool.uv.sources] makes {name} local, but pip would ask an index for {name}. If the \
+                "[tool.uv.sources] makes {name} local, but pip would ask an index for {name}. If the \
                  sandbox uses pip and that package is yours, allow pypi:{name}"
             );
-            self.lockfile.reading.warnings.insert(Warning::new(&text, &[Package::new(PYPI, &name, None)]));
+            self.lockfile.reading.warn_unless_allowed(&place, text, &[Package::new(PYPI, &name, None)]);
         }
         for mut need in from_indexes {
             let local = by_name.get(&need.requirement.name).map_or(MarkerTree::FALSE, |(_, marker)| *marker);
