@@ -22,6 +22,8 @@ const ALGORITHMS: [(&str, &aws::Algorithm); 8] = [
     ("sha3_384", &aws::SHA3_384),
     ("sha3_512", &aws::SHA3_512),
 ];
+/// SHA-1 of a header and the content, by which a git tree lists a file.
+const GIT_ID: &str = "git id";
 /// Longer than any digest, so that one which is cut to it still fails.
 const HEX_LIMIT: usize = 130;
 
@@ -47,6 +49,10 @@ impl Checksum {
         let mut names = ALGORITHMS.iter().map(|(name, _)| *name).chain(["md5"]);
         let algorithm = names.find(|name| name.eq_ignore_ascii_case(algorithm))?;
         Some(Self { algorithm, hex: clip(hex, HEX_LIMIT).to_ascii_lowercase() })
+    }
+
+    pub fn git_id(hex: &str) -> Self {
+        Self { algorithm: GIT_ID, hex: clip(hex, HEX_LIMIT).to_ascii_lowercase() }
     }
 
     /// That of a file. The algorithm is one that the door has.
@@ -129,7 +135,15 @@ pub fn pairs(fragment: &str) -> impl Iterator<Item = (&str, &str)> {
     fragment.split(['&', '#']).filter_map(|part| part.split_once('='))
 }
 
-fn compute(algorithm: &str, file: impl Read) -> io::Result<String> {
+fn compute(algorithm: &str, mut file: impl Read + Seek) -> io::Result<String> {
+    if algorithm != GIT_ID {
+        return hash(algorithm, file);
+    }
+    let header = format!("blob {}\0", file.seek(io::SeekFrom::End(0))?);
+    file.rewind().and_then(|()| hash("sha1", header.as_bytes().chain(file)))
+}
+
+fn hash(algorithm: &str, file: impl Read) -> io::Result<String> {
     match ALGORITHMS.iter().find(|(name, _)| *name == algorithm) {
         Some((_, algorithm)) => {
             let mut hasher = aws::Context::new(algorithm);

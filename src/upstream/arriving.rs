@@ -15,15 +15,30 @@ pub struct Arriving {
 }
 
 impl Arriving {
-    /// Follows redirects, with the address checks and the credentials of any other request to `remote`.
-    pub async fn open(remote: Arc<Remote>, request: &UpstreamRequest) -> Result<Self, Fault> {
+    /// Gives the answer to `read`, and a new one from its start after a passing fault, such as a cut. It follows
+    /// redirects, with the address checks and the credentials of any other request to `remote`.
+    pub async fn read<T, F: Future<Output = Result<T, Fault>>>(
+        remote: &Arc<Remote>,
+        request: &UpstreamRequest,
+        read: impl Fn(Self) -> F,
+    ) -> Result<T, Fault> {
         let mut retries = Retries::default();
         loop {
-            match remote.open(request).await {
-                Ok(response) => return Ok(Self { remote, response }),
-                Err(fault) => remote.back_off(&mut retries, request, fault).await?,
-            }
+            let fault = match remote.open(request).await {
+                Ok(response) => match read(Self { remote: remote.clone(), response }).await {
+                    Ok(done) => return Ok(done),
+                    Err(fault) => fault,
+                },
+                Err(fault) => fault,
+            };
+            remote.back_off(&mut retries, request, fault).await?;
         }
+    }
+
+    /// For a reader that passes the answer on, and so cannot start again.
+    #[cfg(feature = "record")]
+    pub async fn open(remote: Arc<Remote>, request: &UpstreamRequest) -> Result<Self, Fault> {
+        Self::read(&remote, request, |arriving| std::future::ready(Ok(arriving))).await
     }
 
     #[cfg(feature = "record")]

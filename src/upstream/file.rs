@@ -7,6 +7,7 @@ use std::sync::Arc;
 use url::Url;
 
 use super::address::Reach;
+use super::arriving::Arriving;
 use super::dialer::{Dialer, origin, read_authorities};
 use super::download::Expected;
 use super::fault::Fault;
@@ -101,11 +102,12 @@ impl Upstreams {
         let (remote, link) = self.0.hosts.of(url)?;
         // Unlike a pinned file's, this URL is no public name, so its query stays out of errors and the log.
         let package = &Package::new(Ecosystem::of_urls(), &format!("{}{}", origin(&link), link.path()), None);
-        let download = async {
-            let (mut response, mut size) = (remote.open(&UpstreamRequest::get(link)).await?, 0);
-            let unwritable = |why| Fault::lasting(format!("cannot write a temporary file: {why}. Check TMPDIR"));
+        let unwritable =
+            |why: std::io::Error| Fault::lasting(format!("cannot write a temporary file: {why}. Check TMPDIR"));
+        let save = |mut arriving: Arriving| async move {
+            let mut size = 0;
             let mut file = blocking(tempfile::tempfile).await?.map_err(unwritable)?;
-            while let Some(chunk) = remote.chunk(&mut response).await? {
+            while let Some(chunk) = arriving.chunk().await? {
                 size += chunk.len() as u64;
                 if size > limit {
                     let limit = crate::config::units::Size(limit);
@@ -113,6 +115,10 @@ impl Upstreams {
                 }
                 file = blocking(move || file.write_all(&chunk).map(|()| file)).await?.map_err(unwritable)?;
             }
+            Ok(file)
+        };
+        let download = async {
+            let mut file = Arriving::read(remote, &UpstreamRequest::get(link), save).await?;
             let hash = move || {
                 let blob = file.rewind().and_then(|()| Blob::read(&file))?;
                 file.rewind().map(|()| (file, blob))

@@ -107,13 +107,15 @@ impl Upstreams {
         let Some(digest) = delivery.expected.sha256 else {
             return flight.await;
         };
-        let source = format!("{} {}", delivery.remote.table, delivery.package);
+        let source = (format!("{} {}", delivery.remote.table, delivery.package), delivery.checksums.to_vec());
         // The cache shares an error among those who wait and keeps none, so every outcome travels as one.
         let Err(landed) =
             self.0.flights.try_get_with(digest, async { Err(((&mut flight).await, source.clone())) }).await;
         match Arc::unwrap_or_clone(landed) {
             // Images share layers, and one repository's failure says nothing of another's.
             (Err(_), other) if other != source => flight.await,
+            // The download that was joined was held to other hashes.
+            (Ok(blob), other) if other.1 != source.1 => self.check_stored(blob, delivery.checksums).await,
             (outcome, _) => outcome,
         }
     }

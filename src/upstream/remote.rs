@@ -21,6 +21,7 @@ use super::retry::{Hold, Retries, retry_after};
 use super::token_cache::Tokens;
 use crate::config::units::{Period, Size};
 use crate::config::{Credentials, Fill, Repository, Upstream};
+use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::model::Ecosystem;
 use crate::text::{clip, printable};
@@ -74,6 +75,8 @@ pub struct UpstreamRequest {
     pub takes_login: bool,
     /// Where to note each URL that answers, redirects included.
     pub answered: Option<Arc<parking_lot::Mutex<Vec<Url>>>>,
+    /// A page that has this digest as it comes is not decoded, since servers label a `.gz` with a `Content-Encoding`.
+    pub sha256: Option<Digest>,
 }
 
 /// A response, whole and decoded. Drop it before asking for another, which may wait for its room.
@@ -96,6 +99,7 @@ impl UpstreamRequest {
             repository: None,
             takes_login: false,
             answered: None,
+            sha256: None,
         };
         request.with(ACCEPT_ENCODING, "identity")
     }
@@ -209,7 +213,7 @@ impl Remote {
         let slot = self.pages.clone().acquire_owned().await.ok();
         let mut retries = Retries::default();
         loop {
-            match async { self.read(self.open(request).await?, limit).await }.await {
+            match async { self.read(self.open(request).await?, limit, request.sha256).await }.await {
                 Ok(page) => return Ok(Page { _slot: slot.filter(|_| page.body.len() > SMALL_PAGE), ..page }),
                 Err(fault) => self.back_off(&mut retries, request, fault).await?,
             }
@@ -319,7 +323,8 @@ impl Remote {
         let mut secrets: Vec<String> = signed.collect();
         secrets.extend(sent.and_then(|sent| sent.to_str().ok()?.rsplit(' ').next().map(str::to_owned)));
         secrets.extend(self.login.as_ref().map(|login| login.secret.expose_secret().to_owned()));
-        let page = tokio::time::timeout(Duration::from_secs(2), self.read(response, 16 << 10)).await.ok()?.ok()?;
+        let page =
+            tokio::time::timeout(Duration::from_secs(2), self.read(response, 16 << 10, None)).await.ok()?.ok()?;
         let words = match serde_json::from_slice::<serde_json::Value>(&page.body) {
             Ok(json) => json["detail"].as_str().or(json["errors"][0]["message"].as_str())?.to_owned(),
             Err(_) if page.content_type().starts_with("text/plain") => String::from_utf8(page.body).ok()?,
@@ -337,7 +342,7 @@ impl Remote {
         }
     }
 
-    pub(super) async fn read(&self, mut response: Response, limit: u64) -> Result<Page, Fault> {
+    pub(super) async fn read(&self, mut response: Response, limit: u64, sha256: Option<Digest>) -> Result<Page, Fault> {
         let url = response.url().clone();
         let too_large =
             || Fault::lasting(format!("{} sent over the limit of {}. Check the URL", origin(&url), Size(limit)));
@@ -358,7 +363,7 @@ impl Remote {
             }
         }
         let encoding = header(response.headers(), CONTENT_ENCODING).unwrap_or_default().to_ascii_lowercase();
-        if !body.is_empty() && encoding.ends_with("gzip") {
+        if !body.is_empty() && encoding.ends_with("gzip") && sha256.is_none_or(|own| own != Digest::of(&body)) {
             let packed = Bytes::from(body);
             let unpack = |limit: u64| {
                 let (packed, url) = (packed.clone(), url.clone());

@@ -68,7 +68,7 @@ impl Remote {
         let request = UpstreamRequest::page(realm, "application/json");
         let answer = async {
             let response = self.follow(&request, login.map(|login| (&request.url, login))).await?;
-            self.read(self.accept(response, login).await?, ANSWER_LIMIT).await
+            self.read(self.accept(response, login).await?, ANSWER_LIMIT, None).await
         };
         let page = answer.await.map_err(|fault| Fault {
             // The realm's 404 does not mean that the image is missing.

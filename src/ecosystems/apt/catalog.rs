@@ -8,13 +8,16 @@ use std::sync::Arc;
 
 use super::APT;
 use super::deb::{self, Listing};
-use super::relation::{Facts, Relation, parse_groups};
+use super::relation::{self, Facts, Relation, parse_groups};
 use super::spelling::parse_version;
 use super::upstream::Suite;
 use crate::error::{Error, Result};
 use crate::model::{Artifact, Package, Row};
-use crate::resolve::{Dates, Job, changed_hash};
+use crate::resolve::{Budget, Dates, Job, changed_hash};
 use crate::text::printable;
+
+/// Of the versions that are looked at for one kind of sandbox.
+const OFFERS_LIMIT_MIB: usize = 256;
 
 /// One version of a package.
 pub struct Offer {
@@ -41,6 +44,7 @@ pub struct Catalog<'a> {
     /// By name: what the list and those that it extends have pinned from these suites.
     pinned: BTreeMap<&'a str, Vec<Row<'a>>>,
     offers: RefCell<HashMap<String, Rc<[Rc<Offer>]>>>,
+    budget: Budget,
 }
 
 impl<'a> Catalog<'a> {
@@ -59,7 +63,9 @@ impl<'a> Catalog<'a> {
         for row in rows.filter(|row| is_here(row) && dates.objection(row.artifact.uploaded).is_none()) {
             pinned.entry(row.package().name.as_str()).or_default().push(row);
         }
-        Self { job, suites, arch, pinned, offers: RefCell::default() }
+        let budget =
+            Budget::of_memory(OFFERS_LIMIT_MIB, "the debs that the list leads to", "Split it, and use `extends`");
+        Self { job, suites, arch, pinned, offers: RefCell::default(), budget }
     }
 
     pub fn pinned_names(&self) -> impl Iterator<Item = &'a str> {
@@ -110,6 +116,8 @@ impl<'a> Catalog<'a> {
             for (version, artifact) in debs.map_err(|why| unusable(&format!("apt:{name}"), &why))? {
                 let (artifacts, is_listed, _) = versions.entry(version.clone()).or_default();
                 let package = Package::new(APT, name, Some(&version));
+                let weight = 1024 + artifact.meta.iter().map(|(_, field)| relation::weight(field)).sum::<usize>();
+                self.budget.spend(weight).map_err(|error| error.context(&package))?;
                 add(artifacts, &package, Artifact { uploaded: suite.release.date, ..artifact })?;
                 *is_listed = true;
             }
@@ -182,7 +190,7 @@ fn keep_history(listed: &mut Artifact, pinned: &Artifact) {
     listed.uploaded = listed.uploaded.into_iter().chain(pinned.uploaded).min();
 }
 
-fn unusable(package: &str, why: &str) -> Error {
+pub fn unusable(package: &str, why: &str) -> Error {
     let (package, why) = (printable(package), printable(why));
     Error::failed(format!("the upstream's entry for {package} cannot be used: {why}. Tell its owner"))
 }

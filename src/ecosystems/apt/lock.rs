@@ -8,8 +8,10 @@ use futures_util::future::BoxFuture;
 use serde_json::json;
 
 use super::base::AptInputs;
+use super::plan::Sandbox;
 use super::rule::AptRule;
-use super::{APT, Apt, choice, plan, upstream};
+use super::{APT, Apt, catalog, choice, plan, upstream};
+use crate::digest::stated::Checksum;
 use crate::error::Result;
 use crate::model::{Pin, Via};
 use crate::policy::{Allowlist, Lock, Snapshot, Wanted, reached};
@@ -34,15 +36,19 @@ impl Resolver for Apt {
     }
 
     fn resolve<'a>(&self, job: &'a Arc<Job>) -> BoxFuture<'a, Result<Vec<Pin>>> {
-        async { bring_files(job, choose(job).await?).await }.boxed()
+        let pins = async {
+            let (pins, sandboxes) = choose(job).await?;
+            bring_files(job, pins, &sandboxes).await
+        };
+        pins.boxed()
     }
 
     fn preview<'a>(&self, job: &'a Arc<Job>) -> BoxFuture<'a, Result<Vec<Item>>> {
-        async { Ok(choose(job).await?.iter().flat_map(Item::of_pin).collect()) }.boxed()
+        async { Ok(choose(job).await?.0.iter().flat_map(Item::of_pin).collect()) }.boxed()
     }
 
     fn download<'a>(&self, upstreams: &'a Upstreams, wanted: &'a Wanted) -> BoxFuture<'a, Result<(), FillError>> {
-        upstream::download(upstreams, wanted).boxed()
+        upstream::download(upstreams, wanted, &[]).boxed()
     }
 }
 
@@ -52,16 +58,17 @@ fn asks_for_debs(request: &Request) -> bool {
     !list.rules::<AptRule>().is_empty() || !list.bases.is_empty() || !request.inputs::<AptInputs>().lockfiles.is_empty()
 }
 
-async fn choose(job: &Arc<Job>) -> Result<Vec<Pin>> {
+/// With what they were chosen from.
+async fn choose(job: &Arc<Job>) -> Result<(Vec<Pin>, Vec<Sandbox>)> {
     if !asks_for_debs(&job.request) {
-        return Ok(Vec::new());
+        return Ok(Default::default());
     }
     if job.from_pins {
-        return Ok(still_reached(job));
+        return Ok((still_reached(job), Vec::new()));
     }
     let dates = job.request.dates(job.request.allowlist().rules::<AptRule>().iter().map(|rule| rule.terms.min_age));
     let (sandboxes, job) = (plan::sandboxes(job, dates).await?, job.clone());
-    solve(move || choice::pins(&job, &sandboxes, dates)).await
+    solve(move || Ok((choice::pins(&job, &sandboxes, dates)?, sandboxes))).await
 }
 
 /// The lock's pins, less those that only what was removed asked for.
@@ -82,7 +89,7 @@ fn still_reached(job: &Job) -> Vec<Pin> {
 }
 
 /// A deb that the lock has already keeps its findings, and needs no download.
-async fn bring_files(job: &Job, mut pins: Vec<Pin>) -> Result<Vec<Pin>> {
+async fn bring_files(job: &Job, mut pins: Vec<Pin>, sandboxes: &[Sandbox]) -> Result<Vec<Pin>> {
     let old = job.old().of(APT).flat_map(Pin::rows).filter(|_| job.is_intact());
     let known: HashMap<_, _> = old.map(|row| ((row.package(), row.sha256()), row.findings())).collect();
     for Pin { package, artifacts, .. } in &mut pins {
@@ -91,7 +98,22 @@ async fn bring_files(job: &Job, mut pins: Vec<Pin>) -> Result<Vec<Pin>> {
         }
     }
     let new = pins.iter().flat_map(Pin::rows).filter(|row| !known.contains_key(&(row.package(), row.sha256())));
-    let download = |file: Wanted| async move { Ok(upstream::download(&job.session.upstreams, &file).await?) };
+    let download = |file: Wanted| async move {
+        let checksums = stated(sandboxes, &file)?;
+        Ok(upstream::download(&job.session.upstreams, &file, &checksums).await?)
+    };
     job.session.each(new.flat_map(Wanted::all).collect(), download).await?;
     Ok(pins)
+}
+
+/// The other hashes that any suite gives for a deb.
+fn stated(sandboxes: &[Sandbox], deb: &Wanted) -> Result<Vec<Checksum>> {
+    let (mut all, mut seen) = (Vec::new(), BTreeSet::new());
+    let indexes = sandboxes.iter().flat_map(|it| &it.suites).flat_map(|suite| &suite.indexes);
+    for (_, index) in indexes.filter(|(_, index)| seen.insert(Arc::as_ptr(index))) {
+        let own = index.checksums(&deb.package.name, deb.blob);
+        let own = own.map_err(|why| catalog::unusable(&deb.package.to_string(), &why))?;
+        all.extend(Vec::from_iter(own.into_iter().filter(|hash| !all.contains(hash))));
+    }
+    Ok(all)
 }

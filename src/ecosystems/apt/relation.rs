@@ -22,6 +22,11 @@ pub fn parse_groups(field: &str, arch: &str) -> Result<Vec<Vec<Relation>>, Strin
     groups.map(|group| group.split('|').map(|one| Relation::parse(one.trim(), arch)).collect()).collect()
 }
 
+/// About how many bytes a field takes once it is parsed, if it is one of relations.
+pub fn weight(field: &str) -> usize {
+    field.len() + 256 * memchr::memchr2_iter(b',', b'|', field.as_bytes()).count()
+}
+
 impl Relation {
     fn parse(text: &str, arch: &str) -> Result<Self, String> {
         let wrong = || format!("{:?} is not a relation between packages", clip(text, 200));

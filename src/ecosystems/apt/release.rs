@@ -6,8 +6,9 @@ use deb822_fast::borrowed::iter_paragraphs_borrowed;
 use jiff::{SignedDuration, Timestamp};
 
 use super::deb::{Listing, RELEASE_FIELDS};
-use super::index::one_line;
+use super::index::{OTHER_HASHES, one_line};
 use crate::digest::Blob;
+use crate::digest::stated::Checksum;
 use crate::text::clip;
 
 /// For clocks that disagree.
@@ -19,6 +20,8 @@ pub struct Release {
     pub date: Option<Timestamp>,
     /// By path from its folder.
     pub files: BTreeMap<String, Blob>,
+    /// The other hashes of its indexes, by path.
+    pub checksums: BTreeMap<String, Vec<Checksum>>,
     /// Whether each file is also there under its digest, where no update replaces it.
     pub has_files_by_hash: bool,
     /// Whether packages for all architectures may be in `binary-all` alone.
@@ -41,19 +44,36 @@ impl Release {
         }
         let lines = paragraph.get("SHA256").ok_or("it has no SHA256 field, and other hashes are too weak")?;
         let file = |line: &&str| {
-            let [sha256, size, path] = Vec::from_iter(line.split_whitespace())[..] else { return None };
+            let [sha256, size, path] = Vec::from_iter(line.split_whitespace().take(4))[..] else { return None };
             Some((path.to_owned(), Blob { sha256: sha256.parse().ok()?, size: size.parse().ok()? }))
         };
-        let files: Option<_> = lines.iter().filter(|line| !line.trim().is_empty()).map(file).collect();
+        let files: Option<BTreeMap<_, _>> = lines.iter().filter(|line| !line.trim().is_empty()).map(file).collect();
+        let files = files.ok_or("a line of its SHA256 field is not a digest, a size and a path")?;
+        let mut checksums = BTreeMap::<_, Vec<_>>::new();
+        for (key, algorithm) in OTHER_HASHES {
+            let lines = paragraph.get(key).unwrap_or_default().iter().map(|line| line.split_whitespace());
+            let stated = lines.filter_map(|mut words| Some((words.next()?, words.nth(1)?)));
+            let stated = stated.filter(|(_, path)| path.contains("Packages") && files.contains_key(*path));
+            for (path, hex) in BTreeMap::from_iter(stated.map(|(hex, path)| (path, hex))) {
+                checksums.entry(path.to_owned()).or_default().extend(Checksum::new(algorithm, hex));
+            }
+        }
         let named = RELEASE_FIELDS.iter().filter_map(|key| Some(format!("{key}: {}", clip(&field(key)?, 200))));
         Ok(Self {
             fields: Vec::from_iter(named.map(|field| field.replace('|', " "))).join(Listing::SEPARATOR),
             date,
-            files: files.ok_or("a line of its SHA256 field is not a digest, a size and a path")?,
+            files,
+            checksums,
             has_files_by_hash: field("Acquire-By-Hash").as_deref() == Some("yes"),
             has_index_for_all: field("No-Support-for-Architecture-all").is_none()
                 && field("Architectures").is_none_or(|all| all.split(' ').any(|arch| arch == "all")),
         })
+    }
+
+    /// About how many bytes it takes in memory.
+    pub fn weight(&self) -> usize {
+        let files = self.files.keys().map(|path| 128 + path.len());
+        files.chain(self.checksums.keys().map(|path| 512 + path.len())).sum()
     }
 
     /// Those that have an index for some architecture.

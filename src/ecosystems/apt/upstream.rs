@@ -1,23 +1,25 @@
 //! Reads a repository: from a signature, through a `Release` and its indexes, to a deb.
 
-use std::io::Read;
+use std::io::Cursor;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use tokio::sync::Semaphore;
 use url::Url;
 
 use super::APT;
 use super::deb::{self, Listing};
-use super::index::Index;
+use super::index::{Index, Room, SIZE_LIMIT};
 use super::release::Release;
 use super::signature::{self, Keyring};
 use super::spelling::{join, normal_path};
 use crate::archive::compression::Compression;
 use crate::config::HttpUrl;
+use crate::digest::stated::Checksum;
 use crate::digest::{Blob, Digest};
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::files;
 use crate::policy::Wanted;
 use crate::resolve::Memo;
@@ -25,14 +27,15 @@ use crate::text::printable;
 use crate::upstream::{Delivery, Fault, FillError, Remote, UpstreamRequest, Upstreams, below, blocking, if_present};
 
 const RELEASE_LIMIT: u64 = 16 << 20;
-/// Packed or not. Ubuntu's largest index is a third of this.
-const INDEX_LIMIT: u64 = 256 << 20;
 /// `{date}`, as a parsed URL spells it.
 const DATE: &str = "%7Bdate%7D";
 /// A dated archive takes in a suite some hours after its `Release` is made.
 const ARCHIVE_DELAYS: [i64; 3] = [6, 30, 0];
 /// Some servers read `+` as a space.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b'+').add(b'?').add(b'#');
+
+/// In MiB, of the packed indexes that are in memory at once.
+static PACKED: Semaphore = Semaphore::const_new((SIZE_LIMIT >> 20) as usize);
 
 /// A line of `sources.list`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -62,6 +65,7 @@ type Form = (String, Compression, Blob);
 struct Memory {
     releases: Memo<(String, Url), Arc<Release>>,
     indexes: Memo<Digest, Arc<Index>>,
+    room: Room,
 }
 
 /// The folder of one suite, at the repository or at a dated archive.
@@ -84,7 +88,10 @@ impl Suite {
         let (root, at) = dated.map_or((home.clone(), Timestamp::now()), |(archive, at)| (at_date(archive, at), at));
         let place = Place { upstreams, remote, root, folder: &folder };
         let memory = upstreams.memory::<Memory>();
-        let read = async { place.release(at).await.map(Arc::new).map_err(failed) };
+        let read = async {
+            let release = place.release(at).await.map_err(failed)?;
+            memory.room.memory.spend(release.weight()).map(|()| Arc::new(release)).map_err(|why| failed(why.into()))
+        };
         let release = memory.releases.get((source.upstream.clone(), place.url("")), read).await?;
         if let Some(latest) = latest.filter(|latest| release.date.is_none_or(|date| date > *latest)) {
             return Err(failed(Fault::lasting(format!(
@@ -150,14 +157,15 @@ impl Place<'_> {
         url_below(&self.root, &join(self.folder, path))
     }
 
-    async fn get(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>, Fault> {
-        let page = if_present(self.remote.page(&UpstreamRequest::get(self.url(path)), limit).await)?;
+    async fn get(&self, path: &str, limit: u64, sha256: Option<Digest>) -> Result<Option<Vec<u8>>, Fault> {
+        let request = UpstreamRequest { sha256, ..UpstreamRequest::get(self.url(path)) };
+        let page = if_present(self.remote.page(&request, limit).await)?;
         Ok(page.map(|page| page.body))
     }
 
     /// For a file that a repository may lack. S3 then answers 403, and apt goes on.
-    async fn get_optional(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>, Fault> {
-        match self.get(path, limit).await {
+    async fn get_optional(&self, path: &str, limit: u64, sha256: Option<Digest>) -> Result<Option<Vec<u8>>, Fault> {
+        match self.get(path, limit, sha256).await {
             Err(fault) if fault.is_forbidden() => Ok(None),
             other => other,
         }
@@ -169,15 +177,15 @@ impl Place<'_> {
             let advice = "Name the files with its signing keys, or set `unsigned = true` to take its word unchecked";
             return Err(Error::usage(format!("[{table}] has no `keyrings`. {advice}")).into());
         }
-        let (body, detached) = match self.get_optional("InRelease", RELEASE_LIMIT).await? {
+        let (body, detached) = match self.get_optional("InRelease", RELEASE_LIMIT, None).await? {
             Some(signed) => (signed, None),
             None => {
-                let plain = self.get("Release", RELEASE_LIMIT).await?.ok_or_else(|| {
+                let plain = self.get("Release", RELEASE_LIMIT, None).await?.ok_or_else(|| {
                     Fault::lasting(format!(
                         "it has no Release. Check `url` and `suites` of [{table}], or set `use = \"never\"`"
                     ))
                 })?;
-                (plain, Some(self.get_optional("Release.gpg", RELEASE_LIMIT).await?.unwrap_or_default()))
+                (plain, Some(self.get_optional("Release.gpg", RELEASE_LIMIT, None).await?.unwrap_or_default()))
             }
         };
         blocking(move || {
@@ -218,9 +226,10 @@ impl Place<'_> {
     async fn index(&self, release: &Release, form: &Form) -> Result<Option<Arc<Index>>, Fault> {
         let (path, compression, blob) = (form.0.as_str(), form.1, form.2);
         let refused = |why: &str| Fault::lasting(format!("its {} is refused: {}", printable(path), printable(why)));
-        if blob.size > INDEX_LIMIT {
+        if blob.size > SIZE_LIMIT {
             return Err(refused("it is over the limit of 256 MiB"));
         }
+        let _room = PACKED.acquire_many((blob.size >> 20) as u32).await;
         let cache = self.cache(path);
         let cached = blocking({
             let cache = cache.clone();
@@ -233,16 +242,17 @@ impl Place<'_> {
                 None => return Ok(None),
             },
         };
+        let checksums = release.checksums.get(path).cloned().unwrap_or_default();
+        let (memory, folder) = (self.upstreams.memory::<Memory>(), self.upstreams.store().cache().to_owned());
         let parsed = blocking(move || {
             if is_new && Blob::of(&packed) != blob {
                 return Err("it does not have the digest that the Release gives. The mirror is being updated, or was tampered with".into());
             }
-            let (mut source, mut text) = (&packed[..], Vec::new());
-            let unpacked = compression.unpack(&mut source).take(INDEX_LIMIT + 1).read_to_end(&mut text);
-            if unpacked.map_err(|why| why.to_string())? as u64 > INDEX_LIMIT {
-                return Err("it unpacks to over the limit of 256 MiB".into());
+            if is_new {
+                Checksum::check_all(&checksums, Cursor::new(&packed))?;
             }
-            let index = Index::parse(String::from_utf8_lossy(&text).into_owned())?;
+            std::fs::create_dir_all(&folder).at("create", &folder).map_err(|error| error.to_string())?;
+            let index = Index::parse(compression.unpack(&mut &packed[..]), &folder, &memory.room)?;
             // A copy that cannot be saved costs only time.
             if is_new && std::fs::create_dir_all(files::parent(&cache)).is_ok() {
                 let _ = files::replace(&cache, &packed);
@@ -257,7 +267,7 @@ impl Place<'_> {
         let by_hash = release.has_files_by_hash.then(|| join(folder, &format!("by-hash/SHA256/{}", blob.sha256)));
         for path in by_hash.as_deref().into_iter().chain([path]) {
             // A little more is read, so that a changed index is told by its digest.
-            if let Some(packed) = self.get_optional(path, blob.size + (1 << 20)).await? {
+            if let Some(packed) = self.get_optional(path, blob.size + (1 << 20), Some(blob.sha256)).await? {
                 return Ok(Some(packed));
             }
         }
@@ -272,7 +282,7 @@ impl Place<'_> {
 }
 
 /// From the repository, or else from an archive. The digest decides, wherever it comes from.
-pub async fn download(upstreams: &Upstreams, wanted: &Wanted) -> Result<(), FillError> {
+pub async fn download(upstreams: &Upstreams, wanted: &Wanted, checksums: &[Checksum]) -> Result<(), FillError> {
     let (key, path) = deb::location(&wanted.artifact);
     let (remote, home) = upstreams.registry(APT, key)?;
     let mut roots = vec![home.clone()];
@@ -282,7 +292,8 @@ pub async fn download(upstreams: &Upstreams, wanted: &Wanted) -> Result<(), Fill
         roots.extend((!archive.as_str().contains(DATE)).then(|| Url::clone(archive)));
     }
     roots.dedup();
-    let delivery = Delivery { file: Some(path), ..Delivery::new(remote, &wanted.package, wanted.blob.into()) };
+    let delivery =
+        Delivery { file: Some(path), checksums, ..Delivery::new(remote, &wanted.package, wanted.blob.into()) };
     let download = async {
         let mut forbidden = None;
         for root in &roots {

@@ -17,8 +17,8 @@ use super::CONDA;
 use super::spelling::{NOARCH, parts};
 use crate::archive::compression::Compression;
 use crate::error::{AtPath, Error, Result};
-use crate::resolve::Memo;
-use crate::upstream::{Arriving, Fault, Kind, Remote, Upstreams, below, blocking};
+use crate::resolve::{Budget, Memo};
+use crate::upstream::{Arriving, Fault, Kind, Upstreams, below, blocking};
 
 /// Both packed and unpacked. The largest public index has a tenth of this.
 const SIZE_LIMIT: u64 = 4 << 30;
@@ -26,6 +26,8 @@ const RECORD_LIMIT: usize = 5_000_000;
 const NAME_LIMIT: usize = 500_000;
 /// Of one record, or of any other value that is read whole.
 const STEP_LIMIT: u64 = 1 << 20;
+/// Of the tables of all the indexes that one command reads. That of a million files takes a fifteenth of this.
+const TABLES_LIMIT_MIB: usize = 512;
 const TIME_LIMIT: Duration = Duration::from_mins(30);
 
 #[derive(Default)]
@@ -34,24 +36,43 @@ pub struct Index {
     file: Option<File>,
     /// Where each name's lines are, and how long.
     places: HashMap<String, Vec<(u64, u32)>>,
+    is_forbidden: bool,
 }
 
-#[derive(Default)]
-struct Indexes(Memo<(String, String), Arc<Index>>);
+struct Indexes {
+    read: Memo<(String, String), Arc<Index>>,
+    tables: Budget,
+}
+
+impl Default for Indexes {
+    fn default() -> Self {
+        let advice = "Name fewer channels or platforms, or lock one list at a time";
+        Self { read: Memo::default(), tables: Budget::of_memory(TABLES_LIMIT_MIB, "the channels' indexes", advice) }
+    }
+}
 
 impl Index {
     pub async fn of(upstreams: &Upstreams, channel: &str, subdir: &str) -> Result<Arc<Self>> {
-        let ((remote, home), folder) = (upstreams.registry(CONDA, channel)?, upstreams.store().cache().to_owned());
+        let index = Self::read(upstreams, channel, subdir).await?;
+        // Every channel has this subdir, so it tells a refused login from a bucket that lacks the other.
+        if index.is_forbidden {
+            Self::read(upstreams, channel, NOARCH).await?;
+        }
+        Ok(index)
+    }
+
+    async fn read(upstreams: &Upstreams, channel: &str, subdir: &str) -> Result<Arc<Self>> {
+        let ((remote, home), folder) = (upstreams.registry(CONDA, channel)?, upstreams.store().cache());
         let read = async {
             let mut absence = None;
             for name in ["repodata.json.zst", "repodata.json"] {
-                let download = tokio::time::timeout(
-                    TIME_LIMIT,
-                    download(remote, below(home, &format!("{subdir}/{name}")), &folder),
-                );
+                let request = below(home, &format!("{subdir}/{name}")).into();
+                let download = Arriving::read(remote, &request, |arriving| save(arriving, folder));
+                let download = tokio::time::timeout(TIME_LIMIT, download);
                 match download.await.unwrap_or_else(|_| Err(Fault::lasting("it took over 30 minutes. Try again"))) {
                     Ok(packed) => {
-                        let index = blocking(move || Self::parse(packed, &folder)).await?;
+                        let (folder, memory) = (folder.to_owned(), upstreams.memory::<Indexes>());
+                        let index = blocking(move || Self::parse(packed, &folder, &memory.tables)).await?;
                         return index.map_err(|why| Fault::unreadable("it", &why.to_string()));
                     }
                     // A bucket answers 403 for a file that it lacks.
@@ -59,11 +80,13 @@ impl Index {
                     Err(fault) => return Err(fault),
                 }
             }
-            absence.filter(|fault| subdir == NOARCH || !fault.is_absence()).map_or(Ok(Self::default()), Err)
+            let is_forbidden = absence.as_ref().is_some_and(Fault::is_forbidden);
+            let fault = absence.filter(|fault| subdir == NOARCH || !(fault.is_absence() || is_forbidden));
+            fault.map_or(Ok(Self { is_forbidden, ..Self::default() }), Err)
         };
         let read =
             async { read.await.map(Arc::new).map_err(|fault| remote.context(format!("the index of {subdir}"), fault)) };
-        upstreams.memory::<Indexes>().0.get((channel.to_owned(), subdir.to_owned()), Box::pin(read)).await
+        upstreams.memory::<Indexes>().read.get((channel.to_owned(), subdir.to_owned()), Box::pin(read)).await
     }
 
     #[cfg(feature = "record")]
@@ -92,22 +115,22 @@ impl Index {
         Ok(found.transpose()?.map(|(_, record)| record))
     }
 
-    fn parse(packed: File, folder: &Path) -> io::Result<Self> {
+    fn parse(packed: File, folder: &Path, tables: &Budget) -> io::Result<Self> {
         let mut packed = BufReader::new(packed);
         let compression = Compression::of(io::BufRead::fill_buf(&mut packed)?);
         let step_left = Cell::new(STEP_LIMIT);
         let text = Metered { inner: compression.unpack(&mut packed), left: SIZE_LIMIT, step_left: &step_left };
         let lines = BufWriter::new(tempfile::tempfile_in(folder)?);
-        let mut sorter = Sorter { lines, length: 0, count: 0, places: HashMap::new(), step_left: &step_left };
+        let mut sorter = Sorter { lines, length: 0, count: 0, places: HashMap::new(), tables, step_left: &step_left };
         let mut json = serde_json::Deserializer::from_reader(BufReader::new(text));
         Table { sorter: &mut sorter, level: Level::Top }.deserialize(&mut json)?;
         json.end()?;
-        Ok(Self { file: Some(sorter.lines.into_inner()?), places: sorter.places })
+        Ok(Self { file: Some(sorter.lines.into_inner()?), places: sorter.places, is_forbidden: false })
     }
 }
 
-async fn download(remote: &Arc<Remote>, url: url::Url, folder: &Path) -> Result<File, Fault> {
-    let (mut arriving, mut size) = (Arriving::open(remote.clone(), &url.into()).await?, 0);
+async fn save(mut arriving: Arriving, folder: &Path) -> Result<File, Fault> {
+    let mut size = 0;
     let mut file = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)).at("write in", folder)?;
     while let Some(chunk) = arriving.chunk().await? {
         size += chunk.len() as u64;
@@ -125,6 +148,7 @@ struct Sorter<'a> {
     length: u64,
     count: usize,
     places: HashMap<String, Vec<(u64, u32)>>,
+    tables: &'a Budget,
     step_left: &'a Cell<u64>,
 }
 
@@ -134,7 +158,9 @@ impl Sorter<'_> {
         let Some([name, ..]) = parts(file).filter(|_| file.len() <= 255 && !file.contains('\t')) else { return Ok(()) };
         write!(self.lines, "{file}\t{record}")?;
         let length = file.len() + 1 + record.len();
-        self.places.entry(name.to_ascii_lowercase()).or_default().push((self.length, length as u32));
+        let places = self.places.entry(name.to_ascii_lowercase()).or_default();
+        self.tables.spend(if places.is_empty() { 192 + name.len() } else { 32 }).map_err(io::Error::other)?;
+        places.push((self.length, length as u32));
         (self.length, self.count) = (self.length + length as u64, self.count + 1);
         match self.count > RECORD_LIMIT || self.places.len() > NAME_LIMIT {
             true => {
@@ -162,7 +188,7 @@ impl<'de> DeserializeSeed<'de> for Table<'_, '_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_map(self)
+        deserializer.deserialize_any(self)
     }
 }
 
@@ -171,6 +197,11 @@ impl<'de> de::Visitor<'de> for Table<'_, '_> {
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
+    }
+
+    /// Some servers write `null` for an empty table.
+    fn visit_unit<E: de::Error>(self) -> Result<(), E> {
+        if self.level == Level::Top { Err(E::invalid_type(de::Unexpected::Unit, &self)) } else { Ok(()) }
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {

@@ -116,14 +116,18 @@ async fn bring(job: &Job, name: &str, planned: &Planned) -> Result<Artifact> {
             "{at}: hash mismatch: its channel's {name} does not have sha256 {stated}. Find out which is wrong"
         )));
     }
-    let listed_md5 = record.and_then(|record| record.text("md5"));
-    let kept =
-        old.filter(|_| job.is_intact() && planned.md5.iter().all(|stated| listed_md5.is_none_or(|own| own == stated)));
+    let listed = |field| record.and_then(|record| record.text(field)).filter(|hex| !hex.is_empty());
+    // A pin was held to the MD5 of its record. Any other takes the file itself.
+    let is_known = |stated: &String| listed("md5").is_some_and(|own| own.eq_ignore_ascii_case(stated));
+    let kept = old.filter(|_| job.is_intact() && (job.from_pins || planned.md5.iter().all(is_known)));
     let artifact = match kept {
         Some(kept) => kept.clone(),
         None => {
-            let md5s = planned.md5.iter().map(String::as_str).chain(listed_md5.filter(|_| expected.sha256.is_none()));
-            let checksums = Vec::from_iter(md5s.filter_map(|hex| Checksum::new("md5", hex)));
+            let md5s = planned.md5.iter().map(String::as_str).chain(listed("md5")).map(|hex| ("md5", hex));
+            // A digest that cannot be read must not pass for no digest.
+            let unread = listed("sha256").filter(|_| record.and_then(Record::sha256).is_none());
+            let stated = md5s.chain(unread.map(|hex| ("sha256", hex)));
+            let checksums = Vec::from_iter(stated.filter_map(|(algorithm, hex)| Checksum::new(algorithm, hex)));
             if expected.sha256.is_none() && checksums.is_empty() {
                 return Err(Error::failed(format!(
                     "the index gives no hash for {name}. Deny {package}, or tell its channel's owner"

@@ -19,7 +19,10 @@ use crate::error::{Error, Result};
 use crate::model::{Package, Row, Rule, Via};
 use crate::policy::allowlist::Resolve;
 use crate::resolve::lockfile::wrong;
-use crate::resolve::{Job, fault_at_key};
+use crate::resolve::{Budget, Job, fault_at_key, json_weight};
+
+/// Of the records of the files that are named one by one.
+const RECORDS_LIMIT_MIB: usize = 384;
 
 /// By artifact.
 pub type Plan = BTreeMap<String, Planned>;
@@ -37,11 +40,13 @@ pub struct Planned {
 pub async fn plan(job: &Arc<Job>) -> Result<Plan> {
     let (list, inputs, mut plan) = (job.request.allowlist(), job.request.inputs::<CondaInputs>(), Plan::new());
     let mut environments = of_rules(job)?;
+    let records =
+        Budget::of_memory(RECORDS_LIMIT_MIB, "the records of the list's files", "Split it, and use `extends`");
     for (entry, lockfile) in &inputs.lockfiles {
         environments.extend(of_file(job, entry, lockfile)?);
         for file in &lockfile.files {
             let name = format!("{}/{}", channels::key(job, &file.channel, &file.place)?, file.path);
-            add_exact(job, &mut plan, name, file, Via::Lockfile(entry.clone())).await?;
+            add_exact(job, &mut plan, &records, name, file, Via::Lockfile(entry.clone())).await?;
         }
     }
     for rule in list.rules::<CondaRule>() {
@@ -53,7 +58,7 @@ pub async fn plan(job: &Arc<Job>) -> Result<Plan> {
                 return Err(wrong(&place, "each of `files` is CHANNEL/SUBDIR/FILE, of the rule's name and version"));
             }
             channels::key(job, Location::of(name).channel, &place)?;
-            add_exact(job, &mut plan, name.clone(), &Exact { place, ..Exact::default() }, Via::Rule).await?;
+            add_exact(job, &mut plan, &records, name.clone(), &Exact { place, ..Exact::default() }, Via::Rule).await?;
         }
     }
     if !environments.is_empty() && subdirs(list).is_empty() {
@@ -169,7 +174,7 @@ async fn solve_for(job: &Arc<Job>, environment: &Environment, subdir: &str) -> R
     attempt(try_join_all(reads).await?.into_iter().collect()).await
 }
 
-async fn add_exact(job: &Job, plan: &mut Plan, name: String, file: &Exact, via: Via) -> Result<()> {
+async fn add_exact(job: &Job, plan: &mut Plan, records: &Budget, name: String, file: &Exact, via: Via) -> Result<()> {
     let (place, old) = (Location::of(&name), old(job, &name).filter(|_| !job.upgrade));
     let package = package_of(place.file).expect("it was checked when it was read");
     if job.request.denies(&package) {
@@ -180,7 +185,10 @@ async fn add_exact(job: &Job, plan: &mut Plan, name: String, file: &Exact, via: 
         Some(row) => Record::pinned(row.artifact),
         None => {
             let index = Index::of(&job.session.upstreams, place.channel, place.subdir).await?;
-            index.record(place.file)?.and_then(|text| Record::parse(place.file, &text))
+            let text = index.record(place.file)?;
+            let weight = text.as_deref().filter(|_| !plan.contains_key(&name)).map_or(0, json_weight);
+            records.spend(weight).map_err(|error| error.context(&file.place))?;
+            text.and_then(|text| Record::parse(place.file, &text))
         }
     };
     if record.is_none() && old.is_none() && file.sha256.is_none() && file.md5.is_none() {

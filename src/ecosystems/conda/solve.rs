@@ -1,6 +1,7 @@
 //! One environment for one subdir, solved from the old pins and, if those will not do, from the channels' indexes.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,6 +22,8 @@ use crate::text::{clip, printable_lines};
 const TIME_LIMIT: Duration = Duration::from_mins(5);
 /// About how much memory the records that one solve looks at may take.
 const POOL_LIMIT: usize = 640 << 20;
+/// Of the different match specs in those records. The solver may take over 2 KiB for each.
+const SPECS_LIMIT: usize = 200_000;
 
 /// What must install together.
 #[derive(Clone)]
@@ -60,6 +63,8 @@ struct Pool<'a> {
     /// Why the list rules out some files of a name.
     objections: BTreeMap<String, &'static str>,
     size: usize,
+    /// The hash of each match spec.
+    specs: HashSet<u64>,
 }
 
 struct Candidate {
@@ -100,6 +105,10 @@ fn needs(record: &PackageRecord) -> impl Iterator<Item = String> {
     record.depends.iter().chain(record.extra_depends.values().flatten()).map(|spec| depended_on(spec))
 }
 
+fn specs(record: &PackageRecord) -> impl Iterator<Item = &String> {
+    record.depends.iter().chain(&record.constrains).chain(record.extra_depends.values().flatten())
+}
+
 impl<'a> Pool<'a> {
     fn new(job: &'a Job, environment: &'a Environment, subdir: &'a str, indexes: &'a Indexes) -> Self {
         let sources =
@@ -110,7 +119,8 @@ impl<'a> Pool<'a> {
         for row in lists.flat_map(|list| list.lock.of(CONDA)).flat_map(|pin| pin.rows()) {
             old.entry(row.package().name.as_str()).or_default().push(row);
         }
-        Self { job, environment, sources, indexes, old, candidates: Vec::new(), objections: BTreeMap::new(), size: 0 }
+        let (candidates, objections, size, specs) = Default::default();
+        Self { job, environment, sources, indexes, old, candidates, objections, size, specs }
     }
 
     /// Adds the files of these names, and of all that any of them depends on.
@@ -174,6 +184,13 @@ impl<'a> Pool<'a> {
             if seen.insert(file.clone()) {
                 self.add(source, &file, text, dates.objection(uploaded), false);
             }
+            if self.specs.len() > SPECS_LIMIT {
+                return Err(Error::failed(format!(
+                    "{}: it leads to over the limit of {SPECS_LIMIT} different dependencies. Name fewer channels, or \
+                     give an explicit list",
+                    self.environment.place
+                )));
+            }
         }
         Ok(())
     }
@@ -184,12 +201,7 @@ impl<'a> Pool<'a> {
         let is_usable = |((package, record), _): &((Package, PackageRecord), _)| {
             record.name.as_normalized() == package.name
                 && record.version.as_str() == package.version_text()
-                && record
-                    .depends
-                    .iter()
-                    .chain(&record.constrains)
-                    .chain(record.extra_depends.values().flatten())
-                    .all(|it| it.len() <= SPEC_LIMIT)
+                && specs(record).all(|it| it.len() <= SPEC_LIMIT)
         };
         let name = super::spelling::parts(file).map(|[name, ..]| name.to_owned()).unwrap_or_default();
         let Some(((package, mut package_record), identifier)) = parsed.filter(is_usable) else {
@@ -202,6 +214,9 @@ impl<'a> Pool<'a> {
         }
         if self.environment.is_alone {
             package_record.depends.clear();
+        }
+        for spec in specs(&package_record) {
+            self.specs.insert(self.specs.hasher().hash_one(spec));
         }
         let url = format!("candidate:{}", self.candidates.len()).parse().expect("this is a URL");
         let solvable = RepoDataRecord { package_record, identifier, url, channel: Some(channel.to_owned()) };

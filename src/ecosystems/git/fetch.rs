@@ -16,12 +16,19 @@ use super::protocol::RESULT;
 use super::scratch::{Scratch, finish};
 use super::spelling::{is_object, is_ref_name};
 use crate::error::Result;
+use crate::resolve::{Budget, Share};
 use crate::text::{clip, printable};
 use crate::upstream::{Arriving, Fault, Remote, UpstreamRequest, Upstreams, below, if_present};
 
 const REFS_LIMIT: u64 = 256 << 20;
+/// Of the refs of all the repositories that are open at once.
+const HELD_LIMIT_MIB: usize = 256;
+/// About what a ref takes beside its line.
+const REF_WEIGHT: usize = 192;
 /// Some forges speak this protocol only to a client that says it is git.
 const AGENT: &str = concat!("git/2 (necessary-door/", env!("CARGO_PKG_VERSION"), ")");
+const NAME_LIMIT: usize = 1024;
+const KEPT: [&str; 2] = ["refs/heads/", "refs/tags/"];
 const WISHES: [&str; 4] = ["side-band-64k", "ofs-delta", "include-tag", "no-progress"];
 /// A pack's signature, its version and its number of objects.
 const PACK_HEADER: usize = 12;
@@ -44,6 +51,16 @@ pub struct Source {
     capabilities: Vec<String>,
     /// `HEAD`, the branches and the tags.
     pub refs: BTreeMap<String, Target>,
+    _share: Share,
+}
+
+struct Held(Budget);
+
+impl Default for Held {
+    fn default() -> Self {
+        let advice = "Pin an archive of the repository instead, or use a mirror with fewer of them";
+        Self(Budget::of_memory(HELD_LIMIT_MIB, "the branches and tags", advice))
+    }
 }
 
 #[derive(Clone)]
@@ -73,7 +90,8 @@ impl Source {
                 url.query_pairs_mut().append_pair("service", "git-upload-pack");
                 let request = UpstreamRequest::page(url, "*/*").with(USER_AGENT, AGENT);
                 if let Some(page) = if_present(remote.page(&request, REFS_LIMIT).await)? {
-                    let source = Self::read(remote.clone(), &page.url, &page.body);
+                    let share = upstreams.memory::<Held>().0.share(weight(&page.body))?;
+                    let source = Self::read(remote.clone(), &page.url, &page.body, share);
                     return source
                         .map(Some)
                         .ok_or_else(|| Fault::unreadable("its refs", "they are not in git's smart protocol"));
@@ -88,20 +106,23 @@ impl Source {
     }
 
     /// `url` is where the refs were found, which a renamed repository redirects to.
-    fn read(remote: Arc<Remote>, url: &Url, mut page: &[u8]) -> Option<Self> {
-        let mut source =
-            Self { remote, url: url.join("../git-upload-pack").ok()?, capabilities: Vec::new(), refs: BTreeMap::new() };
+    fn read(remote: Arc<Remote>, url: &Url, mut page: &[u8], _share: Share) -> Option<Self> {
+        let url = url.join("../git-upload-pack").ok()?;
+        let mut source = Self { remote, url, capabilities: Vec::new(), refs: BTreeMap::new(), _share };
         while !page.is_empty() {
             let (line, rest) = page.split_at_checked(packet_length(page.first_chunk()?)?)?;
             page = rest;
             let line = String::from_utf8_lossy(&line[4..]);
             let (line, capabilities) = line.trim_end().split_once('\0').unwrap_or((line.trim_end(), ""));
-            source.capabilities.extend(capabilities.split_whitespace().map(str::to_owned));
+            // As in git, only the first ref has them.
+            if source.capabilities.is_empty() {
+                source.capabilities.extend(capabilities.split_whitespace().map(str::to_owned));
+            }
             let Some((object, name)) = line.split_once(' ').filter(|(object, _)| is_object(object)) else { continue };
-            let is_kept = name == "HEAD" || ["refs/heads/", "refs/tags/"].iter().any(|start| name.starts_with(start));
+            let is_kept = name == "HEAD" || KEPT.iter().any(|start| name.starts_with(start));
             if let Some(tag) = name.strip_suffix("^{}").and_then(|tag| source.refs.get_mut(tag)) {
                 tag.peeled = Some(object.into());
-            } else if is_kept && name.len() < 1024 && is_ref_name(name) {
+            } else if is_kept && name.len() < NAME_LIMIT && is_ref_name(name) {
                 source.refs.insert(name.into(), Target { object: object.into(), peeled: None });
             }
         }
@@ -128,9 +149,15 @@ impl Source {
         let body = Some(format!("{body}0000{}", packet("done\n")).into());
         let request = UpstreamRequest { method: Method::POST, body, ..UpstreamRequest::get(self.url.clone()) };
         let request = request.with(CONTENT_TYPE, "application/x-git-upload-pack-request").with(ACCEPT, RESULT);
-        let arriving = Arriving::open(self.remote.clone(), &request.with(USER_AGENT, AGENT)).await?;
-        receive(arriving, wishes.contains(&WISHES[0]), scratch).await
+        let (request, has_bands) = (request.with(USER_AGENT, AGENT), wishes.contains(&WISHES[0]));
+        Arriving::read(&self.remote, &request, |arriving| receive(arriving, has_bands, scratch)).await
     }
+}
+
+/// The most memory that the branches and tags of a page will take. Other refs, of which forges have many, are not kept.
+fn weight(page: &[u8]) -> usize {
+    let count: usize = KEPT.iter().map(|start| memchr::memmem::find_iter(page, start).count()).sum();
+    count * REF_WEIGHT + page.len().min(count * NAME_LIMIT)
 }
 
 async fn receive(mut arriving: Arriving, has_bands: bool, scratch: &Scratch) -> Result<(), Fault> {

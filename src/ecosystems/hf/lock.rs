@@ -143,13 +143,11 @@ fn old<'a>(job: &'a Job, package: &Package, file: &Listed) -> Option<&'a Artifac
 }
 
 async fn artifact(job: &Job, package: &Package, pick: &Pick, file: &Listed) -> Result<Artifact> {
-    let old = old(job, package, file);
-    let artifact = match old.filter(|old| job.is_intact() && file.sha256().is_none_or(|now| now == old.blob.sha256)) {
-        Some(old) => old.clone(),
-        None => {
-            let repository = Repository::at(&job.session.upstreams, &pick.upstream, &package.name)?;
-            Artifact::new(file.path.clone(), repository.download(package, file).await?)
-        }
+    let (old, repository) =
+        (old(job, package, file), Repository::at(&job.session.upstreams, &pick.upstream, &package.name)?);
+    let artifact = match old {
+        Some(old) if job.is_intact() && repository.difference(file, old.blob).await?.is_none() => old.clone(),
+        _ => Artifact::new(file.path.clone(), repository.download(package, file).await?),
     };
     if let Some(old) = old.filter(|old| old.blob != artifact.blob) {
         return Err(changed_hash(package, &file.path, old.blob.sha256, artifact.blob.sha256));

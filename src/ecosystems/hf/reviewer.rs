@@ -41,15 +41,16 @@ impl Reviewer for HuggingFace {
     fn look_up<'a>(&self, upstreams: &'a Upstreams, row: Row<'a>) -> BoxFuture<'a, Result<Option<(State, String)>>> {
         let look_up = async move {
             let repository =
-                Repository::at(upstreams, row.pin.upstream.as_deref().unwrap_or_default(), &row.package().name)?;
-            let commit = repository.again().commit(row.package().version_text(), None).await?;
+                Repository::at(upstreams, row.pin.upstream.as_deref().unwrap_or_default(), &row.package().name)?
+                    .again();
+            let commit = repository.commit(row.package().version_text(), None).await?;
             let file = commit.iter().flat_map(|commit| &commit.files).find(|file| file.path == row.artifact.name);
-            Ok(match file.map(|file| file.sha256().filter(|now| *now != row.sha256())) {
-                None => {
-                    Some((State::Vanished, "its upstream no longer has this commit, or has made it private".into()))
-                }
-                Some(other) => other.map(|now| (State::Changed, format!("{} now has sha256 {now}", row.artifact.name))),
-            })
+            let Some(file) = file else {
+                let why = "its upstream no longer has this commit, or has made it private";
+                return Ok(Some((State::Vanished, why.into())));
+            };
+            let other = repository.difference(file, row.artifact.blob).await?;
+            Ok(other.map(|now| (State::Changed, format!("{} now has {now}", row.artifact.name))))
         };
         look_up.boxed()
     }

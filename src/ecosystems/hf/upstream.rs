@@ -1,9 +1,7 @@
 //! A hub's API: commits, their files, and downloads.
 
-use std::io::Read;
 use std::sync::Arc;
 
-use aws_lc_rs::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -11,11 +9,12 @@ use url::Url;
 
 use super::HF;
 use super::spelling::{DATASETS, is_commit, is_path};
+use crate::digest::stated::Checksum;
 use crate::digest::{Blob, Digest};
 use crate::error::{AtPath, Error, Result};
 use crate::model::Package;
 use crate::policy::Wanted;
-use crate::resolve::Memo;
+use crate::resolve::{Budget, Memo, Share};
 use crate::text::printable;
 use crate::upstream::{Delivery, Expected, Fault, FillError, Remote, UpstreamRequest, Upstreams, blocking, if_present};
 
@@ -23,6 +22,8 @@ const PAGE_LIMIT: u64 = 64 << 20;
 /// Of the files or the commits of one repository.
 const ENTRY_LIMIT: usize = 200_000;
 const PAGES_LIMIT: usize = 4000;
+/// Of all the pages whose entries are held.
+const LISTS_LIMIT_MIB: usize = 384;
 
 /// One repository at its upstream.
 pub struct Repository<'a> {
@@ -37,6 +38,7 @@ pub struct Commit {
     pub id: String,
     pub date: Option<Timestamp>,
     pub files: Vec<Listed>,
+    _shares: Vec<Share>,
 }
 
 #[derive(Deserialize)]
@@ -69,13 +71,27 @@ struct Revision {
     date: Option<Timestamp>,
 }
 
-/// By upstream, name and revision.
-#[derive(Default)]
-struct Memory(Memo<[String; 3], Option<Arc<Commit>>>);
+struct Memory {
+    /// By upstream, name and revision.
+    commits: Memo<[String; 3], Option<Arc<Commit>>>,
+    lists: Budget,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        let advice = "Lock fewer repositories at a time, or pin their files by URL";
+        Self { commits: Memo::default(), lists: Budget::of_memory(LISTS_LIMIT_MIB, "the hub's listings", advice) }
+    }
+}
 
 impl Listed {
     pub fn sha256(&self) -> Option<Digest> {
         self.lfs.as_ref().map(|large| large.oid)
+    }
+
+    /// A small file is listed only by git's id.
+    fn checksum(&self) -> Option<Checksum> {
+        self.lfs.is_none().then(|| Checksum::git_id(&self.oid))
     }
 }
 
@@ -93,14 +109,14 @@ impl<'a> Repository<'a> {
     pub async fn commit(&self, revision: &str, latest: Option<Timestamp>) -> Result<Option<Arc<Commit>>> {
         let read = async {
             let url = self.api(&["revision", revision]);
-            let Some(Revision { sha, date }) = if_present(self.get(url).await)?.map(|(found, _)| found) else {
+            let Some(Revision { sha, date }) = if_present(self.get(url).await)?.map(|(found, ..)| found) else {
                 return Ok(None);
             };
             let mut found = Dated { id: sha, date };
             if let Some(latest) = latest.filter(|latest| !is_commit(revision) && date.is_none_or(|date| date > *latest))
             {
                 let is_in_time = |commit: &Dated| commit.date.is_some_and(|date| date <= latest);
-                let history = self.list(self.api(&["commits", revision]), is_in_time).await?;
+                let (history, _shares) = self.list(self.api(&["commits", revision]), is_in_time).await?;
                 found = history.into_iter().find(is_in_time).unwrap_or(found);
             }
             if !is_commit(&found.id) || is_commit(revision) && found.id != revision {
@@ -108,14 +124,14 @@ impl<'a> Repository<'a> {
             }
             let mut url = self.api(&["tree", &found.id]);
             url.query_pairs_mut().append_pair("recursive", "true");
-            let mut files: Vec<Listed> = self.list(url, |_| false).await?;
+            let (mut files, _shares) = self.list(url, |_: &Listed| false).await?;
             files.retain(|file| file.kind == "file");
             files.sort_by(|a, b| a.path.cmp(&b.path));
             files.dedup_by(|a, b| a.path == b.path);
             if let Some(odd) = files.iter().find(|file| !is_path(&file.path)) {
                 return Err(Fault::unreadable("its files", &format!("{:.200} is not a plain path", odd.path)));
             }
-            Ok(Some(Arc::new(Commit { id: found.id, date: found.date, files })))
+            Ok(Some(Arc::new(Commit { id: found.id, date: found.date, files, _shares })))
         };
         let read = async {
             match read.await {
@@ -125,30 +141,41 @@ impl<'a> Repository<'a> {
         };
         let question = format!("{revision} {:?} {}", latest.map(Timestamp::as_second), self.was_there);
         let key = [self.remote.key.clone(), self.name.into(), question];
-        self.upstreams.memory::<Memory>().0.get(key, read).await
+        self.upstreams.memory::<Memory>().commits.get(key, read).await
     }
 
     pub fn file(&self, commit: &str, path: &str) -> Url {
         self.below(self.name.split('/').chain(["resolve", commit]).chain(path.split('/')))
     }
 
-    /// Puts a file in the store. A small one is listed only by git's id, which is checked once it is there.
+    /// Puts a file in the store.
     pub async fn download(&self, package: &Package, file: &Listed) -> Result<Blob> {
-        let expected = Expected { sha256: file.sha256(), size: Some(file.size) };
-        let delivery = Delivery { file: Some(&file.path), ..Delivery::new(self.remote, package, expected) };
-        let download = async {
-            let request = UpstreamRequest::get(self.file(package.version_text(), &file.path));
-            let blob = self.upstreams.once(delivery, self.upstreams.deliver(delivery, &request)).await?;
-            let store = self.upstreams.store().clone();
-            let id = move || git_id(store.require(blob)?, blob.size).at("read in", store.folder());
-            match file.lfs.is_some() || blocking(id).await?? == file.oid {
-                true => Ok(blob),
-                false => Err(Fault::lasting("it is not the file that its commit lists. Find out why")),
-            }
+        let (expected, checksum) = (Expected { sha256: file.sha256(), size: Some(file.size) }, file.checksum());
+        let delivery = Delivery {
+            file: Some(&file.path),
+            checksums: checksum.as_slice(),
+            ..Delivery::new(self.remote, package, expected)
         };
-        download
-            .await
-            .map_err(|fault| self.remote.context(format_args!("{package} ({})", printable(&file.path)), fault))
+        let request = UpstreamRequest::get(self.file(package.version_text(), &file.path));
+        let blob = self.upstreams.once(delivery, self.upstreams.deliver(delivery, &request)).await;
+        blob.map_err(|fault| self.remote.context(format_args!("{package} ({})", printable(&file.path)), fault))
+    }
+
+    /// What `file` is listed with that `pinned` does not have. A lock holds no git id, so that takes the store's copy.
+    pub async fn difference(&self, file: &Listed, pinned: Blob) -> Result<Option<String>> {
+        if let Some(now) = file.sha256() {
+            return Ok((now != pinned.sha256).then(|| format!("sha256 {now}")));
+        }
+        if file.size != pinned.size {
+            return Ok(Some(format!("{} bytes", file.size)));
+        }
+        let (store, listed) = (self.upstreams.store().clone(), Checksum::git_id(&file.oid));
+        let compare = move || -> Result<_> {
+            let own = store.read(pinned.sha256)?.map(|copy| Checksum::of(listed.algorithm(), copy));
+            let own = own.transpose().at("read in", store.folder())?;
+            Ok(own.filter(|own| *own != listed).map(|_| format!("the git id {}", printable(listed.hex()))))
+        };
+        blocking(compare).await.map_err(|fault| fault.error)?
     }
 
     pub async fn fill(&self, wanted: &Wanted) -> Result<(), FillError> {
@@ -171,40 +198,36 @@ impl<'a> Repository<'a> {
         url
     }
 
-    /// With where the list goes on.
-    async fn get<T: DeserializeOwned>(&self, url: Url) -> Result<(T, Option<Url>), Fault> {
+    /// With where the list goes on, and the room that it takes.
+    async fn get<T: DeserializeOwned>(&self, url: Url) -> Result<(T, Option<Url>, Share), Fault> {
         let page = self.remote.page(&UpstreamRequest::page(url, "application/json"), PAGE_LIMIT).await?;
+        let objects = memchr::memchr_iter(b'{', &page.body).count();
+        let share = self.upstreams.memory::<Memory>().lists.share(page.body.len() + size_of::<Listed>() * objects)?;
         let parsed =
             serde_json::from_slice(&page.body).map_err(|why| Fault::unreadable("its answer", &why.to_string()))?;
-        Ok((parsed, page.next()))
+        Ok((parsed, page.next(), share))
     }
 
     /// Its pages, up to the first that has an entry which `is_enough`.
-    async fn list<T: DeserializeOwned>(&self, mut url: Url, is_enough: impl Fn(&T) -> bool) -> Result<Vec<T>, Fault> {
-        let mut all = Vec::new();
+    async fn list<T: DeserializeOwned>(
+        &self,
+        mut url: Url,
+        is_enough: impl Fn(&T) -> bool,
+    ) -> Result<(Vec<T>, Vec<Share>), Fault> {
+        let (mut all, mut shares) = (Vec::new(), Vec::new());
         for _ in 0..PAGES_LIMIT {
-            let (mut entries, next): (Vec<T>, _) = self.get(url.clone()).await?;
+            let (mut entries, next, share): (Vec<T>, _, _) = self.get(url.clone()).await?;
+            shares.push(share);
             let next = next.filter(|_| !entries.iter().any(&is_enough));
             all.append(&mut entries);
             match next {
                 _ if all.len() > ENTRY_LIMIT => break,
                 // A mirror may pass on the hub's own link.
                 Some(next) => url.set_query(next.query()),
-                None => return Ok(all),
+                None => return Ok((all, shares)),
             }
         }
         Err(Error::failed(format!("it is over the limit of {ENTRY_LIMIT} files or commits. Pin its files by URL"))
             .into())
-    }
-}
-
-fn git_id(mut file: impl Read, size: u64) -> std::io::Result<String> {
-    let (mut hash, mut piece) = (Context::new(&SHA1_FOR_LEGACY_USE_ONLY), vec![0; 64 << 10]);
-    hash.update(format!("blob {size}\0").as_bytes());
-    loop {
-        match file.read(&mut piece)? {
-            0 => return Ok(hex::encode(hash.finish())),
-            length => hash.update(&piece[..length]),
-        }
     }
 }

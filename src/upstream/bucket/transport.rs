@@ -19,6 +19,8 @@ use crate::upstream::fault::root_cause;
 pub const CONNECT_WAIT: Duration = Duration::from_secs(3);
 /// In bytes a second, for each upload. A link that has died is noticed sooner, by TCP.
 const SLOWEST_UPLOAD: u64 = 8 << 10;
+/// A bucket may take minutes to join the parts of a large file.
+const JOINING: Duration = Duration::from_mins(15);
 
 #[derive(Debug, Clone)]
 pub struct Transport {
@@ -54,9 +56,9 @@ impl Transport {
         Ok(Self { downloads, uploads: client(reqwest::Client::builder())?, silence })
     }
 
-    /// The bucket has nothing to say until it has the whole body, so the wait grows with that.
-    async fn upload(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let limit = self.silence + Duration::from_secs(request.body().content_length() as u64 / SLOWEST_UPLOAD);
+    /// The bucket has nothing to say until it is done, so it gets `work` more.
+    async fn upload(&self, request: HttpRequest, work: Duration) -> Result<HttpResponse, HttpError> {
+        let limit = self.silence + work;
         let exchange = async {
             let (head, body) = self.uploads.call(request).await?.into_parts();
             Ok(HttpResponse::from_parts(head, body.bytes().await?.into()))
@@ -74,8 +76,11 @@ impl HttpService for Transport {
         'own: 'call,
         Self: 'call,
     {
+        let sending = Duration::from_secs(request.body().content_length() as u64 / SLOWEST_UPLOAD);
+        let names_an_upload = request.uri().query().is_some_and(|query| query.contains("uploadId="));
         match *request.method() {
-            http::Method::PUT => Box::pin(self.upload(request)),
+            http::Method::PUT => Box::pin(self.upload(request, sending)),
+            http::Method::POST if names_an_upload => Box::pin(self.upload(request, JOINING)),
             _ => self.downloads.call(request),
         }
     }

@@ -1,3 +1,5 @@
+mod ecosystems;
+
 use serde_json::{Value, json};
 
 use super::{LIST, each, is_served};
@@ -217,4 +219,41 @@ fn a_wheel_that_is_pinned_by_its_url_is_scanned_too() {
     let project = Project::locked(&upstream, &format!("files = [\"{url}\"]"));
     scan_with(&project, ("PyPI", "hello"), json!([{"introduced": "0"}]), json!({"aliases": ["MAL-1"]})).exits(1);
     assert!(!is_served(&project, &format!("file:{url}")));
+}
+
+#[test]
+fn a_stretch_may_start_at_the_last_version_of_another() {
+    let project = Project::locked(&Upstream::with_catalogue(), RULES);
+    let events =
+        json!([{"introduced": "0.1"}, {"last_affected": "0.5"}, {"introduced": "0.5"}, {"last_affected": "2"}]);
+    scan_with(&project, ("PyPI", "hello"), events, json!({"id": "MAL-1"})).exits(1).says("MALWARE: pypi:hello");
+}
+
+#[test]
+fn an_open_range_ends_at_the_last_version_that_is_known_to_be_affected() {
+    let project = Project::locked(&Upstream::with_catalogue(), RULES);
+    for (known, is_denied) in [("< 1.0.0", false), ("<= 0.9", false), ("<= 1.0.0", true), ("< soon", true)] {
+        let mut terms = range(json!([{"introduced": "0"}]));
+        terms["database_specific"] = json!({"last_known_affected_version_range": known});
+        project.allowlist("default", RULES);
+        project.write("record.json", record("MAL-1", "PyPI", "hello", terms).1);
+        project.door(&["scan", "--offline", "--osv", "record.json", "--deny"]).exits(is_denied.into());
+        assert_eq!(project.read(LIST).contains(r#"deny = ["pypi:hello==1.0.0"]"#), is_denied, "{known}");
+    }
+}
+
+#[test]
+fn a_records_words_and_all_the_matches_have_limits() {
+    let project = Project::locked(&Upstream::with_catalogue(), RULES);
+    let entry =
+        |ecosystem, name| json!({"package": {"ecosystem": ecosystem, "name": name}, "versions": ["1.0.0", "1.1.0"]});
+    let affected = json!([entry("PyPI", "hello"), entry("PyPI", "shout"), entry("crates.io", "adder")]);
+    project.write("osv/other.json", &advisories()[0].1);
+    for (field, says) in [
+        (format!(r#""details":"{}""#, "a ".repeat(600_000)), "too large"),
+        (format!(r#""aliases":[{}""]"#, r#""","#.repeat(1_400_000)), "the matches are over the limit of 256 MiB"),
+    ] {
+        project.write("osv/flood.json", format!(r#"{{"id":"A","affected":{affected},{field}}}"#));
+        project.capped(&["scan", "--offline", "--osv", "osv"]).exits(1).says(says);
+    }
 }

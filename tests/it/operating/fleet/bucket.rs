@@ -32,6 +32,8 @@ pub struct State {
     pub checksums: Option<bool>,
     /// How long it takes over each upload.
     pub upload_time: Duration,
+    /// How long it takes to join the parts of one.
+    pub joining_time: Duration,
     parts: HashMap<String, Vec<u8>>,
 }
 
@@ -73,6 +75,10 @@ async fn answer(state: Arc<Mutex<State>>, request: Request<Incoming>) -> Result<
     let upload_time = state.lock().upload_time;
     if is_upload && !upload_time.is_zero() {
         tokio::time::sleep(upload_time).await;
+    }
+    if head.method == Method::POST && head.uri.query().is_some_and(|query| query.contains("uploadId")) {
+        let joining_time = state.lock().joining_time;
+        tokio::time::sleep(joining_time).await;
     }
     let body = body.collect().await.map(|body| body.to_bytes().to_vec()).ok();
     let query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();

@@ -47,6 +47,14 @@ fn an_upload_may_outlast_the_timeout_by_its_size_and_no_longer() {
 }
 
 #[test]
+fn joining_the_parts_of_a_file_may_outlast_the_timeout() {
+    let fleet = emptied_fleet(9 << 20);
+    fleet.operator.configure("[fleet]\ntimeout = \"3s\"");
+    fleet.bucket.state().joining_time = Duration::from_secs(4);
+    fleet.operator.door(&["store", "push"]).success().says("Pushed 3 files");
+}
+
+#[test]
 fn the_boundary_statement_says_that_a_fleet_ships_what_sandboxes_send() {
     let statement = Fleet::new().operator.door(&["boundary"]).success();
     statement.says("| `[fleet]` | 3. Nothing a sandbox sends goes out | The log holds the sandboxes");
