@@ -115,7 +115,10 @@ pub(super) fn sweep(folder: &Path) -> Result<()> {
     if lock.try_lock().is_ok() {
         for entry in fs::read_dir(folder).at("read", folder)? {
             let path = entry.at("read", folder)?.path();
-            fs::remove_file(&path).at("remove", &path)?;
+            // The door makes no folder here, and the top of a file system has `lost+found`.
+            if !path.is_dir() {
+                fs::remove_file(&path).at("remove", &path)?;
+            }
         }
     }
     Ok(())
