@@ -16,7 +16,7 @@ use crate::text::clip;
 /// Cargo skips lines with a later `v`.
 const NEWEST_SCHEMA: u32 = 2;
 const LINE_LIMIT: usize = 4 << 20;
-/// The most memory that one crate's versions may take. Parsed, a line can be thirty times its text.
+/// The most memory that one crate's versions may come to. Parsed, a line can be thirty times its text.
 const WEIGHT_LIMIT: usize = 256 << 20;
 
 /// One version of a crate.
@@ -30,6 +30,13 @@ pub struct Entry {
     pub sha256: Digest,
     pub yanked: bool,
     pub uploaded: Option<Timestamp>,
+    /// About how many bytes its [`Needs`] take.
+    pub needs_weight: usize,
+}
+
+/// The rest of a line. Most versions are never looked at, so it stays text until one is.
+#[derive(Default)]
+pub struct Needs {
     pub dependencies: Vec<Dependency>,
     /// `features` and `features2` together.
     pub features: BTreeMap<String, Vec<String>>,
@@ -103,7 +110,7 @@ pub fn parse(name: &str, body: &[u8]) -> Result<Vec<Entry>, String> {
         match Entry::parse(line) {
             Ok(entry) if fold(&entry.name) != name => fault = Some(format!("it lists {}", entry.name)),
             Ok(entry) if seen.insert(Version { build: BuildMetadata::EMPTY, ..entry.version.clone() }) => {
-                weight += entry.weight();
+                weight += entry.weight() + entry.needs_weight;
                 if weight > WEIGHT_LIMIT {
                     return Err("its versions are over the limit of 256 MiB of memory".into());
                 }
@@ -118,6 +125,14 @@ pub fn parse(name: &str, body: &[u8]) -> Result<Vec<Entry>, String> {
 
 impl Entry {
     pub fn parse(line: &str) -> Result<Self, String> {
+        Self::read(line).map(|(entry, _)| entry)
+    }
+
+    pub fn needs(&self) -> Needs {
+        Self::read(&self.line).map(|(_, needs)| needs).unwrap_or_default()
+    }
+
+    fn read(line: &str) -> Result<(Self, Needs), String> {
         let read: Line = serde_json::from_str(line)
             .map_err(|why| format!("it is not a cargo index line ({})", clip(&why.to_string(), 200)))?;
         if let Some(schema) = read.v.filter(|schema| *schema > NEWEST_SCHEMA) {
@@ -132,19 +147,30 @@ impl Entry {
         for (feature, enables) in read.features2.unwrap_or_default() {
             features.entry(feature).or_default().extend(enables);
         }
-        Ok(Self {
+        let needs = Needs { dependencies, features };
+        let entry = Self {
             line: line.to_owned(),
             name: parse_name(&read.name)?,
             version: read.vers,
             sha256: read.cksum,
             yanked: read.yanked.unwrap_or(false),
             uploaded: read.pubtime.and_then(|time| time.parse().ok()),
-            dependencies,
-            features,
-        })
+            needs_weight: needs.weight(),
+        };
+        Ok((entry, needs))
     }
 
     /// About how many bytes it takes in memory.
+    pub fn weight(&self) -> usize {
+        size_of::<Self>() + self.line.len() + self.name.len()
+    }
+
+    pub fn package(&self) -> Package {
+        Package::new(CARGO, &self.name, Some(&self.version.to_string()))
+    }
+}
+
+impl Needs {
     fn weight(&self) -> usize {
         // A string's header, and the least that is allocated for one.
         const TEXT: usize = size_of::<String>() + 32;
@@ -153,11 +179,7 @@ impl Entry {
             size_of::<Dependency>() + comparators + TEXT * (1 + dependency.features.len())
         };
         let features: usize = self.features.values().map(|enables| TEXT * (2 + enables.len())).sum();
-        size_of::<Self>() + 2 * self.line.len() + features + self.dependencies.iter().map(of_dependency).sum::<usize>()
-    }
-
-    pub fn package(&self) -> Package {
-        Package::new(CARGO, &self.name, Some(&self.version.to_string()))
+        features + self.dependencies.iter().map(of_dependency).sum::<usize>()
     }
 }
 
@@ -217,8 +239,8 @@ mod tests {
         let rest = r#", "v": 2, "features": {"a": ["b"]}, "features2": {"a": ["dep:c"]}, "pubtime": "soon",
             "deps": [{"name": "c", "package": "real-c", "req": "^1", "kind": null, "features": null}]"#;
         let entry = Entry::parse(&line("1.0.0", rest)).unwrap();
-        assert_eq!(entry.features["a"], ["b", "dep:c"]);
-        let dependency = &entry.dependencies[0];
+        assert_eq!(entry.needs().features["a"], ["b", "dep:c"]);
+        let dependency = &entry.needs().dependencies[0];
         assert_eq!((dependency.crate_name(), dependency.kind), ("real-c", Kind::Normal));
         assert!(dependency.default_features && !dependency.optional && entry.uploaded.is_none());
     }

@@ -92,9 +92,7 @@ async fn conclude(rehearsal: &Rehearsal, seen: &[Seen]) -> Result<Lessons> {
     let mut names = pages.iter();
     loop {
         let wanted: Vec<_> = match open.pop() {
-            Some(entry) => {
-                needs(entry).map(|dependency| (fold(dependency.crate_name()), dependency.req.clone())).collect()
-            }
+            Some(entry) => needs(entry).map(|dependency| (fold(dependency.crate_name()), dependency.req)).collect(),
             None => match names.find(|(name, _)| !is_met(rehearsal, &rules, name, &VersionReq::STAR)) {
                 Some((name, page)) => series(page, &pages).into_iter().map(|it| (name.clone(), it)).collect(),
                 None => break,
@@ -119,14 +117,14 @@ async fn conclude(rehearsal: &Rehearsal, seen: &[Seen]) -> Result<Lessons> {
     Ok(Lessons { rules, cautions: Vec::from_iter(guessed), ..Lessons::default() })
 }
 
-fn needs(entry: &Entry) -> impl Iterator<Item = &Dependency> {
-    entry.dependencies.iter().filter(|dependency| dependency.kind != Kind::Dev)
+fn needs(entry: &Entry) -> impl Iterator<Item = Dependency> {
+    entry.needs().dependencies.into_iter().filter(|dependency| dependency.kind != Kind::Dev)
 }
 
 /// For a crate that only the script's own project can have led to, which may ask for any series of it. cargo would have
 /// read the pages of all that the right one needs.
 fn series(page: &Listed, pages: &BTreeMap<String, Listed>) -> Vec<VersionReq> {
-    let is_read = |dependency: &Dependency| dependency.optional || pages.contains_key(&fold(dependency.crate_name()));
+    let is_read = |dependency: Dependency| dependency.optional || pages.contains_key(&fold(dependency.crate_name()));
     let mut fitting = Vec::from_iter(
         page.entries.iter().filter(|it| !it.yanked && it.version.pre.is_empty() && needs(it).all(is_read)),
     );

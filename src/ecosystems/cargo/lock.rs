@@ -18,8 +18,10 @@ use crate::ecosystems::CARGO;
 use crate::error::{Error, Result};
 use crate::model::{DEFAULT_UPSTREAM, Keep, Package, Pin, Rule, Via};
 use crate::policy::allowlist::Resolve;
-use crate::resolve::{Claims, Item, Job, changed_hash, require_upstream, solve, upstream_at, wait};
+use crate::resolve::{Budget, Claims, Item, Job, changed_hash, require_upstream, solve, upstream_at, wait};
 
+/// Of the lines of all the crates that one list leads to.
+const LINES_LIMIT_MIB: usize = 512;
 const DENIED: &str = "is denied. Remove the denial, or what needs it";
 
 struct Pick {
@@ -32,6 +34,7 @@ struct Planner {
     job: Arc<Job>,
     claims: Claims,
     catalogs: Mutex<HashMap<String, Arc<Catalog>>>,
+    lines: Budget,
     picks: BTreeMap<(String, Version), Pick>,
 }
 
@@ -53,7 +56,9 @@ pub async fn items(job: &Arc<Job>) -> Result<Vec<Item>> {
 
 async fn plan(job: &Arc<Job>) -> Result<Vec<Pick>> {
     let (catalogs, picks) = Default::default();
-    let mut planner = Planner { job: job.clone(), claims: job.request.claims()?, catalogs, picks };
+    let lines =
+        Budget::of_memory(LINES_LIMIT_MIB, "the index files that the list leads to", "Split it, and use `extends`");
+    let mut planner = Planner { job: job.clone(), claims: job.request.claims()?, catalogs, lines, picks };
     solve(move || {
         planner.add_lockfiles()?;
         planner.add_rules()?;
@@ -238,7 +243,12 @@ impl Planner {
         let mut catalogs = self.catalogs.lock();
         let catalog = match catalogs.entry(fold(name)) {
             hash_map::Entry::Occupied(known) => known.into_mut(),
-            hash_map::Entry::Vacant(slot) => slot.insert(Arc::new(catalog(&self.job, upstream, name)?)),
+            hash_map::Entry::Vacant(slot) => {
+                let new = catalog(&self.job, upstream, name)?;
+                let weight = new.listed.iter().flat_map(|entries| entries.iter()).map(Entry::weight).sum();
+                self.lines.spend(weight).map_err(|error| error.context(format_args!("cargo:{name}")))?;
+                slot.insert(Arc::new(new))
+            }
         };
         if catalog.upstream != upstream {
             return Err(Error::failed(format!(

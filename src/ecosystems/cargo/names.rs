@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::findings::{BUILD_SCRIPT, PROC_MACRO};
 use super::routes::{CONFIG, CRATE, INDEX};
-use super::rule::CargoRule;
-use super::{Cargo, fold, parse_name, parse_requirement, parse_version, solve};
+use super::rule::{CargoRule, exactly};
+use super::{Cargo, fold, parse_name, parse_requirement, parse_version};
 use crate::ecosystems::CARGO;
 use crate::error::Result;
 use crate::model::{Info, Names, PageUse, Pattern, RouteKind, Row, RuleTable, Rules, Spec, Versions};
@@ -57,8 +57,7 @@ impl Names for Cargo {
         let Some((name, version)) = text.split_once('@') else { return Ok(Spec::new(CARGO, &parse_name(text)?, None)) };
         parse_requirement(version)?;
         // A whole version names one package, as it does in records.
-        let version =
-            parse_version(version).map_or_else(|_| version.to_owned(), |whole| solve::exactly(&whole).to_string());
+        let version = parse_version(version).map_or_else(|_| version.to_owned(), |whole| exactly(&whole).to_string());
         Ok(Spec::new(CARGO, &parse_name(name)?, Some(version)))
     }
 

@@ -18,7 +18,7 @@ use crate::inspect::{Contents, Subject};
 use crate::model::v1::key;
 use crate::model::{Package, Pin, Row};
 use crate::policy::{List, Snapshot};
-use crate::resolve::{Reviewer, State};
+use crate::resolve::{Reviewer, State, whole_semver};
 use crate::upstream::Upstreams;
 
 impl Reviewer for Cargo {
@@ -46,11 +46,8 @@ impl Reviewer for Cargo {
         look_up(upstreams, row.pin.into()).boxed()
     }
 
-    /// Build metadata makes no difference, and advisories may leave out the minor or the patch number.
     fn advisory_version(&self, version: &str) -> String {
-        let version = version.split('+').next().unwrap_or_default();
-        let mut whole = ["", ".0", ".0.0"].into_iter().map(|rest| format!("{version}{rest}"));
-        whole.find(|whole| whole.parse::<semver::Version>().is_ok()).unwrap_or_default()
+        whole_semver(version)
     }
 
     /// The index needs every target's crates.
@@ -71,7 +68,7 @@ impl Reviewer for Cargo {
         let mut next = 0;
         while let Some((pin, _)) = kept.get(next) {
             next += 1;
-            let needs = Entry::parse(line(pin)).map(|entry| entry.dependencies).unwrap_or_default();
+            let needs = Entry::parse(line(pin)).map(|entry| entry.needs().dependencies).unwrap_or_default();
             for need in needs.iter().filter(|need| need.kind != Kind::Dev) {
                 let meets = |(Pin { package, .. }, _): &(&Pin, _)| {
                     package.name == need.crate_name()

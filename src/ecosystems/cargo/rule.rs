@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use semver::{Comparator, Op, Version};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{parse_requirement, parse_version};
@@ -79,4 +80,9 @@ fn features<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<Str
             list.try_into().map(Some).map_err(|_| de::Error::custom("`features` takes a list of names, or \"all\""))
         }
     }
+}
+
+pub fn exactly(version: &Version) -> semver::VersionReq {
+    let Version { major, minor, patch, pre, .. } = version.clone();
+    semver::VersionReq::from_iter([Comparator { op: Op::Exact, major, minor: Some(minor), patch: Some(patch), pre }])
 }

@@ -3,18 +3,23 @@
 //! Like that lock, the walk takes every target's dependencies and weak `dep?/feature` ones, but no
 //! development or inactive optional ones. It never backtracks past a semver-compatible range.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use semver::{Op, Version, VersionReq};
 
 use super::fold;
-use super::index::{Dependency, Entry, Kind};
+use super::index::{Dependency, Entry, Kind, Needs};
+use super::rule::exactly;
 use crate::error::{Error, Result};
 use crate::model::Package;
+use crate::resolve::Budget;
 
 /// The most crates that one walk may reach.
 const CRATE_LIMIT: usize = 20_000;
+/// Of the dependencies and features of those crates.
+const NEEDS_LIMIT_MIB: usize = 192;
 const LOCKFILES: &str =
     "If a Cargo.lock of yours builds, allow that instead: `door allow --from Cargo.lock`, or `lockfiles`";
 
@@ -55,6 +60,7 @@ pub struct Reached {
     pub entry: Entry,
     /// Each requirement that chose it, under the crate that has it, or `None` for a rule.
     pub wanted_by: Vec<(Option<Package>, VersionReq)>,
+    needs: Needs,
     features: BTreeSet<String>,
     /// The active dependencies by position, with the features that were last asked of each.
     active: HashMap<usize, BTreeSet<String>>,
@@ -91,15 +97,21 @@ pub fn walk(source: &dyn Source, roots: &[Want]) -> Result<Solution> {
 fn reach(source: &dyn Source, roots: &[Want], unified: &HashMap<Slot, Version>) -> Result<Vec<Reached>> {
     let mut reached: BTreeMap<(String, Version), Reached> = BTreeMap::new();
     let mut wants: Vec<Want> = roots.to_vec();
+    let budget = Budget::of_memory(NEEDS_LIMIT_MIB, "the crates' dependencies and features", LOCKFILES);
     // Breadth first, so that a whole level's index files are fetched at once.
     while !wants.is_empty() {
         let mut opened = Vec::new();
         for want in wants.drain(..) {
             let entry = want.choose(unified)?;
-            let node = reached.entry((fold(&entry.name), entry.version.clone())).or_insert_with(|| Reached {
+            let key = (fold(&entry.name), entry.version.clone());
+            if !reached.contains_key(&key) {
+                budget.spend(entry.weight() + entry.needs_weight).map_err(|error| error.context(entry.package()))?;
+            }
+            let node = reached.entry(key).or_insert_with(|| Reached {
                 catalog: want.catalog.clone(),
                 entry: entry.clone(),
                 wanted_by: Vec::new(),
+                needs: entry.needs(),
                 features: BTreeSet::new(),
                 active: HashMap::new(),
             });
@@ -161,12 +173,13 @@ impl Want {
     fn objection(&self, entry: &Entry) -> Option<String> {
         let is_rule = self.parent.is_none();
         let exact = self.requirement.comparators.iter().any(|one| one.op == Op::Exact && one.patch.is_some());
+        let needs = LazyCell::new(|| entry.needs());
         let has = |feature: &&String| {
             feature.is_empty()
                 || feature.contains('/')
                 || *feature == "default"
-                || entry.features.contains_key(*feature)
-                || entry.dependencies.iter().any(|dependency| dependency.optional && dependency.name == **feature)
+                || needs.features.contains_key(*feature)
+                || needs.dependencies.iter().any(|dependency| dependency.optional && dependency.name == **feature)
         };
         if let Some(objection) = (self.catalog.check)(entry) {
             Some(objection.to_owned())
@@ -217,7 +230,7 @@ impl Reached {
         }
         self.enable(want);
         let mut opened = Vec::new();
-        for (position, dependency) in self.entry.dependencies.iter().enumerate() {
+        for (position, dependency) in self.needs.dependencies.iter().enumerate() {
             let is_on = !dependency.optional || self.features.contains(&format!("dep:{}", dependency.name));
             if dependency.kind == Kind::Dev || !is_on {
                 continue;
@@ -237,7 +250,7 @@ impl Reached {
     }
 
     fn enable(&mut self, want: &Want) {
-        let Entry { features, dependencies, .. } = &self.entry;
+        let Needs { features, dependencies } = &self.needs;
         let every =
             || features.keys().cloned().chain(dependencies.iter().map(|one| format!("dep:{}", one.name))).collect();
         let mut open: VecDeque<String> = want.features.clone().map_or_else(every, VecDeque::from);
@@ -257,13 +270,6 @@ impl Reached {
                 (None, None) => open.push_back(format!("dep:{feature}")),
             }
         }
-    }
-}
-
-pub fn exactly(version: &Version) -> VersionReq {
-    let Version { major, minor, patch, pre, .. } = version.clone();
-    VersionReq {
-        comparators: vec![semver::Comparator { op: Op::Exact, major, minor: Some(minor), patch: Some(patch), pre }],
     }
 }
 

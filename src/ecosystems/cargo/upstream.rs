@@ -33,11 +33,9 @@ struct Memory {
 
 impl Default for Memory {
     fn default() -> Self {
-        // A parsed line takes about three times its text, beside that text.
-        let weigh = |entries: &Option<Arc<[Entry]>>| {
-            entries.as_deref().unwrap_or_default().iter().map(|entry| 4 * entry.line.len()).sum()
-        };
-        Self { crates: Recent::new(512 << 20, weigh), configs: Recent::new(1 << 20, |_| 0) }
+        let weigh =
+            |entries: &Option<Arc<[Entry]>>| entries.as_deref().unwrap_or_default().iter().map(Entry::weight).sum();
+        Self { crates: Recent::new(192 << 20, weigh), configs: Recent::new(1 << 20, |_| 0) }
     }
 }
 

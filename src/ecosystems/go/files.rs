@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use jiff::Timestamp;
 
@@ -20,7 +19,7 @@ use crate::digest::Blob;
 use crate::error::{AtPath, Error, Result};
 use crate::model::{Artifact, DEFAULT_UPSTREAM, Meta, Package, Row};
 use crate::policy::Wanted;
-use crate::resolve::{Claims, Dates, Job, Memo, Request, changed_hash, require_upstream};
+use crate::resolve::{Budget, Claims, Dates, Job, Memo, Request, changed_hash, require_upstream};
 use crate::text::printable;
 
 /// Of all the `go.mod` files that one list leads to.
@@ -35,8 +34,8 @@ pub struct Files<'a> {
     stated: HashMap<&'a Package, Vec<&'a Entry>>,
     go_mods: Memo<Package, Option<(Artifact, Arc<GoMod>)>>,
     records: Memo<Package, Option<String>>,
-    bytes_read: AtomicUsize,
-    entries_read: AtomicUsize,
+    bytes_read: Budget,
+    entries_read: Budget,
 }
 
 /// The upstream of each module that a rule speaks for.
@@ -77,7 +76,12 @@ impl<'a> Files<'a> {
             .inputs::<GoInputs>()
             .entries()
             .for_each(|(_, package, entry)| stated.entry(package).or_default().push(entry));
-        let (go_mods, records, bytes_read, entries_read) = Default::default();
+        let (go_mods, records) = Default::default();
+        let budget = |limit, what| {
+            Budget::new(limit, format!("the list's modules have over {what}. Split it, and use `extends`"))
+        };
+        let bytes_read = budget(READ_LIMIT, "64 MiB of go.mod files");
+        let entries_read = budget(ENTRY_LIMIT, "a million requirements and retractions");
         let old = rows.map(|row| (row.artifact.name.as_str(), row)).collect();
         Ok(Self { job, owners: Owners::of(&job.request)?, old, stated, go_mods, records, bytes_read, entries_read })
     }
@@ -100,17 +104,11 @@ impl<'a> Files<'a> {
     pub async fn go_mod(&self, package: &Package) -> Result<Option<(Artifact, Arc<GoMod>)>> {
         let read = async {
             let Some((bytes, uploaded)) = self.read_go_mod(package).await? else { return Ok(None) };
-            if self.bytes_read.fetch_add(bytes.len(), Ordering::Relaxed) > READ_LIMIT {
-                return Err(Error::failed(
-                    "the list's modules have over 64 MiB of go.mod files. Split it, and use `extends`",
-                ));
-            }
+            self.bytes_read.spend(bytes.len())?;
             let (blob, parsed) = (Blob::of(&bytes), GoMod::parse(&String::from_utf8_lossy(&bytes)));
-            if self.entries_read.fetch_add(parsed.entries(), Ordering::Relaxed) + parsed.entries() > ENTRY_LIMIT {
-                return Err(Error::failed(
-                    "the list's modules have over a million requirements and retractions. Split it, and use `extends`",
-                ));
-            }
+            // The pin of each requirement repeats this module's name.
+            self.entries_read
+                .spend(parsed.entries() * (1 + (package.name.len() + package.version_text().len()) / 128))?;
             let artifact = self.checked(package, Kind::Mod, blob, h1([("go.mod", blob.sha256)])).await?;
             if !self.job.dry_run {
                 self.proxy(&package.name)?.keep_go_mod(package, bytes).await?;

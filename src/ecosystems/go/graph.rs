@@ -26,7 +26,7 @@ pub async fn requirements(files: &Files<'_>, root: &Package) -> Result<BTreeMap<
     while !level.is_empty() {
         level.retain(|step| !files.job.request.denies(&step.0) && read.insert(step.clone()));
         let go_mods = files.job.session.each((0..level.len()).collect(), |at| files.go_mod(&level[at].0)).await?;
-        let mut next = Vec::new();
+        let mut next = BTreeSet::new();
         for ((package, is_unpruned), (_, go_mod)) in
             level.iter().zip(go_mods).filter_map(|(step, it)| Some((step, it?)))
         {
@@ -40,10 +40,12 @@ pub async fn requirements(files: &Files<'_>, root: &Package) -> Result<BTreeMap<
                 nodes.entry(required.clone()).or_default().via.insert(Via::Dependency(package.clone()));
                 let is_unpruned = *is_unpruned || !go_mod.is_pruned;
                 next.extend((is_unpruned || package == root).then(|| (required.clone(), is_unpruned)));
+                if nodes.len() > VERSION_LIMIT {
+                    return Err(Error::failed(format!(
+                        "{root} requires over {VERSION_LIMIT} versions. Allow its go.sum"
+                    )));
+                }
             }
-        }
-        if nodes.len() > VERSION_LIMIT {
-            return Err(Error::failed(format!("{root} requires over {VERSION_LIMIT} versions. Allow its go.sum")));
         }
         if next.is_empty() {
             // Where another module asks for a higher version than the root does, the go command reads that too.
@@ -55,7 +57,7 @@ pub async fn requirements(files: &Files<'_>, root: &Package) -> Result<BTreeMap<
                     .filter(|it| !read.contains(it) && !files.job.request.denies(&it.0)),
             );
         }
-        level = next;
+        level = Vec::from_iter(next);
     }
     for package in selected(&nodes)
         .into_iter()

@@ -17,7 +17,7 @@ impl<V> Default for Bounded<V> {
 
 impl<'de, V: Deserialize<'de>> Deserialize<'de> for Bounded<V> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
+        deserializer.deserialize_any(Self::default())
     }
 }
 
@@ -26,6 +26,11 @@ impl<'de, V: Deserialize<'de>> de::Visitor<'de> for Bounded<V> {
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
+    }
+
+    /// Some registries write `null` for an empty one.
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
     }
 
     fn visit_map<A: de::MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {

@@ -4,7 +4,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::pages::{self, Entry};
-use super::pick::{Owners, dates};
+use super::pick::{Owners, budget_of_releases, dates};
 use super::upstream::{Registry, Release};
 use super::{AUDIT, NPM, Npm, TARBALL, key};
 use crate::error::Result;
@@ -30,7 +30,7 @@ async fn answer(rehearsal: &Rehearsal, visit: &Visit) -> Result<Answer> {
     let (registry, dates) = (Registry::at(&rehearsal.upstreams, upstream)?, dates(&rehearsal.request, name));
     let Some(packument) = registry.packument(name).await? else { return Ok(Answer::Missing) };
     let versions = packument.versions().into_iter().map(|version| version.to_string());
-    let (mut releases, mut objection) = (Vec::new(), None);
+    let (mut releases, mut objection, budget) = (Vec::new(), None, budget_of_releases());
     for version in versions.filter(|version| route.get("version").is_none_or(|asked| asked == version)) {
         let package = Package::new(NPM, name, Some(&version));
         let late = dates
@@ -40,7 +40,10 @@ async fn answer(rehearsal: &Rehearsal, visit: &Visit) -> Result<Answer> {
             rehearsal.request.denies(&package).then_some("is denied by the list").or(late),
             registry.release(&packument, &package),
         ) {
-            (None, Ok(release)) => releases.extend(release.map(|release| (package, release))),
+            (None, Ok(release)) => {
+                budget.spend(release.as_ref().map_or(0, Release::weight))?;
+                releases.extend(release.map(|release| (package, release)));
+            }
             (None, Err(_)) => objection = objection.or(Some("has no tarball or no hash at its upstream")),
             (why, _) => objection = objection.or(why),
         }

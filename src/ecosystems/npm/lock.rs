@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -11,7 +10,7 @@ use serde_json::json;
 
 use super::lockfiles::NpmInputs;
 use super::manifest::{Manifest, Need};
-use super::pick::{Picked, Picker, Want};
+use super::pick::{Picked, Picker, Want, budget_of_releases};
 use super::reviewer::subject;
 use super::rule::NpmRule;
 use super::spelling::{Source, Wish, file_name, parse_name, words};
@@ -21,14 +20,14 @@ use crate::digest::stated::Checksum;
 use crate::error::{AtPath, Error, Result};
 use crate::model::{Artifact, Meta, Package, Pin, Via};
 use crate::policy::{Allowlist, Lock, Wanted};
-use crate::resolve::{Asked, Inputs, Item, Job, Request, Resolver, changed_hash};
+use crate::resolve::{Asked, Budget, Inputs, Item, Job, Request, Resolver, changed_hash, json_weight};
 use crate::text::{clip, printable};
 use crate::upstream::{FillError, Upstreams};
 
 const PIN_LIMIT: usize = 50_000;
 /// Of all the dependencies that one list's packages have.
 const WISH_LIMIT: usize = 1_000_000;
-const MANIFESTS_LIMIT_MIB: usize = 64;
+const MANIFESTS_LIMIT_MIB: usize = 256;
 
 struct Chosen {
     upstream: String,
@@ -70,16 +69,17 @@ impl Resolver for Npm {
 async fn walk(job: &Job) -> Result<BTreeMap<Package, Chosen>> {
     let (picker, mut chosen) = (Picker::new(job)?, BTreeMap::<Package, Chosen>::new());
     let (mut wants, mut wishes) = (first_wants(job)?, 0);
-    let held = AtomicUsize::new(0);
+    let what = format!("the manifests that {} leads to", job.request.allowlist().path.display());
+    let held = Budget::of_memory(MANIFESTS_LIMIT_MIB, what, "Split it, and use `extends`");
     let hold = |brought: Chosen| {
-        let size = brought.manifest.to_text().len();
-        match held.fetch_add(size, Ordering::Relaxed) + size > MANIFESTS_LIMIT_MIB << 20 {
-            true => Err(too_many(job, MANIFESTS_LIMIT_MIB, "MiB of manifests")),
-            false => Ok(brought),
-        }
+        // Its pin holds it once more, as text.
+        let text = brought.manifest.to_text();
+        held.spend(text.len() + json_weight(&text)).map(|()| brought)
     };
     while !wants.is_empty() {
-        let picks = job.session.each((0..wants.len()).collect(), |at| picker.pick(&wants[at], &chosen)).await?;
+        let releases = budget_of_releases();
+        let picks =
+            job.session.each((0..wants.len()).collect(), |at| picker.pick(&wants[at], &chosen, &releases)).await?;
         let (mut new, mut answers) = (BTreeMap::<_, (Picked<'_>, Vec<Checksum>)>::new(), Vec::new());
         for (want, picked) in wants.iter().zip(picks).flat_map(|(want, all)| all.into_iter().map(move |it| (want, it)))
         {

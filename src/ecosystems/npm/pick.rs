@@ -12,10 +12,11 @@ use super::upstream::{Registry, Release};
 use crate::digest::stated::Checksum;
 use crate::error::{Error, Result};
 use crate::model::{DEFAULT_UPSTREAM, Keep, Package, Pin, Via};
-use crate::resolve::{Claims, Dates, Job, Request, require_upstream};
+use crate::resolve::{Budget, Claims, Dates, Job, Request, require_upstream};
 
 /// How many deprecated versions are passed over in search of one that is not.
 const DEPRECATED_LIMIT: usize = 100;
+const RELEASES_LIMIT_MIB: usize = 256;
 
 /// A rule, an entry of a lockfile, or a dependency.
 pub struct Want {
@@ -86,7 +87,12 @@ impl<'a> Picker<'a> {
     }
 
     /// `chosen` has what earlier wishes got. The answer is empty where the list does without.
-    pub async fn pick<T>(&self, want: &Want, chosen: &BTreeMap<Package, T>) -> Result<Vec<Picked<'a>>> {
+    pub async fn pick<T>(
+        &self,
+        want: &Want,
+        chosen: &BTreeMap<Package, T>,
+        releases: &Budget,
+    ) -> Result<Vec<Picked<'a>>> {
         let (job, name) = (self.job, Package::new(NPM, &want.name, None));
         if job.request.denies(&name) {
             job.warn_denied(&want.place, &name);
@@ -115,7 +121,7 @@ impl<'a> Picker<'a> {
         if let Some(package) = shared.max_by_key(|package| version_of(package)) {
             return Ok(vec![picked(package.clone(), None)]);
         }
-        match self.listed(want, upstream, dates).await? {
+        match self.listed(want, upstream, dates, releases).await? {
             Ok(releases) => {
                 let useful = releases.into_iter().filter(|(_, release)| self.is_of_use(want, &release.declared));
                 Ok(useful.map(|(package, release)| picked(package, Some(release))).collect())
@@ -155,6 +161,7 @@ impl<'a> Picker<'a> {
         want: &Want,
         upstream: &str,
         dates: Dates,
+        releases: &Budget,
     ) -> Result<Result<Vec<(Package, Release)>, String>> {
         let (name, registry) =
             (Package::new(NPM, &want.name, None), Registry::at(&self.job.session.upstreams, upstream)?);
@@ -176,7 +183,7 @@ impl<'a> Picker<'a> {
             Keep::Newest(count) => count,
             Keep::All => usize::MAX,
         };
-        let (mut taken, mut deprecated, mut objection) = (Vec::new(), Vec::new(), None);
+        let (mut taken, mut deprecated, mut avoided, mut objection) = (Vec::new(), Vec::new(), 0, None);
         for package in versions.iter().map(|version| Package::new(NPM, &want.name, Some(&version.to_string()))) {
             if self.job.request.denies(&package) {
                 objection.get_or_insert((package, None));
@@ -184,13 +191,16 @@ impl<'a> Picker<'a> {
                 objection.get_or_insert((package, Some(why)));
             } else if let Some(release) = registry.release(&packument, &package)? {
                 let is_avoided = release.deprecation.is_some() && count == 1;
-                if is_avoided { &mut deprecated } else { &mut taken }.push((package, release));
+                avoided += usize::from(is_avoided);
+                if !is_avoided || avoided == 1 {
+                    releases.spend(release.weight()).map_err(|error| error.context(&package))?;
+                    if is_avoided { &mut deprecated } else { &mut taken }.push((package, release));
+                }
             }
-            if taken.len() == count || deprecated.len() == DEPRECATED_LIMIT {
+            if taken.len() == count || avoided == DEPRECATED_LIMIT {
                 break;
             }
         }
-        deprecated.truncate(1);
         Ok(match (if taken.is_empty() { deprecated } else { taken }, objection) {
             (taken, _) if !taken.is_empty() => Ok(taken),
             (_, Some((package, Some(why)))) => Err(format!("{package} {why}")),
@@ -212,6 +222,11 @@ impl<'a> Picker<'a> {
             || want.need != Need::Optional
             || self.job.request.allowlist().platforms.iter().any(|it| manifest.runs_on(it))
     }
+}
+
+/// For the releases that are held at one time.
+pub fn budget_of_releases() -> Budget {
+    Budget::of_memory(RELEASES_LIMIT_MIB, "the registry's entries", "Keep fewer versions, or split the list")
 }
 
 pub fn dates(request: &Request, name: &str) -> Dates {

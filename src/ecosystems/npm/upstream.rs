@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use nodejs_semver::Version;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use url::Url;
@@ -19,6 +19,7 @@ use crate::digest::stated::Checksum;
 use crate::error::{Error, Result};
 use crate::model::Package;
 use crate::policy::Wanted;
+use crate::resolve::json_weight;
 use crate::upstream::{
     Delivery, Expected, Fault, FillError, Recent, Remote, UpstreamRequest, Upstreams, below, blocking, if_present,
 };
@@ -27,6 +28,7 @@ use crate::upstream::{
 const PAGE_LIMIT: u64 = 128 << 20;
 /// Of one version's entry, which in old packages holds the README.
 const ENTRY_LIMIT: usize = 4 << 20;
+const PARSED_ENTRY_LIMIT: usize = 64 << 20;
 const PAGES_KEPT: u64 = 96 << 20;
 const TAG_LIMIT: usize = 16;
 
@@ -43,7 +45,7 @@ struct Pages(Recent<Option<Arc<Packument>>>);
 #[serde(default)]
 pub struct Packument {
     versions: Bounded<Box<RawValue>>,
-    #[serde(rename = "dist-tags")]
+    #[serde(rename = "dist-tags", deserialize_with = "only_texts")]
     tags: Bounded<String>,
     time: Bounded<Box<RawValue>>,
 }
@@ -150,8 +152,8 @@ impl Packument {
 
     fn release(&self, version: &str, home: &Url) -> Option<Result<Release, String>> {
         let read = |text: &str| {
-            if text.len() > ENTRY_LIMIT {
-                return Err("it is over the limit of 4 MiB".to_owned());
+            if text.len() > ENTRY_LIMIT || json_weight(text) > PARSED_ENTRY_LIMIT {
+                return Err("it is over the limit of 4 MiB, or of 64 MiB once parsed".to_owned());
             }
             let json: Value = serde_json::from_str(text).map_err(|why| why.to_string())?;
             let tarball = json["dist"]["tarball"].as_str().and_then(|url| home.join(url).ok());
@@ -176,6 +178,20 @@ impl Packument {
         };
         self.versions.0.get(version).map(|entry| read(entry.get()))
     }
+}
+
+impl Release {
+    /// About how many bytes it takes in memory.
+    pub fn weight(&self) -> usize {
+        let texts = self.tags.iter().chain(&self.deprecation).map(String::len).sum::<usize>();
+        size_of::<Self>() + self.tarball.as_str().len() + texts + json_weight(&self.declared.to_text())
+    }
+}
+
+/// A tag that was removed may be left as `null`.
+fn only_texts<'de, D: Deserializer<'de>>(from: D) -> Result<Bounded<String>, D::Error> {
+    let text = |(tag, value): (String, Box<RawValue>)| Some((tag, serde_json::from_str(value.get()).ok()?));
+    Ok(Bounded(Bounded::deserialize(from)?.0.into_iter().filter_map(text).collect()))
 }
 
 /// The hashes of <https://www.w3.org/TR/SRI/>. A file must have them all.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use http::StatusCode;
 use http::header::USER_AGENT;
+use tokio::sync::Semaphore;
 use url::Url;
 
 use super::index::{File, Project};
@@ -23,6 +24,8 @@ const ACCEPT: &str = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.
 /// devpi answers an index URL without `+simple`, which works in pip, only if the client names an installer.
 const AGENT: &str = concat!("necessary-door/", env!("CARGO_PKG_VERSION"), " (like pip/25)");
 const PAGE_LIMIT: u64 = 128 << 20;
+/// Of the pages that are being parsed, which takes many times their size. A larger one is parsed alone.
+const PARSING_LIMIT_MIB: usize = 16;
 const METADATA_LIMIT: u64 = 16 << 20;
 /// A smaller wheel costs less whole than in pieces, and may be pinned in the end anyway.
 const RANGES_FROM: u64 = 1 << 20;
@@ -39,18 +42,17 @@ struct Memory {
     metadata: Recent<Vec<u8>>,
     /// Files that came without a digest, by which the store could otherwise be asked for them again.
     unhashed: Recent<Blob>,
+    parsing: Semaphore,
 }
 
 impl Default for Memory {
     fn default() -> Self {
-        let weigh = |project: &Option<Arc<Project>>| {
-            let files = project.iter().flat_map(|project| &project.files);
-            files.map(|file| size_of::<File>() + file.name.len() + file.url.as_str().len()).sum()
-        };
+        let weigh = |project: &Option<Arc<Project>>| project.as_deref().map_or(0, Project::weight);
         Self {
             projects: Recent::new(64 << 20, weigh),
             metadata: Recent::new(64 << 20, Vec::len),
             unhashed: Recent::new(16 << 20, |_| 0),
+            parsing: Semaphore::new(PARSING_LIMIT_MIB),
         }
     }
 }
@@ -168,6 +170,7 @@ impl Indexes {
             let (name, Some(page)) = (name.to_owned(), if_present(answer)?) else {
                 return Ok(None);
             };
+            let _room = self.memory.parsing.acquire_many((page.body.len() >> 20).min(PARSING_LIMIT_MIB) as u32).await;
             let project = blocking(move || Project::parse(&name, &page.url, page.content_type(), &page.body)).await?;
             Ok(Some(Arc::new(project.map_err(|why| Fault::unreadable("its page", &why))?)))
         };

@@ -8,6 +8,7 @@ mod distribution_spec;
 mod other_hashes;
 mod plain_files;
 mod python;
+mod quirks;
 mod quotas;
 mod registries;
 mod signed_urls;

@@ -23,6 +23,8 @@ const ENTRY_LIMIT: usize = 1 << 20;
 const TOO_LARGE: &str = "one of its entries is over the limit of 1 MiB";
 /// The most bytes that the page's base may add to its links, each of which repeats it.
 const BASES_LIMIT: usize = 128 << 20;
+/// Its whole links may have a mebibyte, and this many times its own size.
+const LINKS_RATIO: usize = 4;
 
 /// What an upstream lists under one name.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -102,13 +104,18 @@ impl Project {
             return Err("its links are over the limit of 128 MiB, once each has the page's base".into());
         }
         let (mut files, mut skipped_sha256, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut room = (1 << 20) + LINKS_RATIO * body.len();
         for link in listing.links.into_iter().flatten() {
             if link.requires_python.as_ref().is_some_and(|python| python.len() > SPECIFIERS_LIMIT) {
                 return Err(format!("it has a requires-python that is over the limit of {SPECIFIERS_LIMIT} bytes"));
             }
             let sha256 = link.sha256().and_then(|hex| hex.parse::<Digest>().ok());
             match link.into_file(name, &base) {
-                Some(file) if seen.insert(file.name.clone()) => files.push(file),
+                Some(file) if seen.insert(file.name.clone()) => {
+                    let too_long = "its links are over the limit of 4 times its size, once each has the page's base";
+                    room = room.checked_sub(file.url.as_str().len()).ok_or(too_long)?;
+                    files.push(file);
+                }
                 _ => skipped_sha256.extend(sha256),
             }
         }
@@ -119,6 +126,16 @@ impl Project {
             status: listing.status.filter(|status| status != "active").map(short),
             status_reason: listing.status_reason.map(short),
         })
+    }
+
+    /// About how many bytes it takes in memory.
+    pub fn weight(&self) -> usize {
+        let of_file = |file: &File| {
+            let texts = [&file.name].into_iter().chain(&file.requires_python).chain(&file.yanked).map(String::len);
+            let checksums = file.checksums.len() + file.metadata_checksums.len();
+            size_of::<File>() + file.url.as_str().len() + texts.sum::<usize>() + 160 * checksums
+        };
+        self.files.iter().map(of_file).sum::<usize>() + size_of_val(&self.skipped_sha256[..])
     }
 }
 
@@ -140,7 +157,8 @@ impl Link {
         Some(File {
             name,
             version,
-            url,
+            // A copy has none of the spare room that joining leaves, which may be as much again.
+            url: url.clone(),
             sha256: digest(sha256)?,
             checksums,
             size: self.size.filter(|size| *size > 0),

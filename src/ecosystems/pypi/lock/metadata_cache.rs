@@ -23,7 +23,7 @@ use crate::ecosystems::pypi::{Release, fold};
 use crate::error::{AtPath, Error, Result};
 use crate::model::{DEFAULT_UPSTREAM, Package, Pin};
 use crate::policy::allowlist::Sdists;
-use crate::resolve::{Claims, Job, Memo, wait};
+use crate::resolve::{Budget, Claims, Job, Memo, wait};
 
 /// The most requirements that one list follows on a guess.
 const GUESS_LIMIT: usize = 100_000;
@@ -32,6 +32,12 @@ const GUESSES_PER_NAME: usize = 500;
 const GUESSES_AT_ONCE: usize = 256;
 /// Guessing ends once the upstream has lacked this many names, since the list is then most likely wrong.
 const ABSENCE_LIMIT: usize = 100;
+/// Of the pages that one list holds. Each name brings an allowance, so that the limit is none on the length of a list.
+const PAGES_LIMIT_MIB: usize = 256;
+const PAGE_ALLOWANCE: usize = 1 << 20;
+/// The same, of the metadata that all lists hold.
+const METADATA_LIMIT_MIB: usize = 256;
+const METADATA_ALLOWANCE: usize = 32 << 10;
 
 /// An upstream, a file's name, and its digest where that is known.
 type FileKey = (String, String, Option<Digest>);
@@ -43,6 +49,26 @@ struct Shared {
     advertised: Memo<FileKey, Arc<Metadata>>,
     stored: Memo<Digest, Arc<Metadata>>,
     sdists: Memo<FileKey, Arc<Sdist>>,
+    held: HeldMetadata,
+}
+
+struct HeldMetadata(Budget);
+
+impl Default for HeldMetadata {
+    fn default() -> Self {
+        let advice = "Give narrower versions, or lock one list at a time";
+        Self(Budget::of_memory(METADATA_LIMIT_MIB, "the requirements of the releases that were read", advice))
+    }
+}
+
+impl HeldMetadata {
+    fn count(&self, metadata: &Metadata) -> Result<()> {
+        self.0.spend_beyond(METADATA_ALLOWANCE, metadata.weight())
+    }
+
+    fn keep(&self, metadata: Metadata) -> Result<Arc<Metadata>> {
+        self.count(&metadata).map(|()| Arc::new(metadata))
+    }
 }
 
 pub struct MetadataCache {
@@ -55,6 +81,7 @@ pub struct MetadataCache {
     /// The positions of the old lock's pins, by name.
     locked: HashMap<String, Vec<usize>>,
     catalogs: Memo<String, Arc<Catalog>>,
+    pages: Budget,
     notes: Mutex<Notes>,
     corrected: AtomicBool,
     guesses: Arc<Semaphore>,
@@ -95,6 +122,11 @@ impl MetadataCache {
             rules,
             locked,
             catalogs,
+            pages: Budget::of_memory(
+                PAGES_LIMIT_MIB,
+                "the pages that the list leads to",
+                "Split it, and use `extends`",
+            ),
             notes,
             corrected,
             guesses,
@@ -123,6 +155,8 @@ impl MetadataCache {
                 true => {
                     let project = Box::pin(self.indexes.project(&terms.upstream, name)).await?;
                     self.absences.fetch_add(project.is_none().into(), Ordering::Relaxed);
+                    let weight = project.as_ref().map_or(0, |project| project.weight());
+                    self.pages.spend_beyond(PAGE_ALLOWANCE, weight).map_err(|error| error.context(&package))?;
                     project
                 }
             };
@@ -175,7 +209,7 @@ impl MetadataCache {
             .sdists
             .get(key(choice, offer), async {
                 let (blob, filename) = (self.download(choice, offer).await?, offer.name.clone());
-                session
+                let sdist = session
                     .inspect(move |_, store| {
                         let file = store
                             .read(blob.sha256)?
@@ -183,7 +217,8 @@ impl MetadataCache {
                         let files = confined::sdist_files(file, &filename).map_err(|error| error.to_string());
                         Ok(Arc::new(files.map_or_else(Sdist::unread, |files| Sdist::new(&files))))
                     })
-                    .await
+                    .await?;
+                self.shared.held.count(&sdist.metadata).map(|()| sdist)
             })
             .await
     }
@@ -217,8 +252,9 @@ impl MetadataCache {
                 .map(|mut file| file.read_to_end(&mut bytes))
                 .transpose()
                 .at("read", store.folder())?;
-            Ok(Arc::new(Metadata::of_wheel(&bytes)))
+            Ok(Metadata::of_wheel(&bytes))
         });
+        let read = async { self.shared.held.keep(read.await?) };
         Box::pin(self.shared.stored.get(blob.sha256, read)).await.map(Some)
     }
 
@@ -235,7 +271,9 @@ impl MetadataCache {
         let read = async {
             let (upstream, package, file) =
                 (&choice.catalog.terms.upstream, choice.package(), listed(choice, &sample)?);
-            Ok(Arc::new(Metadata::of_wheel(&Box::pin(self.indexes.metadata(upstream, &package, &file)).await?)))
+            self.shared
+                .held
+                .keep(Metadata::of_wheel(&Box::pin(self.indexes.metadata(upstream, &package, &file)).await?))
         };
         self.shared.advertised.get(key(choice, &sample), read).await
     }

@@ -50,6 +50,12 @@ impl Metadata {
         (Self::of_core(core), says.then_some(is_static))
     }
 
+    /// About how many bytes it takes in memory.
+    pub fn weight(&self) -> usize {
+        let extras = self.extras.iter().map(|extra| 64 + extra.len());
+        self.requires.iter().map(Requirement::weight).chain(extras).sum()
+    }
+
     /// Whether the two would lead a solver the same way.
     pub fn agrees_with(&self, other: &Self) -> bool {
         (&self.version, &self.requires_python, &self.fault) == (&other.version, &other.requires_python, &other.fault)

@@ -45,6 +45,11 @@ pub(super) enum Prereleases {
 }
 
 impl Requirement {
+    /// About how many bytes it takes in memory.
+    pub(super) fn weight(&self) -> usize {
+        size_of::<Self>() + self.name.len() + 32 * self.specifiers.len() + 64 * self.extras.len()
+    }
+
     /// What a rule asks for.
     pub fn of_rule(name: &str, version: &Specifiers, extras: &[String]) -> Result<Self, String> {
         let parse = |extra: &String| extra.parse().map_err(|_| format!("{extra:?} is not an extra's name"));

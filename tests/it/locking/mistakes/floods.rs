@@ -1,5 +1,7 @@
 //! Huge inputs and hostile pages are refused within 1 GiB.
 
+mod totals;
+
 use std::io::Write;
 use std::process::Command;
 

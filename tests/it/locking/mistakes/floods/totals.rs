@@ -1,0 +1,163 @@
+//! What is kept of many pages or entries has a total, which is checked before they are parsed.
+
+use serde_json::json;
+
+use super::*;
+use crate::support::{Build, Channel, Deb, Model, Module, ModuleProxy, NodePackage, Repository, Suite, gzip};
+
+fn lock_with_index(index: &[u8]) -> Output {
+    let (upstream, suite) = (Upstream::start(), Suite::new("stable", [Deb::new("libx", "1")]));
+    let project = unlocked(&upstream, "[apt]\nlibx = '*'");
+    suite.publish(&upstream);
+    suite.publish_index(&upstream, [index, &gzip(suite.index().as_bytes())].concat());
+    Suite::configure(&project, &upstream, "debian", &["stable"]);
+    lock_within_a_gibibyte(&project)
+}
+
+/// The first file is the list's lockfile.
+fn lock_from(files: &[(&str, &str)]) -> Output {
+    let project = unlocked(&Upstream::start(), &format!("lockfiles = ['../{}']", files[0].0));
+    files.iter().for_each(|(name, text)| drop(project.write(name, text)));
+    lock_within_a_gibibyte(&project)
+}
+
+#[test]
+fn a_deb_that_provides_many_names_is_held_once() {
+    let entry = format!("Package: {}\nProvides: {}b\n\n", "a".repeat(500_000), "b,".repeat(3000));
+    lock_with_index(&gzip(entry.as_bytes())).success();
+}
+
+#[test]
+fn a_suites_index_is_read_in_pieces() {
+    let others = String::from_iter((0..9).map(|n| format!("Package: p{n}\nX: {}\n\n", "x".repeat(300_000))));
+    lock_with_index(&gzip(&[others.as_bytes(), b"Package: odd\nX: \xff\n\n"].concat())).success();
+    lock_with_index(&gzip(&vec![0xff; 1 << 20]).repeat(2)).exits(1).says("limit of 1 MiB");
+    let version = gzip(format!("Package: libx\nX: {}\n\n", "x".repeat(1_000_000)).as_bytes());
+    lock_with_index(&version.repeat(17)).exits(1).says("its versions are over the limit of 16 MiB");
+}
+
+#[test]
+fn the_debs_on_offer_have_a_limit_together() {
+    let needs = format!("Depends: {}a", "a,".repeat(400_000));
+    let debs = ["2", "3", "4"].map(|version| Deb::new("libx", version).field(&needs).with_bytes(Vec::new()));
+    lock_with_index(&gzip(Suite::new("stable", debs).index().as_bytes())).exits(1).says("limit of 256 MiB");
+}
+
+#[test]
+fn a_repositorys_refs_have_a_limit_and_only_the_first_has_capabilities() {
+    let upstream = Upstream::start();
+    let project = unlocked(&upstream, "[git]\n'forge.example/o/r' = 'main'");
+    Repository::configure(&project, &upstream);
+    let repository = Repository::new("r", &[("a", "text")], "2024-01-01T00:00:00Z");
+    repository.publish(&upstream);
+    let (path, packet) = ("/forge/o/r.git/info/refs", |line: String| format!("{:04x}{line}", line.len() + 4));
+    let refs = String::from_utf8(upstream.file(path).unwrap()).unwrap();
+    upstream.answer(path, flood(&refs, &packet(format!("{} refs/tags/a\n", repository.commit)), 62, ""));
+    lock_within_a_gibibyte(&project).exits(1).says("the branches and tags are over the limit of 256 MiB");
+    upstream
+        .answer(path, flood(&refs, &packet(format!("{} HEAD\0{}", repository.commit, "a ".repeat(30_000))), 42, ""));
+    lock_within_a_gibibyte(&project).success();
+}
+
+#[test]
+fn a_hubs_listings_have_a_limit() {
+    let upstream = Upstream::start();
+    let project = unlocked(&upstream, "[hf]\n'o/m' = 'main'");
+    Model::configure(&project, &upstream);
+    Model::new("o/m", "2024-01-01T00:00:00Z").publish(&upstream);
+    upstream.answer("/hub/api/models/o/m/tree/*", flood("[", "{},", 12, "{}]"));
+    lock_within_a_gibibyte(&project).exits(1).says("limit of 384 MiB");
+}
+
+#[test]
+fn a_registrys_entries_have_limits_alone_and_together() {
+    for (systems, says) in [(700_000, "64 MiB once parsed"), (600_000, "entries are over the limit of 256 MiB")] {
+        let upstream = Upstream::start();
+        let project = unlocked(&upstream, "[npm]\na = { keep = 'all' }");
+        NodePackage::configure(&project, &upstream);
+        // Commas weigh the same in a text, which is far quicker to parse.
+        let entry = json!({"os": [",".repeat(systems)], "dist": {"tarball": "a.tgz", "shasum": "00"}}).to_string();
+        let versions = Vec::from_iter((0..5).map(|patch| format!(r#""1.0.{patch}":{entry}"#)));
+        upstream.add_file("/node/a", format!(r#"{{"versions":{{{}}}}}"#, versions.join(",")));
+        lock_within_a_gibibyte(&project).exits(1).says(says);
+    }
+}
+
+#[test]
+fn a_module_with_a_long_path_may_have_fewer_requirements() {
+    let name = format!("f.example/{0}/{0}/{0}", "a".repeat(165));
+    let version = format!("v1.0.0-{}", "a".repeat(190));
+    let upstream = Upstream::start();
+    let requires = format!("require (\n{})", "a\n".repeat(170_000));
+    let project = ModuleProxy::with(&upstream, &[Module::new(&name, &version, &requires)]);
+    project.allowlist("default", &format!("[go]\n'{name}' = '{version}'"));
+    lock_within_a_gibibyte(&project).exits(1).says("over a million requirements");
+}
+
+#[test]
+fn a_solve_has_a_limit_on_different_dependencies() {
+    let upstream = Upstream::start();
+    let (project, channel) = (unlocked(&upstream, "[conda]\na = '*'"), Channel::at(&upstream, "main"));
+    channel.configure(&project);
+    channel.publish([]);
+    let record = |minor| {
+        let depends = Vec::from_iter((0..50_001).map(|n| format!("b {minor}.{n}")));
+        (format!("a-1.{minor}-0.conda"), Build::new("a", &format!("1.{minor}")).with("depends", depends).record)
+    };
+    channel.edit("linux-64", |page| page["packages.conda"] = (0..4).map(record).collect());
+    lock_within_a_gibibyte(&project).exits(1).says("limit of 200000 different dependencies");
+}
+
+#[test]
+fn the_crates_of_one_resolution_have_a_limit_together() {
+    let upstream = Upstream::with_catalogue();
+    let features = format!(r#"{{"a":[{}""]}}"#, r#""","#.repeat(1_180_000));
+    for name in ["aaa", "aab", "aac"] {
+        let line = format!(r#"{{"name":"{name}","vers":"1.0.0","cksum":"{}","features":{features}}}"#, "0".repeat(64));
+        upstream.answer(&format!("/index/3/a/{name}"), Reply::ok("text/plain", line));
+    }
+    let rules = ["aaa", "aab", "aac"].map(|name| format!("{name} = {{ features = [] }}\n")).concat();
+    lock_within_a_gibibyte(&unlocked(&upstream, &format!("[cargo]\n{rules}"))).exits(1).says("limit of 192 MiB");
+}
+
+#[test]
+fn a_small_page_cannot_make_long_links() {
+    let upstream = Upstream::start();
+    let links = String::from_iter((0..30).map(|n| format!("<a href=a-{n}-py3-none-any.whl></a>")));
+    upstream.answer("/simple/a/", Reply::ok("text/html", format!("<base href='/{}/'>{links}", "b".repeat(60_000))));
+    lock_within_a_gibibyte(&unlocked(&upstream, "[pypi]\na = '*'")).exits(1).says("limit of 4 times its size");
+}
+
+#[test]
+fn a_lockfile_has_a_limit_on_what_is_skipped() {
+    for text in [
+        format!("@EXPLICIT\n{}", "/\n".repeat(100_001)),
+        format!("# yarn lockfile v1\n{}", "a@./b:\n version 1\n".repeat(100_001)),
+    ] {
+        lock_from(&[("input", &text)]).exits(2).says("limit of 100000 entries that are skipped");
+    }
+}
+
+#[test]
+fn warnings_past_the_limit_are_counted() {
+    let upstream = with_files(&[wheel("a", "1", &[])]);
+    let project = unlocked(&upstream, "lockfiles = ['../input']\n[pypi]\na = '*'");
+    project.write("input", format!("@EXPLICIT\n{}", "git+a://b\n".repeat(10_003)));
+    let text = project.door(&["lock"]).success().text();
+    assert!(text.contains("warning: 3 more, past the limit of 10000 warnings"), "{text:.400}");
+}
+
+#[test]
+fn lockfiles_have_limits_on_what_multiplies() {
+    let status = "Package: aa\nStatus: install ok installed\nArchitecture: amd64\nVersion: 1\n";
+    for (text, says) in [
+        (format!("channels:\n{}dependencies:\n- a\n", "- conda-forge\n".repeat(300)), "limit of 4 KiB"),
+        (format!("@EXPLICIT\n{}", "# pip a\n".repeat(50_001)), "limit of 50000 packages for pip"),
+        (format!("{status}{}", "\n".repeat(1_000_000)), "1000000 lines"),
+        (format!("{status}Suggests: {}a\n", "a,".repeat(500_001)), "500000 relations"),
+    ] {
+        lock_from(&[("input", &text)]).exits(2).says(says);
+    }
+    let (sum, go_mod) = (format!("f.example/m v1.0.0 h1:{}=\n", "A".repeat(43)), "/".repeat((4 << 20) + 1));
+    lock_from(&[("go.sum", &sum), ("go.mod", &go_mod)]).exits(2).says("go.mod: it is over the limit of 4 MiB");
+}
