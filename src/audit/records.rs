@@ -52,17 +52,21 @@ impl Folder {
     /// The runs of records that were adopted after `seq`, unverified.
     pub fn adopted_since(&self, seq: u64) -> Result<Adopted> {
         let segment = self.segments()?.into_iter().rfind(|first| *first <= seq).unwrap_or(0);
-        let (mark, mut runs) = (Finder::new(r#""event":"adopted""#), Vec::new());
+        let (mark, mut runs) = (Finder::new(r#""adopted""#), Vec::new());
         for block in Blocks::new(self, Position { segment, offset: 0 })? {
             let block = block?;
             let lines = mark.find(&block.bytes).into_iter().flat_map(|_| block.lines());
             for line in lines.filter(|line| mark.find(line.bytes).is_some()) {
-                if let Event::Adopted { first, count } = block.record(line)?.event {
-                    runs.push(first..first.saturating_add(count));
+                if let Ok(Record { seq, event: Event::Adopted { first, count }, .. }) = block.record(line) {
+                    runs.push((seq, first..first.saturating_add(count)));
                 }
             }
         }
-        Ok(Adopted(runs))
+        // From the last back, since a line that is unsigned or adopted may itself claim an adoption.
+        let mut believed_below = self.checkpoint()?.size;
+        let believe =
+            |(seq, run): (u64, Range<u64>)| (seq < believed_below).then(|| believed_below = run.start).map(|()| run);
+        Ok(Adopted(runs.into_iter().rev().filter_map(believe).collect()))
     }
 
     /// Streams the records from `seq` on, unverified. A last line that is still being written is left out.

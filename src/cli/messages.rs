@@ -1,17 +1,18 @@
 //! What the door tells its operator on standard error, as text or as JSON Lines.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::time::Duration;
 
-use jiff::Timestamp;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::retry_on_intr;
-use serde_json::json;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
+
+const READER_WAIT: Duration = Duration::from_millis(200);
+const QUEUE_LIMIT: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -19,20 +20,20 @@ pub enum Format {
     Json,
 }
 
-/// What a pipe that can be written to is sure to take.
-const PIECE: usize = 512;
-const READER_WAIT: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
+/// A message, and where to say that it is written.
+type Queued = (Vec<u8>, SyncSender<()>);
 
-/// Since the last that was written.
-static DROPPED: AtomicU64 = AtomicU64::new(0);
-static FORMAT: OnceLock<Format> = OnceLock::new();
-
-/// Standard error for a running door, where a reader that has stalled must not hold up an alert or a switch.
-struct NeverBlocking;
+/// Standard error for a running door, where a reader that has stalled must not hold up an alert or a switch. A message
+/// is still waited for while the reader keeps up, so that a crash loses none.
+struct Queue {
+    messages: SyncSender<Queued>,
+    is_stalled: AtomicBool,
+    dropped: AtomicU64,
+}
 
 /// JSON always has times. So has text if the door `is_serving`.
 pub fn start(format: Format, is_serving: bool) {
-    let writer = if is_serving { BoxMakeWriter::new(|| NeverBlocking) } else { BoxMakeWriter::new(io::stderr) };
+    let writer = if is_serving { BoxMakeWriter::new(Queue::start()) } else { BoxMakeWriter::new(io::stderr) };
     let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
     let lines = lines.with_ansi(io::stderr().is_terminal());
     let lines = match format {
@@ -40,41 +41,45 @@ pub fn start(format: Format, is_serving: bool) {
         Format::Text if is_serving => lines.boxed(),
         Format::Text => lines.without_time().boxed(),
     };
-    let _ = FORMAT.set(format);
     // Libraries would tell of each retry, and quote addresses and answers as they came.
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target("necessary_door", Level::INFO)).init();
 }
 
-impl Write for NeverBlocking {
+impl Queue {
+    fn start() -> Arc<Self> {
+        let (messages, waiting) = sync_channel(QUEUE_LIMIT);
+        let queue = Arc::new(Self { messages, is_stalled: false.into(), dropped: 0.into() });
+        let own = queue.clone();
+        std::thread::spawn(move || own.write_out(waiting));
+        queue
+    }
+
+    fn write_out(&self, waiting: Receiver<Queued>) {
+        for (message, written) in waiting {
+            let _ = (io::stderr().write_all(&message), written.send(()));
+            if let dropped @ 1.. = self.dropped.swap(0, Relaxed) {
+                tracing::warn!(
+                    "standard error went unread, so {dropped} messages were dropped. The log has every alert"
+                );
+            }
+            self.is_stalled.store(false, Relaxed);
+        }
+    }
+}
+
+impl Write for &Queue {
     /// `message` is a whole one.
     fn write(&mut self, message: &[u8]) -> io::Result<usize> {
-        let mut stderr = io::stderr().lock();
-        let dropped = DROPPED.load(Ordering::Relaxed);
-        let (notice, wait) =
-            if dropped > 0 { (notice(dropped), Timespec::default()) } else { (String::new(), READER_WAIT) };
-        for piece in [notice.as_bytes(), message].concat().chunks(PIECE) {
-            if retry_on_intr(|| poll(&mut [PollFd::new(&stderr, PollFlags::OUT)], Some(&wait))) == Ok(0) {
-                DROPPED.store(dropped + 1, Ordering::Relaxed);
-                return Ok(message.len());
-            }
-            stderr.write_all(piece)?;
+        let (written, wait) = sync_channel(1);
+        if self.messages.try_send((message.to_vec(), written)).is_err() {
+            self.dropped.fetch_add(1, Relaxed);
+        } else if !self.is_stalled.load(Relaxed) && wait.recv_timeout(READER_WAIT).is_err() {
+            self.is_stalled.store(true, Relaxed);
         }
-        DROPPED.store(0, Ordering::Relaxed);
         Ok(message.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-/// It starts a line of its own, since the last may have been cut.
-fn notice(dropped: u64) -> String {
-    let text = format!("standard error went unread, so {dropped} messages were dropped. The log has every alert");
-    match FORMAT.get() {
-        Some(Format::Json) => {
-            format!("\n{}\n", json!({"timestamp": Timestamp::now(), "level": "WARN", "message": text}))
-        }
-        _ => format!("\n{text}\n"),
     }
 }

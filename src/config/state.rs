@@ -8,17 +8,8 @@ use super::gitignore;
 use crate::error::{AtPath, Result};
 
 /// For a state folder that is also the project's own, where not everything can be ignored.
-const SECRETS: [&str; 9] = [
-    "/*.key",
-    "/*.key.next",
-    "/audit/",
-    "/audit.next/",
-    "/audit.ring",
-    "/store/",
-    "/spool/",
-    "/cache/",
-    "/passes.json",
-];
+const SECRETS: [&str; 9] =
+    ["/*.key", "/*.key.next", "/audit/", "/audit.*/", "/audit.ring*", "/store/", "/spool/", "/cache/", "/passes.json"];
 
 #[derive(Debug, Clone, PartialEq, serde::Deserialize)]
 pub struct State(pub PathBuf);

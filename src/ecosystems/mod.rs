@@ -103,5 +103,8 @@ pub fn inspect(subject: &Subject, file: &File) -> Contents {
     if resolver(subject.ecosystem).may_hide_a_zip(subject) {
         contents.findings.extend(file::inspect::as_zip(file).findings);
     }
+    if resolver(subject.ecosystem).may_be_anything(subject) {
+        contents.findings.extend(file::inspect::data_file(file, subject.field(0)));
+    }
     contents
 }

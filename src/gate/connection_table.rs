@@ -16,6 +16,7 @@ use super::delivery::{Delivery, Outlet};
 use super::share::Place;
 use super::transfer::Transfer;
 use crate::config::Limits;
+use crate::policy::Content;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(250);
 const SWEEP_WHILE_DRAINING: Duration = Duration::from_millis(10);
@@ -114,8 +115,10 @@ impl ConnectionTable {
         self.cut(|channel| {
             channel.outlet.carries(|Delivery { identity, answer, length, begun, withdrawn, .. }| {
                 let policy = identity.policy(&config, channel.peer.ip());
-                let is_refused =
-                    policy.is_none_or(|policy| gate.responses.decide(&policy, identity.pass(), &answer.route).is_err());
+                let now = policy.and_then(|policy| gate.responses.decide(&policy, identity.pass(), &answer.route).ok());
+                // A URL or a tag may now be pinned to other bytes.
+                let is_file = matches!(answer.permit.content(), Content::File { .. });
+                let is_refused = now.is_none_or(|now| is_file && now.blob != answer.blob);
                 withdrawn.set(is_refused);
                 is_refused && (begun.get() || *length > LEAVES_AT_ONCE)
             })

@@ -165,7 +165,7 @@ impl<'a> Visit<'a> {
         let rest = head.uri.path_and_query().map_or("", |all| all.as_str());
         let connects = head.method == Method::CONNECT && inside.is_none();
         let Some(site) = inside.map(|tunnel| tunnel.site.clone()).or_else(|| Site::of(&head.uri)) else {
-            self.path = without_secrets(rest).into();
+            self.path = without_secrets(&target_as_sent(head)).into();
             let reads = matches!(head.method, Method::GET | Method::HEAD | Method::CONNECT);
             let mut refusal = if reads { Refusal::NOT_A_PROXY_REQUEST } else { Refusal::METHOD };
             refusal.tripwire = self.tripwire(head.uri.path());
@@ -216,7 +216,7 @@ impl<'a> Visit<'a> {
     async fn serve(&mut self, head: &'a Parts, target: Target<'_>, known_site: bool) -> Reply {
         self.shape = Target::ecosystem_of(target.path);
         // What may be a plain file's URL may be signed. A query to one of the door's registries is only evidence.
-        if self.connection.port == Port::Proxy || self.shape.is_none_or(Ecosystem::names_are_urls) {
+        if !self.path.starts_with('/') || self.shape.is_none_or(Ecosystem::names_are_urls) {
             self.path = without_secrets(&self.path).into();
         }
         let decided = self.decide(head, &target, known_site).await;
@@ -249,7 +249,16 @@ impl<'a> Visit<'a> {
                 Site::guessed_routes(route.text("location"), &self.config.settings.aliases).iter().find_map(touched)
             }),
             Some(route) => touched(route),
-            None => Target::guessed_routes(path).find_map(|route| touched(&route)),
+            None => {
+                let without_query = Target { path, query: None, accept: None, base: None, has_token: false }.route();
+                let mut routes = Vec::from_iter(without_query.into_iter().chain(Target::guessed_routes(path)));
+                if let Some(location) = Target::location_of(path) {
+                    let host = location.split('/').next().unwrap_or(location);
+                    routes.extend([location, &format!("{host}/")].map(Route::of_url));
+                    routes.extend(Site::guessed_routes(location, &self.config.settings.aliases));
+                }
+                routes.iter().find_map(touched)
+            }
         }
     }
 

@@ -83,6 +83,11 @@ impl Contents {
 }
 
 impl Code {
+    pub fn add(&mut self, other: Self) {
+        self.files.extend(other.files);
+        self.has_gaps |= other.has_gaps;
+    }
+
     /// Whether it has the member that a finding is about. A manifest may spell `build.rs` as `./Build.rs`.
     pub fn covers(&self, finding: &Finding) -> bool {
         let plain = |path: &str| resolve(path).map(|path| fold(&path));

@@ -14,6 +14,7 @@ use super::Keeper;
 use crate::audit::Event;
 use crate::audit::record::{Alert, AlertKind, RecordNumber};
 use crate::link::{Attribution, Order};
+use crate::policy::pass::Controls;
 
 const FOLD_FOR: Duration = Duration::from_secs(10);
 
@@ -124,7 +125,9 @@ pub fn lock_down(keeper: &Keeper) {
     let (config, _alone) = (keeper.config(), keeper.alerts.locking_down.lock());
     let kinds = std::mem::take(&mut keeper.alerts.pending.lock().kinds);
     let cause = kinds.into_iter().find(|(kind, _)| config.alerts.lockdown_on.contains(kind));
-    let Some((kind, rule)) = cause.filter(|_| !keeper.writer.lock().controls.lockdown) else { return };
+    // A replica that is cut off may hold a lockdown that the fleet has ended since, and so orders it anew.
+    let holds = |controls: &Controls| controls.lockdown && !controls.cut_off;
+    let Some((kind, rule)) = cause.filter(|_| !holds(&keeper.writer.lock().controls)) else { return };
     if let Err(error) = keeper.switch(Order::Lockdown(true), Attribution::alert(kind, &rule)) {
         tracing::error!("{error}");
     }

@@ -24,7 +24,7 @@ pub fn read(state: &State) -> Result<Vec<Event>> {
     let path = path(state);
     let mut bytes = Vec::new();
     match File::open(&path).and_then(|file| file.take(SIZE_LIMIT).read_to_end(&mut bytes)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::IsADirectory) => {}
         read => drop(read.at("read", &path)?),
     }
     let lines = bytes.split(|byte| matches!(byte, b'\n' | 0)).filter(|line| !line.is_empty());

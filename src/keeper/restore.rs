@@ -85,6 +85,10 @@ pub fn restore(state: &State, log: &Log, unrecorded: &[Event]) -> Result<Restore
     }
 
     let mut saved = file.clone().unwrap_or_default();
+    // A file that is not the sum of this log may close the door, and must not outdate the log's lockdown.
+    if from.is_none() && !saved.controls.lockdown {
+        saved.controls.lockdown_set = None;
+    }
     let file_has_passes = !saved.revoked_passes.is_unused();
     let file = file.map(|file| file.controls).unwrap_or_default();
     let mut log_is_open = false;

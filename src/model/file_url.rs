@@ -2,7 +2,7 @@
 
 use crate::http_url::HttpUrl;
 
-const URL_LIMIT: usize = 2048;
+pub const URL_LIMIT: usize = 2048;
 
 /// The normalised form of a URL, without its fragment.
 pub fn parse(text: &str) -> Result<String, String> {

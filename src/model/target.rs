@@ -63,6 +63,14 @@ impl Target<'_> {
         })
     }
 
+    /// The plain file that a path is meant to name, as far as a URL can go.
+    pub fn location_of(path: &str) -> Option<&str> {
+        let (prefix, location) = path.trim_start_matches('/').split_once('/')?;
+        with_prefix(prefix)
+            .filter(|it| it.names_are_urls())
+            .map(|_| crate::text::clip(location, super::file_url::URL_LIMIT))
+    }
+
     /// Whether the page at this path holds the door's own URL.
     pub fn needs_base(path: &str) -> bool {
         Ecosystem::all().flat_map(|ecosystem| ecosystem.info().absolute_pages).any(|ending| path.ends_with(ending))

@@ -85,6 +85,11 @@ pub trait Reviewer: Sync {
     /// Runs in the confined child, for any subject that this ecosystem makes. Whatever is wrong is a finding.
     fn inspect(&self, subject: &Subject, file: &File) -> Contents;
 
+    /// Whether such a file, whose first field is its name, is also to be inspected as a plain one.
+    fn may_be_anything(&self, _subject: &Subject) -> bool {
+        false
+    }
+
     /// Whether such a file may also hold a ZIP that [`inspect`](Self::inspect) passes over, and pip would unpack.
     fn may_hide_a_zip(&self, _subject: &Subject) -> bool {
         false

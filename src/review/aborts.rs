@@ -45,18 +45,10 @@ impl Aborts {
 
 /// Only those that their own writer signed: any other could make a whole download look like none.
 fn signed_aborts(folder: &Folder) -> Vec<Record> {
-    let read = |name| Vec::from_iter(records_of_event(folder, name).into_iter().flatten().flatten());
-    let (mut aborts, mut signed) = (read("aborted"), Vec::new());
-    let mut believed_below = folder.checkpoint().map_or(0, |checkpoint| checkpoint.size);
-    aborts.retain(|abort| abort.seq < believed_below);
-    // From the last adoption back, since an adopted line may itself claim one.
-    for adoption in if aborts.is_empty() { Vec::new() } else { read("adopted") }.into_iter().rev() {
-        if let (Event::Adopted { first, .. }, true) = (adoption.event, adoption.seq < believed_below) {
-            let later = aborts.split_off(aborts.partition_point(|abort| abort.seq < first));
-            signed.extend(later.into_iter().filter(|abort| abort.seq > adoption.seq));
-            believed_below = first;
-        }
+    let mut signed = Vec::from_iter(records_of_event(folder, "aborted").into_iter().flatten().flatten());
+    if !signed.is_empty() {
+        let (size, adopted) = (folder.checkpoint().map_or(0, |checkpoint| checkpoint.size), folder.adopted_since(0));
+        signed.retain(|abort| abort.seq < size && adopted.as_ref().is_ok_and(|adopted| !adopted.covers(abort.seq)));
     }
-    signed.extend(aborts);
     signed
 }

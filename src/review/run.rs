@@ -27,6 +27,8 @@ pub struct Run {
     pub targets: Vec<Targets>,
     /// The first of its requests that was adopted with no crash to explain it.
     pub doubtful: Option<u64>,
+    /// What decided its last request.
+    last_table: Option<Rc<Table>>,
     /// One for each route and body, in the order of their last requests.
     pub(super) given: Vec<Given>,
 }
@@ -47,7 +49,7 @@ pub(super) struct Given {
 impl Run {
     pub fn of(folders: &[Folder], sandbox: &str, verdict: Option<&Verdict>) -> Result<Self> {
         let (mut given, mut ended, mut count, mut doubtful) = (HashMap::new(), None, 0, None);
-        let mut targets = Vec::new();
+        let (mut targets, mut last) = (Vec::new(), None);
         let mut reached = Timestamp::MIN;
         for (place, (folder, aborts)) in folders.iter().zip(Aborts::of(folders)).enumerate() {
             // Within one door's logs the order holds even if its clock was set back.
@@ -64,6 +66,11 @@ impl Run {
                         doubtful = doubtful.or(is_doubtful(record.seq).then_some(record.seq));
                         let named = request.policy.and_then(|policy| history.targets(policy));
                         targets.extend(named.filter(|named| !targets.contains(*named)).cloned());
+                        if let Some(policy) =
+                            request.policy.filter(|_| last.as_ref().is_none_or(|(at, _)| *at <= reached))
+                        {
+                            last = history.table(policy).ok().map(|table| (reached, table));
+                        }
                         note(&mut given, request, (reached, count), aborts.sent(record.seq, request), &mut history)
                             .map_err(|error| error.context(format_args!("record {}", record.seq)))?;
                     }
@@ -79,8 +86,13 @@ impl Run {
             lists: given.iter().map(|given| given.snapshot().list.clone()).collect(),
             targets,
             doubtful,
+            last_table: last.map(|(_, table)| table),
             given,
         })
+    }
+
+    pub fn last_snapshot(&self) -> Option<&Snapshot> {
+        self.last_table.as_deref().map(Table::snapshot)
     }
 }
 

@@ -22,7 +22,13 @@ pub fn url(url: &str) -> Cow<'_, str> {
 
 /// As [`url`], but wildcards stay. `?` is one too, so what follows it may be the rest of a path.
 pub fn pattern(pattern: &str) -> Cow<'_, str> {
-    parameters(pattern, |text| !text.contains(['*', '?']) && (text.contains('=') || !is_like_a_path(text)))
+    let is_literal = |text: &str| !text.contains(['*', '?']) && (text.contains('=') || !is_like_a_path(text));
+    let redacted = parameters(pattern, is_literal);
+    // The first may have been a wildcard.
+    match redacted.rfind('?').filter(|last| redacted.find('?') != Some(*last)) {
+        Some(last) => format!("{}{}", &redacted[..last], parameters(&redacted[last..], is_literal)).into(),
+        None => redacted,
+    }
 }
 
 /// A token may have dots and slashes too, but it has a long word, and no file's ending.
@@ -100,6 +106,7 @@ mod tests {
         for kept in ["https://a.example/b?token=*", "https://a.example/part-?-of-the-answers.csv"] {
             assert_eq!(pattern(kept), kept);
         }
+        assert_eq!(pattern("https://a.example/?.csv?sig=abc"), "https://a.example/?.csv?sig=redacted-ba7816bf8f01");
         assert_eq!(pattern("https://a.example/*?sig=abc"), "https://a.example/*?sig=redacted-ba7816bf8f01");
     }
 

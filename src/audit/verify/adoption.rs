@@ -24,6 +24,8 @@ pub struct Writers {
     marks: Vec<(u64, Mark)>,
     /// The last record that no download or recovery explains.
     last_other: Option<u64>,
+    /// A writer's own follows the records that it adopts, and is none of them.
+    recoveries: Vec<u64>,
 }
 
 enum Mark {
@@ -77,10 +79,13 @@ impl std::fmt::Display for Adoption {
 impl Writers {
     pub fn note(&mut self, seq: u64, event: Option<&Event>) {
         match event {
-            Some(Event::Fetch(_) | Event::Recovered { .. }) => return,
+            Some(Event::Fetch(_)) => return,
+            Some(Event::Recovered { .. }) => return self.recoveries.push(seq),
             Some(&Event::Adopted { first, count }) => {
-                let only_downloads = self.last_other.is_none_or(|last| last < first);
-                return self.marks.push((seq, Mark::Adopted { first, count, only_downloads }));
+                let has_recovery =
+                    self.recoveries.drain(..).any(|at| (first..first.saturating_add(count)).contains(&at));
+                let only_downloads = self.last_other.is_none_or(|last| last < first) && !has_recovery;
+                self.marks.push((seq, Mark::Adopted { first, count, only_downloads }));
             }
             Some(Event::Start { .. } | Event::Carried { running: true, .. }) => {
                 self.marks.push((seq, Mark::Running(true)))

@@ -46,6 +46,9 @@ pub fn run(context: &Context, Arguments { logs, sandbox, format, out, indexed }:
         }
         Ok((Run::of(&folders, &sandbox, verdict.as_ref())?, verdict))
     })?;
+    if let Some(seq) = run.doubtful {
+        tracing::warn!("record {seq} of this run entered the log while no door was running, and counts in the export");
+    }
     let document = match format {
         Format::Cyclonedx => export::cyclonedx(&run),
         Format::Requirements => export::requirements(&run),

@@ -36,6 +36,8 @@ struct Report {
     verified: bool,
     /// Records past the checkpoint, which were replayed too.
     unsigned: u64,
+    /// Those that a later writer signed.
+    adopted: u64,
     against: Option<String>,
     #[serde(flatten)]
     replay: Replay,
@@ -54,6 +56,7 @@ pub fn run(context: &Context, Arguments { logs, sandbox, against, check_store }:
         store: store.as_ref().map(Store::folder),
     };
     let (verdict, replay) = logs.read(context, |paths| Ok((logs.check(context, paths)?, replay(paths, &options)?)))?;
+    let adopted = verdict.as_ref().map_or(0, |verdict| verdict.adopted);
     let (verified, unsigned) = verdict.map(|verdict| (verdict.ok, verdict.unsigned)).unzip();
     // What another list would have changed is the answer to a question, not a fault.
     let as_logged = replay.changed.iter().all(|change| against.is_some() && change.replayed.is_some());
@@ -62,6 +65,7 @@ pub fn run(context: &Context, Arguments { logs, sandbox, against, check_store }:
         ok: verified != Some(false) && as_logged && stored,
         verified: verified == Some(true),
         unsigned: unsigned.unwrap_or(0),
+        adopted,
         against,
         replay,
     };

@@ -1,5 +1,6 @@
 //! `door serve`.
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use crate::cli::Context;
@@ -52,7 +53,12 @@ impl Arguments {
             sandbox: sandbox.clone(),
             recording: Box::new(move |config| crate::review::recording(config, &sandbox, self.include_denied)),
         });
-        let opened = |status: &Status| drop(context.report(status, |status| welcome(&config, status)));
+        let opened = |status: &Status| {
+            let json = context.json.then(|| serde_json::to_string_pretty(status).expect("it has only text keys"));
+            let text = json.unwrap_or_else(|| crate::text::printable_lines(&welcome(&config, status)).to_string());
+            // The caller also watches the gate, and so cannot wait for a reader.
+            std::thread::spawn(move || writeln!(io::stdout(), "{text}"));
+        };
         context.block_on(keeper::serve(config.clone(), replay, opened))?;
         tracing::info!("door is closed, and its log is signed");
         Ok(ExitCode::SUCCESS)

@@ -12,9 +12,9 @@ use super::boilerplate::{is_boilerplate, runs_file_names};
 use super::{GENERATED_SCRIPT, HOOK, SCRIPT};
 use crate::archive::compression::Compression;
 use crate::archive::tar::{self, Kind, Member};
-use crate::archive::{Doubt, HELD_LIMIT, condense, read_member, resolve};
+use crate::archive::{Doubt, HELD_LIMIT, Signature, condense, read_member, resolve};
 use crate::ecosystems::pypi::findings::REPLACES_TOOL;
-use crate::ecosystems::pypi::inspect::replaced_module;
+use crate::ecosystems::pypi::inspect::{module_beside_commands, replaced_module};
 use crate::inspect::Code;
 use crate::model::Finding;
 
@@ -123,6 +123,8 @@ struct Found {
     held: usize,
     /// As its control file gives it.
     name: String,
+    /// Whether an index vouches for that name.
+    is_listed: bool,
     /// Whether a script hands the names of its `.py` files to a shell.
     runs_file_names: bool,
 }
@@ -137,13 +139,18 @@ pub fn findings(file: &File, listed: Option<[&str; 2]>) -> Vec<Finding> {
 pub fn code(file: &File) -> Result<Code, Doubt> {
     let mut found = Found::default();
     // A link or an odd name has no code, and may have the path of a file that has some.
-    let has_gaps = found.read(file, None).is_err() || found.findings.iter().any(|finding| finding.sha256.is_none());
+    let lacks_code = |finding: &Finding| finding.sha256.is_none() && finding.kind != REPLACES_TOOL;
+    let has_gaps = found.read(file, None).is_err() || found.findings.iter().any(lacks_code);
     Ok(Code { files: found.code, has_gaps })
 }
 
 impl Found {
     /// Only the plain form is read, in which dpkg and any other reader see the same members.
     fn read(&mut self, file: &File, listed: Option<[&str; 2]>) -> Result<(), Doubt> {
+        if Signature::of(file)?.tar.is_some() {
+            return Err(Doubt::new("it is a tar archive too, which pip would unpack"));
+        }
+        self.is_listed = listed.is_some();
         let (mut packed, limit) = tar::open(file)?;
         let mut magic = [0; 8];
         if packed.read_exact(&mut magic).is_err() || magic != *b"!<arch>\n" {
@@ -220,9 +227,14 @@ impl Found {
             if self.runs_file_names && name.contains(".py") && name.contains(['$', '`', '"', '\\', '\n']) {
                 self.findings.push(Finding::new(HOOK).at(path).because("a name that a script hands to the shell"));
             }
+            // A link may lead to a folder, which is then a package.
+            let as_package =
+                matches!(kind, Kind::Symlink(_) | Kind::HardLink(_)).then(|| format!("{path}/__init__.py"));
+            let modules = || [path].into_iter().chain(&as_package);
             let is_hook = is_among(&hooks, path) && !path.starts_with("usr/share/doc/")
-                || is_among(&python_hooks, path) && is_where_python_looks(path);
-            if let Some(tool) = self.replaced_tool(path).filter(|_| !is_hook && *kind != Kind::Folder)
+                || modules().any(|path| is_among(&python_hooks, path) && is_where_python_looks(path));
+            if let Some(tool) =
+                modules().find_map(|path| self.replaced_tool(path)).filter(|_| !is_hook && *kind != Kind::Folder)
                 && !self.findings.iter().any(|it| it.kind == REPLACES_TOOL && it.detail.as_ref() == Some(&tool))
             {
                 self.findings.push(Finding::new(REPLACES_TOOL).at(path).because(&tool));
@@ -254,13 +266,16 @@ impl Found {
 
     /// What pip would import from this path, unless that is this package's to ship.
     fn replaced_tool(&self, path: &str) -> Option<String> {
-        let module = match path.split_once("-packages/") {
-            Some((_, module)) => module,
-            None if PYTHON_ITSELF.iter().any(|start| self.name.starts_with(start)) => return None,
-            None => path.split_once("lib/python3")?.1.split_once('/')?.1.trim_start_matches("lib-dynload/"),
+        let name = if self.is_listed { self.name.strip_prefix("python3-").unwrap_or(&self.name) } else { "" };
+        let project = PROJECTS.iter().find(|(deb, _)| *deb == name).map_or(name, |(_, project)| project);
+        let below_prefix = path.trim_start_matches("usr/").trim_start_matches("local/");
+        let module = match (path.split_once("-packages/"), below_prefix.split_once('/')) {
+            (Some((_, module)), _) => module,
+            _ if PYTHON_ITSELF.iter().any(|start| name.starts_with(start)) => return None,
+            (_, Some(("bin" | "sbin", module))) => return module_beside_commands(module, project),
+            _ => path.split_once("lib/python3")?.1.split_once('/')?.1.trim_start_matches("lib-dynload/"),
         };
-        let name = self.name.strip_prefix("python3-").unwrap_or(&self.name);
-        replaced_module(module, PROJECTS.iter().find(|(deb, _)| *deb == name).map_or(name, |(_, project)| project))
+        replaced_module(module, project)
     }
 
     /// The digest covers the path too: a script that is safe after removal may not be before installation.

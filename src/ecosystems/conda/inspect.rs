@@ -13,10 +13,10 @@ use super::{ACTIVATION, LINK_SCRIPT};
 use crate::archive::compression::Compression;
 use crate::archive::tar::{self, Kind, Member};
 use crate::archive::zip::Zip;
-use crate::archive::{Doubt, HELD_LIMIT, MEMBER_LIMIT, Signature, condense, fold, read_member, resolve};
+use crate::archive::{Container, Doubt, HELD_LIMIT, MEMBER_LIMIT, Signature, condense, fold, read_member, resolve};
 use crate::ecosystems::pypi;
 use crate::ecosystems::pypi::findings::{PTH, REPLACES_TOOL, SDIST, STARTUP};
-use crate::ecosystems::pypi::inspect::{adds_folders, executes, replaced_module};
+use crate::ecosystems::pypi::inspect::{adds_folders, executes, module_beside_commands, replaced_module};
 use crate::inspect::Code;
 use crate::model::{Finding, FindingKind};
 
@@ -79,7 +79,10 @@ impl Found {
 
     /// Clients go by a file's name, but their libraries by its content.
     fn read(&mut self, file: &File) -> Result<(), Doubt> {
-        let is_zip = Signature::of(file)?.starts_as_zip;
+        let Signature { starts_as_zip: is_zip, tar: also_tar, .. } = Signature::of(file)?;
+        if also_tar == Some(Container::Tar) {
+            return Err(Doubt::new("it is a plain tar archive too, which pip would unpack"));
+        }
         let (packed, limit) = tar::open(file)?;
         if !is_zip {
             self.unpack(MultiBzDecoder::new(packed), limit)?;
@@ -111,9 +114,13 @@ impl Found {
         // A hard link may be to a symbolic one.
         self.listing.add(&folded, matches!(member.kind, Kind::Symlink(_) | Kind::HardLink(_)))?;
         match (folded.as_str(), &member.kind) {
-            ("info/paths.json" | "info/files", Kind::File) => return self.listing.read(&folded, content),
+            ("info/paths.json" | "info/files" | "info/has_prefix", Kind::File) => {
+                return self.listing.read(&folded, content);
+            }
             (_, Kind::File) => {}
-            ("info/paths.json" | "info/files" | "info/link.json", _) => return Err(Doubt::at(path, "this is no file")),
+            ("info/paths.json" | "info/files" | "info/has_prefix" | "info/link.json", _) => {
+                return Err(Doubt::at(path, "this is no file"));
+            }
             _ => {}
         }
         // Recipes and tests are there, and are not linked unless they are listed.
@@ -143,6 +150,7 @@ impl Found {
         if is_hook(&folded)
             || is_judged
             || self.replaced_tool(&folded).is_some()
+            || self.replaced_tool(&format!("{folded}/__init__.py")).is_some()
             || name.ends_with(".pth") && is_on_import_path(folder)
             || target.as_deref().is_some_and(is_hook)
         {
@@ -190,11 +198,16 @@ impl Found {
             },
             _ => return Ok(()),
         };
-        self.findings.push(Finding::new(kind).at(path).of_code(&code));
+        // The digest covers the ending too: a comment in one language may be a command in another.
+        let ending = name.rsplit('.').next().unwrap_or(name);
+        self.findings.push(Finding::new(kind).at(path).of_code(&[ending.as_bytes(), b"/", &code].concat()));
         self.show(path, code)
     }
 
     fn replaced_tool(&self, folded: &str) -> Option<String> {
+        if let Some(("bin" | "sbin" | "python-scripts", module)) = folded.split_once('/') {
+            return module_beside_commands(module, &self.owner).filter(|_| self.owner != "python");
+        }
         let (_, module) = folded.split_once("site-packages/").filter(|(start, _)| start.matches('/').count() <= 2)?;
         replaced_module(module, &self.owner)
     }

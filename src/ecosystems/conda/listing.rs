@@ -27,6 +27,7 @@ struct Paths<'a> {
 struct Listed<'a> {
     #[serde(borrow, rename = "_path")]
     path: Cow<'a, str>,
+    prefix_placeholder: Option<String>,
 }
 
 /// Folding would cut a name at its colon, which only Windows does.
@@ -47,16 +48,26 @@ impl Listing {
         if self.held > HELD_LIMIT { Err(Doubt::new("its folders' names are over the limit of 64 MiB")) } else { Ok(()) }
     }
 
-    /// Takes `info/paths.json`, or the `info/files` of older packages.
+    /// Takes `info/paths.json`, or the `info/files` and `info/has_prefix` of older packages.
     pub fn read(&mut self, name: &str, content: &mut dyn Read) -> Result<(), Doubt> {
         let mut bytes = Vec::new();
         if content.take(HELD_LIMIT as u64 + 1).read_to_end(&mut bytes)? > HELD_LIMIT {
             return Err(Doubt::at(name, "this member is over the limit of 64 MiB"));
         }
+        if name.ends_with("has_prefix") {
+            return String::from_utf8_lossy(&bytes).split(['\n', '\r']).try_for_each(|line| {
+                // A line is a path alone, or a placeholder, a mode and a path.
+                let words = Vec::from_iter(line.split_whitespace().map(|word| word.replace(['"', '\''], "")));
+                let mode = words.iter().skip(1).position(|word| word == "text" || word == "binary");
+                mode.map_or(Ok(()), |at| check_placeholder(name, &words[..=at].join(" ")))
+            });
+        }
         if !name.ends_with(".json") {
             return String::from_utf8_lossy(&bytes).split(['\n', '\r']).try_for_each(|line| self.list(line.trim()));
         }
         let Paths { paths } = serde_json::from_slice(&bytes).map_err(|why| Doubt::at(name, why))?;
+        let mut placeholders = paths.iter().filter_map(|listed| listed.prefix_placeholder.as_deref());
+        placeholders.try_for_each(|placeholder| check_placeholder(name, placeholder))?;
         paths.iter().try_for_each(|listed| self.list(&listed.path))
     }
 
@@ -77,4 +88,11 @@ impl Listing {
         };
         self.links.iter().find(leads_on).map_or(Ok(()), |link| Err(Doubt::at(link, "files are put below this link")))
     }
+}
+
+/// Clients put the environment's path in its place, which must not turn a comment into a line that counts.
+fn check_placeholder(member: &str, placeholder: &str) -> Result<(), Doubt> {
+    let is_absolute = placeholder.starts_with('/') || placeholder.get(1..2) == Some(":");
+    let is_plain = placeholder.chars().all(|c| c.is_alphanumeric() || "/\\:._-+~@".contains(c));
+    (is_absolute && is_plain).then_some(()).ok_or_else(|| Doubt::at(member, "a prefix placeholder is no plain path"))
 }

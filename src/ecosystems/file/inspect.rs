@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::Seek;
+use std::io::{BufRead, Read, Seek};
 use std::ops::ControlFlow;
 
 use percent_encoding::percent_decode_str;
 
+use crate::archive::compression::Compression;
 use crate::archive::zip::Zip;
 use crate::archive::{Container, Doubt, Signature, condense, fold, lenient, resolve, tar};
 use crate::ecosystems::pypi::findings::SDIST;
@@ -73,6 +74,42 @@ pub fn plain_file(file: &File, filename: &str) -> Contents {
     })
 }
 
+/// As [`plain_file`], where compressed data is so usual that xz and zstd are opened to see that they hold no tar.
+pub fn data_file(file: &File, filename: &str) -> Vec<Finding> {
+    let is_data = !is_named_for_conda(filename)
+        && Signature::of(file).is_ok_and(|signature| signature.tar.is_none())
+        && matches!(packed_tar(file), Ok(PackedTar::None));
+    let contents = if is_data { as_zip(file) } else { plain_file(file, filename) };
+    contents.findings
+}
+
+#[derive(PartialEq)]
+enum PackedTar {
+    None,
+    /// All of it is in a folder that is named as a release.
+    OneRelease,
+    Other,
+}
+
+/// What a stream of xz or zstd holds. Any other is a doubt.
+fn packed_tar(file: &File) -> Result<PackedTar, Doubt> {
+    let (mut packed, limit) = tar::open(file)?;
+    let compression = Compression::of(packed.fill_buf()?);
+    if !matches!(compression, Compression::Xz | Compression::Zstd) {
+        return Err(Doubt::new("it may be an sdist, and door does not open bzip2 or lzma"));
+    }
+    let (mut unpacked, mut head, mut names) = (compression.unpack(&mut packed), Vec::new(), Names::default());
+    unpacked.by_ref().take(512).read_to_end(&mut head)?;
+    if !lenient::is_tar_header(&head) {
+        return Ok(PackedTar::None);
+    }
+    tar::skim_stream(head.as_slice().chain(unpacked), limit, |member, _| {
+        names.add(&member.path);
+        Ok(if names.is_one_release() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+    })?;
+    Ok(if names.is_one_release() && !names.tops.is_empty() { PackedTar::OneRelease } else { PackedTar::Other })
+}
+
 pub fn is_named_for_conda(filename: &str) -> bool {
     let name = percent_decode_str(filename).decode_utf8_lossy().to_lowercase();
     name.ends_with(".tar.bz2") || name.ends_with(".conda")
@@ -88,6 +125,9 @@ pub fn part(mut file: &File) -> Contents {
             contents.findings.extend(oci::inspect::findings_if_config(file)?);
         }
         deb(file, &signature, contents);
+        if signature.is_packed_otherwise && packed_tar(file)? == PackedTar::OneRelease {
+            return Err(Doubt::new("it may be an sdist, packed with xz or zstd"));
+        }
         // A layer may well end with a ZIP that it holds. Nothing else has a reason to.
         if signature.starts_as_zip || signature.tar.is_none() && !signature.is_packed_otherwise {
             zip(file, &signature, "", contents)?;

@@ -61,11 +61,11 @@ fn code(file: &File, paths: &[String]) -> Result<Code, Doubt> {
         _ => Code::default(),
     };
     if layout.is_npm_package && container != Container::Zip {
-        code.files.extend(npm::inspect::code(file)?.files);
+        code.add(npm::inspect::code(file)?);
     }
     #[cfg(feature = "conda")]
     if layout.is_conda_package && container == Container::Zip {
-        code.files.extend(crate::ecosystems::conda::inspect::code(file).files);
+        code.add(crate::ecosystems::conda::inspect::code(file));
     }
     if layout.is_python_project {
         let name_of_its_kind = match container {

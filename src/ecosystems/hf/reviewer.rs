@@ -29,7 +29,7 @@ impl Reviewer for HuggingFace {
     }
 
     /// Any file can be given to pip by its URL. A pickle waits for approval as it is.
-    fn may_hide_a_zip(&self, subject: &Subject) -> bool {
+    fn may_be_anything(&self, subject: &Subject) -> bool {
         subject.kind == "file" && !inspect::is_named_as_pickle(subject.field(0))
     }
 

@@ -94,8 +94,8 @@ impl Found {
             "package.json" => {
                 let json = json(path, content)?;
                 let is_own = inner == "package.json";
-                let owner = if is_own { name } else { bundled_name(&inner) };
-                self.scripts(path, &json, owner)?;
+                let (name, owner) = if is_own { (name, name) } else { (bundled_name(&inner), "") };
+                self.scripts(path, &json, name, owner)?;
                 if is_own && self.manifest.replace(json).is_some() {
                     return Err(Doubt::at(path, "another member is the package.json too, once its top folder is gone"));
                 }
@@ -121,13 +121,14 @@ impl Found {
             self.findings.push(Finding::new(LOCAL).at(path).because(key));
         }
         if json["scripts"].is_object() || json.get("bin").is_some() || json.get("__proto__").is_some() {
-            self.scripts(path, json, bundled_name(key))?;
+            self.scripts(path, json, bundled_name(key), "")?;
         }
         let mut entries = json.as_object().into_iter().flatten().filter(|(_, entry)| entry.is_object());
         entries.try_for_each(|(key, entry)| self.shrinkwrap(path, key, entry))
     }
 
-    fn scripts(&mut self, path: &str, json: &Value, owner: &str) -> Result<(), Doubt> {
+    /// `owner` is the name again if a registry vouches for it, which it does for no bundled package.
+    fn scripts(&mut self, path: &str, json: &Value, name: &str, owner: &str) -> Result<(), Doubt> {
         // Clients copy a manifest key by key, which makes this one its parent.
         if [json, &json["scripts"]].iter().any(|object| object.get("__proto__").is_some()) {
             return Err(Doubt::at(path, "it has the key __proto__"));
@@ -149,7 +150,7 @@ impl Found {
                 self.named.extend(["", ".js", "/index.js"].map(|ending| format!("{file}{ending}")));
             }
         }
-        let manifest = Manifest::of(json["name"].as_str().unwrap_or(owner), json);
+        let manifest = Manifest::of(json["name"].as_str().unwrap_or(name), json);
         for (name, wanted) in manifest.local_needs().take(10) {
             self.findings.push(Finding::new(LOCAL).at(path).because(name));
             shown += &format!("depends on {name}: {wanted}\n");

@@ -135,9 +135,9 @@ impl Manifest {
             })
     }
 
-    /// Those that are paths, whose scripts a client would run.
+    /// The dependencies that are paths, whose scripts a client would run. Clients differ on which of two entries counts.
     pub fn local_needs(&self) -> impl Iterator<Item = (&String, &String)> {
-        let needs = self.needs().map(|(name, wish, _)| (name, wish));
+        let needs = self.dependencies.iter().chain(&self.optional_dependencies).chain(&self.peer_dependencies);
         needs.filter(|(name, wish)| matches!(Source::of(name, wish), Source::Local))
     }
 

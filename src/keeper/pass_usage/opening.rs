@@ -143,7 +143,15 @@ fn version_in(start: &[u8]) -> Option<u32> {
 fn unread_logs(state: &State, reached: Option<&Reached>) -> Result<Vec<(Folder, u64)>> {
     let mut unread = Vec::new();
     for folder in Folder::chain(&state.audit())?.into_iter().rev() {
-        let key_start = format!("{}+", folder.checkpoint()?.origin);
+        let checkpoint = folder.checkpoint()?;
+        if reached.is_none() && !folder.extends(&checkpoint)? {
+            return Err(Error::failed(format!(
+                "passes.json is lost, and the log in {} is not what was signed, so spent budgets may be lost. Restore \
+                 either from a backup, or move audit/ and signing.key away and run `door sandbox rotate`",
+                folder.path.display()
+            )));
+        }
+        let key_start = format!("{}+", checkpoint.origin);
         let from = reached.filter(|reached| reached.log.starts_with(&key_start)).map(|reached| reached.next_seq);
         let is_enough = from.is_some() || stands_alone(&folder)?;
         unread.insert(0, (folder, from.unwrap_or(0)));

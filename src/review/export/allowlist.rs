@@ -55,7 +55,7 @@ pub fn allowlist(run: &Run, today: &[Allowlist]) -> Result<String> {
         );
     }
     document["resolve"] = value("each");
-    let last = run.given.last().map(Given::snapshot);
+    let last = run.last_snapshot();
     document["deny"] = texts(last.iter().flat_map(|snapshot| &snapshot.deny));
     document["tripwires"] = texts(last.iter().flat_map(|snapshot| &snapshot.tripwires));
     draft.write(&mut document)?;

@@ -4,7 +4,7 @@ mod allowlist;
 mod cyclonedx;
 mod requirements;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::allowlist::allowlist;
 pub use self::cyclonedx::cyclonedx;
@@ -24,7 +24,7 @@ struct Used<'a> {
     /// Its place among the run's answers.
     order: usize,
     /// With their names, where they have any. An image counts as its top manifest.
-    files: BTreeMap<Digest, Option<&'a str>>,
+    files: BTreeMap<Digest, BTreeSet<&'a str>>,
     /// The files that it was never sent whole.
     unfinished: Vec<(Digest, Shortfall)>,
 }
@@ -55,7 +55,7 @@ fn used(run: &Run) -> Result<BTreeMap<Package, Used<'_>>> {
             }
             _ => given.sha256,
         };
-        used.files.extend(file.map(|file| (file, file_name(&given.route))));
+        file.into_iter().for_each(|file| used.files.entry(file).or_default().extend(file_name(&given.route)));
     }
     Ok(all)
 }

@@ -124,6 +124,7 @@ impl Labelled {
                     self.passes.insert(terms.pass.clone());
                     self.names.insert(name.clone());
                 } else {
+                    self.passes.remove(&terms.pass);
                     self.names.remove(name);
                 }
                 has_all

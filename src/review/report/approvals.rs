@@ -6,13 +6,14 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::counts::Seen;
-use super::markup::{inert, left_out, number, table, time, unsigned};
+use super::markup::{inert, left_out, not_whole, number, table, time, unsigned};
 use crate::audit::Folder;
 use crate::audit::record::Request;
 use crate::digest::Digest;
 use crate::model::{Finding, Package, Row};
 use crate::policy::allowlist::Scripts;
 use crate::policy::{Approval, Recorded, RecordedAnswer, Snapshot, unapproved};
+use crate::review::describe::Extent;
 
 const APPROVALS_SHOWN: usize = 2000;
 const SERVED_LIMIT: usize = 2000;
@@ -27,7 +28,7 @@ pub struct Approvals {
     /// The last signed snapshot to let each file through. A replay's own has answers, and no findings.
     last_approved: HashMap<(String, Digest), Code>,
     pub served: Vec<Served>,
-    served_places: HashMap<(String, Digest, Vec<usize>, bool), usize>,
+    served_places: HashMap<(String, Digest, Vec<usize>, Extent, bool), usize>,
     served_overflowed: bool,
 }
 
@@ -60,23 +61,24 @@ struct Code {
 pub struct Served {
     code: Code,
     first: Seen,
+    extent: Extent,
     requests: u64,
 }
 
 impl Approvals {
     /// Takes note of a record that names a snapshot. Returns false the first time that one proves unreadable.
     pub fn name(&mut self, folder: &Folder, policy: Digest, seen: Seen) -> bool {
-        if !self.snapshots.contains_key(&policy) {
+        let is_new = !self.snapshots.contains_key(&policy);
+        if is_new {
             let snapshot = folder.policy(policy).and_then(|json| Snapshot::from_json(&json));
             let approved = snapshot.ok().map(|snapshot| self.read(&snapshot, seen));
-            let is_readable = approved.is_some();
             self.snapshots.insert(policy, approved);
-            return is_readable;
         }
+        let Some(approved) = &self.snapshots[&policy] else { return !is_new };
         if seen.signed {
-            for grant in self.snapshots[&policy].iter().flat_map(|approved| &approved.grants) {
-                self.grants[*grant].date(seen);
-            }
+            approved.grants.iter().for_each(|grant| self.grants[*grant].date(seen));
+            let let_through = approved.files.iter().filter(|(_, code)| !code.grants.is_empty());
+            self.last_approved.extend(let_through.map(|(key, code)| (key.clone(), code.clone())));
         }
         true
     }
@@ -95,10 +97,11 @@ impl Approvals {
     pub fn serve(&mut self, request: &Request, seen: Seen) -> Option<usize> {
         let approved = self.snapshots.get(&request.policy?)?.as_ref().filter(|approved| !approved.files.is_empty())?;
         let code = approved.files.get(&(request.package.clone()?, request.sha256?))?;
-        let key = (code.package.clone(), code.sha256, code.grants.clone(), seen.signed);
+        let extent = Extent::of(request);
+        let key = (code.package.clone(), code.sha256, code.grants.clone(), extent, seen.signed);
         if self.served.len() < SERVED_LIMIT && !self.served_places.contains_key(&key) {
             self.served_places.insert(key.clone(), self.served.len());
-            self.served.push(Served { code: code.clone(), first: seen, requests: 0 });
+            self.served.push(Served { code: code.clone(), first: seen, extent, requests: 0 });
         }
         let place = self.served_places.get(&key).copied();
         self.served_overflowed |= place.is_none();
@@ -123,8 +126,6 @@ impl Approvals {
             };
             files.extend(served_as.into_iter().map(|digest| ((code.package.clone(), digest), code.clone())));
         }
-        let approved = files.iter().filter(|(_, code)| seen.signed && !code.grants.is_empty());
-        self.last_approved.extend(approved.map(|(key, code)| (key.clone(), code.clone())));
         for Recorded { package, answer, .. } in &snapshot.recorded {
             let (Some(package), RecordedAnswer::File(blob)) = (package, answer) else { continue };
             let known = self.last_approved.get_key_value(&(package.to_string(), blob.sha256));
@@ -149,9 +150,9 @@ impl Approvals {
     }
 
     /// The package and its approvals, as two cells.
-    pub fn cells(&self, Served { code, first, .. }: &Served) -> Markup {
+    pub fn cells(&self, Served { code, first, extent, .. }: &Served) -> Markup {
         html! {
-            td { code { (inert(&code.package)) } (unsigned(first.signed)) }
+            td { code { (inert(&code.package)) } (unsigned(first.signed)) (not_whole(*extent)) }
             td.wide {
                 @for place in &code.grants {
                     @let Grant { list, approval, since, .. } = &self.grants[*place];

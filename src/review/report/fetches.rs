@@ -4,10 +4,9 @@
 use maud::{Markup, html};
 
 use super::approvals::Approvals;
-use super::markup::{ROWS_SHOWN, counted, inert, number, show_all, table, time, unsigned};
+use super::markup::{ROWS_SHOWN, counted, inert, not_whole, number, show_all, table, time, unsigned};
 use super::sandboxes::{Activity, Sandboxes};
 use crate::config::units::Size;
-use crate::review::describe::Extent;
 
 /// With no more sandboxes than this, each starts open.
 const FEW: usize = 3;
@@ -48,14 +47,7 @@ pub fn files(all: &Sandboxes) -> Markup {
     let rows = order(all).into_iter().map(|place| &all.files[place]).map(|file| {
         html! {
             td { code { (inert(&file.package)) } (unsigned(file.signed)) }
-            td.wide.dim {
-                (inert(&file.part))
-                @match file.extent {
-                    Extent::Whole => {},
-                    Extent::Range => { " " span.tag.warn { "in ranges" } },
-                    Extent::Nothing => { " " span.tag { "not sent: 304" } },
-                }
-            }
+            td.wide.dim { (inert(&file.part)) (not_whole(file.extent)) }
             td { code.digest { (file.sha256) } }
             td.num { (Size(file.size)) }
             td.num {

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
+use crate::review::describe::Extent;
 use crate::text::{clip, printable, redact};
 
 /// Rows past this many are in the page but hidden, which keeps it quick, until the filter finds them.
@@ -43,6 +44,14 @@ pub fn left_out(shown: usize, all: u64, command: &str) -> Markup {
 
 pub fn unsigned(signed: bool) -> Markup {
     html! { @if !signed { " " span.tag.alarm { "unsigned" } } }
+}
+
+pub fn not_whole(extent: Extent) -> Markup {
+    match extent {
+        Extent::Whole => html! {},
+        Extent::Range => html! { " " span.tag.warn { "in ranges" } },
+        Extent::Nothing => html! { " " span.tag { "not sent: 304" } },
+    }
 }
 
 pub fn inert(text: &str) -> Cow<'_, str> {

@@ -247,3 +247,31 @@ fn a_module_that_installers_look_for_waits_unless_it_is_the_debs_own() {
     project.door(&["lock"]).success();
     assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:a=1", "apt:b=1", "apt:c=1"]);
 }
+
+#[test]
+fn a_module_is_found_as_a_link_beside_the_commands_and_under_a_borrowed_name() {
+    let link = |name, path| with_data(name, |archive| add(archive, path, Some("/opt/a")));
+    let (project, upstream) = with_debs([
+        link("a", "usr/lib/python3/dist-packages/sitecustomize"),
+        link("b", "usr/lib/python3/dist-packages/msvcrt"),
+        Deb::new("c", "1").file("usr/local/bin/msvcrt.py", ""),
+        link("d", "usr/bin/tool"),
+    ]);
+    project.door(&["allow", "apt:a", "apt:b", "apt:c", "apt:d"]).success();
+    assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:a=1", "apt:b=1", "apt:c=1"]);
+    let borrowed = Deb::new("python3-pip", "1").file("usr/lib/python3/dist-packages/pip/__init__.py", "");
+    project.door(&["allow", &format!("file:{}", upstream.add_file("/tool.deb", borrowed.bytes()))]).success();
+    assert_eq!(waiting(&project).len(), 4);
+}
+
+#[test]
+fn a_deb_that_is_a_tar_archive_too_waits() {
+    let mut members = Deb::new("a", "1").members();
+    members[0].1.resize(600, 0);
+    let mut bytes = Deb::archive(&members);
+    bytes[148..156].fill(b' ');
+    let checksum = format!("{:06o}\0 ", bytes[..512].iter().map(|byte| u32::from(*byte)).sum::<u32>());
+    bytes[148..156].copy_from_slice(checksum.as_bytes());
+    let (project, _upstream) = with_debs([Deb::new("a", "1").with_bytes(bytes)]);
+    project.door(&["allow", "apt:a"]).success().says("a tar archive too");
+}

@@ -1,8 +1,8 @@
 //! What the report and the exports say that a sandbox was sent.
 
-use super::evidence::{report, section};
+use super::evidence::{SCRIPTED, report, section};
 use super::replaying::{WHEEL, pass, stocked};
-use crate::support::{Door, Project, Upstream};
+use crate::support::{Door, Project, Release, Upstream};
 
 #[test]
 fn files_with_the_same_bytes_keep_their_own_names() {
@@ -38,7 +38,6 @@ fn ranges_are_a_whole_download_only_if_they_add_up_to_one() {
 
 #[test]
 fn code_that_a_replay_served_is_reported() {
-    const SCRIPTED: &str = "/cargo/crates/scripted/1.0.0/download";
     let upstream = Upstream::with_catalogue();
     let project = stocked(&upstream);
     let door = project.serve();
@@ -64,4 +63,41 @@ fn a_list_that_was_removed_while_the_door_was_down_ends_at_the_next_start() {
     let policies = project.door(&["audit", "policy", "--json"]).success().json()["policies"].clone();
     assert_eq!([0, 1].map(|place| policies[place]["records"][0]["replaced"].is_string()), [false, true]);
     assert!(policies[0]["records"][1].is_null());
+}
+
+#[test]
+fn an_export_has_the_last_denials_and_every_name_of_the_same_bytes() {
+    let upstream = Upstream::start();
+    let (release, first) = (Release::new("a", "1"), Release::new("a", "1").wheel());
+    let second = release.raw("a-1-py2.py3-none-any.whl", first.bytes.clone());
+    [&first, &second].iter().for_each(|wheel| upstream.add_distribution(wheel));
+    let project = Project::locked(&upstream, "[pypi]\na = \"*\"");
+    let door = project.serve();
+    let client = pass(&project, &door, "run", &[]);
+    [&first, &second].iter().for_each(|wheel| drop(client.get(&wheel.door_path()).expect(200)));
+    project.allowlist("default", "deny = [\"pypi:later\"]\n[pypi]\na = \"*\"");
+    project.door(&["reload"]).success();
+    client.get(&first.door_path()).expect(200);
+    door.stop();
+    let export = |format| project.door(&["audit", "export", "--sandbox", "run", "--format", format]).success();
+    export("allowlist").says("pypi:later");
+    export("cyclonedx").says(&first.filename).says(&second.filename);
+}
+
+#[test]
+fn a_replay_is_credited_to_the_approval_that_was_last_in_force_and_a_range_of_code_is_marked() {
+    let upstream = Upstream::with_catalogue();
+    let project = stocked(&upstream);
+    let (list, door) = (project.read("allowlists/default.toml"), project.serve());
+    for text in [list.replace("\"ops\"", "\"other-reader\""), list] {
+        project.allowlist("default", &text);
+        project.door(&["reload"]).success();
+    }
+    pass(&project, &door, "run", &[]).header("Range", "bytes=0-0").get(SCRIPTED).expect(206);
+    door.stop();
+    let door = Door::start(project.command(&["serve", "--replay", "run"]));
+    door.get(SCRIPTED).expect(200);
+    door.stop();
+    let html = report(&project);
+    assert!(!section(&html, "code").contains("other-reader") && section(&html, "code").contains("in ranges"));
 }

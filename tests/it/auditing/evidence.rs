@@ -6,7 +6,7 @@ use super::logs::{AUDIT, Logged, json_lines};
 use super::replaying::{WHEEL, pass};
 use crate::support::{Project, Upstream, catalogue, sha256};
 
-const SCRIPTED: &str = "/cargo/crates/scripted/1.0.0/download";
+pub const SCRIPTED: &str = "/cargo/crates/scripted/1.0.0/download";
 
 fn approved_by(name: &str) -> String {
     let digest = sha256(catalogue::krate("scripted", "1.0.0").bytes());

@@ -221,3 +221,32 @@ fn a_seal_that_a_crash_left_unsigned_carries_no_line_in() {
     project.door(&["audit", "rotate"]).success();
     project.door(&["audit", "verify", "--strict"]).exits(1).says("No door was running");
 }
+
+#[test]
+fn an_added_adoption_or_recovery_discredits_no_signed_record_and_fails_strict() {
+    let adoption = json!({"event": "adopted", "first": 0, "count": 5});
+    for added in [adoption, json!({"event": "recovered", "bytes": 1, "sha256": sha256("a")})] {
+        let project = after_a_run();
+        append_unsigned(&project, [added]);
+        adopt(&project);
+        project.door(&["audit", "prove", "1"]).success().never_says("was adopted");
+        project.door(&["audit", "verify", "--strict"]).exits(1).says("No door was running");
+    }
+}
+
+#[test]
+fn added_lines_give_a_pass_no_label_and_are_named_by_its_export() {
+    let upstream = Upstream::with_catalogue();
+    let project = stocked(&upstream);
+    let token = project.door(&["sandbox", "create", "a", "--label", "run=1"]).success().stdout;
+    let mut terms = project.events("sandbox").remove(0);
+    terms["labels"]["run"] = "2".into();
+    append_unsigned(&project, [terms]);
+    let door = project.serve();
+    door.client().token(token.trim()).get(WHEEL).expect(200);
+    door.stop();
+    project.door(&["audit", "log", "--label", "run=2"]).success().never_says("hello");
+    let added = append_unsigned(&project, project.requests());
+    adopt(&project);
+    project.door(&["audit", "export", "--sandbox", "a"]).success().says(&format!("record {added} of this run"));
+}

@@ -66,3 +66,45 @@ fn a_plain_file_that_is_named_as_a_package_waits_however_it_is_packed() {
     let report = Project::locked(&upstream, &format!("files = {urls:?}")).door(&["lock", "--json"]).success().json();
     assert_eq!(report["lists"][0]["blocked"].as_array().unwrap().len(), 3);
 }
+
+#[test]
+fn modules_as_links_or_beside_the_commands_and_odd_placeholders_wait() {
+    let listing = |placeholder| format!(r#"{{"paths": [{{"_path": "a", "prefix_placeholder": "{placeholder}"}}]}}"#);
+    let builds = [
+        Build::new("a", "1").link("lib/python3.12/site-packages/msvcrt", "../../../share/a"),
+        Build::new("b", "1").file("bin/msvcrt.py", ""),
+        Build::new("c", "1").file("info/paths.json", &listing("#HERE")),
+        Build::new("d", "1").file("info/has_prefix", "#HERE text a"),
+        Build::new("e", "1")
+            .file("info/paths.json", &listing("/opt/placehold"))
+            .file("info/has_prefix", "/opt/a text a\nb"),
+    ];
+    let (_upstream, project) = channel(&builds);
+    project.door(&["allow", "conda:a", "conda:b", "conda:c", "conda:d", "conda:e"]).success();
+    assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["conda:a=1", "conda:b=1", "conda:c=1", "conda:d=1"]);
+}
+
+#[test]
+fn bytes_that_were_approved_in_one_language_are_not_in_another() {
+    let build = |version, path| Build::new("tool", version).file(path, "REM; run");
+    let (upstream, project) = channel(&[build("1", "etc/conda/deactivate.d/tool.bat")]);
+    project.door(&["allow", "conda:tool"]).success();
+    project.door(&["approve", "--all", "--any-release", "--reason", "read", "--by", "ops"]).success();
+    Channel::at(&upstream, "main").publish(&[build("2", HOOK)]);
+    project.door(&["allow", "conda:tool=2"]).success().says("Blocked until approved");
+}
+
+#[test]
+fn unchanged_takes_no_link_in_a_plain_file_either() {
+    let upstream = Upstream::start();
+    let publish = |version| {
+        let build = Build::new("tool", "1").file("share/run.sh", version).link(HOOK, "../share/run.sh");
+        upstream.add_file("/tool-1-0.conda", build.bytes())
+    };
+    let project = Project::locked(&upstream, &format!("files = [{:?}]", publish("1")));
+    project.door(&["approve", "--all", "--reason", "read", "--by", "ops"]).success();
+    publish("2");
+    project.door(&["lock", "--upgrade"]).success();
+    let report = project.door(&["approve", "--unchanged", "--by", "ops", "--json"]).success().json();
+    assert_eq!(report["pending"].as_array().unwrap().len(), 1);
+}

@@ -28,3 +28,15 @@ fn an_edited_lock_gets_no_path_onto_a_page() {
     project.write("allowlists/default.lock", lock.replace("engines", "dependencies"));
     assert!(!project.serve().get("/npm/tool").expect(200).text().contains("file:sub"));
 }
+
+#[test]
+fn a_bundled_tool_and_a_path_behind_another_entry_wait() {
+    let tool = json!({"name": "node-gyp-build", "bin": "a.js"}).to_string();
+    let shadowed = json!({"dependencies": {"sub": "file:sub"}, "optionalDependencies": {"sub": "*"}});
+    let (_upstream, project) = registry(&[
+        package("bundler", "1.0.0").file("node_modules/node-gyp-build/package.json", &tool),
+        NodePackage::new("shadowed", "1.0.0", shadowed),
+    ]);
+    project.door(&["allow", "npm:bundler", "npm:shadowed"]).success();
+    assert_eq!(project.waiting().len(), 2);
+}

@@ -1,7 +1,6 @@
 //! An alert is raised, and obeyed, whoever finds its cause and whatever else is wrong.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::process::Stdio;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -55,7 +54,7 @@ fn the_kernel_sends_nothing_more_for_a_gate_that_has_died() {
 }
 
 #[test]
-fn a_standard_error_that_nobody_reads_holds_up_no_revocation() {
+fn output_that_nobody_reads_holds_up_no_switch() {
     struct Killed(std::process::Child);
     impl Drop for Killed {
         fn drop(&mut self) {
@@ -63,27 +62,35 @@ fn a_standard_error_that_nobody_reads_holds_up_no_revocation() {
         }
     }
     let project = Project::locked(&Upstream::with_catalogue(), LIST);
-    project.configure("[alerts]\nrevoke_on_tripwire = true");
-    let (mut unread, mut stderr) = std::io::pipe().unwrap();
-    let mut command = project.command(&["serve"]);
-    let mut door = Killed(command.stdout(Stdio::piped()).stderr(stderr.try_clone().unwrap()).spawn().unwrap());
-    let opening = BufReader::new(door.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    project.configure("[alerts]\nrevoke_on_tripwire = true\nlockdown_on = [\"gate-crash\"]");
     let token = project.door(&["sandbox", "create", "a"]).success().stdout;
-    let address = opening.rsplit('/').next().unwrap().parse().unwrap();
-    let client = Client::new(address).token(token.trim());
-    let (size, held) =
-        (rustix::pipe::fcntl_getpipe_size(&stderr).unwrap(), rustix::io::ioctl_fionread(&unread).unwrap());
-    unread.read_exact(&mut vec![0; held as usize]).unwrap();
-    stderr.write_all(&vec![b'\n'; size]).unwrap();
+    let (unread, mut output) = std::io::pipe().unwrap();
+    output.write_all(&vec![b'\n'; rustix::pipe::fcntl_getpipe_size(&output).unwrap()]).unwrap();
+    let _door = Killed(project.command(&["serve"]).stdout(output.try_clone().unwrap()).stderr(output).spawn().unwrap());
+    let status = || serde_json::from_str(&project.door(&["status", "--json"]).stdout).unwrap_or(Value::Null);
+    eventually("it opens", || status()["ready"] == true);
+    let client = Client::new(status()["listen"].as_str().unwrap().parse().unwrap()).token(token.trim());
 
     client.get("/pypi/simple/eval-answers/").expect(404);
     eventually("it is revoked", || client.try_request("GET", PAGE, b"").is_ok_and(|answer| answer.status == 403));
-    // Alerts go out in turn, so by the record of the next, the message of the first is over.
-    client.request("PUT", PAGE, b"").expect(405);
-    eventually("it is on record", || project.events("alert").iter().any(|alert| alert["kind"] == "write-method"));
-    unread.read_exact(&mut vec![0; size]).unwrap();
-    Client::new(address).request("PUT", PAGE, b"").expect(405);
-    assert!(BufReader::new(unread).lines().nth(1).unwrap().unwrap().contains("messages were dropped"));
+    kill_gate(&status());
+    eventually("it locks down", || status()["lockdown"] == true);
+    assert!(BufReader::new(unread).lines().any(|line| line.unwrap().contains("touched a tripwire")));
+}
+
+#[test]
+fn a_path_that_is_no_route_still_touches_a_files_tripwire() {
+    let open = Open::with("[proxy]\nlisten = \"127.0.0.1:0\"");
+    open.reload_with(&LIST.replace("\"pypi:eval-*\"", "\"pypi:exact\", \"file:https://answers.example/*\""));
+    let too_long = format!("/pypi/packages/a/exact-1-py3-none-any.whl?{}", "a".repeat(5000));
+    for path in ["/files/answers.example/./a", "/files/answers.example/caf%e9", "/files/answers.example", &too_long] {
+        open.door.get(path);
+        assert_eq!(open.last_request()["detail"], "tripwire", "{path:.60}");
+    }
+    Client::new(open.door.proxy.unwrap()).get("ftp://elsewhere.example/a").expect(400);
+    assert_eq!(open.last_request()["path"], "ftp://elsewhere.example/a");
+    open.door.get("http://elsewhere.example/v2/a?sig=secret");
+    assert!(open.last_request()["path"].as_str().unwrap().contains("sig=redacted-"));
 }
 
 #[test]

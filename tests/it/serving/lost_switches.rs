@@ -1,7 +1,7 @@
 //! No file of the state that is missing, torn, stale or unwritable lifts a switch or refills a budget.
 
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Write};
 
 use necessary_door::harness::passes::Mint;
 use serde_json::json;
@@ -354,4 +354,40 @@ fn a_file_in_the_sockets_place_keeps_no_switch_out() {
     fs::rename(open.project.write("plain", ""), open.project.path(".door/admin.sock")).unwrap();
     open.project.door(&["lockdown", "on"]).success();
     open.door.get(PAGE).expect(403);
+}
+
+#[test]
+fn neither_an_edited_file_nor_a_folder_in_the_reserves_place_lifts_a_lockdown() {
+    let open = Open::new().restart(|door, project| {
+        door.stop();
+        block(project, ".door/controls.reserve");
+        project.door(&["lockdown", "on"]).success();
+        let mut controls: serde_json::Value = serde_json::from_str(&project.read(CONTROLS)).unwrap();
+        (controls["lockdown"], controls["lockdown_set"]) = (json!(false), json!("2100-01-01T00:00:00Z"));
+        project.write(CONTROLS, controls.to_string());
+    });
+    open.door.get(PAGE).expect(403);
+}
+
+#[test]
+fn no_budget_is_rebuilt_from_a_log_that_was_edited() {
+    let open = Open::new();
+    open.sandbox(&["a", "--max-requests", "1"]).get(PAGE).expect(200);
+    open.door.get(PAGE).expect(200);
+    open.door.stop();
+    let (project, id) = (open.project, "0".repeat(32));
+    let own = project.requests()[0]["pass"].as_str().unwrap().to_owned();
+    project.write(SEGMENT, project.read(SEGMENT).replace(&own, &id));
+    fs::remove_file(project.path(PASSES)).unwrap();
+    project.door(&["sandbox", "list"]).exits(1).says("not what was signed");
+}
+
+#[test]
+fn a_reload_cuts_a_download_whose_url_is_now_pinned_to_other_bytes() {
+    let (open, path, _) = Open::with_large_file("");
+    let (stalled, _) = super::start_download(&open.door.client(), &path, None);
+    open.upstream.add_file("/large.bin", b"other".to_vec());
+    open.project.door(&["lock", "--upgrade"]).success();
+    open.project.door(&["reload"]).success();
+    assert!(stalled.take(super::LARGE as u64 / 2).read_to_end(&mut Vec::new()).is_err());
 }

@@ -172,6 +172,10 @@ fn unchanged_takes_nothing_that_it_cannot_follow_for_certain() {
         ("option", r#"fn main() { run("--file=gen.mk"); }"#, "gen.mk"),
         ("letter", r#"fn main() { run("-fgen.mk"); }"#, "gen.mk"),
         ("pieces", r#"fn main() { run(concat!("gen", ".sh")); }"#, "gen.sh"),
+        ("variable", r#"fn main() { run(concat!(env!("CARGO_PKG_NAME"), ".sh")); }"#, "variable.sh"),
+        ("tokens", "fn main() { run(stringify!(gen.sh)); }", "gen.sh"),
+        ("alias", r#"use std::concat as join; fn main() { run(join!("gen", ".sh")); }"#, "gen.sh"),
+        ("continued", "fn main() { run(\"ge\\\r\n  n.sh\"); }", "gen.sh"),
         ("escaped", r#"fn main() { run("\x67en/run.sh"); }"#, "gen/run.sh"),
     ];
     let mut rules = String::from("[cargo]\n");

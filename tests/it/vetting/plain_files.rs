@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 
 use super::{approve, blocked};
-use crate::support::{Crate, Image, Project, Release, Upstream, catalogue, sha256, tar_gz, zip};
+use crate::support::{Crate, Image, Model, Project, Release, Upstream, catalogue, sha256, tar, tar_gz, zip};
 
 fn locked(upstream: &Upstream, files: &[(&str, Vec<u8>)]) -> Project {
     let urls = files.iter().map(|(name, bytes)| upstream.add_file(&format!("/{name}"), bytes.clone()));
@@ -161,4 +161,35 @@ fn a_crate_cannot_end_with_a_python_project_in_a_zip() {
     let door = project.serve();
     door.get("/cargo/crates/hiding/1.0.0/download").expect(403);
     door.get("/cargo/crates/plain/1.0.0/download").expect(200);
+}
+
+fn zstd(bytes: &[u8]) -> Vec<u8> {
+    ruzstd::encoding::compress_to_vec(bytes, ruzstd::encoding::CompressionLevel::Fastest)
+}
+
+#[test]
+fn a_models_files_are_inspected_as_plain_ones_and_packed_data_is_data() {
+    let (upstream, sdist) = (Upstream::start(), [("tool-1/setup.py", "")]);
+    let model = Model::new("o/m", "2024-01-01T00:00:00Z").file("a.tar.gz", tar_gz(sdist));
+    model.file("b.zst", zstd(&tar(sdist))).file("rows.jsonl.zst", zstd(&b"{}\n".repeat(500))).publish(&upstream);
+    let project = Project::new(&upstream);
+    Model::configure(&project, &upstream);
+    project.door(&["allow", "hf:o/m"]).success();
+    assert_eq!(Vec::from_iter(blocked(&project).into_keys()), ["a.tar.gz", "b.zst"]);
+}
+
+#[test]
+fn an_images_blob_is_opened_however_it_is_packed() {
+    let upstream = Upstream::start();
+    for (name, member) in [("sdist", "tool-1/setup.py"), ("layer", "usr/setup.py")] {
+        let blob = zstd(&tar([(member, "")]));
+        upstream.add_image(
+            &format!("library/{name}"),
+            "1",
+            &Image::new("linux/amd64").manifest().referrer("a/b", blob),
+        );
+    }
+    let project = Project::new(&upstream);
+    project.door(&["allow", "oci:layer:1"]).success().never_says("Blocked");
+    project.door(&["allow", "oci:sdist:1"]).success().says("may be an sdist");
 }

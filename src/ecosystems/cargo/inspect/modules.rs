@@ -13,6 +13,7 @@ const SOURCE_LIMIT: usize = 4 << 20;
 const STRING_LIMIT: usize = 100_000;
 const NESTING_LIMIT: usize = 128;
 const INCLUDES: [&str; 3] = ["include", "include_str", "include_bytes"];
+const FOLDERS: [&str; 2] = ["\"CARGO_MANIFEST_DIR\"", "\"OUT_DIR\""];
 /// Standard macros that take expressions and leave them as they are.
 const PLAIN_MACROS: [&str; 12] = [
     "assert",
@@ -98,6 +99,7 @@ impl Reader<'_> {
                         defined.is_some_and(|name| INCLUDES.contains(&&*name) || PLAIN_MACROS.contains(&&*name));
                 }
                 (_, Some("concat")) if is(after.first(), '!') => self.concat(after.get(1)),
+                (_, Some("concat" | "stringify")) => self.named.is_uncertain |= !is(before.last(), '.'),
                 (TokenTree::Literal(literal), _) => self.literal(&literal.to_string()),
                 (TokenTree::Group(group), _) => {
                     if group.delimiter() == Delimiter::Bracket && is_attribute(before) {
@@ -122,7 +124,7 @@ impl Reader<'_> {
         let Some((_, rest)) = written.split_once('"') else { return };
         let Some((text, _)) = rest.rsplit_once('"') else { return };
         let is_raw = written.trim_start_matches(['b', 'c']).starts_with('r');
-        let mut plain = text.to_owned();
+        let mut plain = text.replace("\r\n", "\n");
         if !is_raw {
             // These can spell any letter.
             self.named.is_uncertain |= ["\\x", "\\u"].iter().any(|escape| text.contains(escape));
@@ -147,7 +149,7 @@ impl Reader<'_> {
         }
     }
 
-    /// The string that the compiler makes of these arguments. A variable counts as the crate's folder.
+    /// The string that the compiler makes of these arguments. Of variables, only folders are known.
     fn concat(&mut self, arguments: Option<&TokenTree>) {
         let Some(TokenTree::Group(arguments)) = arguments else { return };
         let mut joined = String::new();
@@ -155,7 +157,9 @@ impl Reader<'_> {
             match (string(&token), word(&token).as_deref(), &token) {
                 (Some(text), ..) => joined += &text,
                 (_, Some("env"), _) => joined += "/",
-                (_, _, TokenTree::Group(_)) => {}
+                (_, _, TokenTree::Group(variable)) => {
+                    self.named.is_uncertain |= !FOLDERS.contains(&&*variable.stream().to_string());
+                }
                 _ => self.named.is_uncertain |= !is(Some(&token), ',') && !is(Some(&token), '!'),
             }
         }

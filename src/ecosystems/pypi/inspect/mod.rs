@@ -13,8 +13,8 @@ use std::fs::File;
 use std::io::{Read, Seek};
 
 use self::footprint::only_declares_namespace;
-pub use self::placement::replaced_module;
 use self::placement::{Place, Placed};
+pub use self::placement::{module_beside_commands, replaced_module};
 pub use self::sdist::{sdist_code, static_files};
 #[cfg(feature = "conda")]
 pub use self::startup::{adds_folders, executes};

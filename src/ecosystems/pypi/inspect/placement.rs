@@ -174,6 +174,12 @@ pub fn replaced_beside_commands(path: &str, project: &str) -> Option<String> {
         .or_else(|| is_a_landmark.then(|| "the standard library".into()))
 }
 
+/// As [`replaced_beside_commands`], for modules alone, where a package may ship any command.
+pub fn module_beside_commands(path: &str, project: &str) -> Option<String> {
+    top_module(path.rsplit('/').next()?)?;
+    replaced_module(path, project).or_else(|| sought::standard_module(top_module(path)?))
+}
+
 fn replaced_command(name: &str, project: &str) -> Option<String> {
     // Only Windows finds a program by a name without its ending, and only with these.
     let program = [".exe", ".bat", ".cmd", ".com"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);

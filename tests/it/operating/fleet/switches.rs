@@ -200,3 +200,23 @@ fn one_pass_that_is_revoked_despite_a_broken_configuration_ends_on_every_replica
     let (_door, other) = (replica.serve(), fleet.replica("b"));
     comes_to_answer(&other.serve(), token, 403);
 }
+
+#[test]
+fn an_alert_renews_a_lockdown_that_the_fleet_may_have_ended() {
+    let fleet = Fleet::new();
+    let (replica, harness) = (fleet.replica("a"), fleet.harness());
+    replica.configure("[alerts]\nlockdown_on = [\"write-method\"]");
+    let (door, token) = (replica.serve(), mint(&harness, "one"));
+    comes_to_answer(&door, &token, 200);
+    harness.door(&["lockdown", "on"]).success();
+    comes_to_answer(&door, &token, 403);
+    door.stop();
+    harness.door(&["lockdown", "off"]).success();
+    fleet.bucket.state().refused = vec!["a *"];
+    let door = replica.serve();
+    door.client().request("PUT", PAGE, b"").expect(405);
+    eventually("it is on record", || !replica.events("alert").is_empty());
+    fleet.bucket.state().refused.clear();
+    eventually("it is in touch", || metric(&door, "door_fleet_cut_off") == 0.0);
+    door.get(PAGE).expect(403);
+}
