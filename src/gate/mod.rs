@@ -110,7 +110,8 @@ pub fn run() -> io::Result<()> {
     };
     LocalSet::new().block_on(&runtime()?, async {
         // A service manager may signal both processes. The keeper decides when this one ends.
-        let _ignored = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+        let _ignored =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?);
         let (control, records) = (asynchronous(control)?, asynchronous(records)?);
         let (held, threads) = match setup.confine {
             true => confine::confine(&setup.store, start_threads),

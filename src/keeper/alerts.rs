@@ -14,7 +14,6 @@ use super::Keeper;
 use crate::audit::Event;
 use crate::audit::record::{Alert, AlertKind, RecordNumber};
 use crate::link::{Attribution, Order};
-use crate::policy::pass::Controls;
 
 const FOLD_FOR: Duration = Duration::from_secs(10);
 
@@ -125,9 +124,9 @@ pub fn lock_down(keeper: &Keeper) {
     let (config, _alone) = (keeper.config(), keeper.alerts.locking_down.lock());
     let kinds = std::mem::take(&mut keeper.alerts.pending.lock().kinds);
     let cause = kinds.into_iter().find(|(kind, _)| config.alerts.lockdown_on.contains(kind));
-    // A replica that is cut off may hold a lockdown that the fleet has ended since, and so orders it anew.
-    let holds = |controls: &Controls| controls.lockdown && !controls.cut_off;
-    let Some((kind, rule)) = cause.filter(|_| !holds(&keeper.writer.lock().controls)) else { return };
+    // A replica that is behind may hold a lockdown that the fleet has ended since, and so orders it anew.
+    let is_behind = keeper.replica.as_ref().is_some_and(|replica| replica.is_behind());
+    let Some((kind, rule)) = cause.filter(|_| is_behind || !keeper.writer.lock().controls.lockdown) else { return };
     if let Err(error) = keeper.switch(Order::Lockdown(true), Attribution::alert(kind, &rule)) {
         tracing::error!("{error}");
     }

@@ -224,7 +224,10 @@ fn switches_in(folder: &Folder, seq: u64) -> Result<Vec<Record>> {
         let is_marked = |bytes: &[u8]| marks.iter().any(|mark| mark.find(bytes).is_some());
         if is_marked(&block.bytes) {
             for line in block.lines().filter(|line| is_marked(line.bytes)) {
-                let mut record = block.record(line)?;
+                // One damaged line must not take the other switches with it.
+                let Ok(mut record) = block.record(line).inspect_err(|error| tracing::warn!("{error}")) else {
+                    continue;
+                };
                 if let Event::Carried { spent, .. } = &mut record.event {
                     spent.clear();
                 }

@@ -15,8 +15,8 @@ pub struct Pattern {
     text: String,
     ecosystem: Ecosystem,
     name: WildMatch,
-    /// For a URL that may hold a secret: as its text has it, and with its `?` taken for the start of a query.
-    redacted_names: Vec<WildMatch>,
+    /// For a URL that holds a secret. The pattern's text is then this one's.
+    redacted_name: Option<WildMatch>,
     versions: Option<Versions>,
 }
 
@@ -41,8 +41,20 @@ impl Pattern {
             return false;
         }
         let folded = self.ecosystem.fold(&package.name);
-        self.redacted_names.iter().chain([&self.name]).any(|name| name.matches(&folded))
+        self.redacted_name.as_ref().unwrap_or(&self.name).matches(&folded)
             || self.ecosystem.names_are_urls() && self.name.matches(&package.name)
+    }
+
+    /// A `?` that its text takes for a wildcard may start a query, whose secrets the gate knows only redacted. So this
+    /// adds a pattern for each such reading.
+    pub fn add_query_readings(patterns: &mut Vec<Self>) {
+        for text in Vec::from_iter(patterns.iter().filter(|it| it.ecosystem.names_are_urls()).map(Self::to_string)) {
+            for start in [text.find('?'), text.rfind('?')].into_iter().flatten() {
+                let (path, query) = text.split_at(start);
+                let reading = format!("{path}{}", redact::url(query)).parse().ok().filter(|_| !query.contains('*'));
+                patterns.extend(reading.filter(|reading| !patterns.contains(reading)));
+            }
+        }
     }
 
     /// A name that `name` would match, by which to see that it is valid. A pattern that no name could match is a
@@ -61,9 +73,8 @@ impl FromStr for Pattern {
         let (name, versions) = ecosystem.protocol().parse_pattern(rest).map_err(in_pattern)?;
         let redacted = Some(redact::pattern(&name)).filter(|shown| ecosystem.names_are_urls() && *shown != name);
         let text = redacted.as_ref().map_or_else(|| text.trim().to_owned(), |shown| format!("{ecosystem}:{shown}"));
-        let as_query = Some(redact::url(&name)).filter(|whole| ecosystem.names_are_urls() && *whole != name);
-        let redacted_names = redacted.iter().chain(&as_query).map(|name| WildMatch::new(name)).collect();
-        Ok(Self { text, ecosystem, name: WildMatch::new(&name), redacted_names, versions })
+        let redacted_name = redacted.as_deref().map(WildMatch::new);
+        Ok(Self { text, ecosystem, name: WildMatch::new(&name), redacted_name, versions })
     }
 }
 

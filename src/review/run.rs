@@ -25,7 +25,7 @@ pub struct Run {
     pub lists: BTreeSet<String>,
     /// What those were locked for, where the log says.
     pub targets: Vec<Targets>,
-    /// The first of its requests that was adopted with no crash to explain it.
+    /// The first of its requests that is unsigned or adopted, with no running door to explain it.
     pub doubtful: Option<u64>,
     /// What decided its last request.
     last_table: Option<Rc<Table>>,
@@ -57,7 +57,7 @@ impl Run {
                 reached = Timestamp::MIN;
             }
             let (mut history, checked) = (History::new(folder), verdict.and_then(|verdict| verdict.of(folder)));
-            let is_doubtful = |seq| checked.and_then(|log| log.adoption_of(seq)).is_some_and(|run| !run.crash_explains);
+            let is_doubtful = |seq| checked.is_some_and(|log| log.doubts(seq));
             for record in history::records(folder)? {
                 let record = record?;
                 match &record.event {

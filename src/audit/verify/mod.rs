@@ -252,7 +252,13 @@ impl Checked {
         seq < self.size && self.adoption_of(seq).is_none()
     }
 
-    pub fn adoption_of(&self, seq: u64) -> Option<&Adoption> {
+    /// Whether record `seq` came while no door was running.
+    pub fn doubts(&self, seq: u64) -> bool {
+        seq >= self.size && self.ends_running == Some(false)
+            || self.adoption_of(seq).is_some_and(|run| !run.crash_explains)
+    }
+
+    fn adoption_of(&self, seq: u64) -> Option<&Adoption> {
         let started = self.adopted.partition_point(|adoption| adoption.first <= seq);
         self.adopted[..started].last().filter(|adoption| adoption.covers(seq))
     }

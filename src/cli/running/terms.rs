@@ -49,7 +49,8 @@ impl Terms {
         Ok(())
     }
 
-    pub fn pass(self, name: String) -> Result<Pass> {
+    pub fn pass(mut self, name: String) -> Result<Pass> {
+        Pattern::add_query_readings(&mut self.deny);
         let issued = Timestamp::now();
         Ok(Pass {
             id: PassId(u128::from_be_bytes(keeper::random()?)),

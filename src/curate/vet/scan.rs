@@ -159,9 +159,10 @@ impl<'a> Subjects<'a> {
 
     /// Calls `step` after each file.
     pub async fn against_upstreams(&self, upstreams: &Upstreams, scan: &mut Scan, step: impl Fn()) {
-        let lookups = self.0.values().map(|subject| async {
-            let outcome = ecosystems::resolver(subject.pin().ecosystem()).look_up(upstreams, subject.pin()).await;
-            (subject.pin().package().clone(), lists_of(&subject.rows), outcome)
+        let pins = self.0.values().flat_map(|subject| subject.at_each_upstream().map(move |pin| (subject, pin)));
+        let lookups = pins.map(|(subject, pin)| async move {
+            let outcome = ecosystems::resolver(pin.ecosystem()).look_up(upstreams, pin).await;
+            (pin.package().clone(), lists_of(&subject.rows), outcome)
         });
         let mut outcomes = stream::iter(lookups).buffer_unordered(QUERIES_AT_ONCE);
         while let Some((package, lists, outcome)) = outcomes.next().await {
@@ -186,6 +187,12 @@ impl<'a> Subjects<'a> {
 impl<'a> Subject<'a> {
     fn pin(&self) -> Row<'a> {
         self.rows[0].0
+    }
+
+    /// A mirror may go on serving what its index has quarantined.
+    fn at_each_upstream(&self) -> impl Iterator<Item = Row<'a>> {
+        let mut seen = HashSet::new();
+        self.rows.iter().map(|(row, _)| *row).filter(move |row| seen.insert(&row.pin.upstream))
     }
 }
 

@@ -35,7 +35,8 @@ const SCRIPTS: [&str; 5] = ["preinst", "postinst", "prerm", "postrm", "config"];
 
 /// What apt, dpkg, other packages' triggers, the loader or a shell runs or obeys. Paths are without `usr/`.
 /// They count below any folder, since another package's link could lead from there.
-const HOOKS: [&str; 18] = [
+const HOOKS: [&str; 19] = [
+    "*pip.conf",
     "*etc/apt/apt.conf",
     "*apt.conf.d/*",
     "*etc/dpkg/dpkg.cfg",
@@ -109,8 +110,6 @@ const HOOK_FOLDERS: [&str; 24] = [
 ];
 /// The kernel's links there lead anywhere, as `proc/self/root` does.
 const KERNEL_FOLDERS: [&str; 3] = ["proc/", "sys/", "dev/"];
-/// How the names of the debs with a standard library start.
-const PYTHON_ITSELF: [&str; 2] = ["libpython3.", "python3."];
 /// Debian names a Python package for its module, and these are of a project with another name.
 const PROJECTS: [(&str, &str); 3] = [("attr", "attrs"), ("pkg-resources", "setuptools"), ("socks", "pysocks")];
 const LINK_LIMIT: usize = 500_000;
@@ -271,9 +270,14 @@ impl Found {
         let below_prefix = path.trim_start_matches("usr/").trim_start_matches("local/");
         let module = match (path.split_once("-packages/"), below_prefix.split_once('/')) {
             (Some((_, module)), _) => module,
-            _ if PYTHON_ITSELF.iter().any(|start| name.starts_with(start)) => return None,
             (_, Some(("bin" | "sbin", module))) => return module_beside_commands(module, project),
-            _ => path.split_once("lib/python3")?.1.split_once('/')?.1.trim_start_matches("lib-dynload/"),
+            _ => {
+                let (version, module) = path.split_once("lib/python3")?.1.split_once('/')?;
+                // As `libpython3.11-stdlib` ships `python3.11`.
+                let is_pythons_own =
+                    name.trim_start_matches("lib").split('-').next() == Some(&format!("python3{version}"));
+                Some(module.trim_start_matches("lib-dynload/")).filter(|_| !is_pythons_own)?
+            }
         };
         replaced_module(module, project)
     }

@@ -21,7 +21,7 @@ use crate::inspect::Code;
 use crate::model::{Finding, FindingKind};
 
 /// Each counts below any folder, since a link could lead from there.
-const HOOKS: [(&str, FindingKind); 17] = [
+const HOOKS: [(&str, FindingKind); 19] = [
     ("*/.*-pre-link.*", LINK_SCRIPT),
     ("*/.*-post-link.*", LINK_SCRIPT),
     ("*/.*-pre-unlink.*", LINK_SCRIPT),
@@ -36,6 +36,9 @@ const HOOKS: [(&str, FindingKind); 17] = [
     ("/.mambarc", ACTIVATION),
     ("/pip.conf", ACTIVATION),
     ("*._pth", STARTUP),
+    // Python's search for its library starts in its own folder.
+    ("/bin/lib/python*", STARTUP),
+    ("/bin/pybuilddir.txt", STARTUP),
     ("/pyvenv.cfg", STARTUP),
     ("/*bin/pyvenv.cfg", STARTUP),
     ("/python-scripts/pyvenv.cfg", STARTUP),
@@ -74,7 +77,9 @@ impl Found {
     fn new(name: &str) -> Self {
         let (findings, code, held, listing) = Default::default();
         let hooks = HOOKS.iter().map(|(pattern, kind)| (WildMatch::new(pattern), *kind)).collect();
-        Self { hooks, owner: pypi::fold(name), findings, code, held, listing, has_index: false }
+        // conda-forge's `brotli` is the C library.
+        let owner = pypi::fold(if name == "brotli-python" { "brotli" } else { name });
+        Self { hooks, owner, findings, code, held, listing, has_index: false }
     }
 
     /// Clients go by a file's name, but their libraries by its content.
@@ -143,7 +148,10 @@ impl Found {
         }
         let is_hook = |path: &str| {
             let name = path.rsplit('/').next().unwrap_or(path);
-            self.hook(path).is_some() || HOOK_FOLDERS.contains(&name) || is_read_by_python(path)
+            self.hook(path).is_some()
+                || HOOK_FOLDERS.contains(&name)
+                || matches!(path, "bin" | "sbin" | "bin/lib")
+                || is_read_by_python(path)
         };
         // A file of these names is judged by its content, which a link does not have.
         let is_judged = is_shortcut(&folded) || name == "entry_points.txt" || is_project_file(&folded);
@@ -194,6 +202,7 @@ impl Found {
                 code if ["precreate", "-link.", "-unlink.", "\\u00"].iter().any(|word| has(&code, word)) => {
                     (LINK_SCRIPT, code)
                 }
+                code if folded == "info/link.json" => return self.entry_points(path, &code),
                 _ => return Ok(()),
             },
             _ => return Ok(()),
@@ -202,6 +211,21 @@ impl Found {
         let ending = name.rsplit('.').next().unwrap_or(name);
         self.findings.push(Finding::new(kind).at(path).of_code(&[ending.as_bytes(), b"/", &code].concat()));
         self.show(path, code)
+    }
+
+    fn entry_points(&mut self, path: &str, json: &[u8]) -> Result<(), Doubt> {
+        let json: serde_json::Value = serde_json::from_slice(json).map_err(|why| Doubt::at(path, why))?;
+        for line in json["noarch"]["entry_points"].as_array().into_iter().flatten().filter_map(|line| line.as_str()) {
+            let name = folded(line.split('=').next().unwrap_or(line).trim());
+            if name.contains(['/', '\\']) || self.hook(&format!("bin/{name}")).is_some() {
+                return Err(Doubt::at(path, "an entry point is named as a path, or as a file that clients obey"));
+            }
+            if let Some(tool) = self.replaced_tool(&format!("bin/{name}")) {
+                self.findings.push(Finding::new(REPLACES_TOOL).at(path).because(&tool));
+                self.hold(0)?;
+            }
+        }
+        Ok(())
     }
 
     fn replaced_tool(&self, folded: &str) -> Option<String> {
@@ -214,7 +238,7 @@ impl Found {
 
     fn hook(&self, folded: &str) -> Option<FindingKind> {
         let rooted = format!("/{folded}");
-        let could_be = ["link.", ".d/", "conda-meta", "rc", "pip.conf", "pyvenv", "._pth"]
+        let could_be = ["link.", ".d/", "conda-meta", "rc", "pip.conf", "pyvenv", "._pth", "bin/lib/", "pybuild"]
             .iter()
             .any(|word| folded.contains(word));
         self.hooks.iter().find(|(pattern, _)| could_be && pattern.matches(&rooted)).map(|(_, kind)| *kind)

@@ -74,8 +74,12 @@ impl Listing {
     fn list(&mut self, path: &str) -> Result<(), Doubt> {
         let parts = Vec::from_iter(path.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")));
         let plain = folded(&parts.join("/"));
-        if path.starts_with(['/', '\\']) || parts.contains(&"..") || plain.starts_with("info/") {
-            return Err(Doubt::at(path, "this listed path is absolute, goes through `..`, or is in info/"));
+        // A client takes `site-packages/` off the start, and what is left may be absolute.
+        if format!("/{path}").replace('\\', "/").contains("//") || parts.contains(&"..") || plain.starts_with("info/") {
+            return Err(Doubt::at(
+                path,
+                "this listed path is absolute, has an empty part, goes through `..`, or is in info/",
+            ));
         }
         self.add(&plain, false)
     }

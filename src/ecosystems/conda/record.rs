@@ -50,6 +50,13 @@ impl Record {
         let place = Location::of(&artifact.name);
         let mut record = Self::parse(place.file, artifact.meta.get(KEY)?)?;
         record.0.retain(|key, _| FIELDS.contains(&key.as_str()));
+        // Clients put every noarch package's files there, so it must be a place that inspection takes them to go to.
+        let is_usual = |path: &str| {
+            let version = path.strip_prefix("lib/python").and_then(|rest| rest.strip_suffix("/site-packages"));
+            path == "Lib/site-packages"
+                || version.is_some_and(|it| it.chars().all(|c| c.is_ascii_alphanumeric() || c == '.'))
+        };
+        record.0.retain(|key, value| key != "python_site_packages_path" || value.as_str().is_some_and(is_usual));
         let own = [
             ("sha256", artifact.blob.sha256.to_string().into()),
             ("size", artifact.blob.size.into()),

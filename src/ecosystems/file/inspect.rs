@@ -125,11 +125,12 @@ pub fn part(mut file: &File) -> Contents {
             contents.findings.extend(oci::inspect::findings_if_config(file)?);
         }
         deb(file, &signature, contents);
-        if signature.is_packed_otherwise && packed_tar(file)? == PackedTar::OneRelease {
+        let packed = if signature.is_packed_otherwise { packed_tar(file)? } else { PackedTar::None };
+        if packed == PackedTar::OneRelease {
             return Err(Doubt::new("it may be an sdist, packed with xz or zstd"));
         }
         // A layer may well end with a ZIP that it holds. Nothing else has a reason to.
-        if signature.starts_as_zip || signature.tar.is_none() && !signature.is_packed_otherwise {
+        if signature.starts_as_zip || signature.tar.is_none() && packed == PackedTar::None {
             zip(file, &signature, "", contents)?;
         }
         let Some(container) = signature.tar else { return Ok(()) };

@@ -14,13 +14,14 @@ use crate::inspect::Subject;
 use crate::model::v1::key;
 use crate::model::{Package, Pin, Platform, Via};
 use crate::policy::Wanted;
-use crate::resolve::{Item, Job, require_upstream};
+use crate::resolve::{Budget, Item, Job, require_upstream};
 use crate::text::clip;
 
 /// The most manifests of one image, its attestations and referrers included.
 const MANIFEST_LIMIT: usize = 4096;
 /// Of those together. Parsed, a manifest can be twenty times its text.
 const MANIFEST_BYTES_LIMIT: u64 = 16 << 20;
+const ANNOTATIONS_LIMIT_MIB: usize = 64;
 /// BuildKit puts these in the image's own index, and gives them a `subject` too.
 const BUILDKIT_ATTESTATION: &str = "application/vnd.docker.attestation.manifest.v1+json";
 
@@ -79,8 +80,9 @@ pub async fn items(job: &Job) -> Result<Vec<Item>> {
 }
 
 async fn walk_all(job: &Job) -> Result<Vec<Walked>> {
+    let budget = &Budget::of_memory(ANNOTATIONS_LIMIT_MIB, "the annotations of the list's images", "Split the list");
     let walk = |want: Want| async move {
-        let walked = want.keep_or_walk(job).await;
+        let walked = want.keep_or_walk(job, budget).await;
         walked.map_err(|error| error.context(format_args!("{}: {}", want.place, want.package())))
     };
     job.session.each(wants(job)?, walk).await
@@ -130,7 +132,7 @@ impl Want {
         Package::new(OCI, &self.name, Some(&self.reference.to_string()))
     }
 
-    async fn keep_or_walk(&self, job: &Job) -> Result<Walked> {
+    async fn keep_or_walk(&self, job: &Job, budget: &Budget) -> Result<Walked> {
         let Reference { tag, digest } = &self.reference;
         let mut named = job.old().of(OCI).filter(|old| old.package.name == self.name).map(Image::from);
         let old = named.find(|old| old.tag == *tag && digest.is_none_or(|digest| digest == old.sha256));
@@ -160,10 +162,10 @@ impl Want {
                 blob.sha256.prefixed()
             ));
         }
-        self.walk(job, blob, document).await
+        self.walk(job, budget, blob, document).await
     }
 
-    async fn walk(&self, job: &Job, top: Blob, document: Document) -> Result<Walked> {
+    async fn walk(&self, job: &Job, budget: &Budget, top: Blob, document: Document) -> Result<Walked> {
         let (manifests, blobs, findings) = Default::default();
         let (name, tag, via) = (self.name.clone(), self.reference.tag.clone(), self.via.clone());
         let mut image = Image { name, tag, sha256: top.sha256, via, referrers: None, manifests, blobs, findings };
@@ -175,6 +177,8 @@ impl Want {
         while !level.is_empty() {
             let (mut next, mut listed) = (Vec::new(), BTreeSet::new());
             for (blob, document) in level {
+                let kept = document.annotations.iter().filter(|_| document.subject.is_some());
+                budget.spend(kept.map(|(key, value)| 128 + key.len() + value.len()).sum())?;
                 image.manifests.push(document.pin(blob));
                 match document.children {
                     Children::Index(children) => {

@@ -47,7 +47,7 @@ pub enum Listed {
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { manifests: Recent::new(64 << 20, |found| found.as_ref().map_or(0, |(blob, _)| 2 * blob.size as usize)) }
+        Self { manifests: Recent::new(64 << 20, |found| found.as_ref().map_or(0, |(blob, _)| 8 * blob.size as usize)) }
     }
 }
 

@@ -124,6 +124,11 @@ impl Replica {
         }
     }
 
+    /// Whether it has missed a read of the switches.
+    pub fn is_behind(&self) -> bool {
+        self.read_error.lock().is_some() || self.read.lock().is_none_or(|read| read.elapsed() > 2 * relay::POLL_EVERY)
+    }
+
     /// A reload brings new credentials and times.
     pub fn configure(&self, fleet: &Fleet, bucket: Bucket) {
         (*self.settings.lock(), *self.bucket.lock()) = (fleet.clone(), bucket);

@@ -18,7 +18,7 @@ use crate::keeper::Keeper;
 use crate::link::ToGate;
 use crate::policy::pass::Controls;
 
-const POLL_EVERY: Duration = Duration::from_secs(1);
+pub const POLL_EVERY: Duration = Duration::from_secs(1);
 /// A poll that hangs is given up, so that the next can use another connection.
 const POLL_WAIT: Duration = Duration::from_secs(5);
 const WATCH_EVERY: Duration = Duration::from_millis(100);

@@ -25,10 +25,10 @@ pub struct Approvals {
     places: BTreeMap<(String, String), usize>,
     /// `None` for a snapshot that cannot be read.
     snapshots: HashMap<Digest, Option<Approved>>,
-    /// The last signed snapshot to let each file through. A replay's own has answers, and no findings.
+    /// The last snapshot to let each file through, and a signed one if any did. A replay's own has answers, and no findings.
     last_approved: HashMap<(String, Digest), Code>,
     pub served: Vec<Served>,
-    served_places: HashMap<(String, Digest, Vec<usize>, Extent, bool), usize>,
+    served_places: HashMap<(String, Digest, Vec<usize>, Extent, [bool; 2]), usize>,
     served_overflowed: bool,
 }
 
@@ -62,6 +62,7 @@ pub struct Served {
     code: Code,
     first: Seen,
     extent: Extent,
+    ended_early: bool,
     requests: u64,
 }
 
@@ -77,8 +78,11 @@ impl Approvals {
         let Some(approved) = &self.snapshots[&policy] else { return !is_new };
         if seen.signed {
             approved.grants.iter().for_each(|grant| self.grants[*grant].date(seen));
-            let let_through = approved.files.iter().filter(|(_, code)| !code.grants.is_empty());
-            self.last_approved.extend(let_through.map(|(key, code)| (key.clone(), code.clone())));
+        }
+        for (file, code) in approved.files.iter().filter(|(_, code)| !code.grants.is_empty()) {
+            if seen.signed || !self.last_approved.contains_key(file) {
+                self.last_approved.insert(file.clone(), code.clone());
+            }
         }
         true
     }
@@ -94,14 +98,14 @@ impl Approvals {
     }
 
     /// For a request that was given a package's bytes: its place in [`Self::served`], if they hold install-time code.
-    pub fn serve(&mut self, request: &Request, seen: Seen) -> Option<usize> {
+    pub fn serve(&mut self, request: &Request, seen: Seen, ended_early: bool) -> Option<usize> {
         let approved = self.snapshots.get(&request.policy?)?.as_ref().filter(|approved| !approved.files.is_empty())?;
         let code = approved.files.get(&(request.package.clone()?, request.sha256?))?;
         let extent = Extent::of(request);
-        let key = (code.package.clone(), code.sha256, code.grants.clone(), extent, seen.signed);
+        let key = (code.package.clone(), code.sha256, code.grants.clone(), extent, [ended_early, seen.signed]);
         if self.served.len() < SERVED_LIMIT && !self.served_places.contains_key(&key) {
             self.served_places.insert(key.clone(), self.served.len());
-            self.served.push(Served { code: code.clone(), first: seen, extent, requests: 0 });
+            self.served.push(Served { code: code.clone(), first: seen, extent, ended_early, requests: 0 });
         }
         let place = self.served_places.get(&key).copied();
         self.served_overflowed |= place.is_none();
@@ -150,9 +154,12 @@ impl Approvals {
     }
 
     /// The package and its approvals, as two cells.
-    pub fn cells(&self, Served { code, first, extent, .. }: &Served) -> Markup {
+    pub fn cells(&self, Served { code, first, extent, ended_early, .. }: &Served) -> Markup {
         html! {
-            td { code { (inert(&code.package)) } (unsigned(first.signed)) (not_whole(*extent)) }
+            td {
+                code { (inert(&code.package)) } (unsigned(first.signed)) (not_whole(*extent))
+                @if *ended_early { " " span.tag.warn { "ended early" } }
+            }
             td.wide {
                 @for place in &code.grants {
                     @let Grant { list, approval, since, .. } = &self.grants[*place];

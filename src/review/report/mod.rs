@@ -49,7 +49,9 @@ pub fn report(
         }
         let is_continued = folders.get(place + 1).is_some_and(|next| next.continues(folder));
         let is_unsealed = checked.is_some_and(|log| log.next_key.is_none());
-        tally.end_log((is_unsealed || paths.contains(&folder.path)) && !is_continued);
+        if !is_continued {
+            tally.end_chain(is_unsealed || paths.contains(&folder.path));
+        }
     }
     if let Some(name) = sandbox.filter(|_| tally.sandboxes.is_empty()) {
         return Err(history::no_such_sandbox(name));

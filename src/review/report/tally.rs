@@ -38,7 +38,7 @@ pub struct Tally {
     pub events: VecDeque<(Seen, Event)>,
     pub event_count: u64,
     pub approvals: Approvals,
-    /// By list, as the signed records of the log in hand have it.
+    /// By list, as the signed records of the chain in hand have it.
     in_force: BTreeMap<String, Digest>,
 }
 
@@ -80,8 +80,8 @@ impl Tally {
         }
     }
 
-    /// `is_last` says that no log continues the one that has just ended.
-    pub fn end_log(&mut self, is_last: bool) {
+    /// `is_last` says that its end is here, and not in a log that was left out.
+    pub fn end_chain(&mut self, is_last: bool) {
         for policy in std::mem::take(&mut self.in_force).into_values().filter(|_| is_last) {
             self.approvals.mark_in_force(policy);
         }
@@ -93,7 +93,7 @@ impl Tally {
         }
         self.requests.add(&request, sent);
         self.timeline.at(seen.time).requests.add(&request, sent);
-        let code = delivered_package(&request).then(|| self.approvals.serve(&request, seen)).flatten();
+        let code = delivered_package(&request).then(|| self.approvals.serve(&request, seen, sent.is_some())).flatten();
         self.sandboxes.add(seen, &request, sent, code);
         if request.decision == Decision::Allow {
             return;

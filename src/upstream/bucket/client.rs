@@ -4,8 +4,9 @@ use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key, Checksum};
+use object_store::list::{PaginatedListOptions, PaginatedListResult, PaginatedListStore};
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{ListResult, ObjectStoreExt, RetryConfig};
 use secrecy::ExposeSecret;
 use tokio::io::AsyncReadExt;
 
@@ -18,7 +19,9 @@ use crate::text::{clip, printable};
 const PART_SIZE: u64 = 8 << 20;
 /// S3 takes 10,000.
 const MOST_PARTS: u64 = 9000;
-const MOST_LISTED: usize = 10_000_000;
+const MOST_PAGES: usize = 20_000;
+/// Of memory, for some five million objects.
+const LISTING_LIMIT: usize = 512 << 20;
 
 /// Clones share connections.
 #[derive(Clone)]
@@ -86,28 +89,53 @@ impl Bucket {
 
     /// All that is below `folder`, or only what sorts `after` a name, in order.
     pub async fn list(&self, folder: &str, after: Option<&str>) -> Result<Vec<Object>> {
-        let prefix = self.path(folder);
-        let mut listing = match after {
-            Some(name) => self.s3.list_with_offset(Some(&prefix), &self.path(&format!("{folder}/{name}"))),
-            None => self.s3.list(Some(&prefix)),
+        let offset = after.map(|name| self.path(&format!("{folder}/{name}")).to_string());
+        let (start, mut objects) = (format!("{}/", self.path(folder)), Vec::new());
+        let take = |page: ListResult| {
+            objects.extend(page.objects.iter().map(|found| Object {
+                name: found.location.as_ref().strip_prefix(&start).unwrap_or_default().to_owned(),
+                size: found.size,
+                modified: found.last_modified.timestamp_millis(),
+            }))
         };
-        let (start, mut objects) = (format!("{prefix}/"), Vec::new());
-        while let Some(found) = listing.try_next().await.map_err(|error| self.failure("list", &error))? {
-            if objects.len() == MOST_LISTED {
-                return Err(Error::failed(format!("{}/{folder} has over 10 million objects. Archive some", self.url)));
-            }
-            let name = found.location.as_ref().strip_prefix(&start).unwrap_or_default().to_owned();
-            objects.push(Object { name, size: found.size, modified: found.last_modified.timestamp_millis() });
-        }
+        self.read_pages(folder, PaginatedListOptions { offset, ..Default::default() }, take).await?;
         objects.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(objects)
     }
 
     /// The names of the folders in `folder`.
     pub(super) async fn folders(&self, folder: &str) -> Result<Vec<String>> {
-        let listing = self.s3.list_with_delimiter(Some(&self.path(folder))).await;
-        let folders = listing.map_err(|error| self.failure("list", &error))?.common_prefixes;
-        Ok(folders.iter().filter_map(Path::filename).map(str::to_owned).collect())
+        let (options, mut names) =
+            (PaginatedListOptions { delimiter: Some("/".into()), ..Default::default() }, Vec::new());
+        let take =
+            |page: ListResult| names.extend(page.common_prefixes.iter().filter_map(Path::filename).map(str::to_owned));
+        self.read_pages(folder, options, take).await.map(|()| names)
+    }
+
+    async fn read_pages(
+        &self,
+        folder: &str,
+        mut options: PaginatedListOptions,
+        mut take: impl FnMut(ListResult),
+    ) -> Result<()> {
+        let (prefix, mut held) = (format!("{}/", self.path(folder)), 0);
+        for _ in 0..MOST_PAGES {
+            let page = self.s3.list_paginated(Some(&prefix), options.clone()).await;
+            let PaginatedListResult { result, page_token } = page.map_err(|error| self.failure("list", &error))?;
+            let paths = result.objects.iter().map(|found| &found.location).chain(&result.common_prefixes);
+            held += paths.map(|path| 64 + path.as_ref().len().saturating_sub(prefix.len())).sum::<usize>();
+            take(result);
+            match page_token.filter(|token| !token.is_empty()) {
+                None => return Ok(()),
+                token if token == options.page_token || held > LISTING_LIMIT => break,
+                token => options.page_token = token,
+            }
+        }
+        Err(Error::failed(format!(
+            "the listing of {}/{folder} repeats itself, or is over the limit of 20,000 pages or 512 MiB. Check the \
+             bucket, or archive some of its objects",
+            self.url
+        )))
     }
 
     fn path(&self, key: &str) -> Path {

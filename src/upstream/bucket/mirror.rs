@@ -66,9 +66,7 @@ impl Bucket {
         let folder = copy.path.join("policies");
         fs::create_dir_all(&folder).at("create", &folder)?;
         for policy in self.policies(home).await? {
-            let json = self.get(&format!("{home}/policies/{policy}.json"), SNAPSHOT_LIMIT).await?.unwrap_or_default();
-            require_free_space(&folder, SPACE_LEFT)?;
-            fs::write(copy.policy_path(policy), json).at("write", &copy.policy_path(policy))?;
+            self.copy_policy(&format!("{home}/policies/{policy}.json"), &copy.policy_path(policy)).await?;
         }
         let names = self.list(&format!("{home}/records"), None).await?.into_iter().map(|object| object.name);
         let (pieces, reached) = plan(names, checkpoint.size);
@@ -78,6 +76,20 @@ impl Bucket {
         self.copy_records(home, pieces, &copy.segment_path(0)).await?;
         fs::write(copy.checkpoint_path(), checkpoint.text).at("write", &copy.checkpoint_path())?;
         Ok(true)
+    }
+
+    /// Of one that is over the limit it takes only a start, which passes no check.
+    async fn copy_policy(&self, key: &str, path: &Path) -> Result<()> {
+        let (mut file, mut size) = (File::create(path).at("write", path)?, 0);
+        let Some(mut chunks) = self.stream(key).await? else { return Ok(()) };
+        while size <= SNAPSHOT_LIMIT
+            && let Some(chunk) = chunks.try_next().await?
+        {
+            require_free_space(path, SPACE_LEFT)?;
+            file.write_all(&chunk).at("write", path)?;
+            size += chunk.len();
+        }
+        Ok(())
     }
 
     async fn copy_records(&self, home: &str, pieces: Vec<Piece>, path: &Path) -> Result<()> {

@@ -5,9 +5,10 @@ use std::io;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use http_body_util::{BodyExt, Limited};
 use object_store::ClientOptions;
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpResponseBody, HttpService,
 };
 
 use crate::config::Fleet;
@@ -21,6 +22,8 @@ pub const CONNECT_WAIT: Duration = Duration::from_secs(3);
 const SLOWEST_UPLOAD: u64 = 8 << 10;
 /// A bucket may take minutes to join the parts of a large file.
 const JOINING: Duration = Duration::from_mins(15);
+/// Of any answer but an object, which the library holds whole.
+const ANSWER_LIMIT: usize = 16 << 20;
 
 #[derive(Debug, Clone)]
 pub struct Transport {
@@ -60,7 +63,7 @@ impl Transport {
     async fn upload(&self, request: HttpRequest, work: Duration) -> Result<HttpResponse, HttpError> {
         let limit = self.silence + work;
         let exchange = async {
-            let (head, body) = self.uploads.call(request).await?.into_parts();
+            let (head, body) = limited(self.uploads.call(request).await?).into_parts();
             Ok(HttpResponse::from_parts(head, body.bytes().await?.into()))
         };
         tokio::time::timeout(limit, exchange).await.unwrap_or_else(|_| {
@@ -68,6 +71,14 @@ impl Transport {
             Err(HttpError::new(HttpErrorKind::Timeout, late))
         })
     }
+}
+
+fn limited(response: HttpResponse) -> HttpResponse {
+    let too_large =
+        |_| HttpError::new(HttpErrorKind::Decode, io::Error::other("an answer is over the limit of 16 MiB"));
+    let why =
+        move |error: Box<dyn std::error::Error + Send + Sync>| error.downcast().map_or_else(too_large, |own| *own);
+    response.map(|body| HttpResponseBody::new(Limited::new(body, ANSWER_LIMIT).map_err(why)))
 }
 
 impl HttpService for Transport {
@@ -81,7 +92,12 @@ impl HttpService for Transport {
         match *request.method() {
             http::Method::PUT => Box::pin(self.upload(request, sending)),
             http::Method::POST if names_an_upload => Box::pin(self.upload(request, JOINING)),
-            _ => self.downloads.call(request),
+            _ => Box::pin(async move {
+                // An object is streamed, and has the limit of whoever reads it.
+                let is_object = request.method() == http::Method::GET && request.uri().query().is_none();
+                let response = self.downloads.call(request).await?;
+                Ok(if is_object && response.status().is_success() { response } else { limited(response) })
+            }),
         }
     }
 }

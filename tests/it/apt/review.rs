@@ -275,3 +275,11 @@ fn a_deb_that_is_a_tar_archive_too_waits() {
     let (project, _upstream) = with_debs([Deb::new("a", "1").with_bytes(bytes)]);
     project.door(&["allow", "apt:a"]).success().says("a tar archive too");
 }
+
+#[test]
+fn pips_settings_wait_and_only_python_ships_its_library() {
+    let debs = [("a", "etc/pip.conf"), ("python3.tool", "usr/lib/python3.11/msvcrt.py")];
+    let (project, _upstream) = with_debs(debs.map(|(name, path)| Deb::new(name, "1").file(path, "")));
+    project.door(&["allow", "apt:a", "apt:python3.tool"]).success();
+    assert_eq!(waiting(&project).len(), 2);
+}

@@ -1,6 +1,9 @@
 //! What the report and the exports say that a sandbox was sent.
 
+use serde_json::json;
+
 use super::evidence::{SCRIPTED, report, section};
+use super::logs::Logged;
 use super::replaying::{WHEEL, pass, stocked};
 use crate::support::{Door, Project, Release, Upstream};
 
@@ -100,4 +103,35 @@ fn a_replay_is_credited_to_the_approval_that_was_last_in_force_and_a_range_of_co
     door.stop();
     let html = report(&project);
     assert!(!section(&html, "code").contains("other-reader") && section(&html, "code").contains("in ranges"));
+}
+
+#[test]
+fn an_approval_stays_in_force_through_a_rotation_while_the_door_is_down() {
+    let project = stocked(&Upstream::with_catalogue());
+    project.serve().stop();
+    project.door(&["audit", "rotate"]).success();
+    let html = report(&project);
+    assert!(section(&html, "approvals").contains("cargo:scripted") && !html.contains("no longer"));
+}
+
+#[test]
+fn code_is_reported_after_a_crash_and_marked_if_it_ended_early() {
+    let upstream = Upstream::with_catalogue();
+    let project = stocked(&upstream);
+    let door = project.serve();
+    pass(&project, &door, "run", &[]).get(SCRIPTED).expect(200);
+    door.stop();
+    let door = Door::start(project.command(&["serve", "--replay", "run"]));
+    door.get(SCRIPTED).expect(200);
+    door.stop();
+    let (first, replayed) = (project.events("policy").remove(0), project.requests().pop().unwrap());
+    let log = Logged { key: project.door(&["audit", "key"]).success().stdout.trim().into(), project };
+    log.rewrite(|records| {
+        let (next, time) = (first["seq"].as_u64().unwrap() + 1, &first["time"]);
+        records[next as usize] = json!({"seq": next, "time": time, "event": "adopted", "first": first["seq"], "count": 1});
+        let (seq, request) = (records.len(), &replayed["seq"]);
+        records.push(json!({"seq": seq, "time": time, "event": "aborted", "request": request, "sandbox": "anonymous", "sent": 1}));
+    });
+    let html = log.audit(&["report", "--sandbox", "anonymous", "--out", "-"]).success().stdout;
+    assert!(["cargo:scripted", "ended early"].iter().all(|words| section(&html, "code").contains(words)));
 }

@@ -246,7 +246,8 @@ fn added_lines_give_a_pass_no_label_and_are_named_by_its_export() {
     door.client().token(token.trim()).get(WHEEL).expect(200);
     door.stop();
     project.door(&["audit", "log", "--label", "run=2"]).success().never_says("hello");
-    let added = append_unsigned(&project, project.requests());
+    let warning = format!("record {} of this run", append_unsigned(&project, project.requests()));
+    project.door(&["audit", "export", "--sandbox", "a"]).success().says(&warning);
     adopt(&project);
-    project.door(&["audit", "export", "--sandbox", "a"]).success().says(&format!("record {added} of this run"));
+    project.door(&["audit", "export", "--sandbox", "a"]).success().says(&warning);
 }

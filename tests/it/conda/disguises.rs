@@ -108,3 +108,32 @@ fn unchanged_takes_no_link_in_a_plain_file_either() {
     let report = project.door(&["approve", "--unchanged", "--by", "ops", "--json"]).success().json();
     assert_eq!(report["pending"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn a_module_that_a_client_puts_in_place_waits_and_a_projects_own_does_not() {
+    let entry_point = |name| format!(r#"{{"noarch": {{"entry_points": ["{name} = a:main"]}}}}"#);
+    let builds = [
+        Build::new("a", "1").file("info/paths.json", r#"{"paths": [{"_path": "site-packages//opt/a"}]}"#),
+        Build::new("b", "1").file("info/link.json", &entry_point("msvcrt.py")),
+        Build::new("c", "1").link("bin", "share/c"),
+        Build::new("d", "1").file("bin/lib/python3.12/os.py", ""),
+        Build::new("brotli-python", "1")
+            .file("site-packages/brotli.py", "")
+            .file("info/link.json", &entry_point("tool")),
+    ];
+    let (_upstream, project) = channel(&builds);
+    project.door(&["allow", "conda:a", "conda:b", "conda:c", "conda:d", "conda:brotli-python"]).success();
+    assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["conda:a=1", "conda:b=1", "conda:c=1", "conda:d=1"]);
+}
+
+#[test]
+fn no_record_moves_site_packages_among_the_hooks() {
+    let python = Build::new("python", "3.13").with("python_site_packages_path", "lib/python3.13t/site-packages");
+    let (_upstream, project) = channel(&[python]);
+    project.door(&["allow", "conda:python"]).success();
+    let page = || project.serve().get("/conda/main/linux-64/repodata.json").expect(200).text();
+    assert!(page().contains("python3.13t"));
+    let lock = project.read("allowlists/default.lock");
+    project.write("allowlists/default.lock", lock.replace("lib/python3.13t/site-packages", "etc/conda/activate.d"));
+    assert!(!page().contains("activate.d"));
+}

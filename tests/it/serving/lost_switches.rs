@@ -391,3 +391,17 @@ fn a_reload_cuts_a_download_whose_url_is_now_pinned_to_other_bytes() {
     open.project.door(&["reload"]).success();
     assert!(stalled.take(super::LARGE as u64 / 2).read_to_end(&mut Vec::new()).is_err());
 }
+
+#[test]
+fn one_garbled_line_takes_no_other_switch_with_it() {
+    let open = Open::new().restart(|door, project| {
+        door.stop();
+        let older = project.read(CONTROLS);
+        project.door(&["sandbox", "revoke", "garbled"]).success();
+        project.door(&["lockdown", "on"]).success();
+        project.door(&["sandbox", "create", "later"]).success();
+        project.write(SEGMENT, project.read(SEGMENT).replace("\"garbled\"", "?garbled?"));
+        project.write(CONTROLS, older);
+    });
+    open.door.get(PAGE).expect(403);
+}

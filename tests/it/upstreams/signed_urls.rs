@@ -125,19 +125,23 @@ fn it_can_still_be_fetched_after_an_approval_has_expired() {
 }
 
 #[test]
-fn a_token_with_dots_is_denied_and_redacted_like_any_other() {
+fn a_question_mark_in_a_pattern_matches_as_a_query_and_as_a_wildcard() {
     let (upstream, _) = private_host();
-    let [pinned, other] =
-        ["data.bin", "answers"].map(|name| upstream.url(&format!("/{name}?head.{SIGNATURE}.{SIGNATURE}")));
-    let project = Project::locked(&upstream, &format!("files = [\"{pinned}\"]\ntripwires = [\"file:{other}\"]"));
+    let token = format!("head.{SIGNATURE}.{SIGNATURE}");
+    let (signed, plain) =
+        (upstream.url(&format!("/data.bin?{token}")), upstream.add_file(&format!("/v1/{SIGNATURE}/a"), "a"));
+    let tripwires = [format!("/answers?{token}"), format!("/part-?.csv?sig={SIGNATURE}"), format!("/w?/{SIGNATURE}/a")];
+    let patterns = tripwires.each_ref().map(|path| format!("file:{}", upstream.url(path)));
+    let project = Project::locked(&upstream, &format!("files = {:?}\ntripwires = {patterns:?}", [&signed, &plain]));
     let door = project.serve();
-    let minted =
-        project.door(&["sandbox", "create", "a", "--json", "--deny", &format!("file:{pinned}")]).success().json();
-    door.client().token(minted["token"].as_str().unwrap()).get(&at_door(&pinned)).expect(403);
-    door.get(&at_door(&other)).expect(403);
-    door.stop();
-    assert_eq!(project.events("alert")[0]["kind"], "tripwire");
-    assert_only_the_lists_have_it(&project);
+    for (url, denial) in [(&signed, signed.clone()), (&plain, plain.replace("/v1", "/v?"))] {
+        let token = project.door(&["sandbox", "create", "a", "--deny", &format!("file:{denial}")]).success().stdout;
+        door.client().token(token.trim()).get(&at_door(url)).expect(403);
+    }
+    for path in tripwires {
+        door.get(&at_door(&upstream.url(&path.replace("-?", "-1").replace("w?", "w1")))).expect(403);
+        assert_eq!(project.requests().pop().unwrap()["reason"], "tripwire", "{path}");
+    }
 }
 
 #[test]

@@ -193,3 +193,10 @@ fn an_images_blob_is_opened_however_it_is_packed() {
     project.door(&["allow", "oci:layer:1"]).success().never_says("Blocked");
     project.door(&["allow", "oci:sdist:1"]).success().says("may be an sdist");
 }
+
+#[test]
+fn a_zip_behind_packed_data_is_found_in_an_images_blob() {
+    let (upstream, blob) = (Upstream::start(), [zstd(&[b'a'; 1000]), crate::support::zip([("setup.py", "")])].concat());
+    upstream.add_image("library/a", "1", &Image::new("linux/amd64").manifest().referrer("a/b", blob));
+    Project::new(&upstream).door(&["allow", "oci:a:1"]).success().says("Blocked");
+}

@@ -257,3 +257,15 @@ fn a_records_words_and_all_the_matches_have_limits() {
         project.capped(&["scan", "--offline", "--osv", "osv"]).exits(1).says(says);
     }
 }
+
+#[test]
+fn every_upstream_of_a_file_is_asked() {
+    let (mirror, index) = (Upstream::with_catalogue(), Upstream::with_catalogue());
+    let project = Project::locked(&mirror, "[pypi]\nhello = \"==1.0.0\"");
+    project.configure(&format!("upstream.pypi.index.url = {:?}", index.url("/simple/")));
+    project.allowlist("other", "[pypi]\nhello = { version = \"==1.0.0\", upstream = \"index\" }");
+    project.door(&["lock", "--all"]).success();
+    index
+        .answer("/simple/hello/", Reply::ok("text/html", r#"<meta name="pypi:project-status" content="quarantined">"#));
+    project.door(&["scan", "--all"]).exits(1).says("MALWARE");
+}

@@ -28,6 +28,8 @@ pub struct State {
     /// Requests that match one of these, as `KEY-ID METHOD OBJECT`, are refused.
     pub refused: Vec<&'static str>,
     pub redirect: Option<String>,
+    /// What it answers to every listing.
+    pub listing: Option<String>,
     /// Whether an upload must have a checksum, as under Object Lock, or must have none.
     pub checksums: Option<bool>,
     /// How long it takes over each upload.
@@ -111,7 +113,9 @@ impl State {
         body: Vec<u8>,
     ) -> (u16, Vec<u8>) {
         match (method.as_str(), query.contains_key("uploadId")) {
-            ("GET", _) if key.is_empty() => return (200, self.list(query).into()),
+            ("GET", _) if key.is_empty() => {
+                return (200, self.listing.clone().unwrap_or_else(|| self.list(query)).into());
+            }
             ("GET", _) => return self.objects.get(key).map_or((404, Vec::new()), |object| (200, object.clone())),
             ("PUT", false) => drop(self.objects.insert(key.into(), body)),
             ("PUT", true) => self.parts.entry(key.into()).or_default().extend(body),

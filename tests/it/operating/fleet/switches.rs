@@ -210,13 +210,13 @@ fn an_alert_renews_a_lockdown_that_the_fleet_may_have_ended() {
     comes_to_answer(&door, &token, 200);
     harness.door(&["lockdown", "on"]).success();
     comes_to_answer(&door, &token, 403);
-    door.stop();
+    let is_in_touch = || replica.door(&["status", "--json"]).json()["fleet"]["error"].is_null();
+    fleet.bucket.state().refused = vec!["a GET *"];
+    eventually("it cannot read the bucket", || !is_in_touch());
     harness.door(&["lockdown", "off"]).success();
-    fleet.bucket.state().refused = vec!["a *"];
-    let door = replica.serve();
     door.client().request("PUT", PAGE, b"").expect(405);
     eventually("it is on record", || !replica.events("alert").is_empty());
     fleet.bucket.state().refused.clear();
-    eventually("it is in touch", || metric(&door, "door_fleet_cut_off") == 0.0);
+    eventually("it is in touch", is_in_touch);
     door.get(PAGE).expect(403);
 }

@@ -97,3 +97,13 @@ fn a_replica_closes_while_its_upload_hangs() {
     eventually("it closes", || door.client().try_request("GET", PAGE, b"").is_ok_and(|answer| answer.status == 503));
     door.kill().never_says("not being shipped");
 }
+
+#[test]
+fn a_listing_that_is_huge_or_never_ends_is_refused() {
+    let fleet = Fleet::new();
+    let endless = "<ListBucketResult><NextContinuationToken>a</NextContinuationToken></ListBucketResult>";
+    for (listing, refusal) in [(" ".repeat(17 << 20), "16 MiB"), (endless.into(), "repeats itself")] {
+        fleet.bucket.state().listing = Some(listing);
+        fleet.operator.door(&["store", "push"]).exits(1).says(refusal);
+    }
+}

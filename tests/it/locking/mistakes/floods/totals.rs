@@ -161,3 +161,13 @@ fn lockfiles_have_limits_on_what_multiplies() {
     let (sum, go_mod) = (format!("f.example/m v1.0.0 h1:{}=\n", "A".repeat(43)), "/".repeat((4 << 20) + 1));
     lock_from(&[("go.sum", &sum), ("go.mod", &go_mod)]).exits(2).says("go.mod: it is over the limit of 4 MiB");
 }
+
+#[test]
+fn the_annotations_of_all_images_have_a_total() {
+    let (upstream, notes) = (Upstream::start(), (0..200_000).map(|key| (key.to_string(), json!(""))));
+    let referrer = crate::support::Image::new("linux/amd64").manifest().referrer("a/b", "a");
+    let referrer = referrer.edit(|manifest| manifest["annotations"] = notes.collect::<serde_json::Map<_, _>>().into());
+    ["1", "2", "3"].iter().for_each(|tag| upstream.add_image("library/a", tag, &referrer));
+    let project = unlocked(&upstream, "[oci]\n'docker.io/library/a' = ['1', '2', '3']");
+    lock_within_a_gibibyte(&project).says("annotations of the list's images are over the limit");
+}
