@@ -3,7 +3,8 @@
 use std::io::{self, BufRead, Read};
 
 use flate2::bufread::MultiGzDecoder;
-use lzma_rust2::XzReader;
+use lzma_rust2::{LzmaReader, XzReader};
+use ruzstd::decoding::errors::FrameDecoderError;
 use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 
 /// Twice what xz's strongest preset needs. zstd's decoder has the same limit by default.
@@ -35,7 +36,7 @@ impl Compression {
         match start {
             [0x1f, 0x8b, ..] => Self::Gzip,
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Self::Xz,
-            [0x28, 0xb5, 0x2f, 0xfd, ..] => Self::Zstd,
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Self::Zstd,
             _ => Self::None,
         }
     }
@@ -48,6 +49,21 @@ impl Compression {
             Self::Xz => Box::new(XzReader::new_mem_limit(packed, true, XZ_MEMORY_KIB)),
             Self::Zstd => Box::new(Frames { waiting: Some(packed), current: None }),
         }
+    }
+}
+
+/// Whether zstd refused a frame for its window, as Python's and uv's do too.
+pub fn needs_a_larger_window(error: &io::Error) -> bool {
+    matches!(error.get_ref().and_then(|inner| inner.downcast_ref()), Some(FrameDecoderError::WindowSizeTooBig { .. }))
+}
+
+/// Old LZMA has no signature, so a stream that fails is other data.
+pub fn lzma_start(packed: impl Read, length: u64) -> io::Result<Vec<u8>> {
+    let mut start = Vec::new();
+    match LzmaReader::new_mem_limit(packed, XZ_MEMORY_KIB, None).and_then(|it| it.take(length).read_to_end(&mut start))
+    {
+        Err(error) if error.kind() == io::ErrorKind::OutOfMemory => Err(error),
+        _ => Ok(start),
     }
 }
 
@@ -67,8 +83,19 @@ impl Read for Frames<'_> {
                 }
             }
             let Some(packed) = self.waiting.take() else { return Ok(0) };
-            if !packed.fill_buf()?.is_empty() {
-                self.current = Some(StreamingDecoder::new(packed).map_err(io::Error::other)?);
+            match packed.fill_buf()? {
+                [] => {}
+                // A frame that is to be skipped, such as pzstd's, or a table of the others.
+                [0x50..=0x5f, ..] => {
+                    let mut head = [0; 8];
+                    packed.read_exact(&mut head)?;
+                    let [_, 0x2a, 0x4d, 0x18, length @ ..] = head else {
+                        return Err(io::ErrorKind::InvalidData.into());
+                    };
+                    io::copy(&mut packed.take(u32::from_le_bytes(length).into()), &mut io::sink())?;
+                    self.waiting = Some(packed);
+                }
+                _ => self.current = Some(StreamingDecoder::new(packed).map_err(io::Error::other)?),
             }
         }
     }

@@ -25,6 +25,7 @@ mod refusal;
 mod relayed;
 mod reply;
 mod request;
+mod request_text;
 mod response_cache;
 mod share;
 mod transfer;

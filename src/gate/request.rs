@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use http::header::{ACCEPT, AUTHORIZATION, CONNECTION, HOST, PROXY_AUTHORIZATION, USER_AGENT};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, Version};
+use http::{HeaderMap, HeaderValue, Method};
 use hyper::body::Incoming;
 
 use super::active_config::{ActiveConfig, Policy};
@@ -20,6 +20,7 @@ use super::delivery::Delivery;
 use super::grant::Grant;
 use super::refusal::{self, Refusal};
 use super::reply::{Recording, Reply};
+use super::request_text::{recordable, target_as_sent, token_position, without_secrets};
 use super::{posted, proxy};
 use crate::audit::Reason;
 use crate::audit::record::Detail;
@@ -27,11 +28,8 @@ use crate::link::{AGENT_LIMIT, Report};
 use crate::model::Site;
 use crate::model::{Ecosystem, Role, Route, Target, file_url};
 use crate::policy::Narrowing;
-use crate::policy::pass::TOKEN_PREFIX;
-use crate::text::{CLIENT_TEXT_LIMIT, clip, redact};
+use crate::text::{CLIENT_TEXT_LIMIT, clip};
 
-/// Shorter than any token, and longer than any name that might start as one does.
-const TOKEN_LIKE: usize = 100;
 const METHOD_LIMIT: usize = 32;
 
 /// A request whose client is known, and the rules in force when it arrived.
@@ -455,38 +453,6 @@ impl<'a> Visit<'a> {
             micros: self.connection.channel.in_phase().as_micros().try_into().unwrap_or(u32::MAX),
         }
     }
-}
-
-/// With the host, if the client took this port for a proxy, but never with a login. HTTP/2 always names a host.
-fn target_as_sent(head: &Parts) -> Cow<'_, str> {
-    let rest = head.uri.path_and_query().map_or("", |all| all.as_str());
-    let Some(authority) = head.uri.authority().filter(|_| head.version < Version::HTTP_2 || rest.is_empty()) else {
-        return rest.into();
-    };
-    let scheme = head.uri.scheme().map(|scheme| format!("{scheme}://")).unwrap_or_default();
-    format!("{scheme}{}{rest}", authority.as_str().rsplit('@').next().unwrap_or_default()).into()
-}
-
-/// `text` up to the limit, or to where a token starts.
-fn recordable(text: &str, limit: usize) -> &str {
-    clip(token_position(text).map_or(text, |at| &text[..at + TOKEN_PREFIX.len()]), limit)
-}
-
-/// A pass's token stays, to be refused by name. The record ends before it.
-fn without_secrets(path: &str) -> String {
-    let (start, token) = path.split_at(token_position(path).unwrap_or(path.len()));
-    format!("{}{token}", redact::url(start))
-}
-
-/// Where a misconfigured client has put its token, which must stay out of the log.
-fn token_position(path: &str) -> Option<usize> {
-    let is_token = |rest: &str| {
-        rest.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte)).count() >= TOKEN_LIKE
-    };
-    if path.len() < TOKEN_LIKE {
-        return None;
-    }
-    path.match_indices(TOKEN_PREFIX).map(|(at, _)| at).find(|at| is_token(&path[*at..]))
 }
 
 fn accept(headers: &HeaderMap) -> Option<Cow<'_, str>> {

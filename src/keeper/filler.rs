@@ -36,6 +36,8 @@ pub struct Filler {
     /// `None` where nothing may be fetched.
     supply: Mutex<Option<(Supply, Fill)>>,
     settled: Notify,
+    /// What was found in damaged files whose notes have had their alert, and cannot be removed.
+    stuck_notes: Mutex<HashSet<Digest>>,
 }
 
 #[derive(Default)]
@@ -60,7 +62,8 @@ struct Trouble {
 impl Filler {
     pub fn new(store: Store) -> Self {
         let inspector = Inspector::new(store.clone());
-        Self { store, inspector, pins: Mutex::default(), supply: Mutex::default(), settled: Notify::new() }
+        let (pins, supply, settled, stuck_notes) = Default::default();
+        Self { store, inspector, pins, supply, settled, stuck_notes }
     }
 
     pub fn store(&self) -> &Store {
@@ -194,7 +197,11 @@ impl Keeper {
 
     /// Raises the alerts for damage that inspection or a command found. A pin that is being seen to raises its own.
     pub(super) fn report_damage(&self) {
+        let mut stuck = self.filler.stuck_notes.lock();
         for (expected, actual) in self.filler.store.damage() {
+            if stuck.contains(&actual.sha256) {
+                continue;
+            }
             let name = match self.filler.pins.lock().get(&expected) {
                 Some(pin) if pin.busy => continue,
                 Some(pin) => pin.sources[0].package.to_string(),
@@ -202,7 +209,7 @@ impl Keeper {
             };
             let mismatch = Mismatch { expected, expected_size: None, actual };
             self.alerts.raise(AlertKind::HashMismatch, None, format!("{name} in the store, {mismatch}"), None);
-            self.filler.store.forget_damage(expected, actual);
+            stuck.extend((!self.filler.store.forget_damage(expected, actual)).then_some(actual.sha256));
         }
     }
 

@@ -91,12 +91,16 @@ pub fn restore(state: &State, log: &Log, unrecorded: &[Event]) -> Result<Restore
     }
     let file_has_passes = !saved.revoked_passes.is_unused();
     let file = file.map(|file| file.controls).unwrap_or_default();
-    let mut log_is_open = false;
+    let (mut log_is_open, mut is_dated) = (false, false);
     for Record { event, time, .. } in &history.records {
         saved.learn(event, *time, &file);
-        if let Event::Lockdown { on, .. } = event {
-            log_is_open = !on;
+        if let Event::Lockdown { on, set, .. } = event {
+            (log_is_open, is_dated) = (!on, set.is_some());
         }
+    }
+    // A time that was made up for an ending could outdate a fleet's later lockdown.
+    if !saved.controls.lockdown && !is_dated {
+        saved.controls.lockdown_set = file.lockdown_set;
     }
     let only_in_file =
         from.is_none() && (file.lockdown || file_has_passes || file.key_rotated.is_some() || !file.revoked.is_empty());

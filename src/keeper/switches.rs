@@ -63,7 +63,7 @@ impl StateWriter {
         Ok(Outcome::Revoked(known))
     }
 
-    /// Without the pass's terms there is no telling when it expires, so its name is revoked.
+    /// Without the pass's true terms there is no telling when it expires, so its name is revoked.
     fn revoke_pass(
         &mut self,
         name: String,
@@ -71,7 +71,9 @@ impl StateWriter {
         attribution: Attribution,
         tell: impl FnOnce(ToGate),
     ) -> Result<Outcome> {
-        let Some(pass) = self.usage.pass(id) else { return self.revoke(name, attribution, tell) };
+        let Some(pass) = self.usage.pass(id).filter(|_| !self.usage.is_adopted(id)) else {
+            return self.revoke(name, attribution, tell);
+        };
         if pass.name != name {
             let owner = pass.name;
             return Err(Error::usage(format!(
@@ -91,13 +93,15 @@ impl StateWriter {
 
     /// A command that could not open the state had only its own clock, which may be behind what the state knows.
     pub fn settle_reserve(&mut self) {
+        // In a fleet a later order may have come through the bucket, where such a command posts its own too.
+        let is_alone = !self.state.root().join("replica").exists();
         for event in &mut self.switches.unrecorded {
             match event {
                 Event::Sandbox(Sandbox { sandbox: Some(name), until: Some(until), .. }) => {
                     *until = self.usage.issued_to(name, *until).1;
                     self.controls.revoke(name, *until);
                 }
-                Event::Lockdown { set, by, why, .. } if !self.controls.lockdown => {
+                Event::Lockdown { set, by, why, .. } if is_alone && !self.controls.lockdown => {
                     *set = Some(restore::after(self.controls.lockdown_set, set.unwrap_or(Timestamp::MIN)));
                     (self.controls.lockdown, self.controls.lockdown_set) = (true, *set);
                     self.switches.lockdown_by = by.clone().map(|by| Attribution { by, why: why.clone() });

@@ -27,7 +27,7 @@ pub struct Run {
     pub targets: Vec<Targets>,
     /// The first of its requests that is unsigned or adopted, with no running door to explain it.
     pub doubtful: Option<u64>,
-    /// What decided its last request.
+    /// What decided the last request that it was allowed.
     last_table: Option<Rc<Table>>,
     /// One for each route and body, in the order of their last requests.
     pub(super) given: Vec<Given>,
@@ -66,9 +66,9 @@ impl Run {
                         doubtful = doubtful.or(is_doubtful(record.seq).then_some(record.seq));
                         let named = request.policy.and_then(|policy| history.targets(policy));
                         targets.extend(named.filter(|named| !targets.contains(*named)).cloned());
-                        if let Some(policy) =
-                            request.policy.filter(|_| last.as_ref().is_none_or(|(at, _)| *at <= reached))
-                        {
+                        let is_last_allowed =
+                            request.decision == Decision::Allow && last.as_ref().is_none_or(|(at, _)| *at <= reached);
+                        if let Some(policy) = request.policy.filter(|_| is_last_allowed) {
                             last = history.table(policy).ok().map(|table| (reached, table));
                         }
                         note(&mut given, request, (reached, count), aborts.sent(record.seq, request), &mut history)

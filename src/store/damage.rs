@@ -3,6 +3,7 @@
 //! Any command may be the first to find the damage. A note is an empty file, named `EXPECTED-FOUND-SIZE`.
 
 use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use super::Store;
@@ -23,8 +24,13 @@ impl Store {
         fs::read_dir(self.notes()).into_iter().flatten().flatten().filter_map(read).take(NOTES_AT_ONCE).collect()
     }
 
-    pub fn forget_damage(&self, expected: Digest, found: Blob) {
-        let _ = fs::remove_file(self.note(expected, found));
+    /// Whether the note is gone.
+    pub fn forget_damage(&self, expected: Digest, found: Blob) -> bool {
+        let path = self.note(expected, found);
+        let error = fs::remove_file(&path).err().filter(|error| error.kind() != ErrorKind::NotFound);
+        error
+            .inspect(|error| tracing::warn!("remove {}, or each start alerts again: {error}", path.display()))
+            .is_none()
     }
 
     pub(super) fn note_damage(&self, expected: Digest, found: Blob) {

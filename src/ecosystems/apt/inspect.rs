@@ -58,7 +58,7 @@ const HOOKS: [&str; 19] = [
 ];
 /// What Python runs as it starts, or takes its import path from. These count even among documentation, which a link
 /// can put on that path. A `.pth` file with no import counts too, since it can add any folder or ZIP.
-const PYTHON_HOOKS: [&str; 18] = [
+const PYTHON_HOOKS: [&str; 19] = [
     "*-packages/*.pth",
     "*-packages/*.start",
     "*/sitecustomize.*",
@@ -80,9 +80,12 @@ const PYTHON_HOOKS: [&str; 18] = [
     "*pyvenv.cfg",
     "*/pybuilddir.txt",
     "*bin/lib/python*",
+    "*bin/Modules/Setup.local",
 ];
 /// A link to one of these, or in its place, lets another path be one of the hooks.
-const HOOK_FOLDERS: [&str; 24] = [
+const HOOK_FOLDERS: [&str; 26] = [
+    "*bin/lib",
+    "*bin/Modules",
     "*etc/apt",
     "*apt.conf.d",
     "*etc/dpkg",
@@ -209,7 +212,7 @@ impl Found {
         let is_among = |patterns: &[WildMatch], path: &str| {
             patterns.iter().any(|pattern| pattern.matches(path.strip_prefix("usr/").unwrap_or(path)))
         };
-        let mut links = HashSet::new();
+        let (mut links, mut linked_packages, mut has_package) = (HashSet::new(), Vec::new(), false);
         tar::skim_stream(unpacked, limit, |Member { name, kind, .. }, content| {
             // To dpkg a backslash or any other byte is part of a name, and systemd's units have backslashes.
             let parts = Vec::from_iter(name.split('/').filter(|part| !matches!(*part, "" | ".")));
@@ -232,11 +235,13 @@ impl Found {
             let modules = || [path].into_iter().chain(&as_package);
             let is_hook = is_among(&hooks, path) && !path.starts_with("usr/share/doc/")
                 || modules().any(|path| is_among(&python_hooks, path) && is_where_python_looks(path));
-            if let Some(tool) =
-                modules().find_map(|path| self.replaced_tool(path)).filter(|_| !is_hook && *kind != Kind::Folder)
-                && !self.findings.iter().any(|it| it.kind == REPLACES_TOOL && it.detail.as_ref() == Some(&tool))
+            has_package |= path.contains("/__init__.");
+            if let Some(tool) = self.replaced_tool(path).filter(|_| !is_hook && *kind != Kind::Folder) {
+                self.replaces(path, &tool);
+            } else if let Some(tool) =
+                as_package.as_ref().and_then(|path| self.replaced_tool(path)).filter(|_| !is_hook)
             {
-                self.findings.push(Finding::new(REPLACES_TOOL).at(path).because(&tool));
+                linked_packages.extend((linked_packages.len() < 100).then(|| (path.clone(), tool)));
             }
             match kind {
                 Kind::File if is_hook => self.add(Finding::new(HOOK), path.clone(), read_member(path, content)?)?,
@@ -260,7 +265,16 @@ impl Found {
                 _ => {}
             }
             Ok(ControlFlow::Continue(()))
-        })
+        })?;
+        // Many a command is a link that is named as a module, such as `pydoc`. It has no package to lead to.
+        linked_packages.iter().filter(|_| has_package).for_each(|(path, tool)| self.replaces(path, tool));
+        Ok(())
+    }
+
+    fn replaces(&mut self, path: &str, tool: &str) {
+        if !self.findings.iter().any(|it| it.kind == REPLACES_TOOL && it.detail.as_deref() == Some(tool)) {
+            self.findings.push(Finding::new(REPLACES_TOOL).at(path).because(tool));
+        }
     }
 
     /// What pip would import from this path, unless that is this package's to ship.
@@ -274,8 +288,8 @@ impl Found {
             _ => {
                 let (version, module) = path.split_once("lib/python3")?.1.split_once('/')?;
                 // As `libpython3.11-stdlib` ships `python3.11`.
-                let is_pythons_own =
-                    name.trim_start_matches("lib").split('-').next() == Some(&format!("python3{version}"));
+                let part = name.trim_start_matches("lib").strip_prefix(&format!("python3{version}"));
+                let is_pythons_own = matches!(part, Some("" | "-minimal" | "-stdlib" | "-dbg"));
                 Some(module.trim_start_matches("lib-dynload/")).filter(|_| !is_pythons_own)?
             }
         };

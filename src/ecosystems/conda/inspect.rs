@@ -39,13 +39,17 @@ const HOOKS: [(&str, FindingKind); 19] = [
     // Python's search for its library starts in its own folder.
     ("/bin/lib/python*", STARTUP),
     ("/bin/pybuilddir.txt", STARTUP),
+    ("/bin/modules/setup.local", STARTUP),
     ("/pyvenv.cfg", STARTUP),
     ("/*bin/pyvenv.cfg", STARTUP),
-    ("/python-scripts/pyvenv.cfg", STARTUP),
 ];
 /// A link to one of these, or in its place, lets another path be a hook. The empty one is the environment itself.
 const HOOK_FOLDERS: [&str; 7] =
     ["", "activate.d", "deactivate.d", "env_vars.d", "condarc.d", "conda-meta", "site-packages"];
+
+/// Where a noarch package has its entry points.
+const LINK: &str = "info/link.json";
+const OLD_LINK: &str = "info/package_metadata.json";
 
 struct Found {
     hooks: Vec<(WildMatch, FindingKind)>,
@@ -56,6 +60,9 @@ struct Found {
     held: usize,
     listing: Listing,
     has_index: bool,
+    /// Links that are named as modules. Many a command is one, so they count only if there is a package to lead to.
+    linked_packages: Vec<Finding>,
+    has_package: bool,
 }
 
 /// `name` is empty where no channel vouches for it.
@@ -75,11 +82,11 @@ pub fn code(file: &File) -> Code {
 
 impl Found {
     fn new(name: &str) -> Self {
-        let (findings, code, held, listing) = Default::default();
+        let (findings, code, held, listing, has_index, linked_packages, has_package) = Default::default();
         let hooks = HOOKS.iter().map(|(pattern, kind)| (WildMatch::new(pattern), *kind)).collect();
         // conda-forge's `brotli` is the C library.
         let owner = pypi::fold(if name == "brotli-python" { "brotli" } else { name });
-        Self { hooks, owner, findings, code, held, listing, has_index: false }
+        Self { hooks, owner, findings, code, held, listing, has_index, linked_packages, has_package }
     }
 
     /// Clients go by a file's name, but their libraries by its content.
@@ -107,7 +114,11 @@ impl Found {
     }
 
     fn unpack(&mut self, unpacked: impl Read, limit: u64) -> Result<(), Doubt> {
-        tar::skim_stream(unpacked, limit, |member, content| self.member(member, content).map(ControlFlow::Continue))
+        tar::skim_stream(unpacked, limit, |member, content| self.member(member, content).map(ControlFlow::Continue))?;
+        if self.has_package {
+            self.findings.append(&mut self.linked_packages);
+        }
+        Ok(())
     }
 
     fn member(&mut self, member: &Member, content: &mut dyn Read) -> Result<(), Doubt> {
@@ -115,6 +126,7 @@ impl Found {
         self.hold(0)?;
         let (path, folded) = (member.path.as_str(), folded(&member.path));
         let (folder, name) = folded.rsplit_once('/').unwrap_or(("", &folded));
+        self.has_package |= folded.contains("/__init__.");
         self.has_index |= folded == "info/index.json";
         // A hard link may be to a symbolic one.
         self.listing.add(&folded, matches!(member.kind, Kind::Symlink(_) | Kind::HardLink(_)))?;
@@ -123,14 +135,14 @@ impl Found {
                 return self.listing.read(&folded, content);
             }
             (_, Kind::File) => {}
-            ("info/paths.json" | "info/files" | "info/has_prefix" | "info/link.json", _) => {
+            ("info/paths.json" | "info/files" | "info/has_prefix" | LINK | OLD_LINK, _) => {
                 return Err(Doubt::at(path, "this is no file"));
             }
             _ => {}
         }
         // Recipes and tests are there, and are not linked unless they are listed.
         if folded.starts_with("info/")
-            && !matches!(folded.as_str(), "info/link.json" | "info/setup.py" | "info/pyproject.toml")
+            && !matches!(folded.as_str(), LINK | OLD_LINK | "info/setup.py" | "info/pyproject.toml")
             && member.kind == Kind::File
         {
             return Ok(());
@@ -146,11 +158,14 @@ impl Found {
         if is_on_import_path(&folded) && !target.as_deref().is_some_and(is_on_import_path) {
             self.findings.push(adds_a_folder(path));
         }
+        if self.linked_packages.len() < 100 && self.replaced_tool(&format!("{folded}/__init__.py")).is_some() {
+            self.linked_packages.push(Finding::new(ACTIVATION).at(path).because("a link"));
+        }
         let is_hook = |path: &str| {
             let name = path.rsplit('/').next().unwrap_or(path);
             self.hook(path).is_some()
                 || HOOK_FOLDERS.contains(&name)
-                || matches!(path, "bin" | "sbin" | "bin/lib")
+                || matches!(&*path.replacen("python-scripts", "bin", 1), "bin" | "sbin" | "bin/lib" | "bin/modules")
                 || is_read_by_python(path)
         };
         // A file of these names is judged by its content, which a link does not have.
@@ -158,7 +173,6 @@ impl Found {
         if is_hook(&folded)
             || is_judged
             || self.replaced_tool(&folded).is_some()
-            || self.replaced_tool(&format!("{folded}/__init__.py")).is_some()
             || name.ends_with(".pth") && is_on_import_path(folder)
             || target.as_deref().is_some_and(is_hook)
         {
@@ -198,11 +212,11 @@ impl Found {
                 _ => return Ok(()),
             },
             // A shortcut's `precreate` is a command, and an entry point of a noarch package becomes a file in `bin`.
-            _ if is_shortcut(folded) || folded == "info/link.json" => match read_member(path, content)? {
+            _ if is_shortcut(folded) || matches!(folded, LINK | OLD_LINK) => match read_member(path, content)? {
                 code if ["precreate", "-link.", "-unlink.", "\\u00"].iter().any(|word| has(&code, word)) => {
                     (LINK_SCRIPT, code)
                 }
-                code if folded == "info/link.json" => return self.entry_points(path, &code),
+                code if !is_shortcut(folded) => return self.entry_points(path, &code),
                 _ => return Ok(()),
             },
             _ => return Ok(()),
@@ -217,7 +231,7 @@ impl Found {
         let json: serde_json::Value = serde_json::from_slice(json).map_err(|why| Doubt::at(path, why))?;
         for line in json["noarch"]["entry_points"].as_array().into_iter().flatten().filter_map(|line| line.as_str()) {
             let name = folded(line.split('=').next().unwrap_or(line).trim());
-            if name.contains(['/', '\\']) || self.hook(&format!("bin/{name}")).is_some() {
+            if line.contains(['/', '\\']) || self.hook(&format!("bin/{name}")).is_some() {
                 return Err(Doubt::at(path, "an entry point is named as a path, or as a file that clients obey"));
             }
             if let Some(tool) = self.replaced_tool(&format!("bin/{name}")) {
@@ -237,10 +251,10 @@ impl Found {
     }
 
     fn hook(&self, folded: &str) -> Option<FindingKind> {
-        let rooted = format!("/{folded}");
-        let could_be = ["link.", ".d/", "conda-meta", "rc", "pip.conf", "pyvenv", "._pth", "bin/lib/", "pybuild"]
+        let rooted = folded.strip_prefix("python-scripts/").map_or(format!("/{folded}"), |rest| format!("/bin/{rest}"));
+        let could_be = ["link.", ".d/", "conda-meta", "rc", "pip.conf", "pyvenv", "._pth", "/bin/"]
             .iter()
-            .any(|word| folded.contains(word));
+            .any(|word| rooted.contains(word));
         self.hooks.iter().find(|(pattern, _)| could_be && pattern.matches(&rooted)).map(|(_, kind)| *kind)
     }
 

@@ -52,7 +52,7 @@ impl Record {
         record.0.retain(|key, _| FIELDS.contains(&key.as_str()));
         // Clients put every noarch package's files there, so it must be a place that inspection takes them to go to.
         let is_usual = |path: &str| {
-            let version = path.strip_prefix("lib/python").and_then(|rest| rest.strip_suffix("/site-packages"));
+            let version = path.strip_prefix("lib/py").and_then(|rest| rest.strip_suffix("/site-packages"));
             path == "Lib/site-packages"
                 || version.is_some_and(|it| it.chars().all(|c| c.is_ascii_alphanumeric() || c == '.'))
         };

@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 
 use percent_encoding::percent_decode_str;
 
-use crate::archive::compression::Compression;
+use crate::archive::compression::{self, Compression};
 use crate::archive::zip::Zip;
 use crate::archive::{Container, Doubt, Signature, condense, fold, lenient, resolve, tar};
 use crate::ecosystems::pypi::findings::SDIST;
@@ -77,7 +77,7 @@ pub fn plain_file(file: &File, filename: &str) -> Contents {
 /// As [`plain_file`], where compressed data is so usual that xz and zstd are opened to see that they hold no tar.
 pub fn data_file(file: &File, filename: &str) -> Vec<Finding> {
     let is_data = !is_named_for_conda(filename)
-        && Signature::of(file).is_ok_and(|signature| signature.tar.is_none())
+        && Signature::of(file).is_ok_and(|signature| signature.is_packed_otherwise && signature.tar.is_none())
         && matches!(packed_tar(file), Ok(PackedTar::None));
     let contents = if is_data { as_zip(file) } else { plain_file(file, filename) };
     contents.findings
@@ -86,20 +86,28 @@ pub fn data_file(file: &File, filename: &str) -> Vec<Finding> {
 #[derive(PartialEq)]
 enum PackedTar {
     None,
-    /// All of it is in a folder that is named as a release.
-    OneRelease,
+    /// A Python project, in a folder that is named as a release.
+    Sdist,
     Other,
 }
 
-/// What a stream of xz or zstd holds. Any other is a doubt.
+/// What a stream holds that is packed otherwise than by gzip. bzip2, and a tar in LZMA, are doubts.
 fn packed_tar(file: &File) -> Result<PackedTar, Doubt> {
     let (mut packed, limit) = tar::open(file)?;
     let compression = Compression::of(packed.fill_buf()?);
     if !matches!(compression, Compression::Xz | Compression::Zstd) {
-        return Err(Doubt::new("it may be an sdist, and door does not open bzip2 or lzma"));
+        let has_signature =
+            [&b"BZh"[..], b"LZIP"].iter().any(|start| packed.fill_buf().is_ok_and(|it| it.starts_with(start)));
+        return match has_signature || lenient::is_tar_header(&compression::lzma_start(packed, 512)?) {
+            true => Err(Doubt::new("it may be an sdist, and door does not open bzip2 or lzma")),
+            false => Ok(PackedTar::None),
+        };
     }
     let (mut unpacked, mut head, mut names) = (compression.unpack(&mut packed), Vec::new(), Names::default());
-    unpacked.by_ref().take(512).read_to_end(&mut head)?;
+    match unpacked.by_ref().take(512).read_to_end(&mut head) {
+        Err(error) if compression::needs_a_larger_window(&error) => return Ok(PackedTar::None),
+        read => drop(read?),
+    }
     if !lenient::is_tar_header(&head) {
         return Ok(PackedTar::None);
     }
@@ -107,7 +115,8 @@ fn packed_tar(file: &File) -> Result<PackedTar, Doubt> {
         names.add(&member.path);
         Ok(if names.is_one_release() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
     })?;
-    Ok(if names.is_one_release() && !names.tops.is_empty() { PackedTar::OneRelease } else { PackedTar::Other })
+    let is_sdist = names.is_one_release() && names.layout().is_python_project;
+    Ok(if is_sdist { PackedTar::Sdist } else { PackedTar::Other })
 }
 
 pub fn is_named_for_conda(filename: &str) -> bool {
@@ -126,7 +135,7 @@ pub fn part(mut file: &File) -> Contents {
         }
         deb(file, &signature, contents);
         let packed = if signature.is_packed_otherwise { packed_tar(file)? } else { PackedTar::None };
-        if packed == PackedTar::OneRelease {
+        if packed == PackedTar::Sdist {
             return Err(Doubt::new("it may be an sdist, packed with xz or zstd"));
         }
         // A layer may well end with a ZIP that it holds. Nothing else has a reason to.

@@ -28,9 +28,12 @@ pub struct Approvals {
     /// The last snapshot to let each file through, and a signed one if any did. A replay's own has answers, and no findings.
     last_approved: HashMap<(String, Digest), Code>,
     pub served: Vec<Served>,
-    served_places: HashMap<(String, Digest, Vec<usize>, Extent, [bool; 2]), usize>,
+    served_places: HashMap<ServedKey, usize>,
     served_overflowed: bool,
 }
+
+/// The package, its digest, its approvals, how much was asked for, and whether it ended early and is signed.
+type ServedKey = (String, Digest, Vec<usize>, Extent, [bool; 2]);
 
 /// One approval in one list.
 struct Grant {

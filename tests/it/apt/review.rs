@@ -250,12 +250,17 @@ fn a_module_that_installers_look_for_waits_unless_it_is_the_debs_own() {
 
 #[test]
 fn a_module_is_found_as_a_link_beside_the_commands_and_under_a_borrowed_name() {
-    let link = |name, path| with_data(name, |archive| add(archive, path, Some("/opt/a")));
+    let link = |name, path| {
+        with_data(name, |archive| {
+            add(archive, path, Some("/opt/a"));
+            add(archive, if name == "d" { "opt/a" } else { "opt/a/__init__.py" }, None);
+        })
+    };
     let (project, upstream) = with_debs([
         link("a", "usr/lib/python3/dist-packages/sitecustomize"),
         link("b", "usr/lib/python3/dist-packages/msvcrt"),
         Deb::new("c", "1").file("usr/local/bin/msvcrt.py", ""),
-        link("d", "usr/bin/tool"),
+        link("d", "usr/bin/pydoc"),
     ]);
     project.door(&["allow", "apt:a", "apt:b", "apt:c", "apt:d"]).success();
     assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:a=1", "apt:b=1", "apt:c=1"]);
@@ -278,8 +283,12 @@ fn a_deb_that_is_a_tar_archive_too_waits() {
 
 #[test]
 fn pips_settings_wait_and_only_python_ships_its_library() {
-    let debs = [("a", "etc/pip.conf"), ("python3.tool", "usr/lib/python3.11/msvcrt.py")];
+    let debs = [
+        ("a", "etc/pip.conf"),
+        ("python3.11-tool", "usr/lib/python3.11/msvcrt.py"),
+        ("b", "usr/bin/Modules/Setup.local"),
+    ];
     let (project, _upstream) = with_debs(debs.map(|(name, path)| Deb::new(name, "1").file(path, "")));
-    project.door(&["allow", "apt:a", "apt:python3.tool"]).success();
-    assert_eq!(waiting(&project).len(), 2);
+    project.door(&["allow", "apt:a", "apt:b", "apt:python3.11-tool"]).success();
+    assert_eq!(waiting(&project).len(), 3);
 }

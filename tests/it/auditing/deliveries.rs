@@ -81,6 +81,9 @@ fn an_export_has_the_last_denials_and_every_name_of_the_same_bytes() {
     project.allowlist("default", "deny = [\"pypi:later\"]\n[pypi]\na = \"*\"");
     project.door(&["reload"]).success();
     client.get(&first.door_path()).expect(200);
+    project.allowlist("default", "deny = [\"pypi:a\"]\n[pypi]\na = \"*\"");
+    project.door(&["reload"]).success();
+    client.get(&first.door_path()).expect(403);
     door.stop();
     let export = |format| project.door(&["audit", "export", "--sandbox", "run", "--format", format]).success();
     export("allowlist").says("pypi:later");

@@ -71,7 +71,9 @@ fn a_plain_file_that_is_named_as_a_package_waits_however_it_is_packed() {
 fn modules_as_links_or_beside_the_commands_and_odd_placeholders_wait() {
     let listing = |placeholder| format!(r#"{{"paths": [{{"_path": "a", "prefix_placeholder": "{placeholder}"}}]}}"#);
     let builds = [
-        Build::new("a", "1").link("lib/python3.12/site-packages/msvcrt", "../../../share/a"),
+        Build::new("a", "1")
+            .link("lib/python3.12/site-packages/msvcrt", "../../../share/a")
+            .file("share/a/__init__.py", ""),
         Build::new("b", "1").file("bin/msvcrt.py", ""),
         Build::new("c", "1").file("info/paths.json", &listing("#HERE")),
         Build::new("d", "1").file("info/has_prefix", "#HERE text a"),
@@ -136,4 +138,17 @@ fn no_record_moves_site_packages_among_the_hooks() {
     let lock = project.read("allowlists/default.lock");
     project.write("allowlists/default.lock", lock.replace("lib/python3.13t/site-packages", "etc/conda/activate.d"));
     assert!(!page().contains("activate.d"));
+}
+
+#[test]
+fn every_spelling_of_a_landmark_or_an_entry_point_waits_and_a_linked_command_does_not() {
+    let builds = [
+        Build::new("a", "1").file("python-scripts/lib/python3.12/os.py", ""),
+        Build::new("b", "1").file("bin/Modules/Setup.local", ""),
+        Build::new("c", "1").file("info/package_metadata.json", r#"{"noarch": {"entry_points": ["msvcrt.py = a:b"]}}"#),
+        Build::new("d", "1").link("bin/java", "../lib/jvm/bin/java"),
+    ];
+    let (_upstream, project) = channel(&builds);
+    project.door(&["allow", "conda:a", "conda:b", "conda:c", "conda:d"]).success();
+    assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["conda:a=1", "conda:b=1", "conda:c=1"]);
 }

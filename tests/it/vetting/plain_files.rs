@@ -181,7 +181,7 @@ fn a_models_files_are_inspected_as_plain_ones_and_packed_data_is_data() {
 #[test]
 fn an_images_blob_is_opened_however_it_is_packed() {
     let upstream = Upstream::start();
-    for (name, member) in [("sdist", "tool-1/setup.py"), ("layer", "usr/setup.py")] {
+    for (name, member) in [("sdist", "tool-1/setup.py"), ("layer", "jdk-17/release")] {
         let blob = zstd(&tar([(member, "")]));
         upstream.add_image(
             &format!("library/{name}"),
@@ -199,4 +199,21 @@ fn a_zip_behind_packed_data_is_found_in_an_images_blob() {
     let (upstream, blob) = (Upstream::start(), [zstd(&[b'a'; 1000]), crate::support::zip([("setup.py", "")])].concat());
     upstream.add_image("library/a", "1", &Image::new("linux/amd64").manifest().referrer("a/b", blob));
     Project::new(&upstream).door(&["allow", "oci:a:1"]).success().says("Blocked");
+}
+
+#[test]
+fn a_hubs_data_is_data_in_every_framing_and_an_sdist_is_not() {
+    let skipped =
+        |bytes: &[u8]| [b"\x50\x2a\x4d\x18\x04\0\0\0skip", &zstd(bytes)[..], b"\x5e\x2a\x4d\x18\0\0\0\0"].concat();
+    let numbers = [101_i64, 2023, 0, 0].map(i64::to_le_bytes).concat();
+    let model = Model::new("o/m", "2024-01-01T00:00:00Z").file("rows.zst", skipped(b"{}")).file("ids.i64", numbers);
+    let model = model
+        .file("long.zst", *b"\x28\xb5\x2f\xfd\0\xa0\x09\0\0a")
+        .file("tool.zst", skipped(&tar([("a-1/setup.py", "")])));
+    let upstream = Upstream::start();
+    model.publish(&upstream);
+    let project = Project::new(&upstream);
+    Model::configure(&project, &upstream);
+    project.door(&["allow", "hf:o/m"]).success();
+    assert_eq!(Vec::from_iter(blocked(&project).into_keys()), ["tool.zst"]);
 }
