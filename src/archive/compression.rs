@@ -4,7 +4,6 @@ use std::io::{self, BufRead, Read};
 
 use flate2::bufread::MultiGzDecoder;
 use lzma_rust2::{LzmaReader, XzReader};
-use ruzstd::decoding::errors::FrameDecoderError;
 use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 
 /// Twice what xz's strongest preset needs. zstd's decoder has the same limit by default.
@@ -52,17 +51,14 @@ impl Compression {
     }
 }
 
-/// Whether zstd refused a frame for its window, as Python's and uv's do too.
-pub fn needs_a_larger_window(error: &io::Error) -> bool {
-    matches!(error.get_ref().and_then(|inner| inner.downcast_ref()), Some(FrameDecoderError::WindowSizeTooBig { .. }))
-}
-
 /// Old LZMA has no signature, so a stream that fails is other data.
 pub fn lzma_start(packed: impl Read, length: u64) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
     match LzmaReader::new_mem_limit(packed, XZ_MEMORY_KIB, None).and_then(|it| it.take(length).read_to_end(&mut start))
     {
         Err(error) if error.kind() == io::ErrorKind::OutOfMemory => Err(error),
+        // Python reads on into another stream.
+        Ok(read) if (read as u64) < length => Err(io::ErrorKind::UnexpectedEof.into()),
         _ => Ok(start),
     }
 }

@@ -1,6 +1,7 @@
 //! Reading archives from a hostile author: nothing is unpacked, and every size has a limit.
 
 pub mod compression;
+pub mod folders;
 pub mod lenient;
 mod plain_tar;
 #[cfg(test)]

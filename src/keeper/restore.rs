@@ -100,7 +100,7 @@ pub fn restore(state: &State, log: &Log, unrecorded: &[Event]) -> Result<Restore
     }
     // A time that was made up for an ending could outdate a fleet's later lockdown.
     if !saved.controls.lockdown && !is_dated {
-        saved.controls.lockdown_set = file.lockdown_set;
+        saved.controls.lockdown_set = file.lockdown_set.filter(|_| from.is_some());
     }
     let only_in_file =
         from.is_none() && (file.lockdown || file_has_passes || file.key_rotated.is_some() || !file.revoked.is_empty());

@@ -93,15 +93,15 @@ impl StateWriter {
 
     /// A command that could not open the state had only its own clock, which may be behind what the state knows.
     pub fn settle_reserve(&mut self) {
-        // In a fleet a later order may have come through the bucket, where such a command posts its own too.
-        let is_alone = !self.state.root().join("replica").exists();
+        // The fleet's orders have their true times, and a later one may have ended them.
+        let is_local = |by: &Option<String>| !by.as_ref().is_some_and(|by| by.starts_with("reserve, from fleet"));
         for event in &mut self.switches.unrecorded {
             match event {
                 Event::Sandbox(Sandbox { sandbox: Some(name), until: Some(until), .. }) => {
                     *until = self.usage.issued_to(name, *until).1;
                     self.controls.revoke(name, *until);
                 }
-                Event::Lockdown { set, by, why, .. } if is_alone && !self.controls.lockdown => {
+                Event::Lockdown { set, by, why, .. } if is_local(by) && !self.controls.lockdown => {
                     *set = Some(restore::after(self.controls.lockdown_set, set.unwrap_or(Timestamp::MIN)));
                     (self.controls.lockdown, self.controls.lockdown_set) = (true, *set);
                     self.switches.lockdown_by = by.clone().map(|by| Attribution { by, why: why.clone() });

@@ -11,6 +11,7 @@ use wildmatch::WildMatch;
 use super::boilerplate::{is_boilerplate, runs_file_names};
 use super::{GENERATED_SCRIPT, HOOK, SCRIPT};
 use crate::archive::compression::Compression;
+use crate::archive::folders::Folders;
 use crate::archive::tar::{self, Kind, Member};
 use crate::archive::{Doubt, HELD_LIMIT, Signature, condense, read_member, resolve};
 use crate::ecosystems::pypi::findings::REPLACES_TOOL;
@@ -212,7 +213,7 @@ impl Found {
         let is_among = |patterns: &[WildMatch], path: &str| {
             patterns.iter().any(|pattern| pattern.matches(path.strip_prefix("usr/").unwrap_or(path)))
         };
-        let (mut links, mut linked_packages, mut has_package) = (HashSet::new(), Vec::new(), false);
+        let (mut links, mut commands, mut own_folders) = (HashSet::new(), Vec::new(), Folders::default());
         tar::skim_stream(unpacked, limit, |Member { name, kind, .. }, content| {
             // To dpkg a backslash or any other byte is part of a name, and systemd's units have backslashes.
             let parts = Vec::from_iter(name.split('/').filter(|part| !matches!(*part, "" | ".")));
@@ -235,13 +236,20 @@ impl Found {
             let modules = || [path].into_iter().chain(&as_package);
             let is_hook = is_among(&hooks, path) && !path.starts_with("usr/share/doc/")
                 || modules().any(|path| is_among(&python_hooks, path) && is_where_python_looks(path));
-            has_package |= path.contains("/__init__.");
+            own_folders.add(path, as_package.is_some());
             if let Some(tool) = self.replaced_tool(path).filter(|_| !is_hook && *kind != Kind::Folder) {
                 self.replaces(path, &tool);
             } else if let Some(tool) =
                 as_package.as_ref().and_then(|path| self.replaced_tool(path)).filter(|_| !is_hook)
             {
-                linked_packages.extend((linked_packages.len() < 100).then(|| (path.clone(), tool)));
+                match kind {
+                    Kind::Symlink(target)
+                        if commands.len() < 100 && parts.iter().nth_back(1).is_some_and(|it| it.ends_with("bin")) =>
+                    {
+                        commands.push((path.clone(), target.clone(), tool))
+                    }
+                    _ => self.replaces(path, &tool),
+                }
             }
             match kind {
                 Kind::File if is_hook => self.add(Finding::new(HOOK), path.clone(), read_member(path, content)?)?,
@@ -266,8 +274,9 @@ impl Found {
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        // Many a command is a link that is named as a module, such as `pydoc`. It has no package to lead to.
-        linked_packages.iter().filter(|_| has_package).for_each(|(path, tool)| self.replaces(path, tool));
+        // Many a command is a link that is named as a module, such as `pydoc`, and leads to a program.
+        commands.retain(|(path, target, _)| own_folders.may_lead_to_one(path, target));
+        commands.iter().for_each(|(path, _, tool)| self.replaces(path, tool));
         Ok(())
     }
 

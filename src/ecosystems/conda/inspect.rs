@@ -11,6 +11,7 @@ use wildmatch::WildMatch;
 use super::listing::{Listing, folded};
 use super::{ACTIVATION, LINK_SCRIPT};
 use crate::archive::compression::Compression;
+use crate::archive::folders::Folders;
 use crate::archive::tar::{self, Kind, Member};
 use crate::archive::zip::Zip;
 use crate::archive::{Container, Doubt, HELD_LIMIT, MEMBER_LIMIT, Signature, condense, fold, read_member, resolve};
@@ -60,9 +61,9 @@ struct Found {
     held: usize,
     listing: Listing,
     has_index: bool,
-    /// Links that are named as modules. Many a command is one, so they count only if there is a package to lead to.
-    linked_packages: Vec<Finding>,
-    has_package: bool,
+    /// Links among the commands that are named as modules, with their targets. Most lead to programs.
+    commands: Vec<(String, String)>,
+    folders: Folders,
 }
 
 /// `name` is empty where no channel vouches for it.
@@ -82,11 +83,11 @@ pub fn code(file: &File) -> Code {
 
 impl Found {
     fn new(name: &str) -> Self {
-        let (findings, code, held, listing, has_index, linked_packages, has_package) = Default::default();
+        let (findings, code, held, listing, has_index, commands, folders) = Default::default();
         let hooks = HOOKS.iter().map(|(pattern, kind)| (WildMatch::new(pattern), *kind)).collect();
         // conda-forge's `brotli` is the C library.
         let owner = pypi::fold(if name == "brotli-python" { "brotli" } else { name });
-        Self { hooks, owner, findings, code, held, listing, has_index, linked_packages, has_package }
+        Self { hooks, owner, findings, code, held, listing, has_index, commands, folders }
     }
 
     /// Clients go by a file's name, but their libraries by its content.
@@ -115,9 +116,8 @@ impl Found {
 
     fn unpack(&mut self, unpacked: impl Read, limit: u64) -> Result<(), Doubt> {
         tar::skim_stream(unpacked, limit, |member, content| self.member(member, content).map(ControlFlow::Continue))?;
-        if self.has_package {
-            self.findings.append(&mut self.linked_packages);
-        }
+        let linked = self.commands.iter().filter(|(path, target)| self.folders.may_lead_to_one(path, target));
+        self.findings.extend(linked.map(|(path, _)| Finding::new(ACTIVATION).at(path).because("a link")));
         Ok(())
     }
 
@@ -126,7 +126,7 @@ impl Found {
         self.hold(0)?;
         let (path, folded) = (member.path.as_str(), folded(&member.path));
         let (folder, name) = folded.rsplit_once('/').unwrap_or(("", &folded));
-        self.has_package |= folded.contains("/__init__.");
+        self.folders.add(&folded, matches!(member.kind, Kind::Symlink(_) | Kind::HardLink(_)));
         self.has_index |= folded == "info/index.json";
         // A hard link may be to a symbolic one.
         self.listing.add(&folded, matches!(member.kind, Kind::Symlink(_) | Kind::HardLink(_)))?;
@@ -158,8 +158,15 @@ impl Found {
         if is_on_import_path(&folded) && !target.as_deref().is_some_and(is_on_import_path) {
             self.findings.push(adds_a_folder(path));
         }
-        if self.linked_packages.len() < 100 && self.replaced_tool(&format!("{folded}/__init__.py")).is_some() {
-            self.linked_packages.push(Finding::new(ACTIVATION).at(path).because("a link"));
+        if self.replaced_tool(&format!("{folded}/__init__.py")).is_some() {
+            match &member.kind {
+                Kind::Symlink(target)
+                    if folder == "bin" && self.commands.len() < 100 && target.is_ascii() && !target.contains(':') =>
+                {
+                    self.commands.push((folded.clone(), target.to_lowercase()))
+                }
+                _ => self.findings.push(Finding::new(ACTIVATION).at(path).because("a link")),
+            }
         }
         let is_hook = |path: &str| {
             let name = path.rsplit('/').next().unwrap_or(path);

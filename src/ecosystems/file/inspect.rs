@@ -86,7 +86,7 @@ pub fn data_file(file: &File, filename: &str) -> Vec<Finding> {
 #[derive(PartialEq)]
 enum PackedTar {
     None,
-    /// A Python project, in a folder that is named as a release.
+    /// A project of Python or npm, in a folder that is named as a release.
     Sdist,
     Other,
 }
@@ -104,10 +104,7 @@ fn packed_tar(file: &File) -> Result<PackedTar, Doubt> {
         };
     }
     let (mut unpacked, mut head, mut names) = (compression.unpack(&mut packed), Vec::new(), Names::default());
-    match unpacked.by_ref().take(512).read_to_end(&mut head) {
-        Err(error) if compression::needs_a_larger_window(&error) => return Ok(PackedTar::None),
-        read => drop(read?),
-    }
+    unpacked.by_ref().take(512).read_to_end(&mut head)?;
     if !lenient::is_tar_header(&head) {
         return Ok(PackedTar::None);
     }
@@ -115,7 +112,9 @@ fn packed_tar(file: &File) -> Result<PackedTar, Doubt> {
         names.add(&member.path);
         Ok(if names.is_one_release() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
     })?;
-    let is_sdist = names.is_one_release() && names.layout().is_python_project;
+    let is_package =
+        |layout: Layout| layout.project_file.is_some() || layout.is_python_project || layout.is_npm_package;
+    let is_sdist = names.is_one_release() && is_package(names.layout());
     Ok(if is_sdist { PackedTar::Sdist } else { PackedTar::Other })
 }
 
@@ -148,7 +147,13 @@ pub fn part(mut file: &File) -> Contents {
             names.add(path);
             Ok(if names.is_one_release() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
-        if names.is_one_release() { tar_package(file, container, names.layout(), contents) } else { Ok(()) }
+        if !names.is_one_release() {
+            return Ok(());
+        }
+        // A link can put a deeper project at the top.
+        let layout = names.layout();
+        contents.findings.extend(layout.inner_finding());
+        tar_package(file, container, layout, contents)
     })
 }
 

@@ -56,6 +56,11 @@ pub fn allowlist(run: &Run, today: &[Allowlist]) -> Result<String> {
     }
     document["resolve"] = value("each");
     let last = run.last_snapshot();
+    let is_denied =
+        |package: &&Package| last.is_some_and(|last| last.deny.iter().any(|pattern| pattern.matches(package)));
+    for package in run.given.iter().filter(|given| given.delivered).filter_map(Given::package).filter(is_denied) {
+        tracing::warn!("the run took {package} before it was denied. Remove that denial to serve it");
+    }
     document["deny"] = texts(last.iter().flat_map(|snapshot| &snapshot.deny));
     document["tripwires"] = texts(last.iter().flat_map(|snapshot| &snapshot.tripwires));
     draft.write(&mut document)?;

@@ -253,7 +253,7 @@ fn a_module_is_found_as_a_link_beside_the_commands_and_under_a_borrowed_name() {
     let link = |name, path| {
         with_data(name, |archive| {
             add(archive, path, Some("/opt/a"));
-            add(archive, if name == "d" { "opt/a" } else { "opt/a/__init__.py" }, None);
+            add(archive, if name == "d" { "opt/a" } else { "opt/a/python/core.py" }, None);
         })
     };
     let (project, upstream) = with_debs([
@@ -261,12 +261,13 @@ fn a_module_is_found_as_a_link_beside_the_commands_and_under_a_borrowed_name() {
         link("b", "usr/lib/python3/dist-packages/msvcrt"),
         Deb::new("c", "1").file("usr/local/bin/msvcrt.py", ""),
         link("d", "usr/bin/pydoc"),
+        link("e", "usr/bin/org"),
     ]);
-    project.door(&["allow", "apt:a", "apt:b", "apt:c", "apt:d"]).success();
-    assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:a=1", "apt:b=1", "apt:c=1"]);
+    project.door(&["allow", "apt:a", "apt:b", "apt:c", "apt:d", "apt:e"]).success();
+    assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:a=1", "apt:b=1", "apt:c=1", "apt:e=1"]);
     let borrowed = Deb::new("python3-pip", "1").file("usr/lib/python3/dist-packages/pip/__init__.py", "");
     project.door(&["allow", &format!("file:{}", upstream.add_file("/tool.deb", borrowed.bytes()))]).success();
-    assert_eq!(waiting(&project).len(), 4);
+    assert_eq!(waiting(&project).len(), 5);
 }
 
 #[test]

@@ -138,3 +138,20 @@ fn code_is_reported_after_a_crash_and_marked_if_it_ended_early() {
     let html = log.audit(&["report", "--sandbox", "anonymous", "--out", "-"]).success().stdout;
     assert!(["cargo:scripted", "ended early"].iter().all(|words| section(&html, "code").contains(words)));
 }
+
+#[test]
+fn an_export_warns_of_a_package_that_was_denied_after_the_run_took_it() {
+    let upstream = Upstream::with_catalogue();
+    let project = stocked(&upstream);
+    let door = project.serve();
+    let client = pass(&project, &door, "run", &[]);
+    client.get(WHEEL).expect(200);
+    project.allowlist("default", &format!("deny = [\"pypi:hello\"]\n{}", project.read("allowlists/default.toml")));
+    project.door(&["reload"]).success();
+    client.get(SCRIPTED).expect(200);
+    door.stop();
+    project
+        .door(&["audit", "export", "--sandbox", "run", "--format", "allowlist"])
+        .success()
+        .says("before it was denied");
+}

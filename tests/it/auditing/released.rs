@@ -64,26 +64,18 @@ fn a_released_state_gives_the_answers_that_it_gave() {
 }
 
 #[test]
-fn a_replica_keeps_the_true_time_of_a_lockdown_that_has_ended() {
-    const ENDED: &str = "2020-01-02T00:00:00Z";
-    for has_reserve in [false, true] {
-        let log = super::logs::Logged::new(10);
-        // As the first release recorded them, by a clock that may be ahead of the fleet's.
-        log.rewrite(|records| {
-            for on in [true, false] {
-                let (seq, time) = (records.len(), jiff::Timestamp::now());
-                records.push(serde_json::json!({"seq": seq, "time": time, "event": "lockdown", "on": on}));
-            }
-        });
-        let controls = format!(r#"{{"version":1,"lockdown":false,"revoked":{{}},"lockdown_set":"{ENDED}"}}"#);
-        log.project.write(".door/controls.json", controls);
-        log.project.write(".door/replica", "a");
-        if has_reserve {
-            log.project
-                .write(".door/controls.reserve", r#"{"event":"lockdown","on":true,"set":"2020-01-01T00:00:00Z"}"#);
+fn an_ended_lockdown_gets_no_time_that_could_outdate_a_fleets() {
+    let log = super::logs::Logged::new(10);
+    // As the first release recorded them, by a clock that may be ahead of the fleet's.
+    log.rewrite(|records| {
+        for on in [true, false] {
+            let (seq, time) = (records.len(), jiff::Timestamp::now());
+            records.push(serde_json::json!({"seq": seq, "time": time, "event": "lockdown", "on": on}));
         }
-        log.project.door(&["sandbox", "list"]).success();
-        let saved: serde_json::Value = serde_json::from_str(&log.project.read(".door/controls.json")).unwrap();
-        assert!(saved["lockdown"] == false && saved["lockdown_set"] == ENDED, "{saved}");
-    }
+    });
+    let edited = r#"{"version":1,"lockdown":false,"revoked":{},"lockdown_set":"2100-01-01T00:00:00Z"}"#;
+    log.project.write(".door/controls.json", edited);
+    log.project.door(&["sandbox", "list"]).success();
+    let saved: serde_json::Value = serde_json::from_str(&log.project.read(".door/controls.json")).unwrap();
+    assert!(saved["lockdown"] == false && saved["lockdown_set"].is_null(), "{saved}");
 }

@@ -71,9 +71,7 @@ fn a_plain_file_that_is_named_as_a_package_waits_however_it_is_packed() {
 fn modules_as_links_or_beside_the_commands_and_odd_placeholders_wait() {
     let listing = |placeholder| format!(r#"{{"paths": [{{"_path": "a", "prefix_placeholder": "{placeholder}"}}]}}"#);
     let builds = [
-        Build::new("a", "1")
-            .link("lib/python3.12/site-packages/msvcrt", "../../../share/a")
-            .file("share/a/__init__.py", ""),
+        Build::new("a", "1").link("lib/python3.12/site-packages/msvcrt", "../../../share/a"),
         Build::new("b", "1").file("bin/msvcrt.py", ""),
         Build::new("c", "1").file("info/paths.json", &listing("#HERE")),
         Build::new("d", "1").file("info/has_prefix", "#HERE text a"),
@@ -118,14 +116,18 @@ fn a_module_that_a_client_puts_in_place_waits_and_a_projects_own_does_not() {
         Build::new("a", "1").file("info/paths.json", r#"{"paths": [{"_path": "site-packages//opt/a"}]}"#),
         Build::new("b", "1").file("info/link.json", &entry_point("msvcrt.py")),
         Build::new("c", "1").link("bin", "share/c"),
+        Build::new("e", "1").link("bin/org", "../share/e").file("share/e/python/core.py", ""),
         Build::new("d", "1").file("bin/lib/python3.12/os.py", ""),
         Build::new("brotli-python", "1")
             .file("site-packages/brotli.py", "")
             .file("info/link.json", &entry_point("tool")),
     ];
     let (_upstream, project) = channel(&builds);
-    project.door(&["allow", "conda:a", "conda:b", "conda:c", "conda:d", "conda:brotli-python"]).success();
-    assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["conda:a=1", "conda:b=1", "conda:c=1", "conda:d=1"]);
+    project.door(&["allow", "conda:a", "conda:b", "conda:c", "conda:d", "conda:e", "conda:brotli-python"]).success();
+    assert_eq!(
+        Vec::from_iter(project.waiting().into_keys()),
+        ["conda:a=1", "conda:b=1", "conda:c=1", "conda:d=1", "conda:e=1"]
+    );
 }
 
 #[test]

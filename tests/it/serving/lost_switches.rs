@@ -340,12 +340,16 @@ fn a_switch_from_the_reserve_outdates_whatever_the_state_knows() {
     is_refused(&open, &token, "revoked");
     open.project.door(&["lockdown", "on"]).success();
     open.project.door(&["lockdown", "off"]).success();
-    let open = open.restart(|door, project| {
-        door.stop();
-        // As a command leaves it whose clock was set back.
-        project.write(".door/controls.reserve", r#"{"event":"lockdown","on":true,"set":"2020-01-01T00:00:00Z"}"#);
+    // The fleet's order has ended since. The other is as a command leaves it whose clock was set back.
+    [("fleet", 200), ("user root", 403)].into_iter().fold(open, |open, (by, status)| {
+        let open = open.restart(|door, project| {
+            door.stop();
+            let order = json!({"event": "lockdown", "on": true, "set": "2020-01-01T00:00:00Z", "by": by});
+            project.write(".door/controls.reserve", order.to_string());
+        });
+        open.door.get(PAGE).expect(status);
+        open
     });
-    open.door.get(PAGE).expect(403);
 }
 
 #[test]

@@ -181,7 +181,7 @@ fn a_models_files_are_inspected_as_plain_ones_and_packed_data_is_data() {
 #[test]
 fn an_images_blob_is_opened_however_it_is_packed() {
     let upstream = Upstream::start();
-    for (name, member) in [("sdist", "tool-1/setup.py"), ("layer", "jdk-17/release")] {
+    for (name, member) in [("sdist", "tool-1/linked/setup.py"), ("layer", "jdk-17/release")] {
         let blob = zstd(&tar([(member, "")]));
         upstream.add_image(
             &format!("library/{name}"),
@@ -202,7 +202,7 @@ fn a_zip_behind_packed_data_is_found_in_an_images_blob() {
 }
 
 #[test]
-fn a_hubs_data_is_data_in_every_framing_and_an_sdist_is_not() {
+fn a_hubs_data_is_served_unless_it_may_hide_an_sdist() {
     let skipped =
         |bytes: &[u8]| [b"\x50\x2a\x4d\x18\x04\0\0\0skip", &zstd(bytes)[..], b"\x5e\x2a\x4d\x18\0\0\0\0"].concat();
     let numbers = [101_i64, 2023, 0, 0].map(i64::to_le_bytes).concat();
@@ -210,10 +210,12 @@ fn a_hubs_data_is_data_in_every_framing_and_an_sdist_is_not() {
     let model = model
         .file("long.zst", *b"\x28\xb5\x2f\xfd\0\xa0\x09\0\0a")
         .file("tool.zst", skipped(&tar([("a-1/setup.py", "")])));
+    // An empty stream, after which another could follow.
+    let model = model.file("short.lzma", hex::decode("5d00008000ffffffffffffffff0083fffbffffc0000000").unwrap());
     let upstream = Upstream::start();
     model.publish(&upstream);
     let project = Project::new(&upstream);
     Model::configure(&project, &upstream);
     project.door(&["allow", "hf:o/m"]).success();
-    assert_eq!(Vec::from_iter(blocked(&project).into_keys()), ["tool.zst"]);
+    assert_eq!(Vec::from_iter(blocked(&project).into_keys()), ["long.zst", "short.lzma", "tool.zst"]);
 }
