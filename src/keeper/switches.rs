@@ -63,7 +63,7 @@ impl StateWriter {
         Ok(Outcome::Revoked(known))
     }
 
-    /// Without the pass's true terms there is no telling when it expires, so its name is revoked.
+    /// Without the pass's terms there is no telling when it expires, so its name is revoked.
     fn revoke_pass(
         &mut self,
         name: String,
@@ -71,7 +71,7 @@ impl StateWriter {
         attribution: Attribution,
         tell: impl FnOnce(ToGate),
     ) -> Result<Outcome> {
-        let Some(pass) = self.usage.pass(id).filter(|_| !self.usage.is_adopted(id)) else {
+        let Some(pass) = self.usage.pass(id) else {
             return self.revoke(name, attribution, tell);
         };
         if pass.name != name {

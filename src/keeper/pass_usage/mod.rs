@@ -102,10 +102,6 @@ impl PassUsage {
         self.accounts.find(id).is_some_and(|slot| self.accounts[slot].is_in_log)
     }
 
-    pub fn is_adopted(&self, id: PassId) -> bool {
-        self.accounts.find(id).is_some_and(|slot| self.accounts[slot].is_adopted)
-    }
-
     pub fn note_new_log(&mut self) {
         self.accounts.note_new_log();
         self.names.clear();

@@ -409,17 +409,3 @@ fn one_garbled_line_takes_no_other_switch_with_it() {
     });
     open.door.get(PAGE).expect(403);
 }
-
-#[test]
-fn adopted_terms_do_not_say_when_a_revocation_ends() {
-    let open = Open::new();
-    let token = open.token(&["a"]);
-    let mut terms = open.project.events("sandbox").remove(0);
-    let open = open.restart(|door, project| {
-        door.stop();
-        (terms["seq"], terms["pass"]) = (project.records().len().into(), "ab".repeat(16).into());
-        project.write(SEGMENT, format!("{}{terms}\n", project.read(SEGMENT)));
-    });
-    open.project.door(&["sandbox", "revoke", "a", "--pass", &"ab".repeat(16)]).success();
-    is_refused(&open, &token, "revoked");
-}
