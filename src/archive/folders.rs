@@ -3,22 +3,28 @@
 use std::collections::HashSet;
 
 use super::resolve;
+use super::tar::Kind;
 
 #[derive(Default)]
 pub struct Folders {
     folders: HashSet<String>,
     links: HashSet<String>,
+    files: HashSet<String>,
 }
 
 impl Folders {
-    pub fn add(&mut self, path: &str, is_link: bool) {
+    pub fn add(&mut self, path: &str, kind: &Kind) {
         for (at, _) in path.rmatch_indices('/') {
             if self.folders.contains(&path[..at]) {
                 break;
             }
             self.folders.insert(path[..at].to_owned());
         }
-        self.links.extend(is_link.then(|| path.to_owned()));
+        match kind {
+            Kind::Symlink(_) | Kind::HardLink(_) => drop(self.links.insert(path.to_owned())),
+            Kind::File => drop(self.files.insert(path.to_owned())),
+            _ => {}
+        }
     }
 
     /// Whatever cannot be followed for certain may.
@@ -27,9 +33,15 @@ impl Folders {
         let from = if target.starts_with('/') { target.to_owned() } else { format!("{link}/../{target}") };
         let Some(end) = resolve(from.trim_start_matches('/')).filter(|_| !turns_back) else { return true };
         // Debian's `/lib` is `/usr/lib`.
-        [&end, &format!("usr/{end}"), end.trim_start_matches("usr/")].iter().any(|end| {
+        let ends = [&end, &format!("usr/{end}"), end.trim_start_matches("usr/")];
+        let leads_on = |end: &&str| {
             let mut way = end.match_indices('/').map(|(at, _)| &end[..at]).chain([*end]);
             self.folders.contains(*end) || way.any(|step| self.links.contains(step))
-        })
+        };
+        // A client may put a folder elsewhere, and another package's link may be a second way to it.
+        let is_namesake = |path: &String| path != link && path.rsplit('/').next() == end.rsplit('/').next();
+        ends.iter().any(leads_on)
+            || !ends.iter().any(|end| self.files.contains(*end))
+                && self.folders.iter().chain(&self.links).any(is_namesake)
     }
 }

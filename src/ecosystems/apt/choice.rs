@@ -20,8 +20,18 @@ use crate::text::printable;
 struct Pass {
     taken: Vec<(Rc<Offer>, Via)>,
     warnings: Vec<String>,
-    /// By the line and name of a rule: whether any sandbox meets it, and why others do not.
-    rules: BTreeMap<(usize, String, String), (bool, BTreeSet<String>)>,
+    /// By the line and name of a rule.
+    rules: BTreeMap<(usize, String, String), Outcome>,
+}
+
+#[derive(Default, Clone)]
+struct Outcome {
+    /// By any sandbox.
+    is_met: bool,
+    /// Why others do not meet it.
+    faults: BTreeSet<String>,
+    /// What it would have pinned.
+    denied: Option<Package>,
 }
 
 pub fn pins(job: &Job, sandboxes: &[Sandbox], dates: Dates) -> Result<Vec<Pin>> {
@@ -43,10 +53,14 @@ impl Pass {
     fn solve(&mut self, sandbox: &Sandbox, catalog: &Catalog<'_>, base: &Base, mut solver: Solver<'_>) -> Result<()> {
         let request = &catalog.job.request;
         for rule in request.allowlist().rules::<AptRule>().iter().filter(|it| extra_of(&it.terms) == sandbox.extra) {
+            let outcome = self.rules.entry(key(rule)).or_default();
+            if let Some(denied) = wholly_denied(catalog, rule)? {
+                outcome.denied = Some(denied);
+                continue;
+            }
             let fault = take_rule(&mut solver, catalog, rule)?;
-            let (is_met, faults) = self.rules.entry(key(rule)).or_default();
-            *is_met |= fault.is_none();
-            faults.extend(fault.map(|fault| format!("for {}, it {fault}", sandbox.name)));
+            outcome.is_met |= fault.is_none();
+            outcome.faults.extend(fault.map(|fault| format!("for {}, it {fault}", sandbox.name)));
         }
         let lockfiles = request.inputs::<AptInputs>().lockfiles.iter();
         for (entry, file) in lockfiles.filter(|(_, file)| file.arch == sandbox.arch && sandbox.extra == (None, None)) {
@@ -102,10 +116,12 @@ impl Pass {
         let allowlist = job.request.allowlist();
         for rule in allowlist.rules::<AptRule>() {
             let (package, place) = (Package::new(APT, &rule.name, None), allowlist.place(rule));
-            let (is_met, faults) = self.rules.get(&key(rule)).cloned().unwrap_or_default();
+            let Outcome { is_met, faults, denied } = self.rules.get(&key(rule)).cloned().unwrap_or_default();
             let faults = printable(&Vec::from_iter(faults).join("; ")).into_owned();
             if job.request.denies(&package) {
                 job.warn_denied(&place, &package);
+            } else if let Some(denied) = denied {
+                job.warn_denied(&place, &denied);
             } else if !is_met {
                 let why = if faults.is_empty() { "no base or platform of the list has its suite" } else { &faults };
                 return Err(Error::failed(format!("{place}: {package} cannot be pinned: {why}")));
@@ -133,6 +149,12 @@ impl Pass {
 
 fn key(rule: &Rule<AptRule>) -> (usize, String, String) {
     (rule.line, rule.name.clone(), crate::resolve::Asked::line(&rule.terms))
+}
+
+fn wholly_denied(catalog: &Catalog<'_>, rule: &Rule<AptRule>) -> Result<Option<Package>> {
+    let admits = |version: &str| rule.terms.version.takes(version);
+    let has_another = catalog.offers(&rule.name)?.iter().any(|offer| admits(offer.package.version_text()));
+    if has_another { Ok(None) } else { catalog.denied(&rule.name, admits) }
 }
 
 /// Each rule is installed alone, so that each gets the alternatives that apt would give it. Gives any fault.

@@ -1,5 +1,6 @@
 //! An upstream's `Packages`. It stays text, in a file unless it is small, and a package is read when it is asked for.
 
+use std::borrow::Cow;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
@@ -126,10 +127,11 @@ impl Index {
     fn add_from(&mut self, start: u32, size: u32) -> Result<u32, String> {
         let end = size.min(start + ENTRY_LIMIT as u32 + 2);
         let (piece, mut from) = (self.bytes(start..end)?, 0);
-        for to in memchr::memmem::find_iter(&piece, "\n\n").chain((end == size).then_some(piece.len())) {
-            let place = start + from as u32..start + to as u32;
-            for paragraph in iter_paragraphs_borrowed(&String::from_utf8_lossy(&piece[from..to])) {
-                self.add(&paragraph.map_err(|why| clip(&why.to_string(), 200).to_owned())?, place.clone())?;
+        let ends_entry = |at: &usize| matches!(piece[at + 1..], [b'\n', ..] | [b'\r', b'\n', ..]);
+        for to in memchr::memchr_iter(b'\n', &piece).filter(ends_entry).chain((end == size).then_some(piece.len())) {
+            let (place, entry) = (start + from as u32..start + to as u32, text_of(&piece[from..to]));
+            for paragraph in iter_paragraphs_borrowed(&entry) {
+                self.add(&paragraph.map_err(|why| malformed(&entry, why))?, place.clone())?;
             }
             from = to;
         }
@@ -163,7 +165,7 @@ impl Index {
         if places.clone().map(|place| place.len()).sum::<usize>() > PACKAGE_LIMIT {
             return Err("its versions are over the limit of 16 MiB".into());
         }
-        places.map(|place| Ok(String::from_utf8_lossy(&self.bytes(place)?).into_owned() + "\n\n")).collect()
+        places.map(|place| Ok(text_of(&self.bytes(place)?).into_owned() + "\n\n")).collect()
     }
 
     fn bytes(&self, place: Range<u32>) -> Result<Vec<u8>, String> {
@@ -171,6 +173,17 @@ impl Index {
         let read = text.seek(SeekFrom::Start(place.start.into())).and_then(|_| text.read_exact(&mut bytes));
         read.map(|()| bytes).map_err(|why| format!("its copy cannot be read ({why})"))
     }
+}
+
+/// apt reads an index that was saved on Windows.
+fn text_of(entry: &[u8]) -> Cow<'_, str> {
+    let text = String::from_utf8_lossy(entry);
+    if text.contains('\r') { text.trim_end_matches('\r').replace("\r\n", "\n").into() } else { text }
+}
+
+fn malformed(entry: &str, why: impl ToString) -> String {
+    let (start, why) = (entry.trim_start().lines().next().unwrap_or_default(), why.to_string());
+    format!("its entry {:?} is malformed ({}). Its publisher must mend it", clip(start, 100), clip(&why, 200))
 }
 
 fn wide(place: &Range<u32>) -> Range<usize> {

@@ -220,6 +220,9 @@ impl Found {
             if parts.contains(&"..") {
                 return Err(Doubt::at(name, "this name goes through `..`"));
             }
+            if parts.iter().any(|part| part.ends_with(".dpkg-new") || part.ends_with(".dpkg-tmp")) {
+                return Err(Doubt::at(name, "dpkg takes this name for its own copy of a file, and may rename it"));
+            }
             let path = &parts.join("/");
             if path.match_indices('/').any(|(at, _)| links.contains(&path[..at])) || links.len() > LINK_LIMIT {
                 return Err(Doubt::at(path, "this member is behind a link of the same package"));
@@ -236,7 +239,7 @@ impl Found {
             let modules = || [path].into_iter().chain(&as_package);
             let is_hook = is_among(&hooks, path) && !path.starts_with("usr/share/doc/")
                 || modules().any(|path| is_among(&python_hooks, path) && is_where_python_looks(path));
-            own_folders.add(path, as_package.is_some());
+            own_folders.add(path, kind);
             if let Some(tool) = self.replaced_tool(path).filter(|_| !is_hook && *kind != Kind::Folder) {
                 self.replaces(path, &tool);
             } else if let Some(tool) =

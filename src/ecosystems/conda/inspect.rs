@@ -17,7 +17,9 @@ use crate::archive::zip::Zip;
 use crate::archive::{Container, Doubt, HELD_LIMIT, MEMBER_LIMIT, Signature, condense, fold, read_member, resolve};
 use crate::ecosystems::pypi;
 use crate::ecosystems::pypi::findings::{PTH, REPLACES_TOOL, SDIST, STARTUP};
-use crate::ecosystems::pypi::inspect::{adds_folders, executes, module_beside_commands, replaced_module};
+use crate::ecosystems::pypi::inspect::{
+    SHARED_NAMESPACE, adds_folders, executes, module_beside_commands, only_declares_namespace, replaced_module,
+};
 use crate::inspect::Code;
 use crate::model::{Finding, FindingKind};
 
@@ -126,7 +128,7 @@ impl Found {
         self.hold(0)?;
         let (path, folded) = (member.path.as_str(), folded(&member.path));
         let (folder, name) = folded.rsplit_once('/').unwrap_or(("", &folded));
-        self.folders.add(&folded, matches!(member.kind, Kind::Symlink(_) | Kind::HardLink(_)));
+        self.folders.add(&folded, &member.kind);
         self.has_index |= folded == "info/index.json";
         // A hard link may be to a symbolic one.
         self.listing.add(&folded, matches!(member.kind, Kind::Symlink(_) | Kind::HardLink(_)))?;
@@ -158,7 +160,9 @@ impl Found {
         if is_on_import_path(&folded) && !target.as_deref().is_some_and(is_on_import_path) {
             self.findings.push(adds_a_folder(path));
         }
-        if self.replaced_tool(&format!("{folded}/__init__.py")).is_some() {
+        let as_package = format!("{folded}/__init__.py");
+        let is_module_at_root = folder.is_empty() && module_beside_commands(&as_package, &self.owner).is_some();
+        if is_module_at_root || self.replaced_tool(&as_package).is_some() {
             match &member.kind {
                 Kind::Symlink(target)
                     if folder == "bin" && self.commands.len() < 100 && target.is_ascii() && !target.contains(':') =>
@@ -172,7 +176,10 @@ impl Found {
             let name = path.rsplit('/').next().unwrap_or(path);
             self.hook(path).is_some()
                 || HOOK_FOLDERS.contains(&name)
-                || matches!(&*path.replacen("python-scripts", "bin", 1), "bin" | "sbin" | "bin/lib" | "bin/modules")
+                || matches!(
+                    &*path.replacen("python-scripts", "bin", 1),
+                    "bin" | "sbin" | "condabin" | "bin/lib" | "bin/modules"
+                )
                 || is_read_by_python(path)
         };
         // A file of these names is judged by its content, which a link does not have.
@@ -193,6 +200,7 @@ impl Found {
         let (folder, name) = folded.rsplit_once('/').unwrap_or(("", folded));
         if let Some(tool) = self.replaced_tool(folded)
             && !self.findings.iter().any(|it| it.kind == REPLACES_TOOL && it.detail.as_ref() == Some(&tool))
+            && !(is_shared_namespace(folded) && only_declares_namespace(&read_member(path, &mut *content)?))
         {
             self.findings.push(Finding::new(REPLACES_TOOL).at(path).because(&tool));
         }
@@ -215,7 +223,7 @@ impl Found {
             }
             _ if is_read_by_python(folded) => (STARTUP, read_member(path, content)?),
             (_, "entry_points.txt") => match read_member(path, content)? {
-                code if has(&code, "[conda]") => (ACTIVATION, code),
+                code if has_plugins(&code) => (ACTIVATION, code),
                 _ => return Ok(()),
             },
             // A shortcut's `precreate` is a command, and an entry point of a noarch package becomes a file in `bin`.
@@ -250,11 +258,12 @@ impl Found {
     }
 
     fn replaced_tool(&self, folded: &str) -> Option<String> {
-        if let Some(("bin" | "sbin" | "python-scripts", module)) = folded.split_once('/') {
+        if let Some(("bin" | "sbin" | "condabin" | "python-scripts", module)) = folded.split_once('/') {
             return module_beside_commands(module, &self.owner).filter(|_| self.owner != "python");
         }
-        let (_, module) = folded.split_once("site-packages/").filter(|(start, _)| start.matches('/').count() <= 2)?;
-        replaced_module(module, &self.owner)
+        let below_packages = folded.split_once("site-packages/").filter(|(start, _)| start.matches('/').count() <= 2);
+        // The root is on the import path while conda compiles.
+        replaced_module(below_packages.map_or(folded, |(_, module)| module), &self.owner)
     }
 
     fn hook(&self, folded: &str) -> Option<FindingKind> {
@@ -267,9 +276,13 @@ impl Found {
 
     fn show(&mut self, path: &str, code: Vec<u8>) -> Result<(), Doubt> {
         self.hold(path.len() + code.len())?;
-        // Of two members of one name, either may be the one that is kept.
-        self.code.entry(path.to_owned()).or_default().extend(code);
-        Ok(())
+        match self.code.get(path) {
+            Some(first) if *first != code => Err(Doubt::at(path, "two members have this name, and either may be kept")),
+            _ => {
+                self.code.insert(path.to_owned(), code);
+                Ok(())
+            }
+        }
     }
 
     fn hold(&mut self, bytes: usize) -> Result<(), Doubt> {
@@ -284,6 +297,17 @@ impl Found {
 /// Python and pip would import from there whatever they look for, and a link could lead anywhere.
 fn adds_a_folder(path: &str) -> Finding {
     Finding::new(STARTUP).at(path).because("it adds a folder to the import path")
+}
+
+/// Python takes any number of brackets off both ends of a heading.
+fn has_plugins(entry_points: &[u8]) -> bool {
+    entry_points.split(|byte| b"[]".contains(byte)).any(|part| part == b"conda")
+}
+
+fn is_shared_namespace(path: &str) -> bool {
+    path.split_once("site-packages/").is_some_and(|(start, module)| {
+        module == SHARED_NAMESPACE && (start.is_empty() || start.starts_with("lib/python"))
+    })
 }
 
 fn is_shortcut(path: &str) -> bool {

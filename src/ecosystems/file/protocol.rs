@@ -22,6 +22,10 @@ impl Protocol for PlainFiles {
             return Err(Unrouted::NO_SUCH_ROUTE);
         }
         let location = target.path.strip_prefix("/files/").ok_or(Unrouted::MALFORMED)?;
+        // A scheme would pass for a host, and the login after it for a path.
+        if matches!(segments[0], "http:" | "https:") {
+            return Err(Unrouted::MALFORMED);
+        }
         let query = target.query.map(|query| format!("?{query}")).unwrap_or_default();
         // Redacting can lengthen it, so the limit is applied again.
         let url = file_url::parse(&format!("https://{location}{query}"));

@@ -1,7 +1,7 @@
 //! Which debs a rule comes to.
 
 use super::{LOCK, deb, pinned, status, with_debs, with_suites};
-use crate::support::{Project, Suite};
+use crate::support::{Project, Suite, gzip};
 
 /// The pins for `arguments` of `door allow`, on a base that has `installed`.
 fn closure(debs: &[&str], installed: &[&str], arguments: &[&str]) -> String {
@@ -164,4 +164,27 @@ fn what_needed_a_displaced_package_gets_its_alternative_and_removals_are_told() 
     let output = project.door(&["allow", "apt:tool", "--base", "status"]).success();
     output.says("installing apt:tool=1 removes liba").says("apt:old=2 is denied, so apt may remove old");
     assert_eq!(pinned(&project, "default"), "libb=1 tool=1");
+}
+
+#[test]
+fn a_rule_whose_only_version_is_denied_gets_a_warning_and_no_pin() {
+    let (project, _upstream) = with_debs([deb("a 1"), deb("a 2"), deb("b 1")]);
+    project.allowlist("default", "deny = [\"apt:a=2\", \"apt:b=1\"]\n[apt]\na = \"2\"\nb = \"*\"");
+    project.door(&["lock"]).success().says("apt:a=2 is denied").says("apt:b=1 is denied");
+    assert_eq!(pinned(&project, "default"), "");
+    project.door(&["lock", "--check"]).success();
+}
+
+#[test]
+fn an_index_from_windows_gives_the_same_lock_and_a_malformed_entry_is_named() {
+    let suite = [Suite::new("stable", [deb("a 1; Depends: b"), deb("b 1")])];
+    let ((project, upstream), index) = (with_suites(&suite), suite[0].index());
+    project.door(&["allow", "apt:a"]).success();
+    let lock = project.read("allowlists/default.lock");
+    suite[0].publish_index(&upstream, gzip(index.replace('\n', "\r\n").as_bytes()));
+    std::fs::remove_file(project.path("allowlists/default.lock")).unwrap();
+    project.door(&["lock"]).success();
+    assert_eq!(project.read("allowlists/default.lock"), lock);
+    suite[0].publish_index(&upstream, gzip(format!("{index}\nPackage: odd\nno field\nSize: 1\n").as_bytes()));
+    project.door(&["lock", "--upgrade"]).exits(1).says("\"Package: odd\" is malformed");
 }

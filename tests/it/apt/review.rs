@@ -293,3 +293,22 @@ fn pips_settings_wait_and_only_python_ships_its_library() {
     project.door(&["allow", "apt:a", "apt:b", "apt:python3.11-tool"]).success();
     assert_eq!(waiting(&project).len(), 3);
 }
+
+#[test]
+fn a_name_that_dpkg_would_rename_and_a_command_that_reaches_its_own_folder_by_another_way_wait() {
+    let (project, _upstream) = with_debs([
+        Deb::new("a", "1").file("etc/profile.dpkg-new", ""),
+        Deb::new("b", "1").file("etc/apt.dpkg-tmp/apt.conf", ""),
+        with_data("c", |archive| {
+            add(archive, "usr/bin/org", Some("/var/run/c"));
+            add(archive, "run/c/python/core.py", None);
+        }),
+        with_data("d", |archive| {
+            add(archive, "usr/bin/java", Some("/opt/d/java"));
+            add(archive, "opt/d/java", None);
+            add(archive, "usr/share/java/d.jar", None);
+        }),
+    ]);
+    project.door(&["allow", "apt:a", "apt:b", "apt:c", "apt:d"]).success();
+    assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:a=1", "apt:b=1", "apt:c=1"]);
+}

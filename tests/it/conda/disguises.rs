@@ -154,3 +154,31 @@ fn every_spelling_of_a_landmark_or_an_entry_point_waits_and_a_linked_command_doe
     project.door(&["allow", "conda:a", "conda:b", "conda:c", "conda:d"]).success();
     assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["conda:a=1", "conda:b=1", "conda:c=1"]);
 }
+
+#[test]
+fn a_module_waits_wherever_conda_would_import_it_and_a_bare_namespace_does_not() {
+    let namespace = "from pkgutil import extend_path\n__path__ = extend_path(__path__, __name__)\n";
+    let cases = [
+        (true, Build::new("a", "1").link("compileall", "share/a").file("share/a/__init__.py", "")),
+        (true, Build::new("b", "1").file("org/python/core.py", "")),
+        (true, Build::new("c", "1").link("bin/optparse", "c").file("python-scripts/c/__init__.py", "")),
+        (true, Build::new("d", "1").file("condabin/argparse.py", "")),
+        (true, Build::new("e", "1").file("site-packages/e-1.dist-info/entry_points.txt", "[conda[]\ne = e\n")),
+        (true, Build::new("f", "1").file("site-packages/backports/__init__.py", "run()")),
+        (false, Build::new("g", "1").file("site-packages/backports/__init__.py", namespace)),
+        (false, Build::new("h", "1").link("man", "share/man")),
+    ];
+    let (_upstream, project) = channel(&cases.each_ref().map(|(_, build)| build.clone()));
+    let names = "abcdefgh".chars().map(|name| format!("{name} = \"*\"\n"));
+    project.allowlist("default", &format!("[conda]\n{}", String::from_iter(names)));
+    project.door(&["lock"]).success();
+    let waiting = project.waiting();
+    let waits = Vec::from_iter("abcdefgh".chars().map(|name| waiting.contains_key(&format!("conda:{name}=1"))));
+    assert_eq!(waits, cases.map(|(waits, _)| waits));
+}
+
+#[test]
+fn unchanged_takes_no_script_that_is_split_over_two_members() {
+    let split = Build::new("tool", "2").file(HOOK, "# ").file(HOOK, "run");
+    assert_eq!(left_by_unchanged(Build::new("tool", "1").file(HOOK, "# run"), &[split], r#""2""#).len(), 1);
+}

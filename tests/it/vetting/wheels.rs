@@ -211,3 +211,31 @@ fn a_file_at_the_root_overwrites_a_module_as_target_installs_it() {
     let project = Project::locked(&upstream, "[pypi]\ntool = \"*\"\nvictim = \"*\"");
     assert_eq!(blocked(&project)["tool-1.0-py3-none-any.whl"], ["overwrites"]);
 }
+
+#[test]
+fn what_conda_would_run_of_a_wheel_is_blocked() {
+    let paths = [
+        "scripts/.six-post-link.sh",
+        "data/compileall.py",
+        "data/py_compile/__init__.py",
+        "data/.mambarc",
+        "data/html/page.py",
+        "scripts/post-link.sh",
+    ];
+    let names = ["a", "b", "c", "d", "e", "f"];
+    let releases = Vec::from_iter(names.iter().zip(paths).map(|(it, path)| with(it, &format!("{it}-1.data/{path}"))));
+    assert_eq!(blocked_for("replaces-tool", &releases), names[..4]);
+}
+
+#[test]
+fn an_approved_pth_file_does_not_pass_as_a_module() {
+    let (upstream, code) = (Upstream::start(), "import os\nrun()\n");
+    let project = Project::locked(&upstream, &publish(&upstream, &[Release::new("a", "1").file("a.pth", code)]));
+    approve(&project, &["pypi:a", "--any-release", "--reason", "read"]).success();
+    publish(
+        &upstream,
+        &[Release::new("a", "2").file("b.pth", code), Release::new("a", "3").file("sitecustomize.py", code)],
+    );
+    project.door(&["allow", "pypi:a==2", "pypi:a==3"]).success();
+    assert_eq!(Vec::from_iter(blocked(&project).into_keys()), ["a-3-py3-none-any.whl"]);
+}

@@ -19,7 +19,7 @@ const TOOL_MODULES: [(&str, Option<&str>); 8] = [
 ];
 
 /// What activating a conda environment runs, and the settings by which its conda, git and OpenSSL load code.
-const ENVIRONMENT_SETTINGS: [&str; 10] = [
+const ENVIRONMENT_SETTINGS: [&str; 11] = [
     "etc/conda/",
     "etc/profile.d/",
     "etc/gitconfig",
@@ -29,8 +29,12 @@ const ENVIRONMENT_SETTINGS: [&str; 10] = [
     "condabin/",
     "condarc",
     ".condarc",
+    ".mambarc",
     "ssl/",
 ];
+
+/// conda runs `.NAME-post-link.sh` and the like among the commands, whoever put it there.
+const LINK_SCRIPTS: [&str; 4] = ["-pre-link.", "-post-link.", "-pre-unlink.", "-post-unlink."];
 
 const COMMAND_ENDINGS: [&str; 11] =
     [".exe", ".bat", ".cmd", ".com", ".ps1", ".py", ".sh", ".csh", ".fish", ".nu", ".xsh"];
@@ -152,8 +156,16 @@ fn replaced_in_root(path: &str, project: &str) -> Option<String> {
     } else if ["pip.conf", "pip.ini"].contains(&path) {
         Some("pip's configuration".into())
     } else {
-        replaced_tool_command(path, project).map(String::from)
+        replaced_tool_command(path, project).map(String::from).or_else(|| standard_module_at_root(path))
     }
+}
+
+/// conda compiles a package with `python -m` from the root, which then comes before the standard library. A folder
+/// with no `__init__` does not.
+fn standard_module_at_root(path: &str) -> Option<String> {
+    let file = path.split_once('/').map_or(path, |(_, rest)| rest);
+    top_module(file).filter(|module| file == path || *module == "__init__")?;
+    sought::standard_module(top_module(path)?)
 }
 
 /// conda's programs, and Pythons that can be moved, look in their own `lib` before the system's.
@@ -189,6 +201,9 @@ fn replaced_command(name: &str, project: &str) -> Option<String> {
 fn replaced_tool_command(name: &str, project: &str) -> Option<&'static str> {
     if name == "pyvenv.cfg" || name.ends_with("._pth") {
         return Some("python's configuration");
+    }
+    if name.starts_with('.') && LINK_SCRIPTS.iter().any(|script| name.contains(script)) {
+        return Some("a script that conda runs");
     }
     let name = COMMAND_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
     match name {

@@ -46,11 +46,13 @@ pub fn find(
         let text = decode(&code);
         let runs = if kind == PTH { is_import } else { is_entry_point };
         if lines(&text).any(runs) {
-            findings.push(Finding::new(kind).at(&file.member.path).of_code(&code));
+            // One approval must not cover these bytes as a module too, where they would do more.
+            let mark = if reads_alike_as_a_module(&code) { String::new() } else { format!("\0{kind}\0") };
+            findings.push(Finding::new(kind).at(&file.member.path).of_code(&[mark.as_bytes(), &code].concat()));
         }
         if kind == PTH {
             // Pythons differ on byte order marks, and on what ends a line or a comment.
-            import_path.anywhere |= !code.iter().all(|byte| byte.is_ascii_graphic() || b" \t\r\n".contains(byte));
+            import_path.anywhere |= !is_plain_text(&code);
             import_path.extend(&text).map_err(|why| Doubt::at(&file.member.path, why))?;
         }
     }
@@ -136,6 +138,14 @@ pub fn executes(pth: &[u8]) -> bool {
 #[cfg(feature = "conda")]
 pub fn adds_folders(pth: &[u8]) -> bool {
     lines(&decode(pth)).any(|line| !is_import(line) && !line.trim().is_empty())
+}
+
+fn reads_alike_as_a_module(code: &[u8]) -> bool {
+    is_plain_text(code) && decode(code).split(LINE_BREAKS).all(|line| line.trim().is_empty() || is_import(line))
+}
+
+fn is_plain_text(code: &[u8]) -> bool {
+    code.iter().all(|byte| byte.is_ascii_graphic() || b" \t\r\n".contains(byte))
 }
 
 /// Python tries UTF-8 and then the locale's encoding, in which the byte 0x85 may end a line.

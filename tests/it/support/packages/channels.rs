@@ -6,12 +6,13 @@ use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 use serde_json::{Value, json};
 
 use super::super::{Project, Upstream};
-use super::{Files, PUBLISHED, sha256, tar, zip};
+use super::{PUBLISHED, sha256, tar, zip};
 
 #[derive(Clone)]
 pub struct Build {
     pub record: Value,
-    files: Files,
+    /// A name may be repeated.
+    files: Vec<(String, Vec<u8>)>,
     /// Each path with its target.
     links: Vec<(String, String)>,
     ending: &'static str,
@@ -25,7 +26,7 @@ pub struct Channel<'a> {
 impl Build {
     pub fn new(name: &str, version: &str) -> Self {
         let record = json!({"name": name, "version": version, "build": "0", "build_number": 0, "subdir": "linux-64", "depends": []});
-        Self { record, files: Files::new(), links: Vec::new(), ending: ".conda" }.built(PUBLISHED)
+        Self { record, files: Vec::new(), links: Vec::new(), ending: ".conda" }.built(PUBLISHED)
     }
 
     pub fn with(mut self, field: &str, value: impl Into<Value>) -> Self {
@@ -42,7 +43,7 @@ impl Build {
     }
 
     pub fn file(mut self, path: &str, text: &str) -> Self {
-        self.files.insert(path.into(), text.into());
+        self.files.push((path.into(), text.into()));
         self
     }
 
@@ -63,7 +64,7 @@ impl Build {
     pub fn bytes(&self) -> Vec<u8> {
         let info = tar([("info/index.json", self.record.to_string())]);
         let without_end = |archive: &[u8]| archive[..archive.len() - 1024].to_vec();
-        let mut payload = tar::Builder::new(without_end(&tar(&self.files)));
+        let mut payload = tar::Builder::new(without_end(&tar(self.files.clone())));
         for (path, target) in &self.links {
             let mut header = tar::Header::new_gnu();
             header.set_entry_type(tar::EntryType::Symlink);
