@@ -1,6 +1,8 @@
 """The tier of tests that runs real programs. Start it with `tests/real/run`."""
 
+import os
 import shutil
+import tempfile
 
 import pytest
 from engine import docker_host
@@ -26,6 +28,16 @@ rustversion = "=1.0.17"  # blocked: it has a build script
 "docker.io/library/base" = "1.0"
 "docker.io/library/onbuild" = "1.0"  # blocked
 """
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A full disk or a busy machine fails tests in ways that do not name it."""
+    report = yield
+    if report.failed:
+        free = {str(path): shutil.disk_usage(path).free >> 20 for path in (tempfile.gettempdir(), item.path)}
+        report.sections.append(("the machine", f"free MiB: {free}, load: {os.getloadavg()}"))
+    return report
 
 
 @pytest.fixture
