@@ -38,7 +38,7 @@ pub struct Delivery {
     pub begun: Cell<bool>,
     /// A reload has refused it, and left it a moment to finish.
     pub withdrawn: Cell<bool>,
-    gate: &'static Gate,
+    pub gate: &'static Gate,
     outlet: Rc<Outlet>,
     /// How much of the body the connection has taken, and how much of that at the last time.
     taken: Cell<(u64, u64)>,

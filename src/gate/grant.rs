@@ -73,7 +73,7 @@ impl Grant {
             (Content::Page(page), _) if has_body => Body::Whole(Some(delivery.piece(page.body.clone()))),
             (Content::File { .. }, Some(stored)) if has_body => {
                 let start = self.range.map_or(0, |(first, _)| first);
-                Body::file(Transfer::new(stored, recorded, start, length), delivery, channel, encrypted)
+                Body::file(Transfer::new(delivery.gate, stored, recorded, start, length), delivery, channel, encrypted)
             }
             _ => Body::EMPTY,
         };

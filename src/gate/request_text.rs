@@ -29,7 +29,18 @@ pub fn recordable(text: &str, limit: usize) -> &str {
 /// A pass's token stays, to be refused by name. The record ends before it.
 pub fn without_secrets(path: &str) -> String {
     let (start, token) = path.split_at(token_position(path).unwrap_or(path.len()));
-    format!("{}{token}", redact::url(start))
+    format!("{}{token}", redact::url(&without_login(start)))
+}
+
+/// A plain file's URL follows `/files/`, where a client may have left its scheme too.
+fn without_login(path: &str) -> Cow<'_, str> {
+    let Some(url) = path.strip_prefix("/files/") else { return path.into() };
+    let site = ["https:", "http:"].iter().find_map(|scheme| url.strip_prefix(scheme)).unwrap_or(url);
+    let site = site.trim_start_matches('/');
+    match site.split(['/', '?']).next().and_then(|site| site.rfind('@')) {
+        Some(at) => format!("{}redacted{}", &path[..path.len() - site.len()], &site[at..]).into(),
+        None => path.into(),
+    }
 }
 
 /// Where a misconfigured client has put its token, which must stay out of the log.

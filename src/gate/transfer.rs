@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use bytes::Bytes;
 
+use super::Gate;
 use super::recorder::Recorded;
 use super::verified_files::Stored;
 
@@ -14,6 +15,7 @@ const PIECE: u64 = 32 << 10;
 
 /// A stretch of a file on its way out.
 pub struct Transfer {
+    gate: &'static Gate,
     stored: Stored,
     start: u64,
     length: u64,
@@ -21,8 +23,8 @@ pub struct Transfer {
 }
 
 impl Transfer {
-    pub fn new(stored: Stored, _: Recorded, start: u64, length: u64) -> Self {
-        Self { stored, start, length, sent: Cell::new(0) }
+    pub fn new(gate: &'static Gate, stored: Stored, _: Recorded, start: u64, length: u64) -> Self {
+        Self { gate, stored, start, length, sent: Cell::new(0) }
     }
 
     pub fn remaining(&self) -> u64 {
@@ -44,5 +46,13 @@ impl Transfer {
         self.stored.unchanged()?;
         self.sent.update(|total| total + piece.len() as u64);
         Ok(piece.into())
+    }
+}
+
+impl Drop for Transfer {
+    fn drop(&mut self) {
+        if self.remaining() > 0 {
+            self.stored.report_if_changed(self.gate);
+        }
     }
 }

@@ -39,6 +39,7 @@ pub struct OpenFiles {
 #[derive(Clone)]
 pub struct Stored {
     file: Rc<File>,
+    digest: Digest,
     stamp: Stamp,
 }
 
@@ -52,6 +53,13 @@ impl Stored {
             return Err(io::Error::other("the file has changed since it was verified"));
         }
         Ok(&self.file)
+    }
+
+    /// Has the keeper hash it again and raise the alarm, even if no client asks for it after this.
+    pub fn report_if_changed(&self, gate: &Gate) {
+        if self.unchanged().is_err() {
+            gate.ask(FromGate::Need(self.digest));
+        }
     }
 }
 
@@ -133,7 +141,7 @@ impl OpenFiles {
         // Without waiting, in case someone has put a pipe in the file's place.
         let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
         let file = openat(&self.verified.folder, blob.sha256.to_string(), flags, Mode::empty()).map_err(|_| state)?;
-        let stored = Stored { file: Rc::new(file.into()), stamp };
+        let stored = Stored { file: Rc::new(file.into()), digest: blob.sha256, stamp };
         stored.unchanged().map_err(|_| state)?;
         self.open.borrow_mut().insert(blob.sha256, stored.clone());
         Ok(stored)

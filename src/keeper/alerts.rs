@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Notify;
@@ -126,8 +127,14 @@ pub fn lock_down(keeper: &Keeper) {
     let cause = kinds.into_iter().find(|(kind, _)| config.alerts.lockdown_on.contains(kind));
     // A replica that is behind may hold a lockdown that the fleet has ended since, and so orders it anew.
     let is_behind = keeper.replica.as_ref().is_some_and(|replica| replica.is_behind());
-    let Some((kind, rule)) = cause.filter(|_| is_behind || !keeper.writer.lock().controls.lockdown) else { return };
-    if let Err(error) = keeper.switch(Order::Lockdown(true), Attribution::alert(kind, &rule)) {
+    let Some((kind, rule)) = cause else { return };
+    let (attribution, mut writer) = (Attribution::alert(kind, &rule), keeper.writer.lock());
+    if writer.controls.lockdown && !is_behind {
+        writer.switches.alert_in_lockdown = Some((Timestamp::now(), attribution));
+        return;
+    }
+    drop(writer);
+    if let Err(error) = keeper.switch(Order::Lockdown(true), attribution) {
         tracing::error!("{error}");
     }
     tracing::error!("`lockdown_on` has {kind}, so the door is in lockdown until `door lockdown off`");

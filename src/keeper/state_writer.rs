@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::metrics::Metrics;
@@ -68,6 +69,8 @@ pub struct Unrestated {
 #[derive(Default)]
 pub struct Switches {
     pub lockdown_by: Option<Attribution>,
+    /// The last alert that would have locked the door down. The fleet may have ended the lockdown just before it.
+    pub alert_in_lockdown: Option<(Timestamp, Attribution)>,
     /// Of the latest revocations, newest first.
     pub revoked_by: VecDeque<(String, Attribution)>,
     /// In force, and not yet in the log.

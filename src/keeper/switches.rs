@@ -135,6 +135,13 @@ impl StateWriter {
         self.lockdown_record()
     }
 
+    /// For a lockdown that the fleet ended before an alert, although this replica heard of that only after it.
+    pub fn lock_down_for_later_alert(&mut self) -> Option<Event> {
+        let (raised, attribution) = self.switches.alert_in_lockdown.take()?;
+        let is_later = !self.controls.lockdown && Some(raised) > self.controls.lockdown_set;
+        is_later.then(|| self.set_lockdown(true, Some(attribution)))
+    }
+
     /// It ends only once both the log and the file say so.
     fn end_lockdown(&mut self, attribution: Attribution) -> Result<()> {
         let stays = |error: Error| error.context("lockdown stays as it was");

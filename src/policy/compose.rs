@@ -79,7 +79,7 @@ fn served_pins(
 }
 
 /// The gate knows a file by its redacted URL, so a pattern that matches only inside a secret would miss it there.
-fn name_redacted_matches(patterns: &mut Vec<Pattern>, served: &Lock) {
+pub fn name_redacted_matches(patterns: &mut Vec<Pattern>, served: &Lock) {
     Pattern::add_query_readings(patterns);
     for whole in served.of(Ecosystem::of_urls()).map(|pin| &pin.package) {
         let redacted = Package::new(whole.ecosystem, &redact::url(&whole.name), None);

@@ -20,6 +20,7 @@ mod wanted;
 pub use self::allowlist::Allowlist;
 pub use self::approval::{Approval, unapproved};
 pub use self::compose::compose;
+pub(crate) use self::compose::name_redacted_matches;
 pub use self::denial::{Denial, list_flag};
 pub use self::hashes::Hashes;
 pub use self::lists::{List, Lists};

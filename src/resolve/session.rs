@@ -1,10 +1,15 @@
 //! What the lists of one command share: upstreams, the store and findings.
 
+use std::cell::OnceCell;
+use std::future::poll_fn;
 use std::hash::Hash;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::audit::Sink;
@@ -83,11 +88,27 @@ impl Session {
     }
 }
 
+/// Whether a solver's answer is still awaited. Once it is not, the runtime may be gone, and its timers would panic.
+struct Awaited(Arc<Mutex<bool>>);
+
+thread_local! {
+    static AWAITED: OnceCell<Arc<Mutex<bool>>> = const { OnceCell::new() };
+}
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        *self.0.lock() = false;
+    }
+}
+
 /// Runs a solver on a thread of its own, where it may wait for pages.
 pub async fn solve<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let ((send, receive), runtime) = (oneshot::channel(), tokio::runtime::Handle::current());
+    let awaited = Awaited(Arc::new(true.into()));
+    let flag = awaited.0.clone();
     let thread = std::thread::Builder::new().stack_size(SOLVER_STACK).spawn(move || {
         let _entered = runtime.enter();
+        AWAITED.with(|own| drop(own.set(flag)));
         drop(send.send(work()));
     });
     thread.map_err(|error| Error::failed(format!("cannot start a thread: {error}")))?;
@@ -95,8 +116,16 @@ pub async fn solve<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 
 }
 
 /// Waits, on a solver's thread.
-pub fn wait<T>(work: impl Future<Output = T>) -> T {
-    tokio::runtime::Handle::current().block_on(work)
+pub fn wait<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let (flag, mut work) = (AWAITED.with(|own| own.get().cloned()), pin!(work));
+    tokio::runtime::Handle::current().block_on(poll_fn(|context| {
+        // Held through the poll, so that the runtime outlasts it.
+        let is_awaited = flag.as_ref().map(|flag| flag.lock());
+        match is_awaited.as_deref() {
+            Some(false) => Poll::Ready(Err(Error::failed("the command has ended"))),
+            _ => work.as_mut().poll(context),
+        }
+    }))
 }
 
 pub fn broke(doing: &str) -> Error {
@@ -117,5 +146,25 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Clone + Send + Sync + 'static> Mem
 impl<K: Hash + Eq + Send + Sync + 'static, V: Clone + Send + Sync + 'static> Default for Memo<K, V> {
     fn default() -> Self {
         Self(moka::future::Cache::new(MEMO_LIMIT))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_solver_that_outlasts_its_command_ends_without_a_panic() {
+        let ((started, has_started), (ended, end)) = (oneshot::channel(), std::sync::mpsc::channel());
+        let pause = async move {
+            started.send(()).unwrap();
+            tokio::time::sleep(std::time::Duration::from_secs(3600)).await;
+            Ok(())
+        };
+        let solver = solve(move || ended.send(wait(pause)).map_err(|_| broke("the test")));
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        runtime.block_on(async { drop(futures_util::future::select(Box::pin(solver), has_started).await) });
+        drop(runtime);
+        assert_eq!(end.recv().unwrap().unwrap_err().to_string(), "the command has ended");
     }
 }

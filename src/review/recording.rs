@@ -9,7 +9,7 @@ use crate::audit::{Folder, Signer};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::model::{Package, Pattern, Route};
-use crate::policy::{Content, Lists, Recorded, RecordedAnswer, Snapshot};
+use crate::policy::{Content, Lists, Recorded, RecordedAnswer, Snapshot, name_redacted_matches};
 use crate::text::redact;
 
 /// Fails unless the door's own log verifies, since its records become what is served.
@@ -53,9 +53,9 @@ fn denied_today(config: &Config, run: &Run) -> Result<Vec<Pattern>> {
             .into_iter()
             .flatten()
             .find(|name| lists.allowlist_path(name).exists());
-        for list in present.map(|name| lists.family(name)).transpose()?.unwrap_or_default() {
-            denied.extend(list.allowlist.deny.iter().cloned());
-        }
+        let family = present.map(|name| lists.family(name)).transpose()?.unwrap_or_default();
+        denied.extend(family.iter().flat_map(|list| &list.allowlist.deny).cloned());
+        family.iter().for_each(|list| name_redacted_matches(&mut denied, &list.lock));
     }
     Ok(denied)
 }

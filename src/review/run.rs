@@ -1,6 +1,6 @@
 //! All that one sandbox was given, rebuilt from the snapshots that decided its requests.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use jiff::Timestamp;
@@ -27,11 +27,14 @@ pub struct Run {
     pub targets: Vec<Targets>,
     /// The first of its requests that is unsigned or adopted, with no running door to explain it.
     pub doubtful: Option<u64>,
-    /// What decided the last request that it was allowed.
-    last_table: Option<Rc<Table>>,
+    /// For each list, what decided its last request. A replay, which has no tripwires, counts only if it is all.
+    last_tables: BTreeMap<String, (Rank, Rc<Table>)>,
     /// One for each route and body, in the order of their last requests.
     pub(super) given: Vec<Given>,
 }
+
+/// Whether a snapshot is no replay's, and when it decided.
+type Rank = (bool, Timestamp);
 
 pub(super) struct Given {
     pub route: Route,
@@ -49,7 +52,7 @@ pub(super) struct Given {
 impl Run {
     pub fn of(folders: &[Folder], sandbox: &str, verdict: Option<&Verdict>) -> Result<Self> {
         let (mut given, mut ended, mut count, mut doubtful) = (HashMap::new(), None, 0, None);
-        let (mut targets, mut last) = (Vec::new(), None);
+        let (mut targets, mut last_tables) = (Vec::new(), BTreeMap::new());
         let mut reached = Timestamp::MIN;
         for (place, (folder, aborts)) in folders.iter().zip(Aborts::of(folders)).enumerate() {
             // Within one door's logs the order holds even if its clock was set back.
@@ -66,10 +69,11 @@ impl Run {
                         doubtful = doubtful.or(is_doubtful(record.seq).then_some(record.seq));
                         let named = request.policy.and_then(|policy| history.targets(policy));
                         targets.extend(named.filter(|named| !targets.contains(*named)).cloned());
-                        let is_last_allowed =
-                            request.decision == Decision::Allow && last.as_ref().is_none_or(|(at, _)| *at <= reached);
-                        if let Some(policy) = request.policy.filter(|_| is_last_allowed) {
-                            last = history.table(policy).ok().map(|table| (reached, table));
+                        if let Some(table) = request.policy.and_then(|policy| history.table(policy).ok()) {
+                            let (list, rank) = (table.snapshot().list.clone(), (!is_replay(&table), reached));
+                            if last_tables.get(&list).is_none_or(|(last, _)| *last <= rank) {
+                                last_tables.insert(list, (rank, table));
+                            }
                         }
                         note(&mut given, request, (reached, count), aborts.sent(record.seq, request), &mut history)
                             .map_err(|error| error.context(format_args!("record {}", record.seq)))?;
@@ -86,14 +90,18 @@ impl Run {
             lists: given.iter().map(|given| given.snapshot().list.clone()).collect(),
             targets,
             doubtful,
-            last_table: last.map(|(_, table)| table),
+            last_tables,
             given,
         })
     }
 
-    pub fn last_snapshot(&self) -> Option<&Snapshot> {
-        self.last_table.as_deref().map(Table::snapshot)
+    pub fn last_snapshots(&self) -> impl Iterator<Item = &Snapshot> {
+        self.last_tables.values().map(|(_, table)| table.snapshot())
     }
+}
+
+fn is_replay(table: &Table) -> bool {
+    !table.snapshot().recorded.is_empty()
 }
 
 fn note(
@@ -109,7 +117,9 @@ fn note(
     let unfounded = || Error::failed("its policy does not give what it was sent. `door audit replay` says more");
     let (route, policy) = request.route.clone().zip(request.policy).ok_or_else(unfounded)?;
     let key = (route, request.sha256);
-    if let Some(known) = all.get_mut(&key) {
+    // The approval that counts is the one that let the bytes through, and not one that answered a HEAD.
+    let is_settled = |known: &&mut Given| !delivered_package(request) || known.delivered && !is_replay(&known.table);
+    if let Some(known) = all.get_mut(&key).filter(is_settled) {
         known.add(request, order, aborted_after);
         return Ok(());
     }
@@ -123,8 +133,15 @@ fn note(
     if sha256 != request.sha256 {
         return Err(unfounded());
     }
-    let first = Given { route: key.0.clone(), permit, sha256, delivered: false, sent: Sent::default(), table, order };
-    all.entry(key).or_insert(first).add(request, order, aborted_after);
+    let mut given =
+        Given { route: key.0.clone(), permit, sha256, delivered: false, sent: Sent::default(), table, order };
+    match all.remove(&key) {
+        Some(known) if is_replay(&given.table) => given = known,
+        Some(Given { delivered, sent, order, .. }) => given = Given { delivered, sent, order, ..given },
+        None => {}
+    }
+    given.add(request, order, aborted_after);
+    all.insert(key, given);
     Ok(())
 }
 

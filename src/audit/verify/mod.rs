@@ -222,11 +222,12 @@ impl Verdict {
             let is_whole = chain.last().is_some_and(|first| first.previous_key.is_none());
             chain[1..].iter().find_map(|log| log.ends_running).or(is_whole.then_some(false))
         };
-        let has_adopted = |log: &&Checked| !log.adopted.is_empty();
+        let needs_it = |log: &&Checked| !log.adopted.is_empty() || log.unsigned > 0;
         let was_running =
-            Vec::from_iter(self.logs.iter().map(|log| Some(log).filter(has_adopted).and_then(running_before)));
+            Vec::from_iter(self.logs.iter().map(|log| Some(log).filter(needs_it).and_then(running_before)));
         for (log, was_running) in self.logs.iter_mut().zip(was_running) {
             log.adopted.iter_mut().for_each(|adoption| adoption.follow(was_running));
+            log.ends_running = log.ends_running.or(was_running);
         }
     }
 

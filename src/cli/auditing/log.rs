@@ -74,7 +74,8 @@ struct Printer {
 }
 
 pub fn run(context: &Context, arguments: Arguments) -> Result<bool> {
-    let Arguments { logs, sandbox, label, package, digest, decision, reason, event, since, until, .. } = arguments;
+    let Arguments { logs, sandbox, label, mut package, digest, decision, reason, event, since, until, .. } = arguments;
+    Pattern::add_query_readings(&mut package);
     let format = match (arguments.format, context.json) {
         (None | Some(Format::Jsonl), true) => Format::Jsonl,
         (Some(_), true) => return Err(Error::usage("--json and --format ask for different things. Give one")),

@@ -12,12 +12,17 @@ mod store;
 pub(super) mod terms;
 
 use std::process::ExitCode;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
 
 use super::Context;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::keeper;
 use crate::link::{self, Order, Outcome, Remarks, Sent};
+
+const HEAD_START: Duration = Duration::from_secs(1);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -100,14 +105,35 @@ fn throw_switch(context: &Context, order: Order, remarks: Remarks) -> Result<Opt
         return Ok(Some(outcome));
     }
     let order = order.by_name();
-    // The replica here closes first, whatever the bucket does, and the fleet hears even if this one fails.
     let is_replica = ["replica", "admin.sock"].iter().any(|name| config.state.root().join(name).exists());
-    let here = is_replica.then(|| keeper::carry_out(&config, order.clone())).transpose();
-    context.block_on(keeper::tell_fleet(&config, &order)).map_err(|error| match here {
+    let throw_here = || is_replica.then(|| keeper::carry_out(&config, order.clone())).transpose();
+    let tell_fleet = || context.block_on(keeper::tell_fleet(&config, &order));
+    let (here, told) = if closes {
+        // The replica here closes first, whatever the bucket does, and the fleet hears even if this one fails or hangs.
+        with_head_start(throw_here, tell_fleet)
+    } else {
+        // The fleet's word would open this replica too.
+        (Ok(throw_here().map_err(|error| error.context("the fleet has not been told"))?), tell_fleet())
+    };
+    told.map_err(|error| match here {
         Ok(Some(_)) => error.context("only this replica has it so far, and will pass it on when it can"),
         _ => error.context("the fleet has not been told"),
     })?;
     here.map_err(|error| error.context("the fleet has been told, but this replica failed"))
+}
+
+/// Starts `second` when `first` has ended, or has had [`HEAD_START`].
+fn with_head_start<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + Send) -> (A, B) {
+    let (running, ended) = mpsc::channel::<()>();
+    thread::scope(|scope| {
+        let second = scope.spawn(move || {
+            let _ = ended.recv_timeout(HEAD_START);
+            second()
+        });
+        let first = first();
+        drop(running);
+        (first, second.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }
 
 /// A door that refused a bad `door.toml` is still serving, and a mistake there must not keep it open.

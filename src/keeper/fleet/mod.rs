@@ -23,6 +23,7 @@ use crate::config::{Config, Fleet};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::link::{Attribution, FleetStatus, LogStatus, Order, ToGate};
+use crate::text::count;
 use crate::upstream::{Bucket, Shipper};
 
 /// How long the port stays shut for the first read. After that it opens, and answers 503.
@@ -114,6 +115,13 @@ impl Replica {
 
     pub fn start(self: &Arc<Self>, keeper: &Arc<Keeper>, tasks: &mut JoinSet<()>) {
         tracing::info!("this is the replica {}, and auditors need its key {}", self.name, keeper.status().log.key);
+        if let revoked @ 1.. = keeper.writer.lock().revoked_passes.live().len() {
+            tracing::warn!(
+                "other replicas do not hear of {} with `--pass` from before this door joined. Revoke by name \
+                 what `door sandbox list` shows as revoked",
+                count(revoked, "revocation")
+            );
+        }
         tasks.spawn(relay::run(keeper.clone(), self.clone()));
         tasks.spawn(self.clone().keep_shipping());
     }
@@ -243,6 +251,7 @@ impl Keeper {
             if writer.controls.lockdown != was_locked {
                 writer.switches.lockdown_by = locked_by;
                 events.push(writer.lockdown_record());
+                events.extend(writer.lock_down_for_later_alert());
                 // Its marker may be missing.
                 self.replica.iter().for_each(|replica| replica.news.notify_one());
                 self.gate.tell(ToGate::Controls(writer.controls.clone()));

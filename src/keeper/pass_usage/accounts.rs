@@ -36,6 +36,8 @@ pub struct Lifetime(pub i64, pub i64);
 pub struct Place {
     pub offset: u64,
     pub length: u32,
+    /// The file may be damaged after it was checked.
+    pub crc: u32,
 }
 
 /// In the order in which they were first seen. An account's slot holds until [`Accounts::retain`].

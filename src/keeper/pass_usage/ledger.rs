@@ -94,7 +94,7 @@ impl Ledger {
         let Some((reached, written)) = last else { return Ok(None) };
         read_lines(&file, written, |line, offset| {
             if offset > 0 && !line.starts_with(MARK_START) {
-                each(line, Place { offset, length: line.len() as u32 })?;
+                each(line, place_of(line, offset))?;
             }
             Ok(true)
         })?;
@@ -125,21 +125,22 @@ impl Ledger {
         serde_json::to_writer(&mut self.pending, &row).expect("a pass has only text keys");
         self.pending.push(b'\n');
         self.crc.update(&self.pending[start..]);
-        let length = (self.pending.len() - start) as u32;
+        let place = place_of(&self.pending[start..], offset);
         if start / WRITE_FROM < self.pending.len() / WRITE_FROM {
             // The next mark tries again, and reports a failure.
             let _ = self.write();
         }
-        Place { offset, length }
+        place
     }
 
-    pub fn row(&self, Place { offset, length }: Place) -> Option<Vec<u8>> {
+    pub fn row(&self, place: Place) -> Option<Vec<u8>> {
+        let Place { offset, length, .. } = place;
         let mut row = vec![0; Some(length as usize).filter(|length| *length > 0)?];
         match offset.checked_sub(self.written) {
             Some(start) => row.copy_from_slice(self.pending.get(start as usize..)?.get(..length as usize)?),
             None => self.file.as_ref()?.read_exact_at(&mut row, offset).ok()?,
         }
-        Some(row)
+        (place_of(&row, offset) == place).then_some(row)
     }
 
     /// Ends a batch. The file that comes back has yet to be synced.
@@ -172,6 +173,12 @@ impl Ledger {
         self.pending.shrink_to(2 * WRITE_FROM);
         Ok(file)
     }
+}
+
+fn place_of(row: &[u8], offset: u64) -> Place {
+    let mut crc = Crc::new();
+    crc.update(row);
+    Place { offset, length: row.len() as u32, crc: crc.sum() }
 }
 
 /// Starts `crc` afresh. With the offset in it, no whole batch can go missing unseen.

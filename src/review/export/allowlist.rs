@@ -11,6 +11,7 @@ use crate::model::{Ecosystem, Package, Pin, Role, Row};
 use crate::policy::allowlist::Scripts;
 use crate::policy::{Allowlist, Approval, Snapshot, unapproved};
 use crate::review::run::Given;
+use crate::text::redact;
 
 type Versions = BTreeMap<(String, String), Value>;
 
@@ -55,14 +56,18 @@ pub fn allowlist(run: &Run, today: &[Allowlist]) -> Result<String> {
         );
     }
     document["resolve"] = value("each");
-    let last = run.last_snapshot();
-    let is_denied =
-        |package: &&Package| last.is_some_and(|last| last.deny.iter().any(|pattern| pattern.matches(package)));
+    let denials = || run.last_snapshots().flat_map(|snapshot| &snapshot.deny);
+    let is_denied = |package: &&Package| denials().any(|pattern| pattern.matches(package));
     for package in run.given.iter().filter(|given| given.delivered).filter_map(Given::package).filter(is_denied) {
-        tracing::warn!("the run took {package} before it was denied. Remove that denial to serve it");
+        tracing::warn!(
+            "the run took {package} before it was denied, or from another list. Remove that denial to serve it"
+        );
     }
-    document["deny"] = texts(last.iter().flat_map(|snapshot| &snapshot.deny));
-    document["tripwires"] = texts(last.iter().flat_map(|snapshot| &snapshot.tripwires));
+    document["deny"] = texts(denials());
+    document["tripwires"] = texts(run.last_snapshots().flat_map(|snapshot| &snapshot.tripwires));
+    for url in draft.files.iter().filter_map(|rule| rule.split('#').next()).filter(|url| redact::is_redacted(url)) {
+        tracing::warn!("the log does not hold the secret of {url}. Put its signed URL in the list before you lock it");
+    }
     draft.write(&mut document)?;
     document.retain(|_, item| item.as_array().is_none_or(|array| !array.is_empty()));
     Ok(format!("# Just what the sandbox \"{}\" used.\n{document}", run.sandbox.escape_default()))

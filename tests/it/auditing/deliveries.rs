@@ -5,7 +5,7 @@ use serde_json::json;
 use super::evidence::{SCRIPTED, report, section};
 use super::logs::Logged;
 use super::replaying::{WHEEL, pass, stocked};
-use crate::support::{Door, Project, Release, Upstream};
+use crate::support::{Door, Output, Project, Release, Upstream};
 
 #[test]
 fn files_with_the_same_bytes_keep_their_own_names() {
@@ -81,9 +81,6 @@ fn an_export_has_the_last_denials_and_every_name_of_the_same_bytes() {
     project.allowlist("default", "deny = [\"pypi:later\"]\n[pypi]\na = \"*\"");
     project.door(&["reload"]).success();
     client.get(&first.door_path()).expect(200);
-    project.allowlist("default", "deny = [\"pypi:a\"]\n[pypi]\na = \"*\"");
-    project.door(&["reload"]).success();
-    client.get(&first.door_path()).expect(403);
     door.stop();
     let export = |format| project.door(&["audit", "export", "--sandbox", "run", "--format", format]).success();
     export("allowlist").says("pypi:later");
@@ -154,4 +151,51 @@ fn an_export_warns_of_a_package_that_was_denied_after_the_run_took_it() {
         .door(&["audit", "export", "--sandbox", "run", "--format", "allowlist"])
         .success()
         .says("before it was denied");
+}
+
+fn exported_list(project: &Project, sandbox: &str) -> Output {
+    project.door(&["audit", "export", "--sandbox", sandbox, "--format", "allowlist"]).success()
+}
+
+#[test]
+fn an_export_has_the_approval_that_let_the_bytes_through() {
+    let project = stocked(&Upstream::with_catalogue());
+    let (list, door) = (project.read("allowlists/default.toml"), project.serve());
+    let client = pass(&project, &door, "run", &[]);
+    client.head(SCRIPTED).expect(200);
+    project.allowlist("default", &list.replace("\"ops\"", "\"other-reader\""));
+    project.door(&["reload"]).success();
+    client.get(SCRIPTED).expect(200);
+    door.stop();
+    exported_list(&project, "run").says("other-reader");
+}
+
+#[test]
+fn an_export_has_the_denials_of_every_list_even_one_that_only_refused() {
+    let project = Project::locked(&Upstream::with_catalogue(), "tripwires = [\"pypi:first\"]\n[pypi]\nhello = \"*\"");
+    project.allowlist("other", "deny = [\"pypi:second\"]");
+    project.door(&["lock", "--all"]).success();
+    let door = project.serve();
+    pass(&project, &door, "run", &[]).get("/pypi/simple/hello/").expect(200);
+    pass(&project, &door, "run", &["--list", "other"]).get("/pypi/simple/hello/").expect(404);
+    door.get("/pypi/simple/hello/").expect(200);
+    door.stop();
+    exported_list(&project, "run").says("pypi:first").says("pypi:second");
+
+    let door = Door::start(project.command(&["serve", "--replay", "run"]));
+    door.get("/pypi/simple/hello/").expect(200);
+    door.stop();
+    exported_list(&project, "anonymous").says("pypi:first");
+}
+
+#[test]
+fn the_boundary_of_a_replay_says_that_it_serves_anyone() {
+    let project = stocked(&Upstream::with_catalogue());
+    project.configure("anonymous = false");
+    let door = project.serve();
+    pass(&project, &door, "run", &[]).get(WHEEL).expect(200);
+    door.stop();
+    let _door = Door::start(project.command(&["serve", "--replay", "run"]));
+    let statement = project.door(&["boundary"]).success();
+    statement.says("with or without a pass").says("whatever is approved today").never_says("until a reload");
 }

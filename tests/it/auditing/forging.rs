@@ -251,3 +251,17 @@ fn added_lines_give_a_pass_no_label_and_are_named_by_its_export() {
     adopt(&project);
     project.door(&["audit", "export", "--sandbox", "a"]).success().says(&warning);
 }
+
+#[test]
+fn an_export_names_a_line_that_was_added_to_a_log_which_no_door_has_written() {
+    let project = after_a_run();
+    let mut request = project.requests().remove(0);
+    (request["sandbox"], request["decision"], request["reason"]) =
+        ("invented".into(), "deny".into(), "lockdown".into());
+    request.as_object_mut().unwrap().remove("policy");
+    project.door(&["audit", "rotate"]).success();
+    let (text, seq) = (project.read(SEGMENT), project.read(SEGMENT).lines().count());
+    request["seq"] = seq.into();
+    project.write(SEGMENT, format!("{text}{request}\n"));
+    project.door(&["audit", "export", "--sandbox", "invented"]).success().says(&format!("record {seq} of this run"));
+}

@@ -110,3 +110,12 @@ fn a_misdirected_request_raises_its_alert_and_is_recorded_as_sent() {
         assert_eq!(open.last_request()["path"], target);
     }
 }
+
+#[test]
+fn damage_during_a_download_locks_the_door_down_with_no_further_request() {
+    let (open, path, _) = Open::with_large_file("[alerts]\nlockdown_on = [\"hash-mismatch\"]");
+    let (mut stalled, _) = start_download(&open.door.client(), &path, None);
+    tamper(&open.project, open.last_request()["sha256"].as_str().unwrap(), 10);
+    let _ = stalled.read_to_end(&mut Vec::new());
+    eventually("it locks down", || open.status()["lockdown"] == true);
+}

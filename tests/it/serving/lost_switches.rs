@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{Read, Write};
+use std::os::unix::fs::FileExt;
 
 use necessary_door::harness::passes::Mint;
 use serde_json::json;
@@ -408,4 +409,17 @@ fn one_garbled_line_takes_no_other_switch_with_it() {
         project.write(CONTROLS, older);
     });
     open.door.get(PAGE).expect(403);
+}
+
+#[test]
+fn one_pass_is_revoked_although_a_digit_of_its_saved_terms_has_changed() {
+    let open = Open::new();
+    let token = open.token(&["a"]);
+    let open = open.restart(|door, _| drop(door.stop()));
+    open.door.client().token(&token).get(PAGE).expect(200);
+    let at = open.project.read(PASSES).find("\"expires\":\"2").unwrap() + "\"expires\":\"".len();
+    fs::File::options().write(true).open(open.project.path(PASSES)).unwrap().write_all_at(b"3", at as u64).unwrap();
+    let id = open.last_request()["pass"].as_str().unwrap().to_owned();
+    open.project.door(&["sandbox", "revoke", "a", "--pass", &id]).success();
+    is_refused(&open.restart(|door, _| drop(door.stop())), &token, "revoked");
 }

@@ -1,7 +1,7 @@
 //! A plain file whose URL is signed. Only the allowlist, the lock and the file's own host may have the signature.
 
 use super::*;
-use crate::support::{Client, eventually, sha256};
+use crate::support::{Client, Door, eventually, sha256};
 
 const SIGNATURE: &str = "0f1e2d3c4b5a69788796a5b4c3d2e1f0";
 
@@ -153,4 +153,32 @@ fn no_mistake_repeats_a_signature_or_a_password() {
         project.allowlist("default", &list);
         project.door(&["lock"]).exits(2).says("default.toml:1").never_says(SIGNATURE);
     }
+}
+
+#[test]
+fn a_search_a_replay_and_an_export_know_a_url_whose_query_is_one_token() {
+    let (upstream, _) = private_host();
+    let url = upstream.url(&format!("/data.bin?head.{SIGNATURE}.tail"));
+    let (project, package) = (Project::locked(&upstream, &format!("files = [{url:?}]")), format!("file:{url}"));
+    let door = project.serve();
+    door.get(&at_door(&url)).expect(200);
+    door.stop();
+    project.allowlist("default", &format!("files = [{url:?}]\ndeny = [{package:?}]"));
+    let door = Door::start(project.command(&["serve", "--replay", "anonymous"]));
+    door.get(&at_door(&url)).expect(403);
+    door.stop();
+    project.door(&["audit", "log", "--package", &package]).success().says("data.bin");
+    let export = project.door(&["audit", "export", "--sandbox", "anonymous", "--format", "allowlist"]);
+    export.success().says("Put its signed URL in the list").never_says(SIGNATURE);
+}
+
+#[test]
+fn a_login_in_a_files_path_stays_out_of_the_log() {
+    let project = Project::locked(&Upstream::start(), "");
+    let door = project.serve();
+    for start in ["", "https://", "http:/"] {
+        door.get(&format!("/files/{start}me:{SIGNATURE}@data.example/a@b"));
+        assert_eq!(project.requests().pop().unwrap()["path"], format!("/files/{start}redacted@data.example/a@b"));
+    }
+    assert_only_the_lists_have_it(&project);
 }

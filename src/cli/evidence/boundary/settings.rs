@@ -32,6 +32,9 @@ pub struct Weakness {
 }
 
 pub fn clients(source: &Source) -> Vec<String> {
+    if source.is_replaying() {
+        return vec!["any client that reaches the door, with or without a pass".into()];
+    }
     let (config, list) = (&source.config, &source.table.snapshot().list);
     let networks = config.network.iter().filter(|network| network.list == *list);
     let anonymous = config.anonymous.iter().filter(|name| *name == list);
@@ -93,12 +96,15 @@ pub fn weaknesses(source: &Source) -> Vec<Weakness> {
             "A sandbox can signal which pinned file it wants, and when, to the registry and to other sandboxes.";
         add(3, "fill = \"on-demand\"", effect);
     }
-    if let Some(list) = &config.anonymous {
+    if source.is_replaying() {
+        add(4, "serve --replay", "Every client is served without a pass: no name, budget or revocation.");
+        add(5, "serve --replay", "Install-time code that the run got is served again, whatever is approved today.");
+    } else if let Some(list) = &config.anonymous {
         let from = if source.is_local() { "on this machine" } else { "from any address" };
         let effect = format!("A client {from} can use that list without a pass: no name, budget or revocation.");
         add(4, &format!("anonymous = {list:?}"), &effect);
     }
-    for network in &config.network {
+    for network in config.network.iter().filter(|_| !source.is_replaying()) {
         let effect = format!("Its clients use the list {} under one name, with no budget or revocation.", network.list);
         add(4, &format!("[[network]] cidr = \"{}\"", network.cidr), &effect);
     }

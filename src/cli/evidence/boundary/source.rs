@@ -50,7 +50,12 @@ impl Source {
     }
 
     pub fn fill(&self) -> Fill {
-        self.status.as_ref().map_or(self.config.fill, |status| status.fill)
+        let set = self.status.as_ref().map_or(self.config.fill, |status| status.fill);
+        if self.is_replaying() { Fill::Never } else { set }
+    }
+
+    pub fn is_replaying(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.replay.is_some())
     }
 
     /// Whether the running gate has said that this measure confines it.
@@ -86,7 +91,7 @@ fn notes(status: &Status, list: &str, edited: bool) -> Vec<String> {
     let stale = "The allowlist's files differ from what the door serves. This is what it serves, until a reload.";
     let replay = |sandbox| format!("The door is replaying {sandbox}: it serves what that sandbox got, to any client.");
     let notes = [
-        edited.then(|| stale.into()),
+        (edited && status.replay.is_none()).then(|| stale.into()),
         status.lockdown.then(|| "The door is in lockdown, and refuses everything until that ends.".into()),
         status.replay.as_ref().map(replay),
         status.log.error.as_ref().map(|error| format!("Nothing is served, since the log cannot be written: {error}")),

@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use rustix::process::Signal;
+
 use super::super::{PAGE, metric, monitor};
 use super::{Fleet, SECRET};
 use crate::support::{Door, Project, assert_each, eventually};
@@ -219,4 +221,68 @@ fn an_alert_renews_a_lockdown_that_the_fleet_may_have_ended() {
     fleet.bucket.state().refused.clear();
     eventually("it is in touch", is_in_touch);
     door.get(PAGE).expect(403);
+}
+
+#[test]
+fn a_replica_that_hangs_keeps_no_switch_from_the_fleet() {
+    let fleet = Fleet::new();
+    let (hung, other) = (fleet.replica("a"), fleet.replica("b"));
+    let (doors, token) = ([hung.serve(), other.serve()], mint(&fleet.harness(), "one"));
+    comes_to_answer(&doors[1], &token, 200);
+    doors[0].signal(Signal::STOP);
+    std::thread::scope(|scope| {
+        let command = scope.spawn(|| hung.door(&["lockdown", "on"]));
+        comes_to_answer(&doors[1], &token, 403);
+        doors[0].signal(Signal::CONT);
+        command.join().unwrap().success();
+    });
+}
+
+#[test]
+fn an_alert_just_after_the_end_of_a_lockdown_starts_another() {
+    let fleet = Fleet::new();
+    let (replica, harness) = (fleet.replica("a"), fleet.harness());
+    replica.configure("[alerts]\nlockdown_on = [\"write-method\"]");
+    let door = replica.serve();
+    eventually("the key is marked", || fleet.bucket.count("/keys/") == 1);
+    replica.door(&["lockdown", "on"]).success();
+    // The replica gets the order only after the alert, though it misses no read.
+    door.signal(Signal::STOP);
+    harness.door(&["lockdown", "off"]).success();
+    let orders = fleet.bucket.take("/controls/");
+    door.signal(Signal::CONT);
+    door.client().request("PUT", PAGE, b"").expect(405);
+    eventually("it is on record", || !replica.events("alert").is_empty());
+    fleet.bucket.state().objects.extend(orders);
+    eventually("it has heard", || replica.events("lockdown").iter().any(|it| it["by"] == "alert write-method"));
+    assert_eq!(replica.door(&["status", "--json"]).json()["lockdown"], true);
+}
+
+#[test]
+fn a_lockdown_that_a_replica_cannot_end_stays_in_the_fleet() {
+    let fleet = Fleet::new();
+    let replica = fleet.replica("a");
+    let door = replica.serve();
+    replica.door(&["lockdown", "on"]).success();
+    door.stop();
+    replica.write(".door/signing.key", "torn");
+    let posted = fleet.bucket.count("/controls/");
+    replica.door(&["lockdown", "off"]).says("the fleet has not been told");
+    assert_eq!(fleet.bucket.count("/controls/"), posted);
+}
+
+#[test]
+fn a_door_that_joins_says_which_revocations_stay_with_it() {
+    let fleet = Fleet::new();
+    let replica = fleet.replica("a");
+    let settings = replica.read("door.toml");
+    replica.write("door.toml", "listen = \"127.0.0.1:0\"\nfill = \"never\"");
+    let door = replica.serve();
+    door.client().token(&mint(&replica, "one")).get(PAGE);
+    door.stop();
+    replica
+        .door(&["sandbox", "revoke", "one", "--pass", replica.events("sandbox")[0]["pass"].as_str().unwrap()])
+        .success();
+    replica.write("door.toml", settings);
+    replica.serve().stop().says("do not hear of 1 revocation");
 }
