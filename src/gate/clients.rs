@@ -13,8 +13,8 @@ use base64::prelude::BASE64_STANDARD;
 use http::header::{AUTHORIZATION, PROXY_AUTHORIZATION};
 use http::{HeaderName, HeaderValue};
 use jiff::{SignedDuration, Timestamp};
-use parking_lot::{Mutex, RwLock};
 use tokio::sync::oneshot;
+use tracing_mutex::parkinglot::{Mutex, RwLock};
 
 use super::Gate;
 use super::active_config::{ActiveConfig, Policy};

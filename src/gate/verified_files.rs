@@ -6,10 +6,10 @@ use std::fs::File;
 use std::io;
 use std::rc::Rc;
 
-use parking_lot::{Mutex, RwLock};
 use quick_cache::unsync::Cache;
 use rustix::fs::{Mode, OFlags, openat};
 use tokio::sync::oneshot;
+use tracing_mutex::parkinglot::{Mutex, RwLock};
 
 use super::Gate;
 use super::loops::Loops;

@@ -6,6 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::block_in_place;
@@ -62,15 +63,20 @@ async fn converse(keeper: Arc<Keeper>, mut stream: UnixStream) -> io::Result<()>
     tokio::time::timeout(ORDER_WAIT, BufReader::new((&mut stream).take(ADMIN_LINE_LIMIT)).read_line(&mut line))
         .await??;
     let outcome = match serde_json::from_str(&line) {
-        Ok(order) => keeper.carry_out(order, stream.peer_cred()?.uid()).await,
+        Ok(order) => keeper.carry_out(order, stream.peer_cred()?.uid(), &stream).await,
         Err(_) => Err(Error::failed(UNKNOWN_ORDER)),
     };
     stream.write_all((serde_json::to_string(&outcome)? + "\n").as_bytes()).await
 }
 
+fn has_hung_up(sender: &UnixStream) -> bool {
+    let mut asked = [PollFd::new(sender, PollFlags::OUT)];
+    poll(&mut asked, Some(&Timespec::default())).is_err() || asked[0].revents().contains(PollFlags::HUP)
+}
+
 impl Keeper {
     /// Returns once the gate has whatever the order changed.
-    async fn carry_out(self: &Arc<Self>, order: Order, uid: u32) -> Result<Outcome> {
+    async fn carry_out(self: &Arc<Self>, order: Order, uid: u32, sender: &UnixStream) -> Result<Outcome> {
         let (order, remarks) = order.into_parts();
         let user = || Attribution::user(uid, remarks);
         let outcome = match order {
@@ -87,7 +93,9 @@ impl Keeper {
                 block_in_place(|| self.check_store(true));
                 Ok(Outcome::Done)
             }
-            Order::Revoke(_) | Order::RevokePass { .. } | Order::Lockdown(_) => {
+            // It may have waited in the socket of a door that hung, while a later `lockdown on` was given.
+            Order::Lockdown(false) => block_in_place(|| self.switch_unless(|| has_hung_up(sender), order, user())),
+            Order::Revoke(_) | Order::RevokePass { .. } | Order::Lockdown(true) => {
                 block_in_place(|| self.switch(order, user()))
             }
             Order::RotatePassKey => block_in_place(|| {
@@ -109,9 +117,24 @@ impl Keeper {
 
     /// Throws a kill switch. The gate hears of it even if the disk does not.
     pub(super) fn switch(&self, order: Order, attribution: Attribution) -> Result<Outcome> {
+        self.switch_unless(|| false, order, attribution)
+    }
+
+    fn switch_unless(
+        &self,
+        is_given_up: impl FnOnce() -> bool,
+        order: Order,
+        attribution: Attribution,
+    ) -> Result<Outcome> {
         // A fleet passes on only names.
         let order = if self.replica.is_some() { order.by_name() } else { order };
-        let outcome = self.writer.lock().switch(order, attribution, |message| self.gate.tell(message));
+        let mut writer = self.writer.lock();
+        if is_given_up() {
+            tracing::warn!("`lockdown off` is not obeyed, since its command ended before the door could take it");
+            return Err(Error::failed("the command has ended"));
+        }
+        let outcome = writer.switch(order, attribution, |message| self.gate.tell(message));
+        drop(writer);
         self.replica.iter().for_each(|replica| replica.news.notify_one());
         outcome
     }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Notify;
 use tokio::task::block_in_place;
+use tracing_mutex::parkinglot::Mutex;
 
 use super::Keeper;
 use crate::audit::Event;
@@ -103,6 +103,14 @@ pub async fn run(keeper: Arc<Keeper>) {
 /// At shutdown: what is still folded goes on record too.
 pub fn flush(keeper: &Keeper) {
     act(keeper, Instant::now() + FOLD_FOR);
+    // The next start would obey a `lockdown off` from before the alert, which this replica has yet to read.
+    let alert = keeper.writer.lock().switches.alert_in_lockdown.take();
+    let unread = |raised| keeper.replica.as_ref().is_some_and(|replica| !replica.has_read_since(raised));
+    if let Some((_, attribution)) = alert.filter(|(raised, _)| unread(*raised))
+        && let Err(error) = block_in_place(|| keeper.switch(Order::Lockdown(true), attribution))
+    {
+        tracing::error!("{error}");
+    }
 }
 
 fn act(keeper: &Keeper, until: Instant) {

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
+use tracing_mutex::parkinglot::Mutex;
 
 use crate::digest::Digest;
 use crate::link::ToGate;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
-use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
+use tracing_mutex::parkinglot::Mutex;
 
 use super::Keeper;
 use crate::audit::record::AlertKind;

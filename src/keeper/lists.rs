@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
+use tracing_mutex::parkinglot::Mutex;
 
 use super::Keeper;
 use crate::audit::Folder;

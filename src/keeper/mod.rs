@@ -40,7 +40,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use parking_lot::Mutex;
+use tracing_mutex::parkinglot::Mutex;
 
 pub use self::authority::{ensure_authority, ensure_authority_at};
 pub use self::fleet::tell_fleet;

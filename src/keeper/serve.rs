@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use futures_util::future::OptionFuture;
-use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::{JoinSet, block_in_place};
+use tracing_mutex::parkinglot::Mutex;
 
 use super::filler::Filler;
 use super::fleet::Replica;
@@ -151,13 +151,14 @@ fn listen_for(kind: SignalKind) -> Result<Signal> {
 
 impl Keeper {
     fn record_start(&self) -> Result<()> {
+        let (config, confinement) = (self.config(), self.gate_status.lock().confinement.clone());
         let start = Event::Start {
             format: FORMAT_VERSION,
             version: env!("CARGO_PKG_VERSION").into(),
             listen: self.listen,
-            fill: self.config().fill.as_str().into(),
-            confinement: self.gate_status.lock().confinement.clone(),
-            waived: self.config().waived(),
+            fill: config.fill.as_str().into(),
+            confinement,
+            waived: config.waived(),
             replay: self.replay.as_ref().map(|replay| replay.sandbox.clone()),
         };
         // Signed at once: it is what tells the records of a crash from lines added while no door was running.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
+use tracing_mutex::parkinglot::Mutex;
 
 use super::metrics::Metrics;
 use super::pass_usage::{Entry, PassUsage};

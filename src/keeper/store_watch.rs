@@ -4,8 +4,8 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime};
 
-use parking_lot::Mutex;
 use tokio::sync::watch;
+use tracing_mutex::parkinglot::Mutex;
 
 use super::Keeper;
 use crate::error::{AtPath, Result};

@@ -23,7 +23,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use moka::future::Cache;
-use parking_lot::Mutex;
+use tracing_mutex::parkinglot::Mutex;
 use url::Url;
 
 pub use self::address::is_public;

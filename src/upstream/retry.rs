@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use headers::HeaderMapExt;
 use http::HeaderMap;
-use parking_lot::Mutex;
 use tokio::time::Instant;
+use tracing_mutex::parkinglot::Mutex;
 
 use super::fault::{Fault, Kind};
 use crate::config::units::Period;

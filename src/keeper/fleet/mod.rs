@@ -9,10 +9,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use tracing_mutex::parkinglot::Mutex;
 
 use self::markers::Marker;
 use self::switches::{Board, Switch};
@@ -135,6 +135,10 @@ impl Replica {
     /// Whether it has missed a read of the switches.
     pub fn is_behind(&self) -> bool {
         self.read_error.lock().is_some() || self.read.lock().is_none_or(|read| read.elapsed() > 2 * relay::POLL_EVERY)
+    }
+
+    pub fn has_read_since(&self, time: Timestamp) -> bool {
+        self.read.lock().is_some_and(|read| Timestamp::now() - read.elapsed() > time)
     }
 
     /// A reload brings new credentials and times.

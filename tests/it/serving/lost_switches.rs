@@ -3,8 +3,10 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
 
 use necessary_door::harness::passes::Mint;
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::{Open, PAGE};
@@ -422,4 +424,17 @@ fn one_pass_is_revoked_although_a_digit_of_its_saved_terms_has_changed() {
     let id = open.last_request()["pass"].as_str().unwrap().to_owned();
     open.project.door(&["sandbox", "revoke", "a", "--pass", &id]).success();
     is_refused(&open.restart(|door, _| drop(door.stop())), &token, "revoked");
+}
+
+#[test]
+fn a_lockdown_off_that_was_given_up_is_not_obeyed_later() {
+    let open = Open::new();
+    open.project.door(&["lockdown", "on"]).success();
+    open.door.signal(Signal::STOP);
+    let mut command = UnixStream::connect(open.project.path(".door/admin.sock")).unwrap();
+    command.write_all(b"{\"lockdown\":false}\n").unwrap();
+    drop(command);
+    open.door.signal(Signal::CONT);
+    eventually("the door has come to it", || open.door.output().stderr.contains("is not obeyed"));
+    open.door.get(PAGE).expect(403);
 }

@@ -353,6 +353,9 @@ impl Drop for Process {
         let _ = self.child.wait();
         if std::thread::panicking() {
             eprintln!("the process had printed:\n{}", self.output().text());
+        } else {
+            // A door outlives the panic of one of its tasks, such as that over mutexes in the wrong order.
+            self.output().never_says("panicked at");
         }
     }
 }

@@ -45,7 +45,7 @@ fn importable(path: &str) -> Option<String> {
 }
 
 /// Whether an `__init__.py` does no more than let several projects share its package, as each of them words it.
-pub fn only_declares_namespace(code: &[u8]) -> bool {
+pub(super) fn only_declares_namespace(code: &[u8]) -> bool {
     const STATEMENTS: [&str; 12] = [
         "",
         "try:",

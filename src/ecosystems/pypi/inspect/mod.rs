@@ -12,7 +12,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::io::{Read, Seek};
 
-pub use self::footprint::only_declares_namespace;
+use self::footprint::only_declares_namespace;
 use self::placement::{Place, Placed};
 pub use self::placement::{module_beside_commands, replaced_module};
 pub use self::sdist::{sdist_code, static_files};
@@ -32,8 +32,6 @@ use crate::text::count;
 const AREA_LIMIT: usize = 10_000;
 /// The largest `__init__.py` that is read to see whether it only declares a namespace.
 const NAMESPACE_FILE_LIMIT: u64 = 4096;
-/// Many projects ship this file, and with no code of its own it gives an installer nothing to run.
-pub const SHARED_NAMESPACE: &str = "backports/__init__.py";
 
 /// Inspects a file of `project`, a normalised name. Whatever is wrong with the file is a finding.
 pub fn distribution(file: &File, project: &str, filename: &str) -> Contents {
@@ -129,8 +127,9 @@ fn namespace_files(placed: &[Placed], zip: &mut Zip<&File>) -> HashSet<usize> {
     declaring.map(|file| file.member.index).collect()
 }
 
+/// Many projects ship this file, and with no code of its own it gives an installer nothing to run.
 fn is_shared_namespace(file: &Placed, namespaces: &HashSet<usize>) -> bool {
-    file.path == SHARED_NAMESPACE && namespaces.contains(&file.member.index)
+    file.path == "backports/__init__.py" && namespaces.contains(&file.member.index)
 }
 
 fn metadata_member<'a>(members: &'a [Member], project: &str) -> Result<&'a Member, Doubt> {

@@ -286,3 +286,21 @@ fn a_door_that_joins_says_which_revocations_stay_with_it() {
     replica.write("door.toml", settings);
     replica.serve().stop().says("do not hear of 1 revocation");
 }
+
+#[test]
+fn an_alert_just_after_the_end_of_a_lockdown_outlasts_a_stop() {
+    let fleet = Fleet::new();
+    let (replica, harness) = (fleet.replica("a"), fleet.harness());
+    replica.configure("[alerts]\nlockdown_on = [\"write-method\"]");
+    let door = replica.serve();
+    eventually("the key is marked", || fleet.bucket.count("/keys/") == 1);
+    replica.door(&["lockdown", "on"]).success();
+    fleet.bucket.state().refused = vec!["a GET *"];
+    harness.door(&["lockdown", "off"]).success();
+    door.client().request("PUT", PAGE, b"").expect(405);
+    door.stop();
+    fleet.bucket.state().refused.clear();
+    let door = replica.serve();
+    eventually("it is in touch", || replica.door(&["status", "--json"]).json()["fleet"]["cut_off"] == false);
+    door.get(PAGE).expect(403);
+}
