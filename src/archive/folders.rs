@@ -9,7 +9,8 @@ use super::tar::Kind;
 pub struct Folders {
     folders: HashSet<String>,
     links: HashSet<String>,
-    files: HashSet<String>,
+    /// The last part of each folder that has a Python module or a link somewhere below it.
+    packages: HashSet<String>,
 }
 
 impl Folders {
@@ -20,11 +21,11 @@ impl Folders {
             }
             self.folders.insert(path[..at].to_owned());
         }
-        match kind {
-            Kind::Symlink(_) | Kind::HardLink(_) => drop(self.links.insert(path.to_owned())),
-            Kind::File => drop(self.files.insert(path.to_owned())),
-            _ => {}
+        let is_link = matches!(kind, Kind::Symlink(_) | Kind::HardLink(_));
+        if is_link || [".py", ".pyc", ".so"].iter().any(|ending| path.ends_with(ending)) {
+            self.packages.extend(path.rsplit('/').skip(1).map(String::from));
         }
+        self.links.extend(is_link.then(|| path.to_owned()));
     }
 
     /// Whatever cannot be followed for certain may.
@@ -39,9 +40,8 @@ impl Folders {
             self.folders.contains(*end) || way.any(|step| self.links.contains(step))
         };
         // A client may put a folder elsewhere, and another package's link may be a second way to it.
-        let is_namesake = |path: &String| path != link && path.rsplit('/').next() == end.rsplit('/').next();
-        ends.iter().any(leads_on)
-            || !ends.iter().any(|end| self.files.contains(*end))
-                && self.folders.iter().chain(&self.links).any(is_namesake)
+        let name = end.rsplit('/').next().unwrap_or_default();
+        let is_namesake = |other: &String| other != link && other.rsplit('/').next() == Some(name);
+        ends.iter().any(leads_on) || self.packages.contains(name) || self.links.iter().any(is_namesake)
     }
 }

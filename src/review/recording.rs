@@ -48,7 +48,7 @@ pub fn recording(config: &Config, sandbox: &str, include_denied: bool) -> Result
 /// The denials of the run's lists as they are now. The list of anonymous clients stands in for one that is gone.
 fn denied_today(config: &Config, run: &Run) -> Result<Vec<Pattern>> {
     let (mut lists, mut denied) = (Lists::new(&config.allowlists), Vec::new());
-    for name in &run.lists {
+    for name in run.last_snapshots().map(|snapshot| &snapshot.list) {
         let present = [Some(name), config.anonymous.as_ref()]
             .into_iter()
             .flatten()

@@ -117,8 +117,9 @@ fn note(
     let unfounded = || Error::failed("its policy does not give what it was sent. `door audit replay` says more");
     let (route, policy) = request.route.clone().zip(request.policy).ok_or_else(unfounded)?;
     let key = (route, request.sha256);
-    // The approval that counts is the one that let the bytes through, and not one that answered a HEAD.
-    let is_settled = |known: &&mut Given| !delivered_package(request) || known.delivered && !is_replay(&known.table);
+    // The approval that counts is the one that let the bytes through, and not one that answered a HEAD or a 304.
+    let is_settled =
+        |known: &&mut Given| !delivered_package(request) || known.sent.has_bytes() && !is_replay(&known.table);
     if let Some(known) = all.get_mut(&key).filter(is_settled) {
         known.add(request, order, aborted_after);
         return Ok(());

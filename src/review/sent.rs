@@ -36,6 +36,10 @@ impl Sent {
         }
     }
 
+    pub fn has_bytes(&self) -> bool {
+        self.is_whole || !self.stretches.is_empty()
+    }
+
     pub fn shortfall(&self) -> Option<Shortfall> {
         let mut stretches = self.stretches.clone();
         stretches.sort_unstable();

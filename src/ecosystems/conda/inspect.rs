@@ -17,9 +17,7 @@ use crate::archive::zip::Zip;
 use crate::archive::{Container, Doubt, HELD_LIMIT, MEMBER_LIMIT, Signature, condense, fold, read_member, resolve};
 use crate::ecosystems::pypi;
 use crate::ecosystems::pypi::findings::{PTH, REPLACES_TOOL, SDIST, STARTUP};
-use crate::ecosystems::pypi::inspect::{
-    SHARED_NAMESPACE, adds_folders, executes, module_beside_commands, only_declares_namespace, replaced_module,
-};
+use crate::ecosystems::pypi::inspect::{adds_folders, executes, module_beside_commands, replaced_module};
 use crate::inspect::Code;
 use crate::model::{Finding, FindingKind};
 
@@ -129,6 +127,7 @@ impl Found {
         let (path, folded) = (member.path.as_str(), folded(&member.path));
         let (folder, name) = folded.rsplit_once('/').unwrap_or(("", &folded));
         self.folders.add(&folded, &member.kind);
+        self.listing.add_member(path, &member.kind)?;
         self.has_index |= folded == "info/index.json";
         // A hard link may be to a symbolic one.
         self.listing.add(&folded, matches!(member.kind, Kind::Symlink(_) | Kind::HardLink(_)))?;
@@ -200,7 +199,6 @@ impl Found {
         let (folder, name) = folded.rsplit_once('/').unwrap_or(("", folded));
         if let Some(tool) = self.replaced_tool(folded)
             && !self.findings.iter().any(|it| it.kind == REPLACES_TOOL && it.detail.as_ref() == Some(&tool))
-            && !(is_shared_namespace(folded) && only_declares_namespace(&read_member(path, &mut *content)?))
         {
             self.findings.push(Finding::new(REPLACES_TOOL).at(path).because(&tool));
         }
@@ -302,12 +300,6 @@ fn adds_a_folder(path: &str) -> Finding {
 /// Python takes any number of brackets off both ends of a heading.
 fn has_plugins(entry_points: &[u8]) -> bool {
     entry_points.split(|byte| b"[]".contains(byte)).any(|part| part == b"conda")
-}
-
-fn is_shared_namespace(path: &str) -> bool {
-    path.split_once("site-packages/").is_some_and(|(start, module)| {
-        module == SHARED_NAMESPACE && (start.is_empty() || start.starts_with("lib/python"))
-    })
 }
 
 fn is_shortcut(path: &str) -> bool {

@@ -7,6 +7,7 @@ use std::io::Read;
 
 use serde::Deserialize;
 
+use crate::archive::tar::Kind;
 use crate::archive::{Doubt, HELD_LIMIT, fold};
 
 #[derive(Default)]
@@ -14,6 +15,8 @@ pub struct Listing {
     /// Of members, and of listed paths.
     folders: BTreeSet<String>,
     links: BTreeSet<String>,
+    /// As they are spelled, since a link and a file often differ only in case.
+    link_names: BTreeSet<String>,
     held: usize,
 }
 
@@ -36,6 +39,16 @@ pub fn folded(path: &str) -> String {
 }
 
 impl Listing {
+    pub fn add_member(&mut self, path: &str, kind: &Kind) -> Result<(), Doubt> {
+        if self.link_names.contains(path) && !matches!(kind, Kind::Symlink(_)) {
+            return Err(Doubt::at(path, "conda would write this member through an earlier link of its name"));
+        }
+        if matches!(kind, Kind::Symlink(_) | Kind::HardLink(_)) && self.link_names.insert(path.to_owned()) {
+            self.held += path.len() + 64;
+        }
+        Ok(())
+    }
+
     pub fn add(&mut self, folded: &str, is_link: bool) -> Result<(), Doubt> {
         let folder = folded.rsplit_once('/').map_or("", |(folder, _)| folder);
         if !self.folders.contains(folder) {

@@ -57,14 +57,15 @@ pub fn allowlist(run: &Run, today: &[Allowlist]) -> Result<String> {
     }
     document["resolve"] = value("each");
     let denials = || run.last_snapshots().flat_map(|snapshot| &snapshot.deny);
-    let is_denied = |package: &&Package| denials().any(|pattern| pattern.matches(package));
+    let tripwires = || run.last_snapshots().flat_map(|snapshot| &snapshot.tripwires);
+    let is_denied = |package: &&Package| denials().chain(tripwires()).any(|pattern| pattern.matches(package));
     for package in run.given.iter().filter(|given| given.delivered).filter_map(Given::package).filter(is_denied) {
         tracing::warn!(
-            "the run took {package} before it was denied, or from another list. Remove that denial to serve it"
+            "the run took {package} before it was denied, or from another list. Remove that denial or tripwire to serve it"
         );
     }
     document["deny"] = texts(denials());
-    document["tripwires"] = texts(run.last_snapshots().flat_map(|snapshot| &snapshot.tripwires));
+    document["tripwires"] = texts(tripwires());
     for url in draft.files.iter().filter_map(|rule| rule.split('#').next()).filter(|url| redact::is_redacted(url)) {
         tracing::warn!("the log does not hold the secret of {url}. Put its signed URL in the list before you lock it");
     }

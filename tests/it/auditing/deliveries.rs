@@ -163,6 +163,7 @@ fn an_export_has_the_approval_that_let_the_bytes_through() {
     let (list, door) = (project.read("allowlists/default.toml"), project.serve());
     let client = pass(&project, &door, "run", &[]);
     client.head(SCRIPTED).expect(200);
+    client.clone().header("If-None-Match", "*").get(SCRIPTED).expect(304);
     project.allowlist("default", &list.replace("\"ops\"", "\"other-reader\""));
     project.door(&["reload"]).success();
     client.get(SCRIPTED).expect(200);
@@ -195,7 +196,26 @@ fn the_boundary_of_a_replay_says_that_it_serves_anyone() {
     let door = project.serve();
     pass(&project, &door, "run", &[]).get(WHEEL).expect(200);
     door.stop();
+    project.allowlist("default", "deny = [\"pypi:hello\"]");
     let _door = Door::start(project.command(&["serve", "--replay", "run"]));
+    assert_eq!(project.door(&["boundary", "--json"]).success().json()["may_fetch"], json!([]));
     let statement = project.door(&["boundary"]).success();
     statement.says("with or without a pass").says("whatever is approved today").never_says("until a reload");
+}
+
+#[test]
+fn a_second_lists_tripwire_is_named_by_an_export_and_its_denial_is_obeyed_by_a_replay() {
+    let upstream = Upstream::with_catalogue();
+    let (project, list) = (stocked(&upstream), "[pypi]\nhello = \"==1.0.0\"");
+    project.allowlist("other", list);
+    project.allowlist("watched", "tripwires = [\"pypi:hello\"]");
+    project.door(&["lock", "--all"]).success();
+    let door = project.serve();
+    for (name, status) in [("default", 200), ("other", 200), ("watched", 403)] {
+        pass(&project, &door, "run", &["--list", name]).get(WHEEL).expect(status);
+    }
+    door.stop();
+    exported_list(&project, "run").says("Remove that denial or tripwire");
+    project.allowlist("other", &format!("deny = [\"pypi:hello\"]\n{list}"));
+    Door::start(project.command(&["serve", "--replay", "run"])).get(WHEEL).expect(403);
 }

@@ -156,16 +156,18 @@ fn every_spelling_of_a_landmark_or_an_entry_point_waits_and_a_linked_command_doe
 }
 
 #[test]
-fn a_module_waits_wherever_conda_would_import_it_and_a_bare_namespace_does_not() {
-    let namespace = "from pkgutil import extend_path\n__path__ = extend_path(__path__, __name__)\n";
+fn a_module_waits_wherever_conda_would_import_it() {
     let cases = [
         (true, Build::new("a", "1").link("compileall", "share/a").file("share/a/__init__.py", "")),
         (true, Build::new("b", "1").file("org/python/core.py", "")),
-        (true, Build::new("c", "1").link("bin/optparse", "c").file("python-scripts/c/__init__.py", "")),
+        (
+            true,
+            Build::new("c", "1").link("bin/optparse", "c").file("python-scripts/c/__init__.py", "").file("bin/C", ""),
+        ),
         (true, Build::new("d", "1").file("condabin/argparse.py", "")),
         (true, Build::new("e", "1").file("site-packages/e-1.dist-info/entry_points.txt", "[conda[]\ne = e\n")),
-        (true, Build::new("f", "1").file("site-packages/backports/__init__.py", "run()")),
-        (false, Build::new("g", "1").file("site-packages/backports/__init__.py", namespace)),
+        (true, Build::new("f", "1").file("bin/backports.pkg", "/opt/f")),
+        (false, Build::new("g", "1").link("share/E", "a").file("share/e", "")),
         (false, Build::new("h", "1").link("man", "share/man")),
     ];
     let (_upstream, project) = channel(&cases.each_ref().map(|(_, build)| build.clone()));
@@ -181,4 +183,10 @@ fn a_module_waits_wherever_conda_would_import_it_and_a_bare_namespace_does_not()
 fn unchanged_takes_no_script_that_is_split_over_two_members() {
     let split = Build::new("tool", "2").file(HOOK, "# ").file(HOOK, "run");
     assert_eq!(left_by_unchanged(Build::new("tool", "1").file(HOOK, "# run"), &[split], r#""2""#).len(), 1);
+}
+
+#[test]
+fn a_file_that_is_written_through_a_link_of_its_name_waits() {
+    let (_upstream, project) = channel(&[Build::new("a", "1").link("share/a", "b").file("share/a", "import a")]);
+    project.door(&["allow", "conda:a"]).success().says("through an earlier link");
 }

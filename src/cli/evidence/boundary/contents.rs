@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::digest::Digest;
 use crate::model::{FindingKind, Package, Pattern};
-use crate::policy::{RecordedAnswer, Snapshot, Table};
+use crate::policy::{Narrowing, RecordedAnswer, Snapshot, Table};
 
 #[derive(Serialize)]
 pub struct Allowed {
@@ -48,7 +48,8 @@ pub fn of(table: &Table) -> (Vec<Allowed>, Refused) {
 fn allowed(table: &Table) -> Vec<Allowed> {
     // A wheel's metadata is a part of that wheel.
     let pinned = table.wanted().into_iter().filter(|wanted| wanted.derived_from().is_none());
-    let replayed = table.snapshot().recorded.iter().filter_map(|recorded| match recorded.answer {
+    let served = table.snapshot().recorded.iter().filter(|it| table.decide(&it.route, &Narrowing::default()).is_ok());
+    let replayed = served.filter_map(|recorded| match recorded.answer {
         RecordedAnswer::File(blob) => Some((recorded.package.clone()?, blob)),
         _ => None,
     });

@@ -188,7 +188,9 @@ pub fn replaced_beside_commands(path: &str, project: &str) -> Option<String> {
 
 /// As [`replaced_beside_commands`], for modules alone, where a package may ship any command.
 pub fn module_beside_commands(path: &str, project: &str) -> Option<String> {
-    top_module(path.rsplit('/').next()?)?;
+    if path != sought::NAMESPACE_FOLDERS {
+        top_module(path.rsplit('/').next()?)?;
+    }
     replaced_module(path, project).or_else(|| sought::standard_module(top_module(path)?))
 }
 

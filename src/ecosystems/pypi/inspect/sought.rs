@@ -26,6 +26,9 @@ const OPTIONAL_MODULES: [(&str, &[&str]); 9] = [
 /// What they import from the namespace `backports`. Each belongs to the project of its name.
 const BACKPORTS: [&str; 2] = ["ssl_match_hostname", "zstd"];
 
+/// `pkgutil.extend_path` adds the folders that this file lists to that namespace.
+pub const NAMESPACE_FOLDERS: &str = "backports.pkg";
+
 /// What they start by name, directly or through the scripts that they start or write.
 const SYSTEM_PROGRAMS: &str = "\
     awk basename bash cargo cat cc cut dirname env file gcc getopt git git-lfs grep ld ldconfig ldd lsb_release objdump \
@@ -38,8 +41,7 @@ const STANDARD_LIBRARY: &str = include_str!("standard_library.txt");
 
 /// What an installer would import from `path`, a folded path on the import path, unless that is `project`'s own.
 pub fn module(path: &str, project: &str) -> Option<String> {
-    // `pkgutil.extend_path` adds the folders that such a file lists to the namespace.
-    if path == "backports.pkg" {
+    if path == NAMESPACE_FOLDERS {
         return Some("installers import from the folders that it adds to `backports`".into());
     }
     let name = top_module(path)?;

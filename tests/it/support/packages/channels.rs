@@ -64,14 +64,14 @@ impl Build {
     pub fn bytes(&self) -> Vec<u8> {
         let info = tar([("info/index.json", self.record.to_string())]);
         let without_end = |archive: &[u8]| archive[..archive.len() - 1024].to_vec();
-        let mut payload = tar::Builder::new(without_end(&tar(self.files.clone())));
+        let mut payload = tar::Builder::new(Vec::new());
         for (path, target) in &self.links {
             let mut header = tar::Header::new_gnu();
             header.set_entry_type(tar::EntryType::Symlink);
             header.set_size(0);
             payload.append_link(&mut header, path, target).unwrap();
         }
-        let payload = payload.into_inner().unwrap();
+        let payload = [without_end(&payload.into_inner().unwrap()), tar(self.files.clone())].concat();
         if self.ending == ".conda" {
             let packed = |part, archive: &[u8]| {
                 (format!("{part}-{}.tar.zst", self.stem()), compress_to_vec(archive, CompressionLevel::Fastest))
