@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::Notify;
 use tokio::task::block_in_place;
@@ -138,7 +137,7 @@ pub fn lock_down(keeper: &Keeper) {
     let Some((kind, rule)) = cause else { return };
     let (attribution, mut writer) = (Attribution::alert(kind, &rule), keeper.writer.lock());
     if writer.controls.lockdown && !is_behind {
-        writer.switches.alert_in_lockdown = Some((Timestamp::now(), attribution));
+        writer.switches.alert_in_lockdown = Some((Instant::now(), attribution));
         return;
     }
     drop(writer);

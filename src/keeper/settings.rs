@@ -80,11 +80,11 @@ impl Keeper {
         if config.anonymous.is_some() && !self.is_local() {
             warnings.push("anonymous clients are allowed beyond loopback, and have no budget. Set `anonymous = false` and give each sandbox a pass".into());
         }
-        let held = self.gate_status.lock().confinement.len();
-        if held < crate::link::FromGate::MEASURES.len() {
+        let gate = self.gate_status.lock().clone();
+        if gate.pid.is_some() && gate.confinement.len() < crate::link::FromGate::MEASURES.len() {
             let why = match config.confine {
                 false => "confine = false".into(),
-                true if self.gate_status.lock().lacks().is_empty() => {
+                true if gate.lacks().is_empty() => {
                     format!("waive_confinement = {:?}", config.waived())
                 }
                 true => "this system lacks what that needs".into(),

@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
 use tracing_mutex::parkinglot::Mutex;
 
 use super::metrics::Metrics;
@@ -70,7 +69,7 @@ pub struct Unrestated {
 pub struct Switches {
     pub lockdown_by: Option<Attribution>,
     /// The last alert that would have locked the door down. The fleet may have ended the lockdown just before it.
-    pub alert_in_lockdown: Option<(Timestamp, Attribution)>,
+    pub alert_in_lockdown: Option<(Instant, Attribution)>,
     /// Of the latest revocations, newest first.
     pub revoked_by: VecDeque<(String, Attribution)>,
     /// In force, and not yet in the log.

@@ -1,6 +1,8 @@
 //! Throwing a kill switch. It takes effect in memory first, and then goes to the log and to `controls.json`. What
 //! the log cannot take waits in the reserve, and is tried again until it is on record.
 
+use std::time::Instant;
+
 use jiff::Timestamp;
 
 use super::recent_revocations::{self, Revocation};
@@ -36,6 +38,7 @@ impl StateWriter {
             }
             Order::Lockdown(false) => {
                 self.end_lockdown(attribution)?;
+                self.switches.alert_in_lockdown = None;
                 tell(ToGate::Controls(self.controls.clone()));
             }
             Order::RotatePassKey => {
@@ -135,10 +138,11 @@ impl StateWriter {
         self.lockdown_record()
     }
 
-    /// For a lockdown that the fleet ended before an alert, although this replica heard of that only after it.
-    pub fn lock_down_for_later_alert(&mut self) -> Option<Event> {
+    /// For a lockdown that the fleet may have ended before an alert. Clocks differ, so only a read of the bucket that
+    /// began after the alert, and did not find that order, shows otherwise.
+    pub fn lock_down_for_later_alert(&mut self, has_read_since: impl Fn(Instant) -> bool) -> Option<Event> {
         let (raised, attribution) = self.switches.alert_in_lockdown.take()?;
-        let is_later = !self.controls.lockdown && Some(raised) > self.controls.lockdown_set;
+        let is_later = !self.controls.lockdown && !has_read_since(raised);
         is_later.then(|| self.set_lockdown(true, Some(attribution)))
     }
 

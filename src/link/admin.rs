@@ -30,6 +30,8 @@ const ATTEMPTS: u32 = 5;
 /// Longer than a door takes to drain.
 const LOCK_WAIT: Duration = Duration::from_secs(60);
 const ANSWER_WAIT: Duration = Duration::from_secs(120);
+/// A `lockdown off` that waits on a hung door would undo whatever is ordered meanwhile.
+const OPENING_WAIT: Duration = Duration::from_secs(10);
 /// What a socket's address can hold on every platform.
 const SOCKET_PATH_LIMIT: usize = 100;
 
@@ -66,6 +68,16 @@ pub enum Order {
 }
 
 impl Order {
+    fn answer_wait(&self) -> Option<Duration> {
+        match self {
+            // A reload waits for files, for as long as `fill_wait` allows.
+            Self::Reload => None,
+            Self::Lockdown(false) => Some(OPENING_WAIT),
+            Self::Remarked(order, _) => order.answer_wait(),
+            _ => Some(ANSWER_WAIT),
+        }
+    }
+
     /// One pass or, with none, all of the name.
     pub fn revoke(name: String, pass: Option<PassId>) -> Self {
         match pass {
@@ -211,8 +223,7 @@ pub fn with_short_path<T>(path: &Path, use_path: impl FnOnce(PathBuf) -> io::Res
 impl Admin {
     pub fn send(self, order: &Order) -> Result<Outcome> {
         let exchange = || -> io::Result<Result<Outcome>> {
-            // A reload waits for files, for as long as `fill_wait` allows.
-            self.0.set_read_timeout(Some(ANSWER_WAIT).filter(|_| !matches!(order, Order::Reload)))?;
+            self.0.set_read_timeout(order.answer_wait())?;
             let mut line = serde_json::to_string(order)? + "\n";
             (&self.0).write_all(line.as_bytes())?;
             line.clear();

@@ -137,8 +137,8 @@ impl Replica {
         self.read_error.lock().is_some() || self.read.lock().is_none_or(|read| read.elapsed() > 2 * relay::POLL_EVERY)
     }
 
-    pub fn has_read_since(&self, time: Timestamp) -> bool {
-        self.read.lock().is_some_and(|read| Timestamp::now() - read.elapsed() > time)
+    pub fn has_read_since(&self, time: Instant) -> bool {
+        *self.read.lock() > Some(time)
     }
 
     /// A reload brings new credentials and times.
@@ -255,7 +255,8 @@ impl Keeper {
             if writer.controls.lockdown != was_locked {
                 writer.switches.lockdown_by = locked_by;
                 events.push(writer.lockdown_record());
-                events.extend(writer.lock_down_for_later_alert());
+                let has_read_since = |time| self.replica.as_ref().is_some_and(|replica| replica.has_read_since(time));
+                events.extend(writer.lock_down_for_later_alert(has_read_since));
                 // Its marker may be missing.
                 self.replica.iter().for_each(|replica| replica.news.notify_one());
                 self.gate.tell(ToGate::Controls(writer.controls.clone()));

@@ -3,7 +3,6 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::os::unix::fs::FileExt;
-use std::os::unix::net::UnixStream;
 
 use necessary_door::harness::passes::Mint;
 use rustix::process::Signal;
@@ -431,9 +430,7 @@ fn a_lockdown_off_that_was_given_up_is_not_obeyed_later() {
     let open = Open::new();
     open.project.door(&["lockdown", "on"]).success();
     open.door.signal(Signal::STOP);
-    let mut command = UnixStream::connect(open.project.path(".door/admin.sock")).unwrap();
-    command.write_all(b"{\"lockdown\":false}\n").unwrap();
-    drop(command);
+    open.project.door(&["lockdown", "off"]).exits(1).says("gave no answer");
     open.door.signal(Signal::CONT);
     eventually("the door has come to it", || open.door.output().stderr.contains("is not obeyed"));
     open.door.get(PAGE).expect(403);

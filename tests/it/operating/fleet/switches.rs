@@ -246,14 +246,9 @@ fn an_alert_just_after_the_end_of_a_lockdown_starts_another() {
     let door = replica.serve();
     eventually("the key is marked", || fleet.bucket.count("/keys/") == 1);
     replica.door(&["lockdown", "on"]).success();
-    // The replica gets the order only after the alert, though it misses no read.
-    door.signal(Signal::STOP);
+    // The replica reads the bucket once a second, and so most often after the alert.
     harness.door(&["lockdown", "off"]).success();
-    let orders = fleet.bucket.take("/controls/");
-    door.signal(Signal::CONT);
     door.client().request("PUT", PAGE, b"").expect(405);
-    eventually("it is on record", || !replica.events("alert").is_empty());
-    fleet.bucket.state().objects.extend(orders);
     eventually("it has heard", || replica.events("lockdown").iter().any(|it| it["by"] == "alert write-method"));
     assert_eq!(replica.door(&["status", "--json"]).json()["lockdown"], true);
 }
@@ -303,4 +298,19 @@ fn an_alert_just_after_the_end_of_a_lockdown_outlasts_a_stop() {
     let door = replica.serve();
     eventually("it is in touch", || replica.door(&["status", "--json"]).json()["fleet"]["cut_off"] == false);
     door.get(PAGE).expect(403);
+}
+
+#[test]
+fn an_alert_before_a_replicas_own_lockdown_off_does_not_come_back_at_its_stop() {
+    let fleet = Fleet::new();
+    let replica = fleet.replica("a");
+    replica.configure("[alerts]\nlockdown_on = [\"write-method\"]");
+    let door = replica.serve();
+    eventually("the key is marked", || fleet.bucket.count("/keys/") == 1);
+    replica.door(&["lockdown", "on"]).success();
+    door.client().request("PUT", PAGE, b"").expect(405);
+    eventually("it is on record", || !replica.events("alert").is_empty());
+    replica.door(&["lockdown", "off"]).success();
+    door.stop();
+    assert_eq!(replica.events("lockdown").pop().unwrap()["on"], false);
 }
