@@ -93,13 +93,13 @@ impl<'a> Catalog<'a> {
 
     /// A later version of an installed package that only a denial keeps out.
     pub fn denied_upgrade(&self, own: &Facts) -> Result<Option<Package>> {
-        self.denied(&own.name, |version| parse_version(version).is_ok_and(|version| version > own.version))
+        self.denied(&own.name, |version, _| parse_version(version).is_ok_and(|version| version > own.version))
     }
 
     /// A version that `fits`, and that only a denial keeps out.
-    pub fn denied(&self, name: &str, fits: impl Fn(&str) -> bool) -> Result<Option<Package>> {
-        let fitting = self.versions(name)?.into_keys().filter(|version| fits(version));
-        Ok(fitting.map(|version| Package::new(APT, name, Some(&version))).find(|it| self.job.request.denies(it)))
+    pub fn denied(&self, name: &str, fits: impl Fn(&str, &[Artifact]) -> bool) -> Result<Option<Package>> {
+        let fitting = self.versions(name)?.into_iter().filter(|(version, (files, ..))| fits(version, files));
+        Ok(fitting.map(|(version, _)| Package::new(APT, name, Some(&version))).find(|it| self.job.request.denies(it)))
     }
 
     /// The packages of which some version provides `name`.

@@ -151,21 +151,35 @@ fn key(rule: &Rule<AptRule>) -> (usize, String, String) {
     (rule.line, rule.name.clone(), crate::resolve::Asked::line(&rule.terms))
 }
 
-fn wholly_denied(catalog: &Catalog<'_>, rule: &Rule<AptRule>) -> Result<Option<Package>> {
-    let admits = |version: &str| rule.terms.version.takes(version);
-    let has_another = catalog.offers(&rule.name)?.iter().any(|offer| admits(offer.package.version_text()));
-    if has_another { Ok(None) } else { catalog.denied(&rule.name, admits) }
-}
-
-/// Each rule is installed alone, so that each gets the alternatives that apt would give it. Gives any fault.
-fn take_rule(solver: &mut Solver<'_>, catalog: &Catalog<'_>, rule: &Rule<AptRule>) -> Result<Option<String>> {
-    let (terms, name) = (&rule.terms, &rule.name);
+fn admits(terms: &AptRule, version: &str, files: &[Artifact]) -> bool {
     let is_from = |artifact: &Artifact| {
         terms.upstream.as_ref().is_none_or(|key| deb::location(&artifact.name).0 == key)
             && terms.suite.as_ref().is_none_or(|suite| Listing::all(artifact).any(|it| it.suite_name() == *suite))
             && (terms.digests().is_empty() || terms.digests().contains(&artifact.blob.sha256))
     };
-    let fits = |offer: &Offer| terms.version.takes(offer.package.version_text()) && offer.artifacts.iter().any(is_from);
+    terms.version.takes(version) && files.iter().any(is_from)
+}
+
+/// What the rule would pin, if denials leave it nothing else.
+fn wholly_denied(catalog: &Catalog<'_>, rule: &Rule<AptRule>) -> Result<Option<Package>> {
+    let (terms, name) = (&rule.terms, rule.name.as_str());
+    // A mirror removes what is withdrawn.
+    let only = terms.version.only_version().map(|version| Package::new(APT, name, Some(version)));
+    let mut denied = only.filter(|only| catalog.job.request.denies(only));
+    let is_virtual = terms.version.is_any() && catalog.offers(name)?.is_empty();
+    for candidate in [name].into_iter().chain(catalog.providers(name).into_iter().filter(|_| is_virtual)) {
+        if catalog.offers(candidate)?.iter().any(|it| admits(terms, it.package.version_text(), &it.artifacts)) {
+            return Ok(None);
+        }
+        denied = denied.or(catalog.denied(candidate, |version, files| admits(terms, version, files))?);
+    }
+    Ok(denied)
+}
+
+/// Each rule is installed alone, so that each gets the alternatives that apt would give it. Gives any fault.
+fn take_rule(solver: &mut Solver<'_>, catalog: &Catalog<'_>, rule: &Rule<AptRule>) -> Result<Option<String>> {
+    let (terms, name) = (&rule.terms, &rule.name);
+    let fits = |offer: &Offer| admits(terms, offer.package.version_text(), &offer.artifacts);
     let offers = catalog.offers(name)?;
     let (offer, via) = match solver.preferred(name, fits)? {
         Some(offer) => (offer, Via::Rule),

@@ -64,6 +64,10 @@ impl Wildcard {
         WildMatch::new(&self.0).matches(version)
     }
 
+    pub fn only_version(&self) -> Option<&str> {
+        Some(self.0.as_str()).filter(|text| !text.contains(['*', '?']))
+    }
+
     pub fn is_any(&self) -> bool {
         self.0 == "*"
     }

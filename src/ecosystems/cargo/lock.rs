@@ -195,7 +195,9 @@ impl Planner {
     /// The rule itself, and then one want for each version if it keeps several. A denied rule has none.
     fn wants(&self, rule: &Rule<CargoRule>) -> Result<Vec<Want>> {
         let CargoRule { version, keep, features, default_features, upstream, .. } = rule.terms.clone();
-        let name = Package::new(CARGO, &rule.name, None);
+        // A registry removes malware, so its index cannot say that the one version is denied.
+        let only = version.to_string().strip_prefix('=').and_then(|text| Version::parse(text).ok());
+        let name = Package::new(CARGO, &rule.name, only.map(|version| version.to_string()).as_deref());
         let want = Want {
             catalog: self.load(&upstream, &rule.name)?,
             requirement: version,

@@ -139,6 +139,9 @@ impl Found {
             ("info/paths.json" | "info/files" | "info/has_prefix" | LINK | OLD_LINK, _) => {
                 return Err(Doubt::at(path, "this is no file"));
             }
+            (_, Kind::Symlink(_) | Kind::HardLink(_)) if folded == "info" || folder == "info" => {
+                return Err(Doubt::at(path, "clients would read or write their records through this link"));
+            }
             _ => {}
         }
         // Recipes and tests are there, and are not linked unless they are listed.
@@ -213,7 +216,9 @@ impl Found {
                 if is_on_import_path(folder) && code.len() as u64 > MEMBER_LIMIT {
                     return Err(Doubt::at(path, "this member is over the limit of 16 MiB"));
                 }
-                self.findings.extend((is_on_import_path(folder) && adds_folders(&code)).then(|| adds_a_folder(path)));
+                // A client may make two lines of a `#!` line, and the second is no comment.
+                let adds_one = adds_folders(&code) || code.starts_with(b"#!");
+                self.findings.extend((is_on_import_path(folder) && adds_one).then(|| adds_a_folder(path)));
                 if !executes(&code) {
                     return Ok(());
                 }

@@ -28,7 +28,7 @@ pub async fn choose(files: &Files<'_>, rule: &Rule<GoRule>) -> Result<Option<Pac
     if let Some(kept) = job.old().of(GO).rfind(stays) {
         return Ok(Some(kept.package.clone()));
     }
-    if !job.asks_about(&name) {
+    if !job.asks_about(&name) || matches!(query, Query::Exact(asked) if job.request.denies(&at(asked))) {
         return Ok(None);
     }
     let proxy = files.proxy(&rule.name)?;

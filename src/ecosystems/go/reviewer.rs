@@ -81,10 +81,7 @@ async fn look_up(upstreams: &Upstreams, row: Row<'_>) -> Result<Option<(State, S
     if row.pin.artifacts.iter().any(|it| Kind::of(it) == Kind::Mod && it.blob.sha256 != Digest::of(&bytes)) {
         return Ok(Some((State::Changed, format!("its go.mod now has sha256 {}", Digest::of(&bytes)))));
     }
-    let is_retracted = match proxy.newest_go_mod(&package.name, &versions?.unwrap_or_default()).await {
-        // That is said of another version.
-        Err(refusal) if calls_malicious(&refusal) => false,
-        newest => newest?.retracts(package.version_text()),
-    };
+    let newest = proxy.newest_go_mod(&package.name, &versions?.unwrap_or_default()).await?;
+    let is_retracted = newest.retracts(package.version_text());
     Ok(is_retracted.then(|| (State::Yanked, "its author has retracted it".into())))
 }

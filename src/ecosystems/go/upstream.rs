@@ -68,7 +68,11 @@ impl<'a> Proxy<'a> {
     pub async fn newest_go_mod(&self, name: &str, versions: &[String]) -> Result<GoMod> {
         let newest = versions.iter().filter(|it| !it.ends_with("+incompatible")).max_by_key(|it| rank(it));
         let Some(newest) = newest else { return Ok(GoMod::default()) };
-        let bytes = self.go_mod(&Package::new(GO, name, Some(newest))).await?.unwrap_or_default();
+        let bytes = match self.go_mod(&Package::new(GO, name, Some(newest))).await {
+            // That is said of the newest alone.
+            Err(refusal) if calls_malicious(&refusal) => Vec::new(),
+            bytes => bytes?.unwrap_or_default(),
+        };
         Ok(GoMod::parse(&String::from_utf8_lossy(&bytes)))
     }
 

@@ -94,8 +94,14 @@ impl<'a> Picker<'a> {
         releases: &Budget,
     ) -> Result<Vec<Picked<'a>>> {
         let (job, name) = (self.job, Package::new(NPM, &want.name, None));
-        if job.request.denies(&name) {
-            job.warn_denied(&want.place, &name);
+        // A registry removes malware, so its list cannot say that the one version is denied.
+        let exact = match &want.wish {
+            Wish::Range(range) => parse_version(&range.to_string()).ok(),
+            _ => None,
+        };
+        let exact = exact.map(|version| Package::new(NPM, &want.name, Some(&version.to_string())));
+        if let Some(denied) = [&name].into_iter().chain(&exact).find(|it| job.request.denies(it)) {
+            job.warn_denied(&want.place, denied);
             return Ok(Vec::new());
         }
         let upstream = self.owners.upstream(&want.name).or(want.upstream.as_deref()).unwrap_or(DEFAULT_UPSTREAM);

@@ -188,3 +188,12 @@ fn an_index_from_windows_gives_the_same_lock_and_a_malformed_entry_is_named() {
     suite[0].publish_index(&upstream, gzip(format!("{index}\nPackage: odd\nno field\nSize: 1\n").as_bytes()));
     project.door(&["lock", "--upgrade"]).exits(1).says("\"Package: odd\" is malformed");
 }
+
+#[test]
+fn a_rule_is_wholly_denied_within_its_suite_and_through_its_only_provider() {
+    let suites = [Suite::new("stable", [deb("a 1"), deb("b 1; Provides: virtual")]), Suite::new("later", [deb("a 2")])];
+    let (project, _upstream) = with_suites(&suites);
+    let rules = "[apt]\na = { suite = \"later\" }\nvirtual = \"*\"";
+    project.allowlist("default", &format!("deny = [\"apt:a=2\", \"apt:b\"]\n{rules}"));
+    project.door(&["lock"]).success().says("apt:a=2 is denied").says("apt:b=1 is denied");
+}

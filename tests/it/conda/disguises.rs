@@ -190,3 +190,17 @@ fn a_file_that_is_written_through_a_link_of_its_name_waits() {
     let (_upstream, project) = channel(&[Build::new("a", "1").link("share/a", "b").file("share/a", "import a")]);
     project.door(&["allow", "conda:a"]).success().says("through an earlier link");
 }
+
+#[test]
+fn what_a_client_would_write_or_read_elsewhere_than_it_seems_waits() {
+    let builds = [
+        Build::new("a", "1").link("info/repodata_record.json", "../site-packages/a.pth"),
+        Build::new("b", "1").file("site-packages/b.pth", "#!/opt/placehold/python /../b/"),
+        Build::new("c", "1").link("info/licenses/COPYING", "LICENSE").file("site-packages/c.pth", "# nothing"),
+    ];
+    let (upstream, project) = channel(&builds);
+    project.door(&["allow", "conda:a", "conda:b", "conda:c"]).success();
+    assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["conda:a=1", "conda:b=1"]);
+    let url = upstream.add_file("/d-1-0.conda", Build::new("d", "1").link("info", "meta").bytes());
+    project.door(&["allow", &format!("file:{url}")]).success().says("their records through this link");
+}

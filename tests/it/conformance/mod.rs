@@ -208,3 +208,28 @@ fn operators_can_review_and_remove_it(case: Case) {
     project.door(&["store", "gc"]).success();
     assert!(project.stored(&sha256(&hooked.bytes)).is_none());
 }
+
+#[test]
+fn a_rule_for_one_denied_version_only_warns_although_the_upstream_has_removed_it() {
+    let upstream = Upstream::start();
+    let project = Project::new(&upstream);
+    samples::configure(&project, &upstream);
+    for name in ["hooked", "unlisted"] {
+        samples::apt(&upstream, name, false);
+    }
+    let cases: [(Publish, _, _); 5] = [
+        (samples::pypi, "==", "==9.0"),
+        (samples::cargo, "@", "=9.0.0"),
+        (samples::npm, "@", "9.0.0"),
+        (samples::go, "@", "v1.9.0"),
+        (samples::apt, "=", "9"),
+    ];
+    for (publish, separator, rule) in cases {
+        let sample = publish(&upstream, "plain", false);
+        let (name, _) = sample.package.rsplit_once(separator).unwrap();
+        let ((table, key), version) = (name.split_once(':').unwrap(), rule.trim_start_matches('='));
+        project.write(LIST, format!("deny = [\"{name}{separator}{version}\"]\n[{table}]\n{key:?} = {rule:?}"));
+        project.door(&["lock"]).success().says("is denied, so it is not pinned");
+        project.door(&["lock", "--check"]).success();
+    }
+}

@@ -300,7 +300,9 @@ impl<'a> Planner<'a> {
         let denied = match admitted().next() {
             _ if self.request.denies(&name) => Some(name),
             Some(newest) if admitted().all(|version| catalog.denies(version)) => Some(catalog.package(newest)),
-            _ => None,
+            Some(_) => None,
+            // An index removes malware.
+            None => wanted.only_version().map(|version| catalog.package(&version)).filter(|it| self.request.denies(it)),
         };
         Ok(denied.inspect(|package| self.cache.job.warn_denied(place, package)).is_some())
     }

@@ -92,6 +92,11 @@ impl Requirement {
         }
     }
 
+    /// The version after its `==`, if that is all that it says.
+    pub fn only_version(&self) -> Option<Version> {
+        self.specifiers.strip_prefix("==")?.parse().ok()
+    }
+
     /// The same name and extras, at one version.
     pub fn at(&self, version: &Version) -> Self {
         let range = Ranges::singleton(version.clone());

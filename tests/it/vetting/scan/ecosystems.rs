@@ -100,6 +100,16 @@ fn what_a_proxy_calls_malicious_is_denied() {
 }
 
 #[test]
+fn a_list_locks_around_a_version_that_its_proxy_calls_malicious() {
+    let upstream = Upstream::start();
+    let project = ModuleProxy::with(&upstream, &["v1.0.0", "v1.1.0"].map(|it| Module::new("f.example/m", it, "")));
+    let refusal = || Reply::new(403).header("Content-Type", "text/plain").body("considers this module to be malicious");
+    ["info", "mod"].iter().for_each(|file| upstream.answer(&format!("/go/f.example/m/@v/v1.1.0.{file}"), refusal()));
+    project.write(LIST, "deny = [\"go:f.example/m@v1.1.0\"]\n[go]\n\"f.example/m\" = [\"latest\", \"v1.1.0\"]");
+    project.door(&["lock"]).success().says("is denied").says("go:f.example/m@v1.0.0");
+}
+
+#[test]
 fn a_small_file_that_a_hub_lists_otherwise_has_changed() {
     let (upstream, model) = (Upstream::start(), Model::new("o/m", "2024-01-01T00:00:00Z").file("config.json", "{}"));
     let project = Project::new(&upstream);
