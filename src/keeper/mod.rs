@@ -43,7 +43,7 @@ use std::sync::atomic::AtomicBool;
 use tracing_mutex::parkinglot::Mutex;
 
 pub use self::authority::{ensure_authority, ensure_authority_at};
-pub use self::fleet::tell_fleet;
+pub use self::fleet::{fleet_time, tell_fleet};
 pub use self::serve::{Replay, serve};
 pub use self::tokens::{PassKey, random};
 use crate::config::Config;

@@ -236,7 +236,7 @@ impl Admin {
                 return Err(Error::failed(JUST_CLOSED));
             }
             Err(Error::failed(format!(
-                "the running door gave no answer ({error}). See its messages and `door status`, and try again"
+                "the running door gave no answer ({error}), and may or may not have obeyed. See its messages and `door status`, and try again"
             )))
         })
     }

@@ -107,13 +107,16 @@ fn throw_switch(context: &Context, order: Order, remarks: Remarks) -> Result<Opt
     let order = order.by_name();
     let is_replica = ["replica", "admin.sock"].iter().any(|name| config.state.root().join(name).exists());
     let throw_here = || is_replica.then(|| keeper::carry_out(&config, order.clone())).transpose();
-    let tell_fleet = || context.block_on(keeper::tell_fleet(&config, &order));
+    let tell_fleet = |given| context.block_on(keeper::tell_fleet(&config, &order, given));
     let (here, told) = if closes {
         // The replica here closes first, whatever the bucket does, and the fleet hears even if this one fails or hangs.
-        with_head_start(throw_here, tell_fleet)
+        with_head_start(throw_here, || tell_fleet(None))
     } else {
+        // Taken first, so that an alert on the opened replica is later than this order.
+        let given = context.block_on(keeper::fleet_time(&config));
         // The fleet's word would open this replica too.
-        (Ok(throw_here().map_err(|error| error.context("the fleet has not been told"))?), tell_fleet())
+        let here = throw_here().map_err(|error| error.context("the fleet has not been told"))?;
+        (Ok(here), given.and_then(|given| tell_fleet(Some(given))))
     };
     told.map_err(|error| match here {
         Ok(Some(_)) => error.context("only this replica has it so far, and will pass it on when it can"),

@@ -16,8 +16,8 @@ use tracing_mutex::parkinglot::Mutex;
 
 use self::markers::Marker;
 use self::switches::{Board, Switch};
+use super::Keeper;
 use super::switches::passes_ended;
-use super::{Keeper, PassKey};
 use crate::audit::Note;
 use crate::config::{Config, Fleet};
 use crate::error::{Error, Result};
@@ -59,16 +59,23 @@ struct Complaint {
     failing: bool,
 }
 
-/// Posts a revocation or a change of lockdown for every replica. It needs no state but the pass key.
-pub async fn tell_fleet(config: &Config, order: &Order) -> Result<()> {
-    let board = Board { bucket: Bucket::required(config)?, key: PassKey::of(config)? };
+/// A time that comes after every order that the fleet has so far.
+pub async fn fleet_time(config: &Config) -> Result<Timestamp> {
+    let board = Board::of(config)?;
+    unless_silent(&board, board.next_time()).await
+}
+
+/// Posts a revocation or a change of lockdown for every replica. It needs no state but the pass key. `given` is for
+/// a change that a replica has made already, and must not outdate what has happened there since.
+pub async fn tell_fleet(config: &Config, order: &Order, given: Option<Timestamp>) -> Result<()> {
+    let board = Board::of(config)?;
     let (order, remarks) = order.clone().into_parts();
     let origin = Some(Attribution::this_user(remarks));
     let post = async {
         let (now, time) = (Timestamp::now(), board.next_time().await?);
         let switch = match order {
             Order::Revoke(name) | Order::RevokePass { name, .. } => Switch::Revoke { name, until: now, origin },
-            Order::Lockdown(on) => Switch::Lockdown { on, set: time, origin },
+            Order::Lockdown(on) => Switch::Lockdown { on, set: given.unwrap_or(time), origin },
             _ => return Ok(()),
         };
         board.post(&switch, time).await?;
@@ -86,7 +93,11 @@ pub async fn tell_fleet(config: &Config, order: &Order) -> Result<()> {
         sleep(Duration::from_secs(2)).await;
         board.require_in_use().await
     };
-    timeout(COMMAND_WAIT, post).await.unwrap_or_else(|_| {
+    unless_silent(&board, post).await
+}
+
+async fn unless_silent<T>(board: &Board, work: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(COMMAND_WAIT, work).await.unwrap_or_else(|_| {
         Err(Error::failed(format!("the bucket {} is silent. Check the network, and try again", board.bucket.url())))
     })
 }

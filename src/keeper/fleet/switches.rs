@@ -6,6 +6,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::keeper::state_writer::Switches;
 use crate::keeper::{PassKey, random};
@@ -75,6 +76,10 @@ impl Switch {
 }
 
 impl Board {
+    pub fn of(config: &Config) -> Result<Self> {
+        Ok(Self { bucket: Bucket::required(config)?, key: PassKey::of(config)? })
+    }
+
     /// The names of the objects that were posted at `since` or later, or of all, oldest first.
     pub async fn names(&self, since: Option<Timestamp>) -> Result<Vec<String>> {
         let after = since.map(|since| format!("{:020}", since.as_microsecond()));

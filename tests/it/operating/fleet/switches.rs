@@ -314,3 +314,19 @@ fn an_alert_before_a_replicas_own_lockdown_off_does_not_come_back_at_its_stop() 
     door.stop();
     assert_eq!(replica.events("lockdown").pop().unwrap()["on"], false);
 }
+
+#[test]
+fn the_fleets_copy_of_a_replicas_lockdown_off_is_no_later_than_its_own() {
+    let fleet = Fleet::new();
+    let replica = fleet.replica("a");
+    let (door, token) = (replica.serve(), mint(&fleet.harness(), "one"));
+    comes_to_answer(&door, &token, 200);
+    replica.door(&["lockdown", "on"]).success();
+    replica.door(&["lockdown", "off"]).success();
+    fleet.harness().door(&["sandbox", "revoke", "one"]).success();
+    comes_to_answer(&door, &token, 403);
+    door.stop();
+    // A later time would end a lockdown that an alert began in between.
+    let saved: serde_json::Value = serde_json::from_str(&replica.read(".door/controls.json")).unwrap();
+    assert_eq!(saved["lockdown_set"], replica.events("lockdown").pop().unwrap()["set"]);
+}
