@@ -125,9 +125,9 @@ impl Found {
         member.doubt.clone().map_or(Ok(()), Err)?;
         self.hold(0)?;
         let (path, folded) = (member.path.as_str(), folded(&member.path));
-        let (folder, name) = folded.rsplit_once('/').unwrap_or(("", &folded));
+        let folder = folded.rsplit_once('/').map_or("", |(folder, _)| folder);
         self.folders.add(&folded, &member.kind);
-        self.listing.add_member(path, &member.kind)?;
+        self.listing.add_written(path, &member.kind)?;
         self.has_index |= folded == "info/index.json";
         // A hard link may be to a symbolic one.
         self.listing.add(&folded, matches!(member.kind, Kind::Symlink(_) | Kind::HardLink(_)))?;
@@ -185,12 +185,15 @@ impl Found {
                 || is_read_by_python(path)
         };
         // A file of these names is judged by its content, which a link does not have.
-        let is_judged = is_shortcut(&folded) || name == "entry_points.txt" || is_project_file(&folded);
-        if is_hook(&folded)
-            || is_judged
-            || self.replaced_tool(&folded).is_some()
-            || name.ends_with(".pth") && is_on_import_path(folder)
-            || target.as_deref().is_some_and(is_hook)
+        let is_judged = |path: &str| {
+            let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+            is_shortcut(path)
+                || is_project_file(path)
+                || name == "entry_points.txt"
+                || name.ends_with(".pth") && is_on_import_path(folder)
+        };
+        if self.replaced_tool(&folded).is_some()
+            || [&folded].into_iter().chain(&target).any(|path| is_hook(path) || is_judged(path))
         {
             self.findings.push(Finding::new(ACTIVATION).at(path).because("a link"));
             self.show(path, format!("a link to {}\n", target.unwrap_or_default()).into_bytes())?;
@@ -248,7 +251,9 @@ impl Found {
     fn entry_points(&mut self, path: &str, json: &[u8]) -> Result<(), Doubt> {
         let json: serde_json::Value = serde_json::from_slice(json).map_err(|why| Doubt::at(path, why))?;
         for line in json["noarch"]["entry_points"].as_array().into_iter().flatten().filter_map(|line| line.as_str()) {
-            let name = folded(line.split('=').next().unwrap_or(line).trim());
+            let name = line.split('=').next().unwrap_or(line).trim();
+            self.listing.add_written(&format!("bin/{name}"), &Kind::File)?;
+            let name = folded(name);
             if line.contains(['/', '\\']) || self.hook(&format!("bin/{name}")).is_some() {
                 return Err(Doubt::at(path, "an entry point is named as a path, or as a file that clients obey"));
             }

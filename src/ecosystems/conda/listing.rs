@@ -2,22 +2,30 @@
 //! under a name that no member has.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 
 use serde::Deserialize;
 
 use crate::archive::tar::Kind;
 use crate::archive::{Doubt, HELD_LIMIT, fold};
+use crate::digest::Digest;
 
 #[derive(Default)]
 pub struct Listing {
     /// Of members, and of listed paths.
     folders: BTreeSet<String>,
     links: BTreeSet<String>,
-    /// As they are spelled, since a link and a file often differ only in case.
-    link_names: BTreeSet<String>,
+    /// By each path as it is spelled, since a link and a file often differ only in case.
+    landed: HashMap<Digest, Landed>,
     held: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Landed {
+    File,
+    Symlink,
+    HardLink,
 }
 
 #[derive(Deserialize)]
@@ -38,18 +46,32 @@ pub fn folded(path: &str) -> String {
     fold(&path.replace(':', "_"))
 }
 
+/// One name for the paths that land in one place, since a client moves these two folders of a noarch package.
+fn landing(path: &str) -> Cow<'_, str> {
+    let in_library = path.strip_prefix("lib/python").and_then(|rest| Some(rest.split_once('/')?.1));
+    match path.strip_prefix("python-scripts/") {
+        Some(command) => format!("bin/{command}").into(),
+        None => in_library.filter(|rest| rest.starts_with("site-packages/")).unwrap_or(path).into(),
+    }
+}
+
 impl Listing {
-    pub fn add_member(&mut self, path: &str, kind: &Kind) -> Result<(), Doubt> {
-        if self.link_names.contains(path) && !matches!(kind, Kind::Symlink(_)) {
-            return Err(Doubt::at(path, "conda would write this member through an earlier link of its name"));
+    /// Takes a member or an entry point. Clients write them in an order of their own.
+    pub fn add_written(&mut self, path: &str, kind: &Kind) -> Result<(), Doubt> {
+        let new = match kind {
+            Kind::File => Landed::File,
+            Kind::Symlink(_) => Landed::Symlink,
+            Kind::HardLink(_) => Landed::HardLink,
+            Kind::Folder | Kind::Special => return Ok(()),
+        };
+        match self.landed.insert(Digest::of(&*landing(path)), new) {
+            Some(old) if old != new => Err(Doubt::at(path, "a client could write this through a link of its name")),
+            _ => Ok(()),
         }
-        if matches!(kind, Kind::Symlink(_) | Kind::HardLink(_)) && self.link_names.insert(path.to_owned()) {
-            self.held += path.len() + 64;
-        }
-        Ok(())
     }
 
     pub fn add(&mut self, folded: &str, is_link: bool) -> Result<(), Doubt> {
+        let folded = &*landing(folded);
         let folder = folded.rsplit_once('/').map_or("", |(folder, _)| folder);
         if !self.folders.contains(folder) {
             self.folders.insert(folder.to_owned());

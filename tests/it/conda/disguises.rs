@@ -188,7 +188,7 @@ fn unchanged_takes_no_script_that_is_split_over_two_members() {
 #[test]
 fn a_file_that_is_written_through_a_link_of_its_name_waits() {
     let (_upstream, project) = channel(&[Build::new("a", "1").link("share/a", "b").file("share/a", "import a")]);
-    project.door(&["allow", "conda:a"]).success().says("through an earlier link");
+    project.door(&["allow", "conda:a"]).success().says("through a link of its name");
 }
 
 #[test]
@@ -203,4 +203,21 @@ fn what_a_client_would_write_or_read_elsewhere_than_it_seems_waits() {
     assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["conda:a=1", "conda:b=1"]);
     let url = upstream.add_file("/d-1-0.conda", Build::new("d", "1").link("info", "meta").bytes());
     project.door(&["allow", &format!("file:{url}")]).success().says("their records through this link");
+}
+
+#[test]
+fn a_link_counts_where_a_noarch_packages_files_and_commands_land() {
+    let entry_point = r#"{"noarch": {"entry_points": ["c = a:main"]}}"#;
+    let builds = [
+        Build::new("a", "1").link("bin/x", "../share/a").file("python-scripts/x/a.txt", ""),
+        Build::new("b", "1").link("lib/python3.12/site-packages/b", "../../../share/b").file("site-packages/b/x", ""),
+        Build::new("c", "1").link("bin/c", "../share/c").file("info/link.json", entry_point),
+        Build::new("d", "1").link("bin/d", "../share/d").file("python-scripts/d", ""),
+        Build::new("e", "1").link("bin/e", "../site-packages/e.pth"),
+        Build::new("f", "1").link("bin/f", "c").file("python-scripts/c", "").file("info/link.json", entry_point),
+    ];
+    let (_upstream, project) = channel(&builds);
+    project.door(&["allow", "conda:a", "conda:b", "conda:c", "conda:d", "conda:e", "conda:f"]).success();
+    let expected = ["a", "b", "c", "d", "e"].map(|name| format!("conda:{name}=1"));
+    assert_eq!(Vec::from_iter(project.waiting().into_keys()), expected);
 }
