@@ -30,9 +30,8 @@ impl Folders {
 
     /// Whatever cannot be followed for certain may.
     pub fn may_lead_to_one(&self, link: &str, target: &str) -> bool {
-        let turns_back = target.split('/').skip_while(|part| matches!(*part, ".." | ".")).any(|part| part == "..");
         let from = if target.starts_with('/') { target.to_owned() } else { format!("{link}/../{target}") };
-        let Some(end) = resolve(from.trim_start_matches('/')).filter(|_| !turns_back) else { return true };
+        let Some(end) = resolve(from.trim_start_matches('/')).filter(|_| !turns_back(target)) else { return true };
         // Debian's `/lib` is `/usr/lib`.
         let ends = [&end, &format!("usr/{end}"), end.trim_start_matches("usr/")];
         let leads_on = |end: &&str| {
@@ -44,4 +43,9 @@ impl Folders {
         let is_namesake = |other: &String| other != link && other.rsplit('/').next() == Some(name);
         ends.iter().any(leads_on) || self.packages.contains(name) || self.links.iter().any(is_namesake)
     }
+}
+
+/// After another link, `..` does not lead where it seems to.
+pub fn turns_back(target: &str) -> bool {
+    target.split('/').skip_while(|part| matches!(*part, ".." | ".")).any(|part| part == "..")
 }

@@ -11,7 +11,7 @@ use wildmatch::WildMatch;
 use super::boilerplate::{is_boilerplate, runs_file_names};
 use super::{GENERATED_SCRIPT, HOOK, SCRIPT};
 use crate::archive::compression::Compression;
-use crate::archive::folders::Folders;
+use crate::archive::folders::{Folders, turns_back};
 use crate::archive::tar::{self, Kind, Member};
 use crate::archive::{Doubt, HELD_LIMIT, Signature, condense, read_member, resolve};
 use crate::ecosystems::pypi::findings::REPLACES_TOOL;
@@ -260,13 +260,12 @@ impl Found {
                     let from = if target.starts_with('/') { target.clone() } else { format!("{path}/../{target}") };
                     let leads_to = resolve(from.trim_start_matches('/')).unwrap_or_default();
                     let is_symlink = matches!(kind, Kind::Symlink(_));
-                    // After another link, `..` does not lead where it seems to.
-                    let turns_back =
-                        target.split('/').skip_while(|part| matches!(*part, ".." | ".")).any(|it| it == "..");
                     let opens_hooks = is_among(&folders, path) || is_among(&folders, &leads_to) || leads_to.is_empty();
                     if is_hook
                         || is_symlink
-                            && (opens_hooks || turns_back || ["/etc", "/root"].iter().any(|it| leads_to.ends_with(it)))
+                            && (opens_hooks
+                                || turns_back(target)
+                                || ["/etc", "/root"].iter().any(|it| leads_to.ends_with(it)))
                     {
                         // What it leads to may change, so there is no digest to approve in any release.
                         self.findings.push(Finding::new(HOOK).at(path).because(&format!("a link to {target}")));

@@ -6,12 +6,13 @@ use std::io::{BufReader, Read};
 use std::ops::ControlFlow;
 
 use bzip2::bufread::MultiBzDecoder;
+use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use super::listing::{Listing, folded};
 use super::{ACTIVATION, LINK_SCRIPT};
 use crate::archive::compression::Compression;
-use crate::archive::folders::Folders;
+use crate::archive::folders::{Folders, turns_back};
 use crate::archive::tar::{self, Kind, Member};
 use crate::archive::zip::Zip;
 use crate::archive::{Container, Doubt, HELD_LIMIT, MEMBER_LIMIT, Signature, condense, fold, read_member, resolve};
@@ -193,6 +194,7 @@ impl Found {
                 || name.ends_with(".pth") && is_on_import_path(folder)
         };
         if self.replaced_tool(&folded).is_some()
+            || matches!(&member.kind, Kind::Symlink(target) if turns_back(target))
             || [&folded].into_iter().chain(&target).any(|path| is_hook(path) || is_judged(path))
         {
             self.findings.push(Finding::new(ACTIVATION).at(path).because("a link"));
@@ -250,7 +252,9 @@ impl Found {
 
     fn entry_points(&mut self, path: &str, json: &[u8]) -> Result<(), Doubt> {
         let json: serde_json::Value = serde_json::from_slice(json).map_err(|why| Doubt::at(path, why))?;
-        for line in json["noarch"]["entry_points"].as_array().into_iter().flatten().filter_map(|line| line.as_str()) {
+        // Clients take the lines from other shapes too, each in its own way.
+        let lines = Option::<Vec<&str>>::deserialize(&json["noarch"]["entry_points"]);
+        for line in lines.map_err(|_| Doubt::at(path, "its entry points are no list of texts"))?.unwrap_or_default() {
             let name = line.split('=').next().unwrap_or(line).trim();
             self.listing.add_written(&format!("bin/{name}"), &Kind::File)?;
             let name = folded(name);

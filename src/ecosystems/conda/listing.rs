@@ -2,7 +2,7 @@
 //! under a name that no member has.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::Read;
 
 use serde::Deserialize;
@@ -17,15 +17,9 @@ pub struct Listing {
     folders: BTreeSet<String>,
     links: BTreeSet<String>,
     /// By each path as it is spelled, since a link and a file often differ only in case.
-    landed: HashMap<Digest, Landed>,
+    is_link: HashMap<Digest, bool>,
+    listed_twice: HashSet<Digest>,
     held: usize,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Landed {
-    File,
-    Symlink,
-    HardLink,
 }
 
 #[derive(Deserialize)]
@@ -58,14 +52,15 @@ fn landing(path: &str) -> Cow<'_, str> {
 impl Listing {
     /// Takes a member or an entry point. Clients write them in an order of their own.
     pub fn add_written(&mut self, path: &str, kind: &Kind) -> Result<(), Doubt> {
-        let new = match kind {
-            Kind::File => Landed::File,
-            Kind::Symlink(_) => Landed::Symlink,
-            Kind::HardLink(_) => Landed::HardLink,
+        let is_link = match kind {
+            Kind::File => false,
+            Kind::Symlink(_) | Kind::HardLink(_) => true,
             Kind::Folder | Kind::Special => return Ok(()),
         };
-        match self.landed.insert(Digest::of(&*landing(path)), new) {
-            Some(old) if old != new => Err(Doubt::at(path, "a client could write this through a link of its name")),
+        match self.is_link.insert(Digest::of(&*landing(path)), is_link) {
+            Some(was_link) if was_link || is_link => {
+                Err(Doubt::at(path, "a client could write this through a link of its name"))
+            }
             _ => Ok(()),
         }
     }
@@ -97,16 +92,19 @@ impl Listing {
                 mode.map_or(Ok(()), |at| check_placeholder(name, &words[..=at].join(" ")))
             });
         }
+        let seen = &mut HashSet::new();
         if !name.ends_with(".json") {
-            return String::from_utf8_lossy(&bytes).split(['\n', '\r']).try_for_each(|line| self.list(line.trim()));
+            return String::from_utf8_lossy(&bytes)
+                .split(['\n', '\r'])
+                .try_for_each(|line| self.list(line.trim(), seen));
         }
         let Paths { paths } = serde_json::from_slice(&bytes).map_err(|why| Doubt::at(name, why))?;
         let mut placeholders = paths.iter().filter_map(|listed| listed.prefix_placeholder.as_deref());
         placeholders.try_for_each(|placeholder| check_placeholder(name, placeholder))?;
-        paths.iter().try_for_each(|listed| self.list(&listed.path))
+        paths.iter().try_for_each(|listed| self.list(&listed.path, seen))
     }
 
-    fn list(&mut self, path: &str) -> Result<(), Doubt> {
+    fn list(&mut self, path: &str, seen: &mut HashSet<Digest>) -> Result<(), Doubt> {
         let parts = Vec::from_iter(path.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")));
         let plain = folded(&parts.join("/"));
         // A client takes `site-packages/` off the start, and what is left may be absolute.
@@ -116,10 +114,15 @@ impl Listing {
                 "this listed path is absolute, has an empty part, goes through `..`, or is in info/",
             ));
         }
+        let place = Digest::of(&*landing(&parts.join("/")));
+        self.listed_twice.extend((!seen.insert(place)).then_some(place));
         self.add(&plain, false)
     }
 
     pub fn check(&self) -> Result<(), Doubt> {
+        if self.listed_twice.iter().any(|place| self.is_link.get(place) == Some(&true)) {
+            return Err(Doubt::new("it lists a link twice, so a client could write the second through the first"));
+        }
         let leads_on = |link: &&String| {
             let below = format!("{link}/");
             self.folders.contains(*link)

@@ -30,6 +30,8 @@ use crate::upstream::{Bucket, Shipper};
 const FIRST_READ_WAIT: Duration = Duration::from_secs(2);
 const PARTING_WAIT: Duration = Duration::from_secs(15);
 const COMMAND_WAIT: Duration = Duration::from_secs(20);
+/// A `lockdown off` that is held up would undo whatever is ordered meanwhile.
+const TIME_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Replica {
     name: String,
@@ -59,10 +61,10 @@ struct Complaint {
     failing: bool,
 }
 
-/// A time that comes after every order that the fleet has so far.
+/// A time that comes after every order that the fleet has so far or, if the bucket does not say at once, now.
 pub async fn fleet_time(config: &Config) -> Result<Timestamp> {
-    let board = Board::of(config)?;
-    unless_silent(&board, board.next_time()).await
+    let (board, now) = (Board::of(config)?, Timestamp::now());
+    Ok(timeout(TIME_WAIT, board.next_time()).await.unwrap_or(Ok(now)).unwrap_or(now))
 }
 
 /// Posts a revocation or a change of lockdown for every replica. It needs no state but the pass key. `given` is for
@@ -93,11 +95,7 @@ pub async fn tell_fleet(config: &Config, order: &Order, given: Option<Timestamp>
         sleep(Duration::from_secs(2)).await;
         board.require_in_use().await
     };
-    unless_silent(&board, post).await
-}
-
-async fn unless_silent<T>(board: &Board, work: impl Future<Output = Result<T>>) -> Result<T> {
-    timeout(COMMAND_WAIT, work).await.unwrap_or_else(|_| {
+    timeout(COMMAND_WAIT, post).await.unwrap_or_else(|_| {
         Err(Error::failed(format!("the bucket {} is silent. Check the network, and try again", board.bucket.url())))
     })
 }

@@ -221,3 +221,19 @@ fn a_link_counts_where_a_noarch_packages_files_and_commands_land() {
     let expected = ["a", "b", "c", "d", "e"].map(|name| format!("conda:{name}=1"));
     assert_eq!(Vec::from_iter(project.waiting().into_keys()), expected);
 }
+
+#[test]
+fn entry_points_of_another_shape_and_links_that_repeat_or_turn_back_wait() {
+    let entry_points = |shape| format!(r#"{{"noarch": {{"entry_points": {shape}}}}}"#);
+    let twice = r#"{"paths": [{"_path": "bin/x"}, {"_path": "python-scripts/x"}]}"#;
+    let builds = [
+        Build::new("a", "1").file("info/link.json", &entry_points(r#""optparse.py = a:main""#)),
+        Build::new("b", "1").link("bin/x", "y").link("python-scripts/x", "y"),
+        Build::new("c", "1").link("bin/x", "y").file("info/paths.json", twice),
+        Build::new("d", "1").link("bin/x", "../share/d/../x"),
+        Build::new("e", "1").file("info/link.json", &entry_points("null")).file("info/paths.json", twice),
+    ];
+    let (_upstream, project) = channel(&builds);
+    project.door(&["allow", "conda:a", "conda:b", "conda:c", "conda:d", "conda:e"]).success();
+    assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["conda:a=1", "conda:b=1", "conda:c=1", "conda:d=1"]);
+}

@@ -10,6 +10,16 @@ fn mint(harness: &Project, name: &str) -> String {
     harness.door(&["sandbox", "create", name]).success().stdout.trim().to_owned()
 }
 
+/// A replica in lockdown, which a write method would lock down again.
+fn locked_down(fleet: &Fleet) -> (Project, Door) {
+    let replica = fleet.replica("a");
+    replica.configure("[alerts]\nlockdown_on = [\"write-method\"]");
+    let door = replica.serve();
+    eventually("the key is marked", || fleet.bucket.count("/keys/") == 1);
+    replica.door(&["lockdown", "on"]).success();
+    (replica, door)
+}
+
 #[track_caller]
 fn comes_to_answer(door: &Door, token: &str, status: u16) {
     // A switch cuts the response that is under way.
@@ -241,11 +251,7 @@ fn a_replica_that_hangs_keeps_no_switch_from_the_fleet() {
 #[test]
 fn an_alert_just_after_the_end_of_a_lockdown_starts_another() {
     let fleet = Fleet::new();
-    let (replica, harness) = (fleet.replica("a"), fleet.harness());
-    replica.configure("[alerts]\nlockdown_on = [\"write-method\"]");
-    let door = replica.serve();
-    eventually("the key is marked", || fleet.bucket.count("/keys/") == 1);
-    replica.door(&["lockdown", "on"]).success();
+    let ((replica, door), harness) = (locked_down(&fleet), fleet.harness());
     // The replica reads the bucket once a second, and so most often after the alert.
     harness.door(&["lockdown", "off"]).success();
     door.client().request("PUT", PAGE, b"").expect(405);
@@ -285,11 +291,7 @@ fn a_door_that_joins_says_which_revocations_stay_with_it() {
 #[test]
 fn an_alert_just_after_the_end_of_a_lockdown_outlasts_a_stop() {
     let fleet = Fleet::new();
-    let (replica, harness) = (fleet.replica("a"), fleet.harness());
-    replica.configure("[alerts]\nlockdown_on = [\"write-method\"]");
-    let door = replica.serve();
-    eventually("the key is marked", || fleet.bucket.count("/keys/") == 1);
-    replica.door(&["lockdown", "on"]).success();
+    let ((replica, door), harness) = (locked_down(&fleet), fleet.harness());
     fleet.bucket.state().refused = vec!["a GET *"];
     harness.door(&["lockdown", "off"]).success();
     door.client().request("PUT", PAGE, b"").expect(405);
@@ -303,11 +305,7 @@ fn an_alert_just_after_the_end_of_a_lockdown_outlasts_a_stop() {
 #[test]
 fn an_alert_before_a_replicas_own_lockdown_off_does_not_come_back_at_its_stop() {
     let fleet = Fleet::new();
-    let replica = fleet.replica("a");
-    replica.configure("[alerts]\nlockdown_on = [\"write-method\"]");
-    let door = replica.serve();
-    eventually("the key is marked", || fleet.bucket.count("/keys/") == 1);
-    replica.door(&["lockdown", "on"]).success();
+    let (replica, door) = locked_down(&fleet);
     door.client().request("PUT", PAGE, b"").expect(405);
     eventually("it is on record", || !replica.events("alert").is_empty());
     replica.door(&["lockdown", "off"]).success();
@@ -329,4 +327,17 @@ fn the_fleets_copy_of_a_replicas_lockdown_off_is_no_later_than_its_own() {
     // A later time would end a lockdown that an alert began in between.
     let saved: serde_json::Value = serde_json::from_str(&replica.read(".door/controls.json")).unwrap();
     assert_eq!(saved["lockdown_set"], replica.events("lockdown").pop().unwrap()["set"]);
+}
+
+#[test]
+fn a_silent_bucket_does_not_hold_back_a_replicas_lockdown_off() {
+    let fleet = Fleet::new();
+    let (replica, _door) = locked_down(&fleet);
+    std::thread::scope(|scope| {
+        let silence = fleet.bucket.state();
+        let command = scope.spawn(|| replica.door(&["lockdown", "off"]));
+        eventually("it is on record", || replica.events("lockdown").pop().unwrap()["on"] == false);
+        drop(silence);
+        command.join().unwrap().success();
+    });
 }
