@@ -36,8 +36,13 @@ const SCRIPTS: [&str; 5] = ["preinst", "postinst", "prerm", "postrm", "config"];
 
 /// What apt, dpkg, other packages' triggers, the loader or a shell runs or obeys. Paths are without `usr/`.
 /// They count below any folder, since another package's link could lead from there.
-const HOOKS: [&str; 19] = [
+const HOOKS: [&str; 23] = [
     "*pip.conf",
+    // apt would install debs that no list pins from a source, or take a cached one by its size.
+    "*etc/apt/sources.list",
+    "*sources.list.d/*",
+    "*cache/apt/*",
+    "*apt/lists/*",
     "*etc/apt/apt.conf",
     "*apt.conf.d/*",
     "*etc/dpkg/dpkg.cfg",
@@ -84,7 +89,13 @@ const PYTHON_HOOKS: [&str; 19] = [
     "*bin/Modules/Setup.local",
 ];
 /// A link to one of these, or in its place, lets another path be one of the hooks.
-const HOOK_FOLDERS: [&str; 26] = [
+const HOOK_FOLDERS: [&str; 32] = [
+    "*sources.list.d",
+    "*var/cache",
+    "*cache/apt",
+    "*apt/archives",
+    "*var/lib/apt",
+    "*apt/lists",
     "*bin/lib",
     "*bin/Modules",
     "*etc/apt",

@@ -54,9 +54,9 @@ pub fn code(file: &File) -> Result<Code, Doubt> {
     Ok(Code { files: found.code, has_gaps })
 }
 
-/// Whether an archive with this member is one that npm would install.
+/// Whether an archive with this member is one that npm or Yarn 1 would install.
 pub fn is_manifest(path: &str) -> bool {
-    fold(in_package(path)) == "package.json"
+    matches!(&*fold(in_package(path)), "package.json" | "yarn.json")
 }
 
 impl Found {
@@ -82,11 +82,11 @@ impl Found {
         let whole = fold(path);
         let is_bundled =
             whole.starts_with(".hooks/") || whole.starts_with("node_modules/") && is_watched(below_bundles(&whole));
-        let inner = if is_bundled { whole } else { fold(in_package(path)) };
+        let inner = if is_bundled { whole.clone() } else { fold(in_package(path)) };
         self.hold(path.len())?;
         self.paths.push(path.to_owned());
         // Scripts find their commands in the `node_modules/.bin` of every folder above them, and a package can be so named.
-        let command = inner.rsplit_once('/').filter(|(folder, _)| folder.rsplit('/').next() == Some(".bin"));
+        let command = whole.rsplit_once('/').filter(|(folder, _)| folder.rsplit('/').next() == Some(".bin"));
         if let Some((_, tool)) = command.filter(|(_, command)| replaces_tool("", command)) {
             self.findings.push(Finding::new(REPLACES_TOOL).at(path).because(tool));
         }
@@ -116,7 +116,11 @@ impl Found {
     fn shrinkwrap(&mut self, path: &str, key: &str, json: &Value) -> Result<(), Doubt> {
         let is_local =
             |field: &str| json[field].as_str().is_some_and(|text| matches!(Source::of("", text), Source::Local));
-        if is_local("resolved") || is_local("version") || json["link"] == true {
+        if is_local("resolved")
+            || is_local("version")
+            || json["link"] == true
+            || key.split(['/', '\\']).any(|it| it == "..")
+        {
             self.hold(path.len() + key.len() + 200)?;
             self.findings.push(Finding::new(LOCAL).at(path).because(key));
         }
@@ -151,7 +155,7 @@ impl Found {
             }
         }
         let manifest = Manifest::of(json["name"].as_str().unwrap_or(name), json);
-        for (name, wanted) in manifest.local_needs().take(10) {
+        for (name, wanted) in manifest.local_needs().chain(manifest.misnamed_needs()).take(10) {
             self.findings.push(Finding::new(LOCAL).at(path).because(name));
             shown += &format!("depends on {name}: {wanted}\n");
         }

@@ -137,8 +137,16 @@ impl Manifest {
 
     /// The dependencies that are paths, whose scripts a client would run. Clients differ on which of two entries counts.
     pub fn local_needs(&self) -> impl Iterator<Item = (&String, &String)> {
-        let needs = self.dependencies.iter().chain(&self.optional_dependencies).chain(&self.peer_dependencies);
-        needs.filter(|(name, wish)| matches!(Source::of(name, wish), Source::Local))
+        self.all_entries().filter(|(name, wish)| matches!(Source::of(name, wish), Source::Local))
+    }
+
+    /// Clients make a path of a dependency's name, so `..` puts its files into the project.
+    pub fn misnamed_needs(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.all_entries().filter(|(name, _)| super::spelling::parse_name(name).is_err())
+    }
+
+    fn all_entries(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.dependencies.iter().chain(&self.optional_dependencies).chain(&self.peer_dependencies)
     }
 
     pub fn drop_local_needs(&mut self) {

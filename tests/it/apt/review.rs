@@ -312,3 +312,16 @@ fn a_name_that_dpkg_would_rename_and_a_command_that_reaches_its_own_folder_by_an
     project.door(&["allow", "apt:a", "apt:b", "apt:c", "apt:d"]).success();
     assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:a=1", "apt:b=1", "apt:c=1"]);
 }
+
+#[test]
+fn a_deb_that_gives_apt_other_debs_waits() {
+    let debs = [
+        ("a", "etc/apt/sources.list.d/a.list"),
+        ("b", "var/cache/apt/archives/d_1_all.deb"),
+        ("c", "var/lib/apt/lists/a_Packages"),
+        ("d", "usr/lib/apt/methods/d"),
+    ];
+    let (project, _upstream) = with_debs(debs.map(|(name, path)| Deb::new(name, "1").file(path, "")));
+    project.door(&["allow", "apt:a", "apt:b", "apt:c", "apt:d"]).success();
+    assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:a=1", "apt:b=1", "apt:c=1"]);
+}

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{package, registry};
-use crate::support::NodePackage;
+use crate::support::{NodePackage, tar_gz};
 
 #[test]
 fn a_blank_that_is_a_command_and_a_tool_among_the_linked_commands_wait() {
@@ -39,4 +39,16 @@ fn a_bundled_tool_and_a_path_behind_another_entry_wait() {
     ]);
     project.door(&["allow", "npm:bundler", "npm:shadowed"]).success();
     assert_eq!(project.waiting().len(), 2);
+}
+
+#[test]
+fn a_name_that_is_a_path_yarns_other_manifest_and_a_tool_at_the_top_wait() {
+    let climbing = NodePackage::new("a", "1.0.0", json!({"dependencies": {"..": "npm:b@1"}}));
+    let (upstream, project) = registry(&[climbing, package("b", "1.0.0")]);
+    project.door(&["allow", "npm:a"]).success().says("Blocked until approved: 1 file");
+    let tool = tar_gz([("package/package.json", "{}"), (".bin/node", "")]);
+    for (path, bytes) in [("/c.tgz", tar_gz([("package/yarn.json", "{}")])), ("/d.tgz", tool)] {
+        project.door(&["allow", &format!("file:{}", upstream.add_file(path, bytes))]).success();
+    }
+    project.door(&["lock"]).success().says("Blocked until approved: 3 files");
 }
