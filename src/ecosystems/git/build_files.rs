@@ -20,16 +20,43 @@ const ADDED: [&str; 12] = [
     "rust-toolchain.toml",
 ];
 
+/// As patterns. uv installs an archive of the repository by a URL with `#path=`, and Yarn 1 has a manifest of its own.
+const THIRD: [&str; 14] = [
+    "*.tar",
+    "*.tar.bz2",
+    "*.tar.gz",
+    "*.tar.lz",
+    "*.tar.lzma",
+    "*.tar.xz",
+    "*.tar.zst",
+    "*.tbz",
+    "*.tgz",
+    "*.tlz",
+    "*.txz",
+    "*.whl",
+    "*.zip",
+    "yarn.json",
+];
+
 /// The rules by which a summary chooses its files. A lost summary is made again, so an edition never changes.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Edition {
     First,
     Second,
+    /// The second's summary, with one file of [`THIRD`] if nothing else makes it wait. So approvals keep their digests.
+    Third,
 }
 
 impl Edition {
+    pub const EARLIER: [Self; 2] = [Self::Second, Self::First];
+
     pub fn names(self) -> impl Iterator<Item = &'static str> {
-        FIRST.into_iter().chain(ADDED.into_iter().filter(move |_| self == Self::Second))
+        FIRST.into_iter().chain(ADDED.into_iter().filter(move |_| self >= Self::Second))
+    }
+
+    /// Of the files that are named, and not read, where no other runs code.
+    pub fn further_names(self) -> &'static [&'static str] {
+        if self >= Self::Third { &THIRD } else { &[] }
     }
 
     pub fn reads(self, path: &str) -> bool {
@@ -86,6 +113,9 @@ fn recodes_files(attributes: &str) -> bool {
     attributes.contains("working-tree-encoding")
 }
 
-fn is_named(path: &str, name: &str) -> bool {
+pub fn is_named(path: &str, name: &str) -> bool {
+    if let Some(ending) = name.strip_prefix('*') {
+        return path.ends_with(ending);
+    }
     path.strip_suffix(name).is_some_and(|folder| folder.is_empty() || folder.ends_with('/'))
 }

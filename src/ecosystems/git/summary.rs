@@ -8,7 +8,7 @@ use std::process::Stdio;
 use serde::{Deserialize, Serialize};
 
 use super::BUILD_FILE;
-use super::build_files::{Edition, runs};
+use super::build_files::{Edition, is_named, runs};
 use super::scratch::{Scratch, finish};
 use crate::archive::{Doubt, condense};
 use crate::error::{Error, Result};
@@ -27,7 +27,8 @@ const ENTRY_SIZE: usize = 64;
 struct Summary {
     version: u32,
     commits: Vec<String>,
-    /// By path, which for any but the first commit follows its id, and in history `earlier` and the file's own. A link, or one past a limit, has no text.
+    /// By path, which for any but the first commit follows its id, and in history `earlier` and the file's own.
+    /// A link, an archive, or one past a limit, has no text.
     files: BTreeMap<String, Option<String>>,
 }
 
@@ -62,14 +63,13 @@ pub async fn write(scratch: &Scratch, commits: &[&str], edition: Edition) -> Res
     for commit in commits {
         let tree = tree(scratch, commit).await?;
         for Entry { mode, object, path } in entries(&tree).filter(|entry| edition.reads(entry.path)) {
-            let key = if *commit == commits[0] { path.to_owned() } else { format!("{commit}/{path}") };
-            found.add(key, mode, object)?;
+            found.add(key(commits, commit, path), mode, object)?;
         }
     }
     // A client can install any commit of the history, so one file there that always runs is enough.
     let mut earlier = Objects::default();
     if !found.by_path.keys().any(|path| edition.goes_by_name(path)) {
-        earlier = history(scratch, commits, edition).await?;
+        earlier = history(scratch, commits, &Vec::from_iter(edition.names())).await?;
         if let Some(first) = earlier.by_path.keys().find(|path| edition.goes_by_name(path)).cloned() {
             earlier.by_path.retain(|path, _| *path == first);
         }
@@ -78,15 +78,33 @@ pub async fn write(scratch: &Scratch, commits: &[&str], edition: Edition) -> Res
     for found in [found, earlier] {
         files.extend(texts(scratch, found, &mut room).await?);
     }
-    // Harmless settings are left out, so that most repositories have one digest, and one approval, in both editions.
+    // Harmless settings are left out, so that most repositories have one digest, and one approval, in every edition.
     files.retain(|path, text| Edition::First.reads(path) || runs(path, text.as_deref()));
+    if !edition.further_names().is_empty() && !files.iter().any(|(path, text)| runs(path, text.as_deref())) {
+        files.extend(first_named(scratch, commits, edition.further_names()).await?.map(|path| (path, None)));
+    }
     let commits = commits.iter().map(|commit| (*commit).to_owned()).collect();
     Ok(serde_json::to_vec(&Summary { version: 1, commits, files }).expect("it has only text"))
 }
 
-/// Every version of each file that the edition reads.
-async fn history(scratch: &Scratch, commits: &[&str], edition: Edition) -> Result<Objects> {
-    let patterns = Vec::from_iter(edition.names().map(|name| format!(":(glob)**/{name}")));
+/// The key of one file that has any of these names, and of a pinned commit if there is such a one.
+async fn first_named(scratch: &Scratch, commits: &[&str], names: &[&str]) -> Result<Option<String>> {
+    for commit in commits {
+        let tree = tree(scratch, commit).await?;
+        if let Some(entry) = entries(&tree).find(|entry| names.iter().any(|name| is_named(entry.path, name))) {
+            return Ok(Some(key(commits, commit, entry.path)));
+        }
+    }
+    Ok(history(scratch, commits, names).await?.by_path.into_keys().next())
+}
+
+fn key(commits: &[&str], commit: &str, path: &str) -> String {
+    if commit == commits[0] { path.to_owned() } else { format!("{commit}/{path}") }
+}
+
+/// Every version of each file that has any of these names.
+async fn history(scratch: &Scratch, commits: &[&str], names: &[&str]) -> Result<Objects> {
+    let patterns = Vec::from_iter(names.iter().map(|name| format!(":(glob)**/{name}")));
     let log = ["log", "--format=", "--raw", "-z", "-c", "--root", "--no-abbrev", "--no-renames", "--full-history"];
     let log = log.into_iter().chain(commits.iter().copied()).chain(["--"]).chain(patterns.iter().map(String::as_str));
     let log = scratch.ask(&Vec::from_iter(log), "").await?;
@@ -95,7 +113,7 @@ async fn history(scratch: &Scratch, commits: &[&str], edition: Edition) -> Resul
         // It has each parent's mode and then the new one, the same of objects, and a status.
         let (facts, path) = (Vec::from_iter(change.split_whitespace()), words.next().unwrap_or_default());
         let (mode, object) = (facts[facts.len().saturating_sub(2) / 2], facts[facts.len().saturating_sub(2)]);
-        if mode != "000000" && edition.reads(path) {
+        if mode != "000000" && names.iter().any(|name| is_named(path, name)) {
             found.add(format!("earlier/{object}/{path}"), mode, object)?;
         }
     }

@@ -28,7 +28,7 @@ fn line_of(lock: &str, key: &str) -> String {
 }
 
 #[test]
-fn whatever_npm_cargo_or_rustup_would_run_waits_in_any_commit() {
+fn whatever_an_installer_would_run_waits_in_any_commit() {
     let cases = [
         (true, ("package.json", r#"{"dependencies": {"d": "file:d.tgz"}}"#)),
         (true, ("a/package.json", r#"{"scripts": {"preprepare": "a"}}"#)),
@@ -40,6 +40,11 @@ fn whatever_npm_cargo_or_rustup_would_run_waits_in_any_commit() {
         (true, ("rust-toolchain", "/proc/self/cwd/t\n")),
         (true, ("Cargo.toml", "[package]\ndescription = \"$Id: $\"\n")),
         (true, (".gitattributes", "Cargo.toml working-tree-encoding=UTF-7\n")),
+        (true, ("dist/a-1.tar.gz", "")),
+        (true, ("a-1-py3-none-any.whl", "")),
+        (true, (".hidden/.a-1.zip", "-> README")),
+        (true, ("a/yarn.json", "{}")),
+        (false, ("notes.gz", "")),
         (false, ("rust-toolchain.toml", "[toolchain]\nchannel = \"1.80\"\n")),
         (false, ("rust-toolchain", "nightly-2024-01-01\n")),
         (false, (".gitattributes", "* text=auto\n")),
@@ -59,9 +64,14 @@ fn whatever_npm_cargo_or_rustup_would_run_waits_in_any_commit() {
 }
 
 #[test]
-fn a_summary_of_the_first_edition_is_made_again_and_served_until_its_list_is_locked_anew() {
+fn a_summary_of_an_earlier_edition_is_made_again_and_served_until_its_list_is_locked_anew() {
+    is_served_until_locked_anew(WRAPPER, "rustc-wrapper");
+    is_served_until_locked_anew(("a-1.tar.gz", ""), "a-1.tar.gz");
+}
+
+fn is_served_until_locked_anew(file: (&str, &str), shown: &str) {
     let (project, upstream) = with_forge();
-    let repository = Repository::new("app", &[("Cargo.toml", ""), WRAPPER], DATE);
+    let repository = Repository::new("app", &[("Cargo.toml", ""), file], DATE);
     repository.publish(&upstream);
     project.door(&["allow", APP]).success();
     let summary = first_summary(&repository);
@@ -78,7 +88,7 @@ fn a_summary_of_the_first_edition_is_made_again_and_served_until_its_list_is_loc
     project.door(&["lock"]).success();
     assert_eq!(project.read(LOCK), lock);
     assert!(!is_served(&project, APP));
-    approve(&project, &[APP, "--reason", "read"]).success().says("rustc-wrapper");
+    approve(&project, &[APP, "--reason", "read"]).success().says(shown);
 }
 
 #[test]
@@ -89,6 +99,16 @@ fn harmless_settings_leave_a_summarys_digest_as_it_was() {
     repository.publish(&upstream);
     project.door(&["allow", APP]).success();
     assert!(project.read(LOCK).contains(&sha256(first_summary(&repository).as_bytes())));
+}
+
+#[test]
+fn an_archive_leaves_the_digest_of_a_summary_that_waits_anyway() {
+    let (project, upstream) = with_forge();
+    let repository = Repository::new("app", &[("setup.py", ""), ("data.zip", "")], DATE);
+    repository.publish(&upstream);
+    project.door(&["allow", APP]).success();
+    let summary = format!(r#"{{"version":1,"commits":["{}"],"files":{{"setup.py":""}}}}"#, repository.commit);
+    assert!(project.read(LOCK).contains(&sha256(summary.as_bytes())));
 }
 
 #[test]
