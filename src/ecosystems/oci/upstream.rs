@@ -110,9 +110,7 @@ impl Registries {
                 let page = match remote.page(&request, SIZE_LIMIT).await {
                     // A registry without this API keeps the list under a tag.
                     Err(Fault { kind: Kind::Refused(_), .. }) if number == 0 => {
-                        let tagged = self.request_manifest(name, &format!("sha256-{subject}"))?;
-                        return if_present(remote.page(&tagged, SIZE_LIMIT).await)?
-                            .map_or(Ok(Vec::new()), |page| listed(&page));
+                        return self.tagged_referrers(remote, name, subject).await;
                     }
                     page => page?,
                 };
@@ -120,7 +118,7 @@ impl Registries {
                 if bytes > REFERRER_BYTES_LIMIT {
                     return Err(Fault::lasting("its list of referrers is over the limit of 8 MiB. Tell its owner"));
                 }
-                referrers.extend(listed(&page)?);
+                referrers.extend(listed(&page.body)?);
                 match page.next().filter(|next| next.origin() == request.url.origin()) {
                     Some(next) => request.url = next,
                     None => return Ok(referrers),
@@ -129,6 +127,28 @@ impl Registries {
             Err(Fault::lasting(format!("its referrers run past {REFERRER_PAGE_LIMIT} pages. Tell its owner")))
         };
         list.await.map_err(|fault| remote.context(format!("the referrers of oci:{name}@{}", subject.prefixed()), fault))
+    }
+
+    /// The list is a manifest, and so it is kept like one, against the registry's quota.
+    async fn tagged_referrers(&self, remote: &Remote, name: &str, subject: Digest) -> Result<Vec<Descriptor>, Fault> {
+        let tag = format!("sha256-{subject}");
+        let request = self.request_manifest(name, &tag)?;
+        let known = match if_present(remote.page(&as_head(&request), 0).await) {
+            // A registry without HEAD may give 404 too, but then also for the subject.
+            Ok(None) if head(remote, &self.request_manifest(name, &subject.prefixed())?).await?.is_some() => {
+                return Ok(Vec::new());
+            }
+            Err(Fault { kind: Kind::Refused(_), .. }) => None,
+            answer => answer?.as_ref().and_then(announced),
+        };
+        if let Some(body) = self.stored_manifest(known).await? {
+            return listed(&body);
+        }
+        let Some(page) = if_present(remote.page(&request, SIZE_LIMIT).await)? else { return Ok(Vec::new()) };
+        let (referrers, package) = (listed(&page.body)?, Package::new(OCI, name, Some(&tag)));
+        let expected = Expected { sha256: announced(&page), size: None };
+        self.upstreams.deliver_bytes(Delivery::new(remote, &package, expected), page.body).await?;
+        Ok(referrers)
     }
 
     /// Brings a pinned manifest or blob.
@@ -202,10 +222,14 @@ impl Registries {
 
 /// `None` after a refusal: some registries have no HEAD, and only a GET brings the reason.
 async fn head(remote: &Remote, request: &UpstreamRequest) -> Result<Option<Fetched>, Fault> {
-    match remote.page(&UpstreamRequest { method: Method::HEAD, ..request.clone() }, 0).await {
+    match remote.page(&as_head(request), 0).await {
         Err(Fault { kind: Kind::Refused(_), .. }) => Ok(None),
         answer => answer.map(Some),
     }
+}
+
+fn as_head(request: &UpstreamRequest) -> UpstreamRequest {
+    UpstreamRequest { method: Method::HEAD, ..request.clone() }
 }
 
 /// The header is optional, and may use another algorithm.
@@ -222,8 +246,8 @@ fn parse(body: &[u8], content_type: &str) -> Result<Document, Fault> {
     })
 }
 
-fn listed(page: &Fetched) -> Result<Vec<Descriptor>, Fault> {
-    match parse(&page.body, OCI_INDEX)?.children {
+fn listed(index: &[u8]) -> Result<Vec<Descriptor>, Fault> {
+    match parse(index, OCI_INDEX)?.children {
         Children::Index(referrers) => Ok(referrers),
         Children::Image { .. } => Ok(Vec::new()),
     }

@@ -4,15 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use super::*;
-use crate::support::{Image, basic, catalogue};
+use crate::support::{Image, Manifest, basic, catalogue};
 
-#[test]
-fn a_lock_gets_past_a_quota_by_running_again_and_a_scan_uses_none() {
-    let (upstream, mut list) = (Upstream::start(), "[oci]\n".to_owned());
-    for name in ["a", "b", "c", "d", "e"] {
-        upstream.add_image(&format!("library/{name}"), "1", &Image::new("linux/amd64").layer("name", name).manifest());
-        list += &format!("{name} = '1'\n");
-    }
+/// How many more GETs of manifests it answers.
+fn ration(upstream: &Upstream) -> Arc<AtomicI32> {
     let quota = Arc::new(AtomicI32::new(0));
     let left = quota.clone();
     upstream.on("/v2/*", move |exchange| {
@@ -22,6 +17,41 @@ fn a_lock_gets_past_a_quota_by_running_again_and_a_scan_uses_none() {
             false => exchange.send_usual(),
         }
     });
+    quota
+}
+
+#[test]
+fn referrers_under_a_tag_are_not_downloaded_again_after_a_quota() {
+    let (upstream, mut list, mut signatures) = (Upstream::start(), "[oci]\n".to_owned(), Vec::new());
+    upstream.behave(|it| it.no_referrers = true);
+    for name in ["a", "b", "c", "d", "e"] {
+        let (repository, image) = (format!("library/{name}"), Image::new("linux/amd64").layer("name", name).manifest());
+        let signature = image.referrer("application/vnd.example.signature", name);
+        upstream.add_image(&repository, "1", &image);
+        upstream.add_image(&repository, &image.digest().replace(':', "-"), &Manifest::index([signature.clone()]));
+        list += &format!("{name} = {{ version = '1', referrers = true }}\n");
+        signatures.push(signature.digest());
+    }
+    let (quota, project) = (ration(&upstream), allowing(&upstream, &list));
+    // Each run keeps at least one of the 15 manifests.
+    let is_locked = (0..15).any(|_| {
+        quota.store(4, Ordering::SeqCst);
+        project.door(&["lock"]).code == Some(0)
+    });
+    assert!(is_locked);
+    assert!(signatures.iter().all(|digest| project.read("allowlists/default.lock").contains(&digest[7..])));
+    quota.store(0, Ordering::SeqCst);
+    project.door(&["lock", "--upgrade"]).success();
+}
+
+#[test]
+fn a_lock_gets_past_a_quota_by_running_again_and_a_scan_uses_none() {
+    let (upstream, mut list) = (Upstream::start(), "[oci]\n".to_owned());
+    for name in ["a", "b", "c", "d", "e"] {
+        upstream.add_image(&format!("library/{name}"), "1", &Image::new("linux/amd64").layer("name", name).manifest());
+        list += &format!("{name} = '1'\n");
+    }
+    let quota = ration(&upstream);
     let project = allowing(&upstream, &list);
     quota.store(3, Ordering::SeqCst);
     project.door(&["lock"]).exits(1).says("429");

@@ -141,8 +141,12 @@ fn referrers_are_found_across_pages_or_under_their_tag() {
     let image = catalogue::image("library/base");
     let referrers = ["one", "two"].map(|content| image.referrer("application/vnd.example.signature", content));
     let page = |referrer: &Manifest| Reply::ok(media_type::INDEX, Manifest::index([referrer.clone()]).bytes);
-    for no_referrers in [false, true] {
+    for (no_referrers, has_head) in [(false, true), (true, true), (true, false)] {
         let upstream = Upstream::with_catalogue();
+        upstream.on("/v2/library/base/manifests/*", move |exchange| match exchange.request.method.as_str() {
+            "HEAD" if !has_head => exchange.send(Reply::new(404)),
+            _ => exchange.send_usual(),
+        });
         referrers.iter().for_each(|referrer| upstream.add_referrer("library/base", referrer));
         upstream.behave(|it| it.no_referrers = no_referrers);
         if no_referrers {
