@@ -120,9 +120,10 @@ impl Pass {
             let faults = printable(&Vec::from_iter(faults).join("; ")).into_owned();
             if job.request.denies(&package) {
                 job.warn_denied(&place, &package);
-            } else if let Some(denied) = denied {
-                job.warn_denied(&place, &denied);
-            } else if !is_met {
+                continue;
+            }
+            denied.iter().for_each(|denied| job.warn_denied(&place, denied));
+            if !is_met && denied.is_none() {
                 let why = if faults.is_empty() { "no base or platform of the list has its suite" } else { &faults };
                 return Err(Error::failed(format!("{place}: {package} cannot be pinned: {why}")));
             } else if !faults.is_empty() {

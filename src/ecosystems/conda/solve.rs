@@ -5,7 +5,8 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rattler_conda_types::{MatchSpec, Matches, PackageRecord, RepoDataRecord};
+use rattler_conda_types::version_spec::{EqualityOperator, StrictRangeOperator};
+use rattler_conda_types::{MatchSpec, Matches, PackageRecord, RepoDataRecord, VersionSpec};
 use rattler_solve::{ChannelPriority, SolverImpl, SolverTask};
 
 use super::CONDA;
@@ -62,6 +63,8 @@ struct Pool<'a> {
     candidates: Vec<Candidate>,
     /// Why the list rules out some files of a name.
     objections: BTreeMap<String, &'static str>,
+    /// By the place of one of the environment's specs, a denied release that it takes. `None` if it takes another too.
+    denied: HashMap<usize, Option<Package>>,
     size: usize,
     /// The hash of each match spec.
     specs: HashSet<u64>,
@@ -85,7 +88,7 @@ pub fn solve(job: &Job, environment: &Environment, subdir: &str, indexes: &Index
     pool.gather(environment.specs.iter().filter_map(name_of).collect())?;
     let of_source = |source| pool.candidates.iter().filter(move |it| it.source == source).map(|it| &it.solvable);
     let task = SolverTask {
-        specs: environment.specs.clone(),
+        specs: pool.undenied_specs(),
         virtual_packages: virtual_packages(job.request.allowlist(), subdir)?,
         locked_packages: pool.favoured(),
         channel_priority: ChannelPriority::Flexible,
@@ -99,6 +102,15 @@ pub fn solve(job: &Job, environment: &Environment, subdir: &str, indexes: &Index
 
 pub fn name_of(spec: &MatchSpec) -> Option<String> {
     spec.name.as_exact().map(|name| name.as_normalized().to_owned())
+}
+
+fn named_release(spec: &MatchSpec) -> Option<Package> {
+    let version = match spec.version.as_ref()? {
+        VersionSpec::Exact(EqualityOperator::Equals, version) => version.to_string(),
+        VersionSpec::StrictRange(StrictRangeOperator::StartsWith, version) => version.to_string(),
+        _ => return None,
+    };
+    Some(Package::new(CONDA, &name_of(spec)?, Some(&version)))
 }
 
 fn needs(record: &PackageRecord) -> impl Iterator<Item = String> {
@@ -119,8 +131,8 @@ impl<'a> Pool<'a> {
         for row in lists.flat_map(|list| list.lock.of(CONDA)).flat_map(|pin| pin.rows()) {
             old.entry(row.package().name.as_str()).or_default().push(row);
         }
-        let (candidates, objections, size, specs) = Default::default();
-        Self { job, environment, sources, indexes, old, candidates, objections, size, specs }
+        let (candidates, objections, denied, size, specs) = Default::default();
+        Self { job, environment, sources, indexes, old, candidates, objections, denied, size, specs }
     }
 
     /// Adds the files of these names, and of all that any of them depends on.
@@ -208,7 +220,11 @@ impl<'a> Pool<'a> {
             self.objections.entry(name).or_insert("has a record that cannot be read");
             return;
         };
-        if let Some(why) = self.job.request.denies(&package).then_some("is denied by the list").or(objection) {
+        let is_denied = self.job.request.denies(&package);
+        for (at, _) in self.environment.specs.iter().enumerate().filter(|(_, spec)| spec.matches(&package_record)) {
+            self.denied.entry(at).or_insert_with(|| Some(package.clone())).take_if(|_| !is_denied);
+        }
+        if let Some(why) = is_denied.then_some("is denied by the list").or(objection) {
             self.objections.insert(name, why);
             return;
         }
@@ -221,6 +237,24 @@ impl<'a> Pool<'a> {
         let url = format!("candidate:{}", self.candidates.len()).parse().expect("this is a URL");
         let solvable = RepoDataRecord { package_record, identifier, url, channel: Some(channel.to_owned()) };
         self.candidates.push(Candidate { name: format!("{channel}/{subdir}/{file}"), text, source, is_old, solvable });
+    }
+
+    /// The environment's specs, less those that denials leave no file for, which get a warning.
+    fn undenied_specs(&self) -> Vec<MatchSpec> {
+        let mut specs = self.environment.specs.clone();
+        // The old pins alone do not tell what else the channels have.
+        if self.indexes.is_empty() && !self.job.from_pins {
+            return specs;
+        }
+        for (at, spec) in self.environment.specs.iter().enumerate().rev() {
+            // A channel may have removed what is denied.
+            let named = named_release(spec).filter(|package| self.job.request.denies(package));
+            if let Some(denied) = self.denied.get(&at).unwrap_or(&named) {
+                self.job.warn_denied(&self.environment.place, denied);
+                specs.remove(at);
+            }
+        }
+        specs
     }
 
     /// For each name, the newest old pin that the specs allow.

@@ -1,7 +1,7 @@
 //! Which debs a rule comes to.
 
 use super::{LOCK, deb, pinned, status, with_debs, with_suites};
-use crate::support::{Project, Suite, gzip};
+use crate::support::{Project, SigningKey, Suite, gzip, sha256};
 
 /// The pins for `arguments` of `door allow`, on a base that has `installed`.
 fn closure(debs: &[&str], installed: &[&str], arguments: &[&str]) -> String {
@@ -196,4 +196,18 @@ fn a_rule_is_wholly_denied_within_its_suite_and_through_its_only_provider() {
     let rules = "[apt]\na = { suite = \"later\" }\nvirtual = \"*\"";
     project.allowlist("default", &format!("deny = [\"apt:a=2\", \"apt:b\"]\n{rules}"));
     project.door(&["lock"]).success().says("apt:a=2 is denied").says("apt:b=1 is denied");
+}
+
+#[test]
+fn a_denial_for_one_platform_does_not_hide_why_another_lacks_the_package() {
+    let suite = [Suite::new("stable", [deb("a 1")])];
+    let (project, upstream) = with_suites(&suite);
+    let (index, empty) = (gzip(suite[0].index().as_bytes()), gzip(b""));
+    let other = Suite::INDEX.replace("amd64", "arm64");
+    let release = format!("{} {} {} {other}\n", suite[0].release(Suite::INDEX, &index), sha256(&empty), empty.len());
+    upstream.add_file(&suite[0].at("InRelease"), SigningKey::usual().sign(&release));
+    upstream.add_file(&suite[0].at(&other), empty);
+    let list = "platforms = [\"linux/amd64\", \"linux/arm64\"]\ndeny = [\"apt:a=1\"]\n[apt]\na = \"*\"";
+    project.allowlist("default", list);
+    project.door(&["lock"]).success().says("apt:a=1 is denied").says("is in none of the suites");
 }

@@ -112,6 +112,20 @@ fn channels_dates_and_denials_decide_among_files() {
 }
 
 #[test]
+fn a_rule_that_is_wholly_denied_gets_a_warning_and_no_pin() {
+    let (_upstream, project) = channel(&[Build::new("a", "1.0"), Build::new("b", "1.0"), Build::new("c", "1.0")]);
+    let rules = "[conda]\na = \"*\"\nb = \"*\"\n";
+    project.allowlist("default", rules);
+    project.door(&["lock"]).success();
+    project.allowlist("default", &format!("deny = [\"conda:a=1.0\", \"conda:c=2.0\"]\n{rules}c = \"2.0\""));
+    project.door(&["lock"]).success().says("conda:a=1.0 is denied").says("conda:c=2.0 is denied");
+    assert_eq!(pinned(&project), "b-1.0-0");
+    project.door(&["lock", "--check"]).success();
+    project.door(&["lock", "--upgrade"]).success().says("conda:a=1.0 is denied");
+    assert_eq!(pinned(&project), "b-1.0-0");
+}
+
+#[test]
 fn each_way_to_run_code_waits_for_approval_in_both_formats() {
     let with = |name, path, text| Build::new(name, "1").file(path, text);
     const DOUBTED: &str = "ambiguous-archive";
