@@ -32,15 +32,20 @@ pub fn without_secrets(path: &str) -> String {
     format!("{}{token}", redact::url(&without_login(start)))
 }
 
-/// A plain file's URL follows `/files/`, where a client may have left its scheme too.
+/// A plain file's URL follows `/files/`. A misconfigured client may leave that out, or leave the URL's scheme in.
 fn without_login(path: &str) -> Cow<'_, str> {
-    let Some(url) = path.strip_prefix("/files/") else { return path.into() };
-    let site = ["https:", "http:"].iter().find_map(|scheme| url.strip_prefix(scheme)).unwrap_or(url);
-    let site = site.trim_start_matches('/');
-    match site.split(['/', '?']).next().and_then(|site| site.rfind('@')) {
-        Some(at) => format!("{}redacted{}", &path[..path.len() - site.len()], &site[at..]).into(),
-        None => path.into(),
+    let (mut start, mut is_url) = (0, false);
+    for segment in path.split('?').next().unwrap_or_default().split('/') {
+        let leads_to_site = segment.eq_ignore_ascii_case("files") || segment.ends_with(':');
+        if let Some((login, _)) = segment.rsplit_once('@').filter(|(login, _)| is_url || login.contains(':')) {
+            return format!("{}redacted{}", &path[..start], &path[start + login.len()..]).into();
+        }
+        if !leads_to_site && !segment.is_empty() {
+            break;
+        }
+        (start, is_url) = (start + segment.len() + 1, is_url || leads_to_site);
     }
+    path.into()
 }
 
 /// Where a misconfigured client has put its token, which must stay out of the log.

@@ -23,7 +23,7 @@ impl Protocol for PlainFiles {
         }
         let location = target.path.strip_prefix("/files/").ok_or(Unrouted::MALFORMED)?;
         // A scheme would pass for a host, and the login after it for a path.
-        if matches!(segments[0], "http:" | "https:") {
+        if segments[0].ends_with(':') {
             return Err(Unrouted::MALFORMED);
         }
         let query = target.query.map(|query| format!("?{query}")).unwrap_or_default();
