@@ -8,6 +8,7 @@ use tokio::sync::Semaphore;
 
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::text::count;
 
 const ATTEMPTS: u32 = 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -43,8 +44,11 @@ impl Hooks {
     pub async fn settle(&self) {
         for Hook(target) in [&self.alerts, &self.checkpoints].into_iter().flatten() {
             tokio::task::yield_now().await;
-            let _ =
-                tokio::time::timeout(Duration::from_secs(1), target.waiting.acquire_many(MOST_WAITING as u32)).await;
+            let all_done = target.waiting.acquire_many(MOST_WAITING as u32);
+            if tokio::time::timeout(Duration::from_secs(1), all_done).await.is_err() {
+                let dropped = count(MOST_WAITING - target.waiting.available_permits(), "call");
+                tracing::error!("the door closes with {dropped} to a webhook unanswered. Look at the log's end");
+            }
         }
     }
 }

@@ -40,6 +40,7 @@ pub struct Tally {
     pub approvals: Approvals,
     /// By list, as the signed records of the chain in hand have it.
     in_force: BTreeMap<String, Digest>,
+    is_replaying: bool,
 }
 
 pub struct Refusals {
@@ -82,6 +83,7 @@ impl Tally {
 
     /// `is_last` says that its end is here, and not in a log that was left out.
     pub fn end_chain(&mut self, is_last: bool) {
+        self.is_replaying = false;
         for policy in std::mem::take(&mut self.in_force).into_values().filter(|_| is_last) {
             self.approvals.mark_in_force(policy);
         }
@@ -113,9 +115,13 @@ impl Tally {
         match &event {
             Event::Sandbox(Sandbox { sandbox: Some(name), .. }) => self.sandboxes.revoke(name, &event, seen),
             _ if !seen.signed => {}
+            // A replay serves in place of the lists, and changes none of them.
+            Event::Start { replay: Some(_), .. } => self.is_replaying = true,
+            Event::Start { .. } => (self.in_force, self.is_replaying) = Default::default(),
+            Event::Stop => self.is_replaying = false,
+            _ if self.is_replaying => {}
             Event::Policy { list, policy: Some(policy), .. } => drop(self.in_force.insert(list.clone(), *policy)),
             Event::Policy { list, policy: None, .. } => drop(self.in_force.remove(list)),
-            Event::Start { .. } => self.in_force.clear(),
             _ => {}
         }
         self.event_count += 1;

@@ -103,6 +103,7 @@ fn a_replay_is_credited_to_the_approval_that_was_last_in_force_and_a_range_of_co
     door.stop();
     let html = report(&project);
     assert!(!section(&html, "code").contains("other-reader") && section(&html, "code").contains("in ranges"));
+    assert_eq!(section(&html, "approvals").matches("no longer").count(), 1, "only the other reader's has ended");
 }
 
 #[test]

@@ -90,6 +90,15 @@ fn a_failing_webhook_is_retried_holds_up_no_request_and_is_never_named() {
 }
 
 #[test]
+fn calls_that_a_shutdown_leaves_unanswered_are_counted() {
+    let (open, hook) = with_hook("");
+    hook.answer(HOOK, Reply::new(500));
+    open.door.get("/pypi/simple/eval-x/").expect(404);
+    eventually("the call is made", || hook.hits(HOOK) >= 1);
+    open.door.stop().says("1 call to a webhook unanswered");
+}
+
+#[test]
 fn a_tripwire_can_revoke_each_pass_that_touches_it() {
     let (open, _hook) = with_hook("revoke_on_tripwire = true");
     let bystander = open.sandbox(&["bystander"]);
