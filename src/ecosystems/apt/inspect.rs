@@ -14,6 +14,7 @@ use crate::archive::compression::Compression;
 use crate::archive::folders::{Folders, turns_back};
 use crate::archive::tar::{self, Kind, Member};
 use crate::archive::{Doubt, HELD_LIMIT, Signature, condense, read_member, resolve};
+use crate::digest::Digest;
 use crate::ecosystems::pypi::findings::REPLACES_TOOL;
 use crate::ecosystems::pypi::inspect::{module_beside_commands, replaced_module};
 use crate::inspect::Code;
@@ -36,14 +37,14 @@ const SCRIPTS: [&str; 5] = ["preinst", "postinst", "prerm", "postrm", "config"];
 
 /// What apt, dpkg, other packages' triggers, the loader or a shell runs or obeys. Paths are without `usr/`.
 /// They count below any folder, since another package's link could lead from there.
-const HOOKS: [&str; 23] = [
+const HOOKS: [&str; 24] = [
     "*pip.conf",
     // apt would install debs that no list pins from a source, or take a cached one by its size.
-    "*etc/apt/sources.list",
+    "*etc/apt/*",
     "*sources.list.d/*",
     "*cache/apt/*",
     "*apt/lists/*",
-    "*etc/apt/apt.conf",
+    "*etc/debconf.conf",
     "*apt.conf.d/*",
     "*etc/dpkg/dpkg.cfg",
     "*dpkg.cfg.d/*",
@@ -60,6 +61,7 @@ const HOOKS: [&str; 23] = [
     "*etc/bash.bashrc",
     "*root/.*",
     "*dpkg/status",
+    "*dpkg/updates/*",
     "*dpkg/diversions",
 ];
 /// What Python runs as it starts, or takes its import path from. These count even among documentation, which a link
@@ -89,7 +91,7 @@ const PYTHON_HOOKS: [&str; 19] = [
     "*bin/Modules/Setup.local",
 ];
 /// A link to one of these, or in its place, lets another path be one of the hooks.
-const HOOK_FOLDERS: [&str; 32] = [
+const HOOK_FOLDERS: [&str; 33] = [
     "*sources.list.d",
     "*var/cache",
     "*cache/apt",
@@ -108,6 +110,7 @@ const HOOK_FOLDERS: [&str; 32] = [
     "*etc/kernel*",
     "*lib/dpkg",
     "*dpkg/info",
+    "*dpkg/updates",
     "*dpkg/tmp.ci",
     "*/initramfs-tools",
     "*initramfs-tools/hooks",
@@ -225,9 +228,9 @@ impl Found {
             patterns.iter().any(|pattern| pattern.matches(path.strip_prefix("usr/").unwrap_or(path)))
         };
         let (mut links, mut commands, mut own_folders) = (HashSet::new(), Vec::new(), Folders::default());
+        let mut files = HashSet::new();
         tar::skim_stream(unpacked, limit, |Member { name, kind, .. }, content| {
-            // To dpkg a backslash or any other byte is part of a name, and systemd's units have backslashes.
-            let parts = Vec::from_iter(name.split('/').filter(|part| !matches!(*part, "" | ".")));
+            let parts = parts_of(name);
             if parts.contains(&"..") {
                 return Err(Doubt::at(name, "this name goes through `..`"));
             }
@@ -251,6 +254,14 @@ impl Found {
             let is_hook = is_among(&hooks, path) && !path.starts_with("usr/share/doc/")
                 || modules().any(|path| is_among(&python_hooks, path) && is_where_python_looks(path));
             own_folders.add(path, kind);
+            // A hard link to another package's symbolic link is a copy of it, which leads elsewhere from here.
+            if matches!(kind, Kind::HardLink(target) if !files.contains(&Digest::of(parts_of(target).join("/")))) {
+                return Err(Doubt::at(path, "this is a hard link to what is no plain file of the same package"));
+            }
+            match kind {
+                Kind::File | Kind::HardLink(_) => files.insert(Digest::of(path)),
+                _ => files.remove(&Digest::of(path)),
+            };
             if let Some(tool) = self.replaced_tool(path).filter(|_| !is_hook && *kind != Kind::Folder) {
                 self.replaces(path, &tool);
             } else if let Some(tool) =
@@ -325,6 +336,11 @@ impl Found {
         self.code.insert(path, code);
         if self.held > HELD_LIMIT { Err(Doubt::new("its scripts are over the limit of 64 MiB")) } else { Ok(()) }
     }
+}
+
+/// To dpkg a backslash or any other byte is part of a name, and systemd's units have backslashes.
+fn parts_of(name: &str) -> Vec<&str> {
+    name.split('/').filter(|part| !matches!(*part, "" | ".")).collect()
 }
 
 /// Python reads a `.pth` or `.start` file only at the top of its packages' folder.

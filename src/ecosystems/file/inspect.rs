@@ -285,7 +285,7 @@ impl Names {
         }
         self.at_root.is_python_project |= PYTHON_PROJECT.contains(&&*fold(path));
         self.below_top.is_python_project |= PYTHON_PROJECT.contains(&&*rest);
-        self.at_root.is_npm_package |= npm::inspect::is_manifest(path);
+        self.at_root.is_npm_package |= npm::inspect::marks_a_package(path);
         let name = path.rsplit('/').next().unwrap_or(path);
         self.at_root.is_conda_package |= name.starts_with("info-") && name.contains(".tar");
         if rest == "cargo.toml" {

@@ -20,8 +20,8 @@ const ADDED: [&str; 12] = [
     "rust-toolchain.toml",
 ];
 
-/// As patterns. uv installs an archive of the repository by a URL with `#path=`, and Yarn 1 has a manifest of its own.
-const THIRD: [&str; 14] = [
+/// As patterns. uv installs an archive of the repository by a URL with `#path=`, and Yarn 1 has manifests of its own.
+const THIRD: [&str; 15] = [
     "*.tar",
     "*.tar.bz2",
     "*.tar.gz",
@@ -35,6 +35,7 @@ const THIRD: [&str; 14] = [
     "*.txz",
     "*.whl",
     "*.zip",
+    ".yarn-metadata.json",
     "yarn.json",
 ];
 

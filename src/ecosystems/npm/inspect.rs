@@ -54,9 +54,12 @@ pub fn code(file: &File) -> Result<Code, Doubt> {
     Ok(Code { files: found.code, has_gaps })
 }
 
-/// Whether an archive with this member is one that npm or Yarn 1 would install.
-pub fn is_manifest(path: &str) -> bool {
-    matches!(&*fold(in_package(path)), "package.json" | "yarn.json")
+/// Whether an archive with this member is one that npm or Yarn 1 could run code from. Yarn 1 needs no manifest.
+pub fn marks_a_package(path: &str) -> bool {
+    matches!(
+        &*fold(in_package(path)),
+        "package.json" | "yarn.json" | "binding.gyp" | ".yarn-metadata.json" | ".yarn-tarball.tgz"
+    )
 }
 
 impl Found {

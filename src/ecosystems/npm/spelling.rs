@@ -129,6 +129,12 @@ impl<'a> Source<'a> {
         let (wanted, lower) = (wanted.trim(), wanted.trim().to_ascii_lowercase());
         if lower.starts_with("npm:") {
             let (real, range) = split(&wanted[4..]);
+            // Yarn takes what follows the name for a dependency of any kind, such as `exec:gen.js`.
+            if real.contains(':')
+                || range.is_some_and(|range| range.contains([':', '/', '\\']) || range.starts_with('.'))
+            {
+                return Self::Local;
+            }
             // Yarn writes `npm:^1.0` for a range of the same name.
             let is_range = range.is_none() && Range::parse(real).is_ok();
             return if is_range { Self::Registry(name, real) } else { Self::Registry(real, range.unwrap_or("*")) };
@@ -136,7 +142,8 @@ impl<'a> Source<'a> {
         let place = lower.split('#').next().unwrap_or_default();
         let is_archive = [".tgz", ".tar.gz", ".tar"].iter().any(|ending| lower.ends_with(ending));
         // Clients take for a path whatever has a slash and is nothing else to them.
-        let is_path = lower.contains(['/', '\\']) || lower.starts_with('.') || is_archive;
+        // After `::`, Yarn reads which package's folder a path is in.
+        let is_path = lower.contains(['/', '\\']) || lower.starts_with('.') || is_archive || lower.contains("::");
         match place.split_once(':') {
             Some((scheme, _)) if REMOTE_SCHEMES.contains(&scheme) => Self::Other,
             Some((host, path)) if FORGES.contains(&host) && is_repository(path) => Self::Other,
@@ -172,6 +179,9 @@ mod tests {
             ("npm:@s/b@~1", "@s/b ~1"),
             ("npm:b", "b *"),
             ("npm:^1.0.0", "a ^1.0.0"),
+            ("npm:b@exec:gen.js::locator=a%40npm%3A1.0.0", "local"),
+            ("npm:b@./sub", "local"),
+            ("virtual:0#exec:gen.js::locator=a%40npm%3A1.0.0", "local"),
             ("file:sub", "local"),
             ("./sub", "local"),
             ("vendor/b.tgz", "local"),

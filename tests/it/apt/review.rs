@@ -41,6 +41,13 @@ fn add(archive: &mut tar::Builder<Vec<u8>>, path: &str, link: Option<&str>) {
     archive.append(&header, &[][..]).unwrap();
 }
 
+fn hard_link(archive: &mut tar::Builder<Vec<u8>>, path: &str, target: &str) {
+    let mut header = tar::Header::new_gnu();
+    header.set_size(0);
+    header.set_entry_type(tar::EntryType::Link);
+    archive.append_link(&mut header, path, target).unwrap();
+}
+
 #[test]
 fn whatever_runs_unasked_or_could_hide_what_does_is_found() {
     type Members = Vec<(&'static str, Vec<u8>)>;
@@ -70,6 +77,17 @@ fn whatever_runs_unasked_or_could_hide_what_does_is_found() {
         (with_data("above", |tar| add(tar, "opt/a", Some("/var/lib"))), "system-hook"),
         (with_data("back", |tar| add(tar, "opt/a", Some("/var/run/../etc"))), "system-hook"),
         (with_data("masked", |tar| add(tar, "lib/systemd/system/a.service", Some("/dev/null"))), ""),
+        (with_data("borrowed", |tar| hard_link(tar, "etc/a", "./usr/share/other/link")), "ambiguous-archive"),
+        (
+            with_data("twin", |tar| {
+                add(tar, "opt/a", None);
+                hard_link(tar, "opt/b", "./opt/a")
+            }),
+            "",
+        ),
+        (deb("preferred 1").file("etc/apt/preferences.d/a", "a"), "system-hook"),
+        (deb("journal 1").file("var/lib/dpkg/updates/0001", "a"), "system-hook"),
+        (deb("driver 1").file("etc/debconf.conf", "a"), "system-hook"),
         (deb("beyond 1").file("opt/a/dpkg/info/libc-bin.postinst", "a"), "system-hook"),
         (deb("example 1").file("usr/share/doc/a/apt.conf.d/50a", "a"), ""),
         (deb("kernel 1").file("proc/self/root/etc/profile", "a"), "ambiguous-archive"),

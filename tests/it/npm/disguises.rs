@@ -52,3 +52,16 @@ fn a_name_that_is_a_path_yarns_other_manifest_and_a_tool_at_the_top_wait() {
     }
     project.door(&["lock"]).success().says("Blocked until approved: 3 files");
 }
+
+#[test]
+fn a_path_behind_an_alias_and_what_yarn_runs_without_a_manifest_wait() {
+    let needs = json!({"dependencies": {"z": "npm:b@exec:gen.js::locator=a%40npm%3A1.0.0"}});
+    let (upstream, project) = registry(&[NodePackage::new("a", "1.0.0", needs)]);
+    project.door(&["allow", "npm:a"]).success().says("Blocked until approved: 1 file");
+    for (number, name) in ["yarn.json", "binding.gyp", ".yarn-metadata.json"].into_iter().enumerate() {
+        upstream.add_crate(&crate::support::Crate::new(&format!("c{number}"), "1.0.0").file(name, "{}"));
+        let url = upstream.add_file(&format!("/{number}.tgz"), tar_gz([(&*format!("a/{name}"), "{}")]));
+        project.door(&["allow", &format!("cargo:c{number}"), &format!("file:{url}")]).success();
+    }
+    project.door(&["lock"]).success().says("Blocked until approved: 7 files");
+}

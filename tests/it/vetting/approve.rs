@@ -167,6 +167,8 @@ fn unchanged_takes_nothing_that_it_cannot_follow_for_certain() {
         ("formatted", r#"fn main() { run(format!("{folder}/gen/run.sh")); }"#, "gen/run.sh"),
         ("raw", r##"fn main() { run(r#"gen/run.sh"#); }"##, "gen/run.sh"),
         ("line", r#"fn main() { run("set -e\nsh \"gen/run.sh\";"); }"#, "gen/run.sh"),
+        ("parts", r#"fn main() { run(Path::new("gen").join("run.sh")); }"#, "gen/run.sh"),
+        ("edition", r##"skip!(cr#"a"); mod util; skip!("b"#);"##, "util.rs"),
         ("keyword", "r#if! { pub mod util; }", "gen/util.rs"),
         ("accented", "mod e\u{301} { pub mod util; }", "\u{e9}/util.rs"),
         ("option", r#"fn main() { run("--file=gen.mk"); }"#, "gen.mk"),

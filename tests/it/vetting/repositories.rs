@@ -44,6 +44,7 @@ fn whatever_an_installer_would_run_waits_in_any_commit() {
         (true, ("a-1-py3-none-any.whl", "")),
         (true, (".hidden/.a-1.zip", "-> README")),
         (true, ("a/yarn.json", "{}")),
+        (true, (".yarn-metadata.json", "{}")),
         (false, ("notes.gz", "")),
         (false, ("rust-toolchain.toml", "[toolchain]\nchannel = \"1.80\"\n")),
         (false, ("rust-toolchain", "nightly-2024-01-01\n")),

@@ -37,6 +37,12 @@ fn a_command_is_judged_as_the_script_that_it_becomes() {
 }
 
 #[test]
+fn every_interpreter_that_uv_looks_for_is_blocked() {
+    let names = [("a", "cpython3.11"), ("b", "graalpy"), ("c", "pyodide3"), ("d", "cpython-tool")];
+    assert_eq!(blocked_for("replaces-tool", &names.map(|(project, name)| commands(project, name))), ["a", "b", "c"]);
+}
+
+#[test]
 fn what_an_interpreter_outside_a_virtual_environment_loads_is_blocked() {
     let releases = [
         with("a", "a-1.data/scripts/lib/python3.11/os.py"),

@@ -52,7 +52,9 @@ pub fn findings_in(file: &File, folder: &str) -> Vec<Finding> {
 
 fn find(file: &File, folder: &str, findings: &mut Vec<Finding>) -> Result<(), Doubt> {
     let (mut digests, mut manifest, mut stray) = (HashMap::new(), None, None);
+    let mut is_npm_package = false;
     let doubts = tar::walk(file, Container::GzippedTar, |path, content| {
+        is_npm_package |= npm::inspect::marks_a_package(path);
         match path.strip_prefix(folder).map(fold) {
             Some(path) if path == MANIFEST => manifest = Some(read_member("Cargo.toml", content)?),
             Some(path) if TOOLCHAIN_FILES.contains(&path.as_str()) => {
@@ -73,7 +75,7 @@ fn find(file: &File, folder: &str, findings: &mut Vec<Finding>) -> Result<(), Do
     // pip builds whatever archive its URL leads to.
     findings.extend(PYTHON_PROJECT.iter().any(|name| digest(name).is_some()).then(|| Finding::new(SDIST)));
     // And npm installs it.
-    if digest("package.json").is_some() {
+    if is_npm_package {
         findings.extend(npm::inspect::package(file, "").findings.into_iter().filter(|finding| finding.kind != SDIST));
     }
     let manifest = parse_manifest(manifest.as_ref())?;
@@ -148,6 +150,8 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
     let root = |(_, path): &(_, Option<&str>)| Target { paths: Vec::from_iter(path.and_then(resolve)), is_rust: true };
     let (mut wanted, mut strings, mut followed) =
         (Vec::from_iter(roots.iter().map(root)), BTreeSet::new(), BTreeSet::new());
+    // A path may be joined from several strings, of which the last then ends it.
+    let mut last_parts = BTreeSet::new();
     // Each round follows one more level of modules.
     for _ in 0..modules::DEPTH_LIMIT {
         let paths = |targets: &[Target], only_rust: bool| -> BTreeSet<String> {
@@ -164,6 +168,7 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
                 code.complete &= !named.is_uncertain;
                 let spelt = named.strings.iter().flat_map(|string| endings(string));
                 strings.extend(spelt.filter_map(resolve).map(|path| fold(&path)));
+                last_parts.extend(named.strings.iter().filter_map(|it| resolve(it)).map(|path| fold(&path)));
                 wanted.extend(named.targets);
             }
         }
@@ -174,7 +179,10 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
     code.add(read(&|path| PYTHON_PROJECT.contains(&path))?)?;
     // A script may run or compile any file whose path it spells out. The manifest differs in every release.
     if roots.iter().any(|(kind, _)| *kind == BUILD_SCRIPT) {
-        let added = read(&|path| path != MANIFEST && strings.contains(path)).and_then(|files| code.add(files));
+        let is_named = |path: &str| {
+            strings.contains(path) || path.match_indices('/').any(|(at, _)| last_parts.contains(&path[at + 1..]))
+        };
+        let added = read(&|path| path != MANIFEST && is_named(path)).and_then(|files| code.add(files));
         code.complete &= added.is_ok();
     }
     Ok(code)

@@ -123,6 +123,8 @@ impl Reader<'_> {
     fn literal(&mut self, written: &str) {
         let Some((_, rest)) = written.split_once('"') else { return };
         let Some((text, _)) = rest.rsplit_once('"') else { return };
+        // Before edition 2021 this is a name and a plain string, which may end elsewhere.
+        self.named.is_uncertain |= written.starts_with("cr");
         let is_raw = written.trim_start_matches(['b', 'c']).starts_with('r');
         let mut plain = text.replace("\r\n", "\n");
         if !is_raw {

@@ -212,13 +212,15 @@ fn replaced_tool_command(name: &str, project: &str) -> Option<&'static str> {
         "activate" | "activate_this" => Some("activate"),
         "uv" if project != "uv" => Some("uv"),
         _ if project != "pip" && name.strip_prefix("pip").is_some_and(is_version) => Some("pip"),
+        "pyodide" if project == "pyodide-cli" => None,
         _ if is_interpreter(name) => Some("python"),
         _ => None,
     }
 }
 
 fn is_interpreter(name: &str) -> bool {
-    ["python", "pythonw", "pypy", "pypyw"].iter().any(|stem| name.strip_prefix(stem).is_some_and(is_version))
+    let stems = ["python", "pythonw", "pypy", "pypyw", "cpython", "graalpy", "pyodide"];
+    stems.iter().any(|stem| name.strip_prefix(stem).is_some_and(is_version))
 }
 
 /// Nothing, or the likes of `3`, `3.12`, `-3.12` and the free-threaded `3.13t`.
