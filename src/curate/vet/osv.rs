@@ -156,12 +156,14 @@ impl Tally {
 impl Record {
     /// What it says of each package, by folded name. A withdrawn record says nothing.
     pub fn affected(&self) -> impl Iterator<Item = (Package, &Affected)> {
-        self.affected.iter().flatten().filter(|_| self.withdrawn.is_none()).filter_map(|affected| {
-            let Name { ecosystem, name } = affected.package.as_ref()?;
-            let family = ecosystem.split(':').next()?;
-            let ecosystem = Ecosystem::all().find(|known| known.info().osv_names.contains(&family))?;
-            Some((Package::new(ecosystem, &ecosystem.fold(name), None), affected))
-        })
+        self.affected.iter().flatten().filter(|_| self.withdrawn.as_ref().is_none_or(String::is_empty)).filter_map(
+            |affected| {
+                let Name { ecosystem, name } = affected.package.as_ref()?;
+                let family = ecosystem.split(':').next()?;
+                let ecosystem = Ecosystem::all().find(|known| known.info().osv_names.contains(&family))?;
+                Some((Package::new(ecosystem, &ecosystem.fold(name), None), affected))
+            },
+        )
     }
 
     /// Its summary or else its details, on one line.
@@ -259,9 +261,26 @@ impl Bound {
     }
 }
 
+/// Only those that are used, since another may be large.
 fn tags(field: &Option<Box<RawValue>>) -> Value {
-    let text = field.as_ref().map(|raw| raw.get()).filter(|text| text.len() <= FIELD_LIMIT);
-    text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    #[derive(Deserialize)]
+    struct Tags<'a> {
+        #[serde(borrow)]
+        cwe_ids: Option<&'a RawValue>,
+        categories: Option<&'a RawValue>,
+        last_known_affected_version_range: Option<&'a RawValue>,
+    }
+    let parse = |raw: Option<&RawValue>| -> Option<Value> {
+        serde_json::from_str(Some(raw?.get()).filter(|text| text.len() <= FIELD_LIMIT)?).ok()
+    };
+    let Some(tags) = field.as_ref().and_then(|raw| serde_json::from_str::<Tags<'_>>(raw.get()).ok()) else {
+        return Value::Null;
+    };
+    serde_json::json!({
+        "cwe_ids": parse(tags.cwe_ids),
+        "categories": parse(tags.categories),
+        "last_known_affected_version_range": parse(tags.last_known_affected_version_range),
+    })
 }
 
 #[cfg(test)]

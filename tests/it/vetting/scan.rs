@@ -143,6 +143,18 @@ fn scan_with(project: &Project, package: (&str, &str), events: Value, mut fields
 }
 
 #[test]
+fn malware_is_known_beside_a_large_field_or_an_empty_withdrawal() {
+    let project = Project::locked(&Upstream::with_catalogue(), RULES);
+    for fields in [
+        json!({"database_specific": {"cwe_ids": ["CWE-506"], "notes": "a".repeat(2 << 20)}}),
+        json!({"id": "MAL-1", "withdrawn": ""}),
+    ] {
+        project.allowlist("default", RULES);
+        scan_with(&project, ("PyPI", "hello"), json!([{"introduced": "0"}]), fields).exits(1).says("MALWARE");
+    }
+}
+
+#[test]
 fn malware_is_known_without_the_usual_tags() {
     let project = Project::locked(&Upstream::with_catalogue(), RULES);
     let (hello, adder) = (("PyPI", "hello"), ("crates.io", "adder"));

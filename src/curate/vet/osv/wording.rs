@@ -27,6 +27,15 @@ pub fn reports_malware(text: &str) -> bool {
 }
 
 fn states_malware(sentence: &[&str]) -> bool {
+    // What the malware then allows is no doubt that it was there.
+    let is_described = |at: usize| {
+        let rest = after_malware(&sentence[at + 1..]).filter(|_| ["contained", "included"].contains(&sentence[at]))?;
+        matches!(rest, ["that" | "which", ..]).then_some(sentence.len() - rest.len())
+    };
+    let sentence = &sentence[..(0..sentence.len()).find_map(is_described).unwrap_or(sentence.len())];
+    let is_verdict = matches!(sentence, [.., subject, "is" | "are" | "was" | "were", "malicious" | "malware"]
+        if (is_among(subject, PUBLISHED) || subject.starts_with(|c: char| c.is_ascii_digit()))
+            && !sentence.iter().any(|word| is_among(word, "when whether unless where")));
     let has = |list| sentence.iter().any(|word| is_among(word, list));
     let is_named = (0..sentence.len()).any(|at| after_malware(&sentence[at..]).is_some());
     // A headline has no verb: "Malicious package", "Malware in NAME", "Malicious crate NAME".
@@ -36,7 +45,7 @@ fn states_malware(sentence: &[&str]) -> bool {
         _ => false,
     });
     let is_found = (0..sentence.len()).any(|at| tells_of_a_find(&sentence[at..]));
-    (is_headline || is_found || is_named && has(FACTUAL)) && !has(HYPOTHETICAL)
+    (is_headline || is_verdict || is_found || is_named && has(FACTUAL)) && !has(HYPOTHETICAL)
 }
 
 /// As in "a backdoor was found" and "they found a backdoor".
@@ -55,6 +64,7 @@ fn after_malware<'a>(words: &'a [&'a str]) -> Option<&'a [&'a str]> {
     match words {
         [word, rest @ ..] if is_among(word, MALWARE) => Some(rest),
         ["malicious", noun, rest @ ..] if is_among(noun, PUBLISHED) => Some(rest),
+        ["malicious", "build" | "install" | "postinstall", "script", rest @ ..] => Some(rest),
         ["malicious", "crypto" | "go" | "npm" | "pypi" | "python", noun, rest @ ..] if is_among(noun, PUBLISHED) => {
             Some(rest)
         }
@@ -86,6 +96,10 @@ mod tests {
             "Its owners found a backdoor in two releases",
             "The module is a malicious typosquat of abc.",
             "A malicious Go module was published under this name",
+            "Version 1.0 is malicious.",
+            "This package is malware.",
+            "`abc` contained a malicious build script",
+            "Version 1.0 contained malicious code that allows attackers to steal keys.",
             "Two releases were uploaded containing malware",
             "Several releases contained malicious crypto miner software.",
         ] {
@@ -103,6 +117,9 @@ mod tests {
             "abc is a malware analysis framework, and contains a path traversal",
             "Opening a crafted wheel containing malicious code runs it",
             "An issue was discovered in abc, where malware evades the scan",
+            "abc overwrites files when the package is malicious",
+            "abc hangs on a reply from a server that is malicious",
+            "If a wheel contained malicious code that reads files, abc ran it",
             "No malicious code was found in abc",
             "The parser contains a bug. Malicious input makes it loop.",
             "abc was removed with its siblings, but did not contain malicious code",
