@@ -58,6 +58,8 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_zero")]
         logs_ago: usize,
         sandbox: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pass: Option<String>,
         sent: u64,
     },
     Sandbox(Sandbox),
@@ -326,6 +328,8 @@ pub struct Alert {
     pub kind: AlertKind,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pass: Option<String>,
     /// The tripwire, pin or limit concerned, in the operator's own words.
     pub rule: String,
     /// The `seq` of the request that raised it.

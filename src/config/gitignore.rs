@@ -27,3 +27,17 @@ pub fn add(folder: &Path, patterns: &[&str]) -> Result<()> {
     bytes.extend(added.bytes());
     files::replace(&path, &bytes)
 }
+
+/// For a key that is about to be made, which a variable may have put outside the state folder.
+pub fn add_new_key(path: &Path) {
+    let (folder, name) = (files::parent(path), path.file_name().unwrap_or_default().to_string_lossy());
+    let is_covered = fs::read_to_string(folder.join(".gitignore"))
+        .is_ok_and(|text| text.lines().any(|line| line == "*" || line == "/*.key" && name.ends_with(".key")));
+    let literal = name.replace('\\', "\\\\").replace('[', "\\[");
+    if !is_covered
+        && !path.exists()
+        && let Err(error) = add(folder, &[&format!("/{literal}")])
+    {
+        tracing::debug!("{error}");
+    }
+}

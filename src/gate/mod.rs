@@ -29,6 +29,7 @@ mod request_text;
 mod response_cache;
 mod share;
 mod transfer;
+mod tripwires;
 mod unparsed;
 mod unsent;
 mod verified_files;

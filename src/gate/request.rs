@@ -20,7 +20,8 @@ use super::delivery::Delivery;
 use super::grant::Grant;
 use super::refusal::{self, Refusal};
 use super::reply::{Recording, Reply};
-use super::request_text::{recordable, target_as_sent, token_position, without_secrets};
+use super::request_text::{recordable, target_as_sent, token_position, without_login, without_secrets};
+use super::tripwires::Tripwires;
 use super::{posted, proxy};
 use crate::audit::Reason;
 use crate::audit::record::Detail;
@@ -166,7 +167,7 @@ impl<'a> Visit<'a> {
             self.path = without_secrets(&target_as_sent(head)).into();
             let reads = matches!(head.method, Method::GET | Method::HEAD | Method::CONNECT);
             let mut refusal = if reads { Refusal::NOT_A_PROXY_REQUEST } else { Refusal::METHOD };
-            refusal.tripwire = self.tripwire(head.uri.path());
+            refusal.tripwire = self.tripwires().of_path(None, head.uri.path());
             return self.refuse(refusal).await;
         };
         let (config, policy, identity) = (self.config.clone(), self.policy.clone(), self.identity.clone());
@@ -216,6 +217,8 @@ impl<'a> Visit<'a> {
         // What may be a plain file's URL may be signed. A query to one of the door's registries is only evidence.
         if !self.path.starts_with('/') || self.shape.is_none_or(Ecosystem::names_are_urls) {
             self.path = without_secrets(&self.path).into();
+        } else if let Cow::Owned(path) = without_login(&self.path) {
+            self.path = path.into();
         }
         let decided = self.decide(head, &target, known_site).await;
         let decided = decided.and_then(|grant| Ok((self.pay(grant.body_bytes())?, grant)));
@@ -230,34 +233,17 @@ impl<'a> Visit<'a> {
             Err(mut refusal) => {
                 let names_a_package = self.route.as_ref().is_some_and(|route| !route.ecosystem().names_are_urls());
                 if !refusal.follows_from_route() || !names_a_package {
-                    refusal.tripwire = self.tripwire(target.path);
+                    refusal.tripwire = self.tripwires().of_path(self.route.as_ref(), target.path);
                 }
+                refusal.tripwire = refusal.tripwire.or_else(|| self.tripwires().of_url(head));
                 Box::pin(self.refuse(refusal)).await
             }
         }
     }
 
-    /// Asking for a tripwire tells the same of a sandbox, whatever else the request is refused for.
-    fn tripwire(&self, path: &str) -> Option<String> {
-        let touched = |route: &Route| {
-            self.connection.gate.responses.decide(self.policy.as_ref()?, self.identity.pass(), route).err()?.tripwire
-        };
-        match &self.route {
-            Some(route) if route.ecosystem().names_are_urls() => touched(route).or_else(|| {
-                Site::guessed_routes(route.text("location"), &self.config.settings.aliases).iter().find_map(touched)
-            }),
-            Some(route) => touched(route),
-            None => {
-                let without_query = Target { path, query: None, accept: None, base: None, has_token: false }.route();
-                let mut routes = Vec::from_iter(without_query.into_iter().chain(Target::guessed_routes(path)));
-                if let Some(location) = Target::location_of(path) {
-                    let host = location.split('/').next().unwrap_or(location);
-                    routes.extend([location, &format!("{host}/")].map(Route::of_url));
-                    routes.extend(Site::guessed_routes(location, &self.config.settings.aliases));
-                }
-                routes.iter().find_map(touched)
-            }
-        }
+    fn tripwires(&self) -> Tripwires<'_> {
+        let (responses, pass) = (&self.connection.gate.responses, self.identity.pass());
+        Tripwires { responses, config: &self.config, policy: self.policy.as_deref(), pass }
     }
 
     async fn decide(&mut self, head: &Parts, target: &Target<'_>, known_site: bool) -> Result<Grant, Refusal> {

@@ -32,15 +32,21 @@ pub fn without_secrets(path: &str) -> String {
     format!("{}{token}", redact::url(&without_login(start)))
 }
 
-/// A plain file's URL follows `/files/`. A misconfigured client may leave that out, or leave the URL's scheme in.
-fn without_login(path: &str) -> Cow<'_, str> {
-    let (mut start, mut is_url) = (0, false);
-    for segment in path.split('?').next().unwrap_or_default().split('/') {
-        let leads_to_site = segment.eq_ignore_ascii_case("files") || segment.ends_with(':');
+/// A URL follows an ecosystem's prefix, such as `/files/`. A misconfigured client may leave that out, or leave the
+/// URL's scheme in. Elsewhere an `@` is also part of a package's name, though never after a colon.
+pub fn without_login(path: &str) -> Cow<'_, str> {
+    let bare = path.split('?').next().unwrap_or_default();
+    if !bare.contains('@') {
+        return path.into();
+    }
+    let (mut start, mut is_url, mut passed) = (0, false, 0);
+    for segment in bare.split('/') {
         if let Some((login, _)) = segment.rsplit_once('@').filter(|(login, _)| is_url || login.contains(':')) {
             return format!("{}redacted{}", &path[..start], &path[start + login.len()..]).into();
         }
-        if !leads_to_site && !segment.is_empty() {
+        let leads_to_site = segment.eq_ignore_ascii_case("files") || segment.ends_with(':');
+        passed += usize::from(!leads_to_site && !segment.is_empty());
+        if passed > usize::from(!is_url) {
             break;
         }
         (start, is_url) = (start + segment.len() + 1, is_url || leads_to_site);

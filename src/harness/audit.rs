@@ -41,6 +41,7 @@ pub fn write_log(state: &Path, records: u64) -> Result<String> {
         for step in 1..RUN_LENGTH {
             let request = request(&table, policy, run, route(run, step));
             let alert = (request.reason == Reason::Tripwire).then(|| Alert {
+                pass: request.pass.clone(),
                 kind: AlertKind::Tripwire,
                 sandbox: Some(request.sandbox.clone()),
                 rule: "pypi:eval-solutions".into(),

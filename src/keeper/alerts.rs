@@ -28,11 +28,18 @@ pub struct Alerts {
 #[derive(Default)]
 struct Pending {
     /// Bounded by the passes, tripwires and pins that exist.
-    folds: HashMap<(AlertKind, Option<String>, String), Fold>,
+    folds: HashMap<(AlertKind, Option<Client>, String), Fold>,
     /// Each sandbox, and its first tripwire.
     tripped: Vec<(String, String)>,
     /// Each kind that was raised, and its first rule. A repeat counts here at once: lockdown may have been ended since.
     kinds: BTreeMap<AlertKind, String>,
+}
+
+/// Passes may share a name, and each gets alerts of its own.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Client {
+    pub sandbox: String,
+    pub pass: Option<String>,
 }
 
 struct Fold {
@@ -43,13 +50,13 @@ struct Fold {
 }
 
 impl Alerts {
-    pub fn raise(&self, kind: AlertKind, sandbox: Option<String>, rule: String, request: Option<u64>) {
+    pub fn raise(&self, kind: AlertKind, client: Option<Client>, rule: String, request: Option<u64>) {
         let mut pending = self.pending.lock();
         pending.kinds.entry(kind).or_insert_with(|| {
             self.raised.notify_one();
             rule.clone()
         });
-        match pending.folds.entry((kind, sandbox, rule)) {
+        match pending.folds.entry((kind, client, rule)) {
             Entry::Occupied(mut fold) => {
                 let fold = fold.get_mut();
                 (fold.count, fold.request) = (fold.count + 1, fold.request.or(request));
@@ -72,7 +79,7 @@ impl Alerts {
 
     fn take_due(&self, until: Instant) -> Vec<Alert> {
         let mut due = Vec::new();
-        self.pending.lock().folds.retain(|(kind, sandbox, rule), fold| {
+        self.pending.lock().folds.retain(|(kind, client, rule), fold| {
             if fold.due > until {
                 return true;
             }
@@ -80,7 +87,8 @@ impl Alerts {
             let Fold { count, request, .. } = std::mem::replace(fold, quiet);
             due.extend((count > 0).then(|| Alert {
                 kind: *kind,
-                sandbox: sandbox.clone(),
+                sandbox: client.as_ref().map(|client| client.sandbox.clone()),
+                pass: client.as_ref().and_then(|client| client.pass.clone()),
                 rule: rule.clone(),
                 request,
                 logs_ago: 0,
@@ -164,7 +172,7 @@ fn publish(keeper: &Keeper, mut due: Vec<Alert>) {
         if let Some(hook) = &hook {
             // Slack reads these three as markup.
             let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-            let (Alert { kind, sandbox, rule, request, logs_ago, count }, alert_seq) =
+            let (Alert { kind, sandbox, rule, request, logs_ago, count, .. }, alert_seq) =
                 (alert, first_seq.map(|first| first + index as u64));
             let seq = request.or(alert_seq);
             hook.send(json!({"text": text, "kind": kind, "sandbox": sandbox, "rule": rule, "seq": seq, "logs_ago": logs_ago, "alert_seq": alert_seq, "count": count}));
@@ -172,7 +180,7 @@ fn publish(keeper: &Keeper, mut due: Vec<Alert>) {
     }
 }
 
-fn describe(Alert { kind, sandbox, rule, request, logs_ago, count }: &Alert) -> String {
+fn describe(Alert { kind, sandbox, rule, request, logs_ago, count, .. }: &Alert) -> String {
     let what = match kind {
         AlertKind::Tripwire => "touched a tripwire",
         AlertKind::HashMismatch => "a file does not match its pin",

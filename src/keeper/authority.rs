@@ -48,6 +48,7 @@ impl Authority {
                 key_path.display()
             )));
         }
+        crate::config::gitignore::add_new_key(key_path);
         let pem = files::read_or_create_secret(key_path, || Ok(KeyPair::generate().map_err(failed)?.serialize_pem()))?;
         let key = KeyPair::from_pem(&pem)
             .map_err(|error| Error::failed(format!("{} is no key ({error}). Restore it", key_path.display())))?;

@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::inspect::Inspector;
 use crate::link::{FailedPin, FileState, StoreStatus, ToGate};
 use crate::policy::Wanted;
-use crate::store::{Mismatch, Presence, Store};
+use crate::store::{Damage, Mismatch, Place, Presence, Store};
 use crate::upstream::{FillError, Origin, Supply};
 
 const AT_ONCE: usize = 64;
@@ -198,18 +198,21 @@ impl Keeper {
     /// Raises the alerts for damage that inspection or a command found. A pin that is being seen to raises its own.
     pub(super) fn report_damage(&self) {
         let mut stuck = self.filler.stuck_notes.lock();
-        for (expected, actual) in self.filler.store.damage() {
-            if stuck.contains(&actual.sha256) {
+        for damage @ Damage { expected, found, place } in self.filler.store.damage() {
+            if stuck.contains(&found.sha256) {
                 continue;
             }
             let name = match self.filler.pins.lock().get(&expected) {
                 Some(pin) if pin.busy => continue,
-                Some(pin) => pin.sources[0].package.to_string(),
-                None => "a file that no list serves".into(),
+                Some(pin) => Some(pin.sources[0].package.to_string()),
+                // A download that no list pins may only have been given a wrong digest.
+                None => (place == Place::Store).then(|| "a file that no list serves".into()),
             };
-            let mismatch = Mismatch { expected, expected_size: None, actual };
-            self.alerts.raise(AlertKind::HashMismatch, None, format!("{name} in the store, {mismatch}"), None);
-            stuck.extend((!self.filler.store.forget_damage(expected, actual)).then_some(actual.sha256));
+            if let Some(name) = name {
+                let mismatch = Mismatch { expected, expected_size: None, actual: found };
+                self.alerts.raise(AlertKind::HashMismatch, None, format!("{name} {}, {mismatch}", place.words()), None);
+            }
+            stuck.extend((!self.filler.store.forget_damage(damage)).then_some(found.sha256));
         }
     }
 
@@ -302,10 +305,10 @@ impl Keeper {
                 (_, Ok(())) => return Ok(()),
                 (_, Err(FillError::Other(error))) => (FileState::Failed, error.to_string()),
                 (Origin::Registry, Err(FillError::Mismatch(mismatch))) => {
-                    (FileState::Mismatched, self.mismatch(wanted, "at the upstream", mismatch))
+                    (FileState::Mismatched, self.mismatch(wanted, Place::Upstream, mismatch))
                 }
                 (Origin::Bucket, Err(FillError::Mismatch(mismatch))) => {
-                    let why = self.mismatch(wanted, "in the bucket", mismatch);
+                    let why = self.mismatch(wanted, Place::Bucket, mismatch);
                     return Err((FileState::Mismatched, format!("{why}. Run `door store push --verify`")));
                 }
             }));
@@ -359,16 +362,16 @@ impl Keeper {
 
     fn note_damage(&self, wanted: &Wanted, presence: Presence) -> Option<String> {
         let Presence::Damaged(actual) = presence else { return None };
-        self.filler.store.forget_damage(wanted.blob.sha256, actual);
         Some(self.mismatch(
             wanted,
-            "in the store",
+            Place::Store,
             Mismatch { expected: wanted.blob.sha256, expected_size: Some(wanted.blob.size), actual },
         ))
     }
 
-    fn mismatch(&self, wanted: &Wanted, place: &str, mismatch: Mismatch) -> String {
-        let why = format!("{place}, {mismatch}");
+    fn mismatch(&self, wanted: &Wanted, place: Place, mismatch: Mismatch) -> String {
+        self.filler.store.forget_damage(mismatch.at(place));
+        let why = format!("{}, {mismatch}", place.words());
         self.alerts.raise(AlertKind::HashMismatch, None, format!("{} {why}", wanted.package), None);
         why
     }

@@ -5,6 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
 use super::Keeper;
+use super::alerts::Client;
 use super::metrics::Answered;
 use super::record_links::RecordLinks;
 use super::state_writer::StateWriter;
@@ -18,7 +19,7 @@ use crate::policy::pass::{ANONYMOUS, PassId, UNAUTHENTICATED};
 struct Raised {
     index: usize,
     kind: AlertKind,
-    sandbox: String,
+    client: Client,
     /// A pass that has ended must not get a later one of its name revoked.
     has_live_pass: bool,
     rule: String,
@@ -45,11 +46,11 @@ pub fn run(keeper: &Keeper, sockets: Vec<UnixStream>) -> io::Result<()> {
         let first_number = first_seq.map(|seq| writer.number_for_gate(seq));
         drop(writer);
         events.clear();
-        for Raised { index, kind, sandbox, has_live_pass, rule } in raised.drain(..) {
+        for Raised { index, kind, client, has_live_pass, rule } in raised.drain(..) {
             if kind == AlertKind::Tripwire && has_live_pass {
-                keeper.alerts.tripped(&sandbox, &rule);
+                keeper.alerts.tripped(&client.sandbox, &rule);
             }
-            keeper.alerts.raise(kind, Some(sandbox), rule, first_number.map(|first| first + index as u64));
+            keeper.alerts.raise(kind, Some(client), rule, first_number.map(|first| first + index as u64));
         }
         let replied = links.reply(first_number);
         keeper.metrics.count_batch(&mut answered, sync, first_seq.is_some());
@@ -68,7 +69,7 @@ fn event(
     let report = match entry {
         Entry::Aborted { request, who, sent } => {
             let (request, logs_ago) = writer.seq_of(request);
-            return Some(Event::Aborted { request, logs_ago, sandbox: name(writer, who)?, sent });
+            return Some(Event::Aborted { request, logs_ago, sandbox: name(writer, who)?, pass: pass_of(who), sent });
         }
         Entry::Request(report) => report,
     };
@@ -78,11 +79,11 @@ fn event(
         return None;
     }
     let sandbox = name(writer, report.who)?;
-    let pass = if let Who::Pass(id) = report.who { Some(PassId(id).to_string()) } else { None };
+    let pass = pass_of(report.who);
     raised.extend(alerts(&report).map(|(kind, rule)| Raised {
         index,
         kind,
-        sandbox: sandbox.clone(),
+        client: Client { sandbox: sandbox.clone(), pass: pass.clone() },
         has_live_pass: kind == AlertKind::Tripwire
             && matches!(report.who, Who::Pass(id) if is_live(writer, PassId(id))),
         rule: rule.to_owned(),
@@ -109,6 +110,10 @@ fn event(
     };
     answered.push(Answered { reason: request.reason, bytes: request.body_bytes(), micros: report.micros });
     Some(Event::Request(request))
+}
+
+fn pass_of(who: Who<'_>) -> Option<String> {
+    if let Who::Pass(id) = who { Some(PassId(id).to_string()) } else { None }
 }
 
 fn is_live(writer: &mut StateWriter, id: PassId) -> bool {

@@ -92,6 +92,14 @@ impl Keeper {
             warnings
                 .push(format!("the gate is not fully confined ({why}), so a flaw in it could lead out of the sandbox"));
         }
+        let log = crate::audit::Folder::at(config.state.audit());
+        if let Some(list) = lists.values().find(|list| !log.policy_path(list.status.policy).exists()) {
+            warnings.push(format!(
+                "the log lacks the snapshot of the list {}, and so fails `door audit verify`. Run `door reload` before \
+                 you change that list",
+                list.status.name
+            ));
+        }
         let named: BTreeSet<_> =
             config.anonymous.iter().chain(config.network.iter().map(|network| &network.list)).collect();
         for name in named.into_iter().filter(|name| self.replay.is_none() && !lists.contains_key(*name)) {

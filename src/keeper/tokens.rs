@@ -36,6 +36,7 @@ impl PassKey {
 
     /// Reads the key, making it if there is none.
     pub fn load(path: &Path) -> Result<Self> {
+        crate::config::gitignore::add_new_key(path);
         let text = files::read_or_create_secret(path, new_key_text)?;
         let mut key = Box::new([0; 32]);
         match text.trim().strip_prefix(KEY_PREFIX).map(|hex| hex::decode_to_slice(hex, &mut key[..])) {
@@ -48,6 +49,7 @@ impl PassKey {
     }
 
     pub(super) fn replace(path: &Path) -> Result<()> {
+        crate::config::gitignore::add_new_key(path);
         files::replace_secret(path, new_key_text()?.as_bytes())
     }
 

@@ -26,7 +26,7 @@ impl Aborts {
                 chain_start = place;
             }
             for record in signed_aborts(folder) {
-                let Event::Aborted { request, logs_ago, sandbox, sent } = record.event else { continue };
+                let Event::Aborted { request, logs_ago, sandbox, sent, .. } = record.event else { continue };
                 // A log without `logs_ago` shows a rotation only by a request that would be in its future.
                 let log = place.checked_sub(logs_ago.max(usize::from(request >= record.seq)));
                 let log = log.filter(|log| *log >= chain_start);

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use self::archive::Archive;
+pub use self::damage::{Damage, Place};
 pub use self::spool::{Mismatch, Spool, Verified};
 pub use self::stamps::Stamp;
 use self::stamps::Stamps;
@@ -129,7 +130,8 @@ impl Store {
         // A pipe or a device has no size, and may have no end.
         let found = Blob::read((&file).take(stamp.size)).at("read", &path)?;
         if found.sha256 != digest {
-            self.note_damage(digest, found);
+            tracing::warn!("the store's file for sha256 {digest} had other bytes, and is removed");
+            self.note_damage(Damage { expected: digest, found, place: Place::Store });
             fs::remove_file(&path).at("remove the damaged file", &path)?;
             return Ok(Presence::Damaged(found));
         }

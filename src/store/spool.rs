@@ -44,6 +44,12 @@ pub struct Mismatch {
     pub actual: Blob,
 }
 
+impl Mismatch {
+    pub fn at(&self, place: super::Place) -> super::Damage {
+        super::Damage { expected: self.expected, found: self.actual, place }
+    }
+}
+
 impl Spool {
     pub(super) fn new(folder: &Path, size: u64, floor: u64) -> Result<Self> {
         require_free_space(folder, floor.saturating_add(size))?;

@@ -15,7 +15,7 @@ use crate::digest::{Blob, Digest};
 use crate::error::{AtPath, Error};
 use crate::model::Package;
 use crate::policy::Wanted;
-use crate::store::{Mismatch, Presence, Spool};
+use crate::store::{Mismatch, Place, Presence, Spool};
 
 #[derive(Debug, Clone)]
 pub enum FillError {
@@ -158,7 +158,10 @@ impl Upstreams {
         };
         let (arrived, expected) = match &verdict {
             Ok(verified) => (verified.blob(), None),
-            Err(mismatch) => (mismatch.actual, Some(mismatch.expected)),
+            Err(mismatch) => {
+                self.0.store.note_damage(mismatch.at(Place::Upstream));
+                (mismatch.actual, Some(mismatch.expected))
+            }
         };
         self.record(delivery, arrived, expected).await?;
         let (mut verified, store, checksums) = (verdict?, self.0.store.clone(), delivery.checksums.to_vec());

@@ -39,7 +39,8 @@ pub fn run(context: &Context, Arguments { list, sandbox, since, limit }: Argumen
     let mut lists = Lists::new(&config.allowlists);
     list.as_ref().map(|name| lists.get(name)).transpose()?;
     let filter = Filter { list, sandbox, since: since.map(|moment| moment.0), limit };
-    context.report(&suggest(audit::records(&config.state)?, &mut lists, &filter, Timestamp::now())?, text)?;
+    let read = || suggest(audit::records(&config.state)?, &mut lists, &filter, Timestamp::now());
+    context.report(&audit::between_rotations(&[config.state.audit()], read)?, text)?;
     Ok(ExitCode::SUCCESS)
 }
 

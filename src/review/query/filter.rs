@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 use memchr::memmem::Finder;
 
-use crate::audit::record::{Fetch, Request, Sandbox};
+use crate::audit::record::{Alert, Fetch, Request, Sandbox};
 use crate::audit::{Decision, Event, Reason, Record};
 use crate::digest::Digest;
 use crate::model::{Package, Pattern};
@@ -41,8 +41,8 @@ pub struct Sieve {
 #[derive(Default)]
 pub struct Labelled {
     passes: HashSet<String>,
-    /// Names whose latest pass has them, for the records that name no pass.
-    names: HashSet<String>,
+    /// For the records that name no pass: each name of theirs, and when its last expires.
+    names: HashMap<String, Timestamp>,
 }
 
 impl Filter {
@@ -116,21 +116,25 @@ fn text_value(after_key: &[u8]) -> Option<&str> {
 
 impl Labelled {
     /// Must see every record that gives a pass's terms, in order.
-    pub fn admits(&mut self, event: &Event, labels: &[(String, String)]) -> bool {
+    pub fn admits(&mut self, Record { event, time, .. }: &Record, labels: &[(String, String)]) -> bool {
         match event {
             Event::Sandbox(Sandbox { sandbox: Some(name), terms: Some(terms), .. }) => {
                 let has_all = labels.iter().all(|(key, value)| terms.labels.get(key) == Some(value));
                 if has_all {
                     self.passes.insert(terms.pass.clone());
-                    self.names.insert(name.clone());
+                    let last = self.names.entry(name.clone()).or_insert(terms.expires);
+                    *last = terms.expires.max(*last);
                 } else {
                     self.passes.remove(&terms.pass);
-                    self.names.remove(name);
                 }
                 has_all
             }
             Event::Request(Request { pass, .. }) => pass.as_ref().is_some_and(|pass| self.passes.contains(pass)),
-            other => other.sandbox().is_some_and(|name| self.names.contains(name)),
+            Event::Aborted { pass: Some(pass), .. } | Event::Alert(Alert { pass: Some(pass), .. }) => {
+                self.passes.contains(pass)
+            }
+            Event::Sandbox(Sandbox { only: Some(only), .. }) => self.passes.contains(&only.pass),
+            other => other.sandbox().and_then(|name| self.names.get(name)).is_some_and(|last| time <= last),
         }
     }
 }

@@ -183,7 +183,7 @@ impl Source {
             for hit in self.hits.by_ref() {
                 let labels = &self.sifter.filter.labels;
                 match hit {
-                    Ok(hit) if labels.is_empty() || self.labelled.admits(&hit.record.event, labels) => {
+                    Ok(hit) if labels.is_empty() || self.labelled.admits(&hit.record, labels) => {
                         return Ok(Some(hit));
                     }
                     Ok(_) => {}

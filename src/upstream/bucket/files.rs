@@ -99,6 +99,9 @@ impl Sources {
             }
         }
         let verdict = spool.verify(sha256, Some(size));
+        if let Err(mismatch) = &verdict {
+            self.store.note_damage(mismatch.at(crate::store::Place::Bucket));
+        }
         let arrived = verdict.as_ref().map_or_else(|mismatch| mismatch.actual, |verified| verified.blob());
         let fetch = Fetch {
             package: package.to_string(),

@@ -14,7 +14,9 @@ fn is_refused(why: &str, spoil: impl FnOnce(&Suite, &Upstream, &Project)) {
     let before = project.read(LIST);
     let output = project.door(&["allow", "apt:a"]).says(why);
     assert!(matches!(output.code, Some(1 | 2)), "{output:?}");
-    assert!(!project.path(LOCK).exists() && project.read(LIST) == before && project.files(".door/store").is_empty());
+    assert!(
+        !project.path(LOCK).exists() && project.read(LIST) == before && project.files(".door/store/sha256").is_empty()
+    );
 }
 
 fn release(suite: &Suite) -> String {

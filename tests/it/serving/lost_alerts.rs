@@ -119,3 +119,51 @@ fn damage_during_a_download_locks_the_door_down_with_no_further_request() {
     let _ = stalled.read_to_end(&mut Vec::new());
     eventually("it locks down", || open.status()["lockdown"] == true);
 }
+
+#[test]
+fn a_tripwires_url_counts_on_the_sandbox_port_too() {
+    let open = Open::new();
+    open.reload_with(&LIST.replace("\"pypi:eval-*\"", "\"file:http://answers.example/*\""));
+    open.door.get("http://answers.example/key.txt").expect(404);
+    assert_eq!(open.last_request()["detail"], "tripwire");
+    open.door.get("http://elsewhere.example/key.txt").expect(404);
+    assert_eq!(open.last_request()["detail"], Value::Null);
+}
+
+#[test]
+fn a_mismatch_at_the_upstream_that_a_command_finds_locks_the_door_down_if_it_is_of_a_pin() {
+    let upstream = Upstream::start();
+    let (pinned, other) = (upstream.add_file("/a.txt", "a"), upstream.add_file("/b.txt", "b"));
+    let project = Project::new(&upstream);
+    project.door(&["allow", &format!("file:{pinned}")]).success();
+    project.configure("fill = \"on-demand\"\n[alerts]\nlockdown_on = [\"hash-mismatch\"]");
+    std::fs::remove_dir_all(project.path(".door/store")).unwrap();
+    project.door(&["allow", &format!("file:{other}#sha256={}", "0".repeat(64))]).exits(1).says("hash mismatch");
+    let _door = project.serve();
+    assert!(project.events("lockdown").is_empty());
+
+    upstream.corrupt("/a.txt");
+    project.door(&["fetch"]).exits(1).says("hash mismatch");
+    eventually("it is raised", || !project.events("alert").is_empty());
+    assert!(project.events("lockdown")[0]["why"].as_str().unwrap().contains("a.txt at the upstream"));
+}
+
+#[test]
+fn a_label_finds_what_happened_to_its_own_pass_and_not_to_another_of_its_name() {
+    let (open, path, _) = Open::with_large_file("");
+    let create = |label| open.project.door(&["sandbox", "create", "job", "--label", label]).success().stdout;
+    let tokens = ["task=one", "task=two"].map(create);
+    let [one, two] = tokens.each_ref().map(|token| open.door.client().token(token.trim()));
+    one.get("/pypi/simple/eval-a/").expect(404);
+    let pass = open.last_request()["pass"].as_str().unwrap().to_owned();
+    let _stalled = start_download(&one, &path, Some(tokens[0].trim()));
+    two.get(PAGE).expect(200);
+    open.project.door(&["sandbox", "revoke", "job", "--pass", &pass, "--reason", "cheated"]).success();
+    eventually("all is on record", || ["alert", "aborted"].iter().all(|it| !open.project.events(it).is_empty()));
+    open.project.door(&["sandbox", "revoke", "job", "--reason", "finished"]).success();
+    let found = |label| open.project.door(&["audit", "log", "--json", "--label", label]).success().stdout;
+    for word in ["\"alert\"", "\"aborted\"", "cheated"] {
+        assert_eq!(["task=one", "task=two"].map(|label| found(label).contains(word)), [true, false], "{word}");
+    }
+    assert!(found("task=one").contains("finished") && found("task=two").contains("finished"));
+}

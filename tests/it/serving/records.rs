@@ -130,3 +130,30 @@ fn checkpoints_are_signed_while_serving_and_sent_to_a_webhook() {
     };
     eventually("the webhook has it", || hook.requests().iter().any(sent));
 }
+
+#[test]
+fn a_deleted_snapshot_is_warned_of_until_a_reload_puts_it_back() {
+    let open = Open::new();
+    std::fs::remove_dir_all(open.project.path(".door/audit/policies")).unwrap();
+    open.project.door(&["status"]).says("lacks the snapshot of the list default");
+    open.project.door(&["reload"]).success();
+    open.project.door(&["status"]).success().never_says("lacks the snapshot");
+    open.project.door(&["audit", "verify"]).success();
+}
+
+#[test]
+fn suggest_waits_for_a_rotation_that_has_moved_the_log() {
+    let open = Open::new();
+    open.door.get("/pypi/simple/wanted/").expect(404);
+    let (project, _) = (open.project, open.door.stop());
+    let [log, aside, next_key] = [".door/audit", "aside", ".door/signing.key.next"].map(|path| project.path(path));
+    std::fs::write(&next_key, "").unwrap();
+    std::fs::rename(&log, &aside).unwrap();
+    std::thread::scope(|scope| {
+        let suggested = scope.spawn(|| project.door(&["suggest"]));
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        std::fs::rename(&aside, &log).unwrap();
+        std::fs::remove_file(&next_key).unwrap();
+        suggested.join().unwrap().success().says("pypi:wanted");
+    });
+}

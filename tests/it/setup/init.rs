@@ -204,6 +204,18 @@ fn git_stages_the_lists_and_no_key_or_state() {
 }
 
 #[test]
+fn keys_that_are_made_where_a_variable_says_stay_out_of_git() {
+    let project = Project::new(&Upstream::start());
+    project.write("keys/README", "");
+    project.configure("[proxy]\nlisten = \"127.0.0.1:0\"");
+    let mut serve = project.command(&["serve"]);
+    serve.env("DOOR_PASS_KEY_FILE", "keys/pass[1].key").env("DOOR_CA_KEY_FILE", "keys/ca.key");
+    crate::support::Door::start(serve).stop();
+    assert!(project.path("keys/pass[1].key").exists() && project.path("keys/ca.key").exists());
+    assert!(!staged(&project).iter().any(|path| path.ends_with(".key")));
+}
+
+#[test]
 fn a_state_folder_from_before_is_kept_out_of_git_by_the_next_serve() {
     for state in [".door", "var/door", "."] {
         let project = Project::new(&Upstream::start());

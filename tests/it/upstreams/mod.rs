@@ -43,7 +43,9 @@ fn empty_store(project: &Project) {
 
 #[track_caller]
 fn assert_nothing_kept(project: &Project) {
-    let kept = [project.files(".door/store"), project.files(".door/spool")].concat();
+    let mut kept = [project.files(".door/store"), project.files(".door/spool")].concat();
+    let notes = project.path(".door/store/damaged");
+    kept.retain(|path| !path.starts_with(&notes) || path.metadata().unwrap().len() > 0);
     assert!(kept.is_empty(), "{kept:?}");
 }
 

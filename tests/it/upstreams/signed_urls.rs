@@ -176,11 +176,21 @@ fn a_search_a_replay_and_an_export_know_a_url_whose_query_is_one_token() {
 fn a_login_in_a_files_path_stays_out_of_the_log() {
     let project = Project::locked(&Upstream::start(), "");
     let door = project.serve();
-    for start in ["/files/", "/files/https://", "/files/http:/", "/files/HTTPS://", "//files/", "/https://", "/"] {
+    for start in [
+        "/files/",
+        "/files/https://",
+        "/files/http:/",
+        "/files/HTTPS://",
+        "//files/",
+        "/https://",
+        "/",
+        "/git/",
+        "/go/",
+    ] {
         door.get(&format!("{start}me:{SIGNATURE}@data.example/a@b"));
         assert_eq!(project.requests().pop().unwrap()["path"], format!("{start}redacted@data.example/a@b"));
     }
-    for path in ["/@scope/a", "/a@1", "/files/data.example/a:b@c"] {
+    for path in ["/@scope/a", "/a@1", "/npm/a@1", "/go/a.example/b/@v/list", "/files/data.example/a:b@c"] {
         door.get(path);
         assert_eq!(project.requests().pop().unwrap()["path"], path);
     }

@@ -67,7 +67,12 @@ pub fn flows(source: &Source) -> Vec<Flow> {
         Some(endpoint) => format!("{} at {}", fleet.bucket, origin(endpoint.as_str())),
         None => fleet.bucket.to_string(),
     });
-    add(bucket, "pinned files, revocations, and the log with its methods and paths", "as they arise", true);
+    add(
+        bucket,
+        "pinned files, revocations, and the log with its methods, paths and user agents",
+        "as they arise",
+        true,
+    );
     flows
 }
 
@@ -123,7 +128,7 @@ pub fn weaknesses(source: &Source) -> Vec<Weakness> {
         );
     }
     if config.fleet.is_some() {
-        let effect = "The log holds the sandboxes' methods and paths, so one can write to whoever reads the bucket.";
+        let effect = "The log holds the sandboxes' methods, paths and user agents, so one can write to whoever reads the bucket.";
         add(3, "[fleet]", effect);
     }
     if config.fleet.iter().flat_map(|fleet| &fleet.endpoint).any(|endpoint| endpoint.scheme() == "http") {
