@@ -15,6 +15,9 @@ use crate::files;
 
 /// Room for a `uv.lock` of 100,000 files.
 const PARSED_LIMIT: usize = 512 << 20;
+const TABLE_SIZE: usize = 1200;
+/// How many times its text the door's own TOML takes once parsed, at most.
+const OWN_GROWTH: usize = 64;
 
 pub struct SourceFile {
     pub path: PathBuf,
@@ -31,8 +34,20 @@ impl SourceFile {
         self.parse_any_size()
     }
 
-    /// For what the door itself wrote, which has to open however much it holds.
-    pub fn parse_any_size<T: DeserializeOwned>(&self) -> Result<T> {
+    /// For what the door itself wrote, which has to open however much it holds. That is never so dense in tables.
+    pub fn parse_own<T: DeserializeOwned>(&self) -> Result<T> {
+        // No text that is this short can reach the limit.
+        if self.text.len() > PARSED_LIMIT / TABLE_SIZE && self.parsed_size() > OWN_GROWTH * self.text.len() {
+            self.check_size()?;
+        }
+        self.parse_any_size()
+    }
+
+    pub fn is_too_large(&self) -> bool {
+        self.parsed_size() > PARSED_LIMIT
+    }
+
+    fn parse_any_size<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| self.explain(&error))
     }
 
@@ -71,7 +86,7 @@ impl SourceFile {
 
     /// An error at the deepest of the nested `keys` that the file has.
     pub fn error_at_key(&self, keys: &[&str], message: impl Display) -> Error {
-        let document = DeTable::parse(&self.text).ok();
+        let document = self.parse_table().ok();
         let mut table = document.as_ref().map(Spanned::get_ref);
         let mut offset = 0;
         for wanted in keys {
@@ -86,7 +101,7 @@ impl SourceFile {
     }
 
     fn check_size(&self) -> Result<()> {
-        if self.parsed_size() <= PARSED_LIMIT {
+        if !self.is_too_large() {
             return Ok(());
         }
         let (path, limit) = (self.path.display(), PARSED_LIMIT >> 20);
@@ -96,7 +111,7 @@ impl SourceFile {
     /// About how many bytes the parser will take. Six bytes of text can make a table, which takes a kilobyte.
     fn parsed_size(&self) -> usize {
         let size = |token: Token| match token.kind() {
-            TokenKind::LeftCurlyBracket | TokenKind::Dot => 1200,
+            TokenKind::LeftCurlyBracket | TokenKind::Dot => TABLE_SIZE,
             TokenKind::LeftSquareBracket => 600,
             _ => 64,
         };

@@ -12,6 +12,8 @@ use crate::source_file::SourceFile;
 
 /// The most steps of `extends` from one list to another.
 const DEPTH_LIMIT: usize = 64;
+/// Of a list and all that it extends, without their locks.
+const FAMILY_LIMIT_MIB: u64 = 32;
 
 /// An allowlist and its lock, which is empty if there is none yet.
 #[derive(Debug, Clone)]
@@ -129,13 +131,25 @@ impl Lists {
     /// A list, and then each that it extends, directly or not, once.
     pub fn family(&mut self, name: &str) -> Result<Vec<Arc<List>>> {
         let mut family = Vec::new();
-        self.descend(name, &mut Vec::new(), &mut family)?;
+        self.descend(name, &mut Vec::new(), &mut family, &mut 0)?;
         Ok(family)
     }
 
-    fn descend(&mut self, name: &str, path: &mut Vec<String>, family: &mut Vec<Arc<List>>) -> Result<()> {
+    fn descend(
+        &mut self,
+        name: &str,
+        path: &mut Vec<String>,
+        family: &mut Vec<Arc<List>>,
+        size: &mut u64,
+    ) -> Result<()> {
         if family.iter().any(|list| list.name == name) {
             return Ok(());
+        }
+        *size += fs::metadata(self.allowlist_path(name)).map_or(0, |file| file.len());
+        if let Some(first) = path.first().filter(|_| *size > FAMILY_LIMIT_MIB << 20) {
+            return Err(Error::usage(format!(
+                "`{first}` and the lists that it extends are over the limit of {FAMILY_LIMIT_MIB} MiB. Extend fewer"
+            )));
         }
         let list = self.get(name)?;
         family.push(list.clone());
@@ -151,7 +165,7 @@ impl Lists {
                     self.allowlist_path(base).display()
                 )
             } else {
-                self.descend(base, path, family)?;
+                self.descend(base, path, family, size)?;
                 continue;
             };
             return Err(match SourceFile::read(&list.allowlist.path) {

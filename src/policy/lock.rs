@@ -1,6 +1,7 @@
 //! `NAME.lock`: what `door lock` writes. It is sorted, and holds no URL but those of plain files.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use toml_edit::{DocumentMut, Item, Value};
@@ -62,13 +63,21 @@ impl Lock {
         struct Versioned {
             version: u32,
         }
-        // Only the whole text tells what a fault is, and on which line.
-        let lock = Document::read_in_pieces(&file.text).map_or_else(|| file.parse_any_size(), Ok);
+        let piece = |text: String| SourceFile { path: file.path.clone(), text };
+        let lock = Document::read_in_pieces(file).or_else(|faulty| match file.is_too_large() {
+            // Only the whole text tells for certain what a fault is.
+            false => file.parse(),
+            true if faulty.start == 0 => piece(file.text[faulty].to_owned()).parse::<Head>().and_then(|_| file.parse()),
+            true => {
+                let blank_lines = "\n".repeat(file.line(faulty.start) - 1);
+                let alone = piece(format!("version = 0{blank_lines}{}", &file.text[faulty]));
+                alone.parse::<Document>().and_then(|_| file.parse())
+            }
+        });
         // A later format may have keys that this one lacks, so its version is the better message.
-        let version = lock
-            .as_ref()
-            .map(|lock| lock.version)
-            .or_else(|_| file.parse_any_size().map(|found: Versioned| found.version));
+        let version = lock.as_ref().map(|lock| lock.version).or_else(|_| {
+            piece(file.text[..next_pin(&file.text, 0)].to_owned()).parse().map(|found: Versioned| found.version)
+        });
         if let Some(version) = version.ok().filter(|version| *version != FORMAT_VERSION) {
             return Err(file.error_at_key(
                 &["version"],
@@ -135,15 +144,16 @@ impl Document {
         Self { version: FORMAT_VERSION, inputs: BTreeMap::new(), pypi, cargo, oci, file, pin: later }
     }
 
-    /// What the whole text would give, or `None`. A cut inside a string leaves a piece that is not TOML.
-    fn read_in_pieces(text: &str) -> Option<Self> {
-        let mut start = next_pin(text, 0);
-        let Head { version, inputs } = toml::from_str(&text[..start]).ok()?;
+    /// What the whole text would give, or the piece that failed. A cut inside a string leaves one that is not TOML.
+    fn read_in_pieces(SourceFile { path, text }: &SourceFile) -> Result<Self, Range<usize>> {
+        let (mut start, file) = (next_pin(text, 0), |text: String| SourceFile { path: path.clone(), text });
+        let Head { version, inputs } = file(text[..start].to_owned()).parse().map_err(|_| 0..start)?;
         let mut whole = Self { version, inputs, ..Self::default() };
         while start < text.len() {
             let end = next_pin(text, start + PIECE_BYTES);
             // With both keys taken, no piece can have a second head.
-            let piece: Self = toml::from_str(&format!("version = 0\ninputs = {{}}\n{}", &text[start..end])).ok()?;
+            let piece = file(format!("version = 0\ninputs = {{}}\n{}", &text[start..end]));
+            let piece: Self = piece.parse_own().map_err(|_| start..end)?;
             whole.pypi.extend(piece.pypi);
             whole.cargo.extend(piece.cargo);
             whole.oci.extend(piece.oci);
@@ -151,7 +161,7 @@ impl Document {
             whole.pin.extend(piece.pin);
             start = end;
         }
-        Some(whole)
+        Ok(whole)
     }
 
     fn to_text(&self) -> String {

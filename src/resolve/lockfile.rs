@@ -22,6 +22,7 @@ const ENTRY_LIMIT: usize = 200;
 const WARNING_LIMIT: usize = 2000;
 /// Of one reading's skipped entries and warnings together.
 const REMARK_LIMIT: usize = 100_000;
+const ENTRY_TOTAL: usize = 250_000;
 
 /// A lockfile whose format is still to be found.
 pub struct Sample {
@@ -113,6 +114,17 @@ pub fn read(entry: &str, path: &Path, all: &mut [Box<dyn Inputs>]) -> Result<()>
         tracing::warn!("{} is empty, so it allows nothing. Did its export fail?", path.display());
     }
     Ok(())
+}
+
+/// Each file has limits of its own, and a list may name any number. `next` is about to be read.
+pub fn require_room<'a>(read: impl IntoIterator<Item = &'a dyn Inputs>, next: &str) -> Result<()> {
+    let remarks = |reading: &&Reading| reading.skipped.len() + reading.warnings.len();
+    let count = |inputs: &dyn Inputs| inputs.entry_count() + inputs.readings().iter().map(remarks).sum::<usize>();
+    if read.into_iter().map(count).sum::<usize>() <= ENTRY_TOTAL {
+        return Ok(());
+    }
+    let advice = "Split the list, and use `extends`";
+    Err(wrong(next, format!("the list's files before this one are over the limit of {ENTRY_TOTAL} entries. {advice}")))
 }
 
 /// What to give in place of a file that is none of them.
@@ -243,6 +255,24 @@ impl Reading {
         self.skipped.push(Skipped { place: place.to_owned(), entry, why, rule });
     }
 
+    /// As [`Self::skip`]. A direct URL's rule gets the entry's `hashes`, each as `ALGORITHM:HEX`.
+    pub fn skip_with_hashes(&mut self, place: &str, entry: &str, why: Unserved, hashes: &[String]) {
+        let position = self.skipped.len();
+        self.skip(place, entry, why);
+        let rule = self.skipped.get_mut(position).and_then(|skipped| skipped.rule.as_mut());
+        let Some((spec, _)) = rule.filter(|_| why == Unserved::Url && !hashes.is_empty()) else { return };
+        let stated = BTreeSet::from_iter(hashes.iter().map(|hash| hash.to_ascii_lowercase().replacen(':', "=", 1)));
+        let algorithms = BTreeSet::from_iter(stated.iter().map(|hash| hash.split('=').next()));
+        let in_url = spec.version.as_deref().unwrap_or("#");
+        let added = String::from_iter(stated.iter().filter(|it| !in_url.contains(*it)).map(|it| format!("&{it}")));
+        let hashed = spec.package.ecosystem.protocol().parse_spec(&format!("{}{in_url}{added}", spec.package.name));
+        // Installers take any one of several hashes of a kind, which a rule cannot say.
+        match hashed.ok().filter(|_| algorithms.len() == stated.len()) {
+            Some(hashed) => *spec = hashed,
+            None => self.warn(place, "this URL's hashes are not checked. Give it one valid hash of each kind"),
+        }
+    }
+
     /// Takes over what the reading of a part has come upon.
     pub fn absorb(&mut self, place: &str, mut part: Self) {
         self.overflow = self.overflow.take().or(part.overflow);
@@ -314,6 +344,9 @@ impl fmt::Display for Skipped {
             Unserved::Git => {
                 "comes from a repository that has no rule for that revision. Give its host an [upstream.git], and this \
                  file to `door allow --from`"
+            }
+            Unserved::Url if self.rule.as_ref().is_some_and(|(spec, _)| spec.version.is_some()) => {
+                "is a direct URL, and no rule under `files` has it with its hashes. Give this file to `door allow --from`"
             }
             Unserved::Url => "is a direct URL, which no index serves. Use a release, or list the URL under `files`",
             Unserved::Variable => "depends on a variable, which door never takes from the environment. Write its value",

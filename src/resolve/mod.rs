@@ -167,6 +167,9 @@ pub trait Inputs: Any + Send + Sync {
 
     fn readings(&self) -> Vec<&Reading>;
 
+    /// How many packages and requirements it holds.
+    fn entry_count(&self) -> usize;
+
     /// Beyond those of its readings.
     fn warnings(&self) -> Vec<String> {
         Vec::new()

@@ -117,12 +117,14 @@ impl Request {
 
     fn lacks(&self, Skipped { why, rule, .. }: &Skipped) -> bool {
         let is_pinned = |(spec, _): &(Spec, _)| {
-            let version = spec.version.clone().filter(|_| !spec.package.ecosystem.names_are_urls());
-            let package = Package { version, ..spec.package.clone() };
+            // A URL's "version" is its hashes.
+            let hashes = spec.version.as_deref().filter(|_| spec.package.ecosystem.names_are_urls());
+            let package =
+                Package { version: spec.version.clone().filter(|_| hashes.is_none()), ..spec.package.clone() };
             let mut rules = self.family.iter().flat_map(|list| list.allowlist.rules_of(package.ecosystem));
             let mut rows = self.family.iter().flat_map(|list| list.lock.rows()).filter(|row| row.is(&package));
-            rules.any(|rule| rule.name == package.name && rule.terms.asks_for(package.version.as_deref()))
-                || rows.next().is_some()
+            rules.any(|rule| rule.name == package.name && rule.terms.asks_for(spec.version.as_deref()))
+                || rows.any(|row| hashes.is_none_or(|hashes| hashes.contains(&format!("sha256={}", row.sha256()))))
         };
         *why != Unserved::Local && !rule.as_ref().is_some_and(is_pinned)
     }

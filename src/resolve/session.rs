@@ -5,7 +5,9 @@ use std::future::poll_fn;
 use std::hash::Hash;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
+use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
@@ -76,13 +78,34 @@ impl Session {
     where
         F: Future<Output = Result<T>>,
     {
+        self.each_with_grace(Duration::ZERO, files, work).await
+    }
+
+    /// As [`Self::each`], but after a failure what is under way has this long to end.
+    pub async fn each_with_grace<I, T, F>(
+        &self,
+        grace: Duration,
+        files: Vec<I>,
+        work: impl Fn(I) -> F,
+    ) -> Result<Vec<T>>
+    where
+        F: Future<Output = Result<T>>,
+    {
         self.progress.inc_length(files.len() as u64);
-        let numbered = files.into_iter().enumerate().map(|(position, file)| {
-            let work = work(file);
-            async move { work.await.map(|done| (position, done)) }
-        });
-        let running = stream::iter(numbered).buffer_unordered(FILES_AT_ONCE).inspect(|_| self.progress.inc(1));
-        let mut done: Vec<_> = running.try_collect().await?;
+        let has_failed = AtomicBool::new(false);
+        let numbered = files.into_iter().take_while(|_| !has_failed.load(Ordering::Relaxed)).enumerate().map(
+            |(position, file)| {
+                let work = work(file);
+                async move { work.await.map(|done| (position, done)) }
+            },
+        );
+        let mut running = stream::iter(numbered).buffer_unordered(FILES_AT_ONCE).inspect(|_| self.progress.inc(1));
+        let done: Result<Vec<_>> = running.by_ref().try_collect().await;
+        if done.is_err() && !grace.is_zero() {
+            has_failed.store(true, Ordering::Relaxed);
+            let _ = tokio::time::timeout(grace, running.count()).await;
+        }
+        let mut done = done?;
         done.sort_by_key(|(position, _)| *position);
         Ok(done.into_iter().map(|(_, done)| done).collect())
     }

@@ -14,9 +14,11 @@ pub fn read_request(family: Vec<Arc<List>>, now: Timestamp) -> Result<Request> {
     let allowlist = &family[0].allowlist;
     let mut inputs = empty_inputs(allowlist);
     for entry in &allowlist.lockfiles {
+        lockfile::require_room(inputs.iter().map(Box::as_ref), entry)?;
         lockfile::read(entry, &locate(allowlist, "lockfiles", entry)?, &mut inputs)?;
     }
     for (owner, entry) in family.iter().flat_map(|list| list.allowlist.bases.iter().map(move |entry| (list, entry))) {
+        lockfile::require_room(inputs.iter().map(Box::as_ref), entry)?;
         let path = locate(&owner.allowlist, "bases", entry)?;
         inputs.iter_mut().try_for_each(|inputs| inputs.read_base(entry, &path))?;
     }

@@ -62,6 +62,10 @@ impl Inputs for AptInputs {
         Ok(())
     }
 
+    fn entry_count(&self) -> usize {
+        self.bases.values().chain(self.lockfiles.values()).map(|it| it.installed.len()).sum()
+    }
+
     fn readings(&self) -> Vec<&Reading> {
         self.readings.iter().collect()
     }

@@ -92,6 +92,10 @@ impl Inputs for CargoInputs {
         Ok(())
     }
 
+    fn entry_count(&self) -> usize {
+        self.0.iter().map(|(_, it)| it.crates.len()).sum()
+    }
+
     fn readings(&self) -> Vec<&Reading> {
         self.0.iter().map(|(_, lockfile)| &lockfile.reading).collect()
     }

@@ -84,4 +84,12 @@ impl Terms for Stated {
     fn admits(&self, pin: &Pin) -> bool {
         pin.rows().all(|row| self.sha256.is_none_or(|digest| digest == row.sha256()))
     }
+
+    fn asks_for(&self, hashes: Option<&str>) -> bool {
+        let is_stated = |asked: Self| {
+            asked.sha256.is_none_or(|digest| self.sha256 == Some(digest))
+                && asked.others.iter().all(|hash| self.others.contains(hash))
+        };
+        hashes.is_none_or(|hashes| Self::in_url(hashes).is_ok_and(is_stated))
+    }
 }

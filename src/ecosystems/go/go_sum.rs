@@ -64,6 +64,10 @@ impl Inputs for GoInputs {
         Ok(())
     }
 
+    fn entry_count(&self) -> usize {
+        self.0.iter().map(|(_, entries, _)| entries.len()).sum()
+    }
+
     fn readings(&self) -> Vec<&Reading> {
         self.0.iter().map(|(.., reading)| reading).collect()
     }

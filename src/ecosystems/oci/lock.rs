@@ -17,6 +17,8 @@ use crate::policy::Wanted;
 use crate::resolve::{Budget, Item, Job, require_upstream};
 use crate::text::clip;
 
+/// For the manifests that are on their way when another fails. A registry has counted them, so they are kept.
+const QUOTA_GRACE: std::time::Duration = std::time::Duration::from_secs(5);
 /// The most manifests of one image, its attestations and referrers included.
 const MANIFEST_LIMIT: usize = 4096;
 /// Of those together. Parsed, a manifest can be twenty times its text.
@@ -85,7 +87,7 @@ async fn walk_all(job: &Job) -> Result<Vec<Walked>> {
         let walked = want.keep_or_walk(job, budget).await;
         walked.map_err(|error| error.context(format_args!("{}: {}", want.place, want.package())))
     };
-    job.session.each(wants(job)?, walk).await
+    job.session.each_with_grace(QUOTA_GRACE, wants(job)?, walk).await
 }
 
 fn wants(job: &Job) -> Result<Vec<Want>> {
@@ -204,7 +206,7 @@ impl Want {
             next.extend(listed);
             let walked = image.manifests.iter().map(|manifest| Blob { sha256: manifest.sha256, size: manifest.size });
             check_size(walked.chain(next.iter().copied()))?;
-            level = job.session.each(next, |child| self.child(job, child)).await?;
+            level = job.session.each_with_grace(QUOTA_GRACE, next, |child| self.child(job, child)).await?;
         }
         if !has_platform {
             let others = others.into_iter().take(32).collect::<Vec<_>>().join(", ");

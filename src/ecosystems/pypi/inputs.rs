@@ -44,9 +44,17 @@ impl Inputs for PythonInputs {
     }
 
     fn finish(&mut self, allowlist: &Allowlist) -> Result<()> {
-        self.projects =
-            allowlist.projects.iter().map(|entry| Project::read(allowlist, entry)).collect::<Result<_>>()?;
+        for entry in &allowlist.projects {
+            crate::resolve::lockfile::require_room([self as &dyn Inputs], entry)?;
+            self.projects.push(Project::read(allowlist, entry)?);
+        }
         Ok(())
+    }
+
+    fn entry_count(&self) -> usize {
+        self.all()
+            .map(|(.., it)| it.pins.len() + it.requirements.len() + it.constraints.len() + it.all_needs().count())
+            .sum()
     }
 
     fn readings(&self) -> Vec<&Reading> {

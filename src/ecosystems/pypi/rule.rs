@@ -8,11 +8,14 @@ use crate::config::units::Period;
 use crate::digest::Digest;
 use crate::model::{DEFAULT_UPSTREAM, Keep, Pin, Specifiers, Terms};
 
+const EXTRAS_LIMIT: usize = 1000;
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PypiRule {
     pub version: Specifiers,
     pub keep: Keep,
+    #[serde(deserialize_with = "few_extras")]
     pub extras: Vec<String>,
     pub upstream: String,
     pub min_age: Option<Period>,
@@ -26,6 +29,11 @@ pub struct PypiRule {
     /// Just these are pinned, whatever the list's Pythons and platforms, and nothing that they need.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<String>,
+}
+
+fn few_extras<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    let fault = || serde::de::Error::custom(format!("a rule may have {EXTRAS_LIMIT} extras at most. Name fewer"));
+    Some(Vec::deserialize(from)?).filter(|extras| extras.len() <= EXTRAS_LIMIT).ok_or_else(fault)
 }
 
 impl Default for PypiRule {

@@ -1,6 +1,7 @@
 //! `door lock`, `door allow` and `door remove`.
 
 mod crates;
+mod direct_urls;
 mod editing;
 mod images;
 mod installers;

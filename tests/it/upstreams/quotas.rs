@@ -66,6 +66,31 @@ fn a_lock_gets_past_a_quota_by_running_again_and_a_scan_uses_none() {
 }
 
 #[test]
+fn a_manifest_on_its_way_is_kept_when_another_is_told_to_come_back_in_an_hour() {
+    let upstream = Upstream::start();
+    let [slow, _] = ["slow", "refused"].map(|name| {
+        let image = Image::new("linux/amd64").layer("name", name).manifest();
+        upstream.add_image(&format!("library/{name}"), "1", &image);
+        image
+    });
+    let both_asked = Arc::new(std::sync::Barrier::new(2));
+    upstream.on("/v2/*", move |exchange| {
+        if exchange.request.method != "GET" || !exchange.request.path().contains("/manifests/") {
+            return exchange.send_usual();
+        }
+        both_asked.wait();
+        if exchange.request.path().contains("refused") {
+            return exchange.send(Reply::new(429).header("Retry-After", "3600"));
+        }
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        exchange.send_usual()
+    });
+    let project = allowing(&upstream, "[oci]\nslow = '1'\nrefused = '1'");
+    project.door(&["lock"]).exits(1).says("429");
+    assert!(project.stored(&slow.digest()[7..]).is_some());
+}
+
+#[test]
 fn a_registry_without_head_is_asked_with_get() {
     for status in [404, 405] {
         let upstream = Upstream::with_catalogue();

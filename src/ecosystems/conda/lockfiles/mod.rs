@@ -92,6 +92,10 @@ impl Inputs for CondaInputs {
         Some(text).filter(|text| !text.is_empty())
     }
 
+    fn entry_count(&self) -> usize {
+        self.lockfiles.iter().map(|(_, it)| it.specs.len() + it.files.len()).sum()
+    }
+
     fn readings(&self) -> Vec<&Reading> {
         self.lockfiles.iter().map(|(_, lockfile)| &lockfile.reading).collect()
     }

@@ -83,6 +83,10 @@ impl Inputs for NpmInputs {
         Ok(())
     }
 
+    fn entry_count(&self) -> usize {
+        self.0.iter().map(|(_, it)| it.entries.len()).sum()
+    }
+
     fn readings(&self) -> Vec<&Reading> {
         self.0.iter().map(|(_, lockfile)| &lockfile.reading).collect()
     }
@@ -154,19 +158,17 @@ impl Lockfile {
         place: &str,
         Locked { name, version, resolved, integrity: stated, is_optional }: Locked<'_>,
     ) -> Result<()> {
-        let (address, fragment) = resolved.split_once('#').unwrap_or((resolved, ""));
+        let address = resolved.split('#').next().unwrap_or_default();
         let registry = index_url(address).and_then(|url| registry_of(url, name, version));
         // Old releases of pnpm leave the registry's own address out.
         let is_relative = !address.contains(':') && address.starts_with(&format!("{name}/"));
         if !resolved.is_empty() && registry.is_none() && !is_relative {
-            self.skip(place, name, resolved);
+            self.skip_with_integrity(place, name, resolved, stated)?;
             return Ok(());
         }
         let invalid = |why: String| wrong(place, format!("in {}, {why}", printable(clip(name, 80))));
         let (name, _) = (parse_name(name).map_err(invalid)?, parse_version(version).map_err(invalid)?);
-        let mut hashes = integrity(stated).map_err(invalid)?;
-        // Yarn 1 puts a SHA-1 there.
-        hashes.extend(Some(fragment).filter(|hex| hex.len() == 40).and_then(|hex| Checksum::new("sha1", hex)));
+        let hashes = hashes(resolved, stated).map_err(invalid)?;
         if self.entries.len() == ENTRY_LIMIT {
             return Err(wrong(place, format!("a lock may have {ENTRY_LIMIT} packages at most")));
         }
@@ -184,20 +186,37 @@ impl Lockfile {
 
     /// For an entry that comes from `source`, which is no registry.
     fn skip(&mut self, place: &str, name: &str, source: &str) {
-        let short = source.strip_prefix("github:").or((!source.contains(':')).then_some(source));
-        let is_git = source.starts_with("git") || source.split('#').next().is_some_and(|url| url.ends_with(".git"));
-        let (why, source) = match (Source::of(name, source), short) {
-            (Source::Local, _) => (Unserved::Local, source.to_owned()),
-            _ if source.starts_with("workspace:") => (Unserved::Local, source.to_owned()),
-            (_, Some(path)) => (Unserved::Git, format!("https://github.com/{path}")),
-            _ if is_git => (Unserved::Git, source.replace("#commit=", "#")),
-            _ if source.starts_with("http") => (Unserved::Url, source.split('#').next().unwrap_or_default().to_owned()),
-            _ => (
-                Unserved::Other("comes from a protocol that door does not know. Give the project's lock"),
-                source.into(),
-            ),
-        };
+        let (why, source) = unserved(name, source);
         self.reading.skip(place, &format!("{name} {source}"), why);
+    }
+
+    fn skip_with_integrity(&mut self, place: &str, name: &str, source: &str, stated: &str) -> Result<()> {
+        let (why, address) = unserved(name, source);
+        let hashes = if why == Unserved::Url { hashes(source, stated) } else { Ok(Vec::new()) };
+        let hashes = hashes.map_err(|why| wrong(place, format!("in {}, {why}", printable(clip(name, 80)))))?;
+        let hashes = Vec::from_iter(hashes.iter().map(|hash| format!("{}:{}", hash.algorithm(), hash.hex())));
+        self.reading.skip_with_hashes(place, &format!("{name} {address}"), why, &hashes);
+        Ok(())
+    }
+}
+
+fn hashes(resolved: &str, stated: &str) -> Result<Vec<Checksum>, String> {
+    // Yarn 1 puts a SHA-1 there.
+    let fragment = resolved.split_once('#').map(|(_, hex)| hex).filter(|hex| hex.len() == 40);
+    Ok(integrity(stated)?.into_iter().chain(fragment.and_then(|hex| Checksum::new("sha1", hex))).collect())
+}
+
+/// Why no registry serves `source`, and how a rule would spell it.
+fn unserved(name: &str, source: &str) -> (Unserved, String) {
+    let short = source.strip_prefix("github:").or((!source.contains(':')).then_some(source));
+    let is_git = source.starts_with("git") || source.split('#').next().is_some_and(|url| url.ends_with(".git"));
+    match (Source::of(name, source), short) {
+        (Source::Local, _) => (Unserved::Local, source.to_owned()),
+        _ if source.starts_with("workspace:") => (Unserved::Local, source.to_owned()),
+        (_, Some(path)) => (Unserved::Git, format!("https://github.com/{path}")),
+        _ if is_git => (Unserved::Git, source.replace("#commit=", "#")),
+        _ if source.starts_with("http") => (Unserved::Url, source.split('#').next().unwrap_or_default().to_owned()),
+        _ => (Unserved::Other("comes from a protocol that door does not know. Give the project's lock"), source.into()),
     }
 }
 

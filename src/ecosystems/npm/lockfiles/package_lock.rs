@@ -86,8 +86,7 @@ impl Package<'_> {
         // Version 1 has an alias or an address in place of the version.
         let Source::Registry(name, version) = Source::of(self.name.as_deref().unwrap_or(installed), &self.version)
         else {
-            lockfile.skip(place, installed, &self.version);
-            return Ok(());
+            return lockfile.skip_with_integrity(place, installed, &self.version, &self.integrity);
         };
         let is_optional = self.optional || self.dev_optional;
         lockfile.add(place, Locked { name, version, resolved: &resolved, integrity: &self.integrity, is_optional })

@@ -38,7 +38,9 @@ pub fn read_classic(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
             Source::Registry(name, _) => {
                 lockfile.add(&place, Locked { name, version, resolved, integrity, is_optional: false })?
             }
-            Source::Other if !resolved.is_empty() => lockfile.skip(&place, written, resolved),
+            Source::Other if !resolved.is_empty() => {
+                lockfile.skip_with_integrity(&place, written, resolved, integrity)?
+            }
             _ => lockfile.skip(&place, written, wanted.unwrap_or_default()),
         }
         lockfile.reading.require_whole()?;

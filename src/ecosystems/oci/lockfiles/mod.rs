@@ -119,6 +119,10 @@ impl Inputs for ImageInputs {
         Ok(())
     }
 
+    fn entry_count(&self) -> usize {
+        self.lockfiles.iter().map(|it| it.images.len()).sum()
+    }
+
     fn readings(&self) -> Vec<&Reading> {
         self.lockfiles.iter().map(|lockfile| &lockfile.reading).collect()
     }

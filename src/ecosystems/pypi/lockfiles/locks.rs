@@ -88,26 +88,26 @@ pub fn poetry_or_pdm_lock(file: &SourceFile, lockfile: &mut Lockfile) -> Result<
     let (mut places, mut built) = (Places::new(file), Vec::new());
     for package in &lock.package {
         let (place, package) = (places.at(package.span().start), package.get_ref());
+        let (name, version) = (&package.name, &package.version);
+        let own = parse_version(version).ok();
+        let old = old_hashes.get(&fold(name)).into_iter().flatten();
+        let old = old.filter(|(of, _)| of.as_ref().is_none_or(|of| of.parse().ok() == own)).map(|(_, hash)| hash);
+        let hashes = Vec::from_iter(package.files.iter().map(|file| &file.hash).chain(old).cloned());
         if let Some((why, origin)) = package.unserved() {
+            let (asked, commit) = match &package.source {
+                Some(source) => (&source.reference, &source.resolved_reference),
+                None => (&package.reference, &package.revision),
+            };
             match why {
                 Unserved::Local => {
                     built.push((beside(file, origin, package.editable, &place), package.marker(&place)?))
                 }
                 _ => {
-                    let (asked, commit) = match &package.source {
-                        Some(source) => (&source.reference, &source.resolved_reference),
-                        None => (&package.reference, &package.revision),
-                    };
-                    lockfile.reading.skip(&place, &entry(&package.name, (why, origin), asked, commit), why);
+                    lockfile.reading.skip_with_hashes(&place, &entry(name, (why, origin), asked, commit), why, &hashes)
                 }
             }
             continue;
         }
-        let (name, version) = (&package.name, &package.version);
-        let own = parse_version(version).ok();
-        let old = old_hashes.get(&fold(name)).into_iter().flatten();
-        let old = old.filter(|(of, _)| of.as_ref().is_none_or(|of| of.parse().ok() == own)).map(|(_, hash)| hash);
-        let hashes = package.files.iter().map(|file| &file.hash).chain(old).cloned().collect();
         let indexes = package.source.iter().filter_map(|source| index_url(&source.url)).collect();
         let files = package.files.iter().filter_map(PoetryFile::named).collect();
         Entry { name, version, hashes, files, marker: package.marker(&place)?, indexes, place }.add_to(lockfile)?;
@@ -255,7 +255,10 @@ pub fn pipfile_lock(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
         if let Some((why, origin)) = origin(package.git.as_ref(), package.file.as_ref(), package.path.as_ref()) {
             match why {
                 Unserved::Local => built.push((beside(file, origin, package.editable, &place), marker)),
-                _ => lockfile.reading.skip(&place, &entry(name, (why, origin), &package.reference, &None), why),
+                _ => {
+                    let entry = entry(name, (why, origin), &package.reference, &None);
+                    lockfile.reading.skip_with_hashes(&place, &entry, why, &package.hashes)
+                }
             }
             continue;
         }
@@ -330,7 +333,9 @@ pub fn pylock(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
         let tree = package.directory.as_ref().or(package.vcs.as_ref()).or(package.archive.as_ref());
         if let Some((why, origin)) = origin(vcs, archive, None).filter(|(why, _)| *why != Unserved::Local) {
             let commit = package.vcs.as_ref().and_then(|vcs| vcs.commit_id.clone());
-            lockfile.reading.skip(&place, &entry(name, (why, origin), &None, &commit), why);
+            let hashes = package.archive.iter().flat_map(|file| &file.hashes);
+            let hashes = Vec::from_iter(hashes.map(|(kind, hex)| format!("{kind}:{hex}")));
+            lockfile.reading.skip_with_hashes(&place, &entry(name, (why, origin), &None, &commit), why, &hashes);
         } else if let Some(local) = tree.or(listed().next_back().filter(|_| is_all_local)) {
             let mut reference = beside(file, local.address().unwrap_or("."), local.editable, &place);
             reference.path.extend(local.subdirectory.as_ref().filter(|_| package.archive.is_none()));

@@ -233,7 +233,7 @@ impl<'a> Reader<'a> {
         match paths::unserved(text) {
             Some(Unserved::Local) => return self.install(text, false, &place),
             Some(why) => {
-                self.lockfile.reading.skip(&place, text, why);
+                self.lockfile.reading.skip_with_hashes(&place, text, why, &hashes);
                 return Ok(());
             }
             None => {}

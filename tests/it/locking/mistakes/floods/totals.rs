@@ -171,3 +171,36 @@ fn the_annotations_of_all_images_have_a_total() {
     let project = unlocked(&upstream, "[oci]\n'docker.io/library/a' = ['1', '2', '3']");
     lock_within_a_gibibyte(&project).says("annotations of the list's images are over the limit");
 }
+
+#[test]
+fn a_lists_lockfiles_and_the_lists_that_it_extends_have_totals() {
+    let names = Vec::from_iter((0..8).map(|n| format!("n{n}")));
+    let project = unlocked(&Upstream::start(), &format!("lockfiles = {names:?}"));
+    let requirements = String::from_iter((0..130_000).map(|n| format!("a{n}\n")));
+    names.iter().for_each(|name| drop(project.write(&format!("allowlists/{name}"), &requirements)));
+    lock_within_a_gibibyte(&project).exits(2).says("n2").says("limit of 250000 entries");
+
+    names.iter().for_each(|name| project.allowlist(name, &format!("#{}", "a".repeat(7 << 20))));
+    project.allowlist("default", &format!("extends = {names:?}"));
+    lock_within_a_gibibyte(&project).exits(2).says("limit of 32 MiB");
+}
+
+#[test]
+fn a_damaged_lock_is_not_parsed_whole() {
+    let project = unlocked(&Upstream::start(), "");
+    let tables = format!("x = [{}]\n", "{a=1},".repeat(1 << 20));
+    for start in ["", "[[file]]\n"] {
+        project.write("allowlists/default.lock", format!("version = 1\n{start}{tables}"));
+        lock_within_a_gibibyte(&project).exits(2).says("512 MiB").says("Restore the lock");
+    }
+    let pin = format!("[[file]]\nurl = 'https://a.example/a'\nsha256 = '{}'\nsize = 1\n", "0".repeat(64));
+    project.write("allowlists/default.lock", format!("version = 1\n{}<<<<<<< HEAD\n{}{tables}", pin, pin.repeat(1000)));
+    lock_within_a_gibibyte(&project).exits(2).says("default.lock:6").says("merge conflict");
+}
+
+#[test]
+fn a_rules_extras_have_a_limit() {
+    let extras = Vec::from_iter((0..1001).map(|n| format!("e{n}")));
+    let project = unlocked(&Upstream::start(), &format!("[pypi]\na = {{ extras = {extras:?} }}"));
+    lock_within_a_gibibyte(&project).exits(2).says("default.toml:2").says("1000 extras");
+}

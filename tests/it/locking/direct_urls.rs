@@ -1,0 +1,62 @@
+//! The hashes that a lockfile states for a direct URL.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use crate::support::{Project, Upstream, sha256};
+
+const LIST: &str = "allowlists/default.toml";
+
+/// In each format, with this SHA-256.
+fn lockfiles(url: &str, hex: &str) -> [String; 8] {
+    let integrity = format!("sha256-{}", BASE64_STANDARD.encode(hex::decode(hex).unwrap()));
+    let npm = |key: &str, entry: &str| {
+        format!(r#"{{"lockfileVersion": 1, {key}: {{{entry}: "{url}", "integrity": "{integrity}"}}}}}}"#)
+    };
+    [
+        format!("a @ {url} --hash=sha256:{hex}\n"),
+        format!(
+            "[[package]]\nname = 'a'\nversion = '1'\nfiles = [{{file = 'a.txt', hash = 'sha256:{hex}'}}]\n\
+             [package.source]\ntype = 'url'\nurl = '{url}'\n[metadata]\nlock-version = '2.0'\ncontent-hash = ''\n"
+        ),
+        format!(
+            "lock-version = '1.0'\ncreated-by = 'a'\n[[packages]]\nname = 'a'\n\
+             archive = {{ url = '{url}', hashes = {{ sha256 = '{hex}' }} }}\n"
+        ),
+        format!(
+            r#"{{"_meta": {{"pipfile-spec": 6}}, "default": {{"a": {{"file": "{url}", "hashes": ["sha256:{hex}"]}}}}}}"#
+        ),
+        npm(r#""packages": {"node_modules/a""#, r#""version": "1.0.0", "resolved""#),
+        npm(r#""dependencies": {"a""#, r#""version""#),
+        format!(
+            "# yarn lockfile v1\n\"a@{url}\":\n  version \"1.0.0\"\n  resolved \"{url}\"\n  integrity {integrity}\n"
+        ),
+        format!(
+            "lockfileVersion: '9.0'\npackages:\n  a@1.0.0:\n    resolution: {{integrity: '{integrity}', tarball: '{url}'}}\n"
+        ),
+    ]
+}
+
+#[test]
+fn a_wrong_hash_pins_nothing_and_a_right_one_goes_into_the_rule() {
+    let upstream = Upstream::start();
+    let (url, right) = (upstream.add_file("/a.txt", "a"), sha256(b"a"));
+    for (wrong, text) in lockfiles(&url, &"0".repeat(64)).into_iter().zip(lockfiles(&url, &right)) {
+        let project = Project::new(&upstream);
+        project.write("needs", &wrong);
+        project.door(&["allow", "--from", "needs"]).success().says("hash mismatch");
+        assert!(!project.read(LIST).contains("a.txt"), "{wrong}");
+        project.write("needs", &text);
+        project.door(&["allow", "--from", "needs"]).success().never_says("is a direct URL");
+        assert!(project.read(LIST).contains(&format!("{url}#sha256={right}")), "{text}");
+        project.write("needs", &wrong);
+        project.door(&["lock"]).success().says("no rule under `files` has it with its hashes");
+    }
+}
+
+#[test]
+fn several_hashes_of_one_kind_get_a_warning() {
+    let upstream = Upstream::start();
+    let (url, project) = (upstream.add_file("/a.txt", "a"), Project::new(&upstream));
+    project.write("needs", format!("a @ {url} --hash=sha256:{} --hash=sha256:{}\n", sha256(b"a"), sha256(b"b")));
+    project.door(&["allow", "--from", "needs"]).success().says("hashes are not checked");
+}
