@@ -7,13 +7,14 @@ use crate::support::{Project, Upstream, sha256};
 const LIST: &str = "allowlists/default.toml";
 
 /// In each format, with this SHA-256.
-fn lockfiles(url: &str, hex: &str) -> [String; 8] {
+fn lockfiles(url: &str, hex: &str) -> [String; 9] {
     let integrity = format!("sha256-{}", BASE64_STANDARD.encode(hex::decode(hex).unwrap()));
     let npm = |key: &str, entry: &str| {
         format!(r#"{{"lockfileVersion": 1, {key}: {{{entry}: "{url}", "integrity": "{integrity}"}}}}}}"#)
     };
     [
         format!("a @ {url} --hash=sha256:{hex}\n"),
+        format!("FROM scratch\nARG SUM={hex}\nADD --checksum=sha256:$SUM {url} /\n"),
         format!(
             "[[package]]\nname = 'a'\nversion = '1'\nfiles = [{{file = 'a.txt', hash = 'sha256:{hex}'}}]\n\
              [package.source]\ntype = 'url'\nurl = '{url}'\n[metadata]\nlock-version = '2.0'\ncontent-hash = ''\n"

@@ -176,6 +176,10 @@ fn pass_over(lockfile: &mut Lockfile, place: &str, entry: &str, why: PassedOver)
 
 /// Notes an address that a build would download from. Says whether `source` is one.
 fn skip_remote(lockfile: &mut Lockfile, place: &str, source: &str) -> bool {
+    skip_remote_with_hashes(lockfile, place, source, &[])
+}
+
+fn skip_remote_with_hashes(lockfile: &mut Lockfile, place: &str, source: &str, hashes: &[String]) -> bool {
     let address = source.split(['#', '?']).next().unwrap_or_default();
     let why = match source.split_once("://") {
         Some(("http" | "https", _)) if !address.ends_with(".git") => Unserved::Url,
@@ -184,7 +188,7 @@ fn skip_remote(lockfile: &mut Lockfile, place: &str, source: &str) -> bool {
         None if source.starts_with("git@") => Unserved::Git,
         None => return false,
     };
-    lockfile.reading.skip(place, source, why);
+    lockfile.reading.skip_with_hashes(place, source, why, hashes);
     true
 }
 

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use self::syntax::Instruction;
 use super::variables::{Syntax, Variables, expand};
-use super::{Lockfile, PassedOver, add_image, parse_image, parse_platform, pass_over, skip_remote};
+use super::{Lockfile, PassedOver, add_image, parse_image, parse_platform, pass_over, skip_remote_with_hashes};
 use crate::error::Result;
 use crate::resolve::lockfile::{Unserved, wrong};
 use crate::source_file::SourceFile;
@@ -215,10 +215,12 @@ impl Walk<'_> {
             "COPY" => instruction.flag("from").for_each(|written| self.source(written, scope, &place)),
             "ADD" => {
                 let sources = instruction.arguments.split_last().map_or(&[][..], |(_, sources)| sources);
+                let hashes = instruction.flag("checksum").filter_map(|it| self.fill(it, &scope.variables, &place));
+                let hashes = Vec::from_iter(hashes);
                 // Only these can turn out to be addresses.
                 for written in sources.iter().filter(|source| source.contains(['$', ':'])) {
                     if let Some(source) = self.fill(written, &scope.variables, &place) {
-                        skip_remote(self.lockfile, &place, &source);
+                        skip_remote_with_hashes(self.lockfile, &place, &source, &hashes);
                     }
                 }
             }
