@@ -32,24 +32,20 @@ pub fn without_secrets(path: &str) -> String {
     format!("{}{token}", redact::url(&without_login(start)))
 }
 
-/// A URL follows an ecosystem's prefix, such as `/files/`. A misconfigured client may leave that out, or leave the
-/// URL's scheme in. Elsewhere an `@` is also part of a package's name, though never after a colon.
+/// A site follows `/files/` or `/git/`, and a misconfigured client may put a whole URL anywhere. Elsewhere an `@` is
+/// also part of a package's name, though not after a colon so near the start.
 pub fn without_login(path: &str) -> Cow<'_, str> {
-    let bare = path.split('?').next().unwrap_or_default();
-    if !bare.contains('@') {
-        return path.into();
-    }
-    let (mut start, mut is_url, mut passed) = (0, false, 0);
-    for segment in bare.split('/') {
-        if let Some((login, _)) = segment.rsplit_once('@').filter(|(login, _)| is_url || login.contains(':')) {
-            return format!("{}redacted{}", &path[..start], &path[start + login.len()..]).into();
+    let (mut start, mut passed, mut is_site) = (0, 0, false);
+    for segment in path.split('?').next().unwrap_or_default().split('/') {
+        let at = segment.rfind('@').or_else(|| segment.rfind("%40")).filter(|at| *at > 0);
+        if let Some(at) = at.filter(|at| is_site || passed < 2 && segment[..*at].contains(':')) {
+            return format!("{}redacted{}", &path[..start], &path[start + at..]).into();
         }
-        let leads_to_site = segment.eq_ignore_ascii_case("files") || segment.ends_with(':');
-        passed += usize::from(!leads_to_site && !segment.is_empty());
-        if passed > usize::from(!is_url) {
-            break;
+        if !segment.is_empty() {
+            let is_prefix = passed == 0 && ["files", "git"].iter().any(|prefix| segment.eq_ignore_ascii_case(prefix));
+            (passed, is_site) = (passed + 1, is_prefix || segment.ends_with(':'));
         }
-        (start, is_url) = (start + segment.len() + 1, is_url || leads_to_site);
+        start += segment.len() + 1;
     }
     path.into()
 }

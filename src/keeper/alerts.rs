@@ -172,10 +172,10 @@ fn publish(keeper: &Keeper, mut due: Vec<Alert>) {
         if let Some(hook) = &hook {
             // Slack reads these three as markup.
             let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-            let (Alert { kind, sandbox, rule, request, logs_ago, count, .. }, alert_seq) =
+            let (Alert { kind, sandbox, pass, rule, request, logs_ago, count }, alert_seq) =
                 (alert, first_seq.map(|first| first + index as u64));
             let seq = request.or(alert_seq);
-            hook.send(json!({"text": text, "kind": kind, "sandbox": sandbox, "rule": rule, "seq": seq, "logs_ago": logs_ago, "alert_seq": alert_seq, "count": count}));
+            hook.send(json!({"text": text, "kind": kind, "sandbox": sandbox, "pass": pass, "rule": rule, "seq": seq, "logs_ago": logs_ago, "alert_seq": alert_seq, "count": count}));
         }
     }
 }

@@ -38,6 +38,8 @@ pub struct Filler {
     settled: Notify,
     /// What was found in damaged files whose notes have had their alert, and cannot be removed.
     stuck_notes: Mutex<HashSet<Digest>>,
+    /// By list, the pins that it does not serve. A command may still download them.
+    pub(super) withheld: Mutex<HashMap<String, Withheld>>,
 }
 
 #[derive(Default)]
@@ -62,8 +64,8 @@ struct Trouble {
 impl Filler {
     pub fn new(store: Store) -> Self {
         let inspector = Inspector::new(store.clone());
-        let (pins, supply, settled, stuck_notes) = Default::default();
-        Self { store, inspector, pins, supply, settled, stuck_notes }
+        let (pins, supply, settled, stuck_notes, withheld) = Default::default();
+        Self { store, inspector, pins, supply, settled, stuck_notes, withheld }
     }
 
     pub fn store(&self) -> &Store {
@@ -171,6 +173,8 @@ impl Pin {
     }
 }
 
+type Withheld = Vec<(crate::model::Package, Vec<Digest>)>;
+
 impl Keeper {
     /// Looks in the store for the new pins, or for all. It blocks, and fetches nothing.
     pub(super) fn check_store(&self, all: bool) {
@@ -202,12 +206,21 @@ impl Keeper {
             if stuck.contains(&found.sha256) {
                 continue;
             }
-            let name = match self.filler.pins.lock().get(&expected) {
+            let served = match self.filler.pins.lock().get(&expected) {
                 Some(pin) if pin.busy => continue,
-                Some(pin) => Some(pin.sources[0].package.to_string()),
-                // A download that no list pins may only have been given a wrong digest.
-                None => (place == Place::Store).then(|| "a file that no list serves".into()),
+                pin => pin.map(|pin| pin.sources[0].package.to_string()),
             };
+            let name = served.or_else(|| {
+                let withheld = self.filler.withheld.lock();
+                let pin = withheld.values().flatten().find(|(_, digests)| digests.contains(&expected));
+                pin.map(|(package, _)| package.to_string())
+            });
+            // A download that no list pins may only have been given a wrong digest.
+            let name = name.or((place == Place::Store).then(|| "a file that no list serves".into()));
+            // A replay has read no list, so the next door judges.
+            if name.is_none() && self.replay.is_some() {
+                continue;
+            }
             if let Some(name) = name {
                 let mismatch = Mismatch { expected, expected_size: None, actual: found };
                 self.alerts.raise(AlertKind::HashMismatch, None, format!("{name} {}, {mismatch}", place.words()), None);

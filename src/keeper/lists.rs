@@ -125,6 +125,7 @@ impl Keeper {
         }));
         let mut hosts: Vec<_> = wanted.iter().filter_map(|wanted| host_of(&wanted.package)).collect();
         hosts.dedup();
+        self.filler.withheld.lock().insert(snapshot.list.clone(), table.withheld());
         let unlocked = snapshot.unlocked.iter().map(ToString::to_string).collect();
         let status =
             ListStatus { name: snapshot.list.clone(), policy, files: wanted.len(), blocked: table.blocked(), unlocked };

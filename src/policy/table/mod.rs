@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use self::view::{Standing, View};
 use super::{Denial, Snapshot, Wanted};
 use crate::digest::Blob;
+use crate::digest::Digest;
 use crate::model::{Ecosystem, Package, Page, Pattern, Pins, Route, Row, file_url};
 
 /// A snapshot in the order that lookups need.
@@ -74,6 +75,13 @@ impl Table {
     pub fn wanted(&self) -> Vec<Wanted> {
         let view = View { snapshot: &self.0, narrowing: &Narrowing::default() };
         self.0.rows().filter(|row| view.standing(*row) == Standing::Served).flat_map(Wanted::all).collect()
+    }
+
+    /// The artifacts that are blocked or denied, each with the digests of its files.
+    pub fn withheld(&self) -> Vec<(Package, Vec<Digest>)> {
+        let view = View { snapshot: &self.0, narrowing: &Narrowing::default() };
+        let rows = self.0.rows().filter(|row| view.standing(*row) != Standing::Served);
+        rows.map(|row| (row.package().clone(), row.files().map(|(blob, _)| blob.sha256).collect())).collect()
     }
 
     /// How many artifacts wait for an approval.

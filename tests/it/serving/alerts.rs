@@ -38,6 +38,7 @@ fn each_kind_is_a_record_and_a_call_with_no_client_text() {
     }
     let call = &calls(&hook, "tripwire")[0];
     assert!(call["sandbox"] == "eval-17" && call["rule"] == "pypi:eval-*" && call["seq"] == tripped, "{call}");
+    assert_eq!(call["pass"], open.project.requests()[0]["pass"]);
     assert!(hook.requests().iter().all(|request| !request.mentions("mark") && !request.mentions("MARK")));
 }
 

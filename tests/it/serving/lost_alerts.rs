@@ -167,3 +167,21 @@ fn a_label_finds_what_happened_to_its_own_pass_and_not_to_another_of_its_name() 
     }
     assert!(found("task=one").contains("finished") && found("task=two").contains("finished"));
 }
+
+#[test]
+fn a_mismatch_of_a_pin_that_waits_for_approval_outlasts_a_replay() {
+    let upstream = Upstream::with_catalogue();
+    let scripted = crate::support::Crate::new("waiting", "1.0.0").build_script();
+    upstream.add_crate(&scripted);
+    let project = Project::locked(&upstream, "[pypi]\nhello = '*'\n[cargo]\nwaiting = '*'");
+    project.configure("[alerts]\nlockdown_on = [\"hash-mismatch\"]");
+    let door = project.serve();
+    door.get(PAGE).expect(200);
+    door.stop();
+    std::fs::remove_file(project.stored(&scripted.sha256()).unwrap()).unwrap();
+    upstream.corrupt(&scripted.upstream_path());
+    project.door(&["approve", "cargo:waiting", "--dry-run"]).says("hash mismatch");
+    crate::support::Door::start(project.command(&["serve", "--replay", "anonymous"])).stop();
+    project.serve().get(PAGE).expect(403);
+    assert!(project.events("lockdown")[0]["why"].as_str().unwrap().contains("cargo:waiting"));
+}

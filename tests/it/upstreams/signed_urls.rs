@@ -186,9 +186,18 @@ fn a_login_in_a_files_path_stays_out_of_the_log() {
         "/",
         "/git/",
         "/go/",
+        "/git/https://",
+        "/npm/a/https://",
     ] {
         door.get(&format!("{start}me:{SIGNATURE}@data.example/a@b"));
         assert_eq!(project.requests().pop().unwrap()["path"], format!("{start}redacted@data.example/a@b"));
+    }
+    for (path, recorded) in [
+        ("/git/SECRET@a.example/b", "/git/redacted@a.example/b"),
+        ("/files/SECRET%40a.example/b", "/files/redacted%40a.example/b"),
+    ] {
+        door.get(&path.replace("SECRET", SIGNATURE));
+        assert_eq!(project.requests().pop().unwrap()["path"], recorded);
     }
     for path in ["/@scope/a", "/a@1", "/npm/a@1", "/go/a.example/b/@v/list", "/files/data.example/a:b@c"] {
         door.get(path);
