@@ -64,8 +64,8 @@ const HOOKS: [&str; 24] = [
     "*dpkg/updates/*",
     "*dpkg/diversions",
 ];
-/// What Python runs as it starts, or takes its import path from. These count even among documentation, which a link
-/// can put on that path. A `.pth` file with no import counts too, since it can add any folder or ZIP.
+/// What Python runs as it starts, or takes its import path from. A `.pth` file with no import counts too, since it
+/// can add any folder or ZIP.
 const PYTHON_HOOKS: [&str; 19] = [
     "*-packages/*.pth",
     "*-packages/*.start",
@@ -251,7 +251,7 @@ impl Found {
             let as_package =
                 matches!(kind, Kind::Symlink(_) | Kind::HardLink(_)).then(|| format!("{path}/__init__.py"));
             let modules = || [path].into_iter().chain(&as_package);
-            let is_hook = is_among(&hooks, path) && !path.starts_with("usr/share/doc/")
+            let is_hook = is_among(&hooks, path)
                 || modules().any(|path| is_among(&python_hooks, path) && is_where_python_looks(path));
             own_folders.add(path, kind);
             // A hard link to another package's symbolic link is a copy of it, which leads elsewhere from here.

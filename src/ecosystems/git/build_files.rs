@@ -2,6 +2,8 @@
 
 use toml::{Table, Value};
 
+use crate::ecosystems::cargo::inspect::names_a_compiler;
+
 /// As the ends of paths.
 const FIRST: [&str; 6] = ["setup.py", "pyproject.toml", "build.rs", "Cargo.toml", "package.json", "binding.gyp"];
 /// Mostly settings, which can name a program. `.cargo` is a file only as a link or a submodule.
@@ -97,16 +99,6 @@ fn has_build_code(manifest: &str) -> bool {
         .filter_map(|(table, key)| value(table, key))
         .any(|it| it.as_bool() != Some(false))
         || kinds.map(Value::to_string).any(|kinds| kinds.contains("proc-macro"))
-}
-
-/// rustup runs the compiler of any folder that is given in place of a channel.
-fn names_a_compiler(text: &str) -> bool {
-    let is_channel = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-    let is_by_channel = |file: Table| {
-        let value = |key: &str| file.get("toolchain").and_then(|it| it.get(key));
-        value("path").is_none() && value("channel").is_none_or(|it| it.as_str().is_some_and(is_channel))
-    };
-    !is_channel(text.trim()) && !text.parse::<Table>().is_ok_and(is_by_channel)
 }
 
 /// A manifest is then checked out with other bytes than were read here.

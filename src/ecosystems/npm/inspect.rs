@@ -140,6 +140,10 @@ impl Found {
         if [json, &json["scripts"]].iter().any(|object| object.get("__proto__").is_some()) {
             return Err(Doubt::at(path, "it has the key __proto__"));
         }
+        // npm makes a command's name of it all the same.
+        if !json["name"].is_string() && !json["name"].is_null() && json["bin"].is_string() {
+            return Err(Doubt::at(path, "its name is no string"));
+        }
         let (folder, mut shown) = (path.rsplit_once('/').map_or("", |(folder, _)| folder), String::new());
         for script in SCRIPTS {
             let command = match &json["scripts"][script] {

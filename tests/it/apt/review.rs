@@ -89,7 +89,7 @@ fn whatever_runs_unasked_or_could_hide_what_does_is_found() {
         (deb("journal 1").file("var/lib/dpkg/updates/0001", "a"), "system-hook"),
         (deb("driver 1").file("etc/debconf.conf", "a"), "system-hook"),
         (deb("beyond 1").file("opt/a/dpkg/info/libc-bin.postinst", "a"), "system-hook"),
-        (deb("example 1").file("usr/share/doc/a/apt.conf.d/50a", "a"), ""),
+        (deb("example 1").file("usr/share/doc/a/pip/pip.conf", "a"), "system-hook"),
         (deb("kernel 1").file("proc/self/root/etc/profile", "a"), "ambiguous-archive"),
         (
             deb("named 1").script("prerm", &format!("#!/bin/sh\n{cleaner}\n")).file("opt/$(a).py", ""),

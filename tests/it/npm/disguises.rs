@@ -65,3 +65,10 @@ fn a_path_behind_an_alias_and_what_yarn_runs_without_a_manifest_wait() {
     }
     project.door(&["lock"]).success().says("Blocked until approved: 7 files");
 }
+
+#[test]
+fn a_name_that_is_no_string_hides_no_command() {
+    let (upstream, project) = registry(&[]);
+    let url = upstream.add_file("/a.tgz", tar_gz([("package/package.json", r#"{"name": ["node"], "bin": "a.sh"}"#)]));
+    project.door(&["allow", &format!("file:{url}")]).success().says("Blocked until approved: 1 file");
+}

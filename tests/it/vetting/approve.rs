@@ -168,6 +168,9 @@ fn unchanged_takes_nothing_that_it_cannot_follow_for_certain() {
         ("raw", r##"fn main() { run(r#"gen/run.sh"#); }"##, "gen/run.sh"),
         ("line", r#"fn main() { run("set -e\nsh \"gen/run.sh\";"); }"#, "gen/run.sh"),
         ("parts", r#"fn main() { run(Path::new("gen").join("run.sh")); }"#, "gen/run.sh"),
+        ("folder", r#"fn main() { run(format!("{gen}/run.sh")); }"#, "gen/run.sh"),
+        ("glued", r#"fn main() { run(format!("{folder}run.sh")); }"#, "run.sh"),
+        ("climbing", r#"fn main() { run_in("gen/sub", "../run.sh"); }"#, "gen/run.sh"),
         ("edition", r##"skip!(cr#"a"); mod util; skip!("b"#);"##, "util.rs"),
         ("keyword", "r#if! { pub mod util; }", "gen/util.rs"),
         ("accented", "mod e\u{301} { pub mod util; }", "\u{e9}/util.rs"),
@@ -328,4 +331,14 @@ fn a_broken_archive_is_blocked_and_findings_are_cached() {
     assert!(relock().contains("as cached"));
     fs::write(&entry, "{").unwrap();
     assert_eq!(relock(), lock);
+}
+
+#[test]
+fn a_crates_npm_scripts_are_shown_and_its_own_compiler_waits() {
+    let upstream = Upstream::start();
+    upstream.add_crate(&scripted("1.0.0", "").file("package.json", r#"{"scripts": {"postinstall": "run-this"}}"#));
+    upstream.add_crate(&Crate::new("compiler", "1.0.0").file("rust-toolchain", "/proc/self/cwd/own\n"));
+    upstream.add_crate(&Crate::new("channel", "1.0.0").file("rust-toolchain", "1.80\n"));
+    let project = Project::locked(&upstream, "[cargo]\nprobe = '*'\ncompiler = '*'\nchannel = '*'");
+    approve(&project, &["--pending", "--dry-run"]).says("run-this").says("cargo:compiler").never_says("cargo:channel");
 }

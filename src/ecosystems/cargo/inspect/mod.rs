@@ -59,8 +59,7 @@ fn find(file: &File, folder: &str, findings: &mut Vec<Finding>) -> Result<(), Do
             Some(path) if path == MANIFEST => manifest = Some(read_member("Cargo.toml", content)?),
             Some(path) if TOOLCHAIN_FILES.contains(&path.as_str()) => {
                 let text = read_member(&path, content)?;
-                let names_a_path = |file: Table| file.get("toolchain").is_some_and(|it| it.get("path").is_some());
-                if toml::from_slice(&text).is_ok_and(names_a_path) {
+                if names_a_compiler(String::from_utf8_lossy(&text).trim_start_matches('\u{feff}')) {
                     findings.push(Doubt::at(&path, "this has rustup run a compiler from a folder").into());
                 }
                 digests.insert(Digest::of(path), Digest::of(text));
@@ -86,6 +85,17 @@ fn find(file: &File, folder: &str, findings: &mut Vec<Finding>) -> Result<(), Do
         });
     }
     Ok(())
+}
+
+/// rustup runs the compiler of any folder that is given in place of a channel.
+/// The digests of git's summaries depend on this, so a change needs a new edition of those.
+pub fn names_a_compiler(text: &str) -> bool {
+    let is_channel = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+    let is_by_channel = |file: Table| {
+        let value = |key: &str| file.get("toolchain").and_then(|it| it.get(key));
+        value("path").is_none() && value("channel").is_none_or(|it| it.as_str().is_some_and(is_channel))
+    };
+    !is_channel(text.trim()) && !text.parse::<Table>().is_ok_and(is_by_channel)
 }
 
 fn parse_manifest(manifest: Option<&Vec<u8>>) -> Result<Table, Doubt> {
@@ -128,9 +138,11 @@ fn one_or_many(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
-/// A script may put the crate's folder before a path, as in `"{folder}/gen.sh"` or `concat!(folder, "/gen.sh")`.
-fn endings(string: &str) -> impl Iterator<Item = &str> {
-    [string].into_iter().chain(string.match_indices('/').take(3).map(|(at, _)| &string[at + 1..]))
+/// The name of the file that a string may end a path with. Its folder may come from anywhere, as in `"{folder}gen.sh"`.
+fn file_name(string: &str) -> Option<String> {
+    // What cargo watches, it does not run.
+    let path = Some(string).filter(|it| !it.contains(":rerun-if-changed="))?;
+    path.trim_end_matches(['/', '.']).rsplit(['/', '\\', '}']).next().map(fold)
 }
 
 /// Gathers a crate's build-time code.
@@ -148,10 +160,8 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
     let (scripts, build_dependencies) = (scripts.collect(), build_dependencies(&manifest));
     let mut code = BuildCode { files: BTreeMap::new(), build_dependencies, scripts, complete: true };
     let root = |(_, path): &(_, Option<&str>)| Target { paths: Vec::from_iter(path.and_then(resolve)), is_rust: true };
-    let (mut wanted, mut strings, mut followed) =
+    let (mut wanted, mut names, mut followed) =
         (Vec::from_iter(roots.iter().map(root)), BTreeSet::new(), BTreeSet::new());
-    // A path may be joined from several strings, of which the last then ends it.
-    let mut last_parts = BTreeSet::new();
     // Each round follows one more level of modules.
     for _ in 0..modules::DEPTH_LIMIT {
         let paths = |targets: &[Target], only_rust: bool| -> BTreeSet<String> {
@@ -166,9 +176,7 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
             if followed.insert(path.clone()) && wanted.len() < TARGET_LIMIT {
                 let named = modules::named_by(path, source);
                 code.complete &= !named.is_uncertain;
-                let spelt = named.strings.iter().flat_map(|string| endings(string));
-                strings.extend(spelt.filter_map(resolve).map(|path| fold(&path)));
-                last_parts.extend(named.strings.iter().filter_map(|it| resolve(it)).map(|path| fold(&path)));
+                names.extend(named.strings.iter().filter_map(|string| file_name(string)));
                 wanted.extend(named.targets);
             }
         }
@@ -177,11 +185,9 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
     }
     code.complete &= wanted.is_empty();
     code.add(read(&|path| PYTHON_PROJECT.contains(&path))?)?;
-    // A script may run or compile any file whose path it spells out. The manifest differs in every release.
+    // A script may run or compile any file whose name it spells out. The manifest differs in every release.
     if roots.iter().any(|(kind, _)| *kind == BUILD_SCRIPT) {
-        let is_named = |path: &str| {
-            strings.contains(path) || path.match_indices('/').any(|(at, _)| last_parts.contains(&path[at + 1..]))
-        };
+        let is_named = |path: &str| path.rsplit('/').next().is_some_and(|name| names.contains(name));
         let added = read(&|path| path != MANIFEST && is_named(path)).and_then(|files| code.add(files));
         code.complete &= added.is_ok();
     }
@@ -224,7 +230,15 @@ pub fn crate_code(file: &File) -> Result<Code, Doubt> {
         // No member has an absolute path, so none can take this entry's place.
         files.insert("/build-dependencies of Cargo.toml".into(), names.into());
     }
-    Ok(Code { files, has_gaps: !complete })
+    let (mut code, mut is_npm_package) = (Code { files, has_gaps: !complete }, false);
+    tar::walk(file, Container::GzippedTar, |path, _| {
+        is_npm_package |= npm::inspect::marks_a_package(path);
+        Ok(())
+    })?;
+    if is_npm_package {
+        code.add(npm::inspect::code(file)?);
+    }
+    Ok(code)
 }
 
 #[cfg(test)]
