@@ -16,8 +16,8 @@ use crate::files;
 /// Room for a `uv.lock` of 100,000 files.
 const PARSED_LIMIT: usize = 512 << 20;
 const TABLE_SIZE: usize = 1200;
-/// How many times its text the door's own TOML takes once parsed, at most.
-const OWN_GROWTH: usize = 64;
+/// More than one file of a lock takes once parsed.
+const SIZE_PER_DIGEST: usize = 8 << 10;
 
 pub struct SourceFile {
     pub path: PathBuf,
@@ -34,10 +34,11 @@ impl SourceFile {
         self.parse_any_size()
     }
 
-    /// For what the door itself wrote, which has to open however much it holds. That is never so dense in tables.
+    /// For what the door itself wrote, which has to open however much it holds. That has a digest for every few tables.
     pub fn parse_own<T: DeserializeOwned>(&self) -> Result<T> {
-        // No text that is this short can reach the limit.
-        if self.text.len() > PARSED_LIMIT / TABLE_SIZE && self.parsed_size() > OWN_GROWTH * self.text.len() {
+        let allowance = || SIZE_PER_DIGEST * self.text.matches("sha256 = \"").count();
+        // No text that is shorter can reach the limit.
+        if self.text.len() > PARSED_LIMIT / TABLE_SIZE && self.parsed_size() > PARSED_LIMIT + allowance() {
             self.check_size()?;
         }
         self.parse_any_size()

@@ -36,6 +36,9 @@ impl Staged {
 
     /// Takes the place of whatever is at `path`.
     pub fn replace(self, path: &Path) -> io::Result<File> {
+        if self.name.is_none() && nameless::link(&self.file, path).is_ok() {
+            return Ok(self.file);
+        }
         // A link replaces nothing, so the file has another name for a moment.
         let link = || tempfile::Builder::new().make_in(&self.folder, |name| nameless::link(&self.file, name));
         let name = self.name.map_or_else(|| link().map(NamedTempFile::into_temp_path), Ok)?;

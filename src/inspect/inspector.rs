@@ -9,13 +9,13 @@ use std::sync::Arc;
 use quick_cache::sync::Cache;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 use super::{Contents, Footprint, Subject, child};
 use crate::archive::Signature;
 use crate::digest::{Blob, Digest};
 use crate::error::{AtPath, Error, Result};
 use crate::model::Finding;
+use crate::staged::Staged;
 use crate::store::{Presence, Store};
 
 /// How many of each are kept in memory. What drops out is read from the disk again.
@@ -180,9 +180,9 @@ impl Inspector {
     /// Not synced: an entry that a crash cuts short is not JSON, and is made again.
     fn save(&self, path: &Path, entry: &impl Serialize) -> io::Result<()> {
         fs::create_dir_all(&self.0.folder)?;
-        let mut staged = NamedTempFile::new_in(&self.0.folder)?;
+        let mut staged = Staged::new_in(&self.0.folder)?;
         staged.write_all(&serde_json::to_vec(entry)?)?;
-        Ok(staged.persist(path).map(drop)?)
+        staged.replace(path).map(drop)
     }
 
     fn path(&self, file: &Examined) -> PathBuf {

@@ -13,7 +13,7 @@ use crate::source_file::SourceFile;
 /// The most steps of `extends` from one list to another.
 const DEPTH_LIMIT: usize = 64;
 /// Of a list and all that it extends, without their locks.
-const FAMILY_LIMIT_MIB: u64 = 32;
+const FAMILY_LIMIT_MIB: u64 = 16;
 
 /// An allowlist and its lock, which is empty if there is none yet.
 #[derive(Debug, Clone)]

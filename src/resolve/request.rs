@@ -124,7 +124,7 @@ impl Request {
             let mut rules = self.family.iter().flat_map(|list| list.allowlist.rules_of(package.ecosystem));
             let mut rows = self.family.iter().flat_map(|list| list.lock.rows()).filter(|row| row.is(&package));
             rules.any(|rule| rule.name == package.name && rule.terms.asks_for(spec.version.as_deref()))
-                || rows.any(|row| hashes.is_none_or(|hashes| hashes.contains(&format!("sha256={}", row.sha256()))))
+                || rows.any(|row| hashes.is_none_or(|hashes| hashes == format!("#sha256={}", row.sha256())))
         };
         *why != Unserved::Local && !rule.as_ref().is_some_and(is_pinned)
     }

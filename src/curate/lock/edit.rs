@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
 use super::terms::SpecTerms;
+use crate::digest::stated;
 use crate::ecosystems::pypi::lockfiles::split_extras;
 use crate::error::{AtPath, Error, Result};
 use crate::files;
@@ -99,7 +100,10 @@ impl Editor {
     fn add_rule(&mut self, spec: &Spec, keys: InlineTable, is_asked: &dyn Fn(Written<'_>) -> bool) {
         let info = spec.package.ecosystem.info();
         if info.names_are_urls {
-            let (hashes, is_same) = (spec.version.as_deref().unwrap_or_default(), |entry: &str| is_file(entry, spec));
+            let is_same = |entry: &str| is_file(entry, spec);
+            let written = self.document.get(info.table).and_then(Item::as_array).into_iter().flatten();
+            let written = written.filter_map(Value::as_str).filter(|entry| is_same(entry));
+            let hashes = &with_other_kinds(spec.version.as_deref().unwrap_or_default(), written);
             self.remove_entries(info.table, |entry| is_same(entry) && !entry.ends_with(hashes));
             self.add_entry(info.table, &format!("{}{hashes}", spec.package.name), is_same);
             return;
@@ -253,6 +257,17 @@ fn plain(value: &Value) -> String {
         Value::String(text) => format!("{:?}", text.value()),
         other => format!("\"{}\"", other.clone().decorated("", "")),
     }
+}
+
+/// A new hash takes the place only of those of its own kind, so that an MD5 never stands in for a SHA-256.
+fn with_other_kinds<'a>(new: &str, entries: impl Iterator<Item = &'a str>) -> String {
+    let mut all = new.to_owned();
+    for (kind, hex) in entries.filter_map(|entry| entry.split_once('#')).flat_map(|(_, old)| stated::pairs(old)) {
+        if !new.is_empty() && !stated::pairs(&all).any(|(own, _)| own.eq_ignore_ascii_case(kind)) {
+            all += &format!("&{kind}={hex}");
+        }
+    }
+    all
 }
 
 fn is_file(entry: &str, spec: &Spec) -> bool {

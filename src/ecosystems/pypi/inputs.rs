@@ -9,6 +9,8 @@ use crate::resolve::lockfile::{Fit, Reading, Sample, wrong};
 use crate::resolve::{Inputs, Request};
 use crate::source_file::SourceFile;
 
+const INDEX_URLS_LIMIT: usize = 64 << 20;
+
 type Reader = fn(&SourceFile, &mut Lockfile) -> Result<()>;
 
 #[derive(Default)]
@@ -47,6 +49,19 @@ impl Inputs for PythonInputs {
         for entry in &allowlist.projects {
             crate::resolve::lockfile::require_room([self as &dyn Inputs], entry)?;
             self.projects.push(Project::read(allowlist, entry)?);
+        }
+        // The text that a lock's freshness is taken from repeats an entry's indexes.
+        let mut bytes = 0;
+        for (entry, _, read) in self.all() {
+            let (pins, unpinned) = (read.pins.iter(), read.requirements.iter());
+            let all = pins.map(|it| &it.indexes).chain(unpinned.map(|it| &it.indexes));
+            for url in all.chain(read.all_needs().map(|it| &it.indexes)).flat_map(|urls| urls.iter()) {
+                bytes += url.as_str().len();
+                if bytes > INDEX_URLS_LIMIT {
+                    let why = "the indexes of the list's entries are over the limit of 64 MiB in all. Name fewer";
+                    return Err(wrong(entry, why));
+                }
+            }
         }
         Ok(())
     }

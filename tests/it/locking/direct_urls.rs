@@ -2,18 +2,23 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::support::{Project, Upstream, sha256};
+use crate::support::{Project, Release, Upstream, sha256};
 
 const LIST: &str = "allowlists/default.toml";
 
 /// In each format, with this SHA-256.
-fn lockfiles(url: &str, hex: &str) -> [String; 9] {
+fn lockfiles(url: &str, hex: &str) -> [String; 11] {
     let integrity = format!("sha256-{}", BASE64_STANDARD.encode(hex::decode(hex).unwrap()));
     let npm = |key: &str, entry: &str| {
         format!(r#"{{"lockfileVersion": 1, {key}: {{{entry}: "{url}", "integrity": "{integrity}"}}}}}}"#)
     };
     [
         format!("a @ {url} --hash=sha256:{hex}\n"),
+        format!("@EXPLICIT\n{url}#{hex}\n"),
+        format!(
+            "version: 6\nenvironments:\n  default:\n    packages:\n      linux-64:\n      - pypi: direct+{url}\n\
+             packages:\n- pypi: direct+{url}\n  name: a\n  version: '1'\n  sha256: '{hex}'\n"
+        ),
         format!("FROM scratch\nARG SUM={hex}\nADD --checksum=sha256:$SUM {url} /\n"),
         format!(
             "[[package]]\nname = 'a'\nversion = '1'\nfiles = [{{file = 'a.txt', hash = 'sha256:{hex}'}}]\n\
@@ -40,12 +45,13 @@ fn lockfiles(url: &str, hex: &str) -> [String; 9] {
 #[test]
 fn a_wrong_hash_pins_nothing_and_a_right_one_goes_into_the_rule() {
     let upstream = Upstream::start();
-    let (url, right) = (upstream.add_file("/a.txt", "a"), sha256(b"a"));
+    let wheel = Release::new("a", "1").wheel();
+    let (url, right) = (upstream.add_file("/a-1-py3-none-any.whl", wheel.bytes.clone()), wheel.sha256());
     for (wrong, text) in lockfiles(&url, &"0".repeat(64)).into_iter().zip(lockfiles(&url, &right)) {
         let project = Project::new(&upstream);
         project.write("needs", &wrong);
         project.door(&["allow", "--from", "needs"]).success().says("hash mismatch");
-        assert!(!project.read(LIST).contains("a.txt"), "{wrong}");
+        assert!(!project.read(LIST).contains(".whl"), "{wrong}");
         project.write("needs", &text);
         project.door(&["allow", "--from", "needs"]).success().never_says("is a direct URL");
         assert!(project.read(LIST).contains(&format!("{url}#sha256={right}")), "{text}");
@@ -60,4 +66,18 @@ fn several_hashes_of_one_kind_get_a_warning() {
     let (url, project) = (upstream.add_file("/a.txt", "a"), Project::new(&upstream));
     project.write("needs", format!("a @ {url} --hash=sha256:{} --hash=sha256:{}\n", sha256(b"a"), sha256(b"b")));
     project.door(&["allow", "--from", "needs"]).success().says("hashes are not checked");
+}
+
+#[test]
+fn a_hash_of_another_kind_joins_the_rule_and_is_checked() {
+    const MD5: &str = "0cc175b9c0f1b6a831c399e269772661";
+    let upstream = Upstream::start();
+    let (url, project, right) = (upstream.add_file("/a.txt", "a"), Project::new(&upstream), sha256(b"a"));
+    project.allowlist("default", &format!("files = ['{url}#sha256={}']", "0".repeat(64)));
+    project.door(&["allow", &format!("file:{url}#md5={MD5}")]).exits(1).says("hash mismatch");
+    project.door(&["allow", &format!("file:{url}#sha256={right}")]).success();
+    project.write("needs", format!("a @ {url}#sha256={right}&md5={}\n", "0".repeat(32)));
+    project.door(&["allow", "--from", "needs"]).success().says("hash mismatch");
+    project.door(&["allow", &format!("file:{url}#md5={MD5}")]).success();
+    assert!(project.read(LIST).contains(&format!("#md5={MD5}&sha256={right}")));
 }

@@ -112,7 +112,7 @@ impl Releases {
         if address.starts_with("git+") {
             lockfile.reading.skip(&place, &format!("{name} {address}"), Unserved::Git);
         } else if let Some(url) = address.strip_prefix("direct+") {
-            lockfile.reading.skip(&place, &format!("{name} {url}"), Unserved::Url);
+            lockfile.skip_url(&place, &format!("{name} {url}"), sha256, "");
         } else if address.starts_with("http") {
             let release =
                 self.0.entry(format!("{name}=={}", entry.text_of("version"))).or_insert((entry.line, BTreeSet::new()));

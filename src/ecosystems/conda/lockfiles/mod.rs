@@ -131,13 +131,20 @@ impl Lockfile {
     }
 
     /// The hashes are in hex, or empty.
+    fn skip_url(&mut self, place: &str, entry: &str, sha256: &str, md5: &str) {
+        let stated = [("sha256", sha256), ("md5", md5)].into_iter().filter(|(_, hex)| !hex.is_empty());
+        let hashes = Vec::from_iter(stated.map(|(algorithm, hex)| format!("{algorithm}:{hex}")));
+        self.reading.skip_with_hashes(place, entry, Unserved::Url, &hashes);
+    }
+
+    /// The hashes are in hex, or empty.
     fn add_file(&mut self, place: &str, address: &str, sha256: &str, md5: &str) -> Result<()> {
         let Some(mut url) = index_url(address).map(super::channels::without_token) else {
             self.reading.skip(place, address, if address.contains("git+") { Unserved::Git } else { Unserved::Local });
             return Ok(());
         };
         if url.path().ends_with(".whl") {
-            self.reading.skip(place, url.as_str(), Unserved::Url);
+            self.skip_url(place, url.as_str(), sha256, md5);
             return Ok(());
         }
         let whole = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy().into_owned();

@@ -128,7 +128,7 @@ fn warn_of_unknown_indexes(job: &Job, claims: &Claims, entry: &str, lockfile: &L
 fn warn_of_dialled_indexes(job: &Job, entry: &str, lockfile: &Lockfile) {
     let config = &job.session.config;
     let aliases: Vec<_> = config.upstream.registries().flat_map(|(.., upstream)| &upstream.aliases).collect();
-    for index in lockfile.dialled_indexes.iter().chain(lockfile.all_needs().flat_map(|need| &need.indexes)) {
+    for index in lockfile.dialled_indexes.iter().chain(lockfile.all_needs().flat_map(|need| need.indexes.iter())) {
         let is_proxied = config.proxy.is_some() && aliases.iter().any(|alias| *alias == index.authority());
         if !is_proxied && !index.as_str().starts_with(&config.client_url()) {
             job.warn(format!(

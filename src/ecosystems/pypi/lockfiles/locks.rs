@@ -8,7 +8,7 @@ use url::Url;
 use uv_pep508::{MarkerTree, Requirement};
 
 use super::local::{Locals, Python, Reference};
-use super::{Entry, Lockfile, Unpinned, beside, file_name, parse_marker};
+use super::{Entry, IndexUrls, Lockfile, Matches, Unpinned, beside, file_name, parse_marker};
 use crate::ecosystems::pypi::{fold, package_of_file, parse_name, parse_version};
 use crate::error::Result;
 use crate::files;
@@ -84,13 +84,15 @@ struct PoetrySource {
 
 pub fn poetry_or_pdm_lock(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
     let lock: PoetryLock = file.parse()?;
-    let old_hashes = lock.metadata.hashes_by_name();
+    let (old_hashes, mut matches) = (lock.metadata.hashes_by_name(), Matches::default());
     let (mut places, mut built) = (Places::new(file), Vec::new());
     for package in &lock.package {
         let (place, package) = (places.at(package.span().start), package.get_ref());
         let (name, version) = (&package.name, &package.version);
         let own = parse_version(version).ok();
-        let old = old_hashes.get(&fold(name)).into_iter().flatten();
+        let old = old_hashes.get(&fold(name)).map_or(&[][..], Vec::as_slice);
+        matches.count(old.len(), &place)?;
+        let old = old.iter();
         let old = old.filter(|(of, _)| of.as_ref().is_none_or(|of| of.parse().ok() == own)).map(|(_, hash)| hash);
         let hashes = Vec::from_iter(package.files.iter().map(|file| &file.hash).chain(old).cloned());
         if let Some((why, origin)) = package.unserved() {
@@ -248,6 +250,8 @@ pub fn pipfile_lock(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
         let why = "this is not a valid Pipfile.lock. Run `pipenv lock` again";
         wrong(&format!("{}:{}", file.path.display(), error.line()), why)
     })?;
+    let urls = |source: &PipfileSource| IndexUrls::from_iter(index_url(&source.url));
+    let sources = Vec::from_iter(lock.meta.sources.iter().map(|source| (&source.name, urls(source))));
     let mut built = Vec::new();
     for (name, package) in lock.categories.values().flatten() {
         let place = Places::new(file).at(file.text.find(&format!("\"{name}\": {{")).unwrap_or(0));
@@ -263,8 +267,8 @@ pub fn pipfile_lock(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
             continue;
         }
         // Without an `index`, Pipenv uses the first source.
-        let source = lock.meta.sources.iter().find(|source| package.index.is_none() || source.name == package.index);
-        let indexes = Vec::from_iter(source.and_then(|source| index_url(&source.url)));
+        let source = sources.iter().find(|(name, _)| package.index.is_none() || **name == package.index);
+        let indexes = source.map(|(_, urls)| urls.clone()).unwrap_or_default();
         // Pipenv leaves a package as the Pipfile has it if its marker did not hold where it ran.
         let version = package.version.as_deref().filter(|version| *version != "*").unwrap_or_default();
         if package.hashes.is_empty() {

@@ -42,7 +42,7 @@ pub struct Lockfile {
     /// Whether the Python entries' indexes come on top of the installer's own, as with `--extra-index-url` alone.
     pub keeps_default_index: bool,
     /// The indexes that a requirements file makes its installer dial.
-    pub dialled_indexes: Vec<Url>,
+    pub dialled_indexes: IndexUrls,
     /// What the local projects that it installs need to run, and to build.
     pub needs: Vec<Need>,
     pub builds: Vec<Build>,
@@ -60,6 +60,9 @@ pub struct Lockfile {
     pub reading: Reading,
 }
 
+/// Shared, since a file may name many, and each of its entries has them all.
+pub type IndexUrls = std::sync::Arc<[Url]>;
+
 /// A release, and the only files of it that may be served. One name may have several.
 #[derive(Debug, Clone)]
 pub struct Pin {
@@ -73,7 +76,7 @@ pub struct Pin {
     /// Where the release is needed. It asks about the environment only, never about extras or groups.
     pub marker: MarkerTree,
     /// The indexes that the file names for it, without credentials.
-    pub indexes: Vec<Url>,
+    pub indexes: IndexUrls,
     /// The hosts in its files' URLs, each with any port.
     pub file_hosts: BTreeSet<String>,
     pub place: String,
@@ -83,7 +86,7 @@ pub struct Pin {
 #[derive(Debug, Clone)]
 pub struct Unpinned {
     pub requirement: Requirement<Url>,
-    pub indexes: Vec<Url>,
+    pub indexes: IndexUrls,
     pub place: String,
 }
 
@@ -96,7 +99,7 @@ struct Entry<'a> {
     /// The name or URL of each file that has one, with its hash.
     files: Vec<(&'a str, Option<String>)>,
     marker: MarkerTree,
-    indexes: Vec<Url>,
+    indexes: IndexUrls,
     place: String,
 }
 
@@ -144,6 +147,22 @@ impl Entry<'_> {
         let files = self.files.into_iter().map(|(address, hash)| (file_name(address), sha256(hash))).collect();
         lockfile.pins.push(Pin { name, version, hashes, files, marker, indexes, file_hosts, place });
         Ok(())
+    }
+}
+
+/// How often one part of a lock was matched with another by name. Many of one name on both sides multiply.
+#[derive(Default)]
+struct Matches(usize);
+
+impl Matches {
+    const LIMIT: usize = 2_000_000;
+
+    fn count(&mut self, more: usize, place: &str) -> Result<()> {
+        self.0 += more;
+        if self.0 <= Self::LIMIT {
+            return Ok(());
+        }
+        Err(wrong(place, format!("its entries are over the limit of {} matches by name. Lock it again", Self::LIMIT)))
     }
 }
 

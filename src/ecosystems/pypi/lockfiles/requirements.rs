@@ -11,7 +11,7 @@ use uv_pep508::{MarkerTree, Requirement, VersionOrUrl};
 
 use super::local::{Install, Locals, Need, Reference};
 use super::paths::{self, Written};
-use super::{Entry, Lockfile, Unpinned, for_any_extras, is_tame, options, parse_marker, sha256s};
+use super::{Entry, IndexUrls, Lockfile, Unpinned, for_any_extras, is_tame, options, parse_marker, sha256s};
 use crate::ecosystems::pypi::{SPECIFIERS_LIMIT, parse_version, solve};
 use crate::error::Result;
 use crate::files;
@@ -74,7 +74,7 @@ pub fn requirements(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
     // An index option holds for the whole run, wherever it stands.
     let of_uv = std::mem::take(&mut lockfile.dialled_indexes);
     let keeps_default_index = index.is_none() && (of_uv.is_empty() || lockfile.keeps_default_index);
-    let indexes: Vec<_> = index.into_iter().chain(extra_indexes).chain(of_uv).collect();
+    let indexes: IndexUrls = index.into_iter().chain(extra_indexes).chain(of_uv.iter().cloned()).collect();
     lockfile.pins.iter_mut().for_each(|pin| pin.indexes.clone_from(&indexes));
     lockfile.requirements.iter_mut().for_each(|wanted| wanted.indexes.clone_from(&indexes));
     let builds = lockfile.builds.iter_mut().flat_map(|build| &mut build.needs);
@@ -245,7 +245,7 @@ impl<'a> Reader<'a> {
         let mut requirement =
             parsed.ok_or_else(|| wrong(&place, format!("this is not a requirement. {}", advice(text))))?;
         requirement.marker = for_any_extras(requirement.marker);
-        let entry = Unpinned { requirement, indexes: Vec::new(), place };
+        let entry = Unpinned { requirement, indexes: IndexUrls::default(), place };
         if constraint {
             self.limit_files(&entry, exact_version(&entry.requirement).as_deref(), &hashes)?;
             self.lockfile.constraints.push(entry);
@@ -269,10 +269,10 @@ impl<'a> Reader<'a> {
                 wrong(&entry.place, format!("{name} has hashes but no exact version. Write it like {name}==1.2.3"))
             })?;
             self.limit_files(&entry, Some(version), &hashes)?;
-            let (files, indexes, place) = (Vec::new(), Vec::new(), entry.place.clone());
+            let (files, indexes, place) = (Vec::new(), IndexUrls::default(), entry.place.clone());
             Entry { name, version, hashes, files, marker, indexes, place }.add_to(self.lockfile)?;
             if self.may_lack_hashes {
-                let (requirement, indexes) = ((&entry).into(), Vec::new());
+                let (requirement, indexes) = ((&entry).into(), IndexUrls::default());
                 self.lockfile.needs.push(Need { requirement, indexes, keeps_default_index: true, place: entry.place });
             }
         }

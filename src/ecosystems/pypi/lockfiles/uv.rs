@@ -80,7 +80,7 @@ pub fn uv_lock(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
             let hashes = listed().filter_map(|file| file.hash.clone()).collect();
             let files = listed().filter_map(|file| Some((file.url.as_deref()?, file.hash.clone()))).collect();
             let version = package.version.as_deref().unwrap_or_default();
-            Entry { name: &package.name, version, hashes, files, marker, indexes: vec![index], place }
+            Entry { name: &package.name, version, hashes, files, marker, indexes: [index].into(), place }
                 .add_to(lockfile)?;
         } else if let Some(url) = source("git") {
             lockfile.reading.skip(&place, &format!("{} @ {url}", package.name), Unserved::Git);
@@ -127,10 +127,13 @@ fn markers(manifest: &Manifest, packages: &[Package], places: &[String]) -> Resu
     for (index, package) in packages.iter().enumerate() {
         by_name.entry(&package.name).or_default().push(index);
     }
-    let targets = |edge: &Edge| -> Vec<usize> {
-        let named = by_name.get(edge.name.as_str()).into_iter().flatten().copied();
-        let named = named.filter(|index| edge.version.is_none() || edge.version == packages[*index].version);
-        named.filter(|index| edge.source.as_ref().is_none_or(|source| *source == packages[*index].source)).collect()
+    let mut matches = super::Matches::default();
+    let mut targets = |edge: &Edge| -> Result<Vec<usize>> {
+        let Some(named) = by_name.get(edge.name.as_str()) else { return Ok(Vec::new()) };
+        matches.count(named.len(), &places[named[0]])?;
+        let named =
+            named.iter().copied().filter(|index| edge.version.is_none() || edge.version == packages[*index].version);
+        Ok(named.filter(|index| edge.source.as_ref().is_none_or(|source| *source == packages[*index].source)).collect())
     };
     let mut edges = vec![Vec::new(); packages.len()];
     let mut is_root = vec![true; packages.len()];
@@ -138,14 +141,14 @@ fn markers(manifest: &Manifest, packages: &[Package], places: &[String]) -> Resu
         let groups = package.optional_dependencies.values().chain(package.dev_dependencies.values());
         for edge in package.dependencies.iter().chain(groups.flatten()) {
             let marker = parse_marker(edge.marker.as_deref(), &places[from])?;
-            for to in targets(edge) {
+            for to in targets(edge)? {
                 is_root[to] &= ["editable", "virtual"].iter().any(|key| packages[to].source.contains_key(*key));
                 edges[from].push((to, marker));
             }
         }
     }
     for edge in manifest.requirements.iter().chain(manifest.dependency_groups.values().flatten()) {
-        targets(edge).into_iter().for_each(|index| is_root[index] = true);
+        targets(edge)?.into_iter().for_each(|index| is_root[index] = true);
     }
     let mut markers = vec![MarkerTree::FALSE; packages.len()];
     let roots = (0..packages.len()).filter(|index| is_root[*index]);

@@ -15,11 +15,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use url::Url;
 use uv_pep508::MarkerTree;
 
 pub use self::python::Python;
 use self::tree::Tree;
+use super::IndexUrls;
 use super::Lockfile;
 use crate::ecosystems::PYPI;
 use crate::ecosystems::pypi::solve::{PyProject, Requirement, Version};
@@ -31,7 +31,7 @@ use crate::resolve::lockfile::{Unserved, wrong};
 #[derive(Debug, Clone)]
 pub struct Need {
     pub requirement: Requirement,
-    pub indexes: Vec<Url>,
+    pub indexes: IndexUrls,
     /// Whether `indexes` come on top of the installer's own.
     pub keeps_default_index: bool,
     pub place: String,
@@ -77,7 +77,7 @@ struct Declared {
 #[derive(Clone)]
 enum Origin {
     Index {
-        indexes: Vec<Url>,
+        indexes: IndexUrls,
         keeps_default_index: bool,
     },
     /// `by_uv` if pip, which knows nothing of `[tool.uv.sources]`, would ask an index.
@@ -336,7 +336,7 @@ impl Install {
 
 impl Declared {
     fn plain(requirement: Requirement, place: &str) -> Self {
-        let origin = Origin::Index { indexes: Vec::new(), keeps_default_index: true };
+        let origin = Origin::Index { indexes: IndexUrls::default(), keeps_default_index: true };
         Self { requirement, origin, place: place.to_owned() }
     }
 

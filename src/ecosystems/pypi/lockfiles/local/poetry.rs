@@ -129,7 +129,8 @@ impl Locals<'_> {
         self.read_formats(folder, "pyproject.toml", &["tool", "pdm", "resolution"])?;
         let Some(tree) = self.tree(folder)? else { return Ok(()) };
         // The lock names no index, so each of the project's is asked for the files that have its hashes.
-        let indexes: Vec<_> = items(tree.get(&["tool", "pdm", "source"])).iter().filter_map(address).collect();
+        let indexes: crate::ecosystems::pypi::lockfiles::IndexUrls =
+            items(tree.get(&["tool", "pdm", "source"])).iter().filter_map(address).collect();
         self.lockfile.pins.iter_mut().for_each(|pin| pin.indexes.clone_from(&indexes));
         if tree.has(&["project", "name"]) && tree.flag(&["tool", "pdm", "distribution"]) != Some(false) {
             self.build_root(&tree);

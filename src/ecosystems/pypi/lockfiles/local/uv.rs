@@ -22,7 +22,7 @@ use crate::resolve::lockfile::{Unserved, index_url};
 const UNREAD: [&str; 6] = ["find-links", "no-index", "offline", "pip", "no-sources-package", "prerelease-package"];
 
 /// The indexes that uv asks about any name, in its order, and whether they come on top of its own.
-type Indexes = (Vec<Url>, bool);
+type Indexes = (super::IndexUrls, bool);
 
 /// One of the tables that hold a project's settings.
 #[derive(Clone, Copy)]
@@ -89,7 +89,7 @@ impl Locals<'_> {
         } else if let Some(index) = text(source, "index") {
             let mut indexes = trees.iter().flat_map(|tree| items(tree.get(&["tool", "uv", "index"])));
             match indexes.find(|known| text(known, "name") == Some(index)).and_then(address) {
-                Some(url) => Origin::Index { indexes: vec![url], keeps_default_index: false },
+                Some(url) => Origin::Index { indexes: [url].into(), keeps_default_index: false },
                 None => {
                     return Err(wrong(format!(
                         "no [[tool.uv.index]] with an http(s) `url` is named {index:?}. Add it"
@@ -247,7 +247,7 @@ fn usual_indexes<'a>(layers: impl Iterator<Item = Layer<'a>>) -> Indexes {
     }
     let keeps_default_index = defaults.is_empty();
     indexes.extend(defaults.into_iter().take(1));
-    (indexes, keeps_default_index)
+    (indexes.into(), keeps_default_index)
 }
 
 pub(super) fn address(index: &Value) -> Option<Url> {

@@ -182,7 +182,7 @@ fn a_lists_lockfiles_and_the_lists_that_it_extends_have_totals() {
 
     names.iter().for_each(|name| project.allowlist(name, &format!("#{}", "a".repeat(7 << 20))));
     project.allowlist("default", &format!("extends = {names:?}"));
-    lock_within_a_gibibyte(&project).exits(2).says("limit of 32 MiB");
+    lock_within_a_gibibyte(&project).exits(2).says("limit of 16 MiB");
 }
 
 #[test]
@@ -193,6 +193,9 @@ fn a_damaged_lock_is_not_parsed_whole() {
         project.write("allowlists/default.lock", format!("version = 1\n{start}{tables}"));
         lock_within_a_gibibyte(&project).exits(2).says("512 MiB").says("Restore the lock");
     }
+    let padded = "{a=1,b='abcdefghijklmnopqrstuv'},\n".repeat(1 << 20);
+    project.write("allowlists/default.lock", format!("version = 1\n[[file]]\nx = [{padded}]\n"));
+    lock_within_a_gibibyte(&project).exits(2).says("512 MiB");
     let pin = format!("[[file]]\nurl = 'https://a.example/a'\nsha256 = '{}'\nsize = 1\n", "0".repeat(64));
     project.write("allowlists/default.lock", format!("version = 1\n{}<<<<<<< HEAD\n{}{tables}", pin, pin.repeat(1000)));
     lock_within_a_gibibyte(&project).exits(2).says("default.lock:6").says("merge conflict");
@@ -203,4 +206,24 @@ fn a_rules_extras_have_a_limit() {
     let extras = Vec::from_iter((0..1001).map(|n| format!("e{n}")));
     let project = unlocked(&Upstream::start(), &format!("[pypi]\na = {{ extras = {extras:?} }}"));
     lock_within_a_gibibyte(&project).exits(2).says("default.toml:2").says("1000 extras");
+}
+
+#[test]
+fn a_lockfiles_indexes_edges_and_hashes_do_not_multiply() {
+    let names = String::from_iter((0..50_000).map(|n| format!("a{n}\n")));
+    let indexed = format!("--extra-index-url https://a.example/{}\n{names}", "a".repeat(30_000));
+    lock_from(&[("needs.txt", &indexed)]).exits(2).says("needs.txt").says("limit of 64 MiB");
+
+    let versions =
+        |more: &str| String::from_iter((0..4000).map(|n| format!("[[package]]\nname = 'a'\nversion = '{n}'\n{more}")));
+    let edges = format!(
+        "version = 1\n{}[[package]]\nname = 'p'\nsource = {{ virtual = '.' }}\ndependencies = [{}]\n",
+        versions("source = { registry = 'https://a.example/' }\n"),
+        "{name='a'},".repeat(20_000)
+    );
+    let hashes = String::from_iter((0..5000).map(|n| format!("'{n:064}',")));
+    let hashed = format!("{}[metadata]\ncontent-hash = ''\n[metadata.hashes]\na = [{hashes}]\n", versions(""));
+    for file in [("uv.lock", &*edges), ("poetry.lock", &*hashed)] {
+        lock_from(&[file]).exits(2).says("matches by name");
+    }
 }
