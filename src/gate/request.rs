@@ -25,7 +25,7 @@ use super::tripwires::Tripwires;
 use super::{posted, proxy};
 use crate::audit::Reason;
 use crate::audit::record::Detail;
-use crate::link::{AGENT_LIMIT, Report};
+use crate::link::{AGENT_LIMIT, PACKAGE_LIMIT, Report};
 use crate::model::Site;
 use crate::model::{Ecosystem, Role, Route, Target, file_url};
 use crate::policy::Narrowing;
@@ -51,6 +51,8 @@ struct Visit<'a> {
     body: Option<Box<Incoming>>,
     /// Whether its budget has had a say in the answer.
     admitted: Cell<bool>,
+    /// In a registry's path. Its route would keep that.
+    has_login: bool,
 }
 
 /// A request that the HTTP library turned away by itself.
@@ -138,6 +140,7 @@ impl<'a> Visit<'a> {
             shape: None,
             body: None,
             admitted: Cell::new(false),
+            has_login: false,
         }
     }
 
@@ -218,7 +221,7 @@ impl<'a> Visit<'a> {
         if !self.path.starts_with('/') || self.shape.is_none_or(Ecosystem::names_are_urls) {
             self.path = without_secrets(&self.path).into();
         } else if let Cow::Owned(path) = without_login(&self.path) {
-            self.path = path.into();
+            (self.path, self.has_login) = (path.into(), true);
         }
         let decided = self.decide(head, &target, known_site).await;
         let decided = decided.and_then(|grant| Ok((self.pay(grant.body_bytes())?, grant)));
@@ -249,6 +252,7 @@ impl<'a> Visit<'a> {
     async fn decide(&mut self, head: &Parts, target: &Target<'_>, known_site: bool) -> Result<Grant, Refusal> {
         let routed = match token_position(&self.path) {
             Some(_) => Err(Refusal::TOKEN_IN_PATH),
+            None if self.has_login => Err(crate::model::Unrouted::MALFORMED.into()),
             None => target.route().map(|route| self.route = Some(route)).map_err(Refusal::from),
         };
         let is_posted = self.route.as_ref().is_some_and(|route| route.kind().is_posted);
@@ -395,14 +399,18 @@ impl<'a> Visit<'a> {
         let also_tripwire =
             (refusal.tripwire.is_some() && refusal.reason != Reason::Tripwire).then_some(Detail::Tripwire);
         let absent = is_absent.then_some(Detail::Absent);
+        // A route is kept whole, so a client that may have nothing does not get to write one.
+        let route = self.route.as_ref().filter(|_| refusal.follows_from_route());
+        let limit = if route.is_some() { PACKAGE_LIMIT } else { CLIENT_TEXT_LIMIT };
+        let report = self.report(refusal.reason, refusal.status);
         let report = Report {
-            package: named.as_deref().map(|package| clip(package, CLIENT_TEXT_LIMIT)),
+            package: named.as_deref().map(|package| clip(package, limit)),
+            cut: report.cut || named.as_ref().is_some_and(|package| package.len() > limit),
             tripwire: refusal.tripwire.as_deref(),
             detail: self.detail.or_else(|| self.identity.pass()?.why_invalid()).or(also_tripwire).or(absent),
             throttled: !ended && !delay.is_zero(),
-            // A route is kept whole, so a client that may have nothing does not get to write one.
-            route: self.route.as_ref().filter(|_| refusal.follows_from_route()).map(Cow::Borrowed),
-            ..self.report(refusal.reason, refusal.status)
+            route: route.map(Cow::Borrowed),
+            ..report
         };
         let recorded = self.record(charge, report, None).finish().await;
         let due = tokio::time::Instant::now() + delay;

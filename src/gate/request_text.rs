@@ -37,7 +37,7 @@ pub fn without_secrets(path: &str) -> String {
 pub fn without_login(path: &str) -> Cow<'_, str> {
     let (mut start, mut passed, mut is_site) = (0, 0, false);
     for segment in path.split('?').next().unwrap_or_default().split('/') {
-        let at = segment.rfind('@').or_else(|| segment.rfind("%40")).filter(|at| *at > 0);
+        let at = segment.rfind('@').max(segment.rfind("%40")).filter(|at| *at > 0);
         if let Some(at) = at.filter(|at| is_site || passed < 2 && segment[..*at].contains(':')) {
             return format!("{}redacted{}", &path[..start], &path[start + at..]).into();
         }

@@ -22,7 +22,7 @@ pub use self::admin::{
 pub use self::attribution::{Attribution, Remarks};
 pub use self::control::{Certificates, FileState, FromGate, NetworkRule, Opened, Settings, Setup, ToGate};
 pub use self::journal::Journal;
-pub use self::report::{AGENT_LIMIT, Entry, Receipt, Report, Who};
+pub use self::report::{AGENT_LIMIT, Entry, PACKAGE_LIMIT, Receipt, Report, Who};
 pub use self::status::{
     FailedPin, FleetStatus, GateStatus, ListStatus, LogStatus, SandboxState, SandboxStatus, Status, StoreStatus,
 };

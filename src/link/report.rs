@@ -11,7 +11,7 @@ use crate::model::Route;
 use crate::text::CLIENT_TEXT_LIMIT;
 
 /// The longest package that a lock can pin: a plain file's URL.
-const PACKAGE_LIMIT: usize = 2100;
+pub const PACKAGE_LIMIT: usize = 2100;
 /// Room for the JSON in which pip and uv give their Python and platform.
 pub const AGENT_LIMIT: usize = 512;
 

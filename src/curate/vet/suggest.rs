@@ -180,7 +180,7 @@ impl Tally {
             return None;
         }
         // A record's `package` may be cut short, and would then be another. Its route is whole.
-        let package = match request.package.filter(|package| package.len() < CLIENT_TEXT_LIMIT) {
+        let package = match request.package.filter(|package| package.len() != CLIENT_TEXT_LIMIT) {
             Some(package) => package.parse().ok()?,
             None => request.route.as_ref()?.package()?,
         };

@@ -37,14 +37,17 @@ const SCRIPTS: [&str; 5] = ["preinst", "postinst", "prerm", "postrm", "config"];
 
 /// What apt, dpkg, other packages' triggers, the loader or a shell runs or obeys. Paths are without `usr/`.
 /// They count below any folder, since another package's link could lead from there.
-const HOOKS: [&str; 24] = [
+const HOOKS: [&str; 27] = [
     "*pip.conf",
     // apt would install debs that no list pins from a source, or take a cached one by its size.
-    "*etc/apt/*",
+    "*etc/apt/sources.list",
+    "*etc/apt/preferences",
+    "*preferences.d/*",
     "*sources.list.d/*",
     "*cache/apt/*",
     "*apt/lists/*",
     "*etc/debconf.conf",
+    "*etc/apt/apt.conf",
     "*apt.conf.d/*",
     "*etc/dpkg/dpkg.cfg",
     "*dpkg.cfg.d/*",

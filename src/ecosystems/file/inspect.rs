@@ -70,7 +70,7 @@ pub fn plain_file(file: &File, filename: &str) -> Contents {
         }
         let layout = names.layout();
         contents.findings.extend(layout.inner_finding());
-        tar_package(file, container, layout, contents)
+        tar_package(file, container, filename, layout, contents)
     })
 }
 
@@ -153,7 +153,8 @@ pub fn part(mut file: &File) -> Contents {
         // A link can put a deeper project at the top.
         let layout = names.layout();
         contents.findings.extend(layout.inner_finding());
-        tar_package(file, container, layout, contents)
+        // A registry's URL is no forge's.
+        tar_package(file, container, ".tgz", layout, contents)
     })
 }
 
@@ -233,12 +234,18 @@ fn zip_layout(file: &File) -> Result<Layout, Doubt> {
     Ok(names.layout())
 }
 
-fn tar_package(file: &File, container: Container, layout: Layout, contents: &mut Contents) -> Result<(), Doubt> {
+fn tar_package(
+    file: &File,
+    container: Container,
+    filename: &str,
+    layout: Layout,
+    contents: &mut Contents,
+) -> Result<(), Doubt> {
     if let Some(folder) = layout.crate_folder.filter(|_| container == Container::GzippedTar) {
         contents.findings.extend(cargo::inspect::findings_in(file, &folder));
     }
     if layout.is_npm_package {
-        let own = npm::inspect::package(file, "").findings;
+        let own = npm::inspect::plain_file(file, filename);
         contents.findings.extend(own.into_iter().filter(|finding| finding.kind != SDIST));
     }
     // pip unpacks by content, so it would take a wheel that is a tar archive.

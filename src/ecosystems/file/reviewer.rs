@@ -61,7 +61,7 @@ fn code(file: &File, paths: &[String]) -> Result<Code, Doubt> {
         _ => Code::default(),
     };
     if layout.is_npm_package && container != Container::Zip {
-        code.add(npm::inspect::code(file)?);
+        code.add(npm::inspect::plain_code(file)?);
     }
     #[cfg(feature = "conda")]
     if layout.is_conda_package && container == Container::Zip {

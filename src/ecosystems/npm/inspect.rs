@@ -17,6 +17,8 @@ use crate::inspect::{Code, Contents};
 use crate::model::Finding;
 
 const SCRIPTS: [&str; 3] = ["preinstall", "install", "postinstall"];
+/// With any of these, or `workspaces`, a client builds what it takes for a forge's archive of a repository.
+const BUILD_SCRIPTS: [&str; 7] = ["build", "postprepare", "prepack", "prepare", "preprepare", "prepublish", "publish"];
 /// Parsed, JSON takes up to twenty times its size.
 const JSON_LIMIT: usize = 8 << 20;
 /// What a lock and a page hold of one version.
@@ -27,6 +29,8 @@ struct Found {
     findings: Vec<Finding>,
     code: BTreeMap<String, Vec<u8>>,
     held: usize,
+    /// Whether a client could take it for a repository.
+    may_be_built: bool,
     /// The files that scripts seem to name.
     named: BTreeSet<String>,
     /// The package's own `package.json`.
@@ -45,8 +49,23 @@ pub fn package(file: &File, name: &str) -> Contents {
     Contents { metadata: manifest.ok().map(String::into_bytes), ..condense(found.findings).into() }
 }
 
+/// For a tarball that no registry vouches for. A forge names none of its archives `.tgz`.
+pub fn plain_file(file: &File, filename: &str) -> Vec<Finding> {
+    let mut found = Found { may_be_built: !filename.ends_with(".tgz"), ..Found::default() };
+    let doubt = found.read(file, "").and_then(|()| found.manifest("")).err();
+    condense(found.findings.into_iter().chain(doubt.map(Finding::from)).collect())
+}
+
 pub fn code(file: &File) -> Result<Code, Doubt> {
-    let mut found = Found::default();
+    gather(file, Found::default())
+}
+
+/// With the scripts that run only where it is built.
+pub fn plain_code(file: &File) -> Result<Code, Doubt> {
+    gather(file, Found { may_be_built: true, ..Found::default() })
+}
+
+fn gather(file: &File, mut found: Found) -> Result<Code, Doubt> {
     let has_gaps = found.read(file, "").is_err();
     if !has_gaps && !found.named.is_empty() {
         found.code.extend(read_members(file, container(file)?, |path| found.named.contains(path))?);
@@ -145,7 +164,12 @@ impl Found {
             return Err(Doubt::at(path, "its name is no string"));
         }
         let (folder, mut shown) = (path.rsplit_once('/').map_or("", |(folder, _)| folder), String::new());
-        for script in SCRIPTS {
+        let is_built = self.may_be_built && fold(in_package(path)) == "package.json";
+        if is_built && !json["workspaces"].is_null() {
+            self.findings.push(Finding::new(SCRIPT).at(path).because("workspaces"));
+            shown += &format!("builds its workspaces: {}\n", json["workspaces"]);
+        }
+        for script in SCRIPTS.into_iter().chain(BUILD_SCRIPTS.into_iter().filter(|_| is_built)) {
             let command = match &json["scripts"][script] {
                 Value::Null => continue,
                 // To the shell, any other blank is a command's name.

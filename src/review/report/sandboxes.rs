@@ -222,5 +222,5 @@ fn push_if_room<T>(rows: &mut Vec<T>, row: T) -> bool {
 }
 
 fn short(text: &str) -> String {
-    clip(text, CLIENT_TEXT_LIMIT).to_owned()
+    format!("{}{}", clip(text, CLIENT_TEXT_LIMIT), if text.len() > CLIENT_TEXT_LIMIT { "…" } else { "" })
 }

@@ -72,3 +72,19 @@ fn a_name_that_is_no_string_hides_no_command() {
     let url = upstream.add_file("/a.tgz", tar_gz([("package/package.json", r#"{"name": ["node"], "bin": "a.sh"}"#)]));
     project.door(&["allow", &format!("file:{url}")]).success().says("Blocked until approved: 1 file");
 }
+
+#[test]
+fn what_builds_a_forges_archive_waits() {
+    let (upstream, project) = registry(&[]);
+    for (path, manifest) in [
+        ("/tar.gz/4f2a9c1", r#"{"scripts": {"prepare": "run-this"}}"#),
+        ("/archive.tar.gz", r#"{"workspaces": ["a"]}"#),
+        ("/tested.tar.gz", r#"{"scripts": {"test": "a"}}"#),
+        ("/packed.tgz", r#"{"scripts": {"prepare": "a"}}"#),
+    ] {
+        let url = upstream.add_file(path, tar_gz([("a-1/package.json", manifest)]));
+        project.door(&["allow", &format!("file:{url}")]).success();
+    }
+    project.door(&["lock"]).success().says("Blocked until approved: 2 files");
+    project.door(&["approve", "--pending", "--dry-run"]).says("prepare: run-this").says("builds its workspaces");
+}

@@ -83,9 +83,16 @@ fn snapshots() {
 #[test]
 fn fetch_records() {
     let (project, _upstream) = site::locked();
-    let mut lines = Vec::new();
+    let (lock, mut lines) = (project.read("allowlists/default.lock"), Vec::new());
     for mut record in project.events("fetch") {
         record.as_object_mut().unwrap().retain(|name, _| name != "seq" && name != "time");
+        // Images share blobs, and whichever asks first fetches one.
+        let is_of_an_image = record["package"].as_str().unwrap().starts_with("oci:");
+        if is_of_an_image
+            && lock.split("[[oci]]").filter(|pin| pin.contains(record["sha256"].as_str().unwrap())).count() > 1
+        {
+            record["package"] = "one of several".into();
+        }
         lines.push(format!("{record}\n"));
     }
     lines.sort();

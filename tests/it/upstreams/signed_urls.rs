@@ -199,9 +199,28 @@ fn a_login_in_a_files_path_stays_out_of_the_log() {
         door.get(&path.replace("SECRET", SIGNATURE));
         assert_eq!(project.requests().pop().unwrap()["path"], recorded);
     }
+    door.get(&format!("/apt/me:{SIGNATURE}@a.example/dists/a/InRelease")).expect(400);
     for path in ["/@scope/a", "/a@1", "/npm/a@1", "/go/a.example/b/@v/list", "/files/data.example/a:b@c"] {
         door.get(path);
         assert_eq!(project.requests().pop().unwrap()["path"], path);
     }
     assert_only_the_lists_have_it(&project);
+}
+
+#[test]
+fn a_long_url_is_whole_in_its_refusal_or_else_marked_as_cut() {
+    let upstream = Upstream::start();
+    let url = upstream.add_file(&format!("/{}/a.csv", "d".repeat(250)), "a");
+    let project = Project::locked(&upstream, &format!("files = ['{url}']"));
+    let door = project.serve();
+    door.get(&url.replace("http://", "/files/")).expect(200);
+    let path = format!("/files/a.example/{}/key.csv", "d".repeat(230));
+    door.get(&path).expect(403);
+    project.door(&["audit", "log", "--json", "--package", "file:https://a.example/*/key.csv"]).says("not-allowed");
+    project.door(&["lockdown", "on"]).success();
+    door.get(&path).expect(403);
+    assert_eq!(project.requests().pop().unwrap()["cut"], true);
+    door.stop();
+    let report = project.door(&["audit", "report", "--out", "-"]).success().stdout;
+    assert!(report.contains(&format!("{}…", &format!("file:{url}")[..256])));
 }

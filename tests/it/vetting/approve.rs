@@ -171,6 +171,8 @@ fn unchanged_takes_nothing_that_it_cannot_follow_for_certain() {
         ("folder", r#"fn main() { run(format!("{gen}/run.sh")); }"#, "gen/run.sh"),
         ("glued", r#"fn main() { run(format!("{folder}run.sh")); }"#, "run.sh"),
         ("climbing", r#"fn main() { run_in("gen/sub", "../run.sh"); }"#, "gen/run.sh"),
+        ("quoted", r#"fn main() { run("sh 'my gen.sh'"); }"#, "my gen.sh"),
+        ("followed", r#"fn main() { run("sh gen.sh$MORE"); }"#, "gen.sh"),
         ("edition", r##"skip!(cr#"a"); mod util; skip!("b"#);"##, "util.rs"),
         ("keyword", "r#if! { pub mod util; }", "gen/util.rs"),
         ("accented", "mod e\u{301} { pub mod util; }", "\u{e9}/util.rs"),
@@ -309,6 +311,8 @@ fn any_release_covers_the_same_hook_and_no_other_code() {
         [true, true, false]
     );
     approve(&project, &["cargo:scripted", "--any-release", "--reason", "x"]).exits(2).says("one file only");
+    approve(&project, &["--all", "--any-release", "--reason", "x"]).success().says("so only its files are");
+    assert!(is_served(&project, "cargo:scripted") && is_served(&project, "pypi:tool==3"));
 }
 
 #[test]

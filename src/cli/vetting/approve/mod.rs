@@ -253,7 +253,13 @@ impl Approver<'_> {
         let known = self.arguments.by.clone().or_else(|| Some(self.report.approved.first()?.by.clone()));
         let by = known.map_or_else(|| ask::approver(&self.config.allowlists), Ok)?;
         let mut approvals = Vec::new();
-        for (package, sha256, finding_sha256) in subjects(files, self.arguments.any_release)? {
+        let subjects = subjects(files, self.arguments.any_release).or_else(|error| {
+            // One such package must not end a review of many.
+            self.arguments.packages.is_empty().then_some(()).ok_or(error)?;
+            tracing::warn!("not all of {} can be approved in any release, so only its files are", files[0].package);
+            subjects(files, false)
+        })?;
+        for (package, sha256, finding_sha256) in subjects {
             let approval =
                 Approval { package, sha256, finding_sha256, reason: reason.to_owned(), by: by.clone(), expires };
             if !approvals.contains(&approval) && !self.report.approved.contains(&approval) {

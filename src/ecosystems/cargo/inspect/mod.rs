@@ -20,6 +20,8 @@ use crate::model::{Finding, FindingKind};
 const MANIFEST: &str = "cargo.toml";
 /// The most modules and included files at one level of a crate's build-time code.
 const TARGET_LIMIT: usize = 20_000;
+/// Of a script's strings together, which are searched for each file's name.
+const STRINGS_LIMIT: usize = 1 << 20;
 const TOOLCHAIN_FILES: [&str; 2] = ["rust-toolchain", "rust-toolchain.toml"];
 const PYTHON_PROJECT: [&str; 2] = ["setup.py", "pyproject.toml"];
 
@@ -138,13 +140,6 @@ fn one_or_many(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
-/// The name of the file that a string may end a path with. Its folder may come from anywhere, as in `"{folder}gen.sh"`.
-fn file_name(string: &str) -> Option<String> {
-    // What cargo watches, it does not run.
-    let path = Some(string).filter(|it| !it.contains(":rerun-if-changed="))?;
-    path.trim_end_matches(['/', '.']).rsplit(['/', '\\', '}']).next().map(fold)
-}
-
 /// Gathers a crate's build-time code.
 pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
     let below_top = |path: &str| path.split_once('/').map_or(path, |(_, rest)| rest).to_owned();
@@ -160,7 +155,7 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
     let (scripts, build_dependencies) = (scripts.collect(), build_dependencies(&manifest));
     let mut code = BuildCode { files: BTreeMap::new(), build_dependencies, scripts, complete: true };
     let root = |(_, path): &(_, Option<&str>)| Target { paths: Vec::from_iter(path.and_then(resolve)), is_rust: true };
-    let (mut wanted, mut names, mut followed) =
+    let (mut wanted, mut strings, mut followed) =
         (Vec::from_iter(roots.iter().map(root)), BTreeSet::new(), BTreeSet::new());
     // Each round follows one more level of modules.
     for _ in 0..modules::DEPTH_LIMIT {
@@ -176,7 +171,8 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
             if followed.insert(path.clone()) && wanted.len() < TARGET_LIMIT {
                 let named = modules::named_by(path, source);
                 code.complete &= !named.is_uncertain;
-                names.extend(named.strings.iter().filter_map(|string| file_name(string)));
+                // What cargo watches, it does not run.
+                strings.extend(named.strings.into_iter().filter(|string| !string.contains(":rerun-if-changed=")));
                 wanted.extend(named.targets);
             }
         }
@@ -187,7 +183,12 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
     code.add(read(&|path| PYTHON_PROJECT.contains(&path))?)?;
     // A script may run or compile any file whose name it spells out. The manifest differs in every release.
     if roots.iter().any(|(kind, _)| *kind == BUILD_SCRIPT) {
-        let is_named = |path: &str| path.rsplit('/').next().is_some_and(|name| names.contains(name));
+        let mut text = Vec::from_iter(strings).join("\n").to_uppercase().to_lowercase();
+        if text.len() > STRINGS_LIMIT {
+            (text, code.complete) = (String::new(), false);
+        }
+        // The folder, and whatever follows the name, may come from anywhere.
+        let is_named = |path: &str| path.rsplit('/').next().is_some_and(|name| text.contains(name));
         let added = read(&|path| path != MANIFEST && is_named(path)).and_then(|files| code.add(files));
         code.complete &= added.is_ok();
     }

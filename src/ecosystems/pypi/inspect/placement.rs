@@ -18,8 +18,14 @@ const TOOL_MODULES: [(&str, Option<&str>); 8] = [
     ("apport_python_hook", None),
 ];
 
-/// What activating a conda environment runs, and the settings by which its conda, git and OpenSSL load code.
-const ENVIRONMENT_SETTINGS: [&str; 11] = [
+/// What activating a conda environment runs, and the settings by which its conda, git and OpenSSL load code. The root may
+/// also be `~/.local`, where uv has its Pythons and tools, or `/usr/local`, where Rust's image has cargo and rustup.
+const ENVIRONMENT_SETTINGS: [&str; 16] = [
+    "share/uv/",
+    "cargo/config",
+    "cargo/git/",
+    "cargo/registry/",
+    "rustup/",
     "etc/conda/",
     "etc/profile.d/",
     "etc/gitconfig",

@@ -37,7 +37,8 @@ pub fn sdist_code(file: &File, filename: &str) -> Result<BTreeMap<String, Vec<u8
     let mut code = top_files(file, container, |path| path == "pyproject.toml" || BUILD_FILES.contains(&path))?;
     let backend = code.get("pyproject.toml").map(|pyproject| own_backend(pyproject)).unwrap_or_default();
     if !backend.is_empty() {
-        let in_backend = |path: &str| path.ends_with(".py") && backend.iter().any(|stem| path.starts_with(stem));
+        let is_module = |path: &str| [".py", ".pyc", ".so", ".pyd"].iter().any(|ending| path.ends_with(ending));
+        let in_backend = |path: &str| is_module(path) && backend.iter().any(|stem| path.starts_with(stem));
         code.extend(top_files(file, container, in_backend)?);
     }
     Ok(code)
