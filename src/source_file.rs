@@ -15,6 +15,7 @@ use crate::files;
 
 /// Room for a `uv.lock` of 100,000 files.
 const PARSED_LIMIT: usize = 512 << 20;
+const PLACE_LIMIT: usize = 256;
 const TABLE_SIZE: usize = 1200;
 /// More than one file of a lock takes once parsed.
 const SIZE_PER_DIGEST: usize = 8 << 10;
@@ -72,6 +73,15 @@ impl SourceFile {
 
     pub fn unknown_key(&self, key: &Spanned<impl AsRef<str>>, valid: &[&str]) -> Error {
         self.error_at(key.span().start, nearest("key", key.get_ref().as_ref(), valid).unwrap_or_default())
+    }
+
+    /// `FILE:LINE`. Each entry of a lockfile keeps one, so a long path loses its start.
+    pub fn place(&self, line: usize) -> String {
+        let path = self.path.to_string_lossy();
+        match path.ceil_char_boundary(path.len().saturating_sub(PLACE_LIMIT)) {
+            0 => format!("{path}:{line}"),
+            start => format!("…{}:{line}", &path[start..]),
+        }
     }
 
     /// The line, counted from 1, of a byte offset.

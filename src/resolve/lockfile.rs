@@ -198,7 +198,7 @@ impl<'a> Places<'a> {
             None => self.file.line(offset),
         };
         self.offset = offset;
-        format!("{}:{}", self.file.path.display(), self.line)
+        self.file.place(self.line)
     }
 }
 

@@ -61,7 +61,7 @@ impl Node {
 
     /// `FILE:LINE`
     pub fn place(&self, file: &SourceFile) -> String {
-        format!("{}:{}", file.path.display(), self.line)
+        file.place(self.line)
     }
 
     /// The items of a list, or else the node itself.

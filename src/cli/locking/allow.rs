@@ -17,6 +17,9 @@ use crate::model::{Platform, Specifiers};
 use crate::policy::Lists;
 use crate::text::printable;
 
+/// Each new rule is compared with all the others.
+const SOURCES_LIMIT: usize = 2000;
+
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("what").required(true).multiple(true)))]
 pub struct Arguments {
@@ -92,6 +95,12 @@ fn add_sources(transaction: &mut Transaction, config: &Config, list: &str) -> Re
         !request.denies(package) && (package.ecosystem.names_are_urls() || config.upstream.registries().any(is_its_own))
     };
     let rules = Vec::from_iter(request.skipped().filter_map(|it| it.rule.as_ref()).filter(|it| can_be_reached(&it.0)));
+    if rules.len() > SOURCES_LIMIT {
+        return Err(Error::usage(format!(
+            "the list's lockfiles name over the limit of {SOURCES_LIMIT} new repositories and direct URLs. Write their \
+             rules into the list, or split it"
+        )));
+    }
     transaction.edit(list, |editor| {
         for (spec, keys) in &rules {
             request.outdated(&spec.package).iter().for_each(|old| _ = editor.remove(old));

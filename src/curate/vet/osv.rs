@@ -38,6 +38,9 @@ pub struct Record {
     withdrawn: Option<String>,
     affected: Option<Vec<Affected>>,
     database_specific: Option<Box<RawValue>>,
+    /// Whether it tells of malware, whichever of its packages is asked about.
+    #[serde(skip)]
+    verdict: std::cell::OnceCell<bool>,
 }
 
 #[derive(Deserialize)]
@@ -176,11 +179,14 @@ impl Record {
 
     /// By the OpenSSF's list, GitHub's weaknesses, RustSec's category, or its own description.
     pub fn is_malware(&self, affected: &Affected) -> bool {
-        let (own, of_package) = (tags(&self.database_specific), tags(&affected.database_specific));
-        let lists = |list: &Value, word: &str| list.as_array().is_some_and(|list| list.iter().any(|item| item == word));
+        lists(&tags(&affected.database_specific)["categories"], "malicious")
+            || *self.verdict.get_or_init(|| self.tells_of_malware())
+    }
+
+    fn tells_of_malware(&self) -> bool {
+        let own = tags(&self.database_specific);
         [&self.id].into_iter().chain(self.aliases.iter().flatten()).any(|id| id.starts_with("MAL-"))
             || MALWARE_WEAKNESSES.iter().any(|weakness| lists(&own["cwe_ids"], weakness))
-            || lists(&of_package["categories"], "malicious")
             || wording::reports_malware(&self.description())
             // PyPA's and Go's records have no tag, and a summary need not use the word.
             || ["PYSEC-", "GO-"].iter().any(|start| self.id.starts_with(start)) && self.details.as_deref().is_some_and(wording::reports_malware)
@@ -259,6 +265,10 @@ impl Bound {
     fn leaves_affected(&self, was_affected: bool) -> bool {
         self.starts > self.ends.saturating_sub(usize::from(was_affected))
     }
+}
+
+fn lists(list: &Value, word: &str) -> bool {
+    list.as_array().is_some_and(|list| list.iter().any(|item| item == word))
 }
 
 /// Only those that are used, since another may be large.

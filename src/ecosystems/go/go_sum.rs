@@ -83,7 +83,7 @@ fn is_go_mod(file: &SourceFile) -> bool {
 fn parse(file: &SourceFile) -> Result<BTreeMap<Package, Entry>> {
     let mut entries = BTreeMap::<_, Entry>::new();
     for (line, number) in file.text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
-        let place = format!("{}:{number}", file.path.display());
+        let place = file.place(number);
         if number > LINE_LIMIT {
             return Err(wrong(&place, format!("a go.sum may have {LINE_LIMIT} lines at most. Run `go mod tidy`")));
         }

@@ -119,8 +119,11 @@ impl Registries {
                     return Err(Fault::lasting("its list of referrers is over the limit of 8 MiB. Tell its owner"));
                 }
                 referrers.extend(listed(&page.body)?);
-                match page.next().filter(|next| next.origin() == request.url.origin()) {
-                    Some(next) => request.url = next,
+                match page.next() {
+                    Some(next) if next.origin() == request.url.origin() => request.url = next,
+                    Some(_) => {
+                        return Err(Fault::lasting("its referrers go on at another host. Make that the upstream"));
+                    }
                     None => return Ok(referrers),
                 }
             }

@@ -163,6 +163,17 @@ fn referrers_are_found_across_pages_or_under_their_tag() {
 }
 
 #[test]
+fn referrers_that_go_on_at_another_host_are_not_cut_short_in_silence() {
+    let (upstream, elsewhere) = (Upstream::with_catalogue(), Upstream::start());
+    let page = Reply::ok(media_type::INDEX, Manifest::index([]).bytes);
+    let next = format!("<{}>; rel=\"next\"", elsewhere.url("/more"));
+    upstream.answer("/v2/library/base/referrers/*", page.header("Link", &next));
+    let project = allowing(&upstream, "[oci]\nbase = { version = \"1.0\", referrers = true }");
+    project.door(&["lock"]).exits(1).says("go on at another host");
+    assert!(elsewhere.requests().is_empty());
+}
+
+#[test]
 fn schema_1_is_refused_by_name() {
     let upstream = Upstream::with_catalogue();
     upstream.swap(BASE_TAG, r#"{"schemaVersion":1,"fsLayers":[],"signatures":[]}"#);

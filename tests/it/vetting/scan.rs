@@ -212,7 +212,9 @@ fn a_stretch_that_is_fixed_where_it_starts_holds_no_version() {
 fn a_quarantined_project_fails_until_it_is_denied() {
     let json = json!({"meta": {"api-version": "1.4"}, "files": [], "project-status": {"status": "quarantined"}});
     let html = r#"<meta name="pypi:project-status" content="quarantined">"#;
-    for page in [Reply::ok("application/json", json.to_string()), Reply::ok("text/html", html)] {
+    let pages = [json.to_string(), json.to_string().replace("\"status\"", "\"state\"")];
+    for page in pages.map(|json| Reply::ok("application/json", json)).into_iter().chain([Reply::ok("text/html", html)])
+    {
         let upstream = Upstream::with_catalogue();
         let project = Project::locked(&upstream, RULES);
         upstream.answer("/simple/shout/", page);
@@ -280,4 +282,11 @@ fn every_upstream_of_a_file_is_asked() {
     index
         .answer("/simple/hello/", Reply::ok("text/html", r#"<meta name="pypi:project-status" content="quarantined">"#));
     project.door(&["scan", "--all"]).exits(1).says("MALWARE");
+}
+
+#[test]
+fn a_bound_that_is_too_long_to_read_widens_its_range() {
+    let project = Project::locked(&Upstream::with_catalogue(), RULES);
+    let events = json!([{"introduced": "0"}, {"fixed": format!("0{}", ".1".repeat(3000))}]);
+    scan_with(&project, ("PyPI", "hello"), events, json!({"id": "MAL-1"})).exits(1).says("MALWARE");
 }

@@ -5,6 +5,9 @@ use std::cmp::Ordering;
 use crate::ecosystems;
 use crate::model::Ecosystem;
 
+/// Parsed, a version takes many times its text.
+const LENGTH_LIMIT: usize = 4096;
+
 pub struct Version {
     ecosystem: Ecosystem,
     text: String,
@@ -12,7 +15,7 @@ pub struct Version {
 
 impl Version {
     pub fn parse(ecosystem: Ecosystem, text: &str) -> Option<Self> {
-        let text = ecosystems::resolver(ecosystem).advisory_version(text);
+        let text = ecosystems::resolver(ecosystem).advisory_version(Some(text).filter(|it| it.len() <= LENGTH_LIMIT)?);
         ecosystem.protocol().compare_versions(&text, &text).map(|_| Self { ecosystem, text })
     }
 }

@@ -17,7 +17,7 @@ struct Releases(BTreeMap<String, (usize, BTreeSet<String>)>);
 /// What `conda list --explicit` writes.
 pub fn explicit(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
     for (line, number) in file.text.lines().map(str::trim).zip(1..) {
-        let place = format!("{}:{number}", file.path.display());
+        let place = file.place(number);
         // conda-lock keeps Python's packages in comments.
         if let Some(requirement) = line.strip_prefix("# pip ") {
             if lockfile.for_pip.len() == ENTRY_LIMIT {

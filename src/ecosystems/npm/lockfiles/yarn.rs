@@ -15,7 +15,7 @@ pub fn read_classic(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
         file.text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty() && !line.trim_start().starts_with('#'));
     let mut lines = lines.peekable();
     while let Some((heading, number)) = lines.next() {
-        let place = format!("{}:{number}", file.path.display());
+        let place = file.place(number);
         let fault =
             || wrong(&place, "this is not an entry as Yarn writes it. Run `yarn install` to write the file again");
         let patterns = heading

@@ -32,7 +32,8 @@ pub(super) fn read(body: &[u8]) -> Result<Listing, String> {
         api_version: string(&meta["api-version"]),
         base: None,
         links: page.files.into_iter().map(|entry| Ok(link(&value(entry)?))).collect::<Result<_, String>>()?,
-        status: string(&status["status"]),
+        // PEP 792 calls it `state`, and PyPI `status`.
+        status: string(&status["status"]).or_else(|| string(&status["state"])),
         status_reason: string(&status["reason"]),
     })
 }

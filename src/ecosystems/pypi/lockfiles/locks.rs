@@ -250,11 +250,17 @@ pub fn pipfile_lock(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
         let why = "this is not a valid Pipfile.lock. Run `pipenv lock` again";
         wrong(&format!("{}:{}", file.path.display(), error.line()), why)
     })?;
+    let mut lines = HashMap::new();
+    for (line, number) in file.text.lines().zip(1..) {
+        if let Some(key) = line.split_once("\": {").and_then(|(start, _)| start.rsplit('"').next()) {
+            lines.entry(key).or_insert(number);
+        }
+    }
     let urls = |source: &PipfileSource| IndexUrls::from_iter(index_url(&source.url));
     let sources = Vec::from_iter(lock.meta.sources.iter().map(|source| (&source.name, urls(source))));
     let mut built = Vec::new();
     for (name, package) in lock.categories.values().flatten() {
-        let place = Places::new(file).at(file.text.find(&format!("\"{name}\": {{")).unwrap_or(0));
+        let place = file.place(lines.get(name.as_str()).copied().unwrap_or(1));
         let marker = parse_marker(package.markers.as_deref(), &place)?;
         if let Some((why, origin)) = origin(package.git.as_ref(), package.file.as_ref(), package.path.as_ref()) {
             match why {

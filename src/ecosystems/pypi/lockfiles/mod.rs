@@ -2,6 +2,7 @@
 
 pub mod local;
 mod locks;
+mod marker_size;
 mod options;
 mod paths;
 mod requirements;

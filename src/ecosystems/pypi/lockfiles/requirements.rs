@@ -136,7 +136,7 @@ impl<'a> Reader<'a> {
             return Err(wrong(&file.path.display().to_string(), why));
         }
         for (number, line) in logical_lines(&file.text) {
-            let place = format!("{}:{number}", file.path.display());
+            let place = file.place(number);
             self.bytes += line.len();
             if line.len() > 1 << 20 || self.bytes > 24 << 20 {
                 return Err(wrong(&place, "a requirement with its options may have 1 MiB, and all of them 24 MiB"));

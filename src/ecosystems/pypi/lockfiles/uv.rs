@@ -136,11 +136,13 @@ fn markers(manifest: &Manifest, packages: &[Package], places: &[String]) -> Resu
         Ok(named.filter(|index| edge.source.as_ref().is_none_or(|source| *source == packages[*index].source)).collect())
     };
     let mut edges = vec![Vec::new(); packages.len()];
+    let mut size = super::marker_size::MarkerSize::default();
     let mut is_root = vec![true; packages.len()];
     for (from, package) in packages.iter().enumerate() {
         let groups = package.optional_dependencies.values().chain(package.dev_dependencies.values());
         for edge in package.dependencies.iter().chain(groups.flatten()) {
             let marker = parse_marker(edge.marker.as_deref(), &places[from])?;
+            size.longest = size.longest.max(edge.marker.as_ref().map_or(0, String::len));
             for to in targets(edge)? {
                 is_root[to] &= ["editable", "virtual"].iter().any(|key| packages[to].source.contains_key(*key));
                 edges[from].push((to, marker));
@@ -156,6 +158,7 @@ fn markers(manifest: &Manifest, packages: &[Package], places: &[String]) -> Resu
     while let Some((index, reached)) = open.pop() {
         let wider = markers[index].or(reached);
         if wider != markers[index] {
+            size.add(wider, &places[index])?;
             markers[index] = wider;
             open.extend(edges[index].iter().map(|(to, marker)| (*to, wider.and(*marker))));
         }

@@ -215,7 +215,9 @@ impl Walk<'_> {
             "COPY" => instruction.flag("from").for_each(|written| self.source(written, scope, &place)),
             "ADD" => {
                 let sources = instruction.arguments.split_last().map_or(&[][..], |(_, sources)| sources);
-                let hashes = instruction.flag("checksum").filter_map(|it| self.fill(it, &scope.variables, &place));
+                // A builder takes only one.
+                let hashes =
+                    instruction.flag("checksum").take(2).filter_map(|it| self.fill(it, &scope.variables, &place));
                 let hashes = Vec::from_iter(hashes);
                 // Only these can turn out to be addresses.
                 for written in sources.iter().filter(|source| source.contains(['$', ':'])) {

@@ -227,3 +227,35 @@ fn a_lockfiles_indexes_edges_and_hashes_do_not_multiply() {
         lock_from(&[file]).exits(2).says("matches by name");
     }
 }
+
+#[test]
+fn a_uv_locks_markers_do_not_multiply() {
+    let package = |name: &str, needs: &str| {
+        let source = "source = { registry = 'https://a.example/' }";
+        format!("[[package]]\nname = '{name}'\nversion = '1'\n{source}\ndependencies = [{needs}]\n")
+    };
+    let edge = |to: &str, value: &str| format!("{{ name = '{to}', marker = \"platform_release != '{value}'\" }}");
+    let chain = (0..5000).map(|n| package(&format!("n{n}"), &edge(&format!("n{}", n + 1), &n.to_string())));
+    let many = String::from_iter((0..20_000).map(|n| format!("{{ name = 'n{n}' }},")));
+    let fan = [package("top", &edge("hub", &"a".repeat(60_000))), package("hub", &many)];
+    let fan = fan.into_iter().chain((0..20_000).map(|n| package(&format!("n{n}"), "")));
+    for packages in [String::from_iter(chain), String::from_iter(fan)] {
+        lock_from(&[("uv.lock", &format!("version = 1\n{packages}"))]).exits(2).says("markers").says("64 MiB");
+    }
+}
+
+#[test]
+fn a_long_path_is_not_copied_into_every_entry() {
+    let names = String::from_iter((0..240_000).map(|n| format!("a{n}\n")));
+    let include = format!("-r {}more.txt\n", "./".repeat(1900));
+    lock_from(&[("needs.txt", &include), ("more.txt", &names)]).exits(1).says("./more.txt:1");
+}
+
+#[test]
+fn the_direct_urls_that_get_rules_at_once_have_a_limit() {
+    let upstream = Upstream::start();
+    let project = unlocked(&upstream, "");
+    project
+        .write("needs.txt", String::from_iter((0..2001).map(|n| format!("a @ {}\n", upstream.url(&format!("/{n}"))))));
+    project.door(&["allow", "--from", "needs.txt"]).exits(2).says("limit of 2000");
+}
