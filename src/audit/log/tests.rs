@@ -244,7 +244,7 @@ fn a_ring_gives_nothing_from_a_damaged_byte_on() {
     let (_folder, state) = state();
     let (_, whole) = busy_log(&state, 11);
     let ring = fs::read(Ring::path(&state)).unwrap();
-    let frame = ring.iter().position(|byte| *byte == b'}').unwrap() + 2;
+    let frame = memchr::memmem::find(&ring, b"heartbeat\"}\n").unwrap() + b"heartbeat\"}\n".len();
     for at in (frame..2 * frame).step_by(3) {
         let mut damaged = ring[..4 * frame].to_vec();
         damaged[at] ^= 0x81;
