@@ -119,7 +119,7 @@ fn inside(activity: &Activity, all: &Sandboxes, approvals: &Approvals) -> Markup
     let listed = refusals.iter().map(|(.., times)| times).sum::<u64>();
     html! {
         div.inside {
-            @for note in notes { p { (inert(&note.text)) (unsigned(note.seen.signed)) } }
+            @for note in notes { p { (super::markup::inert_patterns(&note.text)) (unsigned(note.seen.signed)) } }
             @if let Some((first, last)) = span {
                 p.dim {
                     (counted(requests.total(), "request", "requests")) " from " (time(*first)) " to " (time(*last))

@@ -56,10 +56,20 @@ pub fn not_whole(extent: Extent) -> Markup {
 
 pub fn inert(text: &str) -> Cow<'_, str> {
     // Older logs hold signed URLs whole, and a report is passed around.
-    if text.contains('?') {
-        return printable(clip(&redact::message(text), TEXT_SHOWN)).into_owned().into();
-    }
-    printable(clip(text, TEXT_SHOWN))
+    if text.contains('?') { shown(&redact::message(text)).into_owned().into() } else { shown(text) }
+}
+
+/// As [`inert`], for text with patterns in it, whose `?` may be a wildcard.
+pub fn inert_patterns(text: &str) -> String {
+    let word = |word: &str| {
+        let bare = word.trim_end_matches([' ', ',', ';']);
+        format!("{}{}", redact::pattern(bare), &word[bare.len()..])
+    };
+    shown(&String::from_iter(text.split_inclusive(' ').map(word))).into_owned()
+}
+
+fn shown(text: &str) -> Cow<'_, str> {
+    if text.len() > TEXT_SHOWN { format!("{}…", printable(clip(text, TEXT_SHOWN))).into() } else { printable(text) }
 }
 
 pub fn time(time: Timestamp) -> Markup {

@@ -147,7 +147,7 @@ fn alerts(tally: &Tally) -> Markup {
         html! {
             td { span.tag.alarm { (alert.kind) } }
             td { (inert(alert.sandbox.as_deref().unwrap_or_default())) }
-            td.wide { code { (inert(&alert.rule)) } }
+            td.wide { code { (super::markup::inert_patterns(&alert.rule)) } }
             td.num { (number(alert.count)) }
             td.dim { (time(seen.time)) (unsigned(seen.signed)) }
             td.num { (RecordNumber(alert.request.unwrap_or(seen.seq), alert.logs_ago).to_string()) }

@@ -16,6 +16,8 @@ use crate::review::describe::{Extent, delivered_package, describe, file_name, la
 use crate::review::remarks::{limits, of_order};
 use crate::text::{CLIENT_TEXT_LIMIT, clip};
 
+/// A letter more than is shown, so that the page can mark the cut.
+const NOTE_LIMIT: usize = TEXT_SHOWN + 4;
 /// Past this many, only sandboxes with an alert are taken in.
 const SANDBOX_LIMIT: usize = 10_000;
 const FILE_LIMIT: usize = 20_000;
@@ -113,13 +115,13 @@ impl Sandboxes {
             (activity.list, activity.labels) = (short(&terms.list), short(&labels(terms)));
         }
         let text = format!("Pass {:.8} for the list {}: {}", terms.pass, terms.list, limits(terms));
-        activity.note(seen, clip(&text, TEXT_SHOWN).to_owned());
+        activity.note(seen, clip(&text, NOTE_LIMIT).to_owned());
     }
 
     pub fn revoke(&mut self, name: &str, revocation: &Event, seen: Seen) {
         if let Some(activity) = self.by_name.get_mut(name) {
             let text = format!("At {:.0}, {}{}", seen.time, describe(revocation), of_order(revocation));
-            activity.note(seen, clip(&text, TEXT_SHOWN).to_owned());
+            activity.note(seen, clip(&text, NOTE_LIMIT).to_owned());
         }
     }
 

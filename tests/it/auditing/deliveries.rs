@@ -220,3 +220,16 @@ fn a_second_lists_tripwire_is_named_by_an_export_and_its_denial_is_obeyed_by_a_r
     project.allowlist("other", &format!("deny = [\"pypi:hello\"]\n{list}"));
     Door::start(project.command(&["serve", "--replay", "run"])).get(WHEEL).expect(403);
 }
+
+#[test]
+fn a_card_keeps_a_denials_wildcards_and_marks_where_it_is_cut() {
+    let project = stocked(&Upstream::with_catalogue());
+    let door = project.serve();
+    let denials = ["file:https://a.example/b?token=*".to_owned()].into_iter();
+    let denials = Vec::from_iter(denials.chain((0..45).map(|n| format!("pypi:benchmark-answers-{n:02}"))));
+    pass(&project, &door, "run", &Vec::from_iter(denials.iter().flat_map(|it| ["--deny", it]))).get(SCRIPTED);
+    door.stop();
+    let html = report(&project);
+    let terms = html.split("<p>Pass ").nth(1).unwrap().split("</p>").next().unwrap();
+    assert!(terms.contains("b?token=*") && terms.ends_with('…'), "{terms}");
+}
