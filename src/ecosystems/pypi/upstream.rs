@@ -187,6 +187,9 @@ impl Indexes {
     }
 
     async fn stored_metadata(&self, wheel: Digest, filename: &str) -> Result<Vec<u8>, Fault> {
+        // Each takes a thread and a process, and a solver may ask about hundreds of wheels at once.
+        static READERS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(16);
+        let _turn = READERS.acquire().await;
         let (store, filename) = (self.upstreams.store().clone(), filename.to_owned());
         let read = blocking(move || match store.read(wheel)? {
             Some(file) => confined::wheel_metadata(file, &filename),

@@ -8,6 +8,8 @@ use crate::error::Result;
 use crate::resolve::lockfile::wrong;
 
 const LIMIT_MIB: usize = 64;
+/// Writing a marker out compares each of its clauses with every other.
+const BRANCH_LIMIT: usize = 4096;
 /// About what one comparison takes beside its value.
 const BRANCH_SIZE: usize = 32;
 
@@ -21,7 +23,7 @@ pub struct MarkerSize {
 
 impl MarkerSize {
     pub fn add(&mut self, marker: MarkerTree, place: &str) -> Result<()> {
-        let mut open = vec![marker];
+        let (mut open, mut branches) = (vec![marker], 0);
         while let Some(marker) = open.pop() {
             let before = open.len();
             match marker.kind() {
@@ -49,8 +51,10 @@ impl MarkerSize {
                 MarkerTreeKind::Extra(node) => open.extend(node.children().map(|(_, next)| next)),
             }
             self.total += BRANCH_SIZE * (open.len() - before);
-            if self.total > LIMIT_MIB << 20 {
-                let why = format!("the markers that lead to its packages are over the limit of {LIMIT_MIB} MiB");
+            branches += open.len() - before;
+            if self.total > LIMIT_MIB << 20 || branches > BRANCH_LIMIT {
+                let limits = format!("{LIMIT_MIB} MiB in all, or {BRANCH_LIMIT} comparisons in one");
+                let why = format!("the markers that lead to its packages are over the limit of {limits}");
                 return Err(wrong(place, format!("{why}. Give what `uv export` writes in its place")));
             }
         }

@@ -2,6 +2,7 @@
 
 pub mod local;
 mod locks;
+mod marker;
 mod marker_size;
 mod options;
 mod paths;
@@ -12,10 +13,11 @@ mod uv;
 use std::collections::{BTreeMap, BTreeSet};
 
 use url::Url;
-use uv_pep508::{MarkerExpression, MarkerTree, Requirement};
+use uv_pep508::{MarkerTree, Requirement};
 
 use self::local::{Build, Need, Python};
 pub use self::locks::{pipfile_lock, poetry_or_pdm_lock, pylock};
+use self::marker::parse_marker;
 pub use self::paths::split_extras;
 pub use self::requirements::requirements;
 use self::settings::Settings;
@@ -26,10 +28,6 @@ use crate::error::Result;
 use crate::files;
 use crate::resolve::lockfile::{Reading, index_url, wrong};
 use crate::source_file::SourceFile;
-
-/// The most bytes of a requirement or a marker, whose parser recurses.
-const EXPRESSION_LIMIT: usize = 64 << 10;
-const NESTING_LIMIT: usize = 64;
 
 /// All that a Python lockfile or project asks for.
 #[derive(Debug, Default)]
@@ -188,41 +186,4 @@ fn file_name(address: &str) -> String {
 fn beside(lock: &SourceFile, path: &str, editable: bool, place: &str) -> local::Reference {
     let label = paths::plain(path);
     local::Reference { path: files::parent(&lock.path).join(&label), label, editable, place: place.to_owned() }
-}
-
-fn parse_marker(marker: Option<&str>, place: &str) -> Result<MarkerTree> {
-    let Some(text) = marker.filter(|text| !text.trim().is_empty()) else {
-        return Ok(MarkerTree::TRUE);
-    };
-    let parsed = is_tame(text).then(|| text.parse().ok()).flatten();
-    parsed.map(for_any_extras).ok_or_else(|| wrong(place, "this entry's marker is not valid. Lock the project again"))
-}
-
-fn is_tame(expression: &str) -> bool {
-    let mut depths = expression.chars().scan(0usize, |depth, c| {
-        *depth = (*depth + usize::from(c == '(')).saturating_sub(usize::from(c == ')'));
-        Some(*depth)
-    });
-    expression.len() <= EXPRESSION_LIMIT && depths.all(|depth| depth <= NESTING_LIMIT)
-}
-
-/// Where a marker holds for some choice of extras and groups, since a lockfile is allowed whole.
-fn for_any_extras(marker: MarkerTree) -> MarkerTree {
-    if marker.is_true() {
-        return marker;
-    }
-    let is_choice =
-        |term: &MarkerExpression| matches!(term, MarkerExpression::Extra { .. } | MarkerExpression::List { .. });
-    let clauses = marker.to_dnf();
-    if !clauses.iter().flatten().any(is_choice) {
-        return marker;
-    }
-    let clause = |terms: Vec<MarkerExpression>| {
-        terms
-            .into_iter()
-            .filter(|term| !is_choice(term))
-            .map(MarkerTree::expression)
-            .fold(MarkerTree::TRUE, MarkerTree::and)
-    };
-    clauses.into_iter().map(clause).fold(MarkerTree::FALSE, MarkerTree::or)
 }

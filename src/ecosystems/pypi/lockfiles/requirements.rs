@@ -10,8 +10,9 @@ use uv_pep440::Operator;
 use uv_pep508::{MarkerTree, Requirement, VersionOrUrl};
 
 use super::local::{Install, Locals, Need, Reference};
+use super::marker::for_any_extras;
 use super::paths::{self, Written};
-use super::{Entry, IndexUrls, Lockfile, Unpinned, for_any_extras, is_tame, options, parse_marker, sha256s};
+use super::{Entry, IndexUrls, Lockfile, Unpinned, options, parse_marker, sha256s};
 use crate::ecosystems::pypi::{SPECIFIERS_LIMIT, parse_version, solve};
 use crate::error::Result;
 use crate::files;
@@ -241,10 +242,13 @@ impl<'a> Reader<'a> {
         if text.find(';').unwrap_or(text.len()) > SPECIFIERS_LIMIT {
             return Err(wrong(&place, format!("this is over the limit of {SPECIFIERS_LIMIT} bytes for a requirement")));
         }
-        let parsed = is_tame(text).then(|| without_slips(text).parse::<Requirement<Url>>().ok()).flatten();
-        let mut requirement =
+        let plain = match text.split_once(';') {
+            Some((named, marker)) => for_any_extras(marker).map(|marker| format!("{named};{marker}")),
+            None => Some(text.to_owned()),
+        };
+        let parsed = plain.and_then(|text| without_slips(&text).parse::<Requirement<Url>>().ok());
+        let requirement =
             parsed.ok_or_else(|| wrong(&place, format!("this is not a requirement. {}", advice(text))))?;
-        requirement.marker = for_any_extras(requirement.marker);
         let entry = Unpinned { requirement, indexes: IndexUrls::default(), place };
         if constraint {
             self.limit_files(&entry, exact_version(&entry.requirement).as_deref(), &hashes)?;

@@ -259,3 +259,14 @@ fn the_direct_urls_that_get_rules_at_once_have_a_limit() {
         .write("needs.txt", String::from_iter((0..2001).map(|n| format!("a @ {}\n", upstream.url(&format!("/{n}"))))));
     project.door(&["allow", "--from", "needs.txt"]).exits(2).says("limit of 2000");
 }
+
+#[test]
+fn a_markers_terms_do_not_double_the_work_each() {
+    let pairs = |term: &str| {
+        let pair =
+            |n| format!("({} and {})", term.replace('N', &format!("a{n:02}")), term.replace('N', &format!("b{n:02}")));
+        format!("a==1 ; {}\n", Vec::from_iter((0..30).map(pair)).join(" or "))
+    };
+    lock_from(&[("needs.txt", &pairs("extra == 'N'"))]).exits(1).says("needs.txt:1");
+    lock_from(&[("needs.txt", &pairs("'N' in platform_release"))]).exits(2).says("needs.txt:1");
+}
