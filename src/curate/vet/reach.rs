@@ -106,7 +106,7 @@ impl Risk {
 
 /// By its name, since a script could hide itself behind one odd byte.
 pub fn is_compiled(path: &str) -> bool {
-    [".pyc", ".pyo", ".so", ".pyd", ".exe", ".dll"].iter().any(|ending| path.ends_with(ending))
+    [".pyc", ".pyo", ".so", ".pyd", ".exe", ".dll", ".zip"].iter().any(|ending| path.ends_with(ending))
 }
 
 fn is_prose(path: &str) -> bool {

@@ -160,6 +160,10 @@ fn what_runs_from_the_environments_root_is_blocked() {
     let releases =
         ["a", "b", "c", "d"].iter().zip(tools).map(|(it, path)| with(it, &format!("{it}-1.data/data/{path}")));
     assert_eq!(blocked_for("replaces-tool", &Vec::from_iter(releases)), ["a", "b", "c"]);
+    assert_eq!(
+        blocked_for("replaces-tool", &[with("a", "a-1.data/data/cargo/bin/rustup"), commands("b", "uvx")]),
+        ["a", "b"]
+    );
     let homes =
         [with("a", "a-1.data/data/share/uv/python/p/bin/python3"), with("b", "b-1.data/data/cargo/config.toml")];
     assert_eq!(blocked_for("replaces-tool", &homes), ["a", "b"]);

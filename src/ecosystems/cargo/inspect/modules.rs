@@ -135,7 +135,15 @@ impl Reader<'_> {
                 .enumerate()
                 .map(|(at, part)| if at > 0 { part.trim_start() } else { part })
                 .collect();
-            plain = ["\\n", "\\r", "\\t"].iter().fold(plain, |plain, escape| plain.replace(escape, " "));
+            let decode = |part: &str| {
+                let part = ["\\n", "\\r", "\\t"].iter().fold(part.to_owned(), |part, escape| part.replace(escape, " "));
+                part.replace("\\'", "'").replace("\\\"", "\"")
+            };
+            // What follows an escaped backslash is no escape.
+            plain = Vec::from_iter(plain.split("\\\\").map(decode)).join("\\");
+        }
+        if plain.contains("{{") || plain.contains("}}") {
+            self.named.strings.push(plain.replace("{{", "{").replace("}}", "}"));
         }
         let words = plain.split(|c: char| c.is_whitespace() || "\"'`\\;|&<>()".contains(c));
         for word in words.chain([plain.as_str()]).filter(|word| !word.is_empty()) {

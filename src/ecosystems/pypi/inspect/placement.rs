@@ -216,7 +216,7 @@ fn replaced_tool_command(name: &str, project: &str) -> Option<&'static str> {
     let name = COMMAND_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
     match name {
         "activate" | "activate_this" => Some("activate"),
-        "uv" if project != "uv" => Some("uv"),
+        "uv" | "uvx" if project != "uv" => Some("uv"),
         _ if project != "pip" && name.strip_prefix("pip").is_some_and(is_version) => Some("pip"),
         "pyodide" if project == "pyodide-cli" => None,
         _ if is_interpreter(name) => Some("python"),

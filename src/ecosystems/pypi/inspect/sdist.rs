@@ -1,6 +1,6 @@
 //! Source distributions. Building one runs its code, so each is a finding whatever it holds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 
 use crate::archive::zip::Zip;
@@ -35,10 +35,13 @@ pub fn egg_info<'a>(path: &'a str, project: &str) -> Option<&'a str> {
 pub fn sdist_code(file: &File, filename: &str) -> Result<BTreeMap<String, Vec<u8>>, Doubt> {
     let container = container(filename).ok_or_else(|| Doubt::new("door opens only .tar.gz, .tar and .zip sdists"))?;
     let mut code = top_files(file, container, |path| path == "pyproject.toml" || BUILD_FILES.contains(&path))?;
-    let backend = code.get("pyproject.toml").map(|pyproject| own_backend(pyproject)).unwrap_or_default();
-    if !backend.is_empty() {
+    if let Some((module, folders)) = code.get("pyproject.toml").and_then(|pyproject| own_backend(pyproject)) {
+        let stems = Vec::from_iter(folders.iter().filter_map(|folder| resolve(&format!("{folder}/{module}"))));
         let is_module = |path: &str| [".py", ".pyc", ".so", ".pyd"].iter().any(|ending| path.ends_with(ending));
-        let in_backend = |path: &str| is_module(path) && backend.iter().any(|stem| path.starts_with(stem));
+        // Python takes a ZIP for a folder.
+        let holds = |path: &str, stem: &str| stem.strip_prefix(path).is_some_and(|rest| rest.starts_with('/'));
+        let in_backend =
+            |path: &str| stems.iter().any(|stem| is_module(path) && path.starts_with(stem) || holds(path, stem));
         code.extend(top_files(file, container, in_backend)?);
     }
     Ok(code)
@@ -83,14 +86,17 @@ fn top_files(
     Ok(files)
 }
 
-/// Where the modules of a backend that the sdist itself holds would be, without their ending.
-fn own_backend(pyproject: &[u8]) -> Vec<String> {
-    let stems = || {
-        let pyproject: toml::Table = toml::from_slice(pyproject).ok()?;
-        let system = pyproject.get("build-system")?;
-        let module = system.get("build-backend")?.as_str()?.split(['.', ':']).next()?;
-        let folders = system.get("backend-path")?.as_array()?.iter().filter_map(toml::Value::as_str);
-        Some(folders.filter_map(|folder| resolve(&format!("{folder}/{module}"))).collect())
+/// The top module of the backend, and the sdist's own folders in which installers look for it first.
+fn own_backend(pyproject: &[u8]) -> Option<(String, Vec<String>)> {
+    let pyproject: toml::Table = toml::from_slice(pyproject).ok()?;
+    let system = pyproject.get("build-system")?;
+    let backend = system.get("build-backend").and_then(toml::Value::as_str).unwrap_or("setuptools");
+    let folders = match system.get("backend-path")? {
+        // uv takes it whole, and pip each of its letters.
+        toml::Value::String(text) => {
+            BTreeSet::from_iter(text.chars()).into_iter().map(String::from).chain([text.clone()]).collect()
+        }
+        other => other.as_array()?.iter().filter_map(toml::Value::as_str).map(str::to_owned).collect(),
     };
-    stems().unwrap_or_default()
+    Some((backend.split(['.', ':']).next()?.to_owned(), folders))
 }

@@ -318,6 +318,21 @@ fn an_sdist_gives_its_top_files_and_its_own_backend() {
     }
 }
 
+#[test]
+fn a_backend_is_shown_however_its_place_is_given() {
+    for (keys, expected) in [
+        ("backend-path = ['.']", "setuptools/__init__.py"),
+        ("build-backend = 'be'\nbackend-path = '.'", "be.py"),
+        ("build-backend = 'be'\nbackend-path = ['lib.zip/inner']", "lib.zip"),
+        ("build-backend = 'be'\nbackend-path = ['.']", "be/__init__.pyc"),
+    ] {
+        let pyproject = format!("[build-system]\n{keys}");
+        let members =
+            [ZipMember::new("a-1/pyproject.toml", &*pyproject), ZipMember::new(&format!("a-1/{expected}"), "")];
+        assert!(sdist_code(&file(&zip(&members)), "a-1.zip").unwrap().contains_key(expected), "{keys}");
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(2000))]
 
