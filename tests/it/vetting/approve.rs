@@ -176,6 +176,8 @@ fn unchanged_takes_nothing_that_it_cannot_follow_for_certain() {
         ("windows", r#"fn main() { run("gen\\run.sh"); }"#, "gen/run.sh"),
         ("apostrophe", r#"fn main() { run("it\'s.sh"); }"#, "it's.sh"),
         ("braces", r#"fn main() { run(format!("gen{{1}}.sh")); }"#, "gen{1}.sh"),
+        ("dotted", r#"macro_rules! m { (. $a:ident) => { $a!("ge", "n.sh") } } m!(.concat);"#, "gen.sh"),
+        ("watching", r#"fn main() { run("sh 'my gen.sh'; echo cargo:rerun-if-changed=a"); }"#, "my gen.sh"),
         ("edition", r##"skip!(cr#"a"); mod util; skip!("b"#);"##, "util.rs"),
         ("keyword", "r#if! { pub mod util; }", "gen/util.rs"),
         ("accented", "mod e\u{301} { pub mod util; }", "\u{e9}/util.rs"),
@@ -338,6 +340,13 @@ fn a_broken_archive_is_blocked_and_findings_are_cached() {
     assert!(relock().contains("as cached"));
     fs::write(&entry, "{").unwrap();
     assert_eq!(relock(), lock);
+}
+
+#[test]
+fn a_build_script_that_is_named_as_compiled_code_is_shown() {
+    let upstream = Upstream::start();
+    upstream.add_crate(&Crate::new("odd", "1.0.0").manifest("build = 'gen.so'").file("gen.so", "fn main() { this() }"));
+    approve(&Project::locked(&upstream, "[cargo]\nodd = '*'"), &["--pending", "--dry-run"]).says("this()");
 }
 
 #[test]

@@ -65,7 +65,8 @@ fn code(review: &Review, budget: &mut usize, full: bool) -> Vec<String> {
             Some(before) if before == content => (": unchanged".into(), String::new()),
             _ if is_compiled(path) => (
                 format!(": compiled code, {}, sha256 {}", count(content.len(), "byte"), Digest::of(content)),
-                String::new(),
+                // A build script may have any name.
+                str::from_utf8(content).ok().filter(|text| !text.contains('\0')).unwrap_or_default().to_owned(),
             ),
             Some(before) => (": changed".into(), difference(before, content)),
             None => (String::new(), String::from_utf8_lossy(content).into_owned()),

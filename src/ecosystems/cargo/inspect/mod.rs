@@ -140,6 +140,14 @@ fn one_or_many(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
+/// What cargo watches, it does not run.
+fn without_watched(string: &str) -> String {
+    let mut parts = string.split(":rerun-if-changed=");
+    let start = parts.next().unwrap_or_default();
+    let is_of_path = |c: char| c.is_alphanumeric() || "/._-".contains(c);
+    [start].into_iter().chain(parts.map(|part| part.trim_start_matches(is_of_path))).collect()
+}
+
 /// Gathers a crate's build-time code.
 pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
     let below_top = |path: &str| path.split_once('/').map_or(path, |(_, rest)| rest).to_owned();
@@ -171,8 +179,7 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
             if followed.insert(path.clone()) && wanted.len() < TARGET_LIMIT {
                 let named = modules::named_by(path, source);
                 code.complete &= !named.is_uncertain;
-                // What cargo watches, it does not run.
-                strings.extend(named.strings.into_iter().filter(|string| !string.contains(":rerun-if-changed=")));
+                strings.extend(named.strings.iter().map(|string| without_watched(string)));
                 wanted.extend(named.targets);
             }
         }

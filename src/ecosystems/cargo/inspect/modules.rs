@@ -92,14 +92,16 @@ impl Reader<'_> {
             let (before, after) = (&tokens[..at], &tokens[at + 1..]);
             match (token, word(token).as_deref()) {
                 (_, Some("mod")) => self.module(after, &relocations, scope),
-                (_, Some(name)) if INCLUDES.contains(&name) => self.include(name, before, after, scope),
+                (_, Some(name)) if INCLUDES.contains(&name) => self.include(name, after, scope),
                 (_, Some("macro_rules" | "as")) => {
                     let defined = after.iter().take(2).find_map(word);
                     self.named.is_uncertain |=
                         defined.is_some_and(|name| INCLUDES.contains(&&*name) || PLAIN_MACROS.contains(&&*name));
                 }
                 (_, Some("concat")) if is(after.first(), '!') => self.concat(after.get(1)),
-                (_, Some("concat" | "stringify")) => self.named.is_uncertain |= !is(before.last(), '.'),
+                (_, Some("concat" | "stringify")) => {
+                    self.named.is_uncertain |= scope.is_movable || !is(before.last(), '.')
+                }
                 (TokenTree::Literal(literal), _) => self.literal(&literal.to_string()),
                 (TokenTree::Group(group), _) => {
                     if group.delimiter() == Delimiter::Bracket && is_attribute(before) {
@@ -195,12 +197,12 @@ impl Reader<'_> {
         self.named.is_uncertain |= relocations.iter().flatten().any(|file| below(&places[0], file).is_none());
     }
 
-    fn include(&mut self, name: &str, before: &[TokenTree], after: &[TokenTree], scope: &Scope) {
+    fn include(&mut self, name: &str, after: &[TokenTree], scope: &Scope) {
         let [bang, TokenTree::Group(arguments), ..] = after else {
-            return self.bare_include(before, after, scope);
+            return self.bare_include(after, scope);
         };
         if !is(Some(bang), '!') {
-            return self.bare_include(before, after, scope);
+            return self.bare_include(after, scope);
         }
         let mut arguments = arguments.stream().into_iter();
         let file = arguments.next().as_ref().and_then(string).filter(|_| arguments.all(|rest| is(Some(&rest), ',')));
@@ -210,9 +212,9 @@ impl Reader<'_> {
     }
 
     /// The word without a `!`. It is mostly a method or a variable, but the macro can be renamed or passed on.
-    fn bare_include(&mut self, before: &[TokenTree], after: &[TokenTree], scope: &Scope) {
+    fn bare_include(&mut self, after: &[TokenTree], scope: &Scope) {
         let is_renamed = after.first().and_then(word).is_some_and(|next| next == "as");
-        self.named.is_uncertain |= is_renamed || scope.is_movable && !is(before.last(), '.');
+        self.named.is_uncertain |= is_renamed || scope.is_movable;
     }
 
     fn add(&mut self, paths: Vec<Option<String>>, is_rust: bool) {

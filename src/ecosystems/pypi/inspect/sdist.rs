@@ -34,15 +34,26 @@ pub fn egg_info<'a>(path: &'a str, project: &str) -> Option<&'a str> {
 /// The files in which an sdist's build starts, by their path below its top folder.
 pub fn sdist_code(file: &File, filename: &str) -> Result<BTreeMap<String, Vec<u8>>, Doubt> {
     let container = container(filename).ok_or_else(|| Doubt::new("door opens only .tar.gz, .tar and .zip sdists"))?;
-    let mut code = top_files(file, container, |path| path == "pyproject.toml" || BUILD_FILES.contains(&path))?;
+    let is_build_file = |path: &str| path == "pyproject.toml" || BUILD_FILES.contains(&path);
+    let mut code = top_files(file, container, is_build_file)?;
+    // With such a file at the root, installers strip no folder.
+    let is_flat = !read_members(file, container, is_build_file)?.is_empty();
     if let Some((module, folders)) = code.get("pyproject.toml").and_then(|pyproject| own_backend(pyproject)) {
         let stems = Vec::from_iter(folders.iter().filter_map(|folder| resolve(&format!("{folder}/{module}"))));
+        // A folder that is reached from outside the sdist may be any of its own.
+        let may_be_anywhere = stems.len() < folders.len();
         let is_module = |path: &str| [".py", ".pyc", ".so", ".pyd"].iter().any(|ending| path.ends_with(ending));
         // Python takes a ZIP for a folder.
         let holds = |path: &str, stem: &str| stem.strip_prefix(path).is_some_and(|rest| rest.starts_with('/'));
-        let in_backend =
-            |path: &str| stems.iter().any(|stem| is_module(path) && path.starts_with(stem) || holds(path, stem));
-        code.extend(top_files(file, container, in_backend)?);
+        let in_backend = |path: &str| {
+            stems.iter().any(|stem| is_module(path) && path.starts_with(stem) || holds(path, stem))
+                || may_be_anywhere && is_module(path) && path.split(['/', '.']).any(|part| part == module)
+        };
+        code.extend(if is_flat {
+            read_members(file, container, in_backend)?
+        } else {
+            top_files(file, container, in_backend)?
+        });
     }
     Ok(code)
 }

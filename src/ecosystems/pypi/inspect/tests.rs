@@ -325,12 +325,21 @@ fn a_backend_is_shown_however_its_place_is_given() {
         ("build-backend = 'be'\nbackend-path = '.'", "be.py"),
         ("build-backend = 'be'\nbackend-path = ['lib.zip/inner']", "lib.zip"),
         ("build-backend = 'be'\nbackend-path = ['.']", "be/__init__.pyc"),
+        ("build-backend = 'be'\nbackend-path = ['../src']", "be.py"),
     ] {
         let pyproject = format!("[build-system]\n{keys}");
         let members =
             [ZipMember::new("a-1/pyproject.toml", &*pyproject), ZipMember::new(&format!("a-1/{expected}"), "")];
         assert!(sdist_code(&file(&zip(&members)), "a-1.zip").unwrap().contains_key(expected), "{keys}");
     }
+}
+
+#[test]
+fn an_sdist_with_no_top_folder_shows_the_backend_that_runs() {
+    let pyproject = "[build-system]\nbuild-backend = 'be'\nbackend-path = ['.']";
+    let members = [("pyproject.toml", pyproject), ("be/__init__.py", "real"), ("x/be/__init__.py", "decoy")];
+    let bytes = zip(&members.map(|(name, content)| ZipMember::new(name, content)));
+    assert_eq!(sdist_code(&file(&bytes), "a-1.zip").unwrap()["be/__init__.py"], b"real");
 }
 
 proptest! {
