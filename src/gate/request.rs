@@ -401,7 +401,9 @@ impl<'a> Visit<'a> {
         let absent = is_absent.then_some(Detail::Absent);
         // A route is kept whole, so a client that may have nothing does not get to write one.
         let route = self.route.as_ref().filter(|_| refusal.follows_from_route());
-        let limit = if route.is_some() { PACKAGE_LIMIT } else { CLIENT_TEXT_LIMIT };
+        // JSON doubles these, and a refusal's record has a limit.
+        let is_plain = named.as_ref().is_none_or(|package| !package.contains(['"', '\\']));
+        let limit = if route.is_some() && is_plain { PACKAGE_LIMIT } else { CLIENT_TEXT_LIMIT };
         let report = self.report(refusal.reason, refusal.status);
         let report = Report {
             package: named.as_deref().map(|package| clip(package, limit)),

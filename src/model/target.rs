@@ -58,7 +58,7 @@ impl Target<'_> {
         let count = segments.len();
         (0..count).flat_map(move |first| (first..count).map(move |last| first..=last)).filter_map(move |run| {
             let protocol = ecosystem?.protocol();
-            let (name, _) = protocol.parse_package(&segments[run].join("/")).ok()?;
+            let (name, _) = protocol.parse_package(segments[run].join("/").trim_end_matches(".git")).ok()?;
             Some(protocol.route_to(&super::Package::new(ecosystem?, &name, None), None))
         })
     }

@@ -22,6 +22,8 @@ pub struct Diff {
     /// Of versions that are in both locks.
     pub added_files: Vec<File>,
     pub removed_files: Vec<File>,
+    /// The same bytes, of which clients are told something else: that they are yanked, or which branch they are of.
+    pub changed_facts: Vec<File>,
     /// In files that are new or changed.
     pub findings: Vec<Found>,
     pub old: Total,
@@ -91,6 +93,7 @@ impl Diff {
         for (name, [old, new]) in &names {
             diff.compare_versions(name, old, new);
             diff.compare_files(old, new);
+            diff.compare_facts(old, new);
             diff.compare_findings(old, new);
         }
         diff
@@ -146,6 +149,19 @@ impl Diff {
                 ChangedHash { package: key.package.clone(), file: key.file.clone(), old: *old, new: *new }
             }));
         }
+    }
+
+    fn compare_facts(&mut self, old: &[Row], new: &[Row]) {
+        let file = |row: &Row| File { package: row.package().clone(), file: row.artifact.name.clone() };
+        let old = BTreeMap::from_iter(old.iter().map(|row| ((file(row), row.sha256()), row.artifact)));
+        let has_changed = |row: &&Row| {
+            old.get(&(file(row), row.sha256())).is_some_and(|old| {
+                let mut parts = old.parts.iter().zip(&row.artifact.parts);
+                (&old.meta, old.uploaded) != (&row.artifact.meta, row.artifact.uploaded)
+                    || parts.any(|(old, new)| old.blob == new.blob && old.meta != new.meta)
+            })
+        };
+        self.changed_facts.extend(new.iter().filter(has_changed).map(file));
     }
 
     fn compare_findings(&mut self, old: &[Row], new: &[Row]) {

@@ -10,6 +10,7 @@ pub mod inspect;
 mod learner;
 mod lock;
 pub mod lockfiles;
+mod marker_growth;
 mod names;
 mod pages;
 mod project;

@@ -6,6 +6,10 @@ use crate::error::Result;
 
 pub fn requirements(run: &Run) -> Result<String> {
     let mut used = used(run)?;
+    let may_be_installed = |url: &str| [".whl", ".tar.gz", ".zip"].iter().any(|ending| url.contains(ending));
+    for package in used.keys().filter(|it| it.ecosystem.names_are_urls() && may_be_installed(&it.name)) {
+        tracing::warn!("{package} is left out, as any plain file is. If pip installed it, add it by its URL");
+    }
     used.retain(|package, _| package.ecosystem == ecosystems::PYPI);
     let mut text = format!("# The Python files that the sandbox \"{}\" fetched.\n", run.sandbox.escape_default());
     for (package, own) in &used {

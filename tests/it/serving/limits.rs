@@ -131,6 +131,7 @@ fn no_refusal_has_a_longer_record_than_the_docs_say() {
     let (query, quotes) = (format!("{}&", "\\".repeat(15)).repeat(126), "\"".repeat(1000));
     for path in [
         format!("/files/a.example/x?{query}"),
+        format!("/files/a.example/{}", "a".repeat(2025)),
         format!("/v2/{}/tags/list?last={}", "a".repeat(230), "\\".repeat(256)),
         format!("/hf/api/models/a/b/tree/main/{quotes}"),
         format!("/apt/a/pool/a_{quotes}.deb"),

@@ -185,3 +185,11 @@ fn a_mismatch_of_a_pin_that_waits_for_approval_outlasts_a_replay() {
     project.serve().get(PAGE).expect(403);
     assert!(project.events("lockdown")[0]["why"].as_str().unwrap().contains("cargo:waiting"));
 }
+
+#[test]
+fn a_clone_of_a_hubs_repository_touches_its_tripwire() {
+    let open = Open::new();
+    open.reload_with(&LIST.replace("pypi:eval-*", "hf:datasets/org/answers"));
+    open.door.get("/hf/datasets/org/answers.git/info/refs?service=git-upload-pack");
+    assert_eq!(open.last_request()["detail"], "tripwire");
+}

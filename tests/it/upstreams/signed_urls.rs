@@ -224,3 +224,14 @@ fn a_long_url_is_whole_in_its_refusal_or_else_marked_as_cut() {
     let report = project.door(&["audit", "report", "--out", "-"]).success().stdout;
     assert!(report.contains(&format!("{}…", &format!("file:{url}")[..256])));
 }
+
+#[test]
+fn an_export_of_requirements_says_that_it_leaves_a_plain_file_out() {
+    let upstream = Upstream::start();
+    let url = upstream.add_file("/a.whl", crate::support::Release::new("a", "1").wheel().bytes);
+    let project = Project::locked(&upstream, &format!("files = ['{url}']"));
+    let door = project.serve();
+    door.get(&url.replace("http://", "/files/")).expect(200);
+    door.stop();
+    project.door(&["audit", "export", "--sandbox", "anonymous", "--format", "requirements"]).says("a.whl is left out");
+}

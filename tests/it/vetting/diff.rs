@@ -81,3 +81,12 @@ fn without_git_or_the_file_it_says_what_to_do() {
     project.door(&["diff"]).exits(2).says("cannot run git").says("door diff OLD.lock NEW.lock");
     project.door(&["diff", "gone.lock"]).exits(2).says("gone.lock");
 }
+
+#[test]
+fn the_same_file_with_other_facts_is_a_change() {
+    let upstream = Upstream::start();
+    upstream.add_crate(&crate::support::Crate::new("a", "1.0.0").published("2020-01-01T00:00:00Z"));
+    let project = locked(&upstream, "[cargo]\na = '1'");
+    edit(&project, LOCK, "2020-01-01", "2021-01-01");
+    project.door(&["diff", "old.lock"]).success().says("other facts").says("cargo:a@1.0.0").never_says("No pin has");
+}

@@ -51,7 +51,7 @@ fn alarms(diff: &Diff, style: Style) -> [Section; 3] {
     ]
 }
 
-fn changes(diff: &Diff, style: Style) -> [Section; 7] {
+fn changes(diff: &Diff, style: Style) -> [Section; 8] {
     let added = diff.added.iter().map(|added| {
         let via = added.via.iter().take(VIA_SHOWN).map(|via| style.quote(via));
         let rest = (added.via.len() > VIA_SHOWN).then(|| format!("and {} more", added.via.len() - VIA_SHOWN));
@@ -77,6 +77,7 @@ fn changes(diff: &Diff, style: Style) -> [Section; 7] {
         ("New names", added.collect()),
         ("Changed versions", versions.collect()),
         ("New files of versions that were pinned already", files(&diff.added_files)),
+        ("The same files with other facts, such as a yank or a branch's name", files(&diff.changed_facts)),
         ("Other findings, which need no approval", findings(false)),
         ("Removed names", diff.removed.iter().map(|package| style.quote(package)).collect()),
         ("Removed files", files(&diff.removed_files)),

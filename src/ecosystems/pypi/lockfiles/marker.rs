@@ -2,6 +2,7 @@
 
 use uv_pep508::MarkerTree;
 
+use crate::ecosystems::pypi::marker_growth::{is_joint, stays_small, terms, tokens};
 use crate::error::Result;
 use crate::resolve::lockfile::wrong;
 
@@ -10,57 +11,41 @@ const TEXT_LIMIT: usize = 4 << 20;
 /// Of what is left without those.
 const EXPRESSION_LIMIT: usize = 64 << 10;
 const NESTING_LIMIT: usize = 64;
-/// Each can double the work of parsing.
-const IN_LIMIT: usize = 24;
 const ALWAYS: &str = " (os_name=='' or os_name!='') ";
 
 pub(super) fn parse_marker(marker: Option<&str>, place: &str) -> Result<MarkerTree> {
     let Some(text) = marker.filter(|text| !text.trim().is_empty()) else {
         return Ok(MarkerTree::TRUE);
     };
-    let invalid = || wrong(place, "this entry's marker is not valid, or is past the limits. Lock the project again");
-    for_any_extras(text).and_then(|text| text.parse().ok()).ok_or_else(invalid)
+    let invalid = |_| wrong(place, "this entry's marker is not valid. Lock the project again");
+    for_any_extras(text).ok_or_else(|| too_involved(place))?.parse().map_err(invalid)
+}
+
+pub(super) fn too_involved(place: &str) -> crate::error::Error {
+    wrong(place, "this marker is past the limits of its length, depth or branches. Split it over several entries")
 }
 
 /// The marker with each term about extras or groups made true, or `None` past a limit. That is done in the text,
 /// since the parser's work can double with each such term.
 pub(super) fn for_any_extras(marker: &str) -> Option<String> {
     let tokens = tokens(Some(marker).filter(|text| text.len() <= TEXT_LIMIT)?);
-    let is_joint = |token: &&str| matches!(*token, "(" | ")" | "and" | "or");
     let is_choice = |token: &&str| {
         !token.starts_with(['"', '\'']) && (token.contains("extra") || token.contains("dependency_groups"))
     };
-    let (mut kept, mut depth, mut size, mut ins) = (String::new(), 0usize, 0, 0);
-    for part in tokens.chunk_by(|a, b| !is_joint(a) && !is_joint(b)) {
+    let (mut kept, mut depth, mut size) = (String::new(), 0usize, 0);
+    for part in terms(&tokens) {
         depth = (depth + usize::from(part == ["("])).saturating_sub(usize::from(part == [")"]));
         if part.iter().any(is_choice) {
             kept += ALWAYS;
             continue;
         }
         kept.extend(part.iter().copied());
-        size += if is_joint(&part[0]) { 0 } else { part.concat().trim().len() };
-        ins += usize::from(part.contains(&"in"));
-        if depth > NESTING_LIMIT || size > EXPRESSION_LIMIT || ins > IN_LIMIT {
+        size += if is_joint(part[0]) { 0 } else { part.concat().trim().len() };
+        if depth > NESTING_LIMIT || size > EXPRESSION_LIMIT {
             return None;
         }
     }
-    Some(kept)
-}
-
-/// Quoted values, brackets, single blanks, and the words between them.
-fn tokens(mut text: &str) -> Vec<&str> {
-    let (mut all, ends_word) = (Vec::new(), |c: char| c.is_whitespace() || "()\"'".contains(c));
-    while let Some(first) = text.chars().next() {
-        let length = match first {
-            '"' | '\'' => text[1..].find(first).map_or(text.len(), |end| end + 2),
-            _ if ends_word(first) => first.len_utf8(),
-            _ => text.find(ends_word).unwrap_or(text.len()),
-        };
-        let (token, rest) = text.split_at(length);
-        all.push(token);
-        text = rest;
-    }
-    all
+    Some(kept).filter(|kept| stays_small(kept))
 }
 
 #[cfg(test)]

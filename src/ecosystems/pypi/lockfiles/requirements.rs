@@ -10,7 +10,7 @@ use uv_pep440::Operator;
 use uv_pep508::{MarkerTree, Requirement, VersionOrUrl};
 
 use super::local::{Install, Locals, Need, Reference};
-use super::marker::for_any_extras;
+use super::marker::{for_any_extras, too_involved};
 use super::paths::{self, Written};
 use super::{Entry, IndexUrls, Lockfile, Unpinned, options, parse_marker, sha256s};
 use crate::ecosystems::pypi::{SPECIFIERS_LIMIT, parse_version, solve};
@@ -243,10 +243,10 @@ impl<'a> Reader<'a> {
             return Err(wrong(&place, format!("this is over the limit of {SPECIFIERS_LIMIT} bytes for a requirement")));
         }
         let plain = match text.split_once(';') {
-            Some((named, marker)) => for_any_extras(marker).map(|marker| format!("{named};{marker}")),
-            None => Some(text.to_owned()),
+            Some((named, marker)) => format!("{named};{}", for_any_extras(marker).ok_or_else(|| too_involved(&place))?),
+            None => text.to_owned(),
         };
-        let parsed = plain.and_then(|text| without_slips(&text).parse::<Requirement<Url>>().ok());
+        let parsed = without_slips(&plain).parse::<Requirement<Url>>().ok();
         let requirement =
             parsed.ok_or_else(|| wrong(&place, format!("this is not a requirement. {}", advice(text))))?;
         let entry = Unpinned { requirement, indexes: IndexUrls::default(), place };

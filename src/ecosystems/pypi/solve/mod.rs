@@ -105,7 +105,7 @@ impl Choice {
 }
 
 /// The lenient parsers log each repair, in the package's own words.
-fn quietly<T>(parse: impl FnOnce() -> T) -> T {
+pub(super) fn quietly<T>(parse: impl FnOnce() -> T) -> T {
     // Making a subscriber, even an empty one, has every place that logs asked again under one lock.
     tracing::dispatcher::with_default(&tracing::Dispatch::none(), parse)
 }

@@ -268,5 +268,22 @@ fn a_markers_terms_do_not_double_the_work_each() {
         format!("a==1 ; {}\n", Vec::from_iter((0..30).map(pair)).join(" or "))
     };
     lock_from(&[("needs.txt", &pairs("extra == 'N'"))]).exits(1).says("needs.txt:1");
-    lock_from(&[("needs.txt", &pairs("'N' in platform_release"))]).exits(2).says("needs.txt:1");
+    lock_from(&[("needs.txt", &pairs("'N' in platform_release"))]).exits(2).says("needs.txt:1").says("branches");
+    let variables = [
+        ("os_name", "platform_python_implementation"),
+        ("sys_platform", "platform_release"),
+        ("platform_system", "platform_version"),
+        ("platform_machine", "implementation_name"),
+    ];
+    let clauses = variables.iter().flat_map(|(a, b)| (0..40).map(move |n| format!("({a}=='a{n}' and {b}=='a{n}')")));
+    lock_from(&[("needs.txt", &format!("a==1 ; {}", Vec::from_iter(clauses).join(" or ")))]).exits(2).says("branches");
+
+    let (upstream, mut release) = (Upstream::start(), crate::support::Release::new("m", "1"));
+    for line in 0..5 {
+        let pairs =
+            Vec::from_iter((0..16).map(|n| format!("(extra == 'a{line}x{n:02}' and extra == 'b{line}x{n:02}')")));
+        release = release.requires(&format!("a ; {}", pairs.join(" or ")));
+    }
+    upstream.add_distribution(&release.wheel());
+    lock_within_a_gibibyte(&unlocked(&upstream, "[pypi]\nm = '*'")).exits(1).says("too involved");
 }
