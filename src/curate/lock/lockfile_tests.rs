@@ -228,7 +228,7 @@ fn mistakes_name_their_line_and_the_way_out() {
         ("-r 'a.txt", "quote is not closed"),
         ("-r gone.txt", "input:1: cannot read"),
         ("-r https://a.example/r.txt", "Save that file"),
-        (&format!("a; {}os_name == 'nt'", "(".repeat(50_000)), "not a requirement"),
+        (&format!("a; {}os_name == 'nt'", "(".repeat(50_000)), "past the limits"),
         ("[project]\nname = 'a'", "--project"),
         ("[package]\nname = 'a'", "Give its Cargo.lock"),
         ("[packages]\na = '*'", "Give its Pipfile.lock"),

@@ -1,5 +1,7 @@
 //! A marker's tree can double with each term, and the parser has no limit. So it is first built here, a term at a time.
 
+use std::collections::HashSet;
+
 use uv_pep508::{MarkerTree, MarkerTreeKind};
 
 /// Writing a marker out compares each of its clauses with every other.
@@ -13,8 +15,8 @@ struct Level {
 
 const START: Level = Level { alternatives: MarkerTree::FALSE, clause: MarkerTree::TRUE };
 
-/// Whether no part of the marker has over [`BRANCH_LIMIT`] branches. What is not valid is left for the parser to refuse.
-pub fn stays_small(marker: &str) -> bool {
+/// Whether no part of the marker has a `size` over [`BRANCH_LIMIT`]. What is not valid is left for the parser to refuse.
+pub fn stays_small(marker: &str, size: fn(MarkerTree) -> usize) -> bool {
     let tokens = tokens(marker);
     let parts = Vec::from_iter(terms(&tokens));
     // So few terms cannot reach the limit, and nearly every marker has no more.
@@ -28,7 +30,7 @@ pub fn stays_small(marker: &str) -> bool {
             [")"] => {
                 let Level { alternatives, clause } = std::mem::replace(&mut level, outer.pop().unwrap_or(START));
                 let inner = alternatives.or(clause);
-                if branches(inner) > BRANCH_LIMIT {
+                if size(inner) > BRANCH_LIMIT {
                     return false;
                 }
                 level.clause = level.clause.and(inner);
@@ -42,11 +44,23 @@ pub fn stays_small(marker: &str) -> bool {
                 }
             },
         }
-        if branches(level.alternatives).max(branches(level.clause)) > BRANCH_LIMIT {
+        if size(level.alternatives).max(size(level.clause)) > BRANCH_LIMIT {
             return false;
         }
     }
-    branches(level.alternatives.or(level.clause)) <= BRANCH_LIMIT
+    size(level.alternatives.or(level.clause)) <= BRANCH_LIMIT
+}
+
+/// As [`branches`], but what several lead to counts once, as in memory.
+pub fn held_branches(marker: MarkerTree) -> usize {
+    let (mut open, mut seen, mut count) = (children(marker), HashSet::new(), 0);
+    while let Some(next) = open.pop().filter(|_| count <= BRANCH_LIMIT) {
+        if seen.insert(next) {
+            open.extend(children(next));
+        }
+        count += 1;
+    }
+    count
 }
 
 /// Of the tree written out, counted only until they are past the limit.

@@ -2,7 +2,7 @@
 
 use uv_pep508::MarkerTree;
 
-use crate::ecosystems::pypi::marker_growth::{is_joint, stays_small, terms, tokens};
+use crate::ecosystems::pypi::marker_growth::{branches, is_joint, stays_small, terms, tokens};
 use crate::error::Result;
 use crate::resolve::lockfile::wrong;
 
@@ -45,7 +45,7 @@ pub(super) fn for_any_extras(marker: &str) -> Option<String> {
             return None;
         }
     }
-    Some(kept).filter(|kept| stays_small(kept))
+    Some(kept).filter(|kept| stays_small(kept, branches))
 }
 
 #[cfg(test)]

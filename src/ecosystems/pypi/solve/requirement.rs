@@ -10,7 +10,7 @@ use uv_pep508::{MarkerTree, VersionOrUrl};
 use uv_pypi_types::LenientRequirement;
 
 use super::{Target, Truth, quietly};
-use crate::ecosystems::pypi::marker_growth::{branches, stays_small};
+use crate::ecosystems::pypi::marker_growth::{held_branches, stays_small};
 use crate::ecosystems::pypi::{SPECIFIERS_LIMIT, Specifiers, parse_name};
 use crate::text::clip;
 
@@ -49,7 +49,7 @@ impl Requirement {
     /// About how many bytes it takes in memory.
     pub(super) fn weight(&self) -> usize {
         // Markers are shared, so the few branches of an ordinary one cost nothing.
-        let marker = 256 * branches(self.marker).saturating_sub(32);
+        let marker = 256 * held_branches(self.marker).saturating_sub(32);
         size_of::<Self>() + marker + self.name.len() + 32 * self.specifiers.len() + 64 * self.extras.len()
     }
 
@@ -194,7 +194,7 @@ impl FromStr for Requirement {
         let words = |word| text.split(|c: char| !c.is_ascii_alphabetic()).filter(|found| *found == word).count();
         if text.matches('(').count() > BRACKET_LIMIT
             || words("and").min(words("or")) > ALTERNATION_LIMIT
-            || !text.match_indices(';').take(2).all(|(at, _)| stays_small(&text[at + 1..]))
+            || !text.match_indices(';').take(2).all(|(at, _)| stays_small(&text[at + 1..], held_branches))
         {
             return Err(format!("the marker of {shown:?} is too involved. Split it over several requirements"));
         }
