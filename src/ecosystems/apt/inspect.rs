@@ -336,7 +336,10 @@ impl Found {
     fn add(&mut self, finding: Finding, path: String, code: Vec<u8>) -> Result<(), Doubt> {
         self.findings.push(finding.at(&path).of_code(&[path.as_bytes(), b"\n", &code].concat()));
         self.held += path.len() + code.len();
-        self.code.insert(path, code);
+        // A reviewer would be shown only one of them.
+        if self.code.insert(path.clone(), code).is_some() {
+            return Err(Doubt::at(&path, "another member has this name too, or one that reads the same"));
+        }
         if self.held > HELD_LIMIT { Err(Doubt::new("its scripts are over the limit of 64 MiB")) } else { Ok(()) }
     }
 }

@@ -75,10 +75,16 @@ fn gather(file: &File, mut found: Found) -> Result<Code, Doubt> {
 
 /// Whether an archive with this member is one that npm or Yarn 1 could run code from. Yarn 1 needs no manifest.
 pub fn marks_a_package(path: &str) -> bool {
-    matches!(
-        &*fold(in_package(path)),
-        "package.json" | "yarn.json" | "binding.gyp" | ".yarn-metadata.json" | ".yarn-tarball.tgz"
-    )
+    starts_at_a_drive(path)
+        || matches!(
+            &*fold(in_package(path)),
+            "package.json" | "yarn.json" | "binding.gyp" | ".yarn-metadata.json" | ".yarn-tarball.tgz"
+        )
+}
+
+/// npm takes `c:` and `//?/c:/` off what is left without the top folder, on any system.
+fn starts_at_a_drive(path: &str) -> bool {
+    matches!(in_package(path).as_bytes(), [b'a'..=b'z' | b'A'..=b'Z', b':', ..] | [b'?', b'/', ..])
 }
 
 impl Found {
@@ -100,6 +106,9 @@ impl Found {
     }
 
     fn member(&mut self, path: &str, content: &mut dyn Read, name: &str) -> Result<(), Doubt> {
+        if starts_at_a_drive(path) {
+            return Err(Doubt::at(path, "npm takes the start of this name for a drive, and drops it"));
+        }
         // A name that started with `./` has lost the part that clients drop.
         let whole = fold(path);
         let is_bundled =

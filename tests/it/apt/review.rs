@@ -88,6 +88,10 @@ fn whatever_runs_unasked_or_could_hide_what_does_is_found() {
         (deb("preferred 1").file("etc/apt/preferences.d/a", "a"), "system-hook"),
         (deb("journal 1").file("var/lib/dpkg/updates/0001", "a"), "system-hook"),
         (deb("driver 1").file("etc/debconf.conf", "a"), "system-hook"),
+        (
+            with_data("hidden", |tar| ["etc/profile", "./etc/profile"].into_iter().for_each(|it| add(tar, it, None))),
+            "ambiguous-archive system-hook",
+        ),
         (deb("beyond 1").file("opt/a/dpkg/info/libc-bin.postinst", "a"), "system-hook"),
         (deb("example 1").file("usr/share/doc/a/pip/pip.conf", "a"), "system-hook"),
         (deb("kernel 1").file("proc/self/root/etc/profile", "a"), "ambiguous-archive"),

@@ -88,3 +88,14 @@ fn what_builds_a_forges_archive_waits() {
     project.door(&["lock"]).success().says("Blocked until approved: 2 files");
     project.door(&["approve", "--pending", "--dry-run"]).says("prepare: run-this").says("builds its workspaces");
 }
+
+#[test]
+fn a_name_that_starts_at_a_drive_waits() {
+    let (upstream, project) = registry(&[]);
+    for (number, name) in ["a:binding.gyp", "C:/package.json", "?/c:/package.json"].into_iter().enumerate() {
+        upstream.add_crate(&crate::support::Crate::new(&format!("c{number}"), "1.0.0").file(name, "{}"));
+        let url = upstream.add_file(&format!("/{number}.tgz"), tar_gz([(&*format!("package/{name}"), "{}")]));
+        project.door(&["allow", &format!("cargo:c{number}"), &format!("file:{url}")]).success();
+    }
+    project.door(&["lock"]).success().says("Blocked until approved: 6 files");
+}
