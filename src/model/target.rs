@@ -56,9 +56,12 @@ impl Target<'_> {
         let ecosystem = ecosystem.filter(|ecosystem| !ecosystem.names_are_urls());
         let segments = Vec::from_iter(segments.take(GUESSED_SEGMENTS).filter_map(decode));
         let count = segments.len();
-        (0..count).flat_map(move |first| (first..count).map(move |last| first..=last)).filter_map(move |run| {
+        let runs = (0..count).flat_map(move |first| (first..count).map(move |last| first..=last));
+        // A clone may add `.git` to a name, and a name may have it too.
+        let spellings = |text: String| text.strip_suffix(".git").map(str::to_owned).into_iter().chain([text]);
+        runs.map(move |run| segments[run].join("/")).flat_map(spellings).filter_map(move |text| {
             let protocol = ecosystem?.protocol();
-            let (name, _) = protocol.parse_package(segments[run].join("/").trim_end_matches(".git")).ok()?;
+            let (name, _) = protocol.parse_package(&text).ok()?;
             Some(protocol.route_to(&super::Package::new(ecosystem?, &name, None), None))
         })
     }

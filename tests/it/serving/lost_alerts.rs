@@ -192,4 +192,7 @@ fn a_clone_of_a_hubs_repository_touches_its_tripwire() {
     open.reload_with(&LIST.replace("pypi:eval-*", "hf:datasets/org/answers"));
     open.door.get("/hf/datasets/org/answers.git/info/refs?service=git-upload-pack");
     assert_eq!(open.last_request()["detail"], "tripwire");
+    open.reload_with(&LIST.replace("pypi:eval-*", "npm:answers.git"));
+    open.door.get("/npm/answers.git/-/x");
+    assert_eq!(open.last_request()["detail"], "tripwire");
 }
