@@ -144,10 +144,14 @@ fn alerts(tally: &Tally) -> Markup {
     let mut alerts: Vec<_> = tally.alerts.iter().collect();
     alerts.sort_by_key(|(seen, alert)| (alert.kind, seen.time));
     let rows = alerts.iter().map(|(seen, alert)| {
+        let rule = match alert.kind {
+            crate::audit::record::AlertKind::Tripwire => super::markup::inert_patterns(&alert.rule),
+            _ => inert(&alert.rule).into_owned(),
+        };
         html! {
             td { span.tag.alarm { (alert.kind) } }
             td { (inert(alert.sandbox.as_deref().unwrap_or_default())) }
-            td.wide { code { (super::markup::inert_patterns(&alert.rule)) } }
+            td.wide { code { (rule) } }
             td.num { (number(alert.count)) }
             td.dim { (time(seen.time)) (unsigned(seen.signed)) }
             td.num { (RecordNumber(alert.request.unwrap_or(seen.seq), alert.logs_ago).to_string()) }

@@ -121,7 +121,8 @@ impl Sandboxes {
     pub fn revoke(&mut self, name: &str, revocation: &Event, seen: Seen) {
         if let Some(activity) = self.by_name.get_mut(name) {
             let text = format!("At {:.0}, {}{}", seen.time, describe(revocation), of_order(revocation));
-            activity.note(seen, clip(&text, NOTE_LIMIT).to_owned());
+            // A note is shown as a pattern, which keeps more of a query than a reason may.
+            activity.note(seen, clip(&crate::text::redact::message(&text), NOTE_LIMIT).to_owned());
         }
     }
 

@@ -233,3 +233,16 @@ fn a_card_keeps_a_denials_wildcards_and_marks_where_it_is_cut() {
     let terms = html.split("<p>Pass ").nth(1).unwrap().split("</p>").next().unwrap();
     assert!(terms.contains("b?token=*") && terms.ends_with('…'), "{terms}");
 }
+
+#[test]
+fn a_card_hides_a_token_in_the_reason_for_a_revocation() {
+    let project = stocked(&Upstream::with_catalogue());
+    let door = project.serve();
+    pass(&project, &door, "run", &[]).get(SCRIPTED);
+    project
+        .door(&["sandbox", "revoke", "run", "--reason", "took https://a.example/b?header.SECRET.signature"])
+        .success();
+    door.stop();
+    let html = report(&project);
+    assert!(html.contains("took https://a.example/b?redacted-") && !html.contains("SECRET"));
+}
