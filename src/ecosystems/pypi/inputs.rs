@@ -1,6 +1,8 @@
 //! A list's Python lockfiles and projects.
 
+use super::lockfiles::settings::Settings;
 use super::lockfiles::{self, Lockfile};
+use super::marker_growth::{BRANCH_LIMIT, is_writable};
 use super::project::Project;
 use crate::error::Result;
 use crate::model::Via;
@@ -29,6 +31,24 @@ impl PythonInputs {
     pub fn all(&self) -> impl Iterator<Item = (&str, Via, &Lockfile)> {
         let lockfiles = self.lockfiles.iter().map(|(entry, read)| (&**entry, Via::Lockfile(entry.clone()), read));
         lockfiles.chain(self.projects.iter().map(|one| (&*one.entry, Via::Project(one.entry.clone()), &one.lockfile)))
+    }
+
+    /// A lock's freshness is taken from the text of each marker, also of those that a local project's were joined to.
+    fn require_writable_markers(&self) -> Result<()> {
+        let own = self.projects.iter().flat_map(|project| {
+            let all = project.pyproject.requires.iter().chain(&project.pyproject.build_requires);
+            all.map(|it| (&*project.entry, (&*it.name, it.marker())))
+        });
+        let gathered = self.all().flat_map(|(entry, _, read)| {
+            let needs = read.all_needs().map(|need| (&*need.requirement.name, need.requirement.marker()));
+            let settings = read.uv_settings.iter().chain([&read.settings]).flat_map(Settings::markers);
+            needs.chain(settings).map(move |named| (entry, named))
+        });
+        own.chain(gathered).find(|(_, (_, marker))| !is_writable(*marker)).map_or(Ok(()), |(entry, (name, _))| {
+            let why =
+                format!("the marker for {name} is over the limit of {BRANCH_LIMIT} branches. Give it fewer terms");
+            Err(wrong(entry, why))
+        })
     }
 }
 
@@ -63,7 +83,7 @@ impl Inputs for PythonInputs {
                 }
             }
         }
-        Ok(())
+        self.require_writable_markers()
     }
 
     fn entry_count(&self) -> usize {

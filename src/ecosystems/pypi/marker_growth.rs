@@ -73,6 +73,11 @@ pub fn branches(marker: MarkerTree) -> usize {
     count
 }
 
+/// Whether it can be written out in good time.
+pub fn is_writable(marker: MarkerTree) -> bool {
+    branches(marker) <= BRANCH_LIMIT
+}
+
 pub fn children(marker: MarkerTree) -> Vec<MarkerTree> {
     match marker.kind() {
         MarkerTreeKind::True | MarkerTreeKind::False => Vec::new(),

@@ -178,6 +178,14 @@ impl Settings {
         lines
     }
 
+    /// Each marker that [`Self::lines`] writes out, with the name that it is for.
+    pub fn markers(&self) -> impl Iterator<Item = (&str, MarkerTree)> {
+        let given = self.metadata.iter().flat_map(|given| &given.requires);
+        let all = self.constraints.iter().chain(&self.overrides).chain(given).chain(&self.build_constraints);
+        let all = all.chain(self.build_requires.values().flatten()).map(|it| (it.name.as_str(), it.marker()));
+        all.chain(self.provided.iter().map(|(name, marker)| (name.as_str(), *marker)))
+    }
+
     pub(super) fn provide(&mut self, name: &str, marker: MarkerTree) {
         let known = self.provided.entry(name.to_owned()).or_insert(MarkerTree::FALSE);
         *known = known.or(marker);

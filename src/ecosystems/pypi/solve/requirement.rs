@@ -10,7 +10,7 @@ use uv_pep508::{MarkerTree, VersionOrUrl};
 use uv_pypi_types::LenientRequirement;
 
 use super::{Target, Truth, quietly};
-use crate::ecosystems::pypi::marker_growth::{held_branches, stays_small};
+use crate::ecosystems::pypi::marker_growth::{held_branches, is_writable, stays_small};
 use crate::ecosystems::pypi::{SPECIFIERS_LIMIT, Specifiers, parse_name};
 use crate::text::clip;
 
@@ -219,6 +219,9 @@ impl fmt::Display for Requirement {
             write!(f, "[{}]", self.extras().collect::<Vec<_>>().join(","))?;
         }
         f.write_str(if self.is_url { " @ URL" } else { &self.specifiers })?;
+        if !is_writable(self.marker) {
+            return f.write_str("; ...");
+        }
         self.marker.contents().map_or(Ok(()), |marker| write!(f, "; {marker}"))
     }
 }

@@ -287,3 +287,15 @@ fn a_markers_terms_do_not_double_the_work_each() {
     upstream.add_distribution(&release.wheel());
     lock_within_a_gibibyte(&unlocked(&upstream, "[pypi]\nm = '*'")).exits(1).says("too involved");
 }
+
+#[test]
+fn a_projects_marker_that_is_small_only_in_memory_is_refused() {
+    let groups = (0..12).map(|n| format!("('a{n:02}' in platform_version or 'a{n:02}b' in platform_version)"));
+    let requirement = format!("\"a ; {}\"", Vec::from_iter(groups).join(" and "));
+    for table in ["dependencies", "[build-system]\nrequires", "[tool.uv]\nconstraint-dependencies"] {
+        let project = unlocked(&Upstream::start(), "projects = ['../app']");
+        project
+            .write("app/pyproject.toml", format!("[project]\nname = 'app'\nversion = '1'\n{table} = [{requirement}]"));
+        lock_within_a_gibibyte(&project).exits(2).says("the marker for a is over the limit of 2048 branches");
+    }
+}
