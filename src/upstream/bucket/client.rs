@@ -1,5 +1,7 @@
 //! S3, with the credentials that `door.toml` names and no others.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
@@ -19,6 +21,8 @@ use crate::text::{clip, printable};
 const PART_SIZE: u64 = 8 << 20;
 /// S3 takes 10,000.
 const MOST_PARTS: u64 = 9000;
+/// A request is signed once, and S3 takes a signature for 15 minutes.
+const RETRY_FILES_FOR: Duration = Duration::from_mins(10);
 const MOST_PAGES: usize = 20_000;
 /// Of memory, for some five million objects.
 const LISTING_LIMIT: usize = 512 << 20;
@@ -27,6 +31,8 @@ const LISTING_LIMIT: usize = 512 << 20;
 #[derive(Clone)]
 pub struct Bucket {
     s3: AmazonS3,
+    /// For files, whose refusal comes only once they are sent, and so too late for the other's retries.
+    uploads: AmazonS3,
     url: BucketUrl,
 }
 
@@ -35,7 +41,6 @@ impl Bucket {
         let mut builder = with_credentials(fleet.credentials()?)
             .with_bucket_name(&fleet.bucket.name)
             .with_region(&fleet.region)
-            .with_retry(RetryConfig { max_retries: 2, retry_timeout: CONNECT_WAIT, ..RetryConfig::default() })
             .with_http_connector(Transport::new(fleet)?);
         if fleet.checksums {
             builder = builder.with_checksum_algorithm(Checksum::SHA256);
@@ -43,8 +48,12 @@ impl Bucket {
         if let Some(endpoint) = &fleet.endpoint {
             builder = builder.with_endpoint(endpoint.as_str()).with_allow_http(true);
         }
-        let s3 = builder.build().map_err(|error| Error::usage(format!("cannot use [fleet]: {error}")))?;
-        Ok(Self { s3, url: fleet.bucket.clone() })
+        let retrying_for = |retry_timeout| {
+            let builder =
+                builder.clone().with_retry(RetryConfig { max_retries: 2, retry_timeout, ..Default::default() });
+            builder.build().map_err(|error| Error::usage(format!("cannot use [fleet]: {error}")))
+        };
+        Ok(Self { s3: retrying_for(CONNECT_WAIT)?, uploads: retrying_for(RETRY_FILES_FOR)?, url: fleet.bucket.clone() })
     }
 
     pub fn url(&self) -> &BucketUrl {
@@ -60,11 +69,12 @@ impl Bucket {
         let unreadable = |error| Error::failed(format!("cannot read the file for {key}: {error}"));
         let size = file.metadata().map_err(unreadable)?.len();
         let (mut file, part_size) = (tokio::fs::File::from_std(file), PART_SIZE.max(size.div_ceil(MOST_PARTS)));
-        if size <= part_size {
-            return self.put(key, read_part(&mut file, size).await.map_err(unreadable)?).await;
-        }
         let failed = |error| self.failure("write to", &error);
-        let mut upload = self.s3.put_multipart(&self.path(key)).await.map_err(failed)?;
+        if size <= part_size {
+            let whole = read_part(&mut file, size).await.map_err(unreadable)?;
+            return self.uploads.put(&self.path(key), whole.into()).await.map(drop).map_err(failed);
+        }
+        let mut upload = self.uploads.put_multipart(&self.path(key)).await.map_err(failed)?;
         let sent = async {
             for _ in 0..size.div_ceil(part_size) {
                 let part = read_part(&mut file, part_size).await.map_err(unreadable)?;
