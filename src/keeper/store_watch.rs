@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::watch;
@@ -17,6 +18,7 @@ const QUIET: Duration = Duration::from_millis(50);
 #[derive(Default)]
 pub struct StoreWatch {
     seen: Mutex<Seen>,
+    unusable: AtomicBool,
     /// The gate can read only the folder that it started with, so another folder needs another gate.
     pub replaced: watch::Sender<()>,
 }
@@ -29,9 +31,22 @@ struct Seen {
     stamp: Option<Stamp>,
 }
 
+impl StoreWatch {
+    /// Whether the folder is gone and cannot be made again.
+    pub fn is_unusable(&self) -> bool {
+        self.unusable.load(Ordering::Relaxed)
+    }
+}
+
 impl Keeper {
     /// Blocks.
     pub(super) fn watch_store(&self) -> Result<()> {
+        let outcome = self.mend_store();
+        self.store_watch.unusable.store(outcome.is_err(), Ordering::Relaxed);
+        outcome
+    }
+
+    fn mend_store(&self) -> Result<()> {
         let (mut seen, path) = (self.store_watch.seen.lock(), self.filler.folder());
         let found = path.metadata().ok();
         let stamp = found.as_ref().map(Stamp::from);

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use rustix::fs::{CWD, RenameFlags};
 use serde_json::{Value, json};
 
 use super::{HELLO, METRICS, monitor, wheel_path};
@@ -56,5 +57,19 @@ fn status_and_health_show_what_is_gone_before_any_request_finds_it() {
         eventually("it is ready again", || monitor(&door).get("/readyz").status == 200);
         assert_eq!(store(&project), json!({"ready": 1, "bytes": 5, "absent": 0, "failed": []}));
         door.get(&format!("/files/{}/a.csv", upstream.address)).expect(200);
+    }
+}
+
+#[test]
+fn a_door_whose_store_cannot_be_made_again_is_not_ready() {
+    for fill in ["ahead", "on-demand"] {
+        let upstream = Upstream::with_catalogue();
+        let project = Project::locked(&upstream, HELLO);
+        project.configure(&format!("fill = \"{fill}\"\n{METRICS}"));
+        let (door, store, other) = (project.serve(), project.path(".door/store"), project.write("plain", ""));
+        rustix::fs::renameat_with(CWD, &store, CWD, &other, RenameFlags::EXCHANGE).unwrap();
+        eventually("it says so", || monitor(&door).get("/readyz").text().contains("cannot be made again"));
+        fs::remove_file(store).unwrap();
+        eventually("it is ready again", || monitor(&door).get("/readyz").status == 200);
     }
 }
