@@ -187,9 +187,9 @@ impl Remote {
         self.login.is_some()
     }
 
-    /// Whether the registry gave a token for this request's repository.
-    pub fn gave_token_for(&self, request: &UpstreamRequest) -> bool {
-        request.repository.as_deref().is_some_and(|repository| self.tokens.was_granted(repository))
+    /// Whether a refusal is about this request's repository, and not about the credentials.
+    pub fn knows_repository_of(&self, request: &UpstreamRequest) -> bool {
+        request.repository.as_deref().is_some_and(|repository| self.tokens.was_decided(repository))
     }
 
     /// Whether this is how forges and hubs answer a stranger about what is deleted or private. To one that has sent a

@@ -8,6 +8,8 @@ use tokio::sync::OnceCell;
 
 pub struct Tokens {
     pub by_repository: Cache<String, Token>,
+    /// The repositories for which the realm forbade a client without a login to have a token.
+    pub forbidden: Cache<String, ()>,
     /// Whether the registry sends passwords to a realm, as opposed to taking them itself.
     pub has_realm: OnceCell<bool>,
 }
@@ -29,11 +31,11 @@ impl moka::Expiry<String, Token> for Expiry {
 impl Tokens {
     pub fn new() -> Self {
         let by_repository = Cache::builder().max_capacity(1024).expire_after(Expiry).build();
-        Self { by_repository, has_realm: OnceCell::new() }
+        Self { by_repository, forbidden: Cache::new(1024), has_realm: OnceCell::new() }
     }
 
-    /// Whether the realm gave a token for this repository, and so had no quarrel with the credentials.
-    pub fn was_granted(&self, repository: &str) -> bool {
-        self.by_repository.contains_key(repository)
+    /// Whether the realm has decided on this repository, and had no quarrel with the credentials.
+    pub fn was_decided(&self, repository: &str) -> bool {
+        self.by_repository.contains_key(repository) || self.forbidden.contains_key(repository)
     }
 }

@@ -43,6 +43,9 @@ impl Remote {
                 tokens.invalidate(repository).await;
             }
             let token = tokens.try_get_with_by_ref(repository, self.new_token(realm)).await;
+            if self.login.is_none() && token.as_ref().is_err_and(|fault| fault.is_forbidden()) {
+                self.tokens.forbidden.insert(repository.to_owned(), ()).await;
+            }
             sent = Some(token.map_err(|fault| Fault::clone(&fault))?.header);
             renewals += 1;
         }

@@ -90,7 +90,7 @@ impl Registries {
             match self.fetch_manifest(remote, &package, reference).await {
                 Ok(found) => Ok(found.map_or(Listed::Missing, |(blob, _)| Listed::At(blob.sha256))),
                 Err(Fault { kind: Kind::Refused(status), .. })
-                    if matches!(status.as_u16(), 401 | 403) && remote.gave_token_for(&request) =>
+                    if matches!(status.as_u16(), 401 | 403) && remote.knows_repository_of(&request) =>
                 {
                     Ok(Listed::Withheld)
                 }

@@ -115,3 +115,12 @@ fn a_deleted_repository_has_vanished_but_a_refused_login_fails_the_scan() {
         project.door(&["scan"]).exits(1).says("cannot get a token").never_says("vanished");
     }
 }
+
+#[test]
+fn a_realm_may_forbid_a_stranger_the_token_for_a_deleted_repository() {
+    let upstream = Upstream::with_catalogue();
+    upstream.behave(|it| it.oci_tokens = true);
+    let project = Project::locked(&upstream, BASE);
+    upstream.answer("/token*", Reply::new(403));
+    project.door(&["scan"]).success().says("has vanished upstream: its repository was deleted, or made private");
+}

@@ -290,3 +290,14 @@ fn a_bound_that_is_too_long_to_read_widens_its_range() {
     let events = json!([{"introduced": "0"}, {"fixed": format!("0{}", ".1".repeat(3000))}]);
     scan_with(&project, ("PyPI", "hello"), events, json!({"id": "MAL-1"})).exits(1).says("MALWARE");
 }
+
+#[test]
+fn what_has_no_pin_is_said_to_be_unscanned() {
+    let project = Project::new(&Upstream::with_catalogue());
+    for (list, lack) in
+        [("[pypi]\nhello = '*'", "no pin for pypi:hello,"), ("lockfiles = ['../needs.txt']", "no pins,")]
+    {
+        project.write("allowlists/default.toml", list);
+        project.door(&["scan"]).success().says(lack).says("door lock --list default");
+    }
+}
