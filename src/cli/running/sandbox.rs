@@ -89,7 +89,9 @@ impl Command {
                     None => format!("Revoked every pass of {name} issued so far.{doubt}"),
                 })?;
             }
-            Self::Rotate(_) if context.config()?.fleet.is_some() => {
+            Self::Rotate(_)
+                if context.config().map_err(|error| error.context("NO PASS HAS ENDED"))?.fleet.is_some() =>
+            {
                 return Err(Error::usage(
                     "a fleet's replicas share pass.key, so it cannot be replaced here. Make one with `door keys --out DIR`, \
                      give it to every replica, and reload them",

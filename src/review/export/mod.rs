@@ -30,9 +30,13 @@ struct Used<'a> {
 }
 
 fn used(run: &Run) -> Result<BTreeMap<Package, Used<'_>>> {
+    used_of(run, |_| true)
+}
+
+fn used_of(run: &Run, is_exported: impl Fn(&Package) -> bool) -> Result<BTreeMap<Package, Used<'_>>> {
     let mut all = BTreeMap::new();
     for (order, given) in run.given.iter().enumerate().filter(|(_, given)| given.delivered) {
-        let Some(package) = given.package() else { continue };
+        let Some(package) = given.package().filter(|package| is_exported(package)) else { continue };
         let used = all.entry(checked(package)?).or_insert_with(|| Used {
             given,
             order,

@@ -290,6 +290,7 @@ fn a_switch_reaches_the_door_past_any_mistake_in_its_configuration_or_says_that_
     open.project.door(&["lockdown", "on"]).success().says("no door is running on moved");
     open.project.write("door.toml", "[[[");
     open.project.door(&["lockdown", "on"]).exits(2).says("DOOR HAS OBEYED");
+    open.project.door(&["sandbox", "rotate"]).exits(2).says("NO PASS HAS ENDED");
     open.door.get(PAGE).expect(200);
     open.project.write("door.toml", [whole.as_bytes(), b"[[[\n\xff"].concat());
     open.project.door(&["lockdown", "on"]).exits(2).says("has obeyed");
