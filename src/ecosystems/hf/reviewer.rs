@@ -63,6 +63,7 @@ impl Reviewer for HuggingFace {
             rule.insert("revisions", Value::from_iter(revisions(row.artifact)));
         }
         rule.insert("files", Value::from_iter([&row.artifact.name]));
+        rule.insert("sha256", Value::from_iter([row.sha256().to_string()]));
         rule.into()
     }
 }

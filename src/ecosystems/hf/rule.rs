@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::spelling::{MAIN, is_commit, parse_revision, revisions};
 use crate::config::units::Period;
+use crate::digest::Digest;
 use crate::model::{DEFAULT_UPSTREAM, Pin, Terms};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -20,6 +21,8 @@ pub struct HfRule {
     pub files: Vec<String>,
     pub upstream: String,
     pub min_age: Option<Period>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sha256: Vec<Digest>,
 }
 
 impl Default for HfRule {
@@ -30,6 +33,7 @@ impl Default for HfRule {
             files: Vec::new(),
             upstream: DEFAULT_UPSTREAM.into(),
             min_age: None,
+            sha256: Vec::new(),
         }
     }
 }
@@ -50,6 +54,10 @@ impl Terms for HfRule {
 
     fn upstream(&self) -> Option<&str> {
         Some(&self.upstream)
+    }
+
+    fn digests(&self) -> &[Digest] {
+        &self.sha256
     }
 }
 

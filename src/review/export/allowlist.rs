@@ -19,6 +19,8 @@ type Versions = BTreeMap<(String, String), Value>;
 struct Draft<'a> {
     /// By table, name, and version with the rule's own text.
     rules: BTreeMap<Ecosystem, BTreeMap<String, Versions>>,
+    /// Those that the rules are for.
+    pins: BTreeMap<&'a Package, &'a Pin>,
     files: BTreeSet<String>,
     approvals: Vec<&'a Approval>,
     /// An sdist was used though there was a wheel.
@@ -69,6 +71,12 @@ pub fn allowlist(run: &Run, today: &[Allowlist]) -> Result<String> {
     for url in draft.files.iter().filter_map(|rule| rule.split('#').next()).filter(|url| redact::is_redacted(url)) {
         tracing::warn!("the log does not hold the secret of {url}. Put its signed URL in the list before you lock it");
     }
+    let pins = Vec::from_iter(draft.pins.values().copied());
+    for own in pins.chunk_by(|a, b| a.ecosystem() == b.ecosystem()) {
+        if let Err(why) = own[0].ecosystem().protocol().check_together(own) {
+            tracing::warn!("the run took what one list cannot serve: {why}. Keep one of them before you lock it");
+        }
+    }
     draft.write(&mut document)?;
     document.retain(|_, item| item.as_array().is_none_or(|array| !array.is_empty()));
     Ok(format!("# Just what the sandbox \"{}\" used.\n{document}", run.sandbox.escape_default()))
@@ -99,7 +107,8 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    fn add_row(&mut self, row: Row<'_>, snapshot: &'a Snapshot) -> Result<()> {
+    fn add_row(&mut self, row: Row<'a>, snapshot: &'a Snapshot) -> Result<()> {
+        self.pins.insert(row.package(), row.pin);
         let Package { ecosystem, name, version } = checked(row.package())?;
         let rule = ecosystems::resolver(ecosystem).exact_rule(row);
         let place = (version.unwrap_or_default(), rule.to_string());

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Open;
-use crate::support::{Client, Model, Project, Release, Reply, Repository, Upstream, gzip, zip};
+use crate::support::{Client, Model, Project, Release, Reply, Repository, Upstream, gzip, sha256, zip};
 
 const POSTED: &str = "/git/forge.example/o/app/git-upload-pack";
 const DATE: &str = "2024-01-01T00:00:00Z";
@@ -179,8 +179,27 @@ fn a_models_export_and_report_have_each_file_and_the_export_has_the_revisions_na
     door.stop();
     project.door(&["audit", "report", "--out", "-"]).success().says(">a.txt<").says(">b/a.txt<");
 
+    project.allowlist("again", &export.stdout.replace(&sha256(b"same"), &sha256(b"other")));
+    project.door(&["lock", "--list", "again"]).exits(1).says("which the rule does not list");
     project.allowlist("again", &export.stdout.replace("\"v2\"", &format!("{:?}", "a".repeat(40))));
     project.door(&["lock", "--list", "again"]).exits(2).says("cannot be a name for another");
+}
+
+#[test]
+fn an_export_warns_if_a_name_moved_during_the_run() {
+    let upstream = Upstream::start();
+    let project = Project::new(&upstream);
+    Model::configure(&project, &upstream);
+    project.allowlist("default", "[hf]\n'o/m' = 'main'");
+    for text in ["first", "second"] {
+        Model::new("o/m", DATE).file("a.txt", text).publish(&upstream);
+        project.door(&["lock", "--upgrade"]).success();
+        let door = project.serve();
+        assert_eq!(door.get("/hf/o/m/resolve/main/a.txt").text(), text);
+        door.stop();
+    }
+    let export = project.door(&["audit", "export", "--sandbox", "anonymous", "--format", "allowlist"]).success();
+    export.says("main is pinned as both").says("Keep one of them");
 }
 
 #[test]

@@ -297,7 +297,7 @@ fn what_has_no_pin_is_said_to_be_unscanned() {
     for (list, lack) in
         [("[pypi]\nhello = '*'", "no pin for pypi:hello,"), ("lockfiles = ['../needs.txt']", "no pins,")]
     {
-        project.write("allowlists/default.toml", list);
+        project.allowlist("default", list);
         project.door(&["scan"]).success().says(lack).says("door lock --list default");
     }
 }
