@@ -2,6 +2,7 @@
 
 pub mod compression;
 pub mod folders;
+pub mod layers;
 pub mod lenient;
 mod plain_tar;
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
-use super::{Container, lenient};
+use super::{Container, layers, lenient};
 
 /// How far from the end of a ZIP its last record may start.
 const ZIP_TAIL: u64 = 22 + 0xffff;
@@ -16,6 +16,7 @@ pub struct Signature {
     pub tar: Option<Container>,
     /// bzip2, xz, LZMA or zstd.
     pub is_packed_otherwise: bool,
+    pub starts_as_zlib: bool,
     pub is_json: bool,
     pub is_deb: bool,
 }
@@ -40,6 +41,7 @@ impl Signature {
             is_packed_otherwise: packers.iter().any(|signature| head.starts_with(signature))
                 || is_skippable_frame
                 || is_old_lzma(&head),
+            starts_as_zlib: layers::starts_as_zlib(&head),
             is_deb: head.starts_with(b"!<arch>\ndebian-binary") || is_old_deb(&head),
             is_json: size > 0 && head.trim_ascii_start().first().is_none_or(|byte| *byte == b'{'),
         })

@@ -10,7 +10,7 @@ use flate2::bufread::{GzDecoder, MultiGzDecoder};
 use tar::EntryType;
 
 use super::plain_tar::PlainTar;
-use super::{Container, Doubt, MEMBER_COUNT_LIMIT, NAME_LIMIT, fold, lenient, member_path};
+use super::{Container, Doubt, MEMBER_COUNT_LIMIT, NAME_LIMIT, fold, layers, lenient, member_path};
 use crate::digest::Digest;
 
 /// Cargo's own limit on unpacking: this much, or this many times the archive if that is more.
@@ -29,6 +29,7 @@ pub fn walk(
     container: Container,
     visit: impl FnMut(&str, &mut dyn Read) -> Result<(), Doubt>,
 ) -> Result<Vec<Doubt>, Doubt> {
+    layers::require_no_hidden_tar(file)?;
     let (mut packed, limit) = open(file)?;
     let mut doubts = match container {
         Container::GzippedTar => walk_entries(GzDecoder::new(&mut packed), limit, visit)?,

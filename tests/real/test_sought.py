@@ -55,7 +55,7 @@ def test_every_absent_module_and_program_is_blocked(installer, python, expected,
     else:
         (package,) = TOOLS.glob(f"{installer}/lib/*/site-packages/pip")
         trace_pip(trace, package, server[1])
-    assert expected <= trace.modules() | trace.programs(), "the trace itself is broken"
+    assert expected | {"gettext.sh"} <= trace.modules() | trace.programs(), "the trace itself is broken"
 
     modules = {f"{Path(*name.split('.'))}/__init__.py" for name in trace.modules()}
     programs = {f"DATA/scripts/{name}" for name in trace.programs()}

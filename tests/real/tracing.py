@@ -28,6 +28,7 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
     shutil.copy("built-1.0-py3-none-any.whl", folder)
     return "built-1.0-py3-none-any.whl"
 """
+GIT_SETTINGS = {"GIT_CONFIG_PARAMETERS": "'protocol.file.allow=always' 'user.name=test' 'user.email=test@door.example'"}
 
 
 def wheel(name, files):
@@ -46,17 +47,21 @@ def wheel(name, files):
     return archive.getvalue()
 
 
+def project_files():
+    return {
+        "pyproject.toml": b'[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n',
+        "backend.py": BACKEND.encode(),
+        "built-1.0-py3-none-any.whl": wheel("built", {"built.py": ""}),
+    }
+
+
 def write_index(folder):
     """An index with a wheel, `plain`, and an sdist, `built`, that needs nothing to build."""
     for name in ["plain", "built"]:
         (folder / name).mkdir(parents=True)
     (folder / "plain/plain-1.0-py3-none-any.whl").write_bytes(wheel("plain", {"plain.py": ""}))
     with tarfile.open(folder / "built/built-1.0.tar.gz", "w:gz") as sdist:
-        for path, content in {
-            "pyproject.toml": b'[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n',
-            "backend.py": BACKEND.encode(),
-            "built-1.0-py3-none-any.whl": wheel("built", {"built.py": ""}),
-        }.items():
+        for path, content in project_files().items():
             member = tarfile.TarInfo(f"built-1.0/{path}")
             member.size = len(content)
             sdist.addfile(member, io.BytesIO(content))
@@ -81,9 +86,22 @@ class Trace:
         shutil.copytree(folder, self.site / folder.name)
 
     def run(self, *command, **options):
-        activated = {"VIRTUAL_ENV": str(self.venv), "PATH": f"{self.venv}/bin:{self.sandbox.env['PATH']}"}
+        # Debian's git, which unlike some others is built to use gettext.
+        activated = {"VIRTUAL_ENV": str(self.venv), "PATH": f"{self.venv}/bin:/usr/bin:{self.sandbox.env['PATH']}"}
         strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-Z", "-e", "trace=%file", "-A", "-o", self._calls]
-        return self.sandbox.run(*strace, *command, env=activated, **options)
+        return self.sandbox.run(*strace, *command, env=activated | GIT_SETTINGS, **options)
+
+    def repository(self):
+        """The URL of a project in git that has a submodule, for which installers start git's shell scripts."""
+        folder = self.venv / "repository"
+        for name in ["inner", "outer"]:
+            (folder / name).mkdir(parents=True)
+            for path, content in project_files().items():
+                (folder / name / path).write_bytes(content)
+            adding = [["submodule", "add", (folder / "inner").as_uri()]] if name == "outer" else []
+            for words in [["init"], *adding, ["add", "."], ["commit", "--message", name]]:
+                self.sandbox.run("git", *words, cwd=folder / name, env=GIT_SETTINGS)
+        return f"git+{(folder / 'outer').as_uri()}"
 
     def modules(self):
         return set(self._imports.read_text().split())
@@ -98,6 +116,7 @@ def trace_pip(trace, package, index):
     trace.add_package(package)
     for words in [
         ["install", "--index-url", index, "plain", "built"],
+        ["install", "--force-reinstall", trace.repository()],
         ["download", "--index-url", index, "plain"],
         ["list"],
         ["freeze"],
@@ -112,6 +131,7 @@ def trace_uv(trace, uv, index):
     trace.sandbox.write(f"{project}/pyproject.toml", '[project]\nname = "a"\nversion = "1"\ndependencies = ["plain"]\n')
     for words in [
         ["pip", "install", "--compile-bytecode", "--index-url", index, "plain", "built"],
+        ["pip", "install", "--reinstall", trace.repository()],
         ["pip", "freeze"],
         ["pip", "uninstall", "plain"],
         ["run", "--active", "--python", trace.python, "--default-index", index, "python", "-c", ""],

@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::archive::compression::{self, Compression};
 use crate::archive::zip::Zip;
-use crate::archive::{Container, Doubt, Signature, condense, fold, lenient, resolve, tar};
+use crate::archive::{Container, Doubt, Signature, condense, fold, layers, lenient, resolve, tar};
 use crate::ecosystems::pypi::findings::SDIST;
 use crate::ecosystems::{apt, cargo, npm, oci, pypi};
 use crate::inspect::Contents;
@@ -54,6 +54,7 @@ pub fn plain_file(file: &File, filename: &str) -> Contents {
         if is_named_for_conda(filename) && !signature.starts_as_zip {
             return Err(Doubt::new("it is named as a conda package, and is packed in another way"));
         }
+        layers::require_no_hidden_tar(file)?;
         let Some(container) = signature.tar else { return Ok(()) };
         let mut names = Names::default();
         tar::skim(file, container, |path, content| {
@@ -141,6 +142,7 @@ pub fn part(mut file: &File) -> Contents {
         if signature.starts_as_zip || signature.tar.is_none() && packed == PackedTar::None {
             zip(file, &signature, "", contents)?;
         }
+        layers::require_no_hidden_tar(file)?;
         let Some(container) = signature.tar else { return Ok(()) };
         let mut names = Names::default();
         tar::skim(file, container, |path, _| {

@@ -4,11 +4,17 @@ use std::collections::BTreeMap;
 use std::io::Read;
 
 use super::{approve, blocked};
-use crate::support::{Crate, Image, Model, Project, Release, Upstream, catalogue, sha256, tar, tar_gz, zip};
+use crate::support::{Crate, Image, Model, Project, Release, Upstream, catalogue, gzip, sha256, tar, tar_gz, zip};
 
 fn locked(upstream: &Upstream, files: &[(&str, Vec<u8>)]) -> Project {
     let urls = files.iter().map(|(name, bytes)| upstream.add_file(&format!("/{name}"), bytes.clone()));
     Project::locked(upstream, &format!("files = {:?}", Vec::from_iter(urls)))
+}
+
+fn zlib(bytes: &[u8]) -> Vec<u8> {
+    let mut packed = Vec::new();
+    flate2::read::ZlibEncoder::new(bytes, flate2::Compression::default()).read_to_end(&mut packed).unwrap();
+    packed
 }
 
 #[test]
@@ -16,7 +22,11 @@ fn a_package_is_found_under_any_name_and_data_is_not() {
     let hooked = catalogue::wheel("hooked", "1.0.0").bytes;
     let sdist = Release::new("old", "1.0").file("setup.py", "setup()").sdist().bytes;
     let config = r#"{"config":{"OnBuild":["RUN make"]}}"#;
+    let scripted = tar([("package/package.json", r#"{"scripts":{"postinstall":"make"}}"#)]);
     let packages = [
+        ("zlib.tgz", zlib(&scripted), "ambiguous-archive"),
+        ("twice", gzip(&gzip(&scripted)), "ambiguous-archive"),
+        ("thrice", gzip(&zlib(&gzip(&scripted))), "ambiguous-archive"),
         ("hooked-1.0.0-py3-none-any.whl", hooked.clone(), "pth"),
         ("download", hooked.clone(), "pth"),
         ("prefixed.bin", [b"#!/bin/sh\n".to_vec(), hooked].concat(), "pth"),
@@ -46,6 +56,9 @@ fn a_package_is_found_under_any_name_and_data_is_not() {
         ("plain.crate", Crate::new("plain", "1.0.0").bytes()),
         ("weights.pth", zip([("model/data.pkl", "import a")])),
         ("tasks.tar.gz", tar_gz([("a/solve.py", ""), ("b/solve.py", ""), ("b/README", ""), ("b/readme", "")])),
+        ("rows.z", zlib(&[b'a'; 1000])),
+        ("rows.gz.gz", gzip(&gzip(&[b'a'; 1000]))),
+        ("model.safetensors", [&376_u64.to_le_bytes()[..], &[b' '; 600]].concat()),
         ("disk.img", vec![0; 600]),
         ("rows.csv.gz", b"\x1f\x8b rows".to_vec()),
         ("config.json", config.into()),
@@ -192,6 +205,9 @@ fn an_images_blob_is_opened_however_it_is_packed() {
     let project = Project::new(&upstream);
     project.door(&["allow", "oci:layer:1"]).success().never_says("Blocked");
     project.door(&["allow", "oci:sdist:1"]).success().says("may be an sdist");
+    let hidden = zlib(&tar([("package/package.json", "{}")]));
+    upstream.add_image("library/hidden", "1", &Image::new("linux/amd64").manifest().referrer("a/b", hidden));
+    project.door(&["allow", "oci:hidden:1"]).success().says("Yarn 1 unpacks");
 }
 
 #[test]

@@ -241,6 +241,17 @@ fn what_conda_would_run_of_a_wheel_is_blocked() {
 }
 
 #[test]
+fn approved_data_of_a_start_up_package_does_not_pass_as_a_module() {
+    let (upstream, code) = (Upstream::start(), "run()\n");
+    let release = |version, path| [Release::new("a", version).file(path, code)];
+    let project = Project::locked(&upstream, &publish(&upstream, &release("1", "sitecustomize/README.txt")));
+    approve(&project, &["pypi:a", "--any-release", "--reason", "read"]).success();
+    publish(&upstream, &release("2", "sitecustomize.py"));
+    project.door(&["allow", "pypi:a==2"]).success();
+    assert_eq!(Vec::from_iter(blocked(&project).into_keys()), ["a-2-py3-none-any.whl"]);
+}
+
+#[test]
 fn an_approved_pth_file_does_not_pass_as_a_module() {
     let (upstream, code) = (Upstream::start(), "import os\nrun()\n");
     let project = Project::locked(&upstream, &publish(&upstream, &[Release::new("a", "1").file("a.pth", code)]));

@@ -59,7 +59,11 @@ pub fn find(
     for file in placed {
         let readings = [file, &file.as_written(), &file.as_imported()];
         if readings.iter().any(|file| import_path.reaches_hook(file)) {
-            findings.push(Finding::new(STARTUP).at(&file.member.path).of_code(&zip.read(file.member)?));
+            // Bytes that were approved as a package's data must not pass as its source.
+            let ending = file.path.rsplit('.').next().filter(|ending| *ending != "py");
+            let mark = ending.map(|ending| format!("\0{ending}\0")).unwrap_or_default();
+            let code = [mark.into_bytes(), zip.read(file.member)?].concat();
+            findings.push(Finding::new(STARTUP).at(&file.member.path).of_code(&code));
         } else if readings.iter().any(|file| import_path.enters(file)) {
             findings.push(Doubt::at(&file.member.path, "a .pth file puts this archive on the import path").into());
         } else if let Some(tool) = readings.iter().find_map(|file| import_path.reaches_tool(file, owner)) {

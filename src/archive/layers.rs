@@ -1,0 +1,40 @@
+//! Yarn 1 inflates zlib as well as gzip, and again whatever comes out of either.
+
+use std::fs::File;
+use std::io::{Cursor, Read};
+
+use flate2::read::{MultiGzDecoder, ZlibDecoder};
+
+use super::{Doubt, lenient, tar};
+
+/// One more than Yarn takes off.
+const LAYER_LIMIT: usize = 4;
+
+/// The headers that Yarn knows.
+pub fn starts_as_zlib(start: &[u8]) -> bool {
+    matches!(start, [0x78, 0x01 | 0x9c | 0xda, ..])
+}
+
+/// Doubts a tar archive that lies under anything but a single layer of gzip, since no other reader here finds it.
+pub fn require_no_hidden_tar(file: &File) -> Result<(), Doubt> {
+    let mut stream: Box<dyn Read> = Box::new(tar::open(file)?.0);
+    let (mut is_hidden, mut is_gzip) = (false, false);
+    for depth in 0..=LAYER_LIMIT {
+        let mut start = Vec::new();
+        let read = stream.by_ref().take(512).read_to_end(&mut start);
+        // Any data may start as zlib does. But Node reads gzip headers that stop this library.
+        if is_hidden && (lenient::is_tar_header(&start) || is_gzip && read.is_err()) {
+            return Err(Doubt::new("it may be a tar archive in zlib or in several layers, which Yarn 1 unpacks"));
+        }
+        let is_zlib = starts_as_zlib(&start);
+        is_gzip = start.starts_with(b"\x1f\x8b\x08");
+        is_hidden |= is_zlib || depth > 0;
+        let whole = Cursor::new(start).chain(stream);
+        stream = match (is_gzip, is_zlib) {
+            (true, _) => Box::new(MultiGzDecoder::new(whole)),
+            (_, true) => Box::new(ZlibDecoder::new(whole)),
+            _ => break,
+        };
+    }
+    Ok(())
+}
