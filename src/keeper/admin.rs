@@ -100,7 +100,7 @@ impl Keeper {
             }
             Order::RotatePassKey => block_in_place(|| {
                 let rotated = self.switch(order, user());
-                self.read_pass_key().and(rotated)
+                self.read_pass_key(true).and(rotated)
             }),
             Order::RotateLog => return self.rotate_log().await,
             Order::Record(_)

@@ -1,26 +1,59 @@
-//! `STATE/pass-key.json`: which pass key the door last ran with.
+//! `STATE/pass-key.json`: which pass key the door last ran with, and which it had before.
 //!
 //! A variable names the key, and an operator's shell may lack what the service has. Replacing or minting with
 //! another file would then seem to work.
 
 use std::path::PathBuf;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::state_writer::StateWriter;
 use super::{PassKey, state_file};
 use crate::config::State;
 use crate::error::{Error, Result};
 use crate::files;
+use crate::link::{Attribution, ToGate};
 
-#[derive(PartialEq, Serialize, Deserialize)]
+const REPLACED_LIMIT: usize = 1000;
+
+#[derive(Serialize, Deserialize)]
 struct KeyInUse {
     path: String,
     id: String,
+    /// Each key that another took the place of in its file, with when the door saw that. The newest is first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    replaced: Vec<(String, Timestamp)>,
 }
 
+/// For a key that `sandbox rotate` made, which has ended the passes by itself.
 pub(super) fn note(state: &State, key: &PassKey) -> Result<()> {
-    let in_use = KeyInUse { path: location(state), id: key.id() };
-    if noted(state).as_ref() == Some(&in_use) { Ok(()) } else { state_file::write(&file(state), &in_use) }
+    write(state, key, noted(state).map(|before| before.replaced).unwrap_or_default())
+}
+
+/// For a key that was found in its file. Gives whether it has replaced another there.
+pub(super) fn take(writer: &mut StateWriter, key: &PassKey, tell: impl FnOnce(ToGate)) -> Result<bool> {
+    let state = writer.state.clone();
+    let (former, mut replaced) = match noted(&state) {
+        Some(before) if before.path == location(&state) => (before.id, before.replaced),
+        _ => return note(&state, key).map(|()| false),
+    };
+    if former == key.id() {
+        return Ok(false);
+    }
+    // A fleet may mint with a new key before this door has it, so only a key that is back ends passes by their time.
+    let ended = replaced.iter().find(|(id, _)| *id == key.id()).map(|(_, time)| *time);
+    let why = if ended.is_some() { "an earlier key was put back" } else { "another key was put in its place" };
+    let attribution = Attribution { by: "pass.key".into(), why: Some(why.into()) };
+    let kept = writer.end_passes(ended.unwrap_or(Timestamp::UNIX_EPOCH), attribution, tell);
+    kept.unwrap_or_else(|error| tracing::warn!("the pass key has changed: {error}"));
+    replaced.truncate(REPLACED_LIMIT - 1);
+    replaced.insert(0, (former, Timestamp::now()));
+    write(&state, key, replaced).map(|()| true)
+}
+
+fn write(state: &State, key: &PassKey, replaced: Vec<(String, Timestamp)>) -> Result<()> {
+    state_file::write(&file(state), &KeyInUse { path: location(state), id: key.id(), replaced })
 }
 
 pub(super) fn is_noted(state: &State) -> bool {

@@ -1,6 +1,7 @@
 //! `door serve` itself. The keeper holds the keys and credentials, fills the store, writes the log, and
 //! supervises the gate, which it does not trust. It parses nothing that a sandbox sent, except a token.
 
+mod aborts;
 mod admin;
 mod alerts;
 pub mod authority;

@@ -46,6 +46,8 @@ pub async fn run(keeper: Arc<Keeper>) {
             let watched = keeper.watch_store();
             keeper.report_damage();
             keeper.writer.lock().tend_switches();
+            // A failure is noted as the log's fault.
+            let _ = keeper.writer.lock().record_aborts();
             if retry.is_due(RETRY_EVERY) {
                 keeper.retry_pins();
             }

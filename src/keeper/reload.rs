@@ -9,7 +9,7 @@ use tokio::task::block_in_place;
 use super::channel::Outgoing;
 use super::lists::Compilation;
 use super::webhook::Hooks;
-use super::{Keeper, PassKey};
+use super::{Keeper, PassKey, key_in_use};
 use crate::config::{Config, Fill};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
@@ -108,7 +108,7 @@ impl Keeper {
             tracing::warn!("some files are still being fetched {when}. They answer 503 until they arrive");
         };
         let publish = async {
-            block_in_place(|| self.read_pass_key().and_then(|()| self.publish(config.clone(), lists, settings)))?;
+            block_in_place(|| self.read_pass_key(false).and_then(|()| self.publish(config.clone(), lists, settings)))?;
             self.gate.sync().await;
             Result::<()>::Ok(())
         };
@@ -196,16 +196,19 @@ impl Keeper {
     }
 
     /// Reads it under the lock, so that a reload cannot bring back a key that was rotated meanwhile.
-    pub(super) fn read_pass_key(&self) -> Result<()> {
+    pub(super) fn read_pass_key(&self, was_rotated: bool) -> Result<()> {
         let config = self.config();
         let mut current = self.pass_key.lock();
         let key = PassKey::of(&config)?;
-        if !current.same_as(&key) {
-            *current = key;
-            self.gate.tell(ToGate::ForgetPasses);
-            super::key_in_use::note(&config.state, &current)?;
+        if current.same_as(&key) {
+            return Ok(());
         }
-        Ok(())
+        *current = key;
+        self.gate.tell(ToGate::ForgetPasses);
+        match was_rotated {
+            true => key_in_use::note(&config.state, &current),
+            false => key_in_use::take(&mut self.writer.lock(), &current, |message| self.gate.tell(message)).map(drop),
+        }
     }
 
     pub(super) fn pins_in_force(&self) -> HashSet<Digest> {

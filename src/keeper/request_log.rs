@@ -5,6 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
 use super::Keeper;
+use super::aborts::Abort;
 use super::alerts::Client;
 use super::metrics::Answered;
 use super::record_links::RecordLinks;
@@ -30,10 +31,11 @@ pub fn run(keeper: &Keeper, sockets: Vec<UnixStream>) -> io::Result<()> {
     let (mut links, mut events, mut raised, mut answered) =
         (RecordLinks::new(sockets)?, Vec::new(), Vec::new(), Vec::new());
     while links.read()? {
-        let mut writer = keeper.writer.lock();
+        let (mut writer, mut aborts) = (keeper.writer.lock(), Vec::new());
         for link in &mut links.open {
             while let Some(bytes) = link.next_frame()? {
-                let event = event(&mut writer, frame::read(&bytes)?, events.len(), &mut raised, &mut answered);
+                let event =
+                    event(&mut writer, frame::read(&bytes)?, events.len(), &mut raised, &mut answered, &mut aborts);
                 events.push(event.ok_or_else(|| io::Error::other("it sent a record that is out of bounds"))?);
             }
         }
@@ -44,6 +46,9 @@ pub fn run(keeper: &Keeper, sockets: Vec<UnixStream>) -> io::Result<()> {
         let first_seq = if writer.no_room.is_some() { None } else { writer.append_for_gate(events.drain(..)).ok() };
         let sync = started.elapsed();
         let first_number = first_seq.map(|seq| writer.number_for_gate(seq));
+        if first_seq.is_none() {
+            writer.keep_aborts(aborts);
+        }
         drop(writer);
         events.clear();
         for Raised { index, kind, client, has_live_pass, rule } in raised.drain(..) {
@@ -65,11 +70,12 @@ fn event(
     index: usize,
     raised: &mut Vec<Raised>,
     answered: &mut Vec<Answered>,
+    aborts: &mut Vec<Abort>,
 ) -> Option<Event> {
     let report = match entry {
         Entry::Aborted { request, who, sent } => {
-            let (request, logs_ago) = writer.seq_of(request);
-            return Some(Event::Aborted { request, logs_ago, sandbox: name(writer, who)?, pass: pass_of(who), sent });
+            aborts.push(Abort { request, sandbox: name(writer, who)?, pass: pass_of(who), sent });
+            return aborts.last().map(|abort| writer.abort_record(abort));
         }
         Entry::Request(report) => report,
     };
@@ -79,7 +85,7 @@ fn event(
         return None;
     }
     let sandbox = name(writer, report.who)?;
-    let pass = pass_of(report.who);
+    let pass = pass_of(report.who).map(|id| id.to_string());
     raised.extend(alerts(&report).map(|(kind, rule)| Raised {
         index,
         kind,
@@ -112,8 +118,8 @@ fn event(
     Some(Event::Request(request))
 }
 
-fn pass_of(who: Who<'_>) -> Option<String> {
-    if let Who::Pass(id) = who { Some(PassId(id).to_string()) } else { None }
+fn pass_of(who: Who<'_>) -> Option<PassId> {
+    if let Who::Pass(id) = who { Some(PassId(id)) } else { None }
 }
 
 fn is_live(writer: &mut StateWriter, id: PassId) -> bool {
@@ -158,7 +164,8 @@ mod tests {
         let state = State(folder.path().into());
         let Access::Direct(lock) = access(&state).unwrap() else { panic!("no door runs here") };
         let (mut writer, long) = (StateWriter::open(&state, lock).unwrap(), "x".repeat(3000));
-        let mut is_taken = |entry| event(&mut writer, entry, 0, &mut Vec::new(), &mut Vec::new()).is_some();
+        let mut is_taken =
+            |entry| event(&mut writer, entry, 0, &mut Vec::new(), &mut Vec::new(), &mut Vec::new()).is_some();
         let good = || Report {
             who: Who::Anonymous,
             peer: ([127, 0, 0, 1], 1).into(),

@@ -116,7 +116,9 @@ fn claim(
     let replica = Replica::of(&config)?;
     writer.controls.cut_off = replica.is_some();
     let pass_key = PassKey::of(&config)?;
-    key_in_use::note(&config.state, &pass_key)?;
+    if key_in_use::take(&mut writer, &pass_key, drop)? {
+        writer.close()?;
+    }
     let keeper = Keeper {
         metrics: writer.metrics.clone(),
         metrics_listen,

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use tracing_mutex::parkinglot::Mutex;
 
+use super::aborts::Abort;
 use super::metrics::Metrics;
 use super::pass_usage::{Entry, PassUsage};
 use super::reserve;
@@ -36,6 +37,7 @@ pub struct StateWriter {
     pub controls: Controls,
     pub revoked_passes: RevokedPasses,
     pub switches: Switches,
+    pub unrecorded_aborts: Vec<Abort>,
     /// Why the last records could not be written.
     pub fault: Option<String>,
     /// Set while free space is under the floor.
@@ -93,6 +95,7 @@ impl StateWriter {
             controls,
             revoked_passes,
             switches: Switches { lockdown_by, unrecorded, saved: reached, ..Switches::default() },
+            unrecorded_aborts: Vec::new(),
             log,
             fault: None,
             no_room: None,
@@ -122,7 +125,8 @@ impl StateWriter {
     }
 
     pub fn stop(&mut self) -> Result<()> {
-        let recorded = self.record_switches().and_then(|()| self.append([Event::Stop]));
+        let recorded =
+            self.record_switches().and_then(|()| self.record_aborts()).and_then(|()| self.append([Event::Stop]));
         self.stopped = true;
         recorded.and(self.close())
     }

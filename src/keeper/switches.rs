@@ -120,9 +120,13 @@ impl StateWriter {
         let newest = self.usage.last_issue().max(self.controls.revoked.values().copied().max());
         let until = newest.map(|newest| newest.min(Timestamp::now() - after.0));
         let Some(until) = until.filter(|_| until > self.controls.key_rotated) else { return Ok(()) };
+        self.end_passes(until, Attribution { by: "revoke_after".into(), why: Some(after.to_string()) }, tell)
+    }
+
+    /// Of every name.
+    pub fn end_passes(&mut self, until: Timestamp, attribution: Attribution, tell: impl FnOnce(ToGate)) -> Result<()> {
         self.end_all(until);
         tell(ToGate::Controls(self.controls.clone()));
-        let attribution = Attribution { by: "revoke_after".into(), why: Some(after.to_string()) };
         self.keep_switches([passes_ended(None, until, attribution)])
     }
 

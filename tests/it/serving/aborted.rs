@@ -59,6 +59,19 @@ fn a_body_that_only_the_kernel_still_held_is_aborted_however_it_ends() {
 }
 
 #[test]
+fn a_download_that_is_cut_while_the_log_takes_no_requests_is_aborted() {
+    let (open, path, _) = Open::with_large_file("");
+    let (_revoked, seq) = start_part(&open, &path, "a");
+    open.project.configure("[limits]\nfree_space = \"1000PB\"");
+    open.project.door(&["reload"]).success();
+    eventually("the door closes", || open.door.get(PAGE).status == 503);
+    open.project.door(&["sandbox", "revoke", "a"]).success();
+    open.door.stop();
+    assert_eq!(Vec::from_iter(open.project.events("aborted").iter().map(|record| &record["request"])), [&seq]);
+    open.project.door(&["audit", "verify", "--strict"]).success();
+}
+
+#[test]
 fn a_client_that_closes_its_own_side_stays_in_reach_of_the_switch() {
     let (open, path, _) = Open::with_large_file("");
     let mut socket = TcpStream::connect(open.door.address).unwrap();

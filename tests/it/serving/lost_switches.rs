@@ -198,6 +198,35 @@ fn a_replaced_key_that_comes_back_brings_no_pass_back() {
 }
 
 #[test]
+fn a_key_that_was_replaced_by_hand_brings_no_pass_back_either() {
+    let changes: [fn(Open) -> Open; 2] = [
+        |open| {
+            open.project.door(&["reload"]).success();
+            open
+        },
+        |open| open.restart(|door, _| drop(door.stop())),
+    ];
+    for change in changes {
+        let open = Open::new();
+        let (token, key) = (open.token(&["a"]), open.project.read(".door/pass.key"));
+        open.project.door(&["keys", "--out", "other"]).success();
+        open.project.write(".door/pass.key", open.project.read("other/pass.key"));
+        let mint = Mint::new(&open.project.path(".door/pass.key")).unwrap();
+        let early = mint.token("b", std::time::Duration::from_secs(3600), 10).unwrap();
+        let open = change(open);
+        open.door.client().token(&early).get(PAGE).expect(200);
+        open.project.write(".door/pass.key", key);
+        let open = change(open);
+        is_refused(&open, &token, "revoked");
+        open.sandbox(&["a"]).get(PAGE).expect(200);
+        open.door.stop();
+        assert_eq!(open.project.events("sandbox").iter().filter(|record| record["by"] == "pass.key").count(), 2);
+        open.project.door(&["audit", "verify", "--strict"]).success();
+        open.project.door(&["audit", "replay"]).success();
+    }
+}
+
+#[test]
 fn a_running_door_puts_back_its_socket_and_its_controls() {
     let open = Open::new();
     open.project.door(&["sandbox", "revoke", "a"]).success();
