@@ -258,6 +258,12 @@ pub(super) fn secret(variable: Option<&str>, file: Option<&Path>) -> Result<Opti
 pub(super) fn secret_from_env(variable: &str) -> Result<SecretString> {
     let value = std::env::var(variable).ok().filter(|value| !value.is_empty());
     value.map(SecretString::from).ok_or_else(|| {
+        // It may be the secret itself.
+        if !variable.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+            return Error::usage(
+                "a key of door.toml that ends in `_env` names no variable. Give it a name, not the value",
+            );
+        }
         Error::usage(format!(
             "door.toml names the variable {variable}, which is empty or not set. Set it and try again"
         ))

@@ -28,9 +28,19 @@ pub fn pattern(pattern: &str) -> Cow<'_, str> {
 /// Redacts each word of a message that has a query or a login.
 pub fn message(text: &str) -> String {
     let ends_word = |c: char| c.is_whitespace() || "\"'`#".contains(c);
+    let mut follows_query = false;
     let redact = |word: &str| {
         let bare = word.trim_end_matches(|c| ends_word(c) || ".,:;)".contains(c));
-        format!("{}{}", if bare.contains('/') { without_login(&url(bare)) } else { bare.into() }, &word[bare.len()..])
+        let shown = match bare.split_once('&') {
+            // A value with a blank or an apostrophe in it has parted these from their URL.
+            Some((value, rest)) if follows_query && !value.contains('?') && !bare.contains("://") => {
+                format!("{value}&{}", Vec::from_iter(rest.split('&').map(parameter)).join("&"))
+            }
+            _ if bare.contains('/') => without_login(&url(bare)),
+            _ => bare.into(),
+        };
+        follows_query |= bare.contains('/') && bare.contains('?');
+        format!("{shown}{}", &word[bare.len()..])
     };
     text.split_inclusive(ends_word).map(redact).collect()
 }

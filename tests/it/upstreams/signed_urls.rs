@@ -153,6 +153,13 @@ fn no_mistake_repeats_a_signature_or_a_password() {
         project.allowlist("default", &list);
         project.door(&["lock"]).exits(2).says("default.toml:1").never_says(SIGNATURE);
     }
+    for name in ["UTF-8''a.csv", "a b.csv"] {
+        let unprefixed = format!("https://data.example/a?name={name}&Signature={SIGNATURE}");
+        project.door(&["allow", &unprefixed]).exits(2).never_says(SIGNATURE);
+    }
+    project.allowlist("default", "");
+    project.configure(&format!("[alerts]\nwebhook_env = \"https://hooks.example/{SIGNATURE}\""));
+    project.door(&["serve"]).exits(2).says("names no variable").never_says(SIGNATURE);
 }
 
 #[test]
