@@ -19,6 +19,8 @@ const PLACE_LIMIT: usize = 256;
 const TABLE_SIZE: usize = 1200;
 /// More than one file of a lock takes once parsed.
 const SIZE_PER_DIGEST: usize = 8 << 10;
+/// A clause of a range of versions takes a few bytes to write, and some 300 once parsed.
+pub const CLAUSE_LIMIT: usize = 1_000_000;
 
 pub struct SourceFile {
     pub path: PathBuf,
@@ -47,6 +49,23 @@ impl SourceFile {
 
     pub fn is_too_large(&self) -> bool {
         self.parsed_size() > PARSED_LIMIT
+    }
+
+    /// Adds to `before` the further clauses of its ranges of versions, as `<2` is in `>1,<2` and in `3 || <2`.
+    pub fn count_clauses(&self, before: usize) -> Result<usize> {
+        let starts_a_clause = |at: &usize| match &self.text.as_bytes()[*at..] {
+            [b'|', next, ..] => *next != b'|',
+            [_, rest @ ..] => rest.trim_ascii_start().first().is_some_and(|next| b"<>=!~^*(0123456789".contains(next)),
+            [] => false,
+        };
+        let count = before + memchr::memchr2_iter(b',', b'|', self.text.as_bytes()).filter(starts_a_clause).count();
+        if count <= CLAUSE_LIMIT {
+            return Ok(count);
+        }
+        Err(Error::usage(format!(
+            "{}: the ranges of versions up to here are over the limit of {CLAUSE_LIMIT} clauses. Write shorter ones",
+            self.path.display()
+        )))
     }
 
     fn parse_any_size<T: DeserializeOwned>(&self) -> Result<T> {

@@ -19,6 +19,8 @@ use crate::source_file::SourceFile;
 const FORMAT_VERSION: u32 = 1;
 /// Room for 200,000 rules. Parsing takes over fifty times a file's size in memory.
 const SIZE_LIMIT: usize = 8 << 20;
+/// Each is solved for, with each Python.
+const PLATFORM_LIMIT: usize = 256;
 
 #[derive(Debug, Clone)]
 pub struct Allowlist {
@@ -47,6 +49,8 @@ pub struct Allowlist {
     pub approvals: Vec<Approval>,
     own_approvals: usize,
     pub sharing: Sharing,
+    /// Of all its ranges of versions.
+    pub(super) clauses: usize,
 }
 
 /// `shared_approvals`
@@ -137,12 +141,16 @@ impl Allowlist {
             let (path, limit) = (file.path.display(), SIZE_LIMIT >> 20);
             return Err(Error::usage(format!("{path} is over the limit of {limit} MiB. Split it, and use `extends`")));
         }
-        let (document, tables) = split(file)?;
+        let (clauses, (document, tables)) = (file.count_clauses(0)?, split(file)?);
         if let Some(version) = document.version.filter(|version| *version != FORMAT_VERSION) {
             return Err(file.error_at_key(
                 &["version"],
                 format!("this door reads allowlists of version {FORMAT_VERSION}, not {version}. Upgrade door"),
             ));
+        }
+        if document.platforms.as_ref().is_some_and(|written| written.0.len() > PLATFORM_LIMIT) {
+            let why = format!("this is over the limit of {PLATFORM_LIMIT} platforms. Name each once, or write \"all\"");
+            return Err(file.error_at_key(&["platforms"], why));
         }
         for approval in &document.approve {
             approval.get_ref().check().map_err(|why| file.error_at(approval.span().start, why))?;
@@ -178,6 +186,7 @@ impl Allowlist {
             own_approvals: document.approve.len(),
             approvals: document.approve.into_iter().map(Spanned::into_inner).collect(),
             sharing: document.shared_approvals,
+            clauses,
         })
     }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::allowlist::Sharing;
 use super::{Allowlist, Approval, Lock};
 use crate::error::{AtPath, Error, Result};
-use crate::source_file::SourceFile;
+use crate::source_file::{CLAUSE_LIMIT, SourceFile};
 
 /// The most steps of `extends` from one list to another.
 const DEPTH_LIMIT: usize = 64;
@@ -153,6 +153,13 @@ impl Lists {
         }
         let list = self.get(name)?;
         family.push(list.clone());
+        if family.iter().map(|list| list.allowlist.clauses).sum::<usize>() > CLAUSE_LIMIT {
+            return Err(Error::usage(format!(
+                "the ranges of versions in `{}` and the lists that it extends are over the limit of {CLAUSE_LIMIT} \
+                 clauses. Write shorter ones",
+                family[0].name
+            )));
+        }
         path.push(name.to_owned());
         for base in &list.allowlist.extends {
             let fault = if path.contains(base) {

@@ -23,6 +23,8 @@ const WARNING_LIMIT: usize = 2000;
 /// Of one reading's skipped entries and warnings together.
 const REMARK_LIMIT: usize = 100_000;
 const ENTRY_TOTAL: usize = 250_000;
+/// So many clauses of ranges count as one entry.
+const ENTRY_CLAUSES: usize = 8;
 
 /// A lockfile whose format is still to be found.
 pub struct Sample {
@@ -54,6 +56,7 @@ pub struct Reading {
     pub files: Vec<(PathBuf, Digest)>,
     pub warnings: BTreeSet<Warning>,
     pasted: Option<Pasted>,
+    clauses: usize,
     /// The place of the first skipped entry or warning that there was no room for.
     overflow: Option<String>,
 }
@@ -118,8 +121,8 @@ pub fn read(entry: &str, path: &Path, all: &mut [Box<dyn Inputs>]) -> Result<()>
 
 /// Each file has limits of its own, and a list may name any number. `next` is about to be read.
 pub fn require_room<'a>(read: impl IntoIterator<Item = &'a dyn Inputs>, next: &str) -> Result<()> {
-    let remarks = |reading: &&Reading| reading.skipped.len() + reading.warnings.len();
-    let count = |inputs: &dyn Inputs| inputs.entry_count() + inputs.readings().iter().map(remarks).sum::<usize>();
+    let others = |reading: &&Reading| reading.skipped.len() + reading.warnings.len() + reading.clauses / ENTRY_CLAUSES;
+    let count = |inputs: &dyn Inputs| inputs.entry_count() + inputs.readings().iter().map(others).sum::<usize>();
     if read.into_iter().map(count).sum::<usize>() <= ENTRY_TOTAL {
         return Ok(());
     }
@@ -218,6 +221,7 @@ impl Reading {
         // In two steps, so that a large file is never there three times.
         file.text = file.text.replace("\r\n", "\n");
         file.text = file.text.replace('\r', "\n");
+        self.clauses = file.count_clauses(self.clauses)?;
         self.files.push((path.to_owned(), Digest::of(&file.text)));
         self.pasted = self.pasted.take().or_else(|| Pasted::find(&file));
         Ok(file)

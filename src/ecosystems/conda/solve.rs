@@ -13,7 +13,7 @@ use super::CONDA;
 use super::index::Index;
 use super::record::Record;
 use super::rule::CondaRule;
-use super::spelling::{Location, NOARCH, SPEC_LIMIT, depended_on, package_of, stem};
+use super::spelling::{Location, NOARCH, depended_on, package_of, stem, weight};
 use super::targets::virtual_packages;
 use crate::error::{Error, Result};
 use crate::model::{Package, Row, Via};
@@ -186,25 +186,26 @@ impl<'a> Pool<'a> {
             let (file, text) = line?;
             // Each entry of a list takes its own allocation, however short it is.
             self.size += 1024 + (3 * text.len()).max(64 * text.matches(',').count());
-            if self.size > POOL_LIMIT {
-                return Err(Error::failed(format!(
-                    "{}: it leads to over 640 MiB of records. Name fewer channels",
-                    self.environment.place
-                )));
-            }
             let uploaded = dates.latest().and_then(|_| Record::parse(&file, &text)?.uploaded());
             if seen.insert(file.clone()) {
                 self.add(source, &file, text, dates.objection(uploaded), false);
             }
-            if self.specs.len() > SPECS_LIMIT {
-                return Err(Error::failed(format!(
-                    "{}: it leads to over the limit of {SPECS_LIMIT} different dependencies. Name fewer channels, or \
-                     give an explicit list",
-                    self.environment.place
-                )));
-            }
+            self.require_room()?;
         }
-        Ok(())
+        self.require_room()
+    }
+
+    fn require_room(&self) -> Result<()> {
+        let excess = match () {
+            () if self.size > POOL_LIMIT => "640 MiB of records. Name fewer channels".into(),
+            () if self.specs.len() > SPECS_LIMIT => {
+                format!(
+                    "the limit of {SPECS_LIMIT} different dependencies. Name fewer channels, or give an explicit list"
+                )
+            }
+            () => return Ok(()),
+        };
+        Err(Error::failed(format!("{}: it leads to over {excess}", self.environment.place)))
     }
 
     fn add(&mut self, source: usize, file: &str, text: String, objection: Option<&'static str>, is_old: bool) {
@@ -213,7 +214,7 @@ impl<'a> Pool<'a> {
         let is_usable = |((package, record), _): &((Package, PackageRecord), _)| {
             record.name.as_normalized() == package.name
                 && record.version.as_str() == package.version_text()
-                && specs(record).all(|it| it.len() <= SPEC_LIMIT)
+                && specs(record).all(|it| weight(it).is_some())
         };
         let name = super::spelling::parts(file).map(|[name, ..]| name.to_owned()).unwrap_or_default();
         let Some(((package, mut package_record), identifier)) = parsed.filter(is_usable) else {
@@ -232,7 +233,9 @@ impl<'a> Pool<'a> {
             package_record.depends.clear();
         }
         for spec in specs(&package_record) {
-            self.specs.insert(self.specs.hasher().hash_one(spec));
+            if self.specs.insert(self.specs.hasher().hash_one(spec)) {
+                self.size += weight(spec).unwrap_or_default();
+            }
         }
         let url = format!("candidate:{}", self.candidates.len()).parse().expect("this is a URL");
         let solvable = RepoDataRecord { package_record, identifier, url, channel: Some(channel.to_owned()) };

@@ -10,7 +10,7 @@ pub const NOARCH: &str = "noarch";
 pub const ENDINGS: [&str; 2] = [".conda", ".tar.bz2"];
 const PART_LIMIT: usize = 128;
 /// The parsers of specs recurse.
-pub const SPEC_LIMIT: usize = 1024;
+const SPEC_LIMIT: usize = 1024;
 
 /// Where a package is: the three parts of an artifact's name.
 #[derive(Debug, Clone, Copy)]
@@ -72,6 +72,15 @@ pub fn match_spec(name: &str, wish: &str) -> Result<MatchSpec, String> {
             clip(wish, 80)
         )
     })
+}
+
+/// About how much memory a match spec takes beyond its text, if it can be parsed at all. A build may be a regular
+/// expression, which is compiled.
+pub fn weight(spec: &str) -> Option<usize> {
+    let expression = spec.find('^').map_or("", |start| &spec[start..]);
+    // A count repeats what it follows, and counts multiply.
+    let is_tame = spec.len() <= SPEC_LIMIT && !expression.contains('{');
+    is_tame.then(|| 128 * spec.matches([',', '|']).count() + (64 << 10) * expression.len())
 }
 
 pub fn takes(spec: &MatchSpec, version: &str) -> bool {

@@ -3,7 +3,7 @@
 use rattler_conda_types::{MatchSpec, ParseStrictness};
 
 use super::{ENTRY_LIMIT, Lockfile, Wanted};
-use crate::ecosystems::conda::spelling::SPEC_LIMIT;
+use crate::ecosystems::conda::spelling::weight;
 use crate::error::Result;
 use crate::resolve::Asked;
 use crate::resolve::lockfile::wrong;
@@ -12,6 +12,7 @@ use crate::source_file::SourceFile;
 
 /// A lock's freshness is taken from a line for each dependency, which repeats them all.
 const CHANNELS_LIMIT: usize = 4 << 10;
+const WEIGHT_LIMIT: usize = 64 << 20;
 
 pub fn read(file: &SourceFile, lockfile: &mut Lockfile) -> Result<()> {
     let documents = yaml::load_lock(file)?;
@@ -76,10 +77,18 @@ fn add(lockfile: &mut Lockfile, written: &str, place: String) -> Result<()> {
         return lockfile.add_file(&place, address, sha256, md5);
     }
     let (channel, text) = written.rsplit_once("::").map_or((None, written), |(channel, text)| (Some(channel), text));
-    let is_tame = text.len() <= SPEC_LIMIT && text.matches('(').count() <= 16;
-    let spec = is_tame.then(|| MatchSpec::from_str(text, ParseStrictness::Lenient).ok()).flatten();
+    let weight = weight(text).filter(|_| text.matches('(').count() <= 16);
+    lockfile.weight += weight.unwrap_or_default();
+    if lockfile.weight > WEIGHT_LIMIT {
+        let why = "its clauses and regular expressions are over the limit of 64 MiB of memory. Write builds with `*`";
+        return Err(wrong(&place, why));
+    }
+    let spec = weight.and_then(|_| MatchSpec::from_str(text, ParseStrictness::Lenient).ok());
     let mut spec = spec.filter(|spec| spec.name.as_exact().is_some()).ok_or_else(|| {
-        wrong(&place, "this is no match spec. Write it like numpy, numpy=1.26 or 'channel::numpy>=1.26'")
+        wrong(
+            &place,
+            "this is no match spec that door reads. Write it like numpy, numpy=1.26 or 'channel::numpy>=1.26'",
+        )
     })?;
     let is_subdir =
         |last: &str| last == "noarch" || ["linux-", "osx-", "win-"].iter().any(|start| last.starts_with(start));

@@ -33,6 +33,8 @@ pub struct Lockfile {
     pub channels: Vec<String>,
     /// To be solved together.
     pub specs: Vec<Wanted>,
+    /// Of the specs, in bytes of memory.
+    weight: usize,
     pub files: Vec<Exact>,
     /// The list's subdirs, and the others that the file has packages for.
     subdirs: BTreeSet<String>,
@@ -93,7 +95,7 @@ impl Inputs for CondaInputs {
     }
 
     fn entry_count(&self) -> usize {
-        self.lockfiles.iter().map(|(_, it)| it.specs.len() + it.files.len()).sum()
+        self.lockfiles.iter().map(|(_, it)| it.specs.len() + it.files.len() + it.weight / 1024).sum()
     }
 
     fn readings(&self) -> Vec<&Reading> {

@@ -1,7 +1,7 @@
 //! Dependency groups: <https://packaging.python.org/en/latest/specifications/dependency-groups/>, and the older
 //! tables of uv and Poetry that mean the same.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use uv_pep508::MarkerTree;
 
@@ -20,6 +20,7 @@ impl Locals<'_> {
     pub(super) fn groups(&mut self, tree: &Tree, selected: &[String]) -> Result<Vec<Declared>> {
         let (known, mut open) = (tree.group_names(), selected.to_vec());
         let (mut seen, mut declared) = (BTreeSet::new(), Vec::new());
+        let (standard, poetry) = (tree.by_folded_name(&[GROUPS]), tree.by_folded_name(&POETRY_GROUPS));
         while let Some(group) = open.pop() {
             if !known.contains(&group) {
                 let known = Vec::from_iter(known).join(", ");
@@ -29,7 +30,7 @@ impl Locals<'_> {
                 continue;
             }
             let mut written = Vec::new();
-            for (key, list) in tree.entries(&[GROUPS]).into_iter().filter(|(key, _)| fold(key) == group) {
+            for (key, list) in standard.get(&group).into_iter().flatten() {
                 for item in items(Some(list)) {
                     match text(item, "include-group") {
                         Some(included) => open.push(fold(included)),
@@ -37,7 +38,7 @@ impl Locals<'_> {
                     }
                 }
             }
-            for (key, table) in tree.entries(&POETRY_GROUPS).into_iter().filter(|(key, _)| fold(key) == group) {
+            for (key, table) in poetry.get(&group).into_iter().flatten() {
                 open.extend(texts(table.get("include-groups")).into_iter().map(fold));
                 declared.extend(tree.poetry_dependencies(&[&POETRY_GROUPS[..], &[key, "dependencies"]].concat())?);
             }
@@ -52,6 +53,12 @@ impl Locals<'_> {
 }
 
 impl Tree {
+    fn by_folded_name(&self, keys: &[&str]) -> HashMap<String, Vec<(&String, &toml::Value)>> {
+        let mut all = HashMap::<_, Vec<_>>::new();
+        self.entries(keys).into_iter().for_each(|entry| all.entry(fold(entry.0)).or_default().push(entry));
+        all
+    }
+
     pub fn group_names(&self) -> BTreeSet<String> {
         let named = [self.entries(&[GROUPS]), self.entries(&POETRY_GROUPS)].concat();
         let dev = (self.has(&UV_DEV) || self.has(&POETRY_DEV)).then(|| "dev".to_owned());

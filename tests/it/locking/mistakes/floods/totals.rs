@@ -299,3 +299,41 @@ fn a_projects_marker_that_is_small_only_in_memory_is_refused() {
         lock_within_a_gibibyte(&project).exits(2).says("the marker for a is over the limit of 2048 branches");
     }
 }
+
+#[test]
+fn the_clauses_of_ranges_have_a_total() {
+    let rules = |count| String::from_iter((0..count).map(|n| format!("a{n} = '{}1'\n", "1||".repeat(330))));
+    let project = unlocked(&Upstream::start(), &format!("[npm]\n{}", rules(8000)));
+    lock_within_a_gibibyte(&project).exits(2).says("default.toml").says("limit of 1000000 clauses");
+    project.allowlist("default", &format!("extends = ['base']\n[npm]\n{}", rules(1600)));
+    project.allowlist("base", &format!("[npm]\n{}", rules(1600)));
+    lock_within_a_gibibyte(&project).exits(2).says("the lists that it extends are over the limit of 1000000 clauses");
+    let environment = format!("dependencies:\n{}", format!("- a {}1\n", "1|".repeat(490)).repeat(16_000));
+    for text in [environment, format!("a{}>1\n", "!=1,".repeat(1000)).repeat(6000)] {
+        lock_from(&[("input", &text)]).exits(2).says("limit of 1000000 clauses");
+    }
+}
+
+#[test]
+fn a_list_has_a_limit_on_platforms() {
+    let list = format!("platforms = [{}]\n[pypi]\na = '*'", "'linux/amd64',".repeat(257));
+    lock_within_a_gibibyte(&unlocked(&Upstream::start(), &list)).exits(2).says("limit of 256 platforms");
+}
+
+#[test]
+fn regular_expressions_for_conda_builds_are_weighed_before_they_are_compiled() {
+    let specs = |part: &str| Vec::from_iter((0..1000).map(|n| format!("b 1 ^{part}{n}$")));
+    for (specs, in_file, in_index) in [
+        (specs(r"\w{200}"), "no match spec that door reads", "a record that cannot be read"),
+        (specs(&r"\w".repeat(100)), "limit of 64 MiB", "640 MiB of records"),
+    ] {
+        lock_from(&[("input", &format!("dependencies:\n- {}\n", specs.join("\n- ")))]).exits(2).says(in_file);
+        let upstream = Upstream::start();
+        let (project, channel) = (unlocked(&upstream, "[conda]\na = '*'"), Channel::at(&upstream, "main"));
+        channel.configure(&project);
+        channel.publish([&Build::new("a", "1").with("depends", specs), &Build::new("b", "1")]);
+        lock_within_a_gibibyte(&project).exits(1).says(in_index);
+        channel.publish([&Build::new("a", "1").with("depends", ["b 1 ^.*0$"].to_vec()), &Build::new("b", "1")]);
+        lock_within_a_gibibyte(&project).success().says("conda:b=1");
+    }
+}
