@@ -20,6 +20,7 @@ mod rule;
 mod spelling;
 mod upstream;
 
+pub use self::manifest::replaces_tool;
 use super::NPM;
 use crate::model::{FindingClass, FindingKind, Role, RouteKind};
 

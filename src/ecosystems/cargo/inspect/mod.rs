@@ -1,5 +1,6 @@
 //! Build-time code in crates: <https://doc.rust-lang.org/cargo/reference/manifest.html>.
 
+mod commands;
 mod modules;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -7,6 +8,7 @@ use std::fs::File;
 
 use toml::{Table, Value};
 
+use self::commands::Commands;
 use self::modules::Target;
 use super::findings::{BUILD_SCRIPT, PROC_MACRO};
 use crate::archive::{Container, Doubt, HELD_LIMIT, condense, fold, read_member, read_members, resolve, tar};
@@ -54,10 +56,10 @@ pub fn findings_in(file: &File, folder: &str) -> Vec<Finding> {
 
 fn find(file: &File, folder: &str, findings: &mut Vec<Finding>) -> Result<(), Doubt> {
     let (mut digests, mut manifest, mut stray) = (HashMap::new(), None, None);
-    let mut is_npm_package = false;
+    let (mut is_npm_package, mut commands) = (false, Commands::default());
     let doubts = tar::walk(file, Container::GzippedTar, |path, content| {
         is_npm_package |= npm::inspect::marks_a_package(path);
-        match path.strip_prefix(folder).map(fold) {
+        match path.strip_prefix(folder).map(fold).inspect(|path| commands.note(path)) {
             Some(path) if path == MANIFEST => manifest = Some(read_member("Cargo.toml", content)?),
             Some(path) if TOOLCHAIN_FILES.contains(&path.as_str()) => {
                 let text = read_member(&path, content)?;
@@ -80,6 +82,7 @@ fn find(file: &File, folder: &str, findings: &mut Vec<Finding>) -> Result<(), Do
         findings.extend(npm::inspect::package(file, "").findings.into_iter().filter(|finding| finding.kind != SDIST));
     }
     let manifest = parse_manifest(manifest.as_ref())?;
+    findings.extend(commands.findings(&manifest));
     for (kind, path) in entry_points(&manifest, digest("build.rs").is_some()) {
         findings.push(match path {
             Some(path) => Finding { sha256: digest(path), ..Finding::new(kind).at(path) },

@@ -2,6 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::archive::samples::{damaged, file, gzip, seeded, tar_member};
+use crate::ecosystems::pypi::findings::REPLACES_TOOL;
 use crate::model::FindingKind;
 
 const AMBIGUOUS: FindingKind = FindingKind::AMBIGUOUS;
@@ -37,6 +38,12 @@ fn every_spelling_of_build_time_code_is_found_and_nothing_else() {
         ("[package]\n# build = 'x.rs'\ndescription = 'proc-macro = true'", "x.rs", None),
         ("[package.metadata]\nbuild = 'x.rs'", "x.rs", None),
         ("[lib]\nproc-macro = false\ncrate-type = ['cdylib']\n[features]\nproc-macro = []", "x", None),
+        ("[[bin]]\nname = 'cc'", "x.rs", Some(REPLACES_TOOL)),
+        ("[package]", "src/bin/rustc.rs", Some(REPLACES_TOOL)),
+        ("[package]", "src/bin/make/main.rs", Some(REPLACES_TOOL)),
+        ("[package]\nname = 'git'", "src/main.rs", Some(REPLACES_TOOL)),
+        ("[package]\nname = 'cc'", "src/bin/gcc-shim.rs", None),
+        ("[package]\nname = 'cc'\nautobins = false", "src/main.rs", None),
         ("[package", "x", Some(AMBIGUOUS)),
     ] {
         let archive = tar(manifest, &[(other_file, ""), ("Cargo.toml.orig", "[lib]\nproc-macro = true")]);

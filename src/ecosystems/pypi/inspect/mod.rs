@@ -14,7 +14,7 @@ use std::io::{Read, Seek};
 
 use self::footprint::only_declares_namespace;
 use self::placement::{Place, Placed};
-pub use self::placement::{module_beside_commands, replaced_module};
+pub use self::placement::{module_beside_commands, replaced_command, replaced_module};
 pub use self::sdist::{sdist_code, static_files};
 #[cfg(feature = "conda")]
 pub use self::startup::{adds_folders, executes};

@@ -200,7 +200,7 @@ pub fn module_beside_commands(path: &str, project: &str) -> Option<String> {
     replaced_module(path, project).or_else(|| sought::standard_module(top_module(path)?))
 }
 
-fn replaced_command(name: &str, project: &str) -> Option<String> {
+pub fn replaced_command(name: &str, project: &str) -> Option<String> {
     // Only Windows finds a program by a name without its ending, and only with these.
     let program = [".exe", ".bat", ".cmd", ".com"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
     replaced_tool_command(name, project).map(String::from).or_else(|| sought::program(program, project))
