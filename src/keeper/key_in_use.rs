@@ -16,44 +16,54 @@ use crate::files;
 use crate::link::{Attribution, ToGate};
 
 const REPLACED_LIMIT: usize = 1000;
+/// The key's place when no variable names one.
+const OWN_FILE: &str = "pass.key";
 
 #[derive(Serialize, Deserialize)]
-struct KeyInUse {
+pub struct KeyInUse {
     path: String,
     id: String,
-    /// Each key that another took the place of in its file, with when the door saw that. The newest is first.
+    /// Each key that another took the place of, with when the door saw that. The newest is first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     replaced: Vec<(String, Timestamp)>,
 }
 
 /// For a key that `sandbox rotate` made, which has ended the passes by itself.
 pub(super) fn note(state: &State, key: &PassKey) -> Result<()> {
-    write(state, key, noted(state).map(|before| before.replaced).unwrap_or_default())
-}
-
-/// For a key that was found in its file. Gives whether it has replaced another there.
-pub(super) fn take(writer: &mut StateWriter, key: &PassKey, tell: impl FnOnce(ToGate)) -> Result<bool> {
-    let state = writer.state.clone();
-    let (former, mut replaced) = match noted(&state) {
-        Some(before) if before.path == location(&state) => (before.id, before.replaced),
-        _ => return note(&state, key).map(|()| false),
-    };
-    if former == key.id() {
-        return Ok(false);
-    }
-    // A fleet may mint with a new key before this door has it, so only a key that is back ends passes by their time.
-    let ended = replaced.iter().find(|(id, _)| *id == key.id()).map(|(_, time)| *time);
-    let why = if ended.is_some() { "an earlier key was put back" } else { "another key was put in its place" };
-    let attribution = Attribution { by: "pass.key".into(), why: Some(why.into()) };
-    let kept = writer.end_passes(ended.unwrap_or(Timestamp::UNIX_EPOCH), attribution, tell);
-    kept.unwrap_or_else(|error| tracing::warn!("the pass key has changed: {error}"));
-    replaced.truncate(REPLACED_LIMIT - 1);
-    replaced.insert(0, (former, Timestamp::now()));
-    write(&state, key, replaced).map(|()| true)
-}
-
-fn write(state: &State, key: &PassKey, replaced: Vec<(String, Timestamp)>) -> Result<()> {
+    let replaced = noted(state).map(|before| before.replaced).unwrap_or_default();
     state_file::write(&file(state), &KeyInUse { path: location(state), id: key.id(), replaced })
+}
+
+impl StateWriter {
+    /// For a key that was found in its file. Gives whether that has led to a record.
+    pub fn take_key(&mut self, key: &PassKey, tell: impl FnOnce(ToGate)) -> Result<bool> {
+        let (path, id) = (location(&self.state), key.id());
+        let Some(mut in_use) = self.switches.unsaved_key.take().or_else(|| noted(&self.state)) else {
+            return note(&self.state, key).map(|()| false);
+        };
+        // A start that lacks the variable must not end the passes of the key that it names.
+        let is_replaced = in_use.id != id && (in_use.path == path || path != OWN_FILE);
+        if is_replaced {
+            // A fleet may mint with a new key before this door has it, so only one that is back ends passes by time.
+            let ended = in_use.replaced.iter().find(|(earlier, _)| *earlier == id).map(|(_, time)| *time);
+            let why = if ended.is_some() { "an earlier key was put back" } else { "another key was put in its place" };
+            let attribution = Attribution { by: "pass.key".into(), why: Some(why.into()) };
+            let kept = self.end_passes(ended.unwrap_or(Timestamp::UNIX_EPOCH), attribution, tell);
+            kept.unwrap_or_else(|error| tracing::warn!("the pass key has changed: {error}"));
+            in_use.replaced.truncate(REPLACED_LIMIT - 1);
+            in_use.replaced.insert(0, (in_use.id, Timestamp::now()));
+        }
+        self.switches.unsaved_key = Some(KeyInUse { path, id, replaced: in_use.replaced });
+        if let Err(error) = self.save_key() {
+            tracing::warn!("the door forgets its former pass key if it stops before it can save this: {error}");
+        }
+        Ok(is_replaced)
+    }
+
+    pub fn save_key(&mut self) -> Result<()> {
+        let Some(in_use) = &self.switches.unsaved_key else { return Ok(()) };
+        state_file::write(&file(&self.state), in_use).map(|()| self.switches.unsaved_key = None)
+    }
 }
 
 pub(super) fn is_noted(state: &State) -> bool {

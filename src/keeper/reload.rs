@@ -205,9 +205,10 @@ impl Keeper {
         }
         *current = key;
         self.gate.tell(ToGate::ForgetPasses);
+        let mut writer = self.writer.lock();
         match was_rotated {
-            true => key_in_use::note(&config.state, &current),
-            false => key_in_use::take(&mut self.writer.lock(), &current, |message| self.gate.tell(message)).map(drop),
+            true => writer.save_key().and_then(|()| key_in_use::note(&config.state, &current)),
+            false => writer.take_key(&current, |message| self.gate.tell(message)).map(drop),
         }
     }
 

@@ -14,7 +14,7 @@ use super::filler::Filler;
 use super::fleet::Replica;
 use super::ports::Ports;
 use super::state_writer::StateWriter;
-use super::{Keeper, PassKey, Published, admin, alerts, health, key_in_use, log_upkeep, periodic, supervisor, watch};
+use super::{Keeper, PassKey, Published, admin, alerts, health, log_upkeep, periodic, supervisor, watch};
 use crate::audit::Event;
 use crate::audit::record::FORMAT_VERSION;
 use crate::config::Config;
@@ -116,7 +116,7 @@ fn claim(
     let replica = Replica::of(&config)?;
     writer.controls.cut_off = replica.is_some();
     let pass_key = PassKey::of(&config)?;
-    if key_in_use::take(&mut writer, &pass_key, drop)? {
+    if writer.take_key(&pass_key, drop)? {
         writer.close()?;
     }
     let keeper = Keeper {

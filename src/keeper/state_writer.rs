@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use tracing_mutex::parkinglot::Mutex;
 
 use super::aborts::Abort;
+use super::key_in_use::KeyInUse;
 use super::metrics::Metrics;
 use super::pass_usage::{Entry, PassUsage};
 use super::reserve;
@@ -82,6 +83,8 @@ pub struct Switches {
     pub saved: Option<(String, u64)>,
     /// How many revocations have gone to `controls.recent`, or been dropped, since.
     pub recent: usize,
+    /// What `pass-key.json` has yet to take.
+    pub unsaved_key: Option<KeyInUse>,
 }
 
 impl StateWriter {
@@ -119,7 +122,7 @@ impl StateWriter {
 
     /// Signs the log, and saves the files that spare the next start from reading it.
     pub fn close(&mut self) -> Result<()> {
-        let saved = [self.save_controls(), self.make_reserve(), self.usage.save(&self.log)];
+        let saved = [self.save_controls(), self.save_key(), self.make_reserve(), self.usage.save(&self.log)];
         saved.into_iter().filter_map(Result::err).for_each(|error| tracing::warn!("{error}"));
         self.log.close()
     }

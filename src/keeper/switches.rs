@@ -244,7 +244,7 @@ impl StateWriter {
             self.switches.saved = None;
             let _ = self.save_controls();
         }
-        let _ = (self.record_switches(), self.make_reserve());
+        let _ = (self.record_switches(), self.save_key(), self.make_reserve());
     }
 
     /// It needs no record: a start that finds them again in the log drops them again.

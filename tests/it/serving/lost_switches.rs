@@ -227,6 +227,47 @@ fn a_key_that_was_replaced_by_hand_brings_no_pass_back_either() {
 }
 
 #[test]
+fn a_key_counts_as_replaced_from_another_folder_but_not_by_a_start_without_its_variable() {
+    let Open { door, mut project, .. } = Open::new();
+    door.stop();
+    for folder in ["first", "second"] {
+        project.door(&["keys", "--out", folder]).success();
+    }
+    let mint = Mint::new(&project.path("first/pass.key")).unwrap();
+    let token = mint.token("a", std::time::Duration::from_secs(3600), 10).unwrap();
+    for (folder, status) in [("first", 200), (".door", 401), ("first", 200), ("second", 401), ("first", 403)] {
+        project.set_env("DOOR_PASS_KEY_FILE", project.path(folder).join("pass.key").to_str().unwrap());
+        let door = project.serve();
+        door.client().token(&token).get(PAGE).expect(status);
+        door.stop();
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_replaced_key_is_remembered_while_that_cannot_be_saved() {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+    let (Open { door, project, upstream }, memory) = (Open::new(), ".door/pass-key.json");
+    door.stop();
+    // With the signal ignored, a write past the size limit fails as on a full disk.
+    let mut command = std::process::Command::new("/bin/sh");
+    command.args(["-c", "trap '' XFSZ; exec \"$0\" serve", env!("CARGO_BIN_EXE_door")]).current_dir(project.root());
+    let open = Open { door: crate::support::Door::start(command), project, upstream };
+    let (token, key) = (open.token(&["a"]), open.project.read(".door/pass.key"));
+    open.project.door(&["keys", "--out", "other"]).success();
+    let keeper = Pid::from_raw(open.door.pid() as i32);
+    let limit = |current| prlimit(keeper, Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
+    limit(Some(0));
+    open.project.write(".door/pass.key", open.project.read("other/pass.key"));
+    open.project.door(&["reload"]);
+    limit(None);
+    eventually("it is saved", || open.project.read(memory).contains("replaced"));
+    open.project.write(".door/pass.key", key);
+    open.project.door(&["reload"]).success();
+    is_refused(&open, &token, "revoked");
+}
+
+#[test]
 fn a_running_door_puts_back_its_socket_and_its_controls() {
     let open = Open::new();
     open.project.door(&["sandbox", "revoke", "a"]).success();
