@@ -48,6 +48,16 @@ pub enum Container {
     GzippedTar,
 }
 
+impl Container {
+    pub fn ending(self) -> &'static str {
+        match self {
+            Self::Zip => ".zip",
+            Self::Tar => ".tar",
+            Self::GzippedTar => ".tar.gz",
+        }
+    }
+}
+
 impl Doubt {
     pub fn new(why: impl ToString) -> Self {
         Self { path: None, why: why.to_string() }

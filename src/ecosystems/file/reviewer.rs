@@ -68,12 +68,7 @@ fn code(file: &File, paths: &[String]) -> Result<Code, Doubt> {
         code.add(crate::ecosystems::conda::inspect::code(file));
     }
     if layout.is_python_project {
-        let name_of_its_kind = match container {
-            Container::Zip => ".zip",
-            Container::Tar => ".tar",
-            Container::GzippedTar => ".tar.gz",
-        };
-        code.files.extend(pypi::inspect::sdist_code(file, name_of_its_kind)?);
+        code.files.extend(pypi::inspect::sdist_code(file, container.ending())?);
     }
     if layout.project_file.is_some() && layout.wheel.is_none() {
         code.files.extend(read_members(file, container, inspect::is_project_file)?);

@@ -2,7 +2,7 @@
 
 use toml::{Table, Value};
 
-use crate::ecosystems::cargo::inspect::names_a_compiler;
+use crate::ecosystems::cargo::inspect::{names_a_compiler, names_arguments};
 
 /// As the ends of paths.
 const FIRST: [&str; 6] = ["setup.py", "pyproject.toml", "build.rs", "Cargo.toml", "package.json", "binding.gyp"];
@@ -78,6 +78,12 @@ pub fn runs(path: &str, text: Option<&str>) -> bool {
     // With the attribute `ident`, git rewrites what follows `$Id` at checkout, quotes included.
     let text = text.filter(|text| !text.contains("$Id")).map(|text| text.trim_start_matches('\u{feff}'));
     check_of(path).zip(text).is_none_or(|(check, text)| check(text))
+}
+
+/// As [`runs`], with what was learnt after the last edition. Every edition holds each `Cargo.toml`.
+pub fn waits(path: &str, text: Option<&str>) -> bool {
+    let manifest = text.filter(|_| is_named(path, "Cargo.toml")).map(|text| text.trim_start_matches('\u{feff}'));
+    runs(path, text) || manifest.and_then(|text| text.parse().ok()).is_some_and(|it| names_arguments(&it))
 }
 
 /// For a file that runs code only for what it holds.

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use serde::{Deserialize, Serialize};
 
 use super::BUILD_FILE;
-use super::build_files::{Edition, is_named, runs};
+use super::build_files::{Edition, is_named, runs, waits};
 use super::scratch::{Scratch, finish};
 use crate::archive::{Doubt, condense};
 use crate::error::{Error, Result};
@@ -167,13 +167,13 @@ pub fn findings(file: &File, commits: &str) -> Result<Vec<Finding>, Doubt> {
     if summary.commits.join("+") != commits {
         return Err(Doubt::new("its summary is of other commits"));
     }
-    let running = summary.files.iter().filter(|(path, text)| runs(path, text.as_deref()));
+    let running = summary.files.iter().filter(|(path, text)| waits(path, text.as_deref()));
     Ok(condense(running.map(|(path, _)| Finding::new(BUILD_FILE).at(path)).collect()))
 }
 
 pub fn code(file: &File) -> Result<Code, Doubt> {
     let mut files = read(file)?.files;
-    files.retain(|path, text| runs(path, text.as_deref()));
+    files.retain(|path, text| waits(path, text.as_deref()));
     let has_gaps = files.values().any(Option::is_none);
     Ok(Code { files: files.into_iter().filter_map(|(path, text)| Some((path, text?.into()))).collect(), has_gaps })
 }

@@ -13,12 +13,15 @@ use crate::archive::{
     Container, Doubt, HELD_LIMIT, Signature, condense, fold, read_member, read_members, resolve, tar,
 };
 use crate::ecosystems::pypi::findings::{REPLACES_TOOL, SDIST};
+use crate::ecosystems::pypi::inspect::sdist_code;
 use crate::inspect::{Code, Contents};
 use crate::model::Finding;
 
 const SCRIPTS: [&str; 3] = ["preinstall", "install", "postinstall"];
 /// With any of these, or `workspaces`, a client builds what it takes for a forge's archive of a repository.
 const BUILD_SCRIPTS: [&str; 7] = ["build", "postprepare", "prepack", "prepare", "preprepare", "prepublish", "publish"];
+/// In `node_modules`, npm takes its entries for the manifests of the bundled packages.
+const HIDDEN_LOCK: &str = ".package-lock.json";
 /// Parsed, JSON takes up to twenty times its size.
 const JSON_LIMIT: usize = 8 << 20;
 /// What a lock and a page hold of one version.
@@ -69,6 +72,9 @@ fn gather(file: &File, mut found: Found) -> Result<Code, Doubt> {
     let has_gaps = found.read(file, "").is_err();
     if !has_gaps && !found.named.is_empty() {
         found.code.extend(read_members(file, container(file)?, |path| found.named.contains(path))?);
+    }
+    if !has_gaps && found.findings.iter().any(|finding| finding.kind == SDIST) {
+        found.code.extend(sdist_code(file, container(file)?.ending())?);
     }
     Ok(Code { files: found.code, has_gaps })
 }
@@ -131,7 +137,7 @@ impl Found {
                     return Err(Doubt::at(path, "another member is the package.json too, once its top folder is gone"));
                 }
             }
-            "npm-shrinkwrap.json" => self.shrinkwrap(path, "", &json(path, content)?)?,
+            "npm-shrinkwrap.json" | HIDDEN_LOCK => self.shrinkwrap(path, "", &json(path, content)?)?,
             "setup.py" | "pyproject.toml" if !inner.contains('/') => self.findings.push(Finding::new(SDIST).at(path)),
             own if is_watched(own) => {
                 let (kind, code) = (if own.ends_with(".gyp") { GYP } else { SCRIPT }, read_member(path, content)?);
@@ -280,7 +286,7 @@ fn json(path: &str, content: &mut dyn Read) -> Result<Value, Doubt> {
 /// Whether a file at this path of a package has a say in its install.
 fn is_watched(path: &str) -> bool {
     // Yarn 1 unpacks a tarball into its cache, and then takes these two for its own.
-    matches!(path, "package.json" | "npm-shrinkwrap.json" | ".yarn-metadata.json" | ".yarn-tarball.tgz")
+    matches!(path, "package.json" | "npm-shrinkwrap.json" | HIDDEN_LOCK | ".yarn-metadata.json" | ".yarn-tarball.tgz")
         || path.starts_with(".hooks/")
         || path.ends_with(".gyp") && !path.contains('/')
 }

@@ -143,7 +143,12 @@ fn each_way_to_run_code_waits_for_approval() {
             package("l2", "1.0.0").file("npm-shrinkwrap.json", &format!(r#"{{"packages": {{"x": {script}}}}}"#)),
             "lifecycle-script",
         ),
-        (package("m", "1.0.0").file("setup.py", ""), "sdist"),
+        (
+            package("l3", "1.0.0")
+                .file("node_modules/.package-lock.json", &format!(r#"{{"packages": {{"x": {script}}}}}"#)),
+            "lifecycle-script",
+        ),
+        (package("m", "1.0.0").file("setup.py", "built_code"), "sdist"),
         (
             with("n", json!({"scripts": {"prepare": "x", "test": "x"}}))
                 .file("test/package.json", script)
@@ -167,6 +172,8 @@ fn each_way_to_run_code_waits_for_approval() {
             package.name
         );
     }
+    project.door(&["approve", "npm:m@1.0.0", "--reason=read", "--by=ops"]).says("| built_code").never_says("NOT SHOWN");
+    project.door(&["approve", "npm:i@1.0.0", "--reason=read", "--by=ops"]).says("package/package.json is NOT SHOWN");
     project
         .door(&["approve", "npm:a@1.0.0", "--reason=read", "--by=ops"])
         .success()

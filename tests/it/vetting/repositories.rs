@@ -37,6 +37,7 @@ fn whatever_an_installer_would_run_waits_in_any_commit() {
         (true, ("a/.cargo/config", "[build]\nrustc = \"./w\"\n")),
         (true, (".cargo", "-> settings")),
         (true, ("rust-toolchain.toml", "[toolchain]\npath = \"/proc/self/cwd/t\"\n")),
+        (true, ("Cargo.toml", "[lints.rust.unexpected_cfgs]\ncheck-cfg = [\"@args\"]\n")),
         (true, ("rust-toolchain", "/proc/self/cwd/t\n")),
         (true, ("Cargo.toml", "[package]\ndescription = \"$Id: $\"\n")),
         (true, (".gitattributes", "Cargo.toml working-tree-encoding=UTF-7\n")),

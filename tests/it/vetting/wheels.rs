@@ -241,6 +241,14 @@ fn what_conda_would_run_of_a_wheel_is_blocked() {
 }
 
 #[test]
+fn code_past_the_limit_on_findings_is_shown_too() {
+    let release = (0..8).fold(Release::new("a", "1"), |release, n| release.file(&format!("{n}.pth"), "import os"));
+    let upstream = Upstream::start();
+    let project = Project::locked(&upstream, &publish(&upstream, &[release.file("z.pth", "import subprocess")]));
+    approve(&project, &["pypi:a", "--reason", "read"]).success().says("| import subprocess").says("z.pth:1");
+}
+
+#[test]
 fn approved_data_of_a_start_up_package_does_not_pass_as_a_module() {
     let (upstream, code) = (Upstream::start(), "run()\n");
     let release = |version, path| [Release::new("a", version).file(path, code)];

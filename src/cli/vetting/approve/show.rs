@@ -43,9 +43,23 @@ pub fn release(files: &[Pending], reviews: &[Result<Review>], full: bool) -> Str
             }
         }
     }
+    let reviewed = files.iter().zip(reviews).filter_map(|(file, review)| Some((file, &review.as_ref().ok()?.code)));
+    let unshown = BTreeSet::from_iter(reviewed.flat_map(|(file, code)| unshown(file, code)));
+    lines.extend(
+        unshown
+            .into_iter()
+            .map(|path| format!("WARNING: {} is NOT SHOWN, or searched for what it reaches.", printable(path))),
+    );
     let kinds: BTreeSet<_> = files.iter().flat_map(|file| &file.findings).map(|finding| finding.kind).collect();
     lines.extend(kinds.into_iter().filter_map(FindingKind::caveat).map(String::from));
     lines.join("\n")
+}
+
+/// The members that its findings name, and that its code lacks. That may be named without the archive's top folder.
+fn unshown<'a>(file: &'a Pending, code: &Code) -> impl Iterator<Item = &'a str> {
+    let missed = file.findings.iter().filter(|finding| finding.kind != FindingKind::AMBIGUOUS && !code.covers(finding));
+    let is_shown = |path: &str| path.split_once('/').is_some_and(|(_, rest)| code.files.contains_key(rest));
+    missed.filter_map(|finding| finding.path.as_deref()).filter(move |path| !is_shown(path))
 }
 
 fn code(review: &Review, budget: &mut usize, full: bool) -> Vec<String> {

@@ -41,5 +41,6 @@ impl Commands {
 }
 
 fn is_tool(name: &str) -> bool {
-    pypi::inspect::replaced_command(name, "").is_some() || npm::replaces_tool("", name)
+    // rustc gets a command's name as an argument, and so would read more from a file.
+    name.starts_with('@') || pypi::inspect::replaced_command(name, "").is_some() || npm::replaces_tool("", name)
 }

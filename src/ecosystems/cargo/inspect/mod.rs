@@ -82,6 +82,10 @@ fn find(file: &File, folder: &str, findings: &mut Vec<Finding>) -> Result<(), Do
         findings.extend(npm::inspect::package(file, "").findings.into_iter().filter(|finding| finding.kind != SDIST));
     }
     let manifest = parse_manifest(manifest.as_ref())?;
+    if names_arguments(&manifest) {
+        findings
+            .push(Doubt::at("Cargo.toml", "a value starts with @, so rustc would read arguments from a file").into());
+    }
     findings.extend(commands.findings(&manifest));
     for (kind, path) in entry_points(&manifest, digest("build.rs").is_some()) {
         findings.push(match path {
@@ -101,6 +105,25 @@ pub fn names_a_compiler(text: &str) -> bool {
         value("path").is_none() && value("channel").is_none_or(|it| it.as_str().is_some_and(is_channel))
     };
     !is_channel(text.trim()) && !text.parse::<Table>().is_ok_and(is_by_channel)
+}
+
+/// cargo hands some values to rustc as whole arguments, and a file of arguments can name a linker.
+pub fn names_arguments(manifest: &Table) -> bool {
+    fn is_in(value: &Value) -> bool {
+        match value {
+            Value::String(text) => text.starts_with('@'),
+            Value::Array(items) => items.iter().any(is_in),
+            Value::Table(table) => table.iter().any(|(key, value)| key.starts_with('@') || is_in(value)),
+            _ => false,
+        }
+    }
+    manifest.iter().any(|(key, value)| match key.as_str() {
+        // The rest of these is for people and other tools.
+        "package" | "project" => ["name", "build"].iter().filter_map(|key| value.get(key)).any(is_in),
+        "workspace" => ["lints", "dependencies"].iter().filter_map(|key| value.get(key)).any(is_in),
+        "badges" => false,
+        _ => is_in(value),
+    })
 }
 
 fn parse_manifest(manifest: Option<&Vec<u8>>) -> Result<Table, Doubt> {

@@ -44,6 +44,10 @@ fn every_spelling_of_build_time_code_is_found_and_nothing_else() {
         ("[package]\nname = 'git'", "src/main.rs", Some(REPLACES_TOOL)),
         ("[package]\nname = 'cc'", "src/bin/gcc-shim.rs", None),
         ("[package]\nname = 'cc'\nautobins = false", "src/main.rs", None),
+        ("[lints.rust]\nunexpected_cfgs = { level = 'warn', check-cfg = ['@args'] }", "args", Some(AMBIGUOUS)),
+        ("[lib]\nname = '@args'", "args", Some(AMBIGUOUS)),
+        ("[package]", "src/bin/@args.rs", Some(REPLACES_TOOL)),
+        ("[package]\nauthors = ['@someone']", "x", None),
         ("[package", "x", Some(AMBIGUOUS)),
     ] {
         let archive = tar(manifest, &[(other_file, ""), ("Cargo.toml.orig", "[lib]\nproc-macro = true")]);

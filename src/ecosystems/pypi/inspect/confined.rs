@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 
 use super::sdist::egg_info;
-use super::{distribution, sdist_code, static_files, wheel_metadata as read_metadata};
+use super::{distribution, findings_past_the_limit, sdist_code, static_files, wheel_metadata as read_metadata};
 use crate::archive::{Container, Doubt, read_members};
 use crate::ecosystems::PYPI;
 use crate::ecosystems::pypi::package_of_file;
@@ -75,12 +75,14 @@ pub fn answer(subject: &Subject, file: &File) -> Contents {
     }
 }
 
-/// The members that blocking findings name, each once.
+/// The members that blocking findings name, each once. An empty path stands for those of findings that name none.
 pub fn paths_of_code(findings: &[Finding]) -> BTreeSet<&str> {
     let code = findings.iter().filter(|finding| finding.kind.blocks() && finding.kind != FindingKind::AMBIGUOUS);
-    code.filter_map(|finding| finding.path.as_deref()).collect()
+    code.map(|finding| finding.path.as_deref().unwrap_or_default()).collect()
 }
 
 pub fn wheel_code(file: &File, paths: &[String]) -> Result<Code, Doubt> {
-    Ok(read_members(file, Container::Zip, |member| paths.iter().any(|path| path == Finding::path_for(member)))?.into())
+    let more = if paths.iter().any(String::is_empty) { findings_past_the_limit(file) } else { Vec::new() };
+    let paths = BTreeSet::from_iter(paths.iter().map(String::as_str).chain(paths_of_code(&more)));
+    Ok(read_members(file, Container::Zip, |member| paths.contains(Finding::path_for(member)))?.into())
 }

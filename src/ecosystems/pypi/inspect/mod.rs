@@ -71,6 +71,16 @@ fn wheel(file: &File, project: &str, owner: &str) -> Contents {
     Contents { findings: condense(contents.findings), ..contents }
 }
 
+/// Those that a lock only counts.
+fn findings_past_the_limit(wheel: &File) -> Vec<Finding> {
+    let mut contents = Contents::default();
+    // Its doubt is in the lock already.
+    let _ = read_wheel(wheel, "", "", &mut contents);
+    let kept = condense(contents.findings.clone());
+    let is_counted = |finding: &Finding| kept.iter().any(|last| last.kind == finding.kind && last.path.is_none());
+    contents.findings.into_iter().filter(is_counted).collect()
+}
+
 fn read_wheel(file: &File, project: &str, owner: &str, contents: &mut Contents) -> Result<(), Doubt> {
     let mut zip = Zip::open(file)?;
     let members = zip.members()?;
