@@ -49,6 +49,11 @@ pub trait Terms: fmt::Debug + Send + Sync + 'static {
     fn digests(&self) -> &[Digest] {
         &[]
     }
+
+    /// Whether its digests are for the artifact of this name.
+    fn names_file(&self, _name: &str) -> bool {
+        true
+    }
 }
 
 /// One ecosystem's rules, which are a `Vec<Rule<T>>`.

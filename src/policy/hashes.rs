@@ -19,8 +19,9 @@ impl<'a> Hashes<'a> {
 
     /// The line of a rule that keeps this row out, unless another that admits its version lists it.
     pub fn excluding(&self, row: Row<'_>) -> Option<usize> {
-        let mut rules = self.0.get(&row.package().folded_name())?.iter().filter(|rule| rule.admits(row.pin));
+        let rules = self.0.get(&row.package().folded_name())?.iter().filter(|rule| rule.admits(row.pin));
         let line = rules.clone().next()?.line;
-        rules.all(|rule| !rule.terms.digests().contains(&row.sha256())).then_some(line)
+        let mut own = rules.filter(|rule| rule.terms.names_file(&row.artifact.name));
+        own.all(|rule| !rule.terms.digests().contains(&row.sha256())).then_some(line)
     }
 }

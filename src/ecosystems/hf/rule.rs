@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
+use wildmatch::WildMatch;
 
 use super::spelling::{MAIN, is_commit, parse_revision, revisions};
 use crate::config::units::Period;
@@ -58,6 +59,10 @@ impl Terms for HfRule {
 
     fn digests(&self) -> &[Digest] {
         &self.sha256
+    }
+
+    fn names_file(&self, name: &str) -> bool {
+        self.files.is_empty() || self.files.iter().any(|pattern| WildMatch::new(pattern).matches(name))
     }
 }
 

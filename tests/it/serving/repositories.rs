@@ -171,6 +171,7 @@ fn a_models_export_and_report_have_each_file_and_the_export_has_the_revisions_na
     };
     assert_eq!(["a.txt", "b/a.txt"].map(|path| status("default", path)), [200, 200]);
     let export = project.door(&["audit", "export", "--sandbox", "default", "--format", "allowlist"]).success();
+    let commit = model.commit();
     model.file("later", "").publish(&upstream);
     project.allowlist("again", &export.stdout);
     project.door(&["lock", "--list", "again"]).success();
@@ -181,6 +182,10 @@ fn a_models_export_and_report_have_each_file_and_the_export_has_the_revisions_na
 
     project.allowlist("again", &export.stdout.replace(&sha256(b"same"), &sha256(b"other")));
     project.door(&["lock", "--list", "again"]).exits(1).says("which the rule does not list");
+    let rule =
+        |file, bytes: &[u8]| format!("{{ version = {commit:?}, files = [{file:?}], sha256 = [{:?}] }}", sha256(bytes));
+    project.allowlist("again", &format!("[hf]\n'o/m' = [{}, {}]", rule("a.txt", b"other"), rule("b/a.txt", b"same")));
+    project.door(&["lock", "--list", "again"]).success().says(": a.txt is not pinned");
     project.allowlist("again", &export.stdout.replace("\"v2\"", &format!("{:?}", "a".repeat(40))));
     project.door(&["lock", "--list", "again"]).exits(2).says("cannot be a name for another");
 }
