@@ -53,9 +53,13 @@ impl SourceFile {
 
     /// Adds to `before` the further clauses of its ranges of versions, as `<2` is in `>1,<2` and in `3 || <2`.
     pub fn count_clauses(&self, before: usize) -> Result<usize> {
-        let starts_a_clause = |at: &usize| match &self.text.as_bytes()[*at..] {
+        let (bytes, is_around_a_value) = (self.text.as_bytes(), |byte: &u8| b"\"'[]{}\r\n".contains(byte));
+        let starts_a_clause = |at: &usize| match &bytes[*at..] {
             [b'|', next, ..] => *next != b'|',
-            [_, rest @ ..] => rest.trim_ascii_start().first().is_some_and(|next| b"<>=!~^*(0123456789".contains(next)),
+            [_, rest @ ..] => {
+                let sides = [bytes[..*at].last(), rest.iter().find(|byte| **byte != b' ')];
+                !sides.into_iter().flatten().any(is_around_a_value)
+            }
             [] => false,
         };
         let count = before + memchr::memchr2_iter(b',', b'|', self.text.as_bytes()).filter(starts_a_clause).count();

@@ -134,7 +134,8 @@ pub async fn solve<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 
         AWAITED.with(|own| drop(own.set(flag)));
         drop(send.send(work()));
     });
-    thread.map_err(|error| Error::failed(format!("cannot start a thread: {error}")))?;
+    let advice = "Each solver reserves 256 MiB for its stack: raise `ulimit -d`, or lock one list at a time";
+    thread.map_err(|error| Error::failed(format!("cannot start a thread: {error}. {advice}")))?;
     receive.await.map_err(|_| broke("solving"))?
 }
 

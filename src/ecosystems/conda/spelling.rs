@@ -78,8 +78,12 @@ pub fn match_spec(name: &str, wish: &str) -> Result<MatchSpec, String> {
 /// expression, which is compiled.
 pub fn weight(spec: &str) -> Option<usize> {
     let expression = spec.find('^').map_or("", |start| &spec[start..]);
-    // A count repeats what it follows, and counts multiply.
-    let is_tame = spec.len() <= SPEC_LIMIT && !expression.contains('{');
+    let is_followed_by = |mark, allowed: &[char]| expression.split(mark).skip(1).all(|rest| rest.starts_with(allowed));
+    // Counts, and calls of a group, repeat what they name, and so multiply.
+    let is_tame = spec.len() <= SPEC_LIMIT
+        && !expression.contains('{')
+        && is_followed_by("\\", &['d', 'w', '.', '+'])
+        && is_followed_by("(?", &[':', '!', '=']);
     is_tame.then(|| 128 * spec.matches([',', '|']).count() + (64 << 10) * expression.len())
 }
 

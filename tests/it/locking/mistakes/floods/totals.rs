@@ -308,6 +308,8 @@ fn the_clauses_of_ranges_have_a_total() {
     project.allowlist("default", &format!("extends = ['base']\n[npm]\n{}", rules(1600)));
     project.allowlist("base", &format!("[npm]\n{}", rules(1600)));
     lock_within_a_gibibyte(&project).exits(2).says("the lists that it extends are over the limit of 1000000 clauses");
+    project.allowlist("default", &format!("[conda]\n{}", rules(8000).replace("1||", "a,")));
+    lock_within_a_gibibyte(&project).exits(2).says("limit of 1000000 clauses");
     let environment = format!("dependencies:\n{}", format!("- a {}1\n", "1|".repeat(490)).repeat(16_000));
     for text in [environment, format!("a{}>1\n", "!=1,".repeat(1000)).repeat(6000)] {
         lock_from(&[("input", &text)]).exits(2).says("limit of 1000000 clauses");
@@ -325,6 +327,7 @@ fn regular_expressions_for_conda_builds_are_weighed_before_they_are_compiled() {
     let specs = |part: &str| Vec::from_iter((0..1000).map(|n| format!("b 1 ^{part}{n}$")));
     for (specs, in_file, in_index) in [
         (specs(r"\w{200}"), "no match spec that door reads", "a record that cannot be read"),
+        (specs(r"(a)(\g<1>\g<1>)"), "no match spec that door reads", "a record that cannot be read"),
         (specs(&r"\w".repeat(100)), "limit of 64 MiB", "640 MiB of records"),
     ] {
         lock_from(&[("input", &format!("dependencies:\n- {}\n", specs.join("\n- ")))]).exits(2).says(in_file);
