@@ -27,6 +27,20 @@ pub fn pattern(pattern: &str) -> Cow<'_, str> {
 
 /// Redacts each word of a message that has a query or a login.
 pub fn message(text: &str) -> String {
+    // A URL in quotes ends only at the next, whatever its values hold.
+    let whole_url = |part: &str| {
+        let (location, query) = part.strip_suffix('"')?.split_once('?')?;
+        let end = location.len() + 1 + query.split('#').next()?.len();
+        let is_url = location.contains("://") && !location.contains(|c: char| c.is_whitespace() || c == '\'');
+        let bare = part[..end].trim_end_matches('\\');
+        is_url.then(|| format!("{}{}", url(bare), &part[bare.len()..]))
+    };
+    let mut parts = text.split_inclusive('"');
+    let first = parts.next().unwrap_or_default().to_owned();
+    words(&parts.fold(first, |text, part| text + whole_url(part).as_deref().unwrap_or(part)))
+}
+
+fn words(text: &str) -> String {
     let ends_word = |c: char| c.is_whitespace() || "\"'`#".contains(c);
     let mut follows_query = false;
     let redact = |word: &str| {
