@@ -41,7 +41,7 @@ impl StoreWatch {
 impl Keeper {
     /// Blocks.
     pub(super) fn watch_store(&self) -> Result<()> {
-        let outcome = self.mend_store();
+        let outcome = self.mend_store().and_then(|()| self.filler.store().make_folders());
         self.store_watch.unusable.store(outcome.is_err(), Ordering::Relaxed);
         outcome
     }

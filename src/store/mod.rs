@@ -67,7 +67,7 @@ impl Store {
         let Folders { files, spool, cache, .. } = &*self.0;
         for folder in [files::parent(files), files, spool, cache] {
             match fs::create_dir(folder) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists && folder.is_dir() => {}
                 made => made.at("create", folder)?,
             }
         }

@@ -9,11 +9,11 @@ use serde::Serialize;
 use super::{Context, listed};
 use crate::cli::output;
 use crate::config::{Config, DEFAULT_LIST, Fill};
-use crate::curate::lock::Transaction;
+use crate::curate::lock::{Transaction, stale};
 use crate::curate::vet::scan::{Advisory, Change, Export, Scan, State, Subjects};
 use crate::error::{Error, Result};
 use crate::model::Package;
-use crate::policy::{Lists, Snapshot, Table, compose};
+use crate::policy::{Lists, Table, compose};
 use crate::store::Store;
 use crate::text::{count, printable};
 use crate::upstream::Upstreams;
@@ -61,7 +61,7 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<ExitCode> {
     let names = if arguments.all { lists.names()? } else { vec![arguments.list.clone()] };
     let table = |name: &String| Ok(Table::new(compose(&lists.family(name)?, Timestamp::now())?));
     let tables = names.iter().map(table).collect::<Result<Vec<_>>>()?;
-    tables.iter().for_each(warn_of_unlocked);
+    warn_of_stale_locks(&mut lists, &names)?;
     let scan = context.block_on(scan(context, &config, &arguments.osv, asked_upstreams, &Subjects::new(&tables)))?;
     let denied = if arguments.deny { deny(&config, &scan)? } else { BTreeMap::new() };
     let failed = scan.malware.iter().any(|found| !found.lists.is_empty()) || !scan.errors.is_empty();
@@ -69,18 +69,21 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<ExitCode> {
     Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-/// Only pins are scanned, so a clean result says nothing of the rest.
-fn warn_of_unlocked(table: &Table) {
-    let Snapshot { list, unlocked, pins, .. } = table.snapshot();
-    let lack = match unlocked.as_slice() {
-        [] if pins.is_empty() => "no pins".into(),
-        [] => return,
-        [only] => format!("no pin for {only}"),
-        [first, rest @ ..] => format!("no pin for {first} and {} more", rest.len()),
-    };
-    output::note(format_args!(
-        "warning: the list {list} has {lack}, and only pins are scanned. Run `door lock --list {list}` first"
-    ));
+/// Only pins are scanned, so a clean result says nothing of what has none yet.
+fn warn_of_stale_locks(lists: &mut Lists, names: &[String]) -> Result<()> {
+    let mut all = BTreeSet::new();
+    for name in names {
+        all.extend(lists.family(name)?.iter().map(|list| list.name.clone()));
+    }
+    for name in all {
+        // A door's own machine may lack the lockfiles.
+        if let Ok(Some(why)) = stale(lists.family(&name)?, Timestamp::now()) {
+            output::note(format_args!(
+                "warning: only pins are scanned, and the list {name} is stale: {why}. Run `door lock --list {name}`"
+            ));
+        }
+    }
+    Ok(())
 }
 
 async fn scan(

@@ -63,8 +63,13 @@ impl Transport {
     async fn upload(&self, request: HttpRequest, work: Duration) -> Result<HttpResponse, HttpError> {
         let limit = self.silence + work;
         let exchange = async {
-            let (head, body) = limited(self.uploads.call(request).await?).into_parts();
-            Ok(HttpResponse::from_parts(head, body.bytes().await?.into()))
+            let (mut head, body) = limited(self.uploads.call(request).await?).into_parts();
+            let body = body.bytes().await?;
+            // S3 says 400 of an upload that stalled, and the library sends again only by the status.
+            if head.status == 400 && memchr::memmem::find(&body, b"<Code>RequestTimeout</Code>").is_some() {
+                head.status = http::StatusCode::REQUEST_TIMEOUT;
+            }
+            Ok(HttpResponse::from_parts(head, body.into()))
         };
         tokio::time::timeout(limit, exchange).await.unwrap_or_else(|_| {
             let late = io::Error::other(format!("an upload had no answer in {}", Period(limit)));

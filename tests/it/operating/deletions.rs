@@ -62,11 +62,11 @@ fn status_and_health_show_what_is_gone_before_any_request_finds_it() {
 
 #[test]
 fn a_door_whose_store_cannot_be_made_again_is_not_ready() {
-    for fill in ["ahead", "on-demand"] {
+    for (fill, folder) in [("ahead", ".door/store"), ("on-demand", ".door/store"), ("on-demand", ".door/spool")] {
         let upstream = Upstream::with_catalogue();
         let project = Project::locked(&upstream, HELLO);
         project.configure(&format!("fill = \"{fill}\"\n{METRICS}"));
-        let (door, store, other) = (project.serve(), project.path(".door/store"), project.write("plain", ""));
+        let (door, store, other) = (project.serve(), project.path(folder), project.write("plain", ""));
         rustix::fs::renameat_with(CWD, &store, CWD, &other, RenameFlags::EXCHANGE).unwrap();
         eventually("it says so", || monitor(&door).get("/readyz").text().contains("cannot be made again"));
         fs::remove_file(store).unwrap();

@@ -293,11 +293,13 @@ fn a_bound_that_is_too_long_to_read_widens_its_range() {
 
 #[test]
 fn what_has_no_pin_is_said_to_be_unscanned() {
-    let project = Project::new(&Upstream::with_catalogue());
-    for (list, lack) in
-        [("[pypi]\nhello = '*'", "no pin for pypi:hello,"), ("lockfiles = ['../needs.txt']", "no pins,")]
-    {
-        project.allowlist("default", list);
-        project.door(&["scan"]).success().says(lack).says("door lock --list default");
-    }
+    let upstream = Upstream::with_catalogue();
+    let project = Project::new(&upstream);
+    project.write("needs.txt", "");
+    project.allowlist("default", "lockfiles = ['../needs.txt']\n[pypi]\nhello = '*'");
+    project.door(&["scan"]).success().says("it has not been locked").says("door lock --list default");
+    project.door(&["lock"]).success();
+    project.door(&["scan"]).success().never_says("only pins are scanned");
+    project.write("needs.txt", "other");
+    project.door(&["scan"]).success().says("what it asks of pypi has changed");
 }

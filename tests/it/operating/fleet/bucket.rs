@@ -34,8 +34,8 @@ pub struct State {
     pub checksums: Option<bool>,
     /// How long it takes over each upload.
     pub upload_time: Duration,
-    /// How many more uploads it answers with `SlowDown`.
-    pub busy_uploads: u32,
+    /// The status and code with which it refuses the next upload.
+    pub passing_fault: Option<(u16, &'static str)>,
     /// How long it takes to join the parts of one.
     pub joining_time: Duration,
     parts: HashMap<String, Vec<u8>>,
@@ -100,9 +100,9 @@ async fn answer(state: Arc<Mutex<State>>, request: Request<Incoming>) -> Result<
         _ if is_upload && state.checksums == Some(!head.headers.contains_key("x-amz-checksum-sha256")) => {
             (400, b"<Error><Code>InvalidRequest</Code></Error>".into())
         }
-        _ if is_upload && state.busy_uploads > 0 => {
-            (state.busy_uploads, state.upload_time) = (state.busy_uploads - 1, Duration::ZERO);
-            (503, b"<Error><Code>SlowDown</Code></Error>".into())
+        _ if is_upload && let Some((status, code)) = state.passing_fault.take() => {
+            state.upload_time = Duration::ZERO;
+            (status, format!("<Error><Code>{code}</Code></Error>").into())
         }
         (Some(body), _) if !is_refused => state.carry_out(&head.method, key, &query, body),
         _ => (403, b"<Error><Code>AccessDenied</Code></Error>".into()),

@@ -48,12 +48,12 @@ fn an_upload_may_outlast_the_timeout_by_its_size_and_no_longer() {
 
 #[test]
 fn a_slow_upload_that_meets_a_busy_bucket_is_sent_again() {
-    for size in [1 << 20, 9 << 20] {
+    for (size, fault) in [(1 << 20, (503, "SlowDown")), (9 << 20, (400, "RequestTimeout"))] {
         let fleet = emptied_fleet(size);
         fleet.operator.door(&["store", "push"]).success();
         fleet.bucket.state().objects.retain(|_, bytes| bytes.len() < size);
         fleet.bucket.state().upload_time = Duration::from_secs(4);
-        fleet.bucket.state().busy_uploads = 1;
+        fleet.bucket.state().passing_fault = Some(fault);
         fleet.operator.door(&["store", "push"]).success().says("Pushed 1 file");
     }
 }
