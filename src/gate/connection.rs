@@ -178,6 +178,7 @@ async fn converse_and_tunnel<S: Stream, T: Stream>(
 async fn handshake<S: Stream>(channel: &Channel, tls: Tls, stream: S) -> io::Result<TlsStream<S>> {
     let multiplexes = !channel.place.crowded && channel.place.siblings() <= multiplex::MOST_CONNECTIONS;
     let acceptor = if multiplexes { tls.multiplexing } else { tls.serial };
+    channel.outlet.note_buffering();
     acceptor.accept_with(stream, |session| session.set_buffer_limit(Some(TLS_BUFFER))).await
 }
 

@@ -3,7 +3,7 @@
 //! A client decides how long that takes: by not reading, it keeps a body of any size in the buffers of HTTP/2 and
 //! of the kernel. Until then a kill switch can stop the body, and one that never leaves gets an `aborted` record.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -44,7 +44,14 @@ pub struct Delivery {
     taken: Cell<(u64, u64)>,
     /// How much had been written to the socket by then.
     end: Cell<u64>,
+    /// The first flush after that, on a connection that buffers.
+    flush: Cell<Option<Rc<Flush>>>,
+    /// Its end may have been discarded with the connection's buffers.
+    is_in_doubt: Cell<bool>,
 }
+
+/// How much had been written to the socket when TLS and HTTP/2 had emptied their buffers, once they have.
+type Flush = OnceCell<u64>;
 
 /// A part of a body, which counts what is taken from it.
 pub struct Piece {
@@ -59,9 +66,11 @@ pub struct Outlet {
     /// A Unix socket keeps nothing back: what is written is with its reader.
     is_unix: bool,
     written: Cell<u64>,
+    /// `None` unless the connection buffers.
+    next_flush: RefCell<Option<Rc<Flush>>>,
     /// Whether the last write had to wait.
     blocked: Cell<bool>,
-    /// How much of that had left at the last review, where the system tells.
+    /// How much of what was written had left at the last review, where the system tells.
     left: Cell<Option<u64>>,
     deliveries: RefCell<Vec<Rc<Delivery>>>,
 }
@@ -74,7 +83,7 @@ impl Delivery {
         answer: Rc<Answer>,
         length: u64,
     ) -> Rc<Self> {
-        let (request, begun, withdrawn, taken, end) = Default::default();
+        let (request, begun, withdrawn, taken, end, flush, is_in_doubt) = Default::default();
         let delivery = Rc::new(Self {
             identity,
             answer,
@@ -86,6 +95,8 @@ impl Delivery {
             length,
             taken,
             end,
+            flush,
+            is_in_doubt,
         });
         // A stream can outlive its connection.
         if outlet.socket.borrow().is_some() {
@@ -105,7 +116,7 @@ impl Delivery {
 impl Drop for Delivery {
     fn drop(&mut self) {
         let (sent, _) = self.taken.get();
-        if let Some(request) = self.request.get().filter(|_| sent < self.length) {
+        if let Some(request) = self.request.get().filter(|_| sent < self.length || self.is_in_doubt.get()) {
             drop(self.gate.recorder.record(&Entry::Aborted { request, who: self.identity.who(), sent }, None));
         }
     }
@@ -131,6 +142,7 @@ impl Buf for Piece {
         if let Some(delivery) = self.delivery.as_ref().filter(|_| count > 0) {
             delivery.taken.update(|(total, _)| (total + count as u64, count as u64));
             delivery.end.set(delivery.outlet.written.get());
+            delivery.flush.set(delivery.outlet.next_flush.borrow().clone());
         }
     }
 }
@@ -139,8 +151,19 @@ impl Outlet {
     pub fn new(socket: OwnedWriteHalf, is_unix: bool) -> Rc<Self> {
         // The kernel would go on sending for a gate that has died, out of the kill switch's reach.
         let _ = set_socket_linger(socket.as_ref(), Some(Duration::ZERO));
-        let (written, blocked, left, deliveries) = Default::default();
-        Rc::new(Self { socket: Some(socket).into(), is_unix, written, blocked, left, deliveries })
+        let (written, next_flush, blocked, left, deliveries) = Default::default();
+        Rc::new(Self { socket: Some(socket).into(), is_unix, written, next_flush, blocked, left, deliveries })
+    }
+
+    /// From now on, what is taken of a body is written only later.
+    pub fn note_buffering(&self) {
+        self.next_flush.borrow_mut().get_or_insert_default();
+    }
+
+    pub fn note_flushed(&self) {
+        if let Some(flush) = self.next_flush.borrow_mut().as_mut().filter(|flush| Rc::strong_count(flush) > 1) {
+            let _ = std::mem::take(flush).set(self.written.get());
+        }
     }
 
     pub fn note_blocked(&self) {
@@ -204,6 +227,8 @@ impl Outlet {
             // Only the last take is known to lie just before `end`, and `sent` must never be too little.
             let held = self.left.get().map_or(0, |left| delivery.end.get().saturating_sub(left));
             delivery.taken.update(|(total, last)| (total - held.min(last), 0));
+            let may_be_held = |(flush, left): (Rc<Flush>, u64)| flush.get().is_none_or(|written| left < *written);
+            delivery.is_in_doubt.set(delivery.flush.take().zip(self.left.get()).is_some_and(may_be_held));
         }
         let Some(socket) = self.socket.take() else { return };
         if !discard {

@@ -1,7 +1,7 @@
 //! Asking for a tripwire tells the same of a sandbox, whatever else the request is refused for.
 
-use http::Version;
 use http::request::Parts;
+use http::{Method, Version};
 
 use super::active_config::{ActiveConfig, Policy};
 use super::clients::Held;
@@ -40,7 +40,7 @@ impl Tripwires<'_> {
 
     /// For a client that takes the sandbox port for a proxy.
     pub fn of_url(&self, head: &Parts) -> Option<String> {
-        let site = Site::of(&head.uri).filter(|_| head.version < Version::HTTP_2)?;
+        let site = Site::of(&head.uri).filter(|_| head.version < Version::HTTP_2 || head.method == Method::CONNECT)?;
         let own = proxy::rewrite(&site, &head.uri, self.config, self.policy, &Narrowing::default());
         self.of_path(route_of(&own.path, own.query.as_deref()).as_ref(), &own.path)
     }

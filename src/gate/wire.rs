@@ -138,6 +138,7 @@ impl AsyncWrite for Wire {
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.channel.outlet.note_flushed();
         Poll::Ready(Ok(()))
     }
 

@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use rustix::net::{self, AddressFamily, SocketType};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde_json::json;
@@ -24,13 +25,16 @@ struct Peer(StreamOwned<ClientConnection, TcpStream>);
 
 impl Peer {
     fn connect(open: &Open) -> Self {
+        Self::over(open, TcpStream::connect(open.door.address).unwrap())
+    }
+
+    fn over(open: &Open, socket: TcpStream) -> Self {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(open.project.read(".door/ca.pem").as_bytes()).unwrap()).unwrap();
         let provider = rustls::crypto::aws_lc_rs::default_provider();
         let builder = ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
         let mut config = builder.unwrap().with_root_certificates(roots).with_no_client_auth();
         config.alpn_protocols = vec![b"h2".to_vec()];
-        let socket = TcpStream::connect(open.door.address).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         let session = ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap();
         let mut peer = Self(StreamOwned::new(session, socket));
@@ -105,6 +109,39 @@ fn a_small_body_that_the_client_held_back_never_arrives_after_a_denial() {
     open.reload_with(&format!("deny = [\"pypi:hello\"]\n{}", super::LIST));
     peer.send(WINDOW_UPDATE, 0, 1, &60_000u32.to_be_bytes());
     assert!(!peer.gets(DATA));
+}
+
+#[test]
+fn small_bodies_that_were_written_together_and_never_left_are_aborted() {
+    let open = Open::with("[tls]");
+    let socket = net::socket(AddressFamily::INET, SocketType::STREAM, None).unwrap();
+    net::sockopt::set_socket_recv_buffer_size(&socket, 1024).unwrap();
+    net::connect(&socket, &open.door.address).unwrap();
+    let (mut peer, token, path) = (Peer::over(&open, socket.into()), open.token(&["a"]), wheel_path());
+    let fields = [(":method", "GET"), (":scheme", "https"), (":authority", "a"), (":path", &path)];
+    for stream in (1..60).step_by(2) {
+        peer.ask(
+            WHOLE_REQUEST,
+            stream,
+            &[&fields[..], &[("authorization", &token), ("range", "bytes=0-199")]].concat(),
+        );
+        assert!(peer.gets(HEADERS));
+    }
+    peer.send(SETTINGS, 0, 0, &[0, 4, 0, 0, 1, 0]);
+    eventually("the first bytes arrive", || rustix::io::ioctl_fionread(&peer.0.sock).unwrap() > 200);
+    open.project.door(&["sandbox", "revoke", "a"]).success();
+    open.door.stop();
+    assert!(open.project.events("aborted").len() >= 15);
+}
+
+#[test]
+fn a_connect_touches_the_tripwire_on_its_host() {
+    let open = Open::with("[tls]");
+    open.reload_with("tripwires = ['file:https://answers.example/*']");
+    let mut peer = Peer::connect(&open);
+    peer.ask(HEAD_ALONE, 1, &[(":method", "CONNECT"), (":authority", "answers.example:443")]);
+    assert!(peer.gets(HEADERS));
+    assert_eq!(open.last_request()["detail"], "tripwire");
 }
 
 #[test]
