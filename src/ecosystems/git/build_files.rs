@@ -2,7 +2,7 @@
 
 use toml::{Table, Value};
 
-use crate::ecosystems::cargo::inspect::{names_a_compiler, names_arguments};
+use crate::ecosystems::cargo::inspect::{doubtful_setting, names_a_compiler};
 
 /// As the ends of paths.
 const FIRST: [&str; 6] = ["setup.py", "pyproject.toml", "build.rs", "Cargo.toml", "package.json", "binding.gyp"];
@@ -83,7 +83,7 @@ pub fn runs(path: &str, text: Option<&str>) -> bool {
 /// As [`runs`], with what was learnt after the last edition. Every edition holds each `Cargo.toml`.
 pub fn waits(path: &str, text: Option<&str>) -> bool {
     let manifest = text.filter(|_| is_named(path, "Cargo.toml")).map(|text| text.trim_start_matches('\u{feff}'));
-    runs(path, text) || manifest.and_then(|text| text.parse().ok()).is_some_and(|it| names_arguments(&it))
+    runs(path, text) || manifest.and_then(|text| text.parse().ok()).is_some_and(|it| doubtful_setting(&it).is_some())
 }
 
 /// For a file that runs code only for what it holds.

@@ -38,6 +38,8 @@ fn whatever_an_installer_would_run_waits_in_any_commit() {
         (true, (".cargo", "-> settings")),
         (true, ("rust-toolchain.toml", "[toolchain]\npath = \"/proc/self/cwd/t\"\n")),
         (true, ("Cargo.toml", "[lints.rust.unexpected_cfgs]\ncheck-cfg = [\"@args\"]\n")),
+        (true, ("Cargo.toml", "cargo-features = [\"metabuild\"]\n")),
+        (true, ("Cargo.toml", "[dependencies]\nb = { git = \"file:///a/data\" }\n")),
         (true, ("rust-toolchain", "/proc/self/cwd/t\n")),
         (true, ("Cargo.toml", "[package]\ndescription = \"$Id: $\"\n")),
         (true, (".gitattributes", "Cargo.toml working-tree-encoding=UTF-7\n")),

@@ -2,6 +2,7 @@
 
 mod commands;
 mod modules;
+mod settings;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
@@ -10,6 +11,8 @@ use toml::{Table, Value};
 
 use self::commands::Commands;
 use self::modules::Target;
+pub use self::settings::doubtful_setting;
+use self::settings::replaces_dependencies;
 use super::findings::{BUILD_SCRIPT, PROC_MACRO};
 use crate::archive::{Container, Doubt, HELD_LIMIT, condense, fold, read_member, read_members, resolve, tar};
 use crate::digest::{Blob, Digest};
@@ -82,10 +85,8 @@ fn find(file: &File, folder: &str, findings: &mut Vec<Finding>) -> Result<(), Do
         findings.extend(npm::inspect::package(file, "").findings.into_iter().filter(|finding| finding.kind != SDIST));
     }
     let manifest = parse_manifest(manifest.as_ref())?;
-    if names_arguments(&manifest) {
-        findings
-            .push(Doubt::at("Cargo.toml", "a value starts with @, so rustc would read arguments from a file").into());
-    }
+    let replaces = replaces_dependencies(&manifest).then_some("it replaces a dependency, as no published crate does");
+    findings.extend(doubtful_setting(&manifest).or(replaces).map(|why| Finding::from(Doubt::at("Cargo.toml", why))));
     findings.extend(commands.findings(&manifest));
     for (kind, path) in entry_points(&manifest, digest("build.rs").is_some()) {
         findings.push(match path {
@@ -105,25 +106,6 @@ pub fn names_a_compiler(text: &str) -> bool {
         value("path").is_none() && value("channel").is_none_or(|it| it.as_str().is_some_and(is_channel))
     };
     !is_channel(text.trim()) && !text.parse::<Table>().is_ok_and(is_by_channel)
-}
-
-/// cargo hands some values to rustc as whole arguments, and a file of arguments can name a linker.
-pub fn names_arguments(manifest: &Table) -> bool {
-    fn is_in(value: &Value) -> bool {
-        match value {
-            Value::String(text) => text.starts_with('@'),
-            Value::Array(items) => items.iter().any(is_in),
-            Value::Table(table) => table.iter().any(|(key, value)| key.starts_with('@') || is_in(value)),
-            _ => false,
-        }
-    }
-    manifest.iter().any(|(key, value)| match key.as_str() {
-        // The rest of these is for people and other tools.
-        "package" | "project" => ["name", "build"].iter().filter_map(|key| value.get(key)).any(is_in),
-        "workspace" => ["lints", "dependencies"].iter().filter_map(|key| value.get(key)).any(is_in),
-        "badges" => false,
-        _ => is_in(value),
-    })
 }
 
 fn parse_manifest(manifest: Option<&Vec<u8>>) -> Result<Table, Doubt> {

@@ -185,6 +185,8 @@ impl Reader<'_> {
             return;
         };
         if matches!(after.get(1), Some(TokenTree::Group(body)) if body.delimiter() == Delimiter::Brace) {
+            // A macro may drop the body, which leaves a module in a file.
+            self.named.is_uncertain |= scope.is_movable;
             return;
         }
         self.named.is_uncertain |= scope.is_movable || !is(after.get(1), ';') || relocations.contains(&None);
@@ -321,6 +323,7 @@ mod tests {
             "call!(include, \"a.rs\");",
             "macro_rules! m { ($name:ident) => { mod $name; } }",
             "macro_rules! m { () => { mod a; } }",
+            "m! { mod a {} }",
             "macro_rules! println { ($x:tt) => {} }",
             "wrap! { mod a; }",
             "declare!(mod, a);",

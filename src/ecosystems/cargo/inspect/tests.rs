@@ -48,6 +48,16 @@ fn every_spelling_of_build_time_code_is_found_and_nothing_else() {
         ("[lib]\nname = '@args'", "args", Some(AMBIGUOUS)),
         ("[package]", "src/bin/@args.rs", Some(REPLACES_TOOL)),
         ("[package]\nauthors = ['@someone']", "x", None),
+        ("[dependencies]\nb = { git = 'file:///a/data' }", "x", Some(AMBIGUOUS)),
+        ("[target.x.build-dependencies]\nb = { registry-index = 'file:///a' }", "x", Some(AMBIGUOUS)),
+        (
+            "[dependencies]\ngit = '1'\nb = { git = 'https://forge.example/b' }\n[features]\ngit = ['dep:git']",
+            "x",
+            None,
+        ),
+        ("[patch.crates-io]\nb = { path = 'b' }", "x", Some(AMBIGUOUS)),
+        ("cargo-features = ['profile-rustflags']", "x", Some(AMBIGUOUS)),
+        ("cargo-features = ['edition2024']", "x", None),
         ("[package", "x", Some(AMBIGUOUS)),
     ] {
         let archive = tar(manifest, &[(other_file, ""), ("Cargo.toml.orig", "[lib]\nproc-macro = true")]);

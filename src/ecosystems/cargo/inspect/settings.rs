@@ -1,0 +1,55 @@
+//! What a manifest can say that makes a build run code, although it names no script or macro.
+
+use toml::{Table, Value};
+
+/// The features of nightly cargo that name no program, flag or source.
+const PLAIN_FEATURES: &str = "\
+    alternative-registries default-run edition edition2021 edition2024 named-profiles profile-overrides \
+    public-dependency publish-lockfile rename-dependency resolver rust-version strip trim-paths workspace-inheritance";
+const REMOTE_STARTS: [&str; 6] = ["https://", "http://", "ssh://", "git://", "sparse+https://", "sparse+http://"];
+
+/// Why a build by this manifest could run code, in a crate or in a repository.
+pub fn doubtful_setting(manifest: &Table) -> Option<&'static str> {
+    let is_plain = |feature: &Value| PLAIN_FEATURES.split(' ').any(|plain| feature.as_str() == Some(plain));
+    let features = manifest.get("cargo-features").and_then(Value::as_array);
+    // cargo hands some values to rustc as whole arguments, and a file of arguments can name a linker.
+    if has_text(manifest, &|key, text| key.starts_with('@') || text.starts_with('@')) {
+        Some("a value starts with @, so rustc would read arguments from a file")
+    } else if has_text(manifest, &is_local_source) {
+        Some("it takes a crate from a repository or an index on the sandbox's disk")
+    } else if features.is_some_and(|features| !features.iter().all(is_plain)) {
+        Some("its cargo-features can give rustc flags, or build or rename a program")
+    } else {
+        None
+    }
+}
+
+/// Publishing strips these, but `cargo install` obeys them.
+pub fn replaces_dependencies(manifest: &Table) -> bool {
+    ["patch", "replace"].iter().filter_map(|key| manifest.get(*key)?.as_table()).any(|table| !table.is_empty())
+}
+
+fn is_local_source(key: &str, text: &str) -> bool {
+    let is_url = matches!(key, "git" | "registry-index" | "registry_index") && text.contains(':');
+    is_url && !REMOTE_STARTS.iter().any(|start| text.starts_with(start))
+}
+
+/// Whether `is_sought` holds for some key and its text, leaving out what is only for people and other tools.
+fn has_text(manifest: &Table, is_sought: &dyn Fn(&str, &str) -> bool) -> bool {
+    fn is_in(key: &str, value: &Value, is_sought: &dyn Fn(&str, &str) -> bool) -> bool {
+        match value {
+            Value::Array(items) => items.iter().any(|item| is_in("", item, is_sought)),
+            Value::Table(table) => is_sought(key, "") || table.iter().any(|(key, it)| is_in(key, it, is_sought)),
+            other => is_sought(key, other.as_str().unwrap_or_default()),
+        }
+    }
+    manifest.iter().any(|(key, value)| {
+        let in_any = |keys: &[&str]| keys.iter().any(|key| value.get(key).is_some_and(|it| is_in(key, it, is_sought)));
+        match key.as_str() {
+            "package" | "project" => in_any(&["name", "build"]),
+            "workspace" => in_any(&["lints", "dependencies"]),
+            "badges" => false,
+            _ => is_in(key, value, is_sought),
+        }
+    })
+}
