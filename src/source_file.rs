@@ -52,22 +52,23 @@ impl SourceFile {
     }
 
     /// Adds to `before` the further clauses of its ranges of versions, as `<2` is in `>1,<2` and in `3 || <2`.
-    pub fn count_clauses(&self, before: usize) -> Result<usize> {
+    /// A comma between two values counts `per_item` times.
+    pub fn count_clauses(&self, before: usize, per_item: usize) -> Result<usize> {
         let (bytes, is_around_a_value) = (self.text.as_bytes(), |byte: &u8| b"\"'[]{}\r\n".contains(byte));
-        let starts_a_clause = |at: &usize| match &bytes[*at..] {
-            [b'|', next, ..] => *next != b'|',
+        let weight = |at: usize| match &bytes[at..] {
+            [b'|', next, ..] => usize::from(*next != b'|'),
             [_, rest @ ..] => {
-                let sides = [bytes[..*at].last(), rest.iter().find(|byte| **byte != b' ')];
-                !sides.into_iter().flatten().any(is_around_a_value)
+                let sides = [bytes[..at].last(), rest.iter().find(|byte| **byte != b' ')];
+                if sides.into_iter().flatten().any(is_around_a_value) { per_item } else { 1 }
             }
-            [] => false,
+            [] => 0,
         };
-        let count = before + memchr::memchr2_iter(b',', b'|', self.text.as_bytes()).filter(starts_a_clause).count();
+        let count = before + memchr::memchr2_iter(b',', b'|', bytes).map(weight).sum::<usize>();
         if count <= CLAUSE_LIMIT {
             return Ok(count);
         }
         Err(Error::usage(format!(
-            "{}: the ranges of versions up to here are over the limit of {CLAUSE_LIMIT} clauses. Write shorter ones",
+            "{}: the lists and ranges of versions up to here are over the limit of {CLAUSE_LIMIT} clauses. Write shorter ones",
             self.path.display()
         )))
     }

@@ -19,6 +19,8 @@ use crate::source_file::SourceFile;
 const FORMAT_VERSION: u32 = 1;
 /// Room for 200,000 rules. Parsing takes over fifty times a file's size in memory.
 const SIZE_LIMIT: usize = 8 << 20;
+/// An item of a list may be a whole rule, in four bytes, which takes as much memory as so many clauses.
+const ITEM_CLAUSES: usize = 2;
 /// Each is solved for, with each Python.
 const PLATFORM_LIMIT: usize = 256;
 
@@ -141,7 +143,8 @@ impl Allowlist {
             let (path, limit) = (file.path.display(), SIZE_LIMIT >> 20);
             return Err(Error::usage(format!("{path} is over the limit of {limit} MiB. Split it, and use `extends`")));
         }
-        let (clauses, (document, tables)) = (file.count_clauses(0)?, split(file)?);
+        let (document, tables) = split(file)?;
+        let clauses = file.count_clauses(0, ITEM_CLAUSES)?;
         if let Some(version) = document.version.filter(|version| *version != FORMAT_VERSION) {
             return Err(file.error_at_key(
                 &["version"],

@@ -155,7 +155,7 @@ impl Lists {
         family.push(list.clone());
         if family.iter().map(|list| list.allowlist.clauses).sum::<usize>() > CLAUSE_LIMIT {
             return Err(Error::usage(format!(
-                "the ranges of versions in `{}` and the lists that it extends are over the limit of {CLAUSE_LIMIT} \
+                "the lists and ranges of versions in `{}` and the lists that it extends are over the limit of {CLAUSE_LIMIT} \
                  clauses. Write shorter ones",
                 family[0].name
             )));

@@ -221,7 +221,7 @@ impl Reading {
         // In two steps, so that a large file is never there three times.
         file.text = file.text.replace("\r\n", "\n");
         file.text = file.text.replace('\r', "\n");
-        self.clauses = file.count_clauses(self.clauses)?;
+        self.clauses = file.count_clauses(self.clauses, 0)?;
         self.files.push((path.to_owned(), Digest::of(&file.text)));
         self.pasted = self.pasted.take().or_else(|| Pasted::find(&file));
         Ok(file)

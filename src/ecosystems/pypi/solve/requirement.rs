@@ -47,7 +47,7 @@ pub(super) enum Prereleases {
 
 impl Requirement {
     /// About how many bytes it takes in memory.
-    pub(super) fn weight(&self) -> usize {
+    pub fn weight(&self) -> usize {
         // Markers are shared, so the few branches of an ordinary one cost nothing.
         let marker = 256 * held_branches(self.marker).saturating_sub(32);
         size_of::<Self>() + marker + self.name.len() + 32 * self.specifiers.len() + 64 * self.extras.len()
@@ -175,7 +175,8 @@ impl Requirement {
 
     /// The same, as part of an extra.
     pub(super) fn under_extra(mut self, extra: &str) -> Result<Self, String> {
-        let extra: ExtraName = extra.parse().map_err(|_| format!("{:?} is not an extra's name", clip(extra, 80)))?;
+        let name = Some(extra).filter(|name| name.len() <= LENGTH_LIMIT).and_then(|name| name.parse().ok());
+        let extra: ExtraName = name.ok_or_else(|| format!("{:?} is not an extra's name", clip(extra, 80)))?;
         self.marker = self.marker.and(format!("extra == '{extra}'").parse().expect("the name is valid"));
         Ok(self)
     }

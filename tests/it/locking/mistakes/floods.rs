@@ -157,7 +157,7 @@ fn each_other_kind_of_lockfile_is_refused_before_it_is_parsed() {
     let project = Project::new(&Upstream::start());
     project.allowlist("default", "lockfiles = [\"input\"]");
     for (text, limit) in [
-        (format!("services: {{}}\nx-a: [[{}]]", "a,".repeat(5 << 20)), "2 MiB at most"),
+        (format!("services: {{}}\nx-a: [[{}]]", "[],".repeat(5 << 20)), "2 MiB at most"),
         ("a\n".repeat(2 << 20), "250000 lines"),
         (format!("a==1{}", " -ia".repeat(1 << 20)), "may have 1 MiB"),
         (format!(r#"{{"_meta":{{}},"x":[{}1]}}"#, r#"{"a":1},"#.repeat(2 << 20)), "8 MiB at most"),

@@ -29,7 +29,7 @@ impl Locals<'_> {
         let path = folder.join(name);
         let file =
             if path.is_file() { self.lockfile.reading.open(&path)? } else { SourceFile { path, text: String::new() } };
-        Tree::new(folder, file)
+        Tree::new(folder, file, self.held.clone())
     }
 
     pub(super) fn read_tree(&mut self, tree: &Tree) -> Result<Local> {

@@ -5,6 +5,7 @@ mod backend;
 mod constraint;
 mod describe;
 mod groups;
+mod held;
 mod poetry;
 mod python;
 mod tree;
@@ -17,6 +18,7 @@ use std::rc::Rc;
 
 use uv_pep508::MarkerTree;
 
+use self::held::Held;
 pub use self::python::Python;
 use self::tree::Tree;
 use super::IndexUrls;
@@ -115,6 +117,7 @@ pub struct Locals<'a> {
     /// What is still to be built, and what has been taken up already.
     unbuilt: Vec<(Reference, MarkerTree)>,
     built: HashMap<(PathBuf, bool), MarkerTree>,
+    held: Held,
 }
 
 /// What one environment gets.
@@ -138,8 +141,8 @@ pub fn project(folder: &Path, label: &str, extras: &[String], groups: &[String])
 
 impl<'a> Locals<'a> {
     pub fn new(lockfile: &'a mut Lockfile) -> Self {
-        let (trees, members, locals, unbuilt, built) = Default::default();
-        Self { lockfile, trees, members, locals, unbuilt, built }
+        let (trees, members, locals, unbuilt, built, held) = Default::default();
+        Self { lockfile, trees, members, locals, unbuilt, built, held }
     }
 
     fn project(mut self, folder: &Path, label: &str, extras: &[String], groups: &[String]) -> Result<PyProject> {
@@ -237,7 +240,7 @@ impl<'a> Locals<'a> {
                 }
                 *known = known.or(install.marker);
                 let Some(local) = self.local(&install.local)? else { continue };
-                open.extend(self.enter(&local, &install));
+                open.extend(self.enter(&local, &install)?);
                 if let Some(name) = &local.name {
                     environment.versions.insert(name.clone(), local.version.clone());
                     environment.extras.entry(name.clone()).or_default().extend(install.extras);
@@ -295,7 +298,11 @@ impl<'a> Locals<'a> {
     }
 
     /// What a project needs with the extras that are asked of it.
-    fn enter(&mut self, local: &Local, Install { local: reference, extras, marker }: &Install) -> Vec<Declared> {
+    fn enter(
+        &mut self,
+        local: &Local,
+        Install { local: reference, extras, marker }: &Install,
+    ) -> Result<Vec<Declared>> {
         let Reference { label, place, .. } = reference;
         if local.is_dynamic || local.extras.is_none() && !extras.is_empty() {
             let advice = "and nothing is ever executed. Allow the rest by name, or with `--from` and its lockfile";
@@ -305,7 +312,7 @@ impl<'a> Locals<'a> {
             self.lockfile.reading.warn(place, format!("{label} {fault}"));
         }
         self.unbuilt.push((reference.clone(), *marker));
-        local.requires.iter().filter_map(|declared| declared.with_extras(extras, *marker)).collect()
+        local.requires.iter().filter_map(|it| it.with_extras(extras, *marker)).map(|it| self.held.add(it)).collect()
     }
 
     /// `None`, with a warning, if nothing installable is there.

@@ -1,6 +1,7 @@
 //! `[tool.poetry]`: <https://python-poetry.org/docs/dependency-specification/>. PDM's settings are here too, since
 //! the two locks have one reader.
 
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use toml::Value;
@@ -10,6 +11,7 @@ use super::constraint::alternatives;
 use super::tree::{Tree, items, text, texts};
 use super::uv::address;
 use super::{Declared, Local, Locals, Origin, Python, Reference, in_extra};
+use crate::ecosystems::pypi::marker_growth::BRANCH_LIMIT;
 use crate::ecosystems::pypi::solve::Requirement;
 use crate::ecosystems::pypi::{fold, parse_name};
 use crate::error::Result;
@@ -35,21 +37,34 @@ impl Tree {
     }
 
     pub(super) fn poetry_dependencies(&self, keys: &[&str]) -> Result<Vec<Declared>> {
-        let mut declared = Vec::new();
+        let (mut declared, mut extras) = (Vec::new(), HashMap::<_, BTreeSet<_>>::new());
+        for (extra, names) in self.entries(&["tool", "poetry", "extras"]) {
+            let Ok(extra) = parse_name(extra) else { continue };
+            for name in texts(Some(names)) {
+                extras.entry(fold(name)).or_default().insert(extra.clone());
+            }
+        }
         for (name, given) in self.entries(keys).into_iter().filter(|(name, _)| *name != "python") {
             for terms in items(Some(given)) {
-                let requirement = self.poetry_requirement(name, terms).ok_or_else(|| {
+                let requirement = self.poetry_requirement(name, terms, extras.get(&fold(name))).ok_or_else(|| {
                     let why =
                         "door cannot read this dependency. Write it like \"^1.2\", or give poetry.lock to `--from`";
                     self.file.error_at_key(&[keys, &[name]].concat(), why)
                 })?;
-                declared.push(Declared { requirement, origin: self.poetry_origin(terms), place: self.place() });
+                let (origin, place) = (self.poetry_origin(terms), self.place());
+                declared.push(self.held.add(Declared { requirement, origin, place })?);
             }
         }
         Ok(declared)
     }
 
-    fn poetry_requirement(&self, name: &str, terms: &Value) -> Option<Requirement> {
+    /// `named_by` are the extras that list it.
+    fn poetry_requirement(
+        &self,
+        name: &str,
+        terms: &Value,
+        named_by: Option<&BTreeSet<String>>,
+    ) -> Option<Requirement> {
         let (name, extras) = (parse_name(name).ok()?, texts(terms.get("extras")).join(","));
         let markers = text(terms, "markers").map(|markers| format!("; {markers}")).unwrap_or_default();
         let versions = alternatives(terms.as_str().or(text(terms, "version")).unwrap_or("*"))?;
@@ -66,10 +81,10 @@ impl Tree {
         }
         let is_set = |key| terms.get(key).and_then(Value::as_bool) == Some(true);
         if is_set("optional") {
-            let extras = self.entries(&["tool", "poetry", "extras"]).into_iter();
-            let with_it = extras.filter(|(_, names)| texts(Some(names)).into_iter().any(|listed| fold(listed) == name));
-            marker =
-                marker.and(with_it.filter_map(|(extra, _)| in_extra(extra)).fold(MarkerTree::FALSE, MarkerTree::or));
+            // From the last, each adds one branch. From the first, each would copy all the others. Where any is left
+            // out, the marker is past its limit, and is refused.
+            let each = named_by.into_iter().flatten().rev().filter_map(|extra| in_extra(extra));
+            marker = marker.and(each.take(BRANCH_LIMIT).fold(MarkerTree::FALSE, MarkerTree::or));
         }
         Some(if is_set("allow-prereleases") { requirement.with_prereleases() } else { requirement }.only_if(marker))
     }

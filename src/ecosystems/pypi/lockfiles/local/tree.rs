@@ -4,24 +4,32 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
-use super::Declared;
+use super::{Declared, Held};
 use crate::ecosystems::pypi::solve::Requirement;
 use crate::error::Result;
+use crate::resolve::lockfile::wrong;
 use crate::source_file::SourceFile;
 
 /// The most bytes of a `setup.py` or the like that is read.
 const SOURCE_LIMIT: u64 = 16 << 20;
+/// Its requirements are all parsed at once, and take up to a hundred times their text.
+const TOML_LIMIT: usize = 1 << 20;
 
 /// A TOML file of a project. One that is not there is empty.
 pub struct Tree {
     pub folder: PathBuf,
     pub file: SourceFile,
+    pub held: Held,
     table: Table,
 }
 
 impl Tree {
-    pub fn new(folder: &Path, file: SourceFile) -> Result<Self> {
-        Ok(Self { folder: folder.to_owned(), table: file.parse()?, file })
+    pub fn new(folder: &Path, file: SourceFile, held: Held) -> Result<Self> {
+        if file.text.len() > TOML_LIMIT {
+            let why = "it is over the limit of 1 MiB for a project's file. Give its lockfile alone to `--from`";
+            return Err(wrong(&file.path.display().to_string(), why));
+        }
+        Ok(Self { folder: folder.to_owned(), table: file.parse()?, file, held })
     }
 
     pub fn place(&self) -> String {

@@ -13,6 +13,7 @@ use super::tree::{Tree, items, text, texts};
 use super::{Declared, Locals, Origin, Reference, in_extra};
 use crate::ecosystems::pypi::lockfiles::parse_marker;
 use crate::ecosystems::pypi::lockfiles::settings::{Cutoff, GivenMetadata, Oldest, Settings};
+use crate::ecosystems::pypi::marker_growth::{BRANCH_LIMIT, is_writable};
 use crate::ecosystems::pypi::solve::Requirement;
 use crate::ecosystems::pypi::{fold, parse_version};
 use crate::error::Result;
@@ -59,12 +60,17 @@ impl Locals<'_> {
                 let marker = parse_marker(text(source, "marker"), &owner.place())?;
                 let marker = marker.and(text(source, "extra").and_then(in_extra).unwrap_or(MarkerTree::TRUE));
                 let origin = self.origin(&requirement.name, source, owner, &trees)?;
-                declared.push(Declared { requirement: requirement.only_if(marker), origin, place: owner.place() });
+                let requirement = requirement.only_if(marker);
+                declared.push(self.held.add(Declared { requirement, origin, place: owner.place() })?);
                 rest = rest.and(marker.negate());
+                if !is_writable(rest) {
+                    let why = format!("these markers are over the limit of {BRANCH_LIMIT} branches. Write fewer");
+                    return Err(owner.file.error_at_key(&["tool", "uv", "sources"], why));
+                }
             }
             if !rest.is_false() {
                 let requirement = requirement.only_if(rest);
-                declared.push(Declared { requirement, origin: usual.clone(), place: tree.place() });
+                declared.push(self.held.add(Declared { requirement, origin: usual.clone(), place: tree.place() })?);
             }
         }
         Ok(declared)

@@ -310,6 +310,8 @@ fn the_clauses_of_ranges_have_a_total() {
     lock_within_a_gibibyte(&project).exits(2).says("the lists that it extends are over the limit of 1000000 clauses");
     project.allowlist("default", &format!("[conda]\n{}", rules(8000).replace("1||", "a,")));
     lock_within_a_gibibyte(&project).exits(2).says("limit of 1000000 clauses");
+    project.allowlist("default", &format!("[pypi]\na = [{}]", "'*',".repeat(2_000_000)));
+    lock_within_a_gibibyte(&project).exits(2).says("limit of 1000000 clauses");
     let environment = format!("dependencies:\n{}", format!("- a {}1\n", "1|".repeat(490)).repeat(16_000));
     for text in [environment, format!("a{}>1\n", "!=1,".repeat(1000)).repeat(6000)] {
         lock_from(&[("input", &text)]).exits(2).says("limit of 1000000 clauses");
@@ -338,5 +340,26 @@ fn regular_expressions_for_conda_builds_are_weighed_before_they_are_compiled() {
         lock_within_a_gibibyte(&project).exits(1).says(in_index);
         channel.publish([&Build::new("a", "1").with("depends", ["b 1 ^.*0$"].to_vec()), &Build::new("b", "1")]);
         lock_within_a_gibibyte(&project).success().says("conda:b=1");
+    }
+}
+
+#[test]
+fn what_a_project_declares_has_limits() {
+    let many = |count, line: &dyn Fn(usize) -> String| String::from_iter((0..count).map(line));
+    let (poetry, standard) = ("[tool.poetry]\nname = 'p'\n[tool.poetry.dependencies]\n", "[project]\nname = 'p'\n");
+    let needs = |count| format!("{standard}dependencies = [{}]\n", "'a',".repeat(count));
+    let url = format!("url = 'https://a.example/{}/'", "x".repeat(500_000));
+    let extras = many(8000, &|n| format!("e{n:05} = ['a']\n"));
+    let sources = "{ url = 'https://a.example/a-1-py3-none-any.whl' },".repeat(3000);
+    for (text, says) in [
+        (format!("{poetry}a = {{ version = '*', optional = true }}\n[tool.poetry.extras]\n{extras}"), "2048 branches"),
+        (format!("{poetry}{}[[tool.poetry.source]]\n{url}", many(3000, &|n| format!("a{n} = '*'\n"))), "128 MiB"),
+        (format!("{}[tool.uv.sources]\na = {{ {url} }}", needs(3000)), "128 MiB"),
+        (format!("{}[tool.uv.sources]\na = [{sources}]", needs(3000)), "128 MiB"),
+        (needs(3_000_000), "limit of 1 MiB"),
+    ] {
+        let project = unlocked(&Upstream::start(), "projects = ['../app']");
+        project.write("app/pyproject.toml", text);
+        lock_within_a_gibibyte(&project).exits(2).says(says);
     }
 }
