@@ -1,20 +1,11 @@
 //! An `aborted` record has no request to refuse in its place, so it waits until the log takes it.
 
-use super::state_writer::StateWriter;
+use super::state_writer::{Abort, StateWriter};
 use crate::audit::Event;
 use crate::error::Result;
-use crate::policy::pass::PassId;
 
 /// No response starts while the log takes nothing, so only those under way can add one.
 const WAITING_LIMIT: usize = 1 << 20;
-
-pub struct Abort {
-    /// By the gate's numbers.
-    pub request: u64,
-    pub sandbox: String,
-    pub pass: Option<PassId>,
-    pub sent: u64,
-}
 
 impl StateWriter {
     pub fn abort_record(&self, Abort { request, sandbox, pass, sent }: &Abort) -> Event {

@@ -8,62 +8,30 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::state_writer::StateWriter;
 use super::{PassKey, state_file};
 use crate::config::State;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::link::{Attribution, ToGate};
 
-const REPLACED_LIMIT: usize = 1000;
-/// The key's place when no variable names one.
-const OWN_FILE: &str = "pass.key";
-
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct KeyInUse {
-    path: String,
-    id: String,
+    pub path: String,
+    pub id: String,
     /// Each key that another took the place of, with when the door saw that. The newest is first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    replaced: Vec<(String, Timestamp)>,
+    pub replaced: Vec<(String, Timestamp)>,
+    /// The key that the variable named, while the door runs without the variable.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub set_aside: Option<String>,
 }
 
-/// For a key that `sandbox rotate` made, which has ended the passes by itself.
+/// For a first key, or one that `sandbox rotate` made, which has ended the passes by itself.
 pub(super) fn note(state: &State, key: &PassKey) -> Result<()> {
-    let replaced = noted(state).map(|before| before.replaced).unwrap_or_default();
-    state_file::write(&file(state), &KeyInUse { path: location(state), id: key.id(), replaced })
+    save(state, &KeyInUse { path: location(state), id: key.id(), ..noted(state).unwrap_or_default() })
 }
 
-impl StateWriter {
-    /// For a key that was found in its file. Gives whether that has led to a record.
-    pub fn take_key(&mut self, key: &PassKey, tell: impl FnOnce(ToGate)) -> Result<bool> {
-        let (path, id) = (location(&self.state), key.id());
-        let Some(mut in_use) = self.switches.unsaved_key.take().or_else(|| noted(&self.state)) else {
-            return note(&self.state, key).map(|()| false);
-        };
-        // A start that lacks the variable must not end the passes of the key that it names.
-        let is_replaced = in_use.id != id && (in_use.path == path || path != OWN_FILE);
-        if is_replaced {
-            // A fleet may mint with a new key before this door has it, so only one that is back ends passes by time.
-            let ended = in_use.replaced.iter().find(|(earlier, _)| *earlier == id).map(|(_, time)| *time);
-            let why = if ended.is_some() { "an earlier key was put back" } else { "another key was put in its place" };
-            let attribution = Attribution { by: "pass.key".into(), why: Some(why.into()) };
-            let kept = self.end_passes(ended.unwrap_or(Timestamp::UNIX_EPOCH), attribution, tell);
-            kept.unwrap_or_else(|error| tracing::warn!("the pass key has changed: {error}"));
-            in_use.replaced.truncate(REPLACED_LIMIT - 1);
-            in_use.replaced.insert(0, (in_use.id, Timestamp::now()));
-        }
-        self.switches.unsaved_key = Some(KeyInUse { path, id, replaced: in_use.replaced });
-        if let Err(error) = self.save_key() {
-            tracing::warn!("the door forgets its former pass key if it stops before it can save this: {error}");
-        }
-        Ok(is_replaced)
-    }
-
-    pub fn save_key(&mut self) -> Result<()> {
-        let Some(in_use) = &self.switches.unsaved_key else { return Ok(()) };
-        state_file::write(&file(&self.state), in_use).map(|()| self.switches.unsaved_key = None)
-    }
+pub(super) fn save(state: &State, in_use: &KeyInUse) -> Result<()> {
+    state_file::write(&file(state), in_use)
 }
 
 pub(super) fn is_noted(state: &State) -> bool {
@@ -93,7 +61,7 @@ pub fn other_than(state: &State, key: &PassKey) -> Option<PathBuf> {
     Some(state.root().join(other.path))
 }
 
-fn noted(state: &State) -> Option<KeyInUse> {
+pub(super) fn noted(state: &State) -> Option<KeyInUse> {
     state_file::read(&file(state)).ok()?.whole()
 }
 
@@ -102,7 +70,7 @@ fn file(state: &State) -> PathBuf {
 }
 
 /// Relative where it is in the state, which may be moved or mounted elsewhere.
-fn location(state: &State) -> String {
+pub(super) fn location(state: &State) -> String {
     let key = state.pass_key();
     let [folder, root] = [files::parent(&key), state.root()].map(|path| path.canonicalize().unwrap_or(path.into()));
     let key = folder.join(key.file_name().unwrap_or_default());

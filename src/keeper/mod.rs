@@ -9,6 +9,7 @@ mod channel;
 mod filler;
 mod fleet;
 mod health;
+mod key_changes;
 pub mod key_in_use;
 mod lists;
 mod log_upkeep;

@@ -5,11 +5,10 @@ use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
 use super::Keeper;
-use super::aborts::Abort;
 use super::alerts::Client;
 use super::metrics::Answered;
 use super::record_links::RecordLinks;
-use super::state_writer::StateWriter;
+use super::state_writer::{Abort, StateWriter};
 use crate::audit::record::{AlertKind, Request};
 use crate::audit::{Event, Reason};
 use crate::link::{Entry, Report, Who, frame};

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use tracing_mutex::parkinglot::Mutex;
 
-use super::aborts::Abort;
 use super::key_in_use::KeyInUse;
 use super::metrics::Metrics;
 use super::pass_usage::{Entry, PassUsage};
@@ -65,6 +64,15 @@ pub struct StateWriter {
 /// The log has yet to be told what earlier ones established.
 pub struct Unrestated {
     pub snapshots_in: Folder,
+}
+
+/// A response that ended early.
+pub struct Abort {
+    /// By the gate's numbers.
+    pub request: u64,
+    pub sandbox: String,
+    pub pass: Option<PassId>,
+    pub sent: u64,
 }
 
 /// What the writer keeps of the switches, beside the controls themselves.

@@ -230,6 +230,7 @@ fn a_key_that_was_replaced_by_hand_brings_no_pass_back_either() {
 fn a_key_counts_as_replaced_from_another_folder_but_not_by_a_start_without_its_variable() {
     let Open { door, mut project, .. } = Open::new();
     door.stop();
+    fs::remove_file(project.path(".door/pass-key.json")).unwrap();
     for folder in ["first", "second"] {
         project.door(&["keys", "--out", folder]).success();
     }
@@ -240,6 +241,28 @@ fn a_key_counts_as_replaced_from_another_folder_but_not_by_a_start_without_its_v
         let door = project.serve();
         door.client().token(&token).get(PAGE).expect(status);
         door.stop();
+    }
+}
+
+#[test]
+fn a_start_without_the_variable_revives_no_key_that_was_replaced() {
+    for folders in [&[".door", "first", ".door"][..], &["first", ".door", "second", "first"]] {
+        let Open { door, mut project, .. } = Open::new();
+        door.stop();
+        for folder in ["first", "second"] {
+            project.door(&["keys", "--out", folder]).success();
+        }
+        if folders[0] != ".door" {
+            fs::remove_file(project.path(".door/pass-key.json")).unwrap();
+        }
+        let mint = Mint::new(&project.path(folders[0]).join("pass.key")).unwrap();
+        let token = mint.token("a", std::time::Duration::from_secs(3600), 10).unwrap();
+        let statuses = Vec::from_iter(folders.iter().map(|folder| {
+            project.set_env("DOOR_PASS_KEY_FILE", project.path(folder).join("pass.key").to_str().unwrap());
+            let door = project.serve();
+            (door.client().token(&token).get(PAGE).status, door.stop()).0
+        }));
+        assert_eq!((statuses[0], statuses[folders.len() - 1]), (200, 403), "{folders:?}");
     }
 }
 
