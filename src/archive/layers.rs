@@ -1,11 +1,11 @@
 //! Yarn 1 inflates zlib as well as gzip, and again whatever comes out of either.
 
 use std::fs::File;
-use std::io::{Cursor, Read};
+use std::io::{Cursor, Read, Seek};
 
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 
-use super::{Doubt, lenient, tar};
+use super::{Doubt, lenient};
 
 /// One more than Yarn takes off.
 const LAYER_LIMIT: usize = 4;
@@ -16,8 +16,9 @@ pub fn starts_as_zlib(start: &[u8]) -> bool {
 }
 
 /// Doubts a tar archive that lies under anything but a single layer of gzip, since no other reader here finds it.
-pub fn require_no_hidden_tar(file: &File) -> Result<(), Doubt> {
-    let mut stream: Box<dyn Read> = Box::new(tar::open(file)?.0);
+pub fn require_no_hidden_tar(mut file: &File) -> Result<(), Doubt> {
+    file.rewind()?;
+    let mut stream: Box<dyn Read> = Box::new(file);
     let (mut is_hidden, mut is_gzip) = (false, false);
     for depth in 0..=LAYER_LIMIT {
         let mut start = Vec::new();

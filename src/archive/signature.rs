@@ -26,7 +26,7 @@ impl Signature {
     pub fn of(mut file: &File) -> io::Result<Self> {
         let (mut head, mut tail) = (Vec::new(), Vec::new());
         file.rewind()?;
-        file.take(512).read_to_end(&mut head)?;
+        file.take(1024).read_to_end(&mut head)?;
         let size = file.seek(SeekFrom::End(0))?;
         file.seek(SeekFrom::Start(size.saturating_sub(ZIP_TAIL)))?;
         file.take(ZIP_TAIL).read_to_end(&mut tail)?;
@@ -42,7 +42,7 @@ impl Signature {
                 || is_skippable_frame
                 || is_old_lzma(&head),
             starts_as_zlib: layers::starts_as_zlib(&head),
-            is_deb: head.starts_with(b"!<arch>\ndebian-binary") || is_old_deb(&head),
+            is_deb: head.starts_with(b"!<arch>\ndebian-") || is_old_deb(&head),
             is_json: size > 0 && head.trim_ascii_start().first().is_none_or(|byte| *byte == b'{'),
         })
     }
@@ -60,8 +60,8 @@ fn is_old_lzma(head: &[u8]) -> bool {
     properties < 225 && is_round && (size == u64::MAX || (512..1 << 38).contains(&size)) && first == 0
 }
 
-/// dpkg still takes the format of 1995: a line with its version, a line with a length, and then gzip.
+/// dpkg still takes the format of 1995: a line with its version, a line with a length, and then a tar, packed or not.
 fn is_old_deb(head: &[u8]) -> bool {
-    head.starts_with(b"0.93")
-        && head.splitn(3, |byte| *byte == b'\n').nth(2).is_some_and(|rest| rest.starts_with(b"\x1f\x8b"))
+    let is_archive = |rest: &[u8]| rest.starts_with(b"\x1f\x8b") || lenient::is_tar_header(rest);
+    head.starts_with(b"0.93") && head.splitn(3, |byte| *byte == b'\n').nth(2).is_some_and(is_archive)
 }

@@ -194,7 +194,7 @@ impl Found {
                 || name.ends_with(".pth") && is_on_import_path(folder)
         };
         if self.replaced_tool(&folded).is_some()
-            || matches!(&member.kind, Kind::Symlink(target) if turns_back(target))
+            || matches!(&member.kind, Kind::Symlink(target) if turns_back(target) || enters_info(target))
             || [&folded].into_iter().chain(&target).any(|path| is_hook(path) || is_judged(path))
         {
             self.findings.push(Finding::new(ACTIVATION).at(path).because("a link"));
@@ -350,4 +350,9 @@ fn is_read_by_python(path: &str) -> bool {
             is_on_import_path(folder)
                 && (is_startup_module(top) || is_zipped_library || top == rest && top.ends_with(".start"))
         })
+}
+
+/// Files in `info` are not inspected, but stay in the client's cache, which other links may lead to.
+fn enters_info(target: &str) -> bool {
+    target.split('/').any(|part| fold(part) == "info")
 }

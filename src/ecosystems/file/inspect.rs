@@ -132,6 +132,8 @@ pub fn part(mut file: &File) -> Contents {
         if signature.is_json {
             file.rewind()?;
             contents.findings.extend(oci::inspect::findings_if_config(file)?);
+            file.rewind()?;
+            contents.findings.extend(oci::embedded::findings(file)?);
         }
         deb(file, &signature, contents);
         let packed = if signature.is_packed_otherwise { packed_tar(file)? } else { PackedTar::None };

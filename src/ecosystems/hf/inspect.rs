@@ -26,6 +26,8 @@ pub fn findings(mut file: &File, path: &str) -> Result<Vec<Finding>, Doubt> {
     file.take(1024).read_to_end(&mut start)?;
     // A loader may be told to take any name, so a pickle counts by its content too. Safetensors start with a length.
     let is_safetensors = ending == "safetensors" && start.get(8) == Some(&b'{') && start[4..8] == [0; 4];
+    // Its third byte would be a pickle's next instruction, and none is this low.
+    let is_safetensors = is_safetensors && start[2] < b'(';
     let is_torch_archive = start.starts_with(b"PK") && memchr::memmem::find(&start, b".pkl").is_some();
     let is_pickle = matches!(start[..], [0x80, 2..=5, ..]) && !is_safetensors || is_torch_archive;
     if is_pickle || is_named_as_pickle(path) {

@@ -1,6 +1,7 @@
 //! Container images: <https://github.com/opencontainers/distribution-spec/blob/main/spec.md>.
 
 mod client;
+pub mod embedded;
 pub mod inspect;
 pub mod layers;
 #[cfg(feature = "record")]

@@ -101,10 +101,11 @@ fn a_later_release_of_a_pinned_repository_gets_a_warning() {
 #[test]
 fn a_models_code_waits_by_content_and_its_weights_have_ranges() {
     let (upstream, weights) = (Upstream::start(), [&2u64.to_le_bytes()[..], b"{}0123456789"].concat());
-    let waiting: [(&str, &[u8]); 8] = [
+    let waiting: [(&str, &[u8]); 9] = [
         ("config.4.0.0.json", br#"{"auto_map": {}}"#),
         ("checkpoint", &zip([(format!("{}/data.pkl", "a".repeat(99)), "")])),
         ("model.bin", b"any"),
+        ("both.safetensors", b"\x80\x02NG\0\0\0\0{"),
         ("renamed.safetensors", b"\x80\x04\0"),
         ("modeling.py", b"print()"),
         ("config.json", br#"{"text": {"auto\u005fmap": {}}}"#),

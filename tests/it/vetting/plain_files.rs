@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::io::Read;
 
 use super::{approve, blocked};
-use crate::support::{Crate, Image, Model, Project, Release, Upstream, catalogue, gzip, sha256, tar, tar_gz, zip};
+use crate::support::{
+    Crate, Image, Manifest, Model, Project, Release, Upstream, catalogue, gzip, sha256, tar, tar_gz, zip,
+};
 
 fn locked(upstream: &Upstream, files: &[(&str, Vec<u8>)]) -> Project {
     let urls = files.iter().map(|(name, bytes)| upstream.add_file(&format!("/{name}"), bytes.clone()));
@@ -24,6 +26,8 @@ fn a_package_is_found_under_any_name_and_data_is_not() {
     let config = r#"{"config":{"OnBuild":["RUN make"]}}"#;
     let scripted = tar([("package/package.json", r#"{"scripts":{"postinstall":"make"}}"#)]);
     let packages = [
+        ("part.deb", b"!<arch>\ndebian-split    ".to_vec(), "ambiguous-archive"),
+        ("old.deb", [&b"0.939000\n2048\n"[..], &tar([("postinst", "")])].concat(), "ambiguous-archive"),
         ("zlib.tgz", zlib(&scripted), "ambiguous-archive"),
         ("twice", gzip(&gzip(&scripted)), "ambiguous-archive"),
         ("thrice", gzip(&zlib(&gzip(&scripted))), "ambiguous-archive"),
@@ -59,6 +63,7 @@ fn a_package_is_found_under_any_name_and_data_is_not() {
         ("rows.z", zlib(&[b'a'; 1000])),
         ("rows.gz.gz", gzip(&gzip(&[b'a'; 1000]))),
         ("model.safetensors", [&376_u64.to_le_bytes()[..], &[b' '; 600]].concat()),
+        ("scores.txt", b"0.93\n12\n0.5\n".repeat(100)),
         ("disk.img", vec![0; 600]),
         ("rows.csv.gz", b"\x1f\x8b rows".to_vec()),
         ("config.json", config.into()),
@@ -234,4 +239,23 @@ fn a_hubs_data_is_served_unless_it_may_hide_an_sdist() {
     Model::configure(&project, &upstream);
     project.door(&["allow", "hf:o/m"]).success();
     assert_eq!(Vec::from_iter(blocked(&project).into_keys()), ["long.zst", "short.lzma", "tool.zst"]);
+}
+
+#[test]
+fn a_configuration_that_an_index_embeds_counts_although_its_platform_is_not_pinned() {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    let upstream = Upstream::start();
+    for (name, config, waits) in [("plain", "{}", false), ("hooked", r#"{"config":{"OnBuild":["RUN make"]}}"#, true)] {
+        let other = Image::new("linux/arm64")
+            .manifest()
+            .edit(|it| it["config"]["data"] = BASE64_STANDARD.encode(config).into());
+        let data = BASE64_STANDARD.encode(&other.bytes);
+        let index = Manifest::index([other, Image::new("linux/amd64").manifest()]);
+        upstream.add_image(&format!("library/{name}"), "1", &index.edit(|it| it["manifests"][0]["data"] = data.into()));
+        let project = Project::locked(&upstream, &format!("[oci]\n{name} = '1'"));
+        assert_eq!(
+            Vec::from_iter(blocked(&project).into_values().flatten()),
+            Vec::from_iter(waits.then_some("onbuild"))
+        );
+    }
 }

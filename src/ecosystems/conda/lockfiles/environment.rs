@@ -87,7 +87,8 @@ fn add(lockfile: &mut Lockfile, written: &str, place: String) -> Result<()> {
     let mut spec = spec.filter(|spec| spec.name.as_exact().is_some()).ok_or_else(|| {
         wrong(
             &place,
-            "this is no match spec that door reads. Write it like numpy, numpy=1.26 or 'channel::numpy>=1.26'",
+            "this is no match spec that door reads. Write it like numpy, numpy=1.26 or 'channel::numpy>=1.26', \
+             and a build with `*`",
         )
     })?;
     let is_subdir =
