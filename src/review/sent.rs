@@ -9,7 +9,7 @@ pub struct Sent {
     was_aborted: bool,
     /// Where each stretch starts and ends. An aborted one is as long as it can have been.
     stretches: Vec<(u64, u64)>,
-    /// The file's, once some range of it has gone to its end.
+    /// The file's, once some response for it was not aborted.
     size: Option<u64>,
 }
 
@@ -29,7 +29,9 @@ impl Sent {
             _ if self.is_whole => {}
             _ => {
                 let start = request.range.map_or(0, |(first, _)| first);
-                self.stretches.push((start, start.saturating_add(sent.unwrap_or(request.body_bytes()))));
+                // Its end is in doubt, even where all of it may have left.
+                let length = sent.map_or(request.body_bytes(), |sent| sent.min(request.body_bytes().saturating_sub(1)));
+                self.stretches.push((start, start.saturating_add(length)));
                 self.was_aborted |= sent.is_some();
                 self.size = self.size.or(request.size.filter(|_| sent.is_none()));
             }

@@ -42,7 +42,7 @@ pub fn message(text: &str) -> String {
 
 fn words(text: &str) -> String {
     let ends_word = |c: char| c.is_whitespace() || "\"'`#".contains(c);
-    let mut follows_query = false;
+    let (mut follows_url, mut follows_query) = (false, false);
     let redact = |word: &str| {
         let bare = word.trim_end_matches(|c| ends_word(c) || ".,:;)".contains(c));
         let shown = match bare.split_once('&') {
@@ -50,10 +50,11 @@ fn words(text: &str) -> String {
             Some((value, rest)) if follows_query && !value.contains('?') && !bare.contains("://") => {
                 format!("{value}&{}", Vec::from_iter(rest.split('&').map(parameter)).join("&"))
             }
-            _ if bare.contains('/') => without_login(&url(bare)),
+            _ if follows_url || bare.contains('/') => without_login(&url(bare)),
             _ => bare.into(),
         };
-        follows_query |= bare.contains('/') && bare.contains('?');
+        follows_url |= bare.contains("://");
+        follows_query |= (follows_url || bare.contains('/')) && bare.contains('?');
         format!("{shown}{}", &word[bare.len()..])
     };
     text.split_inclusive(ends_word).map(redact).collect()

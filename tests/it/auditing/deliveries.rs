@@ -40,6 +40,26 @@ fn ranges_are_a_whole_download_only_if_they_add_up_to_one() {
 }
 
 #[test]
+fn a_download_whose_end_is_in_doubt_is_not_made_whole_by_another_range() {
+    let upstream = Upstream::with_catalogue();
+    let project = stocked(&upstream);
+    let door = project.serve();
+    let client = pass(&project, &door, "run", &[]);
+    client.clone().header("Range", "bytes=0-0").get(SCRIPTED).expect(206);
+    client.get(SCRIPTED).expect(200);
+    door.stop();
+    let whole = project.requests().pop().unwrap();
+    let log = Logged { key: project.door(&["audit", "key"]).success().stdout.trim().into(), project };
+    log.rewrite(|records| {
+        let (seq, time, request, sent) = (records.len(), &whole["time"], &whole["seq"], &whole["size"]);
+        records.push(
+            json!({"seq": seq, "time": time, "event": "aborted", "request": request, "sandbox": "run", "sent": sent}),
+        );
+    });
+    log.audit(&["export", "--sandbox", "run", "--format", "cyclonedx"]).success().says("door:aborted");
+}
+
+#[test]
 fn code_that_a_replay_served_is_reported() {
     let upstream = Upstream::with_catalogue();
     let project = stocked(&upstream);

@@ -157,6 +157,12 @@ fn no_mistake_repeats_a_signature_or_a_password() {
         let unprefixed = format!("https://data.example/a?name={name}&Signature={SIGNATURE}");
         project.door(&["allow", &unprefixed]).exits(2).never_says(SIGNATURE);
     }
+    for path in ["my file.csv", "it's.csv"] {
+        project
+            .door(&["allow", &format!("https://data.example/{path}?sig={SIGNATURE}")])
+            .exits(2)
+            .never_says(SIGNATURE);
+    }
     for query in ["sig=a'", "v=1& sig=", "n=a b&r=https://x.example/&sig="] {
         project.allowlist("default", &format!("files = \"https://data.example/a?{query}{SIGNATURE}\""));
         project.door(&["lock"]).exits(2).never_says(SIGNATURE);
