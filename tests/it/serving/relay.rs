@@ -118,8 +118,12 @@ fn downloads_that_share_a_relay_keep_their_own_bytes() {
 fn silent_connections_use_up_only_their_own_pass() {
     let open = Open::with("limits.connections_per_identity = 4\nlimits.request_time = \"5m\"");
     let (alpha, beta) = (Relay::named(&open, "alpha"), Relay::named(&open, "beta"));
-    let _silent = [(); 8].map(|()| alpha.client().connect().unwrap());
-    eventually("alpha has no connection left", || alpha.client().try_request("GET", PAGE, b"").is_err());
+    // A request may hold a place just as the silent ones come, and leave it free, so each try adds one more.
+    let mut silent = Vec::new();
+    eventually("alpha has no connection left", || {
+        silent.extend(alpha.client().connect());
+        alpha.client().try_request("GET", PAGE, b"").is_err()
+    });
     beta.client().get(PAGE).expect(200);
 }
 
