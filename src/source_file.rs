@@ -68,7 +68,7 @@ impl SourceFile {
             return Ok(count);
         }
         Err(Error::usage(format!(
-            "{}: the lists and ranges of versions up to here are over the limit of {CLAUSE_LIMIT} clauses. Write shorter ones",
+            "{}: the entries and ranges of versions up to here are over the limit of {CLAUSE_LIMIT} clauses. Write fewer",
             self.path.display()
         )))
     }
@@ -144,7 +144,7 @@ impl SourceFile {
     }
 
     /// About how many bytes the parser will take. Six bytes of text can make a table, which takes a kilobyte.
-    fn parsed_size(&self) -> usize {
+    pub fn parsed_size(&self) -> usize {
         let size = |token: Token| match token.kind() {
             TokenKind::LeftCurlyBracket | TokenKind::Dot => TABLE_SIZE,
             TokenKind::LeftSquareBracket => 600,

@@ -19,7 +19,7 @@ use crate::source_file::SourceFile;
 const FORMAT_VERSION: u32 = 1;
 /// Room for 200,000 rules. Parsing takes over fifty times a file's size in memory.
 const SIZE_LIMIT: usize = 8 << 20;
-/// An item of a list may be a whole rule, in four bytes, which takes as much memory as so many clauses.
+/// A rule, which as an item of a list has only four bytes, takes as much memory as so many clauses.
 const ITEM_CLAUSES: usize = 2;
 /// Each is solved for, with each Python.
 const PLATFORM_LIMIT: usize = 256;
@@ -144,7 +144,8 @@ impl Allowlist {
             return Err(Error::usage(format!("{path} is over the limit of {limit} MiB. Split it, and use `extends`")));
         }
         let (document, tables) = split(file)?;
-        let clauses = file.count_clauses(0, ITEM_CLAUSES)?;
+        let names = tables.iter().filter_map(|(_, table)| Some(table.value.get_ref().as_table()?.len())).sum::<usize>();
+        let clauses = file.count_clauses(ITEM_CLAUSES * names, ITEM_CLAUSES)?;
         if let Some(version) = document.version.filter(|version| *version != FORMAT_VERSION) {
             return Err(file.error_at_key(
                 &["version"],

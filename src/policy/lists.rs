@@ -155,8 +155,8 @@ impl Lists {
         family.push(list.clone());
         if family.iter().map(|list| list.allowlist.clauses).sum::<usize>() > CLAUSE_LIMIT {
             return Err(Error::usage(format!(
-                "the lists and ranges of versions in `{}` and the lists that it extends are over the limit of {CLAUSE_LIMIT} \
-                 clauses. Write shorter ones",
+                "the entries and ranges of versions in `{}` and the lists that it extends are over the limit of {CLAUSE_LIMIT} \
+                 clauses. Write fewer",
                 family[0].name
             )));
         }

@@ -83,7 +83,9 @@ fn hatch_requires(tree: &Tree, local: &Local) -> Result<Vec<Declared>> {
             let extras: BTreeSet<_> = texts(table.get("require-runtime-features")).into_iter().map(fold).collect();
             let needs_runtime = table.get("require-runtime-dependencies").and_then(toml::Value::as_bool) == Some(true);
             if needs_runtime || !extras.is_empty() {
-                requires.extend(local.requires.iter().filter_map(|one| one.with_extras(&extras, MarkerTree::TRUE)));
+                for one in local.requires.iter().filter_map(|one| one.with_extras(&extras, MarkerTree::TRUE)) {
+                    requires.push(tree.held.add(one)?);
+                }
             }
         }
     }

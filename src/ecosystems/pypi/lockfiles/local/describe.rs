@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::backend::Backend;
 use super::tree::{Tree, texts};
-use super::{Local, Locals, Python, in_extra, whole};
+use super::{Declared, Local, Locals, Python, in_extra, whole};
 use crate::ecosystems::pypi::lockfiles::requirements;
 use crate::ecosystems::pypi::solve::{PyProject, Requirement, Sdist, SdistFiles, stated};
 use crate::ecosystems::pypi::{fold, parse_name, parse_version};
@@ -90,12 +90,12 @@ impl Locals<'_> {
 
     /// The requirements in the files that setuptools is told to read.
     fn listed(&mut self, tree: &Tree, files: &[impl AsRef<Path>]) -> Result<Vec<Requirement>> {
-        let mut listed = Vec::new();
+        let (mut listed, place) = (Vec::new(), tree.place());
         for file in files {
-            listed.extend(
-                requirements::listed(&tree.folder, file.as_ref(), self.lockfile)
-                    .map_err(|error| error.context(tree.place()))?,
-            );
+            let read = requirements::listed(&tree.folder, file.as_ref(), self.lockfile);
+            for requirement in read.map_err(|error| error.context(tree.place()))? {
+                listed.push(self.held.add(Declared::plain(requirement, &place))?.requirement);
+            }
         }
         Ok(listed)
     }

@@ -8,14 +8,29 @@ use super::{Declared, Origin};
 use crate::ecosystems::pypi::marker_growth::{BRANCH_LIMIT, held_branches};
 use crate::error::Result;
 use crate::resolve::lockfile::wrong;
+use crate::source_file::SourceFile;
 
 const LIMIT_MIB: usize = 128;
+const FILES_LIMIT_MIB: usize = 256;
 
 /// Clones share their count.
 #[derive(Clone, Default)]
-pub struct Held(Rc<Cell<usize>>);
+pub struct Held {
+    declared: Rc<Cell<usize>>,
+    files: Rc<Cell<usize>>,
+}
 
 impl Held {
+    /// Before it is parsed.
+    pub(super) fn add_file(&self, file: &SourceFile) -> Result<()> {
+        self.files.update(|held| held + file.parsed_size());
+        if self.files.get() <= FILES_LIMIT_MIB << 20 {
+            return Ok(());
+        }
+        let why = format!("the projects' files up to here are over the limit of {FILES_LIMIT_MIB} MiB once parsed");
+        Err(wrong(&file.path.display().to_string(), format!("{why}. Give a lockfile alone to `--from`")))
+    }
+
     pub(super) fn add(&self, declared: Declared) -> Result<Declared> {
         let Declared { requirement, origin, place } = &declared;
         let source = match origin {
@@ -23,12 +38,12 @@ impl Held {
             Origin::Local { local, .. } => local.path.as_os_str().len() + local.label.len() + local.place.len(),
             Origin::Unserved(_, address) => address.len(),
         };
-        self.0.update(|held| held + size_of::<Declared>() + requirement.weight() + source + place.len());
+        self.declared.update(|held| held + size_of::<Declared>() + requirement.weight() + source + place.len());
         let excess = match () {
             () if held_branches(requirement.marker()) > BRANCH_LIMIT => {
                 format!("the marker for {} is over the limit of {BRANCH_LIMIT} branches", requirement.name)
             }
-            () if self.0.get() > LIMIT_MIB << 20 => {
+            () if self.declared.get() > LIMIT_MIB << 20 => {
                 format!("the requirements up to here, each with its sources, are over the limit of {LIMIT_MIB} MiB")
             }
             () => return Ok(declared),

@@ -29,6 +29,7 @@ impl Tree {
             let why = "it is over the limit of 1 MiB for a project's file. Give its lockfile alone to `--from`";
             return Err(wrong(&file.path.display().to_string(), why));
         }
+        held.add_file(&file)?;
         Ok(Self { folder: folder.to_owned(), table: file.parse()?, file, held })
     }
 

@@ -1,6 +1,6 @@
 //! uv's workspaces: <https://docs.astral.sh/uv/concepts/projects/workspaces/>.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -41,7 +41,7 @@ impl Tree {
     fn member_folders(&self) -> Vec<PathBuf> {
         let matching = |key| {
             let patterns = self.texts(&[&WORKSPACE[..], &[key]].concat());
-            patterns.into_iter().flat_map(|pattern| folders(&self.folder, pattern)).collect::<Vec<_>>()
+            patterns.into_iter().flat_map(|pattern| folders(&self.folder, pattern)).collect::<BTreeSet<_>>()
         };
         let excluded = matching("exclude");
         matching("members").into_iter().filter(|folder| !excluded.contains(folder)).collect()
@@ -50,14 +50,14 @@ impl Tree {
 
 /// The folders that a pattern names, with `*` and `?` in any of its parts.
 fn folders(root: &Path, pattern: &str) -> Vec<PathBuf> {
-    let found = pattern.split('/').fold(vec![root.to_owned()], |parents, part| {
+    let found = pattern.split('/').fold(BTreeSet::from([root.to_owned()]), |parents, part| {
         if !part.contains(['*', '?']) {
             return parents.iter().map(|parent| parent.join(part)).collect();
         }
         let (part, entries) = (WildMatch::new(part), parents.iter().flat_map(|parent| parent.read_dir()).flatten());
         let matching = entries.flatten().filter(|entry| part.matches(&entry.file_name().to_string_lossy()));
-        // Links are not followed, so that a pattern cannot multiply its matches through a loop.
-        matching.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()).collect()
+        // Links are not followed and each folder has one name, so that a pattern cannot multiply through a loop or `..`.
+        matching.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| whole(&it.path())).collect()
     });
     found.iter().map(|folder| whole(folder)).collect()
 }

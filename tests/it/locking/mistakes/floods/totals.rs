@@ -312,6 +312,9 @@ fn the_clauses_of_ranges_have_a_total() {
     lock_within_a_gibibyte(&project).exits(2).says("limit of 1000000 clauses");
     project.allowlist("default", &format!("[pypi]\na = [{}]", "'*',".repeat(2_000_000)));
     lock_within_a_gibibyte(&project).exits(2).says("limit of 1000000 clauses");
+    project
+        .allowlist("default", &format!("[pypi]\n{}", String::from_iter((0..600_000).map(|n| format!("a{n}='*'\n")))));
+    project.capped(&["explain", "pypi:a"]).exits(2).says("limit of 1000000 clauses");
     let environment = format!("dependencies:\n{}", format!("- a {}1\n", "1|".repeat(490)).repeat(16_000));
     for text in [environment, format!("a{}>1\n", "!=1,".repeat(1000)).repeat(6000)] {
         lock_from(&[("input", &text)]).exits(2).says("limit of 1000000 clauses");
@@ -351,14 +354,26 @@ fn what_a_project_declares_has_limits() {
     let url = format!("url = 'https://a.example/{}/'", "x".repeat(500_000));
     let extras = many(8000, &|n| format!("e{n:05} = ['a']\n"));
     let sources = "{ url = 'https://a.example/a-1-py3-none-any.whl' },".repeat(3000);
+    let hatch = "[build-system]\nrequires = []\nbuild-backend = 'hatchling.build'\n[tool.hatch.build.hooks]\n";
+    let hook = |n| format!("h{n}.require-runtime-dependencies = true\n");
+    let dynamic = "dynamic = ['optional-dependencies']\n[tool.setuptools.dynamic.optional-dependencies]\n";
+    let workspace = |members: &str| format!("[tool.uv]\nsources.a.workspace = true\nworkspace.members = ['{members}']");
+    let project = unlocked(&Upstream::start(), "projects = ['../app']");
+    project.write("app/a.txt", many(19_000, &|n| format!("a{n}\n")));
+    for member in 0..20 {
+        project.write(&format!("app/m{member}/pyproject.toml"), format!("x = [{}]", "{a=1},".repeat(100_000)));
+    }
     for (text, says) in [
         (format!("{poetry}a = {{ version = '*', optional = true }}\n[tool.poetry.extras]\n{extras}"), "2048 branches"),
         (format!("{poetry}{}[[tool.poetry.source]]\n{url}", many(3000, &|n| format!("a{n} = '*'\n"))), "128 MiB"),
         (format!("{}[tool.uv.sources]\na = {{ {url} }}", needs(3000)), "128 MiB"),
         (format!("{}[tool.uv.sources]\na = [{sources}]", needs(3000)), "128 MiB"),
         (needs(3_000_000), "limit of 1 MiB"),
+        (format!("{}{hatch}{}", needs(3000), many(3000, &hook)), "128 MiB"),
+        (format!("{standard}{dynamic}{}", many(450, &|n| format!("e{n} = {{ file = 'a.txt' }}\n"))), "128 MiB"),
+        (format!("{}{}", needs(1), workspace("m*")), "256 MiB once parsed"),
+        (format!("{}{}", needs(1), workspace(&format!("{}src", "*/../".repeat(14)))), "no member a"),
     ] {
-        let project = unlocked(&Upstream::start(), "projects = ['../app']");
         project.write("app/pyproject.toml", text);
         lock_within_a_gibibyte(&project).exits(2).says(says);
     }
