@@ -102,6 +102,12 @@ pub fn restore(state: &State, log: &Log, unrecorded: &[Event]) -> Result<Restore
     if !saved.controls.lockdown && !is_dated {
         saved.controls.lockdown_set = file.lockdown_set.filter(|_| from.is_some());
     }
+    // Nothing signs the file, so what it alone holds must not pass for a new order.
+    if log_is_open && saved.controls.lockdown {
+        tracing::warn!("{} has a lockdown that the log has ended. End it again if it is over", path(state).display());
+        let (by, why) = saved.lockdown_by.take().map(|it| (format!(", from {}", it.by), it.why)).unwrap_or_default();
+        saved.lockdown_by = Some(Attribution { by: format!("controls.json{by}"), why });
+    }
     let only_in_file =
         from.is_none() && (file.lockdown || file_has_passes || file.key_rotated.is_some() || !file.revoked.is_empty());
     let mut log_lacks_some = history.needs_sealed_logs || only_in_file || log_is_open && saved.controls.lockdown;

@@ -291,6 +291,21 @@ fn a_replaced_key_is_remembered_while_that_cannot_be_saved() {
 }
 
 #[test]
+fn a_lockdown_that_only_an_older_file_holds_is_recorded_as_the_files() {
+    let open = Open::new().restart(|door, project| {
+        door.stop();
+        project.door(&["lockdown", "on", "--by", "ops"]).success();
+        let older = project.read(CONTROLS);
+        project.door(&["lockdown", "off"]).success();
+        project.write(CONTROLS, older);
+    });
+    open.door.get(PAGE).expect(403);
+    let by = open.project.events("lockdown").pop().unwrap()["by"].to_string();
+    assert!(by.starts_with("\"controls.json, from user") && by.contains("for ops"), "{by}");
+    open.door.stop().says("a lockdown that the log has ended");
+}
+
+#[test]
 fn a_running_door_puts_back_its_socket_and_its_controls() {
     let open = Open::new();
     open.project.door(&["sandbox", "revoke", "a"]).success();
