@@ -253,6 +253,12 @@ impl Found {
     fn entry_points(&mut self, path: &str, json: &[u8]) -> Result<(), Doubt> {
         let json: serde_json::Value = serde_json::from_slice(json).map_err(|why| Doubt::at(path, why))?;
         // Clients take the lines from other shapes too, each in its own way.
+        if json.is_array() || json["noarch"].is_array() {
+            return Err(Doubt::at(
+                path,
+                "it has a list in place of an object, whose values pixi takes by their positions",
+            ));
+        }
         let lines = Option::<Vec<&str>>::deserialize(&json["noarch"]["entry_points"]);
         for line in lines.map_err(|_| Doubt::at(path, "its entry points are no list of texts"))?.unwrap_or_default() {
             let name = line.split('=').next().unwrap_or(line).trim();

@@ -1,8 +1,9 @@
 //! Which files of a repository make an installer run code.
 
 use toml::{Table, Value};
+use wildmatch::WildMatch;
 
-use crate::ecosystems::cargo::inspect::{doubtful_setting, names_a_compiler};
+use crate::ecosystems::cargo::inspect::{doubtful_setting, may_name_a_compiler, names_a_compiler};
 
 /// As the ends of paths.
 const FIRST: [&str; 6] = ["setup.py", "pyproject.toml", "build.rs", "Cargo.toml", "package.json", "binding.gyp"];
@@ -41,6 +42,9 @@ const THIRD: [&str; 15] = [
     "yarn.json",
 ];
 
+/// cargo finds these as programs, and rustc takes such a name for a file of arguments.
+const FOURTH: [&str; 2] = ["@*.rs", "@*/main.rs"];
+
 /// The rules by which a summary chooses its files. A lost summary is made again, so an edition never changes.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Edition {
@@ -48,18 +52,22 @@ pub enum Edition {
     Second,
     /// The second's summary, with one file of [`THIRD`] if nothing else makes it wait. So approvals keep their digests.
     Third,
+    /// Likewise with [`FOURTH`], and with the settings that only [`waits`] knows.
+    Fourth,
 }
 
 impl Edition {
-    pub const EARLIER: [Self; 2] = [Self::Second, Self::First];
+    pub const EARLIER: [Self; 3] = [Self::Third, Self::Second, Self::First];
 
     pub fn names(self) -> impl Iterator<Item = &'static str> {
         FIRST.into_iter().chain(ADDED.into_iter().filter(move |_| self >= Self::Second))
     }
 
     /// Of the files that are named, and not read, where no other runs code.
-    pub fn further_names(self) -> &'static [&'static str] {
-        if self >= Self::Third { &THIRD } else { &[] }
+    /// Those of each edition are looked for only if the earlier ones' are not there.
+    pub fn further_names(self) -> impl Iterator<Item = &'static [&'static str]> {
+        let all = [(Self::Third, &THIRD[..]), (Self::Fourth, &FOURTH)];
+        all.into_iter().filter(move |(since, _)| self >= *since).map(|(_, names)| names)
     }
 
     pub fn reads(self, path: &str) -> bool {
@@ -80,10 +88,15 @@ pub fn runs(path: &str, text: Option<&str>) -> bool {
     check_of(path).zip(text).is_none_or(|(check, text)| check(text))
 }
 
-/// As [`runs`], with what was learnt after the last edition. Every edition holds each `Cargo.toml`.
+/// As [`runs`], with what was learnt after the third edition. Every edition holds each `Cargo.toml`.
 pub fn waits(path: &str, text: Option<&str>) -> bool {
-    let manifest = text.filter(|_| is_named(path, "Cargo.toml")).map(|text| text.trim_start_matches('\u{feff}'));
-    runs(path, text) || manifest.and_then(|text| text.parse().ok()).is_some_and(|it| doubtful_setting(&it).is_some())
+    let plain = text.unwrap_or_default().trim_start_matches('\u{feff}');
+    runs(path, text)
+        || match path.rsplit('/').next() {
+            Some("Cargo.toml") => plain.parse().is_ok_and(|manifest| doubtful_setting(&manifest).is_some()),
+            Some("rust-toolchain" | "rust-toolchain.toml") => may_name_a_compiler(plain),
+            _ => false,
+        }
 }
 
 /// For a file that runs code only for what it holds.
@@ -115,6 +128,10 @@ fn recodes_files(attributes: &str) -> bool {
 pub fn is_named(path: &str, name: &str) -> bool {
     if let Some(ending) = name.strip_prefix('*') {
         return path.ends_with(ending);
+    }
+    if name.contains('*') {
+        let mut parts = path.rsplit('/');
+        return name.rsplit('/').all(|pattern| parts.next().is_some_and(|part| WildMatch::new(pattern).matches(part)));
     }
     path.strip_suffix(name).is_some_and(|folder| folder.is_empty() || folder.ends_with('/'))
 }

@@ -116,6 +116,7 @@ fn a_module_that_a_client_puts_in_place_waits_and_a_projects_own_does_not() {
         Build::new("a", "1").file("info/paths.json", r#"{"paths": [{"_path": "site-packages//opt/a"}]}"#),
         Build::new("b", "1").file("info/link.json", &entry_point("msvcrt.py")),
         Build::new("c", "1").link("bin", "share/c"),
+        Build::new("f", "1").file("info/link.json", r#"{"noarch": ["python", ["optparse.py = a:main"]]}"#),
         Build::new("e", "1").link("bin/org", "../share/e").file("share/e/python/core.py", ""),
         Build::new("d", "1").file("bin/lib/python3.12/os.py", ""),
         Build::new("brotli-python", "1")
@@ -123,10 +124,12 @@ fn a_module_that_a_client_puts_in_place_waits_and_a_projects_own_does_not() {
             .file("info/link.json", &entry_point("tool")),
     ];
     let (_upstream, project) = channel(&builds);
-    project.door(&["allow", "conda:a", "conda:b", "conda:c", "conda:d", "conda:e", "conda:brotli-python"]).success();
+    project
+        .door(&["allow", "conda:a", "conda:b", "conda:c", "conda:d", "conda:e", "conda:f", "conda:brotli-python"])
+        .success();
     assert_eq!(
         Vec::from_iter(project.waiting().into_keys()),
-        ["conda:a=1", "conda:b=1", "conda:c=1", "conda:d=1", "conda:e=1"]
+        ["conda:a=1", "conda:b=1", "conda:c=1", "conda:d=1", "conda:e=1", "conda:f=1"]
     );
 }
 

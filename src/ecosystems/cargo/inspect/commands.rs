@@ -18,12 +18,15 @@ const TOOL_LIMIT: usize = 100;
 pub struct Commands {
     tools: BTreeSet<String>,
     has_main: bool,
+    has_odd_example: bool,
 }
 
 impl Commands {
     /// `path` is folded, and below the crate's folder.
     pub fn note(&mut self, path: &str) {
         self.has_main |= path == "src/main.rs";
+        // Many libraries have an example named as a tool, which only `--examples` would install.
+        self.has_odd_example |= path.starts_with("examples/@");
         let Some(file) = path.strip_prefix("src/bin/") else { return };
         let name = file.strip_suffix("/main.rs").or(file.strip_suffix(".rs")).filter(|name| !name.contains('/'));
         self.tools.extend(name.filter(|name| self.tools.len() < TOOL_LIMIT && is_tool(name)).map(str::to_owned));
@@ -35,7 +38,8 @@ impl Commands {
         let mains = packages.iter().copied().filter(|_| goes_by_paths && self.has_main);
         let named = manifest.get("bin").map(one_or_many).unwrap_or_default().iter().chain(mains);
         let names = named.filter_map(|target| target.get("name")?.as_str()).map(fold).filter(|name| is_tool(name));
-        let tools = BTreeSet::from_iter(names.chain(self.tools.into_iter().filter(|_| goes_by_paths)));
+        let example = self.has_odd_example.then(|| "an example whose name starts with @".to_owned());
+        let tools = BTreeSet::from_iter(names.chain(example).chain(self.tools.into_iter().filter(|_| goes_by_paths)));
         tools.iter().map(|tool| Finding::new(REPLACES_TOOL).because(tool)).collect()
     }
 }

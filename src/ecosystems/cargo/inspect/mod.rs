@@ -11,8 +11,8 @@ use toml::{Table, Value};
 
 use self::commands::Commands;
 use self::modules::Target;
-pub use self::settings::doubtful_setting;
 use self::settings::replaces_dependencies;
+pub use self::settings::{doubtful_setting, may_name_a_compiler, names_a_compiler};
 use super::findings::{BUILD_SCRIPT, PROC_MACRO};
 use crate::archive::{Container, Doubt, HELD_LIMIT, condense, fold, read_member, read_members, resolve, tar};
 use crate::digest::{Blob, Digest};
@@ -66,7 +66,7 @@ fn find(file: &File, folder: &str, findings: &mut Vec<Finding>) -> Result<(), Do
             Some(path) if path == MANIFEST => manifest = Some(read_member("Cargo.toml", content)?),
             Some(path) if TOOLCHAIN_FILES.contains(&path.as_str()) => {
                 let text = read_member(&path, content)?;
-                if names_a_compiler(String::from_utf8_lossy(&text).trim_start_matches('\u{feff}')) {
+                if may_name_a_compiler(String::from_utf8_lossy(&text).trim_start_matches('\u{feff}')) {
                     findings.push(Doubt::at(&path, "this has rustup run a compiler from a folder").into());
                 }
                 digests.insert(Digest::of(path), Digest::of(text));
@@ -95,17 +95,6 @@ fn find(file: &File, folder: &str, findings: &mut Vec<Finding>) -> Result<(), Do
         });
     }
     Ok(())
-}
-
-/// rustup runs the compiler of any folder that is given in place of a channel.
-/// The digests of git's summaries depend on this, so a change needs a new edition of those.
-pub fn names_a_compiler(text: &str) -> bool {
-    let is_channel = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-    let is_by_channel = |file: Table| {
-        let value = |key: &str| file.get("toolchain").and_then(|it| it.get(key));
-        value("path").is_none() && value("channel").is_none_or(|it| it.as_str().is_some_and(is_channel))
-    };
-    !is_channel(text.trim()) && !text.parse::<Table>().is_ok_and(is_by_channel)
 }
 
 fn parse_manifest(manifest: Option<&Vec<u8>>) -> Result<Table, Doubt> {

@@ -1,4 +1,4 @@
-//! What a manifest can say that makes a build run code, although it names no script or macro.
+//! What a manifest or a toolchain file can say that makes a build run code, although it names no script or macro.
 
 use toml::{Table, Value};
 
@@ -6,6 +6,7 @@ use toml::{Table, Value};
 const PLAIN_FEATURES: &str = "\
     alternative-registries default-run edition edition2021 edition2024 named-profiles profile-overrides \
     public-dependency publish-lockfile rename-dependency resolver rust-version strip trim-paths workspace-inheritance";
+const TABLES: [&str; 8] = ["package", "project", "workspace", "lib", "bin", "example", "test", "bench"];
 const REMOTE_STARTS: [&str; 6] = ["https://", "http://", "ssh://", "git://", "sparse+https://", "sparse+http://"];
 
 /// Why a build by this manifest could run code, in a crate or in a repository.
@@ -13,7 +14,10 @@ pub fn doubtful_setting(manifest: &Table) -> Option<&'static str> {
     let is_plain = |feature: &Value| PLAIN_FEATURES.split(' ').any(|plain| feature.as_str() == Some(plain));
     let features = manifest.get("cargo-features").and_then(Value::as_array);
     // cargo hands some values to rustc as whole arguments, and a file of arguments can name a linker.
-    if has_text(manifest, &|key, text| key.starts_with('@') || text.starts_with('@')) {
+    let names_arguments = |key: &str, text: &str| key.starts_with('@') || text.split('/').any(|it| it.starts_with('@'));
+    if TABLES.iter().filter_map(|key| manifest.get(*key)).any(is_by_position) {
+        Some("it has a list in place of a table, whose values cargo takes by their positions")
+    } else if has_text(manifest, &names_arguments) {
         Some("a value starts with @, so rustc would read arguments from a file")
     } else if has_text(manifest, &is_local_source) {
         Some("it takes a crate from a repository or an index on the sandbox's disk")
@@ -27,6 +31,16 @@ pub fn doubtful_setting(manifest: &Table) -> Option<&'static str> {
 /// Publishing strips these, but `cargo install` obeys them.
 pub fn replaces_dependencies(manifest: &Table) -> bool {
     ["patch", "replace"].iter().filter_map(|key| manifest.get(*key)?.as_table()).any(|table| !table.is_empty())
+}
+
+/// A list of tables is `[[bin]]` or the like.
+fn is_by_position(value: &Value) -> bool {
+    value.as_array().is_some_and(|items| !items.iter().all(Value::is_table))
+}
+
+/// As [`names_a_compiler`], with what was learnt after git's third edition.
+pub fn may_name_a_compiler(text: &str) -> bool {
+    names_a_compiler(text) || text.parse::<Table>().is_ok_and(|file| file.get("toolchain").is_some_and(Value::is_array))
 }
 
 fn is_local_source(key: &str, text: &str) -> bool {
@@ -52,4 +66,15 @@ fn has_text(manifest: &Table, is_sought: &dyn Fn(&str, &str) -> bool) -> bool {
             _ => is_in(key, value, is_sought),
         }
     })
+}
+
+/// rustup runs the compiler of any folder that is given in place of a channel.
+/// The digests of git's summaries depend on this, so a change needs a new edition of those.
+pub fn names_a_compiler(text: &str) -> bool {
+    let is_channel = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+    let is_by_channel = |file: Table| {
+        let value = |key: &str| file.get("toolchain").and_then(|it| it.get(key));
+        value("path").is_none() && value("channel").is_none_or(|it| it.as_str().is_some_and(is_channel))
+    };
+    !is_channel(text.trim()) && !text.parse::<Table>().is_ok_and(is_by_channel)
 }

@@ -58,6 +58,10 @@ fn every_spelling_of_build_time_code_is_found_and_nothing_else() {
         ("[patch.crates-io]\nb = { path = 'b' }", "x", Some(AMBIGUOUS)),
         ("cargo-features = ['profile-rustflags']", "x", Some(AMBIGUOUS)),
         ("cargo-features = ['edition2024']", "x", None),
+        ("lib = ['a', ['proc-macro']]", "x", Some(AMBIGUOUS)),
+        ("[[bin]]\nname = 'a'\npath = './@args'", "x", Some(AMBIGUOUS)),
+        ("[package]", "examples/@args.rs", Some(REPLACES_TOOL)),
+        ("[package]", "examples/env.rs", None),
         ("[package", "x", Some(AMBIGUOUS)),
     ] {
         let archive = tar(manifest, &[(other_file, ""), ("Cargo.toml.orig", "[lib]\nproc-macro = true")]);
