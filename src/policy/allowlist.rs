@@ -47,9 +47,9 @@ pub struct Allowlist {
     pub deny: Vec<Pattern>,
     pub tripwires: Vec<Pattern>,
     rules: BTreeMap<Ecosystem, Arc<dyn Rules>>,
-    /// Its own, and then those that the folder's shared list gives it.
-    pub approvals: Vec<Approval>,
-    own_approvals: usize,
+    approvals: Vec<Approval>,
+    /// Those that the folder's shared list gives it. Every list has the same.
+    shared: Arc<[Approval]>,
     pub sharing: Sharing,
     /// Of all its ranges of versions.
     pub(super) clauses: usize,
@@ -187,7 +187,7 @@ impl Allowlist {
             deny: patterns(&document.deny)?,
             tripwires: patterns(&document.tripwires)?,
             rules,
-            own_approvals: document.approve.len(),
+            shared: Arc::default(),
             approvals: document.approve.into_iter().map(Spanned::into_inner).collect(),
             sharing: document.shared_approvals,
             clauses,
@@ -209,16 +209,15 @@ impl Allowlist {
     }
 
     pub fn own_approvals(&self) -> &[Approval] {
-        &self.approvals[..self.own_approvals]
+        &self.approvals
     }
 
     pub fn shared_approvals(&self) -> &[Approval] {
-        &self.approvals[self.own_approvals..]
+        &self.shared
     }
 
-    pub(super) fn take_shared(&mut self, shared: &[Approval]) {
-        self.approvals.truncate(self.own_approvals);
-        self.approvals.extend_from_slice(shared);
+    pub(super) fn take_shared(&mut self, shared: Arc<[Approval]>) {
+        self.shared = shared;
     }
 
     pub fn targets(&self) -> Targets {

@@ -98,7 +98,7 @@ impl Lists {
     /// Stands `list` in for what is on disk, such as an edit that has not been written yet.
     pub fn put(&mut self, mut list: List) -> Result<Arc<List>> {
         match list.allowlist.sharing {
-            Sharing::Take => list.allowlist.take_shared(&self.shared()?),
+            Sharing::Take => list.allowlist.take_shared(self.shared()?),
             Sharing::Give if list.name != Self::SHARED => {
                 return Err(Error::usage(format!(
                     "{}: only {}.toml can have shared_approvals = \"give\". Move the approvals there, or use `extends`",
@@ -119,8 +119,8 @@ impl Lists {
         }
         let path = self.allowlist_path(Self::SHARED);
         let list = path.exists().then(|| Allowlist::parse(&SourceFile::read(&path)?)).transpose()?;
-        let given = list.filter(|list| list.sharing == Sharing::Give).map(|list| list.approvals).unwrap_or_default();
-        Ok(self.shared.insert(given.into()).clone())
+        let given = list.filter(|list| list.sharing == Sharing::Give);
+        Ok(self.shared.insert(given.map(|list| list.own_approvals().into()).unwrap_or_default()).clone())
     }
 
     /// Frees a list's memory. It is read again if another extends it.

@@ -55,7 +55,13 @@ impl Request {
         let lists = || family.iter().map(|list| &list.allowlist);
         Self {
             deny: lists().flat_map(|list| list.deny.iter().chain(&list.tripwires)).cloned().collect(),
-            approvals: lists().flat_map(|list| &list.approvals).filter(|one| one.in_force(now)).cloned().collect(),
+            approvals: lists()
+                .map(Allowlist::own_approvals)
+                .chain(lists().map(Allowlist::shared_approvals).find(|shared| !shared.is_empty()))
+                .flatten()
+                .filter(|one| one.in_force(now))
+                .cloned()
+                .collect(),
             inputs,
             family,
             now,

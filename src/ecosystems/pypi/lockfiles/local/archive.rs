@@ -4,13 +4,13 @@ use std::fs::File;
 use std::path::Path;
 
 use super::backend::Backend;
-use super::{Declared, Local, Python};
+use super::{Declared, Held, Local, Python};
 use crate::ecosystems::pypi::inspect::confined;
 use crate::ecosystems::pypi::solve::{Metadata, Sdist};
 use crate::ecosystems::pypi::{package_of_file, parse_version};
 use crate::error::{AtPath, Error, Result};
 
-pub fn read(path: &Path) -> Result<Local> {
+pub fn read(path: &Path, held: &Held) -> Result<Local> {
     let (file, place) = (File::open(path).at("read", path)?, path.display().to_string());
     let filename = path.file_name().unwrap_or_default().to_string_lossy();
     let (metadata, backend) = if filename.ends_with(".whl") {
@@ -22,12 +22,16 @@ pub fn read(path: &Path) -> Result<Local> {
     if let Some(fault) = metadata.fault {
         return Err(Error::usage(format!("the metadata of {filename} cannot be read: {fault}. Build it again")));
     }
+    for declared in backend.iter().flat_map(|backend| &backend.always) {
+        held.add(declared.clone())?;
+    }
+    let requires = metadata.requires.into_iter().map(|requirement| held.add(Declared::plain(requirement, &place)));
     let package = package_of_file(&filename);
     Ok(Local {
         version: package.as_ref().and_then(|package| parse_version(package.version.as_ref()?).ok()),
         name: package.map(|package| package.name),
         python: metadata.requires_python.as_deref().and_then(Python::of_specifiers),
-        requires: metadata.requires.into_iter().map(|requirement| Declared::plain(requirement, &place)).collect(),
+        requires: requires.collect::<Result<_>>()?,
         extras: (!metadata.is_dynamic).then_some(metadata.extras),
         is_dynamic: metadata.is_dynamic,
         backend,

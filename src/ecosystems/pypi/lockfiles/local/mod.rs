@@ -29,6 +29,8 @@ use crate::error::{Error, Result};
 use crate::model::Package;
 use crate::resolve::lockfile::{Unserved, wrong};
 
+const EXTRAS_SHOWN: usize = 200;
+
 /// What a local project needs from an index.
 #[derive(Debug, Clone)]
 pub struct Need {
@@ -323,7 +325,7 @@ impl<'a> Locals<'a> {
         }
         let local = match self.tree(path)? {
             Some(tree) => self.read_tree(&tree)?,
-            None if path.is_file() => archive::read(path).map_err(|why| wrong(place, why))?,
+            None if path.is_file() => archive::read(path, &self.held).map_err(|why| wrong(place, why))?,
             None => {
                 let advice = "so what it needs is not pinned. Lock where the project's own files are";
                 self.lockfile.reading.warn(place, format!("{label} is no archive or Python project here, {advice}"));
@@ -360,7 +362,9 @@ impl Local {
     /// What is wrong with asking for an extra, in words that follow the project's name.
     fn lacks(&self, extra: &String) -> Option<String> {
         let known = self.extras.as_ref().filter(|known| !known.contains(extra))?;
-        Some(format!("has no extra {extra:?}. Its extras are [{}]", known.join(", ")))
+        let (shown, more) =
+            if known.len() > EXTRAS_SHOWN { (&known[..EXTRAS_SHOWN], ", ...") } else { (&known[..], "") };
+        Some(format!("has no extra {extra:?}. Its extras are [{}{more}]", shown.join(", ")))
     }
 }
 

@@ -143,7 +143,10 @@ impl Locals<'_> {
                 let requirement = layer.tree.requirement(&keys, item.get("requirement").unwrap_or(item))?;
                 let matches_runtime = item.get("match-runtime").and_then(Value::as_bool) == Some(true);
                 let pins = self.lockfile.pins.iter().filter(|pin| matches_runtime && pin.name == requirement.name);
-                let more: Vec<_> = pins.map(Requirement::from).collect();
+                let place = layer.tree.place();
+                let counted =
+                    |pin| self.held.add(Declared::plain(Requirement::from(pin), &place)).map(|it| it.requirement);
+                let more = pins.map(counted).collect::<Result<Vec<_>>>()?;
                 settings.build_requires.entry(fold(name)).or_default().extend(more.into_iter().chain([requirement]));
             }
         }

@@ -52,7 +52,7 @@ impl Tree {
 fn folders(root: &Path, pattern: &str) -> Vec<PathBuf> {
     let found = pattern.split('/').fold(BTreeSet::from([root.to_owned()]), |parents, part| {
         if !part.contains(['*', '?']) {
-            return parents.iter().map(|parent| parent.join(part)).collect();
+            return parents.iter().map(|parent| parent.join(part)).filter(|folder| folder.is_dir()).collect();
         }
         let (part, entries) = (WildMatch::new(part), parents.iter().flat_map(|parent| parent.read_dir()).flatten());
         let matching = entries.flatten().filter(|entry| part.matches(&entry.file_name().to_string_lossy()));

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::{Build, Channel, Deb, Model, Module, ModuleProxy, NodePackage, Repository, Suite, gzip};
+use crate::support::{Build, Channel, Deb, Model, Module, ModuleProxy, NodePackage, Release, Repository, Suite, gzip};
 
 fn lock_with_index(index: &[u8]) -> Output {
     let (upstream, suite) = (Upstream::start(), Suite::new("stable", [Deb::new("libx", "1")]));
@@ -278,7 +278,7 @@ fn a_markers_terms_do_not_double_the_work_each() {
     let clauses = variables.iter().flat_map(|(a, b)| (0..40).map(move |n| format!("({a}=='a{n}' and {b}=='a{n}')")));
     lock_from(&[("needs.txt", &format!("a==1 ; {}", Vec::from_iter(clauses).join(" or ")))]).exits(2).says("branches");
 
-    let (upstream, mut release) = (Upstream::start(), crate::support::Release::new("m", "1"));
+    let (upstream, mut release) = (Upstream::start(), Release::new("m", "1"));
     for line in 0..5 {
         let pairs =
             Vec::from_iter((0..16).map(|n| format!("(extra == 'a{line}x{n:02}' and extra == 'b{line}x{n:02}')")));
@@ -360,6 +360,7 @@ fn what_a_project_declares_has_limits() {
     let workspace = |members: &str| format!("[tool.uv]\nsources.a.workspace = true\nworkspace.members = ['{members}']");
     let project = unlocked(&Upstream::start(), "projects = ['../app']");
     project.write("app/a.txt", many(19_000, &|n| format!("a{n}\n")));
+    (0..1200).for_each(|n| drop(project.write(&format!("app/d{n}/a"), "")));
     for member in 0..20 {
         project.write(&format!("app/m{member}/pyproject.toml"), format!("x = [{}]", "{a=1},".repeat(100_000)));
     }
@@ -369,12 +370,50 @@ fn what_a_project_declares_has_limits() {
         (format!("{}[tool.uv.sources]\na = {{ {url} }}", needs(3000)), "128 MiB"),
         (format!("{}[tool.uv.sources]\na = [{sources}]", needs(3000)), "128 MiB"),
         (needs(3_000_000), "limit of 1 MiB"),
+        (format!("{}{}", needs(1), workspace(&format!("*/{}", "x".repeat(900_000)))), "no member a"),
         (format!("{}{hatch}{}", needs(3000), many(3000, &hook)), "128 MiB"),
         (format!("{standard}{dynamic}{}", many(450, &|n| format!("e{n} = {{ file = 'a.txt' }}\n"))), "128 MiB"),
         (format!("{}{}", needs(1), workspace("m*")), "256 MiB once parsed"),
-        (format!("{}{}", needs(1), workspace(&format!("{}src", "*/../".repeat(14)))), "no member a"),
+        (format!("{}{}", needs(1), workspace(&format!("{}src", "m1*/../".repeat(14)))), "no member a"),
     ] {
         project.write("app/pyproject.toml", text);
         lock_within_a_gibibyte(&project).exits(2).says(says);
     }
+}
+
+#[test]
+fn local_wheels_and_builds_that_match_the_runtime_count_towards_that_total() {
+    let long = |release: Release, n| release.requires(&format!("a{n}==1+{}a", "a.".repeat(1900)));
+    let project = unlocked(&Upstream::start(), "lockfiles = ['../needs.txt']");
+    let wheels = Vec::from_iter((0..60).map(|n| (0..500).fold(Release::new(&format!("w{n}"), "1"), long).wheel()));
+    wheels.iter().for_each(|wheel| drop(project.write(&wheel.filename, &wheel.bytes)));
+    project.write("needs.txt", String::from_iter(wheels.iter().map(|wheel| format!("./{}\n", wheel.filename))));
+    lock_within_a_gibibyte(&project).exits(2).says("128 MiB");
+
+    let (source, hash) = ("source = { registry = 'https://a.example/simple' }", "0".repeat(64));
+    let pin = |n| {
+        format!(
+            "[[package]]\nname = 'a'\nversion = '{n}'\n{source}\nwheels = [{{ hash = 'sha256:{hash}', url = 'https://a.example/a-{n}-py3-none-any.whl' }}]\n"
+        )
+    };
+    let needs = String::from_iter((0..900).map(|n| format!("{{ name = 'a', version = '{n}', {source} }},")));
+    let root =
+        format!("[[package]]\nname = 'p'\nversion = '1'\nsource = {{ virtual = '.' }}\ndependencies = [{needs}]\n");
+    let lock = format!("version = 1\nrequires-python = '>=3.10'\n{root}{}", String::from_iter((0..900).map(pin)));
+    let builds = "{ requirement = 'a', match-runtime = true },".repeat(5000);
+    let settings = format!("[project]\nname = 'p'\n[tool.uv.extra-build-dependencies]\na = [{builds}]");
+    // Settings that cannot be followed are only warned of, so it goes on to ask for the first pin.
+    lock_from(&[("uv.lock", &lock), ("pyproject.toml", &settings)]).exits(1).says("pypi:a==0");
+}
+
+#[test]
+fn shared_approvals_are_held_once_for_all_lists() {
+    let approval =
+        |n| format!("[[approve]]\npackage = 'pypi:a{n}==1'\nsha256 = '{n:064}'\nby = 'ops'\nreason = 'read'\n");
+    let bases = Vec::from_iter((0..1000).map(|n| format!("b{n}")));
+    let project = unlocked(&Upstream::start(), &format!("extends = {bases:?}"));
+    bases.iter().for_each(|base| project.allowlist(base, ""));
+    project
+        .allowlist("_shared", &format!("shared_approvals = 'give'\n{}", String::from_iter((0..10_000).map(approval))));
+    project.capped(&["explain", "pypi:a"]).says("pypi:a");
 }
