@@ -1,5 +1,6 @@
 //! A door as one replica of many: it relays switches through the bucket, and ships its log there.
 
+mod joining;
 mod markers;
 mod relay;
 mod switches;
@@ -28,6 +29,8 @@ use crate::upstream::{Bucket, Shipper};
 
 /// How long the port stays shut for the first read. After that it opens, and answers 503.
 const FIRST_READ_WAIT: Duration = Duration::from_secs(2);
+/// A replica marks its key just after it opens.
+const MARK_WAIT: Duration = Duration::from_secs(2);
 const PARTING_WAIT: Duration = Duration::from_secs(15);
 const COMMAND_WAIT: Duration = Duration::from_secs(20);
 /// A `lockdown off` that is held up would undo whatever is ordered meanwhile.
@@ -42,6 +45,8 @@ pub struct Replica {
     read: Mutex<Option<Instant>>,
     read_error: Mutex<Option<String>>,
     cut_off: AtomicBool,
+    /// This state has yet to hear this bucket's switches for the first time.
+    is_joining: AtomicBool,
     /// The gate has been told that it is not cut off.
     in_touch: Notify,
     /// A poll has succeeded.
@@ -74,6 +79,11 @@ pub async fn tell_fleet(config: &Config, order: &Order, given: Option<Timestamp>
     let (order, remarks) = order.clone().into_parts();
     let origin = Some(Attribution::this_user(remarks));
     let post = async {
+        // It would wait there, and open the first replica that gets this key.
+        if matches!(order, Order::Lockdown(false)) && !board.is_marked().await? {
+            sleep(MARK_WAIT).await;
+            board.require_in_use().await?;
+        }
         let (now, time) = (Timestamp::now(), board.next_time().await?);
         let switch = match order {
             Order::Revoke(name) | Order::RevokePass { name, .. } => Switch::Revoke { name, until: now, origin },
@@ -91,8 +101,7 @@ pub async fn tell_fleet(config: &Config, order: &Order, given: Option<Timestamp>
         if board.require_in_use().await.is_ok() {
             return Ok(());
         }
-        // A replica marks its key just after it opens.
-        sleep(Duration::from_secs(2)).await;
+        sleep(MARK_WAIT).await;
         board.require_in_use().await
     };
     timeout(COMMAND_WAIT, post).await.unwrap_or_else(|_| {
@@ -107,6 +116,7 @@ impl Replica {
         Ok(Some(Arc::new(Self {
             shipper: Shipper::new(config.state.audit(), name.clone()).into(),
             name,
+            is_joining: (!joining::has_joined(&config.state, &bucket.url().to_string())).into(),
             settings: fleet.clone().into(),
             bucket: bucket.into(),
             heard: Mutex::default(),
@@ -247,21 +257,29 @@ impl Keeper {
     fn adopt_switches<'a>(&self, switches: impl Iterator<Item = &'a Switch>) {
         let (mut writer, mut events, mut changed) = (self.writer.lock(), Vec::new(), false);
         let (was_locked, mut locked_by) = (writer.controls.lockdown, None);
-        for switch in switches.filter(|switch| switch.apply(&mut writer.controls)) {
+        let mut is_other_order = false;
+        for switch in Vec::from_iter(switches.filter(|switch| switch.apply(&mut writer.controls))) {
             changed = true;
             match switch {
                 Switch::Revoke { name, until, origin } => {
                     self.gate.tell(ToGate::Revoke { name: name.clone(), until: *until });
+                    // This one's time may be passed on, and must not get the name of an earlier order.
+                    writer.switches.revoked_by.retain(|(revoked, by)| revoked != name || Some(by) == origin.as_ref());
                     events.push(passes_ended(Some(name.clone()), *until, Attribution::fleet(origin.as_ref())));
                 }
-                Switch::Lockdown { origin, .. } => locked_by = Some(Attribution::fleet(origin.as_ref())),
+                Switch::Lockdown { on, origin, .. } => {
+                    locked_by = Some(Attribution::fleet(origin.as_ref()));
+                    // An order that was given here comes back from the bucket.
+                    is_other_order =
+                        *on && origin.is_some() && ![origin, &locked_by].contains(&&writer.switches.lockdown_by);
+                }
             }
         }
         if changed {
             if locked_by.is_some() {
                 writer.switches.saved = None;
             }
-            if writer.controls.lockdown != was_locked {
+            if writer.controls.lockdown != was_locked || is_other_order {
                 writer.switches.lockdown_by = locked_by;
                 events.push(writer.lockdown_record());
                 let has_read_since = |time| self.replica.as_ref().is_some_and(|replica| replica.has_read_since(time));

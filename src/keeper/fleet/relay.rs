@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -131,6 +132,10 @@ impl Relay<'_> {
         let names = board.names(None).await?;
         self.read(&board, &names, true).await?;
         marker.inspect(|marker| block_in_place(|| self.keeper.adopt_marker(*marker)));
+        if self.replica.is_joining.swap(false, Ordering::Relaxed) {
+            let switches = Vec::from_iter(self.replica.heard.lock().objects.values().filter_map(|(it, _)| it.clone()));
+            block_in_place(|| self.keeper.join_fleet(board.bucket.url().to_string(), &switches, marker));
+        }
         let (listed, heard) = (names.iter().collect::<HashSet<_>>(), &mut *self.replica.heard.lock());
         heard.objects.retain(|name, (_, read)| *read >= started || listed.contains(name));
         heard.marker = marker;

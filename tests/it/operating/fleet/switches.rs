@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rustix::process::Signal;
@@ -52,6 +53,10 @@ fn neither_a_deletion_nor_an_old_object_lifts_anything() {
     let (replica, harness) = (fleet.replica("a"), fleet.harness());
     let (revoked, other) = (mint(&harness, "revoked"), mint(&harness, "other"));
     harness.door(&["lockdown", "off"]).exits(1).says("no replica has used");
+    let door = replica.serve();
+    eventually("the key is marked", || fleet.bucket.count("/keys/") == 1);
+    door.stop();
+    harness.door(&["lockdown", "off"]).success();
     let old = fleet.bucket.take("/controls/");
     let door = replica.serve();
     harness.door(&["sandbox", "revoke", "revoked"]).success();
@@ -340,4 +345,70 @@ fn a_silent_bucket_does_not_hold_back_a_replicas_lockdown_off() {
         drop(silence);
         command.join().unwrap().success();
     });
+}
+
+#[test]
+fn a_door_that_joins_does_not_end_the_fleets_lockdown_by_an_order_of_its_own() {
+    for has_another_key in [false, true] {
+        let fleet = Fleet::new();
+        let ((_first, locked), joiner) = (locked_down(&fleet), fleet.replica("b"));
+        if has_another_key {
+            joiner.door(&["keys", "--out", "other"]).success();
+            joiner.write(".door/pass.key", joiner.read("other/pass.key"));
+        }
+        let settings = joiner.read("door.toml");
+        joiner.write("door.toml", "listen = \"127.0.0.1:0\"");
+        for setting in ["on", "off"] {
+            joiner.door(&["lockdown", setting]).success();
+        }
+        joiner.write("door.toml", settings);
+        let door = joiner.serve();
+        comes_to_answer(&door, &mint(&joiner, "one"), 403);
+        door.stop();
+        locked.get(PAGE).expect(403);
+        assert_eq!(fleet.bucket.count("-off"), 0);
+    }
+}
+
+#[test]
+fn a_lockdown_off_under_a_key_that_no_replica_has_is_not_posted() {
+    let fleet = Fleet::new();
+    let (_replica, harness) = (locked_down(&fleet), fleet.harness());
+    harness.door(&["keys", "--out", "other"]).success();
+    harness.write(".door/pass.key", harness.read("other/pass.key"));
+    let keys = || {
+        BTreeSet::from_iter(
+            fleet
+                .bucket
+                .state()
+                .objects
+                .keys()
+                .filter_map(|key| Some(key.split_once("/controls/")?.1[..16].to_owned())),
+        )
+    };
+    harness.door(&["lockdown", "off"]).exits(1).says("none will hear of this");
+    assert_eq!(keys().len(), 1);
+}
+
+#[test]
+fn a_later_order_is_never_credited_to_an_earlier_one() {
+    let fleet = Fleet::new();
+    let ((replica, door), harness) = (locked_down(&fleet), fleet.harness());
+    let is_by = |record: &serde_json::Value, name: &str| record["by"].as_str().is_some_and(|by| by.ends_with(name));
+    harness.door(&["lockdown", "on", "--by", "second"]).success();
+    eventually("it is on record", || replica.events("lockdown").iter().any(|record| is_by(record, "for second")));
+    replica.door(&["sandbox", "revoke", "one", "--by", "first"]).success();
+    harness.door(&["sandbox", "revoke", "one", "--by", "second"]).success();
+    eventually("so is this", || replica.events("sandbox").iter().any(|record| is_by(record, "for second")));
+
+    fleet.bucket.take("/controls/");
+    replica.door(&["keys", "--out", "other"]).success();
+    let fresh = fleet.replica("b");
+    [&replica, &fresh].iter().for_each(|it| drop(it.write(".door/pass.key", replica.read("other/pass.key"))));
+    replica.door(&["reload"]).success();
+    let (_fresh, revocation) =
+        (fresh.serve(), || fresh.events("sandbox").into_iter().find(|it| it["action"] == "revoked"));
+    eventually("it is passed on", || revocation().is_some());
+    assert!(!is_by(&revocation().unwrap(), "for first"));
+    door.stop();
 }
