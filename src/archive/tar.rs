@@ -186,6 +186,10 @@ fn walk_entries(
         if !matches!(kind, EntryType::Directory | EntryType::XGlobalHeader) && !seen.insert(name) {
             fault = Some("another member has this name, or differs from it only in case");
         }
+        // Yarn 1 builds a package that has anything of this name.
+        if fold(&path).split('/').rev().skip(usize::from(kind != EntryType::Directory)).any(|it| it == "binding.gyp") {
+            fault = Some("a folder is named binding.gyp");
+        }
         if matches!(kind, EntryType::Regular | EntryType::Continuous) {
             visit(&path, &mut entry)?;
         }

@@ -7,7 +7,7 @@ use std::io::Read;
 use serde_json::Value;
 
 use super::manifest::{Manifest, command_folder, replaces_tool};
-use super::spelling::Source;
+use super::spelling::{Source, parse_name};
 use super::{GYP, LOCAL, SCRIPT};
 use crate::archive::{
     Container, Doubt, HELD_LIMIT, Signature, condense, fold, read_member, read_members, resolve, tar,
@@ -82,6 +82,7 @@ fn gather(file: &File, mut found: Found) -> Result<Code, Doubt> {
 /// Whether an archive with this member is one that npm or Yarn 1 could run code from. Yarn 1 needs no manifest.
 pub fn marks_a_package(path: &str) -> bool {
     starts_at_a_drive(path)
+        || fold(in_package(path)).starts_with("binding.gyp/")
         || matches!(
             &*fold(in_package(path)),
             "package.json" | "yarn.json" | "binding.gyp" | ".yarn-metadata.json" | ".yarn-tarball.tgz"
@@ -156,6 +157,9 @@ impl Found {
         if is_local("resolved")
             || is_local("version")
             || json["link"] == true
+            // Elsewhere it may be a dependency's name.
+            || key.contains("node_modules") && !matches!(json["link"], Value::Null | Value::Bool(false))
+            || !json["hasInstallScript"].is_null() && !is_a_packages_folder(key)
             || key.split(['/', '\\']).any(|it| it == "..")
         {
             self.hold(path.len() + key.len() + 200)?;
@@ -267,6 +271,12 @@ fn below_bundles(path: &str) -> &str {
         Some((at, _)) if !rest.starts_with(".hooks/") => below_bundles(&rest[at + 1..]),
         _ => rest,
     }
+}
+
+/// Whether a lockfile's key is the root's, or a folder that [`below_bundles`] takes for a package's.
+fn is_a_packages_folder(key: &str) -> bool {
+    let is_name = |name: &str| parse_name(name).is_ok() && !name.split('/').any(|part| fold(part) == "node_modules");
+    key.is_empty() || key.strip_prefix("node_modules/").is_some_and(|rest| rest.split("/node_modules/").all(is_name))
 }
 
 /// Of the bundled package that this `package.json` is of.

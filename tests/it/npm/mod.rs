@@ -109,6 +109,9 @@ fn a_page_says_what_the_tarball_does_whatever_the_registry_or_the_lock_says() {
 fn each_way_to_run_code_waits_for_approval() {
     let with = |name, manifest| NodePackage::new(name, "1.0.0", manifest);
     let script = r#"{"scripts": {"preinstall": "x"}}"#;
+    let listing = |name, key: &str, entry: serde_json::Value| {
+        package(name, "1.0.0").file("node_modules/.package-lock.json", &json!({"packages": {key: entry}}).to_string())
+    };
     let cases = [
         (
             with("a", json!({"scripts": {"install": "node lib/setup"}})).file("lib/setup.js", "shown_code"),
@@ -148,6 +151,14 @@ fn each_way_to_run_code_waits_for_approval() {
                 .file("node_modules/.package-lock.json", &format!(r#"{{"packages": {{"x": {script}}}}}"#)),
             "lifecycle-script",
         ),
+        (listing("l4", "node_modules/@a", json!({"hasInstallScript": true})), "local-dependency"),
+        (
+            listing("l5", "node_modules/node_modules/y/node_modules/x", json!({"hasInstallScript": 1})),
+            "local-dependency",
+        ),
+        (listing("l6", "node_modules/x", json!({"link": 1})), "local-dependency"),
+        (listing("l7", "node_modules/@a/b/node_modules/x", json!({"hasInstallScript": true})), ""),
+        (package("l8", "1.0.0").file("binding.gyp/keep", ""), "ambiguous-archive"),
         (package("m", "1.0.0").file("setup.py", "built_code"), "sdist"),
         (
             with("n", json!({"scripts": {"prepare": "x", "test": "x"}}))
