@@ -38,16 +38,24 @@ impl Held {
             Origin::Local { local, .. } => local.path.as_os_str().len() + local.label.len() + local.place.len(),
             Origin::Unserved(_, address) => address.len(),
         };
-        self.declared.update(|held| held + size_of::<Declared>() + requirement.weight() + source + place.len());
-        let excess = match () {
-            () if held_branches(requirement.marker()) > BRANCH_LIMIT => {
-                format!("the marker for {} is over the limit of {BRANCH_LIMIT} branches", requirement.name)
-            }
-            () if self.declared.get() > LIMIT_MIB << 20 => {
-                format!("the requirements up to here, each with its sources, are over the limit of {LIMIT_MIB} MiB")
-            }
-            () => return Ok(declared),
-        };
+        if held_branches(requirement.marker()) > BRANCH_LIMIT {
+            let why = format!("the marker for {} is over the limit of {BRANCH_LIMIT} branches", requirement.name);
+            return Err(wrong(place, format!("{why}. Write fewer")));
+        }
+        self.add_bytes(size_of::<Declared>() + requirement.weight() + source + place.len(), place).map(|()| declared)
+    }
+
+    pub(super) fn add_names<'a>(&self, names: impl Iterator<Item = &'a String>, place: &str) -> Result<()> {
+        self.add_bytes(names.map(|name| 64 + name.len()).sum(), place)
+    }
+
+    fn add_bytes(&self, bytes: usize, place: &str) -> Result<()> {
+        self.declared.update(|held| held + bytes);
+        if self.declared.get() <= LIMIT_MIB << 20 {
+            return Ok(());
+        }
+        let excess =
+            format!("the requirements up to here, each with its sources, are over the limit of {LIMIT_MIB} MiB");
         Err(wrong(place, format!("{excess}. Write fewer")))
     }
 }

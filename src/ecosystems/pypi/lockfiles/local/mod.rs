@@ -29,7 +29,8 @@ use crate::error::{Error, Result};
 use crate::model::Package;
 use crate::resolve::lockfile::{Unserved, wrong};
 
-const EXTRAS_SHOWN: usize = 200;
+/// Of a project's extras in a message.
+const EXTRAS_BYTES: usize = 1500;
 
 /// What a local project needs from an index.
 #[derive(Debug, Clone)]
@@ -217,7 +218,8 @@ impl<'a> Locals<'a> {
                     &names,
                 );
             }
-            let needs = self.follow(Vec::new(), backend.requires(reference.editable))?.needs;
+            let requires = backend.requires(reference.editable).into_iter().map(|declared| self.held.add(declared));
+            let needs = self.follow(Vec::new(), requires.collect::<Result<_>>()?)?.needs;
             self.lockfile.builds.push(Build { label: reference.label, name: local.name.clone(), marker, needs });
         }
         Ok(())
@@ -332,6 +334,7 @@ impl<'a> Locals<'a> {
                 return Ok(None);
             }
         };
+        self.held.add_names(local.extras.iter().flatten(), place)?;
         Ok(Some(self.locals.entry(whole(path)).or_insert(Rc::new(local)).clone()))
     }
 }
@@ -362,8 +365,10 @@ impl Local {
     /// What is wrong with asking for an extra, in words that follow the project's name.
     fn lacks(&self, extra: &String) -> Option<String> {
         let known = self.extras.as_ref().filter(|known| !known.contains(extra))?;
-        let (shown, more) =
-            if known.len() > EXTRAS_SHOWN { (&known[..EXTRAS_SHOWN], ", ...") } else { (&known[..], "") };
+        let mut room = EXTRAS_BYTES;
+        let fits = |name: &&String| room.checked_sub(name.len() + 2).map(|left| room = left).is_some();
+        let shown = Vec::from_iter(known.iter().take_while(fits).map(String::as_str));
+        let more = if shown.len() < known.len() { ", ..." } else { "" };
         Some(format!("has no extra {extra:?}. Its extras are [{}{more}]", shown.join(", ")))
     }
 }

@@ -417,3 +417,13 @@ fn shared_approvals_are_held_once_for_all_lists() {
         .allowlist("_shared", &format!("shared_approvals = 'give'\n{}", String::from_iter((0..10_000).map(approval))));
     project.capped(&["explain", "pypi:a"]).says("pypi:a");
 }
+
+#[test]
+fn a_build_counts_for_each_marker_that_names_its_project() {
+    let lines = String::from_iter((0..450).map(|n| format!("./m ; platform_release == '{n}'\n")));
+    let project = unlocked(&Upstream::start(), "lockfiles = ['../needs.txt']");
+    project.write("needs.txt", lines);
+    let requires = String::from_iter((0..15_000).map(|n| format!("'a{n}',")));
+    project.write("m/pyproject.toml", format!("[project]\nname = 'm'\n[build-system]\nrequires = [{requires}]"));
+    lock_within_a_gibibyte(&project).exits(2).says("128 MiB");
+}
