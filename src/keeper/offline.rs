@@ -13,7 +13,10 @@ pub fn carry_out(config: &Config, lock: StateLock, order: Order) -> Result<Outco
     let user = || Attribution::this_user(remarks);
     match order {
         Order::Revoke(_) | Order::RevokePass { .. } | Order::Lockdown(true) => close(config, lock, order, user()),
-        Order::Lockdown(false) => with_writer(config, lock, |writer| writer.switch(order, user(), drop)),
+        Order::Lockdown(false) => with_writer(config, lock, |writer| {
+            config.fleet.as_ref().map_or_else(|| super::fleet::joining::leave(&config.state), |_| Ok(()))?;
+            writer.switch(order, user(), drop)
+        }),
         Order::RotatePassKey => {
             key_in_use::require_same_file(&config.state)?;
             let outcome = with_writer(config, lock.clone(), |writer| writer.switch(order, user(), drop))?;

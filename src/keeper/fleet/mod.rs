@@ -1,6 +1,6 @@
 //! A door as one replica of many: it relays switches through the bucket, and ships its log there.
 
-mod joining;
+pub mod joining;
 mod markers;
 mod relay;
 mod switches;
@@ -111,12 +111,12 @@ pub async fn tell_fleet(config: &Config, order: &Order, given: Option<Timestamp>
 
 impl Replica {
     pub fn of(config: &Config) -> Result<Option<Arc<Self>>> {
-        let Some(fleet) = &config.fleet else { return Ok(None) };
+        let Some(fleet) = &config.fleet else { return joining::leave(&config.state).map(|()| None) };
         let (bucket, name) = (Bucket::required(config)?, name(config, fleet)?);
         Ok(Some(Arc::new(Self {
             shipper: Shipper::new(config.state.audit(), name.clone()).into(),
             name,
-            is_joining: (!joining::has_joined(&config.state, &bucket.url().to_string())).into(),
+            is_joining: (!joining::has_joined(&config.state, fleet)).into(),
             settings: fleet.clone().into(),
             bucket: bucket.into(),
             heard: Mutex::default(),
@@ -283,7 +283,9 @@ impl Keeper {
                 writer.switches.lockdown_by = locked_by;
                 events.push(writer.lockdown_record());
                 let has_read_since = |time| self.replica.as_ref().is_some_and(|replica| replica.has_read_since(time));
-                events.extend(writer.lock_down_for_later_alert(has_read_since));
+                if !writer.controls.lockdown {
+                    events.extend(writer.lock_down_for_later_alert(has_read_since));
+                }
                 // Its marker may be missing.
                 self.replica.iter().for_each(|replica| replica.news.notify_one());
                 self.gate.tell(ToGate::Controls(writer.controls.clone()));

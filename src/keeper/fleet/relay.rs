@@ -134,7 +134,8 @@ impl Relay<'_> {
         marker.inspect(|marker| block_in_place(|| self.keeper.adopt_marker(*marker)));
         if self.replica.is_joining.swap(false, Ordering::Relaxed) {
             let switches = Vec::from_iter(self.replica.heard.lock().objects.values().filter_map(|(it, _)| it.clone()));
-            block_in_place(|| self.keeper.join_fleet(board.bucket.url().to_string(), &switches, marker));
+            let fleet = self.replica.settings.lock().clone();
+            block_in_place(|| self.keeper.join_fleet(&fleet, &switches, marker));
         }
         let (listed, heard) = (names.iter().collect::<HashSet<_>>(), &mut *self.replica.heard.lock());
         heard.objects.retain(|name, (_, read)| *read >= started || listed.contains(name));

@@ -349,9 +349,15 @@ fn a_silent_bucket_does_not_hold_back_a_replicas_lockdown_off() {
 
 #[test]
 fn a_door_that_joins_does_not_end_the_fleets_lockdown_by_an_order_of_its_own() {
-    for has_another_key in [false, true] {
+    for (has_another_key, was_a_replica) in [(false, false), (true, false), (false, true)] {
         let fleet = Fleet::new();
-        let ((_first, locked), joiner) = (locked_down(&fleet), fleet.replica("b"));
+        let joiner = fleet.replica("b");
+        if was_a_replica {
+            let door = joiner.serve();
+            comes_to_answer(&door, &mint(&joiner, "one"), 200);
+            door.stop();
+        }
+        let (_first, locked) = locked_down(&fleet);
         if has_another_key {
             joiner.door(&["keys", "--out", "other"]).success();
             joiner.write(".door/pass.key", joiner.read("other/pass.key"));
@@ -368,6 +374,24 @@ fn a_door_that_joins_does_not_end_the_fleets_lockdown_by_an_order_of_its_own() {
         locked.get(PAGE).expect(403);
         assert_eq!(fleet.bucket.count("-off"), 0);
     }
+}
+
+#[test]
+fn a_second_lockdown_on_does_not_use_up_an_alert_that_outlasts_the_off() {
+    let fleet = Fleet::new();
+    let ((replica, door), harness) = (locked_down(&fleet), fleet.harness());
+    fleet.bucket.state().refused = vec!["a GET *"];
+    harness.door(&["lockdown", "on", "--by", "second"]).success();
+    harness.door(&["lockdown", "off"]).success();
+    door.client().request("PUT", PAGE, b"");
+    eventually("the alert is on record", || !replica.events("alert").is_empty());
+    // So it reads the second `on` before the `off`.
+    let off = fleet.bucket.state().objects.keys().rfind(|key| key.contains("/controls/")).unwrap().clone();
+    fleet.bucket.state().refused = vec![format!("a GET {off}").leak()];
+    let last_by = || replica.events("lockdown").pop().unwrap()["by"].to_string();
+    eventually("the second order is on record", || last_by().contains("for second"));
+    fleet.bucket.state().refused.clear();
+    eventually("the alert locks it down again", || last_by().contains("alert write-method"));
 }
 
 #[test]
