@@ -212,6 +212,10 @@ impl Found {
         let tools = manifest.bin.keys().filter(|command| replaces_tool(owner, command));
         self.findings.extend(tools.map(|tool| Finding::new(REPLACES_TOOL).at(path).because(tool)));
         if let Some(commands) = command_folder(json, &manifest) {
+            // npm keeps it inside the package, but Yarn and pnpm follow it on the disk.
+            if json["directories"]["bin"].as_str().is_some_and(|it| it.split(['/', '\\']).any(|part| part == "..")) {
+                self.findings.push(Finding::new(REPLACES_TOOL).at(path).because("directories.bin has `..`"));
+            }
             for reading in readings(path) {
                 let package = reading.rsplit_once('/').map(|(folder, _)| format!("{folder}/")).unwrap_or_default();
                 self.hold(2 * path.len() + commands.len() + owner.len())?;

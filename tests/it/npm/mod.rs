@@ -136,6 +136,7 @@ fn each_way_to_run_code_waits_for_approval() {
                 .file("node_modules/x/make", ""),
             "replaces-tool",
         ),
+        (with("j8", json!({"directories": {"bin": "../j8/sub"}})).file("sub/make", ""), "replaces-tool"),
         (with("j4", json!({"bin": {"node-gyp-build": "x.js"}})), "replaces-tool"),
         (with("j5", json!({"bin": "bin/x.js", "directories": {"bin": "bin"}})).file("bin/old/node-gyp", ""), ""),
         (with("j6", json!({"dependencies": {"x": "sub/"}})), "local-dependency"),

@@ -19,6 +19,8 @@ pub fn doubtful_setting(manifest: &Table) -> Option<&'static str> {
         Some("it has a list in place of a table, whose values cargo takes by their positions")
     } else if has_text(manifest, &names_arguments) {
         Some("a value starts with @, so rustc would read arguments from a file")
+    } else if has_text(manifest, &|key, text| key == "path" && text.split('/').any(|it| it.starts_with('-'))) {
+        Some("a path starts with -, so rustc would take it for an option")
     } else if has_text(manifest, &is_local_source) {
         Some("it takes a crate from a repository or an index on the sandbox's disk")
     } else if features.is_some_and(|features| !features.iter().all(is_plain)) {
