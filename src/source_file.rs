@@ -21,6 +21,7 @@ const TABLE_SIZE: usize = 1200;
 const SIZE_PER_DIGEST: usize = 8 << 10;
 /// A clause of a range of versions takes a few bytes to write, and some 300 once parsed.
 pub const CLAUSE_LIMIT: usize = 1_000_000;
+const USUAL_PARTS: usize = 8;
 
 pub struct SourceFile {
     pub path: PathBuf,
@@ -57,13 +58,18 @@ impl SourceFile {
         let (bytes, is_around_a_value) = (self.text.as_bytes(), |byte: &u8| b"\"'[]{}\r\n".contains(byte));
         let weight = |at: usize| match &bytes[at..] {
             [b'|', next, ..] => usize::from(*next != b'|'),
+            // Each part of a local version is kept by itself.
+            [b'+', rest @ ..] => {
+                let local = rest.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(byte));
+                local.filter(|byte| !byte.is_ascii_alphanumeric()).count().saturating_sub(USUAL_PARTS)
+            }
             [_, rest @ ..] => {
                 let sides = [bytes[..at].last(), rest.iter().find(|byte| **byte != b' ')];
                 if sides.into_iter().flatten().any(is_around_a_value) { per_item } else { 1 }
             }
             [] => 0,
         };
-        let count = before + memchr::memchr2_iter(b',', b'|', bytes).map(weight).sum::<usize>();
+        let count = before + memchr::memchr3_iter(b',', b'|', b'+', bytes).map(weight).sum::<usize>();
         if count <= CLAUSE_LIMIT {
             return Ok(count);
         }

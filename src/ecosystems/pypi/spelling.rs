@@ -40,7 +40,9 @@ pub fn fold(name: &str) -> String {
 }
 
 pub fn parse_version(version: &str) -> Result<Version, String> {
-    version.parse().map_err(|_| format!("{:?} is not a PEP 440 version. Write it like 2.32.3", clip(version, 80)))
+    // No longer one fits in a file's name.
+    let parsed = Some(version).filter(|version| version.len() <= 255).and_then(|version| version.parse().ok());
+    parsed.ok_or_else(|| format!("{:?} is not a PEP 440 version. Write it like 2.32.3", clip(version, 80)))
 }
 
 /// Whether a file name is one that a lock may hold and a request may ask for.

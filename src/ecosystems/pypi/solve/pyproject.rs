@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::Requirement;
 use crate::ecosystems::pypi::fold;
 
+const NAME_LIMIT: usize = 255;
 /// What pip installs for a tree that names no build system.
 const LEGACY_BUILD: [&str; 2] = ["setuptools>=40.8.0", "wheel"];
 
@@ -85,6 +86,9 @@ impl TryFrom<Document> for PyProject {
         let plain = |written: Vec<Written>| written.into_iter().map(|written| written.0);
         let is_declared = document.project.is_some();
         let project = document.project.unwrap_or_default();
+        if project.name.iter().chain([&document.build_system.build_backend]).any(|name| name.len() > NAME_LIMIT) {
+            return Err(format!("the name of a project or of its backend is over the limit of {NAME_LIMIT} bytes"));
+        }
         let is_dynamic = project.dynamic.iter().any(|field| field == "dependencies");
         let requirement_files = if is_dynamic { requirement_files(&document.tool) } else { Vec::new() };
         let extras = project.optional_dependencies.keys().map(|extra| fold(extra)).collect();

@@ -316,7 +316,8 @@ fn the_clauses_of_ranges_have_a_total() {
         .allowlist("default", &format!("[pypi]\n{}", String::from_iter((0..600_000).map(|n| format!("a{n}='*'\n")))));
     project.capped(&["explain", "pypi:a"]).exits(2).says("limit of 1000000 clauses");
     let environment = format!("dependencies:\n{}", format!("- a {}1\n", "1|".repeat(490)).repeat(16_000));
-    for text in [environment, format!("a{}>1\n", "!=1,".repeat(1000)).repeat(6000)] {
+    let long_versions = format!("a==1+{}a\n", "a.".repeat(1900)).repeat(6000);
+    for text in [environment, format!("a{}>1\n", "!=1,".repeat(1000)).repeat(6000), long_versions] {
         lock_from(&[("input", &text)]).exits(2).says("limit of 1000000 clauses");
     }
 }
@@ -370,6 +371,7 @@ fn what_a_project_declares_has_limits() {
         (format!("{}[tool.uv.sources]\na = {{ {url} }}", needs(3000)), "128 MiB"),
         (format!("{}[tool.uv.sources]\na = [{sources}]", needs(3000)), "128 MiB"),
         (needs(3_000_000), "limit of 1 MiB"),
+        (format!("[project]\nname = '{}'", "a".repeat(900_000)), "limit of 255 bytes"),
         (format!("{}{}", needs(1), workspace(&format!("*/{}", "x".repeat(900_000)))), "no member a"),
         (format!("{}{hatch}{}", needs(3000), many(3000, &hook)), "128 MiB"),
         (format!("{standard}{dynamic}{}", many(450, &|n| format!("e{n} = {{ file = 'a.txt' }}\n"))), "128 MiB"),
