@@ -16,6 +16,7 @@ pub struct Signature {
     pub tar: Option<Container>,
     /// bzip2, xz, LZMA or zstd.
     pub is_packed_otherwise: bool,
+    /// It keeps such a file from passing for inert, so that [`layers`] looks inside.
     pub starts_as_zlib: bool,
     pub is_json: bool,
     pub is_deb: bool,

@@ -88,7 +88,8 @@ pub fn runs(path: &str, text: Option<&str>) -> bool {
     check_of(path).zip(text).is_none_or(|(check, text)| check(text))
 }
 
-/// As [`runs`], with what was learnt after the third edition. Every edition holds each `Cargo.toml`.
+/// As [`runs`], with the rules that the first three editions must not follow. Every edition holds each `Cargo.toml`, so
+/// only the rule for toolchain files bears on a digest.
 pub fn waits(path: &str, text: Option<&str>) -> bool {
     let plain = text.unwrap_or_default().trim_start_matches('\u{feff}');
     runs(path, text)

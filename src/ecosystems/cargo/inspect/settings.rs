@@ -40,7 +40,8 @@ fn is_by_position(value: &Value) -> bool {
     value.as_array().is_some_and(|items| !items.iter().all(Value::is_table))
 }
 
-/// As [`names_a_compiler`], with what was learnt after git's third edition.
+/// As [`names_a_compiler`], and for a list, whose values rustup takes by their positions. The digests of git's fourth
+/// edition depend on this, so a change needs a new edition.
 pub fn may_name_a_compiler(text: &str) -> bool {
     names_a_compiler(text) || text.parse::<Table>().is_ok_and(|file| file.get("toolchain").is_some_and(Value::is_array))
 }
