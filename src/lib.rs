@@ -16,6 +16,7 @@ mod http_url;
 mod inspect;
 mod keeper;
 mod link;
+mod memory;
 mod model;
 mod policy;
 mod probe;
@@ -41,3 +42,5 @@ pub use cli::main;
 pub use gate::confine::confine;
 #[doc(hidden)]
 pub mod harness;
+#[doc(hidden)]
+pub use memory::Allocator;

@@ -45,6 +45,16 @@ pub fn start(format: Format, is_serving: bool) {
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target("necessary_door", Level::INFO)).init();
 }
 
+/// For an error that is written where nothing can be formatted. Its time is the command's start.
+pub fn error_line(format: Format, message: &str) -> String {
+    match format {
+        Format::Text => format!("error: {message}"),
+        Format::Json => {
+            serde_json::json!({"timestamp": jiff::Timestamp::now(), "level": "ERROR", "message": message}).to_string()
+        }
+    }
+}
+
 impl Queue {
     fn start() -> Arc<Self> {
         let (messages, waiting) = sync_channel(QUEUE_LIMIT);

@@ -25,6 +25,7 @@ use crate::curate::vet::remedy::complete_commands;
 use crate::ecosystems;
 use crate::error::Error;
 use crate::inspect::child;
+use crate::memory;
 use crate::text::{printable_lines, redact};
 
 /// A filtering package-registry proxy: sandboxes get pinned, verified packages, and every fetch is on a signed log.
@@ -74,6 +75,13 @@ pub fn main() -> ExitCode {
     let Arguments { config, json, log_format, command } =
         Arguments::from_arg_matches(&matches).unwrap_or_else(|error| exit_for(&error));
     messages::start(log_format, matches!(command, Command::Running(running::Command::Serve(_))));
+    // The others hold switches or sandboxes, and must be able to go on after a refusal that they can handle.
+    if matches!(
+        command,
+        Command::Setup(_) | Command::Locking(_) | Command::Vetting(_) | Command::Evidence(_) | Command::Audit(_)
+    ) {
+        memory::exit_when_refused(|message| messages::error_line(log_format, message));
+    }
     let context = Context::new(config, json);
     let outcome = match command {
         Command::Setup(command) => command.run(&context),

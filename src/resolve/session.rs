@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 use std::future::poll_fn;
 use std::hash::Hash;
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -19,6 +19,7 @@ use crate::config::Config;
 use crate::digest::{Blob, Digest};
 use crate::error::{Error, Result};
 use crate::inspect::{Inspected, Inspector, Subject};
+use crate::memory;
 use crate::store::{Presence, Store};
 use crate::upstream::Upstreams;
 
@@ -28,6 +29,11 @@ const FILES_AT_ONCE: usize = 16;
 const MEMO_LIMIT: u64 = 50_000;
 /// The solver and its explanations recurse once for each release that was ruled out. Only what is used is mapped.
 const SOLVER_STACK: usize = 256 << 20;
+
+/// A cap on memory counts each stack whole, so under one the solvers take turns, with a quarter of it for their stacks.
+static SOLVERS: LazyLock<Semaphore> = LazyLock::new(|| {
+    Semaphore::new(memory::cap().map_or(Semaphore::MAX_PERMITS, |cap| (cap / 4 / SOLVER_STACK as u64).max(1) as usize))
+});
 
 pub struct Session {
     pub config: Config,
@@ -128,13 +134,14 @@ impl Drop for Awaited {
 pub async fn solve<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let ((send, receive), runtime) = (oneshot::channel(), tokio::runtime::Handle::current());
     let awaited = Awaited(Arc::new(true.into()));
-    let flag = awaited.0.clone();
+    let (flag, turn) = (awaited.0.clone(), SOLVERS.acquire().await);
     let thread = std::thread::Builder::new().stack_size(SOLVER_STACK).spawn(move || {
         let _entered = runtime.enter();
         AWAITED.with(|own| drop(own.set(flag)));
         drop(send.send(work()));
+        drop(turn);
     });
-    let advice = "Each solver reserves 256 MiB for its stack: raise `ulimit -d`, or lock one list at a time";
+    let advice = "The solver reserves 256 MiB for its stack: raise `ulimit -d`";
     thread.map_err(|error| Error::failed(format!("cannot start a thread: {error}. {advice}")))?;
     receive.await.map_err(|_| broke("solving"))?
 }

@@ -7,6 +7,8 @@ use crate::model::Package;
 use crate::text::clip;
 
 const NAME_LIMIT: usize = 214;
+/// No longer one fits in a file's name.
+pub const VERSION_LIMIT: usize = 255;
 const SDIST_ENDINGS: [&str; 11] =
     [".tar.gz", ".zip", ".tar", ".tgz", ".tar.bz2", ".tbz", ".tar.xz", ".txz", ".tlz", ".tar.lz", ".tar.lzma"];
 
@@ -40,9 +42,11 @@ pub fn fold(name: &str) -> String {
 }
 
 pub fn parse_version(version: &str) -> Result<Version, String> {
-    // No longer one fits in a file's name.
-    let parsed = Some(version).filter(|version| version.len() <= 255).and_then(|version| version.parse().ok());
-    parsed.ok_or_else(|| format!("{:?} is not a PEP 440 version. Write it like 2.32.3", clip(version, 80)))
+    let shown = clip(version, 80);
+    if version.len() > VERSION_LIMIT {
+        return Err(format!("the version {shown:?} is over the limit of {VERSION_LIMIT} bytes. Shorten it"));
+    }
+    version.parse().map_err(|_| format!("{shown:?} is not a PEP 440 version. Write it like 2.32.3"))
 }
 
 /// Whether a file name is one that a lock may hold and a request may ask for.

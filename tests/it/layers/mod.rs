@@ -5,7 +5,7 @@ mod graph;
 use graph::{Graph, is_within};
 
 /// Any module may use these.
-const PLUMBING: &str = "digest error files http_url source_file staged text";
+const PLUMBING: &str = "digest error files http_url memory source_file staged text";
 
 /// From the top down: a module, and all else that it may use. An entry is a module, or one item of it.
 const LAYERS: &[(&str, &str)] = &[

@@ -8,8 +8,9 @@ use super::tree::{Tree, texts};
 use super::{Declared, Local, Locals, Python, in_extra, whole};
 use crate::ecosystems::pypi::lockfiles::requirements;
 use crate::ecosystems::pypi::solve::{PyProject, Requirement, Sdist, SdistFiles, stated};
+use crate::ecosystems::pypi::spelling::VERSION_LIMIT;
 use crate::ecosystems::pypi::{fold, parse_name, parse_version};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::source_file::SourceFile;
 
 impl Locals<'_> {
@@ -48,7 +49,11 @@ impl Locals<'_> {
             false => tree.texts(&["tool", "poetry", key]).pop().or_else(|| stated(key, &setup_cfg, &setup_py)),
         };
         let name = pyproject.name.clone().or_else(|| parse_name(own("name")?).ok());
-        let version = own("version").and_then(|version| parse_version(version).ok());
+        let version = match own("version").map(|text| (parse_version(text), text.len())) {
+            Some((Err(why), length)) if length > VERSION_LIMIT => return Err(Error::usage(why).context(tree.place())),
+            // Other text may be a directive, such as `attr:`, that only a build can follow.
+            found => found.and_then(|(version, _)| version.ok()),
+        };
         let sdist = Sdist::new(&SdistFiles {
             pyproject: Some(tree.file.text.clone()),
             setup_py,

@@ -429,3 +429,35 @@ fn a_build_counts_for_each_marker_that_names_its_project() {
     project.write("m/pyproject.toml", format!("[project]\nname = 'm'\n[build-system]\nrequires = [{requires}]"));
     lock_within_a_gibibyte(&project).exits(2).says("128 MiB");
 }
+
+#[test]
+fn a_command_that_is_refused_memory_says_so_and_changes_nothing() {
+    let project = unlocked(&Upstream::start(), "");
+    project.door(&["lock"]).success();
+    let lock = project.read("allowlists/default.lock");
+    project.allowlist(
+        "default",
+        &format!("[pypi]\n{}", String::from_iter((0..300_000).map(|n| format!("a{n} = '>=1'\n")))),
+    );
+    for (format, start) in [("text", "error: this command's"), ("json", "\"level\":\"ERROR\"")] {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", "ulimit -d 65536 && exec \"$0\" lock", env!("CARGO_BIN_EXE_door")]);
+        command.current_dir(project.root()).env_clear().env("DOOR_LOG_FORMAT", format);
+        Output::of(command).exits(1).says(start).says("limit of 64 MiB of memory");
+    }
+    assert_eq!(project.read("allowlists/default.lock"), lock);
+}
+
+#[test]
+fn several_lists_are_solved_within_one_cap() {
+    let upstream = Upstream::with_catalogue();
+    let project = unlocked(&upstream, "");
+    (0..6).for_each(|n| project.allowlist(&format!("list{n}"), "[pypi]\nhello = '*'"));
+    project.capped(&["lock", "--all"]).success();
+}
+
+#[test]
+fn a_projects_own_version_has_a_limit() {
+    let project = format!("[project]\nname = 'p'\nversion = '1{}'", ".1".repeat(200));
+    lock_from(&[("needs.txt", "./p"), ("p/pyproject.toml", &project)]).exits(2).says("limit of 255 bytes");
+}
