@@ -19,7 +19,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 pub use self::alert_kind::AlertKind;
 #[cfg(feature = "fleet")]
-pub use self::fleet::BucketCredentials;
+pub use self::fleet::{BucketCredentials, fits_a_header};
 pub use self::fleet::{BucketUrl, Fleet};
 pub use self::limits::Limits;
 pub use self::measure::Measure;

@@ -1,5 +1,6 @@
 //! S3, with the credentials that `door.toml` names and no others.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,6 +14,7 @@ use secrecy::ExposeSecret;
 use tokio::io::AsyncReadExt;
 
 use super::Object;
+use super::credentials::Checked;
 use super::transport::{CONNECT_WAIT, Transport};
 use crate::config::{BucketCredentials, BucketUrl, Fleet};
 use crate::error::{Error, Result};
@@ -48,11 +50,12 @@ impl Bucket {
         if let Some(endpoint) = &fleet.endpoint {
             builder = builder.with_endpoint(endpoint.as_str()).with_allow_http(true);
         }
-        let retrying_for = |retry_timeout| {
-            let builder =
-                builder.clone().with_retry(RetryConfig { max_retries: 2, retry_timeout, ..Default::default() });
+        let build = |builder: AmazonS3Builder, retry_timeout| {
+            let builder = builder.with_retry(RetryConfig { max_retries: 2, retry_timeout, ..Default::default() });
             builder.build().map_err(|error| Error::usage(format!("cannot use [fleet]: {error}")))
         };
+        let credentials = Arc::new(Checked(build(builder.clone(), CONNECT_WAIT)?.credentials().clone()));
+        let retrying_for = |time| build(builder.clone().with_credentials(credentials.clone()), time);
         Ok(Self { s3: retrying_for(CONNECT_WAIT)?, uploads: retrying_for(RETRY_FILES_FOR)?, url: fleet.bucket.clone() })
     }
 

@@ -3,6 +3,8 @@
 
 #[cfg_attr(not(feature = "fleet"), path = "absent.rs")]
 mod client;
+#[cfg(feature = "fleet")]
+mod credentials;
 mod files;
 mod mirror;
 mod shipper;

@@ -92,3 +92,21 @@ fn an_identity_that_is_half_given_is_refused_before_anything_is_dialled() {
     project.door(&["store", "push"]).exits(2).says("no line break");
     assert!(service.requests().is_empty());
 }
+
+#[test]
+fn an_answer_that_is_no_key_is_an_error_that_does_not_quote_it() {
+    let (bucket, service, secret) = (Bucket::start(), Upstream::start(), "the-secret-access-key");
+    let key =
+        json!({"AccessKeyId": "k", "SecretAccessKey": secret, "Token": "t\n", "Expiration": "2999-01-01T00:00:00Z"});
+    let (agent, role) = ("credentials_url", &format!("{ROLE}\nsts_endpoint"));
+    for (setting, reply, words) in [
+        (agent, Reply::ok("application/json", key.to_string()), "odd character"),
+        (agent, Reply::ok("application/json", json!(secret).to_string()), "cannot be read"),
+        (role, assumed_role("k\u{7f}", "2999-01-01T00:00:00Z"), "odd character"),
+        (role, Reply::ok("text/xml", format!("<a></{secret}>")), "cannot be read"),
+    ] {
+        service.answer("/", reply);
+        let project = project_with(&bucket, &format!("{setting} = \"{}\"", service.url("/")));
+        project.door(&["store", "push"]).exits(1).says(words).never_says(secret);
+    }
+}
