@@ -76,12 +76,13 @@ fn warn_of_stale_locks(lists: &mut Lists, names: &[String]) -> Result<()> {
         all.extend(lists.family(name)?.iter().map(|list| list.name.clone()));
     }
     for name in all {
-        // A door's own machine may lack the lockfiles.
-        if let Ok(Some(why)) = stale(lists.family(&name)?, Timestamp::now()) {
-            output::note(format_args!(
-                "warning: only pins are scanned, and the list {name} is stale: {why}. Run `door lock --list {name}`"
-            ));
-        }
+        let doubt = match stale(lists.family(&name)?, Timestamp::now()) {
+            Ok(None) => continue,
+            Ok(Some(why)) => format!("is stale: {why}. Run `door lock --list {name}`"),
+            // A door's own machine may lack the lockfiles.
+            Err(error) => format!("may be stale, which cannot be checked here: {error}"),
+        };
+        output::note(format_args!("warning: only pins are scanned, and the list {name} {doubt}"));
     }
     Ok(())
 }

@@ -302,4 +302,6 @@ fn what_has_no_pin_is_said_to_be_unscanned() {
     project.door(&["scan"]).success().never_says("only pins are scanned");
     project.write("needs.txt", "other");
     project.door(&["scan"]).success().says("what it asks of pypi has changed");
+    std::fs::remove_file(project.path("needs.txt")).unwrap();
+    project.door(&["scan"]).success().says("may be stale").says("needs.txt");
 }
