@@ -49,7 +49,12 @@ impl Keeper {
                 (config.proxy, config.proxy_is_a_flag) = (config.proxy.or(before.proxy.clone()), true);
             }
             refuse_what_needs_a_restart(&before, &config)?;
-            self.apply(block_in_place(|| self.prepare(config))?).await
+            self.apply(block_in_place(|| self.prepare(config))?).await?;
+            if let Some(replica) = &self.replica {
+                replica.await_opening().await;
+                self.gate.sync().await;
+            }
+            Result::<()>::Ok(())
         };
         let reloaded = reloaded.await.map_err(|error| error.context("the old policy stays in force"));
         self.metrics.count_reload(reloaded.is_ok());
@@ -204,8 +209,13 @@ impl Keeper {
             return Ok(());
         }
         *current = key;
-        self.gate.tell(ToGate::ForgetPasses);
         let mut writer = self.writer.lock();
+        if let Some(replica) = &self.replica {
+            replica.forget_reads();
+            writer.controls.cut_off = true;
+            self.gate.tell(ToGate::Controls(writer.controls.clone()));
+        }
+        self.gate.tell(ToGate::ForgetPasses);
         match was_rotated {
             true => writer.save_key().and_then(|()| key_in_use::note(&config.state, &current)),
             false => writer.take_key(&current, |message| self.gate.tell(message)).map(drop),

@@ -80,9 +80,8 @@ pub async fn tell_fleet(config: &Config, order: &Order, given: Option<Timestamp>
     let origin = Some(Attribution::this_user(remarks));
     let post = async {
         // It would wait there, and open the first replica that gets this key.
-        if matches!(order, Order::Lockdown(false)) && !board.is_marked().await? {
-            sleep(MARK_WAIT).await;
-            board.require_in_use().await?;
+        if matches!(order, Order::Lockdown(false)) {
+            await_mark(&board).await?;
         }
         let (now, time) = (Timestamp::now(), board.next_time().await?);
         let switch = match order {
@@ -91,6 +90,10 @@ pub async fn tell_fleet(config: &Config, order: &Order, given: Option<Timestamp>
             _ => return Ok(()),
         };
         board.post(&switch, time).await?;
+        // Its key was in use just now, and a failure would say that the lockdown holds.
+        if matches!(switch, Switch::Lockdown { on: false, .. }) {
+            return Ok(());
+        }
         // Only replicas mark its end, since this machine's key may be one that none of them obeys.
         if let Switch::Lockdown { on: true, set, .. } = switch {
             let marked = Marker::new(true, set).post(&board.bucket).await;
@@ -98,15 +101,19 @@ pub async fn tell_fleet(config: &Config, order: &Order, given: Option<Timestamp>
                 error.context("the replicas have been told, but one with a new pass.key would not be")
             })?;
         }
-        if board.require_in_use().await.is_ok() {
-            return Ok(());
-        }
-        sleep(MARK_WAIT).await;
-        board.require_in_use().await
+        await_mark(&board).await
     };
     timeout(COMMAND_WAIT, post).await.unwrap_or_else(|_| {
         Err(Error::failed(format!("the bucket {} is silent. Check the network, and try again", board.bucket.url())))
     })
+}
+
+async fn await_mark(board: &Board) -> Result<()> {
+    if board.require_in_use().await.is_ok() {
+        return Ok(());
+    }
+    sleep(MARK_WAIT).await;
+    board.require_in_use().await
 }
 
 impl Replica {
@@ -158,6 +165,22 @@ impl Replica {
 
     pub fn has_read_since(&self, time: Instant) -> bool {
         *self.read.lock() > Some(time)
+    }
+
+    /// Another pass key has revocations of its own, which have yet to be read.
+    pub fn forget_reads(&self) {
+        *self.read.lock() = None;
+        self.cut_off.store(true, Ordering::Relaxed);
+    }
+
+    /// A reload that has changed the key should not return to a replica that is about to open.
+    pub async fn await_opening(&self) {
+        let opened = async {
+            while self.cut_off.load(Ordering::Relaxed) && self.read_error.lock().is_none() {
+                sleep(relay::WATCH_EVERY).await;
+            }
+        };
+        let _ = timeout(FIRST_READ_WAIT, opened).await;
     }
 
     /// A reload brings new credentials and times.

@@ -22,7 +22,7 @@ use crate::policy::pass::Controls;
 pub const POLL_EVERY: Duration = Duration::from_secs(1);
 /// A poll that hangs is given up, so that the next can use another connection.
 const POLL_WAIT: Duration = Duration::from_secs(5);
-const WATCH_EVERY: Duration = Duration::from_millis(100);
+pub const WATCH_EVERY: Duration = Duration::from_millis(100);
 /// How long after a later one an object may still arrive.
 const STRAGGLING: Duration = Duration::from_secs(60);
 const AT_ONCE: usize = 32;
@@ -48,7 +48,7 @@ struct Relay<'a> {
 pub async fn run(keeper: Arc<Keeper>, replica: Arc<Replica>) {
     let relay = Relay { keeper: &keeper, replica: &replica };
     loop {
-        *replica.heard.lock() = Heard::default();
+        (*replica.heard.lock(), *replica.read.lock()) = (Heard::default(), None);
         let key = keeper.pass_key.lock().id();
         tokio::select! {
             biased;
@@ -66,24 +66,33 @@ pub async fn flush(keeper: &Keeper, replica: &Replica) -> Result<()> {
 }
 
 impl Relay<'_> {
-    /// Closes the gate while the bucket has gone unread, or the log unshipped, for too long.
     async fn watch_while_key_is(&self, key: String) {
-        while self.keeper.pass_key.lock().id() == key {
-            let close_after = self.replica.settings.lock().close_after.0;
-            let cut_off = self.replica.read.lock().is_none_or(|read| read.elapsed() > close_after);
-            let cut_off = cut_off || self.replica.has_gone_unshipped();
-            if self.replica.note_cut_off(cut_off) {
-                block_in_place(|| {
-                    let mut writer = self.keeper.writer.lock();
-                    writer.controls.cut_off = cut_off;
-                    self.keeper.gate.tell(ToGate::Controls(writer.controls.clone()));
-                });
-                if !cut_off {
-                    self.replica.in_touch.notify_one();
-                }
-            }
+        while self.watch_under(&key) {
             sleep(WATCH_EVERY).await;
         }
+    }
+
+    /// Closes the gate while the bucket has gone unread, or the log unshipped, for too long. False if the key has changed.
+    fn watch_under(&self, key: &str) -> bool {
+        // Held to the end, or a read under this key could open the gate to the next.
+        let current = self.keeper.pass_key.lock();
+        if current.id() != key {
+            return false;
+        }
+        let close_after = self.replica.settings.lock().close_after.0;
+        let cut_off = self.replica.read.lock().is_none_or(|read| read.elapsed() > close_after);
+        let cut_off = cut_off || self.replica.has_gone_unshipped();
+        if self.replica.note_cut_off(cut_off) {
+            block_in_place(|| {
+                let mut writer = self.keeper.writer.lock();
+                writer.controls.cut_off = cut_off;
+                self.keeper.gate.tell(ToGate::Controls(writer.controls.clone()));
+            });
+            if !cut_off {
+                self.replica.in_touch.notify_one();
+            }
+        }
+        true
     }
 
     async fn poll(&self) -> Infallible {

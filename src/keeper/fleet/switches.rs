@@ -119,10 +119,6 @@ impl Board {
         self.bucket.put(&format!("{KEYS}/{}", self.key.id()), b"in use\n".into()).await
     }
 
-    pub async fn is_marked(&self) -> Result<bool> {
-        Ok(self.bucket.list(KEYS, None).await?.iter().any(|mark| mark.name == self.key.id()))
-    }
-
     /// A switch under a key that no replica has would seem to work, and do nothing.
     pub async fn require_in_use(&self) -> Result<()> {
         let (marks, id) = (self.bucket.list(KEYS, None).await?, self.key.id());

@@ -28,6 +28,8 @@ pub struct State {
     /// Requests that match one of these, as `KEY-ID METHOD OBJECT`, are refused.
     pub refused: Vec<&'static str>,
     pub redirect: Option<String>,
+    /// The objects that are listed as written a year before the others.
+    pub old: Vec<String>,
     /// What it answers to every listing.
     pub listing: Option<String>,
     /// Whether an upload must have a checksum, as under Object Lock, or must have none.
@@ -142,7 +144,8 @@ impl State {
         let entries: BTreeSet<_> = entries.filter(|entry| Some(entry) > after).collect();
         let page = entries.iter().take(PAGE_SIZE).map(|entry| match self.objects.get(entry).map(Vec::len) {
             Some(size) => format!(
-                "<Contents><Key>{entry}</Key><Size>{size}</Size><LastModified>2026-01-01T00:00:00Z</LastModified></Contents>"
+                "<Contents><Key>{entry}</Key><Size>{size}</Size><LastModified>{}-01-01T00:00:00Z</LastModified></Contents>",
+                if self.old.contains(entry) { 2025 } else { 2026 }
             ),
             None => format!("<CommonPrefixes><Prefix>{entry}</Prefix></CommonPrefixes>"),
         });

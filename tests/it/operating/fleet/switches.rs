@@ -436,3 +436,38 @@ fn a_later_order_is_never_credited_to_an_earlier_one() {
     assert!(!is_by(&revocation().unwrap(), "for first"));
     door.stop();
 }
+
+#[test]
+fn a_lockdown_off_under_a_key_that_the_fleet_has_left_is_not_posted() {
+    let fleet = Fleet::new();
+    let ((replica, _door), harness) = (locked_down(&fleet), fleet.harness());
+    let marks = Vec::from_iter(fleet.bucket.state().objects.keys().filter(|key| key.contains("/keys/")).cloned());
+    let folder = marks[0].replace("/keys/", "/controls/");
+    replica.door(&["keys", "--out", "new"]).success();
+    replica.write(".door/pass.key", replica.read("new/pass.key"));
+    replica.door(&["reload"]).success();
+    eventually("the new key is marked", || fleet.bucket.count("/keys/") == 2);
+    fleet.bucket.state().old = marks;
+    let before = fleet.bucket.count(&folder);
+    harness.door(&["lockdown", "off"]).exits(1).says("another pass.key");
+    assert_eq!(fleet.bucket.count(&folder), before);
+}
+
+#[test]
+fn a_replica_serves_under_a_new_key_only_once_it_has_read_that_keys_revocations() {
+    let fleet = Fleet::new();
+    let (early, late) = (fleet.replica("early"), fleet.replica("late"));
+    let door = late.serve();
+    early.door(&["keys", "--out", "new"]).success();
+    early.write(".door/pass.key", early.read("new/pass.key"));
+    let (_early, [revoked, kept]) = (early.serve(), ["one", "two"].map(|name| mint(&early, name)));
+    early.door(&["sandbox", "revoke", "one"]).success();
+
+    fleet.bucket.state().refused = vec!["late GET *"];
+    late.write(".door/pass.key", early.read("new/pass.key"));
+    late.door(&["reload"]).success();
+    door.client().token(&revoked).get(PAGE).expect(503);
+    fleet.bucket.state().refused.clear();
+    comes_to_answer(&door, &kept, 200);
+    door.client().token(&revoked).get(PAGE).expect(403);
+}
