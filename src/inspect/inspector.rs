@@ -74,7 +74,7 @@ impl Examined {
 impl Inspector {
     /// Raise it whenever the same file could get other findings: caches then go stale. Locks need not, since every
     /// command adds what it finds to what they state.
-    const VERSION: u32 = 9;
+    const VERSION: u32 = 10;
 
     pub fn new(store: Store) -> Self {
         Self(Arc::new(Shared {

@@ -16,7 +16,7 @@ use crate::archive::tar::{self, Kind, Member};
 use crate::archive::{Doubt, HELD_LIMIT, Signature, condense, read_member, resolve};
 use crate::digest::Digest;
 use crate::ecosystems::pypi::findings::REPLACES_TOOL;
-use crate::ecosystems::pypi::inspect::{module_beside_commands, replaced_module};
+use crate::ecosystems::pypi::inspect::{declares_namespaces, extended_module, module_beside_commands, replaced_module};
 use crate::inspect::Code;
 use crate::model::Finding;
 
@@ -281,12 +281,16 @@ impl Found {
             }
             match kind {
                 Kind::File if is_hook => self.add(Finding::new(HOOK), path.clone(), read_member(path, content)?)?,
+                Kind::File if declares_namespaces(path) => {
+                    extended_module(path, content, "")?.inspect(|why| self.replaces(path, why));
+                }
                 Kind::Symlink(target) | Kind::HardLink(target) => {
                     let from = if target.starts_with('/') { target.clone() } else { format!("{path}/../{target}") };
                     let leads_to = resolve(from.trim_start_matches('/')).unwrap_or_default();
                     let is_symlink = matches!(kind, Kind::Symlink(_));
                     let opens_hooks = is_among(&folders, path) || is_among(&folders, &leads_to) || leads_to.is_empty();
                     if is_hook
+                        || declares_namespaces(path)
                         || is_symlink
                             && (opens_hooks
                                 || turns_back(target)

@@ -18,7 +18,9 @@ use crate::archive::zip::Zip;
 use crate::archive::{Container, Doubt, HELD_LIMIT, MEMBER_LIMIT, Signature, condense, fold, read_member, resolve};
 use crate::ecosystems::pypi;
 use crate::ecosystems::pypi::findings::{PTH, REPLACES_TOOL, SDIST, STARTUP};
-use crate::ecosystems::pypi::inspect::{adds_folders, executes, module_beside_commands, replaced_module};
+use crate::ecosystems::pypi::inspect::{
+    adds_folders, declares_namespaces, executes, extended_module, module_beside_commands, replaced_module,
+};
 use crate::inspect::Code;
 use crate::model::{Finding, FindingKind};
 
@@ -191,6 +193,7 @@ impl Found {
             is_shortcut(path)
                 || is_project_file(path)
                 || name == "entry_points.txt"
+                || declares_namespaces(name)
                 || name.ends_with(".pth") && is_on_import_path(folder)
         };
         if self.replaced_tool(&folded).is_some()
@@ -230,6 +233,11 @@ impl Found {
                 (PTH, code)
             }
             _ if is_read_by_python(folded) => (STARTUP, read_member(path, content)?),
+            _ if declares_namespaces(name) => {
+                let extended = extended_module(path, content, &self.owner)?;
+                self.findings.extend(extended.map(|why| Finding::new(REPLACES_TOOL).at(path).because(&why)));
+                return Ok(());
+            }
             (_, "entry_points.txt") => match read_member(path, content)? {
                 code if has_plugins(&code) => (ACTIVATION, code),
                 _ => return Ok(()),

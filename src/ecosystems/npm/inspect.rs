@@ -134,10 +134,15 @@ impl Found {
                 let is_own = inner == "package.json";
                 let (name, owner) = if is_own { (name, name) } else { (bundled_name(&inner), "") };
                 self.scripts(path, &json, name, owner)?;
+                if is_own && in_package(path) != "package.json" {
+                    return Err(Doubt::at(path, "only some systems take this for the package.json"));
+                }
                 if is_own && self.manifest.replace(json).is_some() {
                     return Err(Doubt::at(path, "another member is the package.json too, once its top folder is gone"));
                 }
             }
+            // Yarn 1 reads it where it finds no `package.json`.
+            "yarn.json" => self.scripts(path, &json(path, content)?, bundled_name(&inner), "")?,
             "npm-shrinkwrap.json" | HIDDEN_LOCK => self.shrinkwrap(path, "", &json(path, content)?)?,
             "setup.py" | "pyproject.toml" if !inner.contains('/') => self.findings.push(Finding::new(SDIST).at(path)),
             own if is_watched(own) => {
@@ -285,7 +290,11 @@ fn is_a_packages_folder(key: &str) -> bool {
 
 /// Of the bundled package that this `package.json` is of.
 fn bundled_name(path: &str) -> &str {
-    path.rsplit("node_modules/").next().unwrap_or_default().trim_end_matches("/package.json")
+    path.rsplit("node_modules/")
+        .next()
+        .unwrap_or_default()
+        .trim_end_matches("/package.json")
+        .trim_end_matches("/yarn.json")
 }
 
 fn json(path: &str, content: &mut dyn Read) -> Result<Value, Doubt> {
@@ -300,7 +309,14 @@ fn json(path: &str, content: &mut dyn Read) -> Result<Value, Doubt> {
 /// Whether a file at this path of a package has a say in its install.
 fn is_watched(path: &str) -> bool {
     // Yarn 1 unpacks a tarball into its cache, and then takes these two for its own.
-    matches!(path, "package.json" | "npm-shrinkwrap.json" | HIDDEN_LOCK | ".yarn-metadata.json" | ".yarn-tarball.tgz")
-        || path.starts_with(".hooks/")
+    matches!(
+        path,
+        "package.json"
+            | "yarn.json"
+            | "npm-shrinkwrap.json"
+            | HIDDEN_LOCK
+            | ".yarn-metadata.json"
+            | ".yarn-tarball.tgz"
+    ) || path.starts_with(".hooks/")
         || path.ends_with(".gyp") && !path.contains('/')
 }

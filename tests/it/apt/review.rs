@@ -347,3 +347,12 @@ fn a_deb_that_gives_apt_other_debs_waits() {
     project.door(&["allow", "apt:a", "apt:b", "apt:c", "apt:d"]).success();
     assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:a=1", "apt:b=1", "apt:c=1"]);
 }
+
+#[test]
+fn a_namespace_that_extends_the_standard_library_waits() {
+    let path = "usr/lib/python3/dist-packages/a-1.egg-info/namespace_packages.txt";
+    let debs = [("a", "zope\nencodings\n"), ("b", "zope\n")];
+    let (project, _upstream) = with_debs(debs.map(|(name, text)| Deb::new(name, "1").file(path, text)));
+    project.door(&["allow", "apt:a", "apt:b"]).success();
+    assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:a=1"]);
+}

@@ -240,3 +240,15 @@ fn entry_points_of_another_shape_and_links_that_repeat_or_turn_back_wait() {
     project.door(&["allow", "conda:a", "conda:b", "conda:c", "conda:d", "conda:e"]).success();
     assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["conda:a=1", "conda:b=1", "conda:c=1", "conda:d=1"]);
 }
+
+#[test]
+fn a_namespace_that_extends_the_standard_library_waits() {
+    let path = "site-packages/a-1.dist-info/namespace_packages.txt";
+    let (_upstream, project) = channel(&[
+        Build::new("a", "1").file(path, "encodings"),
+        Build::new("b", "1").link(path, "b.txt"),
+        Build::new("c", "1").file(path, "google\ngoogle.cloud"),
+    ]);
+    project.door(&["allow", "conda:a", "conda:b", "conda:c"]).success();
+    assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["conda:a=1", "conda:b=1"]);
+}

@@ -99,3 +99,11 @@ fn a_name_that_starts_at_a_drive_waits() {
     }
     project.door(&["lock"]).success().says("Blocked until approved: 6 files");
 }
+
+#[test]
+fn a_manifest_that_linux_does_not_find_and_the_scripts_of_yarns_other_one_wait() {
+    let scripts = r#"{"scripts": {"postinstall": "true"}}"#;
+    let (upstream, project) = registry(&[package("a", "1.0.0").file("node_modules/b/yarn.json", scripts)]);
+    let url = upstream.add_file("/b.tgz", tar_gz([("package/Package.json", "{}")]));
+    project.door(&["allow", "npm:a", &format!("file:{url}")]).success().says("Blocked until approved: 2 files");
+}

@@ -132,17 +132,7 @@ impl Reader<'_> {
         if !is_raw {
             // These can spell any letter.
             self.named.is_uncertain |= ["\\x", "\\u"].iter().any(|escape| text.contains(escape));
-            plain = plain
-                .split("\\\n")
-                .enumerate()
-                .map(|(at, part)| if at > 0 { part.trim_start() } else { part })
-                .collect();
-            let decode = |part: &str| {
-                let part = ["\\n", "\\r", "\\t"].iter().fold(part.to_owned(), |part, escape| part.replace(escape, " "));
-                part.replace("\\'", "'").replace("\\\"", "\"")
-            };
-            // What follows an escaped backslash is no escape.
-            plain = Vec::from_iter(plain.split("\\\\").map(decode)).join("\\");
+            plain = unescaped(&plain);
         }
         if plain.contains("{{") || plain.contains("}}") {
             self.named.strings.push(plain.replace("{{", "{").replace("}}", "}"));
@@ -289,6 +279,23 @@ fn string(token: &TokenTree) -> Option<String> {
     let TokenTree::Literal(literal) = token else { return None };
     let written = literal.to_string();
     Some(written.strip_prefix('"')?.strip_suffix('"')?.to_owned()).filter(|value| !value.contains('\\'))
+}
+
+/// A string's text, with a blank for each control character. `\x` and `\u` stay.
+fn unescaped(mut written: &str) -> String {
+    let mut plain = String::new();
+    while let Some((before, escape)) = written.split_once('\\') {
+        plain += before;
+        let (meant, rest) = match escape.as_bytes().first() {
+            Some(b'\n') => ("", escape.trim_start_matches([' ', '\t', '\n', '\r'])),
+            Some(b'n' | b'r' | b't' | b'0') => (" ", &escape[1..]),
+            Some(b'\\' | b'\'' | b'"') => escape.split_at(1),
+            _ => ("\\", escape),
+        };
+        plain += meant;
+        written = rest;
+    }
+    plain + written
 }
 
 #[cfg(test)]

@@ -131,6 +131,12 @@ fn build_code_follows_modules_and_says_when_it_cannot() {
     assert!(!build_code(&file(&gzip(&tar(manifest, &files[..2])))).unwrap().complete);
 }
 
+#[test]
+fn a_name_after_the_shells_own_continuation_is_followed() {
+    let files = [("build.rs", "fn main() { run(\"sh \\\\\n  run.sh\") }"), ("run.sh", "")];
+    assert!(build_code(&file(&gzip(&tar("[package]", &files)))).unwrap().files.contains_key("run.sh"));
+}
+
 proptest! {
     #![proptest_config(seeded(1000))]
 

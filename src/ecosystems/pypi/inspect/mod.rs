@@ -3,6 +3,7 @@
 pub mod confined;
 mod entry_points;
 mod footprint;
+mod namespaces;
 mod placement;
 mod sdist;
 mod sought;
@@ -13,6 +14,7 @@ use std::fs::File;
 use std::io::{Read, Seek};
 
 use self::footprint::only_declares_namespace;
+pub use self::namespaces::{declares_namespaces, extended_module};
 use self::placement::{Place, Placed};
 pub use self::placement::{module_beside_commands, replaced_command, replaced_module};
 pub use self::sdist::{sdist_code, static_files};
@@ -100,6 +102,10 @@ fn read_wheel(file: &File, project: &str, owner: &str, contents: &mut Contents) 
     let mut read = || {
         for file in placed.iter().filter(|file| file.is_entry_points()) {
             findings.extend(entry_points::findings(&file.member.path, &zip.read(file.member)?, owner, &mut footprint));
+        }
+        for member in members.iter().filter(|member| declares_namespaces(&member.path)) {
+            let extended = extended_module(&member.path, &mut &*zip.read(member)?, owner)?;
+            findings.extend(extended.map(|why| Finding::new(REPLACES_TOOL).at(&member.path).because(&why)));
         }
         startup::find(&placed, owner, &mut zip, findings)
     };

@@ -40,6 +40,15 @@ fn a_pth_file_is_found_only_where_a_line_executes() {
 }
 
 #[test]
+fn a_namespace_may_not_extend_what_pip_has_loaded() {
+    let declaring = |names| blocking(&[("a-1.dist-info/namespace_packages.txt", names)]);
+    for names in ["encodings", "zope\r\n xml.dom\n", "pip._vendor", "zope\x0c__main__"] {
+        assert_eq!(declaring(names), [REPLACES_TOOL], "{names:?}");
+    }
+    assert_eq!(declaring("google\ngoogle.logging\nbackports\n\n"), []);
+}
+
+#[test]
 fn every_way_into_site_packages_counts() {
     for folder in [
         "",
