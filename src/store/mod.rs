@@ -122,7 +122,14 @@ impl Store {
     pub fn rehash(&self, digest: Digest) -> Result<Presence> {
         let path = self.path(digest);
         let file = match open_without_waiting(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Presence::Missing),
+            // A link that leads nowhere would keep the name from a good copy.
+            Err(error) if error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(libc::ELOOP) => {
+                if path.is_symlink() {
+                    tracing::warn!("the store's file for sha256 {digest} was a broken link, and is removed");
+                    fs::remove_file(&path).at("remove the broken link", &path)?;
+                }
+                return Ok(Presence::Missing);
+            }
             opened => opened.at("read", &path)?,
         };
         // Taken first, so that a write during hashing leaves a stamp that no longer matches.

@@ -49,6 +49,9 @@ pub struct Affected {
     ranges: Option<Vec<Range>>,
     versions: Option<Vec<String>>,
     database_specific: Option<Box<RawValue>>,
+    /// Parsed once, since each range and each pin asks.
+    #[serde(skip)]
+    last_known: std::cell::OnceCell<Option<(String, bool)>>,
 }
 
 #[derive(Deserialize)]
@@ -203,14 +206,12 @@ impl Affected {
     pub fn includes(&self, package: &Package) -> bool {
         let parse = |text: &str| Version::parse(package.ecosystem, text);
         let Some(version) = parse(package.version_text()) else { return false };
-        let is_past_the_known = || {
-            let past = |(end, is_in): (String, bool)| parse(&end).map(|end| version > end || version == end && !is_in);
-            self.last_known().and_then(past).unwrap_or(false)
-        };
+        let past = |(end, is_in): &(String, bool)| parse(end).map(|end| version > end || version == end && !is_in);
+        let is_past_the_known = self.last_known().and_then(past).unwrap_or(false);
         self.versions.iter().flatten().any(|listed| parse(listed).as_ref() == Some(&version))
             || self
                 .ordered_ranges()
-                .any(|range| range.includes(&version, parse) && (range.has_end() || !is_past_the_known()))
+                .any(|range| range.includes(&version, parse) && (range.has_end() || !is_past_the_known))
     }
 
     pub fn includes_every_version(&self) -> bool {
@@ -224,10 +225,13 @@ impl Affected {
     }
 
     /// Where no version has a fix, GitHub leaves the range open and gives its end apart. With whether that is affected.
-    fn last_known(&self) -> Option<(String, bool)> {
-        let tags = tags(&self.database_specific);
-        let end = tags["last_known_affected_version_range"].as_str()?.trim().strip_prefix('<')?;
-        Some((end.trim_start_matches('=').trim().to_owned(), end.starts_with('=')))
+    fn last_known(&self) -> Option<&(String, bool)> {
+        let read = || {
+            let tags = tags(&self.database_specific);
+            let end = tags["last_known_affected_version_range"].as_str()?.trim().strip_prefix('<')?;
+            Some((end.trim_start_matches('=').trim().to_owned(), end.starts_with('=')))
+        };
+        self.last_known.get_or_init(read).as_ref()
     }
 
     fn ordered_ranges(&self) -> impl Iterator<Item = &Range> {

@@ -73,3 +73,16 @@ fn a_door_whose_store_cannot_be_made_again_is_not_ready() {
         eventually("it is ready again", || monitor(&door).get("/readyz").status == 200);
     }
 }
+
+#[test]
+fn a_broken_link_in_the_store_gives_way_to_a_good_copy() {
+    let (upstream, wheel) = (Upstream::with_catalogue(), catalogue::wheel("hello", "1.0.0"));
+    let project = Project::locked(&upstream, HELLO);
+    let file = project.stored(&wheel.sha256()).unwrap();
+    for target in [&project.path("gone"), &file] {
+        fs::remove_file(&file).unwrap();
+        std::os::unix::fs::symlink(target, &file).unwrap();
+        project.door(&["fetch"]).success().says("broken link");
+        assert_eq!(fs::read(&file).unwrap(), wheel.bytes);
+    }
+}
