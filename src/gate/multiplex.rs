@@ -125,10 +125,12 @@ impl Multiplexed {
 }
 
 /// It keeps a place for as long as any other refusal would, which bounds a flood of them.
-fn record_unread(shared: &Multiplexed, unread: Unread) -> io::Result<()> {
+fn record_unread(shared: &Rc<Multiplexed>, unread: Unread) -> io::Result<()> {
     let (stream, slot) = shared.open_stream().inspect_err(|_| shared.overflowed.set(true))?;
-    let credentials = shared.credentials.borrow().clone();
+    let (shared, before) = (shared.clone(), shared.credentials.borrow().clone());
     spawn_local(async move {
+        // The library sends its refusals before it hands over the requests that came with them.
+        let credentials = Some(shared.credentials.borrow().clone()).filter(|now| !now.is_empty()).unwrap_or(before);
         request::record_unread(&stream, &credentials, unread).await;
         drop(slot);
     });

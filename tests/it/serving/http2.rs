@@ -188,3 +188,19 @@ fn each_stream_that_the_door_resets_is_recorded_under_the_connections_pass() {
     assert_eq!((open.project.requests().len(), open.project.events("aborted").len()), (37, 32));
     open.project.door(&["audit", "replay"]).success();
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_reset_that_comes_with_the_first_request_is_recorded_under_its_pass() {
+    let open = Open::with("[tls]");
+    let (mut peer, token) = (Peer::connect(&open), open.token(&["a"]));
+    assert!(peer.gets(SETTINGS));
+    net::sockopt::set_tcp_cork(&peer.0.sock, true).unwrap();
+    peer.get(1, PAGE, &token);
+    peer.ask(WHOLE_REQUEST, 3, &[(":scheme", "https"), (":path", "/")]);
+    net::sockopt::set_tcp_cork(&peer.0.sock, false).unwrap();
+    assert!(peer.gets(RST_STREAM));
+    drop(peer);
+    open.door.stop();
+    assert_eq!(Vec::from_iter(open.project.requests().iter().map(|record| record["sandbox"].clone())), ["a", "a"]);
+}
