@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::recent_revocations::{self, Revocation};
 use super::restore::{self, Saved};
-use super::state_writer::StateWriter;
+use super::state_writer::{StateWriter, Switches};
 use super::{PassKey, reserve, state_file};
 use crate::audit::Event;
 use crate::audit::record::{Sandbox, SandboxAction};
@@ -23,6 +23,18 @@ const ATTRIBUTIONS_KEPT: usize = 256;
 const RECORDS_BETWEEN_SAVES: u64 = 1_000_000;
 /// With more revocations than this, a new one goes to `controls.recent`.
 const REWRITTEN_UP_TO: usize = 1000;
+
+impl Switches {
+    /// Whether this revocation is new. One order can reach a fleet's bucket twice, from a command and from its replica.
+    pub fn note_order(&mut self, name: &str, by: &Attribution) -> bool {
+        let is_new = !self.recorded_orders.iter().any(|(known, known_by)| known == name && known_by == by);
+        if is_new {
+            self.recorded_orders.truncate(ATTRIBUTIONS_KEPT - 1);
+            self.recorded_orders.push_front((name.to_owned(), by.clone()));
+        }
+        is_new
+    }
+}
 
 impl StateWriter {
     /// `tell` gets what a gate must hear, before anything waits for the disk.
@@ -60,6 +72,7 @@ impl StateWriter {
         let until = self.controls.revoked.get(&name).map_or(until, |earlier| until.max(*earlier));
         self.controls.revoke(&name, until);
         tell(ToGate::Revoke { name: name.clone(), until });
+        self.switches.note_order(&name, &attribution);
         self.switches.revoked_by.truncate(ATTRIBUTIONS_KEPT - 1);
         self.switches.revoked_by.push_front((name.clone(), attribution.clone()));
         self.keep_switches([passes_ended(Some(name), until, attribution)])?;

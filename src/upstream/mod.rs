@@ -28,7 +28,7 @@ use url::Url;
 
 pub use self::address::is_public;
 pub use self::arriving::Arriving;
-pub use self::bucket::{Bucket, Origin, Shipper, Supply};
+pub use self::bucket::{Bucket, Object, Origin, Shipper, Supply};
 pub use self::download::Expected;
 pub use self::fault::{Fault, Kind, if_present};
 pub use self::fill::{Delivery, FillError};

@@ -113,10 +113,10 @@ fn throw_switch(context: &Context, order: Order, remarks: Remarks) -> Result<Opt
         with_head_start(throw_here, || tell_fleet(None))
     } else {
         // Taken first, so that an alert on the opened replica is later than this order.
-        let given = is_replica.then(|| context.block_on(keeper::fleet_time(&config))).transpose();
+        let given = is_replica.then(|| context.block_on(keeper::fleet_time(&config))).transpose()?;
         // The fleet's word would open this replica too.
         let here = throw_here().map_err(|error| error.context("the fleet has not been told"))?;
-        (Ok(here), given.and_then(tell_fleet))
+        (Ok(here), tell_fleet(given))
     };
     told.map_err(|error| match here {
         Ok(Some(_)) => error.context("only this replica has it so far, and will pass it on when it can"),

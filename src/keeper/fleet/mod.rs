@@ -66,10 +66,18 @@ struct Complaint {
     failing: bool,
 }
 
-/// A time that comes after every order that the fleet has so far or, if the bucket does not say at once, now.
+/// For a `lockdown off` that a replica takes first, and would pass on whatever the bucket says later. It fails if the
+/// fleet has another key. The time comes after every order that the fleet has or, if the bucket does not say at once, is now.
 pub async fn fleet_time(config: &Config) -> Result<Timestamp> {
     let (board, now) = (Board::of(config)?, Timestamp::now());
-    Ok(timeout(TIME_WAIT, board.next_time()).await.unwrap_or(Ok(now)).unwrap_or(now))
+    let other_key = async || timeout(TIME_WAIT, board.other_key()).await.ok()?.ok()?;
+    let next_time = async { timeout(TIME_WAIT, board.next_time()).await.unwrap_or(Ok(now)).unwrap_or(now) };
+    let (refusal, time) = tokio::join!(other_key(), next_time);
+    if refusal.is_none() {
+        return Ok(time);
+    }
+    sleep(MARK_WAIT).await;
+    other_key().await.map_or(Ok(time), |why| Err(Error::failed(why).context("lockdown stays as it was")))
 }
 
 /// Posts a revocation or a change of lockdown for every replica. It needs no state but the pass key. `given` is for
@@ -276,6 +284,23 @@ impl Keeper {
         }
     }
 
+    /// Records who gave a revocation that a later one has covered already.
+    fn record_covered<'a>(&self, switches: impl Iterator<Item = &'a Switch>) {
+        let (mut writer, mut events) = (self.writer.lock(), Vec::new());
+        for switch in switches {
+            if let Switch::Revoke { name, until, origin: Some(origin) } = switch
+                && writer.switches.note_order(name, origin)
+            {
+                events.push(passes_ended(Some(name.clone()), *until, Attribution::fleet(Some(origin))));
+            }
+        }
+        if !events.is_empty()
+            && let Err(error) = writer.keep_switches(events)
+        {
+            tracing::error!("a switch from the fleet: {error}");
+        }
+    }
+
     /// Obeys the fleet. The gate hears first, so that a failing disk delays nothing.
     fn adopt_switches<'a>(&self, switches: impl Iterator<Item = &'a Switch>) {
         let (mut writer, mut events, mut changed) = (self.writer.lock(), Vec::new(), false);
@@ -288,6 +313,9 @@ impl Keeper {
                     self.gate.tell(ToGate::Revoke { name: name.clone(), until: *until });
                     // This one's time may be passed on, and must not get the name of an earlier order.
                     writer.switches.revoked_by.retain(|(revoked, by)| revoked != name || Some(by) == origin.as_ref());
+                    if let Some(origin) = origin {
+                        writer.switches.note_order(name, origin);
+                    }
                     events.push(passes_ended(Some(name.clone()), *until, Attribution::fleet(origin.as_ref())));
                 }
                 Switch::Lockdown { on, origin, .. } => {

@@ -12,7 +12,7 @@ use crate::keeper::state_writer::Switches;
 use crate::keeper::{PassKey, random};
 use crate::link::Attribution;
 use crate::policy::pass::Controls;
-use crate::upstream::Bucket;
+use crate::upstream::{Bucket, Object};
 
 const OBJECT_LIMIT: usize = 4096;
 const KEYS: &str = "keys";
@@ -121,20 +121,28 @@ impl Board {
 
     /// A switch under a key that no replica has would seem to work, and do nothing.
     pub async fn require_in_use(&self) -> Result<()> {
-        let (marks, id) = (self.bucket.list(KEYS, None).await?, self.key.id());
-        let why = match marks.iter().find(|mark| mark.name == id) {
-            Some(ours) if marks.iter().all(|mark| mark.modified <= ours.modified) => return Ok(()),
-            Some(_) => {
-                "some replica has another pass.key, and will not hear of this. Run it again with that key".into()
-            }
-            None if marks.is_empty() => {
-                format!("no replica has used {} yet. Check `bucket` in door.toml", self.bucket.url())
-            }
+        let marks = self.bucket.list(KEYS, None).await?;
+        if marks.is_empty() {
+            let url = self.bucket.url();
+            return Err(Error::failed(format!("no replica has used {url} yet. Check `bucket` in door.toml")));
+        }
+        self.other_key_among(&marks).map_or(Ok(()), |why| Err(Error::failed(why)))
+    }
+
+    /// Why this key is not the fleet's, if the bucket shows that.
+    pub async fn other_key(&self) -> Result<Option<&'static str>> {
+        Ok(self.other_key_among(&self.bucket.list(KEYS, None).await?))
+    }
+
+    fn other_key_among(&self, marks: &[Object]) -> Option<&'static str> {
+        let newest = marks.iter().map(|mark| mark.modified).max()?;
+        match marks.iter().find(|mark| mark.name == self.key.id()) {
+            Some(ours) if ours.modified == newest => None,
+            Some(_) => Some("some replica has another pass.key, and will not hear of this. Run it again with that key"),
             None => {
-                "no replica has this machine's pass.key, so none will hear of this. Copy the fleet's key here".into()
+                Some("no replica has this machine's pass.key, so none will hear of this. Copy the fleet's key here")
             }
-        };
-        Err(Error::failed(why))
+        }
     }
 
     fn folder(&self) -> String {

@@ -471,3 +471,27 @@ fn a_replica_serves_under_a_new_key_only_once_it_has_read_that_keys_revocations(
     comes_to_answer(&door, &kept, 200);
     door.client().token(&revoked).get(PAGE).expect(403);
 }
+
+#[test]
+fn a_lockdown_off_under_another_key_does_not_open_the_replica_on_its_machine() {
+    let fleet = Fleet::new();
+    let ((mut replica, door), token) = (locked_down(&fleet), mint(&fleet.harness(), "one"));
+    replica.door(&["keys", "--out", "other"]).success();
+    replica.set_env("DOOR_PASS_KEY_FILE", "other/pass.key");
+    replica.door(&["lockdown", "off"]).exits(1).says("lockdown stays as it was").says("none will hear of this");
+    door.client().token(&token).get(PAGE).expect(403);
+}
+
+#[test]
+fn a_revocation_that_a_later_one_has_covered_is_on_record_too() {
+    let fleet = Fleet::new();
+    let (replica, harness) = (fleet.replica("a"), fleet.harness());
+    let _door = replica.serve();
+    eventually("the key is marked", || fleet.bucket.count("/keys/") == 1);
+    fleet.bucket.state().refused = vec!["a GET *"];
+    harness.door(&["sandbox", "revoke", "one", "--by", "first"]).success();
+    replica.door(&["sandbox", "revoke", "one", "--by", "second"]).exits(1).says("only this replica has it");
+    fleet.bucket.state().refused.clear();
+    let is_firsts = |record: &serde_json::Value| record["by"].as_str().is_some_and(|by| by.ends_with("for first"));
+    eventually("it is on record", || replica.events("sandbox").iter().any(is_firsts));
+}
