@@ -104,11 +104,14 @@ impl Found {
 
     fn commands_in_folders(&mut self) {
         let tools = self.paths.iter().filter(|path| replaces_tool("", path));
-        let tools = BTreeSet::from_iter(tools.flat_map(|path| readings(path).map(fold)));
+        let tools = BTreeSet::from_iter(tools.flat_map(|path| readings(path).map(|reading| (fold(reading), path))));
+        let none = String::new();
         for (manifest, start, owner) in &self.command_folders {
-            let mut inside = tools.range(start.clone()..).take_while(|path| path.starts_with(start));
-            let tool = inside.find(|path| replaces_tool(owner, path)).and_then(|path| path.rsplit('/').next());
-            self.findings.extend(tool.map(|tool| Finding::new(REPLACES_TOOL).at(manifest).because(tool)));
+            let inside = tools.range((start.clone(), &none)..).take_while(|(folded, _)| folded.starts_with(start));
+            // Folding drops what follows a colon, which is all that npm keeps.
+            let tool = inside.filter_map(|(_, path)| path.rsplit('/').next()).find(|name| replaces_tool(owner, name));
+            self.findings
+                .extend(tool.map(|tool| Finding::new(REPLACES_TOOL).at(manifest).because(&tool.to_lowercase())));
         }
     }
 
@@ -117,10 +120,10 @@ impl Found {
             return Err(Doubt::at(path, "npm takes the start of this name for a drive, and drops it"));
         }
         // A name that started with `./` has lost the part that clients drop.
-        let whole = fold(path);
+        let whole = fold_for_any_system(path);
         let is_bundled =
             whole.starts_with(".hooks/") || whole.starts_with("node_modules/") && is_watched(below_bundles(&whole));
-        let inner = if is_bundled { whole.clone() } else { fold(in_package(path)) };
+        let inner = if is_bundled { whole.clone() } else { fold_for_any_system(in_package(path)) };
         self.hold(path.len())?;
         self.paths.push(path.to_owned());
         // Scripts find their commands in the `node_modules/.bin` of every folder above them, and a package can be so named.
@@ -214,12 +217,18 @@ impl Found {
             self.findings.push(Finding::new(LOCAL).at(path).because(name));
             shown += &format!("depends on {name}: {wanted}\n");
         }
-        let tools = manifest.bin.keys().filter(|command| replaces_tool(owner, command));
+        // A page names a lone command after the registry's name, whatever the package calls itself.
+        let listed = Manifest::of(name, json).bin;
+        let tools = BTreeSet::from_iter(manifest.bin.keys().chain(listed.keys()));
+        let tools = tools.into_iter().filter(|command| replaces_tool(owner, command));
         self.findings.extend(tools.map(|tool| Finding::new(REPLACES_TOOL).at(path).because(tool)));
         if let Some(commands) = command_folder(json, &manifest) {
             // npm keeps it inside the package, but Yarn and pnpm follow it on the disk.
             if json["directories"]["bin"].as_str().is_some_and(|it| it.split(['/', '\\']).any(|part| part == "..")) {
                 self.findings.push(Finding::new(REPLACES_TOOL).at(path).because("directories.bin has `..`"));
+            }
+            if commands.contains(':') {
+                return Err(Doubt::at(path, "directories.bin has a colon, which only some clients take for a slash"));
             }
             for reading in readings(path) {
                 let package = reading.rsplit_once('/').map(|(folder, _)| format!("{folder}/")).unwrap_or_default();
@@ -266,6 +275,11 @@ fn container(file: &File) -> Result<Container, Doubt> {
 /// Clients drop the first part of each name, whatever it is. A path with no folder may have started with `./`.
 fn in_package(path: &str) -> &str {
     path.split_once('/').map_or(path, |(_, rest)| rest)
+}
+
+/// Only Windows ends a name at its colon. Of the watched names, only one that goes by its ending is lost to that.
+fn fold_for_any_system(path: &str) -> String {
+    Some(fold(&path.replace(':', "_"))).filter(|kept| kept.ends_with(".gyp")).unwrap_or_else(|| fold(path))
 }
 
 /// Where a member lands if its name started with `./`, and if it did not.

@@ -107,3 +107,16 @@ fn a_manifest_that_linux_does_not_find_and_the_scripts_of_yarns_other_one_wait()
     let url = upstream.add_file("/b.tgz", tar_gz([("package/Package.json", "{}")]));
     project.door(&["allow", "npm:a", &format!("file:{url}")]).success().says("Blocked until approved: 2 files");
 }
+
+#[test]
+fn a_colon_hides_no_tool_and_no_build() {
+    let with_folder = |name, folder| NodePackage::new(name, "1.0.0", json!({"directories": {"bin": folder}}));
+    let (_upstream, project) = registry(&[
+        with_folder("a", "bin").file("bin/xx:node", ""),
+        with_folder("b", "x:bin").file("x/bin/node", ""),
+        package("c", "1.0.0").file("xx:a.gyp", "{}"),
+        with_folder("d", "bin").file("bin/xx:d", ""),
+    ]);
+    project.door(&["allow", "npm:a", "npm:b", "npm:c", "npm:d"]).success();
+    assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["npm:a@1.0.0", "npm:b@1.0.0", "npm:c@1.0.0"]);
+}

@@ -271,3 +271,13 @@ fn an_approved_pth_file_does_not_pass_as_a_module() {
     project.door(&["allow", "pypi:a==2", "pypi:a==3"]).success();
     assert_eq!(Vec::from_iter(blocked(&project).into_keys()), ["a-3-py3-none-any.whl"]);
 }
+
+#[test]
+fn the_default_section_of_the_entry_points_holds_commands() {
+    let listing = |project, name| {
+        Release::new(project, "1")
+            .dist_info("entry_points.txt", format!("[DEFAULT]\n{name} = a:main\n[console_scripts]\n"))
+    };
+    assert_eq!(blocked_for("replaces-tool", &[listing("a", "rustc"), listing("b", "tool")]), ["a"]);
+    assert_eq!(blocked_for("overwrites", &[listing("a", "tool"), commands("b", "tool")]), ["a", "b"]);
+}

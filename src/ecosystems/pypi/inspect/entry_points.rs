@@ -19,7 +19,8 @@ pub fn findings(path: &str, content: &[u8], project: &str, footprint: &mut Footp
     if text.contains(|c| c != '\n' && LINE_BREAKS.contains(&c)) {
         findings.insert(Doubt::at(path, "it has a line break that only some installers honour").into());
     }
-    let (mut group, mut may_be_commands, mut least_indent) = ("", false, usize::MAX);
+    // Some INI parsers put what has no heading into the default section.
+    let (mut group, mut may_be_commands, mut least_indent) = ("", true, usize::MAX);
     for whole in text.split(LINE_BREAKS) {
         let line = whole.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}' || c == '\x1f');
         if line.is_empty() || line.starts_with('#') {
@@ -55,9 +56,10 @@ pub fn findings(path: &str, content: &[u8], project: &str, footprint: &mut Footp
     Vec::from_iter(findings)
 }
 
+/// INI parsers copy the default section into every other.
 fn is_commands(heading: &str) -> bool {
     heading.split(['[', ']']).any(|group| {
-        ["console_scripts", "gui_scripts"].iter().any(|commands| group.trim().eq_ignore_ascii_case(commands))
+        ["console_scripts", "gui_scripts", "default"].iter().any(|commands| group.trim().eq_ignore_ascii_case(commands))
     })
 }
 
