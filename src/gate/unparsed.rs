@@ -11,13 +11,16 @@ use super::connection_state::HEAD_LIMIT;
 /// What an idle connection keeps allocated.
 const USUAL_HEAD: usize = 2 << 10;
 
+/// hyper reads as much as its buffer has room for, which can be several times its limit. Keeping less would lose step.
+const KEPT_LIMIT: usize = 5 * HEAD_LIMIT;
+
 #[derive(Default)]
 pub struct Unparsed(RefCell<Vec<u8>>);
 
 impl Unparsed {
     pub fn keep(&self, read: &[u8]) {
         let mut bytes = self.0.borrow_mut();
-        let room = HEAD_LIMIT - bytes.len();
+        let room = KEPT_LIMIT - bytes.len();
         bytes.extend_from_slice(&read[..read.len().min(room)]);
     }
 

@@ -83,8 +83,6 @@ pub struct Switches {
     pub alert_in_lockdown: Option<(Instant, Attribution)>,
     /// Of the latest revocations, newest first.
     pub revoked_by: VecDeque<(String, Attribution)>,
-    /// Likewise of those that are on record, wherever they were given.
-    pub recorded_orders: VecDeque<(String, Attribution)>,
     /// In force, and not yet in the log.
     pub unrecorded: Vec<Event>,
     /// Whether the reserve has all of those.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::recent_revocations::{self, Revocation};
 use super::restore::{self, Saved};
-use super::state_writer::{StateWriter, Switches};
+use super::state_writer::StateWriter;
 use super::{PassKey, reserve, state_file};
 use crate::audit::Event;
 use crate::audit::record::{Sandbox, SandboxAction};
@@ -23,18 +23,6 @@ const ATTRIBUTIONS_KEPT: usize = 256;
 const RECORDS_BETWEEN_SAVES: u64 = 1_000_000;
 /// With more revocations than this, a new one goes to `controls.recent`.
 const REWRITTEN_UP_TO: usize = 1000;
-
-impl Switches {
-    /// Whether this revocation is new. One order can reach a fleet's bucket twice, from a command and from its replica.
-    pub fn note_order(&mut self, name: &str, by: &Attribution) -> bool {
-        let is_new = !self.recorded_orders.iter().any(|(known, known_by)| known == name && known_by == by);
-        if is_new {
-            self.recorded_orders.truncate(ATTRIBUTIONS_KEPT - 1);
-            self.recorded_orders.push_front((name.to_owned(), by.clone()));
-        }
-        is_new
-    }
-}
 
 impl StateWriter {
     /// `tell` gets what a gate must hear, before anything waits for the disk.
@@ -72,7 +60,6 @@ impl StateWriter {
         let until = self.controls.revoked.get(&name).map_or(until, |earlier| until.max(*earlier));
         self.controls.revoke(&name, until);
         tell(ToGate::Revoke { name: name.clone(), until });
-        self.switches.note_order(&name, &attribution);
         self.switches.revoked_by.truncate(ATTRIBUTIONS_KEPT - 1);
         self.switches.revoked_by.push_front((name.clone(), attribution.clone()));
         self.keep_switches([passes_ended(Some(name), until, attribution)])?;
@@ -161,6 +148,13 @@ impl StateWriter {
         let (raised, attribution) = self.switches.alert_in_lockdown.take()?;
         let is_later = !self.controls.lockdown && !has_read_since(raised);
         is_later.then(|| self.set_lockdown(true, Some(attribution)))
+    }
+
+    /// The alert that this lockdown has passed over since `ended`, when replicas with another pass key opened.
+    pub fn alert_since(&self, ended: Timestamp) -> Option<Attribution> {
+        let (raised, attribution) = self.switches.alert_in_lockdown.as_ref()?;
+        let is_later = self.controls.lockdown_set < Some(ended) && ended < Timestamp::now() - raised.elapsed();
+        (self.controls.lockdown && is_later).then(|| attribution.clone())
     }
 
     /// It ends only once both the log and the file say so.

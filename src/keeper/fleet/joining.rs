@@ -52,7 +52,7 @@ impl Keeper {
             (controls.lockdown, restore::after(controls.lockdown_set, Timestamp::MIN))
         };
         if theirs.lockdown && !is_locked {
-            self.adopt_switches([Switch::Lockdown { on: true, set, origin }].iter());
+            self.adopt_switches([Switch::Lockdown { on: true, set, origin }].iter(), false);
         }
         // If this fails, the next start joins again, which can only keep a lockdown.
         let _ = state_file::write(&path(&self.config().state), &Joined::of(fleet));

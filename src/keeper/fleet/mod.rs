@@ -276,46 +276,39 @@ impl Replica {
 }
 
 impl Keeper {
-    /// Locks down if the fleet has done so since the last setting that this replica could open.
+    /// Locks down if the fleet has done so since the last setting that this replica could open, or anew if an
+    /// alert here has come after another key's `lockdown off`.
     fn adopt_marker(&self, Marker { on, set }: Marker) {
         if on && !self.writer.lock().controls.lockdown {
             // A forged time must not outdate every later order.
-            self.adopt_switches([Switch::Lockdown { on, set: set.min(Timestamp::now()), origin: None }].iter());
+            self.adopt_switches([Switch::Lockdown { on, set: set.min(Timestamp::now()), origin: None }].iter(), false);
+        }
+        let passed_over = self.writer.lock().alert_since(set).filter(|_| !on);
+        if let Some(Err(error)) = passed_over.map(|alert| self.switch(Order::Lockdown(true), alert)) {
+            tracing::error!("{error}");
         }
     }
 
-    /// Records who gave a revocation that a later one has covered already.
-    fn record_covered<'a>(&self, switches: impl Iterator<Item = &'a Switch>) {
-        let (mut writer, mut events) = (self.writer.lock(), Vec::new());
-        for switch in switches {
-            if let Switch::Revoke { name, until, origin: Some(origin) } = switch
-                && writer.switches.note_order(name, origin)
-            {
-                events.push(passes_ended(Some(name.clone()), *until, Attribution::fleet(Some(origin))));
-            }
-        }
-        if !events.is_empty()
-            && let Err(error) = writer.keep_switches(events)
-        {
-            tracing::error!("a switch from the fleet: {error}");
-        }
-    }
-
-    /// Obeys the fleet. The gate hears first, so that a failing disk delays nothing.
-    fn adopt_switches<'a>(&self, switches: impl Iterator<Item = &'a Switch>) {
+    /// Obeys the fleet. The gate hears first, so that a failing disk delays nothing. Of revocations that `are_new`, those
+    /// that a later one has covered are recorded too, for who gave them.
+    fn adopt_switches<'a>(&self, switches: impl Iterator<Item = &'a Switch>, are_new: bool) {
         let (mut writer, mut events, mut changed) = (self.writer.lock(), Vec::new(), false);
         let (was_locked, mut locked_by) = (writer.controls.lockdown, None);
         let mut is_other_order = false;
-        for switch in Vec::from_iter(switches.filter(|switch| switch.apply(&mut writer.controls))) {
-            changed = true;
+        for switch in switches {
+            let is_news = switch.apply(&mut writer.controls);
+            changed |= is_news;
             match switch {
+                Switch::Revoke { name, until, origin: Some(origin) }
+                    if are_new && writer.controls.revoked.get(name) > Some(until) =>
+                {
+                    events.push(passes_ended(Some(name.clone()), *until, Attribution::fleet(Some(origin))));
+                }
+                _ if !is_news => {}
                 Switch::Revoke { name, until, origin } => {
                     self.gate.tell(ToGate::Revoke { name: name.clone(), until: *until });
                     // This one's time may be passed on, and must not get the name of an earlier order.
                     writer.switches.revoked_by.retain(|(revoked, by)| revoked != name || Some(by) == origin.as_ref());
-                    if let Some(origin) = origin {
-                        writer.switches.note_order(name, origin);
-                    }
                     events.push(passes_ended(Some(name.clone()), *until, Attribution::fleet(origin.as_ref())));
                 }
                 Switch::Lockdown { on, origin, .. } => {
@@ -326,7 +319,7 @@ impl Keeper {
                 }
             }
         }
-        if changed {
+        if changed || !events.is_empty() {
             if locked_by.is_some() {
                 writer.switches.saved = None;
             }

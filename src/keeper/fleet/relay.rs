@@ -179,12 +179,10 @@ impl Relay<'_> {
         while let Some(batch) = batches.next().await {
             let read: Vec<_> =
                 batch.into_iter().filter_map(|read| read.map_err(|error| outcome = Err(error)).ok()).collect();
-            let switches = || read.iter().filter_map(|(_, switch)| switch.as_ref());
-            block_in_place(|| self.keeper.adopt_switches(switches()));
+            let switches = read.iter().filter_map(|(_, switch)| switch.as_ref());
             // A first read finds all that were ever given, and cannot tell which of them the log has.
-            if self.replica.heard.lock().sum.is_some() {
-                block_in_place(|| self.keeper.record_covered(switches()));
-            }
+            let is_first = self.replica.heard.lock().sum.is_none();
+            block_in_place(|| self.keeper.adopt_switches(switches, !is_first));
             read.into_iter().for_each(|(name, switch)| self.replica.heard.lock().note(name, switch));
         }
         // Only when none was missed, or the next listing could start after it.

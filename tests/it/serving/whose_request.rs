@@ -53,6 +53,22 @@ fn a_malformed_request_is_named_by_its_own_token() {
 }
 
 #[test]
+fn a_malformed_request_after_a_long_pipeline_is_named_too() {
+    let open = Open::with("anonymous = false");
+    let (token, padding) = (open.token(&["a"]), "x".repeat(120));
+    let request =
+        |path| format!("HEAD {path} HTTP/1.1\r\nHost: a\r\nX: {padding}\r\nAuthorization: Bearer {token}\r\n\r\n");
+    for count in (150..350).step_by(25) {
+        let mut socket = std::net::TcpStream::connect(open.door.address).unwrap();
+        std::io::Write::write_all(&mut socket, (request(PAGE).repeat(count) + &request("/a b")).as_bytes()).unwrap();
+        let _ = std::io::copy(&mut socket, &mut std::io::sink());
+    }
+    open.door.stop();
+    let malformed = open.project.requests().into_iter().filter(|record| record["detail"] == "malformed");
+    assert_eq!(Vec::from_iter(malformed.map(|record| record["sandbox"].clone())), ["a"; 8]);
+}
+
+#[test]
 fn a_tripwire_raises_its_alert_whatever_the_request_is_refused_for() {
     let open = Open::with("[proxy]\nlisten = \"127.0.0.1:0\"\n[alerts]\nrevoke_on_tripwire = true");
     open.reload_with(&super::LIST.replace("\"pypi:eval-*\"", "\"pypi:eval-*\", \"file:https://answers.example/*\""));

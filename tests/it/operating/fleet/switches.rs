@@ -488,10 +488,31 @@ fn a_revocation_that_a_later_one_has_covered_is_on_record_too() {
     let (replica, harness) = (fleet.replica("a"), fleet.harness());
     let _door = replica.serve();
     eventually("the key is marked", || fleet.bucket.count("/keys/") == 1);
+    let is_firsts = |record: &&serde_json::Value| record["by"].as_str().is_some_and(|by| by.ends_with("for first"));
+    let firsts = || replica.events("sandbox").iter().filter(is_firsts).count();
+    harness.door(&["sandbox", "revoke", "one", "--by", "first"]).success();
+    eventually("it is obeyed", || firsts() == 1);
     fleet.bucket.state().refused = vec!["a GET *"];
     harness.door(&["sandbox", "revoke", "one", "--by", "first"]).success();
     replica.door(&["sandbox", "revoke", "one", "--by", "second"]).exits(1).says("only this replica has it");
     fleet.bucket.state().refused.clear();
-    let is_firsts = |record: &serde_json::Value| record["by"].as_str().is_some_and(|by| by.ends_with("for first"));
-    eventually("it is on record", || replica.events("sandbox").iter().any(is_firsts));
+    eventually("it is on record", || firsts() == 2);
+}
+
+#[test]
+fn an_alert_in_lockdown_closes_the_replicas_that_another_key_has_opened() {
+    let fleet = Fleet::new();
+    let (a, b) = (fleet.replica("a"), fleet.replica("b"));
+    a.configure("[alerts]\nlockdown_on = [\"write-method\"]");
+    [&a, &b].iter().for_each(|replica| replica.configure("[fleet]\nclose_after = \"3s\""));
+    b.door(&["keys", "--out", "other"]).success();
+    b.write(".door/pass.key", b.read("other/pass.key"));
+    let (doors, tokens) = ([a.serve(), b.serve()], [mint(&a, "one"), mint(&b, "two")]);
+    eventually("the keys are marked", || fleet.bucket.count("/keys/") == 2);
+    a.door(&["lockdown", "on"]).success();
+    comes_to_answer(&doors[1], &tokens[1], 403);
+    b.door(&["lockdown", "off"]).success();
+    comes_to_answer(&doors[1], &tokens[1], 200);
+    doors[0].client().token(&tokens[0]).try_request("PUT", PAGE, b"").unwrap();
+    comes_to_answer(&doors[1], &tokens[1], 403);
 }
