@@ -4,6 +4,7 @@ mod archive;
 mod damage;
 mod spool;
 mod stamps;
+mod work_folder;
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -17,6 +18,7 @@ pub use self::damage::{Damage, Place};
 pub use self::spool::{Mismatch, Spool, Verified};
 pub use self::stamps::Stamp;
 use self::stamps::Stamps;
+pub use self::work_folder::WorkFolder;
 use crate::config::Config;
 use crate::config::units::Size;
 use crate::digest::{Blob, Digest};
@@ -59,6 +61,7 @@ impl Store {
         let floor = config.limits.free_space.0.saturating_mul(2);
         let store = Self(Arc::new(Folders { files, spool, cache: state.cache(), stamps, floor }));
         store.make_folders()?;
+        work_folder::sweep(&store.0.cache);
         spool::sweep(&store.0.spool).map(|()| store)
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use semver::Version;
+use tokio::sync::Semaphore;
 use url::Url;
 
 use super::index::{Dependency, Entry};
@@ -22,6 +23,8 @@ use crate::resolve::{Budget, Claims, Item, Job, changed_hash, require_upstream, 
 
 /// Of the lines of all the crates that one list leads to.
 const LINES_LIMIT_MIB: usize = 512;
+/// How many index files are fetched ahead at once. Each takes memory from its start, and a list may name any number.
+const AHEAD_AT_ONCE: usize = 128;
 const DENIED: &str = "is denied. Remove the denial, or what needs it";
 
 struct Pick {
@@ -35,6 +38,7 @@ struct Planner {
     claims: Claims,
     catalogs: Mutex<HashMap<String, Arc<Catalog>>>,
     lines: Budget,
+    turns: Arc<Semaphore>,
     picks: BTreeMap<(String, Version), Pick>,
 }
 
@@ -58,7 +62,8 @@ async fn plan(job: &Arc<Job>) -> Result<Vec<Pick>> {
     let (catalogs, picks) = Default::default();
     let lines =
         Budget::of_memory(LINES_LIMIT_MIB, "the index files that the list leads to", "Split it, and use `extends`");
-    let mut planner = Planner { job: job.clone(), claims: job.request.claims()?, catalogs, lines, picks };
+    let turns = Arc::new(Semaphore::new(AHEAD_AT_ONCE));
+    let mut planner = Planner { job: job.clone(), claims: job.request.claims()?, catalogs, lines, turns, picks };
     solve(move || {
         planner.add_lockfiles()?;
         planner.add_rules()?;
@@ -235,7 +240,11 @@ impl Planner {
         if !is_known && self.job.asks_about(&Package::new(CARGO, name, None)) {
             let upstream = self.claims.of(CARGO, name).unwrap_or(upstream).to_owned();
             let (upstreams, name) = (self.job.session.upstreams.clone(), name.to_owned());
-            tokio::spawn(async move { Indexes::of(&upstreams).index(&upstream, &name).await.is_ok() });
+            let turns = self.turns.clone();
+            tokio::spawn(async move {
+                let _turn = turns.acquire().await;
+                Box::pin(Indexes::of(&upstreams).index(&upstream, &name)).await.is_ok()
+            });
         }
     }
 

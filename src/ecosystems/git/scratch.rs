@@ -6,11 +6,11 @@ use std::process::Stdio;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
 use crate::error::{AtPath, Error, Result};
+use crate::store::WorkFolder;
 use crate::text::printable;
 
 /// For any one command.
@@ -30,36 +30,20 @@ const VARIABLES: [(&str, &str); 5] = [
 ];
 
 pub struct Scratch {
-    folder: TempDir,
-    /// While it is held, no other command takes the folder for a killed one's.
-    _held: File,
+    folder: WorkFolder,
     pack_size: AtomicU64,
 }
 
 impl Scratch {
     pub async fn new(cache: &Path) -> Result<Self> {
-        let parent = cache.join("git");
-        fs::create_dir_all(&parent).at("create", &parent)?;
-        let is_left = |path: &Path| {
-            let is_old = path
-                .metadata()
-                .and_then(|it| it.modified())
-                .is_ok_and(|it| it.elapsed().is_ok_and(|age| age.as_secs() > 10));
-            is_old && File::open(path).is_ok_and(|folder| folder.try_lock().is_ok())
-        };
-        for entry in fs::read_dir(&parent).at("read", &parent)?.flatten().filter(|entry| is_left(&entry.path())) {
-            let _ = fs::remove_dir_all(entry.path());
-        }
-        let folder = TempDir::new_in(std::path::absolute(&parent).at("find", &parent)?).at("write in", &parent)?;
-        let held = File::open(&folder).and_then(|held| held.lock().map(|()| held)).at("lock", folder.path())?;
-        let scratch = Self { folder, _held: held, pack_size: AtomicU64::new(0) };
+        let scratch = Self { folder: WorkFolder::new(cache)?, pack_size: AtomicU64::new(0) };
         scratch.ask(&["init", "--quiet", "--bare", "--template="], "").await.map(|_| scratch)
     }
 
     pub fn start(&self, arguments: &[&str], output: Stdio) -> Result<Child> {
         let mut command = Command::new("git");
         command.env_clear().envs(VARIABLES).envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-        command.env("GIT_DIR", self.folder.path()).current_dir(&self.folder).args(["-c", "core.fsync=none"]);
+        command.env("GIT_DIR", self.folder.path()).current_dir(self.folder.path()).args(["-c", "core.fsync=none"]);
         command.args(arguments).stdin(Stdio::piped()).stdout(output).stderr(Stdio::piped()).kill_on_drop(true);
         let child =
             command.spawn().map_err(|error| Error::failed(format!("cannot start git ({error}). Install it")))?;
@@ -95,7 +79,7 @@ impl Scratch {
 
     /// Its output, in a file that has no name.
     pub async fn save(&self, arguments: &[&str], input: &str) -> Result<File> {
-        let mut file = tempfile::tempfile_in(&self.folder).at("write in", self.folder.path())?;
+        let mut file = tempfile::tempfile_in(self.folder.path()).at("write in", self.folder.path())?;
         finish(self.start(arguments, file.try_clone().at("write in", self.folder.path())?.into())?, input).await?;
         std::io::Seek::rewind(&mut file).at("read in", self.folder.path()).map(|()| file)
     }

@@ -26,7 +26,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("review", "audit config ecosystems model policy"),
     ("probe", "config link model policy::pass"),
     ("link", "audit config model policy store::Stamp"),
-    ("ecosystems", "archive clients config inspect model policy resolve upstream"),
+    ("ecosystems", "archive clients config inspect model policy resolve store::WorkFolder upstream"),
     ("clients", "config model"),
     ("resolve", "audit config inspect model policy store upstream"),
     ("upstream", "audit config inspect model policy store"),

@@ -165,3 +165,13 @@ fn trees_that_multiply_in_the_pinned_commit_meet_the_limit_on_output() {
 fn one_build_file_under_many_paths_meets_the_limit_on_the_summary() {
     refuses_nested_trees(2, &" ".repeat(1 << 20), "over the limit of 64 MiB");
 }
+
+#[test]
+fn the_next_command_removes_the_repository_of_a_killed_fetch() {
+    let (project, _upstream) = with_forge();
+    project.allowlist("default", "");
+    project.door(&["lock"]).success();
+    let pack = project.write(".door/cache/git/.tmpAbCdEf/objects/pack/tmp_pack", "half");
+    project.door(&["store", "gc"]).success();
+    assert!(!pack.exists());
+}

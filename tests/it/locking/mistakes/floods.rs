@@ -46,6 +46,13 @@ fn fifty_thousand_unknown_names_end_at_the_first() {
 }
 
 #[test]
+fn fifty_thousand_unknown_crates_end_at_the_first() {
+    let upstream = Upstream::with_catalogue();
+    let rules = String::from_iter((0..50_000).map(|n| format!("name{n} = '*'\n")));
+    lock_within_a_gibibyte(&unlocked(&upstream, &format!("[cargo]\n{rules}"))).exits(1).says("name0");
+}
+
+#[test]
 fn a_python_page_has_limits_on_its_entries() {
     let long_base = format!("<base href='/{}/'>", "b".repeat(60_000));
     let wheels = String::from_iter((0..20_000).map(|n| format!("<a href=a-{n}-py3-none-any.whl></a>")));
