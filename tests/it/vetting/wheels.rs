@@ -281,3 +281,13 @@ fn the_default_section_of_the_entry_points_holds_commands() {
     assert_eq!(blocked_for("replaces-tool", &[listing("a", "rustc"), listing("b", "tool")]), ["a"]);
     assert_eq!(blocked_for("overwrites", &[listing("a", "tool"), commands("b", "tool")]), ["a", "b"]);
 }
+
+#[test]
+fn a_data_folder_inside_another_is_doubted() {
+    let releases = [
+        with("a", "a-1.data/purelib/a-1.data/platlib/a.txt"),
+        with("b", "b-1.data/data/lib/python3.12/site-packages/b-1.data/scripts/b"),
+        with("c", "c-1.data/purelib/c/c.data/x/y"),
+    ];
+    assert_eq!(blocked_for("ambiguous-archive", &releases), ["a", "b"]);
+}

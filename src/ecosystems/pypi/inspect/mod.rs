@@ -98,6 +98,10 @@ fn read_wheel(file: &File, project: &str, owner: &str, contents: &mut Contents) 
     if let Some(file) = placed.iter().find(|file| file.may_hide_its_ending()) {
         findings.push(Doubt::at(&file.member.path, "this name has a colon, at which only Windows ends it").into());
     }
+    if let Some(file) = placed.iter().find(|file| file.lands_in_data()) {
+        findings
+            .push(Doubt::at(&file.member.path, "this lands in a .data folder, from which uv may move it on").into());
+    }
     let mut footprint = Footprint::new(project);
     let mut read = || {
         for file in placed.iter().filter(|file| file.is_entry_points()) {

@@ -85,6 +85,11 @@ impl<'a> Placed<'a> {
         top.contains(':') || fold(top).ends_with(".data") && self.member.path.contains(':')
     }
 
+    /// uv moves the folders of `.data` into place one by one, so it may move again what lands in one of them.
+    pub fn lands_in_data(&self) -> bool {
+        place(&self.path) != (Place::SitePackages, &self.path)
+    }
+
     pub fn is_entry_points(&self) -> bool {
         self.place == Place::SitePackages
             && self.path.split_once('/').is_some_and(|(folder, file)| {
