@@ -196,11 +196,18 @@ async fn converse<S: AsyncRead + AsyncWrite + Unpin>(
     stream: S,
 ) -> io::Result<Option<(S, Bytes, Tunnel)>> {
     let (connection, unparsed) = (Rc::new(connection), Unparsed::default());
-    let service = hyper::service::service_fn(|request: http::Request<_>| {
-        unparsed.forget_head();
+    let service = hyper::service::service_fn(|request: http::Request<hyper::body::Incoming>| {
+        let length = hyper::body::Body::size_hint(request.body()).exact();
+        unparsed.forget_request(length.unwrap_or(0));
         let (connection, (head, body)) = (connection.clone(), request::split(request));
         let considering = async move { (request::consider(&connection, &head, body).await, connection) };
-        Box::pin(considering).then(|(reply, connection)| reply.response(&connection)).map(Ok::<_, Infallible>)
+        Box::pin(considering).then(|(reply, connection)| reply.response(&connection)).map(move |mut response| {
+            // Only hyper knows where a chunked body ends, so a malformed request behind it could not be named.
+            if length.is_none() {
+                response.headers_mut().insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response)
+        })
     });
     let conversation = http1::Builder::new()
         // A client that hangs up must not cancel its request: the record, and the delay of a refusal, still count.

@@ -34,6 +34,11 @@ fn a_malformed_request_is_named_by_its_own_token() {
     let open = Open::with("anonymous = false");
     let (token, other) = (open.token(&["a"]), open.token(&["other"]));
     let authorization = format!("authorization: Bearer {token}\r\n");
+    let with_body = |header, body| {
+        format!("GET {PAGE} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {other}\r\n{header}\r\n\r\n{body}")
+    };
+    let chunked = open.door.client().connect().unwrap().exchange(&with_body("Transfer-Encoding: chunked", "0\r\n\r\n"));
+    assert_eq!(chunked.unwrap().header("connection"), Some("close"));
     for (request, sandbox) in [
         (format!("GET /a b HTTP/1.1\r\n{authorization}\r\n"), "a"),
         (format!("GET / HTTP/1.1\r\nBad Name: x\r\n{authorization}\r\n"), "a"),
@@ -41,6 +46,8 @@ fn a_malformed_request_is_named_by_its_own_token() {
         (format!("GET / HTTP/1.1\r\nProxy-{authorization}X-Long: {}\r\n\r\n", "x".repeat(40_000)), "a"),
         (format!("{}GET /a b HTTP/1.1\r\n{authorization}\r\n", get_request(PAGE, Some(&other))), "a"),
         (format!("{}GET /a b HTTP/1.1\r\n\r\n", get_request(PAGE, Some(&other))), "unauthenticated"),
+        (format!("GET /a b HTTP/1.1\r\n\r\n{}", get_request(PAGE, Some(&other))), "unauthenticated"),
+        (format!("{}GET /a b HTTP/1.1\r\n{authorization}\r\n", with_body("Content-Length: 5", "a\r\n\r\n")), "a"),
     ] {
         let refusals = || Vec::from_iter(open.project.requests().into_iter().filter(|record| record["status"] != 200));
         let (before, mut connection) = (refusals().len(), open.door.client().connect().unwrap());
