@@ -162,7 +162,18 @@ impl Relay<'_> {
         let since = self.replica.heard.lock().latest.and_then(|(posted, seen)| {
             posted.checked_sub(STRAGGLING.saturating_sub(last_read.saturating_duration_since(seen))).ok()
         });
-        let read = timeout(POLL_WAIT, async { self.read(&board, &board.names(since).await?, false).await });
+        // Such an alert counts as settled once a read has followed it, so that read must cover the other keys too.
+        let alert =
+            block_in_place(|| self.keeper.writer.lock().switches.alert_in_lockdown.as_ref().map(|alert| alert.0));
+        let read = timeout(POLL_WAIT, async {
+            let marker = match alert.filter(|raised| *raised >= last_read) {
+                Some(_) => Marker::latest(&board.bucket).await?,
+                None => None,
+            };
+            self.read(&board, &board.names(since).await?, false).await?;
+            marker.inspect(|marker| block_in_place(|| self.keeper.adopt_marker(*marker)));
+            Ok(())
+        });
         read.await.unwrap_or_else(|_| {
             Err(Error::failed(format!("the bucket {} is silent. Check the network", board.bucket.url())))
         })

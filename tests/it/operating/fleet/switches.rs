@@ -504,7 +504,7 @@ fn an_alert_in_lockdown_closes_the_replicas_that_another_key_has_opened() {
     let fleet = Fleet::new();
     let (a, b) = (fleet.replica("a"), fleet.replica("b"));
     a.configure("[alerts]\nlockdown_on = [\"write-method\"]");
-    [&a, &b].iter().for_each(|replica| replica.configure("[fleet]\nclose_after = \"3s\""));
+    b.configure("[fleet]\nclose_after = \"3s\"");
     b.door(&["keys", "--out", "other"]).success();
     b.write(".door/pass.key", b.read("other/pass.key"));
     let (doors, tokens) = ([a.serve(), b.serve()], [mint(&a, "one"), mint(&b, "two")]);
@@ -514,5 +514,9 @@ fn an_alert_in_lockdown_closes_the_replicas_that_another_key_has_opened() {
     b.door(&["lockdown", "off"]).success();
     comes_to_answer(&doors[1], &tokens[1], 200);
     doors[0].client().token(&tokens[0]).try_request("PUT", PAGE, b"").unwrap();
-    comes_to_answer(&doors[1], &tokens[1], 403);
+    let ([first, second], alerted) = (doors, std::time::Instant::now());
+    let seconds_since_read = || a.door(&["status", "--json"]).json()["fleet"]["seconds_since_read"].as_f64().unwrap();
+    eventually("it has read the bucket since", || alerted.elapsed().as_secs_f64() > seconds_since_read() + 1.0);
+    first.stop();
+    comes_to_answer(&second, &tokens[1], 403);
 }
