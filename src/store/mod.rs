@@ -126,7 +126,10 @@ impl Store {
         let path = self.path(digest);
         let file = match open_without_waiting(&path) {
             // A link that leads nowhere would keep the name from a good copy.
-            Err(error) if error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(libc::ELOOP) => {
+            Err(error)
+                if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ELOOP))
+                    || error.kind() == io::ErrorKind::NotADirectory && path.is_symlink() =>
+            {
                 if path.is_symlink() {
                     tracing::warn!("the store's file for sha256 {digest} was a broken link, and is removed");
                     fs::remove_file(&path).at("remove the broken link", &path)?;

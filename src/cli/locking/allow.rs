@@ -77,6 +77,10 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
         false => lock(transaction)?,
         // The rest of a lockfile is of use without them.
         true => lock(transaction).or_else(|error| {
+            // A sign of tampering must not end in success.
+            if error.to_string().contains("hash mismatch: ") {
+                return Err(error);
+            }
             let outcome = lock(edit(&arguments, &config, &bases)?)?;
             output::note(format_args!("warning: no repository or direct URL is pinned, since {error}"));
             Ok::<_, Error>(outcome)

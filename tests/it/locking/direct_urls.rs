@@ -50,8 +50,8 @@ fn a_wrong_hash_pins_nothing_and_a_right_one_goes_into_the_rule() {
     for (wrong, text) in lockfiles(&url, &"0".repeat(64)).into_iter().zip(lockfiles(&url, &right)) {
         let project = Project::new(&upstream);
         project.write("needs", &wrong);
-        project.door(&["allow", "--from", "needs"]).success().says("hash mismatch");
-        assert!(!project.read(LIST).contains(".whl"), "{wrong}");
+        project.door(&["allow", "--from", "needs"]).exits(1).says("hash mismatch");
+        assert!(!std::fs::read_to_string(project.path(LIST)).is_ok_and(|list| list.contains(".whl")), "{wrong}");
         project.write("needs", &text);
         project.door(&["allow", "--from", "needs"]).success().never_says("is a direct URL");
         assert!(project.read(LIST).contains(&format!("{url}#sha256={right}")), "{text}");
@@ -77,7 +77,7 @@ fn a_hash_of_another_kind_joins_the_rule_and_is_checked() {
     project.door(&["allow", &format!("file:{url}#md5={MD5}")]).exits(1).says("hash mismatch");
     project.door(&["allow", &format!("file:{url}#sha256={right}")]).success();
     project.write("needs", format!("a @ {url}#sha256={right}&md5={}\n", "0".repeat(32)));
-    project.door(&["allow", "--from", "needs"]).success().says("hash mismatch");
+    project.door(&["allow", "--from", "needs"]).exits(1).says("hash mismatch");
     project.door(&["allow", &format!("file:{url}#md5={MD5}")]).success();
     assert!(project.read(LIST).contains(&format!("#md5={MD5}&sha256={right}")));
 }

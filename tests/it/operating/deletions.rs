@@ -79,7 +79,7 @@ fn a_broken_link_in_the_store_gives_way_to_a_good_copy() {
     let (upstream, wheel) = (Upstream::with_catalogue(), catalogue::wheel("hello", "1.0.0"));
     let project = Project::locked(&upstream, HELLO);
     let file = project.stored(&wheel.sha256()).unwrap();
-    for target in [&project.path("gone"), &file] {
+    for target in [&project.path("gone"), &project.path("door.toml/below"), &file] {
         fs::remove_file(&file).unwrap();
         std::os::unix::fs::symlink(target, &file).unwrap();
         project.door(&["fetch"]).success().says("broken link");
