@@ -104,13 +104,22 @@ pub async fn run(keeper: Arc<Keeper>) {
     loop {
         let _ = tokio::time::timeout(Duration::from_secs(1), keeper.alerts.raised.notified()).await;
         act(&keeper, Instant::now());
+        // An outage may last, and a crash in it would lose the alert.
+        if keeper.replica.as_ref().is_some_and(|replica| replica.is_behind()) {
+            renew_lockdown(&keeper);
+        }
     }
 }
 
 /// At shutdown: what is still folded goes on record too.
 pub fn flush(keeper: &Keeper) {
     act(keeper, Instant::now() + FOLD_FOR);
-    // The next start would obey a `lockdown off` from before the alert, which this replica has yet to read.
+    renew_lockdown(keeper);
+}
+
+/// Orders lockdown anew for an alert that no read of the bucket has followed. Otherwise the next start would obey a
+/// `lockdown off` from before the alert, which this replica has yet to read.
+fn renew_lockdown(keeper: &Keeper) {
     let alert = keeper.writer.lock().switches.alert_in_lockdown.take();
     let unread = |raised| keeper.replica.as_ref().is_some_and(|replica| !replica.has_read_since(raised));
     if let Some((_, attribution)) = alert.filter(|(raised, _)| unread(*raised))

@@ -308,6 +308,15 @@ fn an_alert_just_after_the_end_of_a_lockdown_outlasts_a_stop() {
 }
 
 #[test]
+fn an_alert_at_the_start_of_an_outage_renews_the_lockdown_without_a_stop() {
+    let fleet = Fleet::new();
+    let (replica, door) = locked_down(&fleet);
+    let _silence = fleet.bucket.state();
+    door.client().request("PUT", PAGE, b"").expect(405);
+    eventually("it is on record", || replica.events("lockdown").pop().unwrap()["by"] == "alert write-method");
+}
+
+#[test]
 fn an_alert_before_a_replicas_own_lockdown_off_does_not_come_back_at_its_stop() {
     let fleet = Fleet::new();
     let (replica, door) = locked_down(&fleet);
