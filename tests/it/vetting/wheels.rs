@@ -291,3 +291,11 @@ fn a_data_folder_inside_another_is_doubted() {
     ];
     assert_eq!(blocked_for("ambiguous-archive", &releases), ["a", "b"]);
 }
+
+#[test]
+fn a_dependency_on_a_path_waits() {
+    let needing = |project, url| Release::new(project, "1").requires(&format!("z @ {url}"));
+    let releases =
+        [needing("a", "file:///venv/z"), needing("b", "git+file:///z"), needing("c", "git+https://a.example/z")];
+    assert_eq!(blocked_for("ambiguous-archive", &releases), ["a", "b"]);
+}

@@ -1,6 +1,7 @@
 //! Build-time code in crates: <https://doc.rust-lang.org/cargo/reference/manifest.html>.
 
 mod commands;
+mod macros;
 mod modules;
 mod settings;
 
@@ -176,6 +177,7 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
             if followed.insert(path.clone()) && wanted.len() < TARGET_LIMIT {
                 let named = modules::named_by(path, source);
                 code.complete &= !named.is_uncertain;
+                code.complete &= !named.may_call_foreign_macros || code.build_dependencies.is_empty();
                 strings.extend(named.strings.iter().map(|string| without_watched(string)));
                 wanted.extend(named.targets);
             }

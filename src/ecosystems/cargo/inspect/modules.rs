@@ -2,6 +2,7 @@
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
+use super::macros;
 use crate::archive::resolve;
 
 /// How many levels of modules are followed.
@@ -37,6 +38,8 @@ pub struct Named {
     pub strings: Vec<String>,
     /// It may pull in a file that is not among `targets`.
     pub is_uncertain: bool,
+    /// So it may if it has build dependencies.
+    pub may_call_foreign_macros: bool,
 }
 
 /// What one `mod NAME;` or `include!` pulls in.
@@ -90,6 +93,7 @@ impl Reader<'_> {
         let mut relocations = Vec::new();
         for (at, token) in tokens.iter().enumerate() {
             let (before, after) = (&tokens[..at], &tokens[at + 1..]);
+            self.named.may_call_foreign_macros |= macros::may_be_foreign(&tokens, at);
             match (token, word(token).as_deref()) {
                 (_, Some("mod")) => self.module(after, &relocations, scope),
                 (_, Some(name)) if INCLUDES.contains(&name) => self.include(name, after, scope),

@@ -137,6 +137,17 @@ fn a_name_after_the_shells_own_continuation_is_followed() {
     assert!(build_code(&file(&gzip(&tar("[package]", &files)))).unwrap().files.contains_key("run.sh"));
 }
 
+#[test]
+fn a_macro_that_may_be_a_build_dependencys_cannot_be_followed() {
+    let is_complete =
+        |manifest, script| build_code(&file(&gzip(&tar(manifest, &[("build.rs", script)])))).unwrap().complete;
+    let manifest = "[package]\n[build-dependencies]\nh = '1'";
+    for script in ["h::declare!(a);", "h::println!(a);", "use h::{a, vec}; vec![a];", "#[macro_use] extern crate h;"] {
+        assert!(!is_complete(manifest, script) && is_complete("[package]", script), "{script}");
+    }
+    assert!(is_complete(manifest, "use std::env; use h::Build; fn main() { if !(a) { println!(\"{}\", b != (c)) } }"));
+}
+
 proptest! {
     #![proptest_config(seeded(1000))]
 

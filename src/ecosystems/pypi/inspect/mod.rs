@@ -91,6 +91,9 @@ fn read_wheel(file: &File, project: &str, owner: &str, contents: &mut Contents) 
         Ok(metadata) => contents.metadata = Some(metadata),
         Err(doubt) => findings.push(doubt.into()),
     }
+    if contents.metadata.as_deref().is_some_and(needs_a_path) {
+        findings.push(Doubt::new("it depends on a project on the sandbox's disk, which installers would build").into());
+    }
     let placed: Vec<_> = members.iter().map(Placed::new).collect();
     let namespaces = namespace_files(&placed, &mut zip);
     findings.extend(replaced_tools(placed.iter().filter(|file| !is_shared_namespace(file, &namespaces)), owner));
@@ -134,6 +137,20 @@ fn read_wheel(file: &File, project: &str, owner: &str, contents: &mut Contents) 
         return Err(Doubt::new("the wheel has several .dist-info folders"));
     }
     Ok(())
+}
+
+/// Every line counts, since parsers differ on where the headers end.
+fn needs_a_path(metadata: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(metadata).to_lowercase().replace("\r\n", "\n").replace('\r', "\n");
+    let is_remote = |url: &str| {
+        let scheme =
+            url.trim_start().split_once("://").and_then(|(scheme, _)| scheme.strip_prefix("git+").or(Some(scheme)));
+        matches!(scheme, Some("http" | "https" | "ssh" | "git"))
+    };
+    text.replace("\n ", " ")
+        .replace("\n\t", " ")
+        .lines()
+        .any(|line| line.starts_with("requires-dist") && line.split_once('@').is_some_and(|(_, url)| !is_remote(url)))
 }
 
 /// The indexes of the `__init__.py` files that only declare a namespace. One that cannot be read is not among them.
