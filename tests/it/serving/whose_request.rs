@@ -37,7 +37,7 @@ fn a_malformed_request_is_named_by_its_own_token() {
     let with_body = |header, body| {
         format!("GET {PAGE} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {other}\r\n{header}\r\n\r\n{body}")
     };
-    let chunked = open.door.client().connect().unwrap().exchange(&with_body("Transfer-Encoding: chunked", "0\r\n\r\n"));
+    let chunked = open.door.client().connect().unwrap().exchange(with_body("Transfer-Encoding: chunked", "0\r\n\r\n"));
     assert_eq!(chunked.unwrap().header("connection"), Some("close"));
     for (request, sandbox) in [
         (format!("GET /a b HTTP/1.1\r\n{authorization}\r\n"), "a"),
