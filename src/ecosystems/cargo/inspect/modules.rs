@@ -2,7 +2,7 @@
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-use super::macros;
+use super::macros::{self, is_attribute};
 use crate::archive::resolve;
 
 /// How many levels of modules are followed.
@@ -261,12 +261,6 @@ fn paths_in(attribute: TokenStream, depth: usize) -> Vec<Option<String>> {
 
 fn below(folder: &str, file: &str) -> Option<String> {
     resolve(&format!("{folder}/{file}")).filter(|_| !file.starts_with(['/', '\\']) && !file.contains(':'))
-}
-
-fn is_attribute(before: &[TokenTree]) -> bool {
-    let mut back = before.iter().rev();
-    let last = back.next();
-    is(last, '#') || is(last, '!') && is(back.next(), '#')
 }
 
 fn is(token: Option<&TokenTree>, punctuation: char) -> bool {

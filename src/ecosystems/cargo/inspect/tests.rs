@@ -142,9 +142,21 @@ fn a_macro_that_may_be_a_build_dependencys_cannot_be_followed() {
     let is_complete =
         |manifest, script| build_code(&file(&gzip(&tar(manifest, &[("build.rs", script)])))).unwrap().complete;
     let manifest = "[package]\n[build-dependencies]\nh = '1'";
-    for script in ["h::declare!(a);", "h::println!(a);", "use h::{a, vec}; vec![a];", "#[macro_use] extern crate h;"] {
+    for script in [
+        "h::declare!(a);",
+        "h::println!(a);",
+        "use h::{a, vec}; vec![a];",
+        "#[macro_use] extern crate h;",
+        "#[h::declare(a)] fn main() {}",
+        "use h::*; #[cfg_attr(unix, declare)] fn main() {}",
+        "#[derive(Debug, h::Clone)] struct A;",
+        "use h::Debug; #[derive(Debug)] struct A;",
+        "use h as core; use core::dbg; dbg!(a);",
+        "mod std { pub use h::*; } use std::dbg; dbg!(a);",
+    ] {
         assert!(!is_complete(manifest, script) && is_complete("[package]", script), "{script}");
     }
+    assert!(is_complete(manifest, "#![allow(a)] /** b */ #[cfg_attr(unix, derive(Debug, Eq,))] struct A;"));
     assert!(is_complete(manifest, "use std::env; use h::Build; fn main() { if !(a) { println!(\"{}\", b != (c)) } }"));
 }
 
