@@ -5,20 +5,17 @@ use std::process::ExitCode;
 
 use toml_edit::Value;
 
-use super::{Context, summary};
+use super::{Context, sources, summary};
 use crate::cli::output;
 use crate::cli::setup::base;
 use crate::config::units::Moment;
 use crate::config::{Config, DEFAULT_LIST};
-use crate::curate::lock::{Options, Spec, SpecTerms, Transaction, read_request};
+use crate::curate::lock::{Options, Spec, SpecTerms, Transaction};
 use crate::ecosystems::pypi::with_groups;
 use crate::error::{Error, Result};
 use crate::model::{Platform, Specifiers};
 use crate::policy::Lists;
 use crate::text::printable;
-
-/// Each new rule is compared with all the others.
-const SOURCES_LIMIT: usize = 2000;
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("what").required(true).multiple(true)))]
@@ -73,13 +70,13 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
     };
     let mut transaction = edit(&arguments, &config, &bases)?;
     let has_sources = !arguments.from.is_empty() || !arguments.project.is_empty();
-    let (mut transaction, locked) = match has_sources && add_sources(&mut transaction, &config, &arguments.list)? {
-        false => lock(transaction)?,
+    let added = if has_sources { sources::add(&mut transaction, &config, &arguments.list)? } else { Vec::new() };
+    let (mut transaction, locked) = match added.is_empty() {
+        true => lock(transaction)?,
         // The rest of a lockfile is of use without them.
-        true => lock(transaction).or_else(|error| {
-            // A sign of tampering must not end in success.
-            if error.to_string().contains("hash mismatch: ") {
-                return Err(error);
+        false => lock(transaction).or_else(|error| {
+            if !arguments.dry_run {
+                sources::require_no_mismatch(context, &config, &added, &error)?;
             }
             let outcome = lock(edit(&arguments, &config, &bases)?)?;
             output::note(format_args!("warning: no repository or direct URL is pinned, since {error}"));
@@ -87,37 +84,6 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
         })?,
     };
     summary::report(context, &config, &mut transaction, locked, options)
-}
-
-/// Gives the repositories and direct URLs of the list's lockfiles rules of their own. Says whether there were any.
-fn add_sources(transaction: &mut Transaction, config: &Config, list: &str) -> Result<bool> {
-    let request = read_request(transaction.lists().family(list)?, jiff::Timestamp::now())?;
-    let can_be_reached = |Spec { package, .. }: &Spec| {
-        let is_its_own = |(ecosystem, key, _): (_, &String, _)| {
-            ecosystem == package.ecosystem && package.name.split('/').next() == Some(key)
-        };
-        !request.denies(package) && (package.ecosystem.names_are_urls() || config.upstream.registries().any(is_its_own))
-    };
-    let rules = Vec::from_iter(request.skipped().filter_map(|it| it.rule.as_ref()).filter(|it| can_be_reached(&it.0)));
-    if rules.len() > SOURCES_LIMIT {
-        return Err(Error::usage(format!(
-            "the list's lockfiles name over the limit of {SOURCES_LIMIT} new repositories and direct URLs. Write their \
-             rules into the list, or split it"
-        )));
-    }
-    transaction.edit(list, |editor| {
-        for (spec, keys) in &rules {
-            request.outdated(&spec.package).iter().for_each(|old| _ = editor.remove(old));
-            editor.allow_beside(spec, keys.clone());
-        }
-        Ok(())
-    })?;
-    if !rules.is_empty() {
-        output::note(
-            "note: door does not read what a repository or a direct URL needs to build. `door record` learns that",
-        );
-    }
-    Ok(!rules.is_empty())
 }
 
 fn edit(arguments: &Arguments, config: &Config, bases: &[PathBuf]) -> Result<Transaction> {

@@ -4,6 +4,7 @@ mod allow;
 mod check;
 mod lock;
 mod remove;
+mod sources;
 pub mod summary;
 
 use std::process::ExitCode;

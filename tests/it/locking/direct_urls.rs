@@ -81,3 +81,18 @@ fn a_hash_of_another_kind_joins_the_rule_and_is_checked() {
     project.door(&["allow", &format!("file:{url}#md5={MD5}")]).success();
     assert!(project.read(LIST).contains(&format!("#md5={MD5}&sha256={right}")));
 }
+
+#[test]
+fn no_other_entry_hides_a_wrong_hash() {
+    let upstream = Upstream::start();
+    let (url, project, zeros) = (upstream.add_file("/z.txt", "z"), Project::new(&upstream), "0".repeat(64));
+    // More than are fetched at once, so one fails before the last is asked for.
+    let gone = String::from_iter((0..40).map(|n| format!("a{n} @ {}\n", url.replace("z.txt", &format!("a{n}.txt")))));
+    let (wrong, right) = (format!("z @ {url}#sha256={zeros}\n"), format!("z @ {url}#sha256={}\n", sha256(b"z")));
+    for text in [format!("{gone}{wrong}"), format!("{wrong}{right}"), format!("{right}{wrong}")] {
+        project.write("needs", text);
+        project.door(&["allow", "--from", "needs"]).exits(1).says("hash mismatch");
+    }
+    project.write("needs", gone + &right);
+    project.door(&["allow", "--from", "needs"]).success().says("no repository or direct URL is pinned");
+}
