@@ -16,7 +16,10 @@ use crate::archive::tar::{self, Kind, Member};
 use crate::archive::{Doubt, HELD_LIMIT, Signature, condense, read_member, resolve};
 use crate::digest::Digest;
 use crate::ecosystems::pypi::findings::REPLACES_TOOL;
-use crate::ecosystems::pypi::inspect::{declares_namespaces, extended_module, module_beside_commands, replaced_module};
+use crate::ecosystems::pypi::inspect::{
+    declares_namespaces, dependency_on_a_path, extended_module, module_beside_commands, replaced_module,
+    states_dependencies,
+};
 use crate::inspect::Code;
 use crate::model::Finding;
 
@@ -284,6 +287,7 @@ impl Found {
                 Kind::File if declares_namespaces(path) => {
                     extended_module(path, content, "")?.inspect(|why| self.replaces(path, why));
                 }
+                Kind::File if states_dependencies(path) => self.findings.extend(dependency_on_a_path(path, content)?),
                 Kind::Symlink(target) | Kind::HardLink(target) => {
                     let from = if target.starts_with('/') { target.clone() } else { format!("{path}/../{target}") };
                     let leads_to = resolve(from.trim_start_matches('/')).unwrap_or_default();
@@ -291,6 +295,7 @@ impl Found {
                     let opens_hooks = is_among(&folders, path) || is_among(&folders, &leads_to) || leads_to.is_empty();
                     if is_hook
                         || declares_namespaces(path)
+                        || states_dependencies(path)
                         || is_symlink
                             && (opens_hooks
                                 || turns_back(target)

@@ -19,7 +19,8 @@ use crate::archive::{Container, Doubt, HELD_LIMIT, MEMBER_LIMIT, Signature, cond
 use crate::ecosystems::pypi;
 use crate::ecosystems::pypi::findings::{PTH, REPLACES_TOOL, SDIST, STARTUP};
 use crate::ecosystems::pypi::inspect::{
-    adds_folders, declares_namespaces, executes, extended_module, module_beside_commands, replaced_module,
+    adds_folders, declares_namespaces, dependency_on_a_path, executes, extended_module, module_beside_commands,
+    replaced_module, states_dependencies,
 };
 use crate::inspect::Code;
 use crate::model::{Finding, FindingKind};
@@ -194,6 +195,7 @@ impl Found {
                 || is_project_file(path)
                 || name == "entry_points.txt"
                 || declares_namespaces(name)
+                || states_dependencies(path)
                 || name.ends_with(".pth") && is_on_import_path(folder)
         };
         if self.replaced_tool(&folded).is_some()
@@ -236,6 +238,10 @@ impl Found {
             _ if declares_namespaces(name) => {
                 let extended = extended_module(path, content, &self.owner)?;
                 self.findings.extend(extended.map(|why| Finding::new(REPLACES_TOOL).at(path).because(&why)));
+                return Ok(());
+            }
+            _ if states_dependencies(folded) => {
+                self.findings.extend(dependency_on_a_path(path, content)?);
                 return Ok(());
             }
             (_, "entry_points.txt") => match read_member(path, content)? {

@@ -252,3 +252,15 @@ fn a_namespace_that_extends_the_standard_library_waits() {
     project.door(&["allow", "conda:a", "conda:b", "conda:c"]).success();
     assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["conda:a=1", "conda:b=1"]);
 }
+
+#[test]
+fn python_metadata_that_depends_on_a_path_waits() {
+    let path = "site-packages/a-1.dist-info/METADATA";
+    let (_upstream, project) = channel(&[
+        Build::new("a", "1").file(path, "Requires-Dist: z @ file:///z"),
+        Build::new("b", "1").link(path, "b.txt"),
+        Build::new("c", "1").file(path, "Author-email: c@c.example\nRequires-Dist: z"),
+    ]);
+    project.door(&["allow", "conda:a", "conda:b", "conda:c"]).success();
+    assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["conda:a=1", "conda:b=1"]);
+}

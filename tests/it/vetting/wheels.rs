@@ -295,7 +295,16 @@ fn a_data_folder_inside_another_is_doubted() {
 #[test]
 fn a_dependency_on_a_path_waits() {
     let needing = |project, url| Release::new(project, "1").requires(&format!("z @ {url}"));
-    let releases =
-        [needing("a", "file:///venv/z"), needing("b", "git+file:///z"), needing("c", "git+https://a.example/z")];
-    assert_eq!(blocked_for("ambiguous-archive", &releases), ["a", "b"]);
+    let stating = |project, path, text| Release::new(project, "1").file(path, text);
+    let releases = [
+        needing("a", "file:///venv/z"),
+        needing("b", "git+file:///z"),
+        Release::new("c", "1").dist_info("requires.txt", "z@file:///z\n"),
+        stating("d", "d.egg-info/PKG-INFO", "Requires-Dist: =?utf-8?b?ekBmaWxlOi8vL3o=?=\n"),
+        stating("e", "e.egg-info", "Requires-Dist: y @ https://a.example/y\n z @ file:///z\n"),
+        stating("f", "f-1.data/purelib/other-1.dist-info/METADATA", "Requires-Dist: z @ file:///z\n"),
+        needing("remote", "git+ssh://git@a.example/z@main"),
+        stating("sample", "sample/requires.txt", "z @ file:///z\n"),
+    ];
+    assert_eq!(blocked_for("ambiguous-archive", &releases), ["a", "b", "c", "d", "e", "f"]);
 }

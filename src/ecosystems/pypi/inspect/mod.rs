@@ -1,6 +1,7 @@
 //! Install-time code in wheels and sdists.
 
 pub mod confined;
+mod dependencies;
 mod entry_points;
 mod footprint;
 mod namespaces;
@@ -13,6 +14,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::io::{Read, Seek};
 
+pub use self::dependencies::{dependency_on_a_path, states_dependencies};
 use self::footprint::only_declares_namespace;
 pub use self::namespaces::{declares_namespaces, extended_module};
 use self::placement::{Place, Placed};
@@ -91,9 +93,6 @@ fn read_wheel(file: &File, project: &str, owner: &str, contents: &mut Contents) 
         Ok(metadata) => contents.metadata = Some(metadata),
         Err(doubt) => findings.push(doubt.into()),
     }
-    if contents.metadata.as_deref().is_some_and(needs_a_path) {
-        findings.push(Doubt::new("it depends on a project on the sandbox's disk, which installers would build").into());
-    }
     let placed: Vec<_> = members.iter().map(Placed::new).collect();
     let namespaces = namespace_files(&placed, &mut zip);
     findings.extend(replaced_tools(placed.iter().filter(|file| !is_shared_namespace(file, &namespaces)), owner));
@@ -113,6 +112,9 @@ fn read_wheel(file: &File, project: &str, owner: &str, contents: &mut Contents) 
         for member in members.iter().filter(|member| declares_namespaces(&member.path)) {
             let extended = extended_module(&member.path, &mut &*zip.read(member)?, owner)?;
             findings.extend(extended.map(|why| Finding::new(REPLACES_TOOL).at(&member.path).because(&why)));
+        }
+        for member in members.iter().filter(|member| states_dependencies(&member.path)) {
+            findings.extend(dependency_on_a_path(&member.path, &mut &*zip.read(member)?)?);
         }
         startup::find(&placed, owner, &mut zip, findings)
     };
@@ -137,20 +139,6 @@ fn read_wheel(file: &File, project: &str, owner: &str, contents: &mut Contents) 
         return Err(Doubt::new("the wheel has several .dist-info folders"));
     }
     Ok(())
-}
-
-/// Every line counts, since parsers differ on where the headers end.
-fn needs_a_path(metadata: &[u8]) -> bool {
-    let text = String::from_utf8_lossy(metadata).to_lowercase().replace("\r\n", "\n").replace('\r', "\n");
-    let is_remote = |url: &str| {
-        let scheme =
-            url.trim_start().split_once("://").and_then(|(scheme, _)| scheme.strip_prefix("git+").or(Some(scheme)));
-        matches!(scheme, Some("http" | "https" | "ssh" | "git"))
-    };
-    text.replace("\n ", " ")
-        .replace("\n\t", " ")
-        .lines()
-        .any(|line| line.starts_with("requires-dist") && line.split_once('@').is_some_and(|(_, url)| !is_remote(url)))
 }
 
 /// The indexes of the `__init__.py` files that only declare a namespace. One that cannot be read is not among them.
