@@ -9,7 +9,7 @@ const STANDARD: &str = "\
     derive test Clone Copy Debug Default Eq Hash Ord PartialEq PartialOrd";
 /// Attributes that the compiler reads itself, and whose arguments are no attributes.
 const INERT: &str = "\
-    allow cfg cold default deny deprecated doc expect feature forbid inline link must_use non_exhaustive path repr test \
+    allow cfg cold deny deprecated doc feature forbid inline link must_use non_exhaustive path repr test \
     track_caller warn";
 /// Before a `!` that negates.
 const KEYWORDS: [&str; 5] = ["if", "in", "match", "return", "while"];
@@ -26,11 +26,13 @@ pub fn may_be_foreign(tokens: &[TokenTree], at: usize) -> bool {
     };
     match name.to_string().as_str() {
         // These can give a standard name to another macro.
-        "macro_use" | "r#macro_use" => true,
+        "macro_use" | "r#macro_use" | "macro_rules" | "macro" => true,
         "as" | "mod" if text(after.first()).trim_start_matches("r#") == "std" => true,
         "use" => {
             let mut path = after.iter().take_while(|token| ![";", "use"].contains(&&*text(Some(token))));
-            text(after.first()) != "std" && path.any(has_standard_name)
+            // `use ::std::env` is standard too.
+            path.clone().map(|token| text(Some(token))).find(|it| it != ":").is_none_or(|root| root != "std")
+                && path.any(may_bind_a_standard_name)
         }
         name if text(after.first()) == "!" && after.get(1).is_some_and(is_group) && !KEYWORDS.contains(&name) => {
             let has_path = before.last_chunk::<2>().is_some_and(|pair| pair.iter().all(|it| text(Some(it)) == ":"));
@@ -66,13 +68,18 @@ fn text(token: Option<&TokenTree>) -> String {
     token.filter(|it| !is_group(it)).map(TokenTree::to_string).unwrap_or_default()
 }
 
-fn has_standard_name(token: &TokenTree) -> bool {
+fn may_bind_a_standard_name(token: &TokenTree) -> bool {
     let mut open = vec![token.clone()];
     while let Some(token) = open.pop() {
         match token {
             TokenTree::Group(group) => open.extend(group.stream()),
-            TokenTree::Ident(name) if is_standard(name.to_string().trim_start_matches("r#")) => return true,
-            _ => {}
+            other => {
+                let name = other.to_string();
+                let name = name.trim_start_matches("r#");
+                if is_standard(name) || ["std", "*"].contains(&name) {
+                    return true;
+                }
+            }
         }
     }
     false

@@ -151,6 +151,10 @@ fn a_macro_that_may_be_a_build_dependencys_cannot_be_followed() {
         "use h::*; #[cfg_attr(unix, declare)] fn main() {}",
         "#[derive(Debug, h::Clone)] struct A;",
         "use h::Debug; #[derive(Debug)] struct A;",
+        "use h::std; use std::todo; todo!{}",
+        "macro_rules! todo { ($line:path) => { $line!{} } } todo!{h::declare}",
+        "use h::default; #[default] struct A;",
+        "use h::{a, b::*};",
         "use h as core; use core::dbg; dbg!(a);",
         "mod std { pub use h::*; } use std::dbg; dbg!(a);",
     ] {
