@@ -303,8 +303,14 @@ fn a_dependency_on_a_path_waits() {
         stating("d", "d.egg-info/PKG-INFO", "Requires-Dist: =?utf-8?b?ekBmaWxlOi8vL3o=?=\n"),
         stating("e", "e.egg-info", "Requires-Dist: y @ https://a.example/y\n z @ file:///z\n"),
         stating("f", "f-1.data/purelib/other-1.dist-info/METADATA", "Requires-Dist: z @ file:///z\n"),
-        needing("remote", "git+ssh://git@a.example/z@main"),
+        needing("g", "https://a.example/z.tar.gz#subdirectory=/venv/z"),
+        needing("h", "https://a.example/z.tar.gz#egg=z&subdirectory=a/../../z"),
+        with("i", "z-1-py3.11.egg"),
+        with("j", "z.egg-link"),
+        with("k", "k/z-1.egg").file("k.pth", "k\n"),
+        with("eggs", "eggs/z-1.egg"),
+        needing("remote", "git+ssh://git@a.example/z@main#subdirectory=lib/z"),
         stating("sample", "sample/requires.txt", "z @ file:///z\n"),
     ];
-    assert_eq!(blocked_for("ambiguous-archive", &releases), ["a", "b", "c", "d", "e", "f"]);
+    assert_eq!(blocked_for("ambiguous-archive", &releases).concat(), "abcdefghijk");
 }

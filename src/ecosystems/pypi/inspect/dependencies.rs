@@ -15,10 +15,28 @@ pub fn states_dependencies(path: &str) -> bool {
     let mut parts = folded.rsplit('/');
     let (name, folder) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
     let is_info = |name: &str| name.ends_with(".dist-info") || name.ends_with("egg-info");
-    is_info(name) || is_info(folder) && (["metadata", "pkg-info"].contains(&name) || LISTS.contains(&name))
+    is_installed_egg(name, folder)
+        || is_info(name)
+        || is_info(folder) && (["metadata", "pkg-info"].contains(&name) || LISTS.contains(&name))
+}
+
+/// Older pips read the metadata inside such a ZIP, or in the folder that such a link names.
+pub fn is_egg(name: &str) -> bool {
+    name.ends_with(".egg") || name.ends_with(".egg-link")
+}
+
+fn is_installed_egg(name: &str, folder: &str) -> bool {
+    is_egg(name) && ["site-packages", "dist-packages"].contains(&folder)
+}
+
+pub fn egg_finding(path: &str) -> Finding {
+    Doubt::at(path, "older pips take this egg for an installed project, and its dependencies are not read").into()
 }
 
 pub fn dependency_on_a_path(path: &str, content: &mut dyn Read) -> Result<Option<Finding>, Doubt> {
+    if is_egg(&fold(path)) {
+        return Ok(Some(egg_finding(path)));
+    }
     let why = "it depends on a project on the sandbox's disk, which installers would build";
     Ok(names_a_path(path, &read_member(path, content)?).then(|| Doubt::at(path, why).into()))
 }
@@ -39,10 +57,17 @@ fn may_be_local(line: &str) -> bool {
         let after = after.trim_start();
         let (url, later) = after.split_at(after.find(|c: char| !c.is_ascii_graphic()).unwrap_or(after.len()));
         let scheme = url.split_once("://").map(|(scheme, _)| scheme.strip_prefix("git+").unwrap_or(scheme));
-        if !matches!(scheme, Some("http" | "https" | "ssh" | "git")) {
+        // pip joins a `subdirectory` to the folder that it unpacked, and so takes any path.
+        if !matches!(scheme, Some("http" | "https" | "ssh" | "git")) || url.contains("..") || leaves_its_archive(url) {
             return true;
         }
         rest = later;
     }
     line.contains("=?")
+}
+
+fn leaves_its_archive(url: &str) -> bool {
+    let is_below = |path: &str| path.split('/').all(|part| !part.is_empty() && !part.contains(['%', '\\', ':', '$']));
+    let mut paths = url.split("subdirectory=").skip(1).map(|rest| rest.split('&').next().unwrap_or_default());
+    !paths.all(|path| is_below(path.strip_suffix('/').unwrap_or(path)))
 }

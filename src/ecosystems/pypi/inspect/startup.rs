@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::io::{Read, Seek};
 
+use super::dependencies::{egg_finding, is_egg};
 use super::placement::{Place, Placed, replaced_module, top_module};
 use crate::archive::zip::Zip;
 use crate::archive::{Doubt, fold, resolve};
@@ -66,6 +67,8 @@ pub fn find(
             findings.push(Finding::new(STARTUP).at(&file.member.path).of_code(&code));
         } else if readings.iter().any(|file| import_path.enters(file)) {
             findings.push(Doubt::at(&file.member.path, "a .pth file puts this archive on the import path").into());
+        } else if readings.iter().any(|file| import_path.reaches_egg(file)) {
+            findings.push(egg_finding(&file.member.path));
         } else if let Some(tool) = readings.iter().find_map(|file| import_path.reaches_tool(file, owner)) {
             findings.push(Finding::new(REPLACES_TOOL).at(&file.member.path).because(&tool));
         }
@@ -101,6 +104,10 @@ impl ImportPath {
             Some("apport_python_hook") => at > 0 || file.place != Place::SitePackages,
             _ => false,
         })
+    }
+
+    fn reaches_egg(&self, file: &Placed) -> bool {
+        is_egg(&file.path) && self.ways_in(file).any(|at| !file.path[at..].contains('/'))
     }
 
     /// What an installer would import from a folder that a `.pth` file adds.
