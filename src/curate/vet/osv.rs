@@ -258,6 +258,12 @@ impl Range {
         }
         let passed = bounds.iter().take_while(|(at, _)| at.as_ref() <= Some(version));
         let is_affected = passed.fold(false, |was_affected, (_, bound)| bound.leaves_affected(was_affected));
+        // A start that cannot be read may lie after any end but the last.
+        let is_affected = is_affected
+            || all(|event| &event.introduced).any(|text| text != "0" && parse(text).is_none()) && {
+                let passed = bounds.iter().filter(|(at, _)| at.as_ref() <= Some(version));
+                passed.map(|(_, bound)| bound.ends).sum::<usize>() < all(|event| &event.introduced).count()
+            };
         let mut limits = all(|event| &event.limit).map(parse).peekable();
         let is_within = limits.peek().is_none() || limits.any(|limit| limit.is_none_or(|limit| *version < limit));
         is_within && is_affected

@@ -244,6 +244,17 @@ fn a_stretch_may_start_at_the_last_version_of_another() {
 }
 
 #[test]
+fn a_start_that_cannot_be_read_is_not_closed_by_an_earlier_end() {
+    let project = Project::locked(&Upstream::with_catalogue(), RULES);
+    let scan = |end| {
+        let events = json!([{"introduced": "0"}, {"fixed": "0.1"}, {"introduced": "0.2-final"}, {"fixed": end}]);
+        scan_with(&project, ("PyPI", "hello"), events, json!({"id": "MAL-1"}))
+    };
+    scan("0.3").success();
+    scan("9").exits(1).says("MALWARE: pypi:hello");
+}
+
+#[test]
 fn an_open_range_ends_at_the_last_version_that_is_known_to_be_affected() {
     let project = Project::locked(&Upstream::with_catalogue(), RULES);
     for (known, is_denied) in [("< 1.0.0", false), ("<= 0.9", false), ("<= 1.0.0", true), ("< soon", true)] {
