@@ -1,6 +1,7 @@
 //! The flags with which a kill switch says who threw it, and why.
 
 use crate::link::Remarks;
+use crate::policy::pass::TOKEN_PREFIX;
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -20,9 +21,17 @@ impl From<Flags> for Remarks {
 
 /// Too many words are no reason to leave a door open.
 fn shortened(flag: &str, text: Option<String>, limit: usize) -> Option<String> {
-    let text = text.filter(|text| !text.is_empty())?;
+    let text = without_tokens(&text.filter(|text| !text.is_empty())?);
     if text.len() > limit {
         crate::cli::output::note(format_args!("warning: only the first {limit} bytes of {flag} are recorded"));
     }
     Some(crate::text::clip(&text, limit).to_owned())
+}
+
+/// A leaked token is a likely reason, and works again once a lockdown ends.
+fn without_tokens(text: &str) -> String {
+    let mut parts = text.split(TOKEN_PREFIX);
+    let first = parts.next().unwrap_or_default().to_owned();
+    let is_of_token = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    parts.fold(first, |kept, part| format!("{kept}{TOKEN_PREFIX}...{}", part.trim_start_matches(is_of_token)))
 }

@@ -67,6 +67,9 @@ fn each_switch_records_who_threw_it_and_why_with_the_door_up_or_down() {
     throw_each();
     door.stop();
     throw_each();
+    project.door(&["lockdown", "on", "--reason", "leaked door1_SECRET-of_a.pass, twice"]).success();
+    assert_eq!(project.events("lockdown").pop().unwrap()["why"], "leaked door1_..., twice");
+    project.door(&["lockdown", "off"]).success();
     project.door(&["lockdown", "on", "--reason", &"x".repeat(9000)]).success().says("first 500 bytes");
     assert_eq!(project.events("lockdown").pop().unwrap()["why"], "x".repeat(500));
 }
