@@ -30,6 +30,7 @@ impl Error {
                 ". The disk is full: free some space and try again"
             }
             io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => ". Check its owner and permissions",
+            io::ErrorKind::IsADirectory => ". A file belongs there: name one, or move the folder away",
             _ => "",
         };
         Self::failed(format!("cannot {verb} {}: {error}{advice}", path.display()))

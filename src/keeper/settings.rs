@@ -100,6 +100,13 @@ impl Keeper {
                 list.status.name
             ));
         }
+        if self.store_watch.is_unusable() {
+            warnings.push(
+                "a folder of the store is gone, and cannot be made again. Remove the file or the broken link in its \
+                 place, which the door's own output names"
+                    .into(),
+            );
+        }
         let named: BTreeSet<_> =
             config.anonymous.iter().chain(config.network.iter().map(|network| &network.list)).collect();
         for name in named.into_iter().filter(|name| self.replay.is_none() && !lists.contains_key(*name)) {

@@ -69,6 +69,7 @@ fn a_door_whose_store_cannot_be_made_again_is_not_ready() {
         let (door, store, other) = (project.serve(), project.path(folder), project.write("plain", ""));
         rustix::fs::renameat_with(CWD, &store, CWD, &other, RenameFlags::EXCHANGE).unwrap();
         eventually("it says so", || monitor(&door).get("/readyz").text().contains("cannot be made again"));
+        project.door(&["status"]).success().says("cannot be made again");
         fs::remove_file(store).unwrap();
         eventually("it is ready again", || monitor(&door).get("/readyz").status == 200);
     }
