@@ -19,7 +19,11 @@ pub fn carry_out(config: &Config, lock: StateLock, order: Order) -> Result<Outco
         }),
         Order::RotatePassKey => {
             key_in_use::require_same_file(&config.state)?;
-            let outcome = with_writer(config, lock.clone(), |writer| writer.switch(order, user(), drop))?;
+            let unchanged = "NO PASS HAS ENDED, though `door lockdown on` would hold";
+            let mut writer =
+                StateWriter::open(&config.state, lock.clone()).map_err(|error| error.context(unchanged))?;
+            let outcome = writer.switch(order, user(), drop)?;
+            writer.close()?;
             key_in_use::note(&config.state, &PassKey::of(config)?).map(|()| outcome)
         }
         _ => with_writer(config, lock, |writer| writer.carry_out(order)),

@@ -445,6 +445,7 @@ fn a_switch_from_the_reserve_outdates_whatever_the_state_knows() {
         door.stop();
         let key = project.read(".door/signing.key");
         project.write(".door/signing.key", "torn");
+        project.door(&["sandbox", "rotate"]).exits(1).says("NO PASS HAS ENDED");
         project.door(&["sandbox", "revoke", "a"]).success().says("this holds");
         project.write(".door/signing.key", key);
     });
