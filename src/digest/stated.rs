@@ -110,10 +110,17 @@ impl Stated {
     }
 }
 
+/// As a part of a fragment.
+impl fmt::Display for Checksum {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={}", self.algorithm, self.hex)
+    }
+}
+
 /// As a fragment, with its `#`; empty if nothing is stated.
 impl fmt::Display for Stated {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let others = self.others.iter().map(|Checksum { algorithm, hex }| format!("{algorithm}={hex}"));
+        let others = self.others.iter().map(Checksum::to_string);
         let parts =
             self.sha256.iter().map(|digest| format!("sha256={digest}")).chain(others).chain(self.unknown.clone());
         parts.enumerate().try_for_each(|(place, part)| write!(f, "{}{part}", if place == 0 { '#' } else { '&' }))

@@ -1,6 +1,6 @@
 //! Other tools' lockfiles, recognised by their content.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +10,7 @@ use url::Url;
 use super::Inputs;
 use super::pasted::Pasted;
 use crate::digest::Digest;
+use crate::digest::stated::Checksum;
 use crate::error::{Error, Result};
 use crate::model::{Ecosystem, Package, Spec};
 use crate::source_file::SourceFile;
@@ -77,6 +78,8 @@ pub struct Skipped {
     pub why: Unserved,
     /// The rule that would serve it.
     pub rule: Option<(Spec, InlineTable)>,
+    /// Hashes that the rule cannot state, by kind. Installers take a file that has any one of a kind.
+    pub choices: BTreeMap<&'static str, Vec<Checksum>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -256,24 +259,30 @@ impl Reading {
         }
         let rule = rule_for(entry, why);
         let entry = printable(clip(&without_credentials(entry), ENTRY_LIMIT)).into_owned();
-        self.skipped.push(Skipped { place: place.to_owned(), entry, why, rule });
+        self.skipped.push(Skipped { place: place.to_owned(), entry, why, rule, choices: BTreeMap::new() });
     }
 
     /// As [`Self::skip`]. A direct URL's rule gets the entry's `hashes`, each as `ALGORITHM:HEX`.
     pub fn skip_with_hashes(&mut self, place: &str, entry: &str, why: Unserved, hashes: &[String]) {
         let position = self.skipped.len();
         self.skip(place, entry, why);
-        let rule = self.skipped.get_mut(position).and_then(|skipped| skipped.rule.as_mut());
-        let Some((spec, _)) = rule.filter(|_| why == Unserved::Url && !hashes.is_empty()) else { return };
+        let skipped = self.skipped.get_mut(position).filter(|_| why == Unserved::Url && !hashes.is_empty());
+        let Some(Skipped { rule: Some((spec, _)), choices, .. }) = skipped else { return };
         let stated = BTreeSet::from_iter(hashes.iter().map(|hash| hash.to_ascii_lowercase().replacen(':', "=", 1)));
         let algorithms = BTreeSet::from_iter(stated.iter().map(|hash| hash.split('=').next()));
         let in_url = spec.version.as_deref().unwrap_or("#");
         let added = String::from_iter(stated.iter().filter(|it| !in_url.contains(*it)).map(|it| format!("&{it}")));
         let hashed = spec.package.ecosystem.protocol().parse_spec(&format!("{}{in_url}{added}", spec.package.name));
-        // Installers take any one of several hashes of a kind, which a rule cannot say.
-        match hashed.ok().filter(|_| algorithms.len() == stated.len()) {
-            Some(hashed) => *spec = hashed,
-            None => self.warn(place, "this URL's hashes are not checked. Give it one valid hash of each kind"),
+        if let Some(hashed) = hashed.ok().filter(|_| algorithms.len() == stated.len()) {
+            *spec = hashed;
+            return;
+        }
+        let pairs = stated.iter().filter_map(|hash| hash.split_once('='));
+        let known = Vec::from_iter(pairs.filter_map(|(kind, hex)| Checksum::new(kind, hex)));
+        let has_unknown = known.len() < stated.len();
+        known.into_iter().for_each(|hash| choices.entry(hash.algorithm()).or_default().push(hash));
+        if has_unknown {
+            self.warn(place, "door cannot compute some of this URL's hashes, so those are not checked");
         }
     }
 
@@ -349,7 +358,9 @@ impl fmt::Display for Skipped {
                 "comes from a repository that has no rule for that revision. Give its host an [upstream.git], and this \
                  file to `door allow --from`"
             }
-            Unserved::Url if self.rule.as_ref().is_some_and(|(spec, _)| spec.version.is_some()) => {
+            Unserved::Url
+                if self.rule.as_ref().is_some_and(|(spec, _)| spec.version.is_some()) || !self.choices.is_empty() =>
+            {
                 "is a direct URL, and no rule under `files` has it with its hashes. Give this file to `door allow --from`"
             }
             Unserved::Url => "is a direct URL, which no index serves. Use a release, or list the URL under `files`",

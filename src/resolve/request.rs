@@ -15,6 +15,7 @@ use super::{Asked, Inputs};
 use crate::config::units::Period;
 use crate::config::{Config, Upstream};
 use crate::digest::Digest;
+use crate::digest::stated::Checksum;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::model::{Ecosystem, Finding, FindingKind, Package, Pattern, Spec, Terms};
@@ -121,8 +122,8 @@ impl Request {
             .collect()
     }
 
-    fn lacks(&self, Skipped { why, rule, .. }: &Skipped) -> bool {
-        let is_pinned = |(spec, _): &(Spec, _)| {
+    fn lacks(&self, Skipped { why, rule, choices, .. }: &Skipped) -> bool {
+        let is_pinned = |spec: &Spec| {
             // A URL's "version" is its hashes.
             let hashes = spec.version.as_deref().filter(|_| spec.package.ecosystem.names_are_urls());
             let package =
@@ -132,7 +133,11 @@ impl Request {
             rules.any(|rule| rule.name == package.name && rule.terms.asks_for(spec.version.as_deref()))
                 || rows.any(|row| hashes.is_none_or(|hashes| hashes == format!("#sha256={}", row.sha256())))
         };
-        *why != Unserved::Local && !rule.as_ref().is_some_and(is_pinned)
+        let has_one_of_each = |spec: &Spec| {
+            let with = |hash: &Checksum| Spec { version: Some(format!("#{hash}")), ..spec.clone() };
+            choices.values().all(|hashes| hashes.iter().any(|hash| is_pinned(&with(hash))))
+        };
+        *why != Unserved::Local && !rule.as_ref().is_some_and(|(spec, _)| is_pinned(spec) && has_one_of_each(spec))
     }
 
     /// The settings that say which files of a release are wanted, as a lock's digests have them.

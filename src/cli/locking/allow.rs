@@ -70,7 +70,11 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
     };
     let mut transaction = edit(&arguments, &config, &bases)?;
     let has_sources = !arguments.from.is_empty() || !arguments.project.is_empty();
-    let added = if has_sources { sources::add(&mut transaction, &config, &arguments.list)? } else { Vec::new() };
+    let added = if has_sources {
+        sources::add(context, &mut transaction, &config, &arguments.list, options)?
+    } else {
+        Vec::new()
+    };
     let (mut transaction, locked) = match added.is_empty() {
         true => lock(transaction)?,
         // The rest of a lockfile is of use without them.

@@ -2,19 +2,28 @@
 
 use std::collections::HashMap;
 
+use toml_edit::InlineTable;
+
 use super::Context;
 use crate::cli::output;
 use crate::config::Config;
-use crate::curate::lock::{Spec, Transaction, read_request};
-use crate::digest::stated::{self, Stated};
-use crate::error::{Error, Result};
+use crate::curate::lock::{Options, Spec, Transaction, read_request};
+use crate::digest::stated::{self, Checksum, Stated};
+use crate::error::{AtPath, Error, Result};
 use crate::resolve::Session;
+use crate::resolve::lockfile::Skipped;
 
 /// Each new rule is compared with all the others.
 const SOURCES_LIMIT: usize = 2000;
 
 /// Gives each a rule of its own, and returns what they name.
-pub fn add(transaction: &mut Transaction, config: &Config, list: &str) -> Result<Vec<Spec>> {
+pub fn add(
+    context: &Context,
+    transaction: &mut Transaction,
+    config: &Config,
+    list: &str,
+    options: Options,
+) -> Result<Vec<Spec>> {
     let request = read_request(transaction.lists().family(list)?, jiff::Timestamp::now())?;
     let can_be_reached = |Spec { package, .. }: &Spec| {
         let is_its_own = |(ecosystem, key, _): (_, &String, _)| {
@@ -22,13 +31,18 @@ pub fn add(transaction: &mut Transaction, config: &Config, list: &str) -> Result
         };
         !request.denies(package) && (package.ecosystem.names_are_urls() || config.upstream.registries().any(is_its_own))
     };
-    let rules = Vec::from_iter(request.skipped().filter_map(|it| it.rule.as_ref()).filter(|it| can_be_reached(&it.0)));
-    if rules.len() > SOURCES_LIMIT {
+    let entries =
+        Vec::from_iter(request.skipped().filter(|it| it.rule.as_ref().is_some_and(|it| can_be_reached(&it.0))));
+    if entries.len() > SOURCES_LIMIT {
         return Err(Error::usage(format!(
             "the list's lockfiles name over the limit of {SOURCES_LIMIT} new repositories and direct URLs. Write their \
              rules into the list, or split it"
         )));
     }
+    let rules = match options.dry_run || entries.iter().all(|entry| entry.choices.is_empty()) {
+        true => Vec::from_iter(entries.iter().filter_map(|entry| entry.rule.clone())),
+        false => each(context, config, entries, rule_with_its_hashes)?.into_iter().flatten().collect(),
+    };
     let specs = Vec::from_iter(rules.iter().map(|(spec, _)| spec.clone()));
     require_agreement(&specs)?;
     transaction.edit(list, |editor| {
@@ -48,19 +62,63 @@ pub fn add(transaction: &mut Transaction, config: &Config, list: &str) -> Result
 
 /// Locking ended with `error`. A wrong hash is a sign of tampering, which no other fault that came first may hide.
 pub fn require_no_mismatch(context: &Context, config: &Config, specs: &[Spec], error: &Error) -> Result<()> {
-    let is_mismatch = |error: &Error| error.to_string().contains("hash mismatch: ");
     if is_mismatch(error) {
         return Err(error.clone());
     }
+    let check = async |session: &Session, (Spec { package, .. }, hashes): (&Spec, &str)| {
+        let stated = Stated::in_url(hashes).map_err(Error::usage)?;
+        session.upstreams.file_download(&package.name, &stated).await.err().filter(is_mismatch).map_or(Ok(()), Err)
+    };
+    each(context, config, hashed(specs).collect(), check).map(drop)
+}
+
+fn is_mismatch(error: &Error) -> bool {
+    error.to_string().contains("hash mismatch: ")
+}
+
+/// Of an entry's several hashes of a kind, the rule gets the one that the file has. None if it cannot be fetched.
+async fn rule_with_its_hashes(session: &Session, entry: &Skipped) -> Result<Option<(Spec, InlineTable)>> {
+    let Some((spec, keys)) = entry.rule.as_ref().filter(|_| !entry.choices.is_empty()) else {
+        return Ok(entry.rule.clone());
+    };
+    let mut hashes = spec.version.clone().unwrap_or_else(|| "#".into());
+    let stated = Stated::in_url(&hashes).map_err(Error::usage)?;
+    let blob = match session.upstreams.file_download(&spec.package.name, &stated).await {
+        Err(error) if !is_mismatch(&error) => {
+            output::note(format_args!("warning: {}: it is not pinned, since {error}", entry.place));
+            return Ok(None);
+        }
+        outcome => outcome?,
+    };
+    let gone = || Error::failed(format!("the store no longer has {}. Try again", spec.package));
+    let file = session.store.read(blob.sha256)?.ok_or_else(gone)?;
+    for (kind, choices) in &entry.choices {
+        let own = Checksum::of(kind, &file).at("read", session.store.folder())?;
+        if !choices.contains(&own) {
+            return Err(Error::failed(format!(
+                "{}: hash mismatch: {} has {own}, which the entry does not state. Find out which is wrong before you pin it",
+                entry.place, spec.package
+            )));
+        }
+        if !hashes.contains(&own.to_string()) {
+            hashes += &format!("&{own}");
+        }
+    }
+    let version = Some(Stated::in_url(&hashes).map_err(Error::usage)?.to_string());
+    Ok(Some((Spec { version, ..spec.clone() }, keys.clone())))
+}
+
+fn each<I, T>(
+    context: &Context,
+    config: &Config,
+    items: Vec<I>,
+    work: impl AsyncFn(&Session, I) -> Result<T>,
+) -> Result<Vec<T>> {
     context.block_on(async {
-        let session = &Session::open(config, context.journal(config), output::progress("checking hashes", 0))?;
-        let check = async |(Spec { package, .. }, hashes): (&Spec, &str)| {
-            let stated = Stated::in_url(hashes).map_err(Error::usage)?;
-            session.upstreams.file_download(&package.name, &stated).await.err().filter(is_mismatch).map_or(Ok(()), Err)
-        };
-        let checked = session.each(hashed(specs).collect(), |one| check(one)).await;
+        let session = Session::open(config, context.journal(config), output::progress("checking hashes", 0))?;
+        let done = session.each(items, |item| work(&session, item)).await;
         session.progress.finish_and_clear();
-        checked.map(drop)
+        done
     })
 }
 

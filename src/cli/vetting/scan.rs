@@ -155,7 +155,7 @@ fn text(Report { scan, asked_upstreams, denied }: &Report) -> String {
     };
     let upstreams = match (asked_upstreams, scan.errors.is_empty()) {
         (false, _) => "upstreams not asked".into(),
-        (true, false) => "some could not be looked up (--offline skips that)".into(),
+        (true, false) => "some could not be looked up or read (--offline skips lookups)".into(),
         (true, true) => format!("{} upstream", count(scan.upstream.len(), "change")),
     };
     lines.push(format!("Scanned {}: {advisories}; {upstreams}.", count(scan.pins, "pin")));

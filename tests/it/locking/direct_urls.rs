@@ -61,11 +61,24 @@ fn a_wrong_hash_pins_nothing_and_a_right_one_goes_into_the_rule() {
 }
 
 #[test]
-fn several_hashes_of_one_kind_get_a_warning() {
+fn one_of_several_hashes_of_a_kind_must_be_right() {
     let upstream = Upstream::start();
     let (url, project) = (upstream.add_file("/a.txt", "a"), Project::new(&upstream));
-    project.write("needs", format!("a @ {url} --hash=sha256:{} --hash=sha256:{}\n", sha256(b"a"), sha256(b"b")));
-    project.door(&["allow", "--from", "needs"]).success().says("hashes are not checked");
+    let [right, other, third] = [b"a", b"b", b"c"].map(|text| format!("--hash=sha256:{}", sha256(text)));
+    // Also where the URL is pinned already.
+    project.door(&["allow", &format!("file:{url}")]).success();
+    for wrong in
+        [format!("{other} {third}"), right[..right.len() - 1].into(), format!("{right} --hash=md5:0 --hash=md5:1")]
+    {
+        project.write("needs", format!("a @ {url} {wrong}\n"));
+        project.door(&["allow", "--from", "needs"]).exits(1).says("hash mismatch");
+    }
+    project.write("needs", format!("a @ {url} {other} {right}\n"));
+    project.door(&["allow", "--from", "needs"]).success().never_says("warning");
+    let fresh = Project::new(&upstream);
+    fresh.write("needs", project.read("needs"));
+    fresh.door(&["allow", "--from", "needs"]).success().never_says("warning");
+    assert!(fresh.read(LIST).contains(&format!("{url}#sha256={}", sha256(b"a"))));
 }
 
 #[test]
