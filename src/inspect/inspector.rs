@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Contents, Footprint, Subject, child};
-use crate::archive::Signature;
+use crate::archive::{Doubt, Signature};
 use crate::digest::{Blob, Digest};
 use crate::error::{AtPath, Error, Result};
 use crate::model::Finding;
@@ -68,6 +68,15 @@ impl Examined {
 
     pub fn sha256(&self) -> Digest {
         self.sha256
+    }
+}
+
+impl Inspected {
+    /// Installers take a wheel's dependencies from the part that its lock states, and not from the one that was inspected.
+    pub fn doubt_of(&self, stated: Blob) -> Option<Finding> {
+        self.metadata
+            .filter(|own| *own != stated)
+            .map(|_| Doubt::new("the lock gives it other metadata than its own").into())
     }
 }
 

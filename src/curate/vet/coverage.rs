@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::config::Config;
-use crate::digest::Digest;
+use crate::digest::{Blob, Digest};
 use crate::ecosystems;
 use crate::error::Result;
 use crate::inspect::{Examined, Inspected, Inspector, Subject};
@@ -30,6 +30,8 @@ pub struct Coverage {
 struct Part {
     owner: Owner,
     file: Examined,
+    /// What the lock says is derived from it.
+    derived: Option<Blob>,
 }
 
 /// A pin, as an approval names it.
@@ -117,7 +119,8 @@ impl Coverage {
             let owner = owner(pin);
             let blocking = pin.findings().iter().filter(|finding| finding.kind.blocks());
             coverage.stated.extend(blocking.map(|finding| (owner.clone(), finding.clone())));
-            parts.extend(examined(pin).map(|file| Arc::new(Part { owner: owner.clone(), file })));
+            let derived = pin.artifact.parts.iter().find(|part| pin.is_derived(part)).map(|part| part.blob);
+            parts.extend(examined(pin).map(|file| Arc::new(Part { owner: owner.clone(), file, derived })));
         }
         inspector.prepare(parts.iter().map(|part| &part.file))?;
         for part in parts {
@@ -137,6 +140,7 @@ impl Coverage {
     fn lacking(&self, part: &Part, inspected: &Inspected, inspector: &Inspector) -> Result<Found> {
         let own = inspected.findings.iter().filter(|finding| finding.kind.blocks());
         let mut found: Found = own.map(|finding| (part.owner.clone(), finding.clone())).collect();
+        found.extend(part.derived.and_then(|stated| inspected.doubt_of(stated)).map(|it| (part.owner.clone(), it)));
         if let Some((project, areas)) = &inspected.installs {
             let projects = areas.iter().filter_map(|area| self.wheels.get(area)).flatten();
             let neighbours = projects.filter(|(name, _)| *name != project).flat_map(|(_, wheels)| wheels);

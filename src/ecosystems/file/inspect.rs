@@ -214,8 +214,10 @@ fn zip(file: &File, signature: &Signature, filename: &str, contents: &mut Conten
         contents.findings.extend(wheel.findings);
         contents.footprint = wheel.footprint;
     }
-    // Installers go by the name, and build no project that lies in a wheel.
-    if is_named_wheel && layout.wheel.is_some() {
+    // Installers go by the name, and build no project that lies in a wheel. To pip, `.whl` alone has no ending.
+    let has_stem =
+        percent_decode_str(filename).decode_utf8_lossy().rsplit('/').next().is_some_and(|it| it.contains('-'));
+    if is_named_wheel && has_stem && layout.wheel.is_some() {
         return Ok(());
     }
     contents.findings.extend(layout.inner_finding());

@@ -121,3 +121,16 @@ fn locking_again_restores_the_findings_from_the_store() {
     assert_eq!(project.read(LOCK), honest);
     assert_eq!(upstream.hits("/source") + upstream.hits(&catalogue::wheel("hooked", "1.0.0").upstream_path()), 0);
 }
+
+#[test]
+fn a_wheel_is_not_served_with_other_metadata_than_its_own() {
+    let (upstream, text) = (Upstream::with_catalogue(), "Name: hello\nRequires-Dist: z @ file:///z\n");
+    let url = upstream.add_file("/notes.txt", text);
+    let project = Project::locked(&upstream, &format!("files = ['{url}']\n[pypi]\nhello = '==1.0.0'"));
+    let other = format!("metadata = {{ sha256 = \"{}\", size = {} }}", sha256(text.as_bytes()), text.len());
+    let lock = project.read(LOCK);
+    project.write(LOCK, lock.replace(lock.lines().find(|line| line.starts_with("metadata = ")).unwrap(), &other));
+    let (door, path) = (project.serve(), catalogue::wheel("hello", "1.0.0").door_path());
+    door.get(&path).expect(403);
+    door.get(&format!("{path}.metadata")).expect(403);
+}

@@ -308,9 +308,20 @@ fn a_dependency_on_a_path_waits() {
         with("i", "z-1-py3.11.egg"),
         with("j", "z.egg-link"),
         with("k", "k/z-1.egg").file("k.pth", "k\n"),
+        needing("l", "https://a.example/z.tar.gz#é&subdirectory=/venv/z"),
         with("eggs", "eggs/z-1.egg"),
         needing("remote", "git+ssh://git@a.example/z@main#subdirectory=lib/z"),
         stating("sample", "sample/requires.txt", "z @ file:///z\n"),
     ];
-    assert_eq!(blocked_for("ambiguous-archive", &releases).concat(), "abcdefghijk");
+    assert_eq!(blocked_for("ambiguous-archive", &releases).concat(), "abcdefghijkl");
+}
+
+#[test]
+fn a_wheel_whose_name_is_only_an_ending_is_the_project_in_it() {
+    let (upstream, wheel) = (Upstream::start(), Release::new("a", "1").file("pyproject.toml", "").wheel());
+    for (name, waits) in [(".whl", true), ("..whl", true), ("a-1-py3-none-any.whl", false)] {
+        let url = upstream.add_file(&format!("/a/{name}"), wheel.bytes.clone());
+        let project = Project::locked(&upstream, &format!("files = ['{url}']"));
+        assert_eq!(project.read(LOCK).contains("sdist"), waits, "{name}");
+    }
 }

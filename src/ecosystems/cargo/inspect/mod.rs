@@ -88,6 +88,9 @@ fn find(file: &File, folder: &str, findings: &mut Vec<Finding>) -> Result<(), Do
     let manifest = parse_manifest(manifest.as_ref())?;
     let replaces = replaces_dependencies(&manifest).then_some("it replaces a dependency, as no published crate does");
     findings.extend(doubtful_setting(&manifest).or(replaces).map(|why| Finding::from(Doubt::at("Cargo.toml", why))));
+    let library = manifest.get("lib").and_then(|lib| lib.get("name")?.as_str());
+    let poses = (library == Some("std")).then_some("its library would take the standard one's place in a build script");
+    findings.extend(poses.map(|why| Finding::from(Doubt::at("Cargo.toml", why))));
     findings.extend(commands.findings(&manifest));
     for (kind, path) in entry_points(&manifest, digest("build.rs").is_some()) {
         findings.push(match path {
@@ -159,7 +162,9 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
     let roots = entry_points(&manifest, named("build.rs").is_some());
     let scripts = roots.iter().filter(|(kind, _)| *kind == BUILD_SCRIPT).filter_map(|(_, path)| resolve((*path)?));
     let (scripts, build_dependencies) = (scripts.collect(), build_dependencies(&manifest));
-    let mut code = BuildCode { files: BTreeMap::new(), build_dependencies, scripts, complete: true };
+    // Under that name, a dependency supplies even the standard macros.
+    let complete = build_dependency_entries(&manifest).all(|(key, _)| key != "std");
+    let mut code = BuildCode { files: BTreeMap::new(), build_dependencies, scripts, complete };
     let root = |(_, path): &(_, Option<&str>)| Target { paths: Vec::from_iter(path.and_then(resolve)), is_rust: true };
     let (mut wanted, mut strings, mut followed) =
         (Vec::from_iter(roots.iter().map(root)), BTreeSet::new(), BTreeSet::new());
@@ -213,11 +218,15 @@ impl BuildCode {
 }
 
 fn build_dependencies(manifest: &Table) -> BTreeSet<String> {
+    let name = |(key, terms): (&String, &Value)| terms.get("package").and_then(Value::as_str).unwrap_or(key).to_owned();
+    build_dependency_entries(manifest).map(name).collect()
+}
+
+fn build_dependency_entries(manifest: &Table) -> impl Iterator<Item = (&String, &Value)> {
     let targets = manifest.get("target").and_then(Value::as_table).into_iter().flat_map(Table::values);
     let scopes = targets.filter_map(Value::as_table).chain([manifest]);
     let tables = scopes.flat_map(|scope| ["build-dependencies", "build_dependencies"].map(|key| scope.get(key)));
-    let dependencies = tables.filter_map(|table| table?.as_table()).flatten();
-    dependencies.map(|(key, terms)| terms.get("package").and_then(Value::as_str).unwrap_or(key).to_owned()).collect()
+    tables.filter_map(|table| table?.as_table()).flatten()
 }
 
 /// With its name and version spelt as the index spells them.

@@ -160,6 +160,9 @@ fn a_macro_that_may_be_a_build_dependencys_cannot_be_followed() {
     ] {
         assert!(!is_complete(manifest, script) && is_complete("[package]", script), "{script}");
     }
+    assert!(!is_complete("[package]\n[build-dependencies.std]\npackage = 'h'", "fn main() {}"));
+    let poser = findings(&file(&gzip(&tar("[package]\n[lib]\nname = 'std'", &[]))), "a", "1.0.0");
+    assert!(poser.iter().any(|it| it.detail.as_ref().is_some_and(|why| why.contains("standard one"))), "{poser:?}");
     assert!(is_complete(manifest, "#![allow(a)] /** b */ #[cfg_attr(unix, derive(Debug, Eq,))] struct A;"));
     assert!(is_complete(manifest, "use std::env; use h::Build; fn main() { if !(a) { println!(\"{}\", b != (c)) } }"));
 }

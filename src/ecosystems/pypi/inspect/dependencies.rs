@@ -55,7 +55,11 @@ fn may_be_local(line: &str) -> bool {
     let mut rest = line;
     while let Some((_, after)) = rest.split_once('@') {
         let after = after.trim_start();
-        let (url, later) = after.split_at(after.find(|c: char| !c.is_ascii_graphic()).unwrap_or(after.len()));
+        let (url, later) = after.split_at(after.find([' ', '\t']).unwrap_or(after.len()));
+        // Parsers differ on which other characters end a URL.
+        if !url.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return true;
+        }
         let scheme = url.split_once("://").map(|(scheme, _)| scheme.strip_prefix("git+").unwrap_or(scheme));
         // pip joins a `subdirectory` to the folder that it unpacked, and so takes any path.
         if !matches!(scheme, Some("http" | "https" | "ssh" | "git")) || url.contains("..") || leaves_its_archive(url) {
