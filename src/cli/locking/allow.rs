@@ -73,9 +73,9 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<ExitCode> {
     let added = if has_sources {
         sources::add(context, &mut transaction, &config, &arguments.list, options)?
     } else {
-        Vec::new()
+        sources::Added::default()
     };
-    let (mut transaction, locked) = match added.is_empty() {
+    let (mut transaction, locked) = match added.specs.is_empty() {
         true => lock(transaction)?,
         // The rest of a lockfile is of use without them.
         false => lock(transaction).or_else(|error| {

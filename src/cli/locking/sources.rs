@@ -8,6 +8,7 @@ use super::Context;
 use crate::cli::output;
 use crate::config::Config;
 use crate::curate::lock::{Options, Spec, Transaction, read_request};
+use crate::digest::Digest;
 use crate::digest::stated::{self, Checksum, Stated};
 use crate::error::{AtPath, Error, Result};
 use crate::resolve::Session;
@@ -16,15 +17,25 @@ use crate::resolve::lockfile::Skipped;
 /// Each new rule is compared with all the others.
 const SOURCES_LIMIT: usize = 2000;
 
-/// Gives each a rule of its own, and returns what they name.
+#[derive(Default)]
+pub struct Added {
+    pub specs: Vec<Spec>,
+    /// By URL, the files that the list and its bases had before.
+    pinned: HashMap<String, Digest>,
+}
+
+/// Gives each a rule of its own.
 pub fn add(
     context: &Context,
     transaction: &mut Transaction,
     config: &Config,
     list: &str,
     options: Options,
-) -> Result<Vec<Spec>> {
-    let request = read_request(transaction.lists().family(list)?, jiff::Timestamp::now())?;
+) -> Result<Added> {
+    let family = transaction.lists().family(list)?;
+    let files = family.iter().flat_map(|list| list.lock.rows()).filter(|row| row.ecosystem().names_are_urls());
+    let pinned = HashMap::from_iter(files.map(|row| (row.package().name.clone(), row.sha256())));
+    let request = read_request(family, jiff::Timestamp::now())?;
     let can_be_reached = |Spec { package, .. }: &Spec| {
         let is_its_own = |(ecosystem, key, _): (_, &String, _)| {
             ecosystem == package.ecosystem && package.name.split('/').next() == Some(key)
@@ -41,7 +52,12 @@ pub fn add(
     }
     let rules = match options.dry_run || entries.iter().all(|entry| entry.choices.is_empty()) {
         true => Vec::from_iter(entries.iter().filter_map(|entry| entry.rule.clone())),
-        false => each(context, config, entries, rule_with_its_hashes)?.into_iter().flatten().collect(),
+        false => {
+            each(context, config, entries, async |session, entry| rule_with_its_hashes(session, entry, &pinned).await)?
+                .into_iter()
+                .flatten()
+                .collect()
+        }
     };
     let specs = Vec::from_iter(rules.iter().map(|(spec, _)| spec.clone()));
     require_agreement(&specs)?;
@@ -57,41 +73,54 @@ pub fn add(
             "note: door does not read what a repository or a direct URL needs to build. `door record` learns that",
         );
     }
-    Ok(specs)
+    Ok(Added { specs, pinned })
 }
 
 /// Locking ended with `error`. A wrong hash is a sign of tampering, which no other fault that came first may hide.
-pub fn require_no_mismatch(context: &Context, config: &Config, specs: &[Spec], error: &Error) -> Result<()> {
+pub fn require_no_mismatch(context: &Context, config: &Config, added: &Added, error: &Error) -> Result<()> {
     if is_mismatch(error) {
         return Err(error.clone());
     }
     let check = async |session: &Session, (Spec { package, .. }, hashes): (&Spec, &str)| {
         let stated = Stated::in_url(hashes).map_err(Error::usage)?;
-        session.upstreams.file_download(&package.name, &stated).await.err().filter(is_mismatch).map_or(Ok(()), Err)
+        let Err(error) = session.upstreams.file_download(&package.name, &stated).await else { return Ok(()) };
+        match stated.sha256.zip(added.pinned.get(&package.name)) {
+            _ if is_mismatch(&error) => Err(error),
+            Some((stated, pinned)) if stated != *pinned => {
+                Err(error.context(format_args!("hash mismatch: {package} is pinned as sha256 {pinned}, not {stated}")))
+            }
+            _ => Ok(()),
+        }
     };
-    each(context, config, hashed(specs).collect(), check).map(drop)
+    each(context, config, hashed(&added.specs).collect(), check).map(drop)
 }
 
 fn is_mismatch(error: &Error) -> bool {
     error.to_string().contains("hash mismatch: ")
 }
 
-/// Of an entry's several hashes of a kind, the rule gets the one that the file has. None if it cannot be fetched.
-async fn rule_with_its_hashes(session: &Session, entry: &Skipped) -> Result<Option<(Spec, InlineTable)>> {
+/// Of an entry's several hashes of a kind, the rule gets the one that the file has. None if there is no file.
+async fn rule_with_its_hashes(
+    session: &Session,
+    entry: &Skipped,
+    pinned: &HashMap<String, Digest>,
+) -> Result<Option<(Spec, InlineTable)>> {
     let Some((spec, keys)) = entry.rule.as_ref().filter(|_| !entry.choices.is_empty()) else {
         return Ok(entry.rule.clone());
     };
     let mut hashes = spec.version.clone().unwrap_or_else(|| "#".into());
     let stated = Stated::in_url(&hashes).map_err(Error::usage)?;
-    let blob = match session.upstreams.file_download(&spec.package.name, &stated).await {
-        Err(error) if !is_mismatch(&error) => {
+    let downloaded = session.upstreams.file_download(&spec.package.name, &stated).await;
+    let digest = match (downloaded, pinned.get(&spec.package.name)) {
+        (Err(error), Some(pinned)) if !is_mismatch(&error) => *pinned,
+        (Err(error), None) if !is_mismatch(&error) => {
             output::note(format_args!("warning: {}: it is not pinned, since {error}", entry.place));
             return Ok(None);
         }
-        outcome => outcome?,
+        (outcome, _) => outcome?.sha256,
     };
     let gone = || Error::failed(format!("the store no longer has {}. Try again", spec.package));
-    let file = session.store.read(blob.sha256)?.ok_or_else(gone)?;
+    let file = session.store.read(digest)?.ok_or_else(gone)?;
     for (kind, choices) in &entry.choices {
         let own = Checksum::of(kind, &file).at("read", session.store.folder())?;
         if !choices.contains(&own) {

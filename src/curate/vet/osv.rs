@@ -24,7 +24,7 @@ const ITEM_LIMIT: usize = 5_000_000;
 /// The most bytes of a field that says what kind of fault it is, in tags or in words.
 const FIELD_LIMIT: usize = 1 << 20;
 /// Files that may hold records, and are not read.
-const OTHER_FORMATS: [&str; 6] = [".yaml", ".yml", ".zip", ".gz", ".tgz", ".jsonl"];
+const OTHER_FORMATS: [&str; 7] = [".yaml", ".yml", ".zip", ".gz", ".tgz", ".jsonl", ".ndjson"];
 /// "Hidden functionality", and "embedded malicious code" with its kinds.
 const MALWARE_WEAKNESSES: [&str; 8] =
     ["CWE-912", "CWE-506", "CWE-507", "CWE-508", "CWE-509", "CWE-510", "CWE-511", "CWE-512"];

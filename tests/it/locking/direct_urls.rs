@@ -109,3 +109,16 @@ fn no_other_entry_hides_a_wrong_hash() {
     project.write("needs", gone + &right);
     project.door(&["allow", "--from", "needs"]).success().says("no repository or direct URL is pinned");
 }
+
+#[test]
+fn a_pin_is_held_to_a_lockfiles_hash_while_its_host_is_down() {
+    let upstream = Upstream::start();
+    let (url, project) = (upstream.add_file("/a.txt", "a"), Project::new(&upstream));
+    project.door(&["allow", &format!("file:{url}")]).success();
+    upstream.switch_off();
+    let (other, third) = (sha256(b"b"), sha256(b"c"));
+    for wrong in [format!("#sha256={other}"), format!(" --hash=sha256:{other} --hash=sha256:{third}")] {
+        project.write("needs", format!("a @ {url}{wrong}\n"));
+        project.door(&["allow", "--from", "needs"]).exits(1).says("hash mismatch");
+    }
+}
