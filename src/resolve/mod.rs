@@ -98,6 +98,9 @@ pub trait Reviewer: Sync {
     /// Asks for the code that an approval of the row would let run, from its file or that of another release.
     fn code_subject(&self, row: Row<'_>) -> Option<Subject>;
 
+    /// Adds to that code what clients take from the row's index page, and not from its file.
+    fn add_listed_code(&self, _row: Row<'_>, _code: &mut Code) {}
+
     /// For a row with no such subject: the code that is in its parts.
     fn code_in_parts<'a>(&self, _row: Row<'a>, _open: Opener<'a>) -> LocalBoxFuture<'a, Result<Code>> {
         async { Ok(Code::default()) }.boxed_local()

@@ -60,7 +60,11 @@ impl<'a> CodeReader<'a> {
         let pin = pin_of(snapshot, pending)?;
         let reviewer = ecosystems::resolver(pin.ecosystem());
         match reviewer.code_subject(pin) {
-            Some(subject) => Ok(child::read(&subject, self.open(&Wanted::of(pin, None)).await?)?.code),
+            Some(subject) => {
+                let mut code = child::read(&subject, self.open(&Wanted::of(pin, None)).await?)?.code;
+                reviewer.add_listed_code(pin, &mut code);
+                Ok(code)
+            }
             None => reviewer.code_in_parts(pin, &|wanted| async move { self.open(&wanted).await }.boxed_local()).await,
         }
     }

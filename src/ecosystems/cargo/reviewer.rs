@@ -8,13 +8,13 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::index::{Entry, Kind};
-use super::inspect::{crate_code, crate_subject, findings};
+use super::inspect::{BUILD_DEPENDENCIES, crate_code, crate_subject, dependency_line, findings};
 use super::unused_crates::unneeded_crates;
 use super::upstream::Indexes;
 use super::{Cargo, Crate};
 use crate::ecosystems::CARGO;
 use crate::error::Result;
-use crate::inspect::{Contents, Subject};
+use crate::inspect::{Code, Contents, Subject};
 use crate::model::v1::key;
 use crate::model::{Package, Pin, Row};
 use crate::policy::{List, Snapshot};
@@ -40,6 +40,24 @@ impl Reviewer for Cargo {
 
     fn code_subject(&self, _: Row<'_>) -> Option<Subject> {
         Some(Subject::new(CARGO, "code", None::<String>))
+    }
+
+    /// Cargo links what the index line names, whatever the manifest says.
+    fn add_listed_code(&self, row: Row<'_>, code: &mut Code) {
+        let Ok(entry) = Entry::parse(line(row.pin)) else {
+            code.has_gaps = true;
+            return;
+        };
+        let declared = String::from_utf8_lossy(code.files.get(BUILD_DEPENDENCIES).map_or(&[], Vec::as_slice));
+        let declared = HashSet::<_>::from_iter(declared.lines());
+        let needs = entry.needs().dependencies;
+        let listed = needs.iter().filter(|need| need.kind == Kind::Build);
+        let others = listed.map(|need| dependency_line(&need.name, need.crate_name()));
+        let others = String::from_iter(others.filter(|it| !declared.contains(&**it)).map(|it| it + "\n"));
+        if !others.is_empty() {
+            code.files.insert("/build-dependencies that only the index names".into(), others.into());
+            code.has_gaps = true;
+        }
     }
 
     fn look_up<'a>(&self, upstreams: &'a Upstreams, row: Row<'a>) -> BoxFuture<'a, Result<Option<(State, String)>>> {

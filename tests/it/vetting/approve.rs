@@ -97,6 +97,33 @@ fn an_upgrade_shows_its_difference_even_with_an_empty_store() {
 }
 
 #[test]
+fn unchanged_goes_by_the_crates_that_cargo_would_link() {
+    let upstream = Upstream::start();
+    let release = |version, declared: [&str; 2], listed: [&str; 2]| {
+        let tables = format!("[build-dependencies]\na.package = '{}'\nb.package = '{}'", declared[0], declared[1]);
+        let need = |(name, package)| serde_json::json!({"name": name, "req": "1", "kind": "build", "package": package});
+        let needs = Vec::from_iter(["a", "b"].into_iter().zip(listed).map(need));
+        scripted(version, "fn main() { a::go() }").manifest(&tables).index_field("deps", needs)
+    };
+    let (same, swapped) = (["one", "two"], ["two", "one"]);
+    for package in [
+        release("1.0.0", same, same),
+        release("1.1.0", same, same),
+        release("1.2.0", swapped, swapped),
+        release("1.3.0", same, ["two", "two"]),
+        Crate::new("one", "1.0.0"),
+        Crate::new("two", "1.0.0"),
+    ] {
+        upstream.add_crate(&package);
+    }
+    let project = Project::locked(&upstream, "[cargo]\nprobe = { version = '1', keep = 'all' }");
+    approve(&project, &["cargo:probe@1.0.0", "--reason", "read it"]).success();
+    let report = approve(&project, &["--unchanged", "--json"]).success().json();
+    assert_eq!(each(&report["approved"], "package"), ["cargo:probe@1.1.0"]);
+    approve(&project, &["cargo:probe@1.3.0", "--dry-run"]).success().says("only the index names").says("a = two");
+}
+
+#[test]
 fn unchanged_takes_only_the_same_script_with_the_same_modules_and_dependencies() {
     let upstream = Upstream::start();
     let release = |version| scripted(version, "mod helper;").file("helper.rs", "fn a() {}").file("src/lib.rs", version);

@@ -23,6 +23,8 @@ use crate::ecosystems::pypi::findings::SDIST;
 use crate::inspect::{Code, Subject};
 use crate::model::{Finding, FindingKind};
 
+/// No member has an absolute path, so none can take this entry's place among a crate's code.
+pub const BUILD_DEPENDENCIES: &str = "/build-dependencies of Cargo.toml";
 const MANIFEST: &str = "cargo.toml";
 /// The most modules and included files at one level of a crate's build-time code.
 const TARGET_LIMIT: usize = 20_000;
@@ -218,8 +220,15 @@ impl BuildCode {
 }
 
 fn build_dependencies(manifest: &Table) -> BTreeSet<String> {
-    let name = |(key, terms): (&String, &Value)| terms.get("package").and_then(Value::as_str).unwrap_or(key).to_owned();
-    build_dependency_entries(manifest).map(name).collect()
+    let line = |(key, terms): (&String, &Value)| {
+        dependency_line(key, terms.get("package").and_then(Value::as_str).unwrap_or(key))
+    };
+    build_dependency_entries(manifest).map(line).collect()
+}
+
+/// A script calls a crate by its key.
+pub fn dependency_line(key: &str, package: &str) -> String {
+    if key == package { key.to_owned() } else { format!("{key} = {package}") }
 }
 
 fn build_dependency_entries(manifest: &Table) -> impl Iterator<Item = (&String, &Value)> {
@@ -243,8 +252,7 @@ pub fn crate_code(file: &File) -> Result<Code, Doubt> {
     }
     if !build_dependencies.is_empty() {
         let names: String = build_dependencies.iter().map(|name| format!("{name}\n")).collect();
-        // No member has an absolute path, so none can take this entry's place.
-        files.insert("/build-dependencies of Cargo.toml".into(), names.into());
+        files.insert(BUILD_DEPENDENCIES.into(), names.into());
     }
     let (mut code, mut is_npm_package) = (Code { files, has_gaps: !complete }, false);
     tar::walk(file, Container::GzippedTar, |path, _| {
