@@ -110,24 +110,33 @@ async fn rule_with_its_hashes(
     };
     let mut hashes = spec.version.clone().unwrap_or_else(|| "#".into());
     let stated = Stated::in_url(&hashes).map_err(Error::usage)?;
-    let downloaded = session.upstreams.file_download(&spec.package.name, &stated).await;
-    let digest = match (downloaded, pinned.get(&spec.package.name)) {
-        (Err(error), Some(pinned)) if !is_mismatch(&error) => *pinned,
-        (Err(error), None) if !is_mismatch(&error) => {
-            output::note(format_args!("warning: {}: it is not pinned, since {error}", entry.place));
-            return Ok(None);
-        }
-        (outcome, _) => outcome?.sha256,
+    let mismatch = |own: &str| {
+        let advice = "Find out which is wrong before you pin it";
+        Error::failed(format!(
+            "{}: hash mismatch: {} has {own}, which the entry does not state. {advice}",
+            entry.place, spec.package
+        ))
     };
+    let lacks = |digest: &Digest| {
+        entry.choices.get("sha256").is_some_and(|choices| choices.iter().all(|it| it.hex() != digest.to_string()))
+    };
+    let digest =
+        match (session.upstreams.file_download(&spec.package.name, &stated).await, pinned.get(&spec.package.name)) {
+            (Ok(blob), _) => blob.sha256,
+            (Err(error), _) if is_mismatch(&error) => return Err(error),
+            (Err(_), Some(pinned)) if lacks(pinned) => return Err(mismatch(&format!("sha256={pinned}"))),
+            (Err(_), Some(pinned)) if session.store.read(*pinned)?.is_some() => *pinned,
+            (Err(error), _) => {
+                output::note(format_args!("warning: {}: this entry gets no rule, since {error}", entry.place));
+                return Ok(None);
+            }
+        };
     let gone = || Error::failed(format!("the store no longer has {}. Try again", spec.package));
     let file = session.store.read(digest)?.ok_or_else(gone)?;
     for (kind, choices) in &entry.choices {
         let own = Checksum::of(kind, &file).at("read", session.store.folder())?;
         if !choices.contains(&own) {
-            return Err(Error::failed(format!(
-                "{}: hash mismatch: {} has {own}, which the entry does not state. Find out which is wrong before you pin it",
-                entry.place, spec.package
-            )));
+            return Err(mismatch(&own.to_string()));
         }
         if !hashes.contains(&own.to_string()) {
             hashes += &format!("&{own}");

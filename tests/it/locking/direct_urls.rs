@@ -121,4 +121,8 @@ fn a_pin_is_held_to_a_lockfiles_hash_while_its_host_is_down() {
         project.write("needs", format!("a @ {url}{wrong}\n"));
         project.door(&["allow", "--from", "needs"]).exits(1).says("hash mismatch");
     }
+    std::fs::remove_dir_all(project.path(".door/store")).unwrap();
+    project.door(&["allow", "--from", "needs"]).exits(1).says("hash mismatch");
+    project.write("needs", format!("a @ {url} --hash=md5:0 --hash=md5:1\n"));
+    project.door(&["allow", "--from", "needs"]).says("gets no rule").never_says("no longer has");
 }

@@ -160,7 +160,10 @@ impl Catalog {
                      names its `upstream`"
                 ),
                 Some(Some(status)) => format!("pypi:{name} is {status} at the upstream `{upstream}`, and has no files"),
-                Some(None) => format!("the upstream `{upstream}` lists no wheel or sdist of pypi:{name}"),
+                Some(None) => format!(
+                    "the upstream `{upstream}` lists no wheel or sdist of pypi:{name}. One whose hash is malformed, or \
+                     is ruled out by `--hash`, does not count"
+                ),
             }];
         }
         let mut seen = BTreeSet::new();
