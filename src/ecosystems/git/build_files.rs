@@ -3,7 +3,9 @@
 use toml::{Table, Value};
 use wildmatch::WildMatch;
 
-use crate::ecosystems::cargo::inspect::{doubtful_setting, may_name_a_compiler, names_a_compiler};
+use crate::ecosystems::cargo::inspect::{
+    doubtful_setting, leaves_its_repository, may_name_a_compiler, names_a_compiler,
+};
 
 /// As the ends of paths.
 const FIRST: [&str; 6] = ["setup.py", "pyproject.toml", "build.rs", "Cargo.toml", "package.json", "binding.gyp"];
@@ -94,10 +96,19 @@ pub fn waits(path: &str, text: Option<&str>) -> bool {
     let plain = text.unwrap_or_default().trim_start_matches('\u{feff}');
     runs(path, text)
         || match path.rsplit('/').next() {
-            Some("Cargo.toml") => plain.parse().is_ok_and(|manifest| doubtful_setting(&manifest).is_some()),
+            Some("Cargo.toml") => plain.parse().is_ok_and(|manifest| {
+                doubtful_setting(&manifest).is_some() || leaves_its_repository(&manifest, folder_of(path))
+            }),
             Some("rust-toolchain" | "rust-toolchain.toml") => may_name_a_compiler(plain),
             _ => false,
         }
+}
+
+/// A summary puts an object's name before the paths of other commits than its first.
+fn folder_of(path: &str) -> &str {
+    let is_object = |name: &str| name.len() >= 40 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let named = path.strip_prefix("earlier/").unwrap_or(path).split_once('/').filter(|(first, _)| is_object(first));
+    named.map_or(path, |(_, rest)| rest).rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
 /// For a file that runs code only for what it holds.

@@ -12,8 +12,8 @@ use toml::{Table, Value};
 
 use self::commands::Commands;
 use self::modules::Target;
-use self::settings::replaces_dependencies;
-pub use self::settings::{doubtful_setting, may_name_a_compiler, names_a_compiler};
+pub use self::settings::{doubtful_setting, leaves_its_repository, may_name_a_compiler, names_a_compiler};
+use self::settings::{inherits, replaces_dependencies};
 use super::findings::{BUILD_SCRIPT, PROC_MACRO};
 use crate::archive::{Container, Doubt, HELD_LIMIT, condense, fold, read_member, read_members, resolve, tar};
 use crate::digest::{Blob, Digest};
@@ -88,11 +88,14 @@ fn find(file: &File, folder: &str, findings: &mut Vec<Finding>) -> Result<(), Do
         findings.extend(npm::inspect::package(file, "").findings.into_iter().filter(|finding| finding.kind != SDIST));
     }
     let manifest = parse_manifest(manifest.as_ref())?;
-    let replaces = replaces_dependencies(&manifest).then_some("it replaces a dependency, as no published crate does");
-    findings.extend(doubtful_setting(&manifest).or(replaces).map(|why| Finding::from(Doubt::at("Cargo.toml", why))));
     let library = manifest.get("lib").and_then(|lib| lib.get("name")?.as_str());
-    let poses = (library == Some("std")).then_some("its library would take the standard one's place in a build script");
-    findings.extend(poses.map(|why| Finding::from(Doubt::at("Cargo.toml", why))));
+    let oddities = [
+        (replaces_dependencies(&manifest), "it replaces a dependency, as no published crate does"),
+        (inherits(&manifest), "it takes settings from a workspace, as no published crate does"),
+        (library == Some("std"), "its library would take the standard one's place in a build script"),
+    ];
+    let why = doubtful_setting(&manifest).or(oddities.into_iter().find_map(|(holds, why)| holds.then_some(why)));
+    findings.extend(why.map(|why| Finding::from(Doubt::at("Cargo.toml", why))));
     findings.extend(commands.findings(&manifest));
     for (kind, path) in entry_points(&manifest, digest("build.rs").is_some()) {
         findings.push(match path {

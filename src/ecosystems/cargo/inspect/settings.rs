@@ -2,6 +2,8 @@
 
 use toml::{Table, Value};
 
+use crate::archive::resolve;
+
 /// The features of nightly cargo that name no program, flag or source.
 const PLAIN_FEATURES: &str = "\
     alternative-registries default-run edition edition2021 edition2024 named-profiles profile-overrides \
@@ -33,6 +35,28 @@ pub fn doubtful_setting(manifest: &Table) -> Option<&'static str> {
 /// Publishing strips these, but `cargo install` obeys them.
 pub fn replaces_dependencies(manifest: &Table) -> bool {
     ["patch", "replace"].iter().filter_map(|key| manifest.get(*key)?.as_table()).any(|table| !table.is_empty())
+}
+
+/// Publishing writes out what a crate inherits. Otherwise it comes from a manifest that is not the one inspected.
+pub fn inherits(manifest: &Table) -> bool {
+    fn asks(value: &Value) -> bool {
+        let Value::Table(table) = value else { return false };
+        table.get("workspace").and_then(Value::as_bool) == Some(true) || table.values().any(asks)
+    }
+    // What a package inherits, such as its licence, runs nothing.
+    manifest.iter().any(|(key, value)| !["package", "project", "workspace", "badges"].contains(&&**key) && asks(value))
+}
+
+/// Whether a manifest in `folder` of a repository takes a crate or its workspace from outside that repository.
+pub fn leaves_its_repository(manifest: &Table, folder: &str) -> bool {
+    let is_outside = |path: &str| {
+        path.starts_with(['/', '\\']) || path.contains(':') || resolve(&format!("./{folder}/{path}")).is_none()
+    };
+    let root = ["package", "project"].iter().filter_map(|key| manifest.get(*key)?.get("workspace"));
+    let members =
+        ["members", "default-members"].iter().filter_map(|key| manifest.get("workspace")?.get(key)?.as_array());
+    root.chain(members.flatten()).filter_map(Value::as_str).any(is_outside)
+        || has_text(manifest, &|key, text| key == "path" && is_outside(text))
 }
 
 /// A list of tables is `[[bin]]` or the like.

@@ -56,6 +56,9 @@ fn every_spelling_of_build_time_code_is_found_and_nothing_else() {
             None,
         ),
         ("[patch.crates-io]\nb = { path = 'b' }", "x", Some(AMBIGUOUS)),
+        ("[lints]\nworkspace = true", "x", Some(AMBIGUOUS)),
+        ("[target.a.dependencies]\nb.workspace = true", "x", Some(AMBIGUOUS)),
+        ("[package.metadata.checks]\nworkspace = true", "x", None),
         ("cargo-features = ['profile-rustflags']", "x", Some(AMBIGUOUS)),
         ("cargo-features = ['edition2024']", "x", None),
         ("lib = ['a', ['proc-macro']]", "x", Some(AMBIGUOUS)),
@@ -127,7 +130,7 @@ fn build_code_follows_modules_and_says_when_it_cannot() {
     ];
     let code = build_code(&file(&gzip(&tar(manifest, &files)))).unwrap();
     assert_eq!(Vec::from_iter(code.files.keys()), ["build.rs", "probe/mod.rs", "table.rs"]);
-    assert_eq!((Vec::from_iter(code.build_dependencies), code.complete), (vec!["cc".to_owned()], true));
+    assert_eq!((Vec::from_iter(code.build_dependencies), code.complete), (vec!["c = cc".to_owned()], true));
     assert!(!build_code(&file(&gzip(&tar(manifest, &files[..2])))).unwrap().complete);
 }
 
