@@ -43,8 +43,10 @@ impl Reviewer for PlainFiles {
 
     /// It is a release if it is named as a wheel, an sdist or a crate.
     fn release(&self, row: Row<'_>) -> Option<Package> {
-        let name = percent_decode_str(&row.artifact.name).decode_utf8_lossy();
-        let Some(stem) = name.strip_suffix(".crate") else { return pypi::package_of_file(&name) };
+        // As pip names it. Some hosts encode the slashes of a path.
+        let path = percent_decode_str(row.package().name.split('?').next()?).decode_utf8_lossy();
+        let name = path.trim_end_matches('/').rsplit('/').next()?;
+        let Some(stem) = name.strip_suffix(".crate") else { return pypi::package_of_file(name) };
         stem.match_indices('-').find_map(|(at, _)| format!("cargo:{}@{}", &stem[..at], &stem[at + 1..]).parse().ok())
     }
 }

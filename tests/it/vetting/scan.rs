@@ -229,10 +229,12 @@ fn a_quarantined_project_fails_until_it_is_denied() {
 #[test]
 fn a_wheel_that_is_pinned_by_its_url_is_scanned_too() {
     let upstream = Upstream::with_catalogue();
-    let url = upstream.url(&catalogue::wheel("hello", "1.0.0").upstream_path());
-    let project = Project::locked(&upstream, &format!("files = [\"{url}\"]"));
-    scan_with(&project, ("PyPI", "hello"), json!([{"introduced": "0"}]), json!({"aliases": ["MAL-1"]})).exits(1);
-    assert!(!is_served(&project, &format!("file:{url}")));
+    let plain = upstream.add_file("/dist/hello-1.0.0-py3-none-any.whl", catalogue::wheel("hello", "1.0.0").bytes);
+    for url in [plain.replace("dist/", "dist%2F"), plain] {
+        let project = Project::locked(&upstream, &format!("files = [\"{url}\"]"));
+        scan_with(&project, ("PyPI", "hello"), json!([{"introduced": "0"}]), json!({"aliases": ["MAL-1"]})).exits(1);
+        assert!(!is_served(&project, &format!("file:{url}")));
+    }
 }
 
 #[test]
