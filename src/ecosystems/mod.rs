@@ -104,7 +104,9 @@ pub fn inspect(subject: &Subject, file: &File) -> Contents {
         contents.findings.extend(file::inspect::as_zip(file).findings);
     }
     if resolver(subject.ecosystem).may_be_anything(subject) {
-        contents.findings.extend(file::inspect::data_file(file, subject.field(0)));
+        let plain = file::inspect::data_file(file, subject.field(0));
+        contents.findings.extend(plain.findings);
+        contents.footprint = contents.footprint.or(plain.footprint);
     }
     contents
 }

@@ -76,12 +76,11 @@ pub fn plain_file(file: &File, filename: &str) -> Contents {
 }
 
 /// As [`plain_file`], where compressed data is so usual that xz and zstd are opened to see that they hold no tar.
-pub fn data_file(file: &File, filename: &str) -> Vec<Finding> {
+pub fn data_file(file: &File, filename: &str) -> Contents {
     let is_data = !is_named_for_conda(filename)
         && Signature::of(file).is_ok_and(|signature| signature.is_packed_otherwise && signature.tar.is_none())
         && matches!(packed_tar(file), Ok(PackedTar::None));
-    let contents = if is_data { as_zip(file) } else { plain_file(file, filename) };
-    contents.findings
+    if is_data { as_zip(file) } else { plain_file(file, filename) }
 }
 
 #[derive(PartialEq)]

@@ -197,6 +197,18 @@ fn a_models_files_are_inspected_as_plain_ones_and_packed_data_is_data() {
 }
 
 #[test]
+fn a_models_wheel_may_not_overwrite_another() {
+    let upstream = Upstream::start();
+    let [good, other] = ["good", "other"].map(|name| Release::new(name, "1").file("shared/a.py", name).wheel());
+    upstream.add_distribution(&good);
+    Model::new("o/m", "2024-01-01T00:00:00Z").file("other-1-py3-none-any.whl", other.bytes).publish(&upstream);
+    let project = Project::new(&upstream);
+    Model::configure(&project, &upstream);
+    project.door(&["allow", "hf:o/m", "pypi:good"]).success();
+    assert_eq!(Vec::from_iter(blocked(&project).into_values()), [["overwrites"]; 2]);
+}
+
+#[test]
 fn an_images_blob_is_opened_however_it_is_packed() {
     let upstream = Upstream::start();
     for (name, member) in [("sdist", "tool-1/linked/setup.py"), ("layer", "jdk-17/release")] {

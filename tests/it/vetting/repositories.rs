@@ -55,6 +55,8 @@ fn whatever_an_installer_would_run_waits_in_any_commit() {
         (true, (".yarn-metadata.json", "{}")),
         (true, ("Cargo.toml", "[dependencies]\nb.path = \"/venv/b\"\n")),
         (true, ("a/Cargo.toml", "[patch.c]\nb.path = \"../../b\"\n")),
+        (true, ("Cargo.toml", "[dependencies]\nb.path = 'a\\b/../../b'\n")),
+        (true, ("Cargo.toml", "target.a = [{}, {}, {}, {}, {}]\n")),
         (true, ("Cargo.toml", "[package]\nworkspace = \"..\"\n")),
         (false, ("a/Cargo.toml", "[package]\nworkspace = \"..\"\n[dependencies]\nb.path = \"../b\"\n")),
         (false, ("notes.gz", "")),

@@ -167,8 +167,8 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
     let roots = entry_points(&manifest, named("build.rs").is_some());
     let scripts = roots.iter().filter(|(kind, _)| *kind == BUILD_SCRIPT).filter_map(|(_, path)| resolve((*path)?));
     let (scripts, build_dependencies) = (scripts.collect(), build_dependencies(&manifest));
-    // Under that name, a dependency supplies even the standard macros.
-    let complete = build_dependency_entries(&manifest).all(|(key, _)| key != "std");
+    // Under that name, a dependency supplies even the standard macros. And a name does not say which repository.
+    let complete = build_dependency_entries(&manifest).all(|(key, terms)| key != "std" && terms.get("git").is_none());
     let mut code = BuildCode { files: BTreeMap::new(), build_dependencies, scripts, complete };
     let root = |(_, path): &(_, Option<&str>)| Target { paths: Vec::from_iter(path.and_then(resolve)), is_rust: true };
     let (mut wanted, mut strings, mut followed) =

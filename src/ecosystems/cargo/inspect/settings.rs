@@ -8,7 +8,8 @@ use crate::archive::resolve;
 const PLAIN_FEATURES: &str = "\
     alternative-registries default-run edition edition2021 edition2024 named-profiles profile-overrides \
     public-dependency publish-lockfile rename-dependency resolver rust-version strip trim-paths workspace-inheritance";
-const TABLES: [&str; 8] = ["package", "project", "workspace", "lib", "bin", "example", "test", "bench"];
+const TABLES: [&str; 3] = ["package", "project", "workspace"];
+const LISTS_OF_TABLES: [&str; 5] = ["lib", "bin", "example", "test", "bench"];
 const REMOTE_STARTS: [&str; 6] = ["https://", "http://", "ssh://", "git://", "sparse+https://", "sparse+http://"];
 
 /// Why a build by this manifest could run code, in a crate or in a repository.
@@ -17,7 +18,7 @@ pub fn doubtful_setting(manifest: &Table) -> Option<&'static str> {
     let features = manifest.get("cargo-features").and_then(Value::as_array);
     // cargo hands some values to rustc as whole arguments, and a file of arguments can name a linker.
     let names_arguments = |key: &str, text: &str| key.starts_with('@') || text.split('/').any(|it| it.starts_with('@'));
-    if TABLES.iter().filter_map(|key| manifest.get(*key)).any(is_by_position) {
+    if has_list_for_table(manifest) {
         Some("it has a list in place of a table, whose values cargo takes by their positions")
     } else if has_text(manifest, &names_arguments) {
         Some("a value starts with @, so rustc would read arguments from a file")
@@ -50,7 +51,10 @@ pub fn inherits(manifest: &Table) -> bool {
 /// Whether a manifest in `folder` of a repository takes a crate or its workspace from outside that repository.
 pub fn leaves_its_repository(manifest: &Table, folder: &str) -> bool {
     let is_outside = |path: &str| {
-        path.starts_with(['/', '\\']) || path.contains(':') || resolve(&format!("./{folder}/{path}")).is_none()
+        let whole = format!("./{folder}/{path}");
+        // Only Windows parts folders at a backslash.
+        let climbs = resolve(&whole).is_none() || resolve(&whole.replace('\\', "_")).is_none();
+        climbs || path.starts_with(['/', '\\']) || path.contains(':')
     };
     let root = ["package", "project"].iter().filter_map(|key| manifest.get(*key)?.get("workspace"));
     let members =
@@ -59,9 +63,11 @@ pub fn leaves_its_repository(manifest: &Table, folder: &str) -> bool {
         || has_text(manifest, &|key, text| key == "path" && is_outside(text))
 }
 
-/// A list of tables is `[[bin]]` or the like.
-fn is_by_position(value: &Value) -> bool {
-    value.as_array().is_some_and(|items| !items.iter().all(Value::is_table))
+fn has_list_for_table(manifest: &Table) -> bool {
+    let of = |keys: &'static [&str]| keys.iter().filter_map(|key| manifest.get(*key));
+    let targets = manifest.get("target").and_then(Value::as_table).into_iter().flat_map(Table::values);
+    of(&TABLES).chain(targets).any(Value::is_array)
+        || of(&LISTS_OF_TABLES).filter_map(Value::as_array).flatten().any(|item| !item.is_table())
 }
 
 /// As [`names_a_compiler`], and for a list, whose values rustup takes by their positions. The digests of git's fourth

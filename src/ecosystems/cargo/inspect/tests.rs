@@ -56,6 +56,7 @@ fn every_spelling_of_build_time_code_is_found_and_nothing_else() {
             None,
         ),
         ("[patch.crates-io]\nb = { path = 'b' }", "x", Some(AMBIGUOUS)),
+        ("target.a = [{}, { std = '1' }, {}, {}, {}]", "x", Some(AMBIGUOUS)),
         ("[lints]\nworkspace = true", "x", Some(AMBIGUOUS)),
         ("[target.a.dependencies]\nb.workspace = true", "x", Some(AMBIGUOUS)),
         ("[package.metadata.checks]\nworkspace = true", "x", None),
@@ -164,6 +165,7 @@ fn a_macro_that_may_be_a_build_dependencys_cannot_be_followed() {
         assert!(!is_complete(manifest, script) && is_complete("[package]", script), "{script}");
     }
     assert!(!is_complete("[package]\n[build-dependencies.std]\npackage = 'h'", "fn main() {}"));
+    assert!(!is_complete("[package]\n[build-dependencies.h]\ngit = 'https://a.example/h'", "fn main() {}"));
     let poser = findings(&file(&gzip(&tar("[package]\n[lib]\nname = 'std'", &[]))), "a", "1.0.0");
     assert!(poser.iter().any(|it| it.detail.as_ref().is_some_and(|why| why.contains("standard one"))), "{poser:?}");
     assert!(is_complete(manifest, "#![allow(a)] /** b */ #[cfg_attr(unix, derive(Debug, Eq,))] struct A;"));
