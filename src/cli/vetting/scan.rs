@@ -11,6 +11,7 @@ use crate::cli::output;
 use crate::config::{Config, DEFAULT_LIST, Fill};
 use crate::curate::lock::{Transaction, stale};
 use crate::curate::vet::scan::{Advisory, Change, Export, Scan, State, Subjects};
+use crate::ecosystems;
 use crate::error::{Error, Result};
 use crate::model::Package;
 use crate::policy::{Lists, Table, compose};
@@ -62,6 +63,7 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<ExitCode> {
     let table = |name: &String| Ok(Table::new(compose(&lists.family(name)?, Timestamp::now())?));
     let tables = names.iter().map(table).collect::<Result<Vec<_>>>()?;
     warn_of_stale_locks(&mut lists, &names)?;
+    note_unmatched_files(&tables);
     let scan = context.block_on(scan(context, &config, &arguments.osv, asked_upstreams, &Subjects::new(&tables)))?;
     let denied = if arguments.deny { deny(&config, &scan)? } else { BTreeMap::new() };
     let failed = scan.malware.iter().any(|found| !found.lists.is_empty()) || !scan.errors.is_empty();
@@ -85,6 +87,20 @@ fn warn_of_stale_locks(lists: &mut Lists, names: &[String]) -> Result<()> {
         output::note(format_args!("warning: only pins are scanned, and the list {name} {doubt}"));
     }
     Ok(())
+}
+
+fn note_unmatched_files(tables: &[Table]) {
+    let files = tables.iter().flat_map(|table| table.snapshot().rows()).filter(|row| row.ecosystem().names_are_urls());
+    let unmatched = files.filter(|row| ecosystems::resolver(row.ecosystem()).release(*row).is_none());
+    let unmatched = BTreeSet::from_iter(unmatched.map(|row| row.package().to_string()));
+    if let Some(first) = unmatched.first() {
+        output::note(format_args!(
+            "note: not scanned, since no name and version of a wheel, an sdist or a crate can be read from the URL: {}, \
+             such as {}",
+            count(unmatched.len(), "plain file"),
+            printable(first)
+        ));
+    }
 }
 
 async fn scan(

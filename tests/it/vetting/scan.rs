@@ -238,6 +238,14 @@ fn a_wheel_that_is_pinned_by_its_url_is_scanned_too() {
 }
 
 #[test]
+fn a_plain_file_that_cannot_be_matched_is_named() {
+    let upstream = Upstream::start();
+    let url = upstream.add_file("/hello-2004d-py3-none-any.whl", catalogue::wheel("hello", "1.0.0").bytes);
+    let project = Project::locked(&upstream, &format!("files = [\"{url}?token=SECRET\"]"));
+    project.door(&["scan"]).success().says("not scanned").says("hello-2004d").never_says("SECRET");
+}
+
+#[test]
 fn a_stretch_may_start_at_the_last_version_of_another() {
     let project = Project::locked(&Upstream::with_catalogue(), RULES);
     let events =
