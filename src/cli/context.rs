@@ -5,20 +5,20 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use tempfile::TempDir;
 
 use super::output;
+use super::scratch::Scratch;
 use crate::audit::Sink;
 use crate::config::{self, Config};
 use crate::curate::vet::remedy;
-use crate::error::{AtPath, Error, Result};
+use crate::error::{Error, Result};
 use crate::link::Journal;
 
 pub struct Context {
     /// From `--config` or `DOOR_CONFIG`.
     named_config: Option<PathBuf>,
     pub json: bool,
-    scratch: Mutex<Vec<TempDir>>,
+    scratch: Mutex<Vec<Scratch>>,
 }
 
 impl Context {
@@ -67,7 +67,7 @@ impl Context {
 
     /// A new folder, which is removed when the command ends.
     pub fn scratch(&self) -> Result<PathBuf> {
-        let folder = TempDir::with_prefix("door-").at("write in", &std::env::temp_dir())?;
+        let folder = Scratch::new()?;
         let path = folder.path().to_owned();
         self.scratch.lock().push(folder);
         Ok(path)

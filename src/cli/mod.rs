@@ -9,6 +9,7 @@ mod output;
 mod running;
 #[cfg(target_os = "linux")]
 mod sandboxing;
+mod scratch;
 mod setup;
 #[cfg(test)]
 mod tests;
