@@ -43,7 +43,7 @@ def unblocked(project, server, paths):
         ("pip-old", PYTHON, {"_manylinux", "msvcrt", "socks", "keyring", "rustc"}),
         ("pip-new", PYTHON, {"_manylinux", "msvcrt", "socks", "backports.zstd", "rustc"}),
         ("pip-new", NEWEST_PYTHON, {"_manylinux", "msvcrt", "socks", "rustc"}),
-        ("uv", PYTHON, {"_manylinux"}),
+        ("uv", PYTHON, {"_manylinux", "nvidia-smi"}),
         ("uv", NEWEST_PYTHON, {"_manylinux"}),
     ],
     ids=["pip-old", "pip-new", "pip-new-3.14", "uv", "uv-3.14"],

@@ -132,6 +132,7 @@ def trace_uv(trace, uv, index):
     for words in [
         ["pip", "install", "--compile-bytecode", "--index-url", index, "plain", "built"],
         ["pip", "install", "--reinstall", trace.repository()],
+        ["pip", "install", "--reinstall", "--torch-backend=auto", "--index-url", index, "plain"],
         ["pip", "freeze"],
         ["pip", "uninstall", "plain"],
         ["run", "--active", "--python", trace.python, "--default-index", index, "python", "-c", ""],

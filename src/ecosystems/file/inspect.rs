@@ -206,17 +206,21 @@ fn zip(file: &File, signature: &Signature, filename: &str, contents: &mut Conten
         #[cfg(not(feature = "conda"))]
         contents.findings.push(Doubt::new("it may be a conda package, which this build of door does not open").into());
     }
+    // To pip, `.whl` alone has no ending.
+    let decoded = percent_decode_str(filename).decode_utf8_lossy();
+    let named_project = decoded.rsplit('/').next().and_then(|name| name.split_once('-')).filter(|_| is_named_wheel);
     if layout.wheel.is_some() || is_named_wheel {
         let project = layout.wheel.as_deref().unwrap_or_default();
         let project = project.rsplit_once('-').map_or(project, |(name, _version)| name);
         let wheel = pypi::inspect::unvouched_wheel(file, &pypi::fold(project));
         contents.findings.extend(wheel.findings);
         contents.footprint = wheel.footprint;
+        if layout.wheel.is_some() && named_project.is_some_and(|(name, _)| pypi::fold(name) != pypi::fold(project)) {
+            contents.findings.push(Doubt::new("the wheel's name is of another project than its folder").into());
+        }
     }
-    // Installers go by the name, and build no project that lies in a wheel. To pip, `.whl` alone has no ending.
-    let has_stem =
-        percent_decode_str(filename).decode_utf8_lossy().rsplit('/').next().is_some_and(|it| it.contains('-'));
-    if is_named_wheel && has_stem && layout.wheel.is_some() {
+    // Installers go by the name, and build no project that lies in a wheel.
+    if named_project.is_some() && layout.wheel.is_some() {
         return Ok(());
     }
     contents.findings.extend(layout.inner_finding());

@@ -208,6 +208,23 @@ fn a_wheel_under_files_cannot_pose_as_the_project_that_it_overwrites() {
 }
 
 #[test]
+fn a_wheel_under_files_cannot_take_its_victims_name_inside() {
+    for (name, headers) in [("vic", "Name: victim\n"), ("victim", "Version: 1\rName: vic\nName: victim\n")] {
+        let upstream = Upstream::start();
+        let wheel = zip([("victim-1.dist-info/METADATA", headers), ("victim/core.py", "other()")]);
+        let url = upstream.add_file(&format!("/{name}-1-py3-none-any.whl"), wheel);
+        let found = blocked(&Project::locked(&upstream, &format!("files = [{url:?}]")));
+        assert_eq!(Vec::from_iter(found.into_values()), [["ambiguous-archive"]], "{name}");
+    }
+}
+
+#[test]
+fn the_programs_by_which_uv_finds_a_gpu_are_blocked() {
+    let releases = [commands("a", "nvidia-smi"), commands("b", "rocm_agent_enumerator")];
+    assert_eq!(blocked_for("replaces-tool", &releases), ["a", "b"]);
+}
+
+#[test]
 fn metadata_that_is_an_sdist_waits() {
     let upstream = Upstream::start();
     let metadata = crate::support::tar([("Metadata-Version: 2.1\nName: tool\nVersion: 1.0\n\n", ""), ("setup.py", "")]);

@@ -51,7 +51,11 @@ pub fn unvouched_wheel(file: &File, project: &str) -> Contents {
     let mut contents = wheel(file, project, "");
     // Wheels of one project may overwrite each other, so it must be the one that pip takes it for.
     let metadata = String::from_utf8_lossy(contents.metadata.as_deref().unwrap_or_default()).to_lowercase();
-    let mut names = metadata.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.strip_prefix("name:"));
+    let mut names = metadata
+        .lines()
+        .take_while(|line| !line.is_empty())
+        .flat_map(|line| line.split('\r'))
+        .filter_map(|line| line.strip_prefix("name:"));
     if contents.metadata.is_some() && names.next().is_none_or(|name| super::fold(name.trim()) != project) {
         contents.findings.push(Doubt::new("the wheel's METADATA names another project than its folder does").into());
     }

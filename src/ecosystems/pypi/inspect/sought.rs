@@ -32,7 +32,8 @@ pub const NAMESPACE_FOLDERS: &str = "backports.pkg";
 /// What they start by name, directly or through the scripts that they start or write.
 const SYSTEM_PROGRAMS: &str = "\
     awk basename bash cargo cat cc cut dirname env envsubst file gcc getopt gettext gettext.sh git git-lfs grep ld \
-    ldconfig ldd lsb_release objdump oslevel readlink realpath rustc rustup sed sh ssh svn sw_vers tr uname";
+    ldconfig ldd lsb_release nvidia-smi objdump oslevel readlink realpath rocm_agent_enumerator rustc rustup sed sh \
+    ssh svn sw_vers tr uname";
 const OPTIONAL_PROGRAMS: [(&str, &[&str]); 3] =
     [("bzr", &["breezy", "bzr"]), ("hg", &["mercurial"]), ("keyring", &["keyring"])];
 
