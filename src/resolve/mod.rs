@@ -30,7 +30,7 @@ use self::lockfile::{Fit, Reading, Sample};
 pub use self::request::{Claims, Dates, Request, fault_at_key, locate, require_upstream, upstream_at};
 pub use self::session::{Memo, Session, broke, solve, wait};
 use crate::digest::Digest;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::inspect::{Code, Contents, Subject};
 use crate::model::{DEFAULT_UPSTREAM, Package, Pin, Row, Spec};
 use crate::policy::{Allowlist, List, Lock, Snapshot, Wanted};
@@ -217,4 +217,11 @@ impl Asked {
     pub fn line(value: &impl Serialize) -> String {
         serde_json::to_string(value).expect("these have only text keys")
     }
+}
+
+/// A sign-in form or an error with status 200 must not pass for the news that a release has vanished.
+pub fn not_a_listing(package: &Package) -> Error {
+    Error::failed(format!(
+        "{package}: its upstream answered with a page that lists nothing, such as a sign-in form. Check its URL and credentials"
+    ))
 }

@@ -95,7 +95,7 @@ fn note_unmatched_files(tables: &[Table]) {
     let unmatched = BTreeSet::from_iter(unmatched.map(|row| row.package().to_string()));
     if let Some(first) = unmatched.first() {
         output::note(format_args!(
-            "note: not scanned, since no name and version of a wheel, an sdist or a crate can be read from the URL: {}, \
+            "note: not scanned, since no name and version of a package can be read from the URL: {}, \
              such as {}",
             count(unmatched.len(), "plain file"),
             printable(first)

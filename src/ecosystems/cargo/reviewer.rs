@@ -18,7 +18,7 @@ use crate::inspect::{Code, Contents, Subject};
 use crate::model::v1::key;
 use crate::model::{Package, Pin, Row};
 use crate::policy::{List, Snapshot};
-use crate::resolve::{Reviewer, State, whole_semver};
+use crate::resolve::{Reviewer, State, not_a_listing, whole_semver};
 use crate::upstream::Upstreams;
 
 impl Reviewer for Cargo {
@@ -110,7 +110,11 @@ fn line(pin: &Pin) -> &str {
 }
 
 async fn look_up(upstreams: &Upstreams, pin: Crate) -> Result<Option<(State, String)>> {
-    let entries = Indexes::of(upstreams).index(&pin.upstream, &pin.name).await?.unwrap_or_default();
+    let entries = Indexes::of(upstreams).index(&pin.upstream, &pin.name).await?;
+    if entries.as_ref().is_some_and(|entries| entries.is_empty()) {
+        return Err(not_a_listing(&Package::new(CARGO, &pin.name, Some(&pin.version))));
+    }
+    let entries = entries.unwrap_or_default();
     Ok(match entries.iter().find(|entry| entry.version.to_string() == pin.version) {
         None => Some((State::Vanished, "the index no longer lists it".into())),
         Some(entry) if entry.sha256 != pin.sha256 => {

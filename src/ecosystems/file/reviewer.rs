@@ -41,13 +41,22 @@ impl Reviewer for PlainFiles {
         async { Ok(None) }.boxed()
     }
 
-    /// It is a release if it is named as a wheel, an sdist or a crate.
+    /// It is a release if it is named as a wheel, an sdist, a crate or a tarball of npm's.
     fn release(&self, row: Row<'_>) -> Option<Package> {
         // As pip names it. Some hosts encode the slashes of a path.
         let path = percent_decode_str(row.package().name.split('?').next()?).decode_utf8_lossy();
         let name = path.trim_end_matches('/').rsplit('/').next()?;
-        let Some(stem) = name.strip_suffix(".crate") else { return pypi::package_of_file(name) };
-        stem.match_indices('-').find_map(|(at, _)| format!("cargo:{}@{}", &stem[..at], &stem[at + 1..]).parse().ok())
+        let is_sdist = row.findings().iter().any(|finding| finding.kind == pypi::findings::SDIST);
+        let (start, stem) = match name.rsplit_once('.') {
+            Some((stem, "crate")) => ("cargo:".into(), stem),
+            Some((stem, "tgz")) if !is_sdist => {
+                // A registry's path ends in `@SCOPE/NAME/-/FILE`.
+                let scope = path.rsplit('/').nth(3).filter(|part| part.starts_with('@'));
+                (format!("npm:{}", scope.map(|scope| format!("{scope}/")).unwrap_or_default()), stem)
+            }
+            _ => return pypi::package_of_file(name),
+        };
+        stem.match_indices('-').find_map(|(at, _)| format!("{start}{}@{}", &stem[..at], &stem[at + 1..]).parse().ok())
     }
 }
 

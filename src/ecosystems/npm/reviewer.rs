@@ -11,7 +11,7 @@ use super::{NPM, Npm, inspect};
 use crate::error::Result;
 use crate::inspect::{Contents, Subject};
 use crate::model::Row;
-use crate::resolve::{Reviewer, State, whole_semver};
+use crate::resolve::{Reviewer, State, not_a_listing, whole_semver};
 use crate::text::clip;
 use crate::upstream::Upstreams;
 
@@ -51,7 +51,11 @@ impl Reviewer for Npm {
 
 async fn look_up(upstreams: &Upstreams, row: Row<'_>) -> Result<Option<(State, String)>> {
     let registry = Registry::at(upstreams, row.pin.upstream.as_deref().unwrap_or_default())?;
-    let packument = registry.packument(&row.package().name).await?.unwrap_or_default();
+    let packument = registry.packument(&row.package().name).await?;
+    if packument.as_ref().is_some_and(|page| page.is_blank()) {
+        return Err(not_a_listing(row.package()));
+    }
+    let packument = packument.unwrap_or_default();
     // A mirror may still list the version beside the placeholder. A placeholder itself is harmless, and some are in wide use.
     if is_taken_down(&packument) && !is_placeholder(row.package().version_text()) {
         return Ok(Some((State::Quarantined, "the registry has put a security placeholder in its place".into())));

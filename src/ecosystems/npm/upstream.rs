@@ -135,6 +135,11 @@ impl<'a> Registry<'a> {
 }
 
 impl Packument {
+    /// Even an unpublished name keeps its times.
+    pub fn is_blank(&self) -> bool {
+        self.versions.0.is_empty() && self.time.0.is_empty()
+    }
+
     /// The newest first.
     pub fn versions(&self) -> Vec<Version> {
         let mut versions = Vec::from_iter(self.versions.0.keys().filter_map(|text| parse_version(text).ok()));

@@ -11,7 +11,7 @@ use super::upstream::Indexes;
 use crate::error::Result;
 use crate::inspect::{Contents, Subject};
 use crate::model::Row;
-use crate::resolve::{Reviewer, State};
+use crate::resolve::{Reviewer, State, not_a_listing};
 use crate::upstream::Upstreams;
 
 impl Reviewer for Pypi {
@@ -44,6 +44,9 @@ async fn look_up(upstreams: &Upstreams, row: Row<'_>) -> Result<Option<(State, S
     };
     if project.status.as_deref() == Some("quarantined") {
         return Ok(Some((State::Quarantined, project.status_reason.clone().unwrap_or_default())));
+    }
+    if project.files.is_empty() && project.skipped_sha256.is_empty() && !project.states_api {
+        return Err(not_a_listing(row.package()));
     }
     let Some(listed) = project.files.iter().find(|listed| listed.name == *name) else {
         return Ok(Some((State::Vanished, format!("{name} is gone"))));

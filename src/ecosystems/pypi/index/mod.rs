@@ -36,6 +36,8 @@ pub struct Project {
     pub status_reason: Option<String>,
     /// The digests of the other entries, such as eggs and unreadable versions. Lockfiles list those too.
     pub skipped_sha256: Vec<Digest>,
+    /// Whether the page says that it is of the simple API, as a sign-in form does not.
+    pub states_api: bool,
 }
 
 /// A wheel or an sdist, as the page describes it.
@@ -96,6 +98,7 @@ impl Project {
             _ => content_type.contains("json"),
         };
         let listing = if is_json { json::read(body)? } else { html::read(body)? };
+        let states_api = is_json || listing.api_version.is_some();
         if let Some(version) = listing.api_version.filter(|version| version.split('.').next() != Some("1")) {
             return Err(format!("it has API version {:?}, and door reads only version 1", clip(&version, 20)));
         }
@@ -122,6 +125,7 @@ impl Project {
         files.shrink_to_fit();
         Ok(Self {
             skipped_sha256,
+            states_api,
             files,
             status: listing.status.filter(|status| status != "active").map(short),
             status_reason: listing.status_reason.map(short),

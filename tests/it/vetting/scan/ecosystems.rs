@@ -122,3 +122,30 @@ fn a_small_file_that_a_hub_lists_otherwise_has_changed() {
         project.door(&["scan"]).success().says("OTHER BYTES").says(says);
     }
 }
+
+#[test]
+fn a_page_that_is_no_listing_fails_the_scan() {
+    for page in ["<html><form>Sign in</form>", ""] {
+        let upstream = Upstream::with_catalogue();
+        let project = Project::locked(&upstream, "[pypi]\nhello = '==1.0.0'");
+        upstream.answer("/simple/hello/", Reply::new(200).body(page));
+        project.door(&["scan"]).exits(1).says("lists nothing").never_says("vanished");
+    }
+    let (upstream, package) = (Upstream::start(), crate::support::Crate::new("plain", "1.0.0"));
+    let project = with_node_versions(&upstream, &["1.0.0"], "1");
+    upstream.add_crate(&package);
+    project.door(&["allow", "cargo:plain"]).success();
+    edit_page(&upstream, "/node/a", |page| *page = json!({"error": "rate limited"}));
+    upstream.answer(&format!("/index/{}", package.index_path()), Reply::new(200));
+    project.door(&["scan"]).exits(1).says("npm:a@1.0.0: its upstream").says("cargo:plain@1.0.0: its upstream");
+}
+
+#[test]
+fn a_tarball_of_npms_that_is_pinned_by_its_url_is_scanned_as_npms() {
+    let upstream = Upstream::start();
+    let url = upstream.add_file("/@s/a-b/-/a-b-1.0.0.tgz", crate::support::tar_gz([("package/package.json", "{}")]));
+    let project = Project::locked(&upstream, &format!("files = ['{url}']"));
+    scan_with(&project, ("npm", "@s/a-b"), json!([{"introduced": "0"}]), json!({"id": "MAL-1"}))
+        .exits(1)
+        .says("MALWARE");
+}
