@@ -73,6 +73,11 @@ struct Found {
 /// `name` is empty where no channel vouches for it.
 pub fn findings(file: &File, name: &str) -> Vec<Finding> {
     let mut found = Found::new(name);
+    // Every backend needs this package, so none of pixi's builds starts without it, whatever pin holds the source.
+    if name.eq_ignore_ascii_case("pixi-build-api-version") {
+        let why = "with it, pixi builds any repository or archive that has a pixi.toml or a recipe";
+        found.findings.push(Finding::new(ACTIVATION).because(why));
+    }
     let doubt = found.read(file).err();
     condense(found.findings.into_iter().chain(doubt.map(Finding::from)).collect())
 }

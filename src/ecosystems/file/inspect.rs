@@ -215,8 +215,11 @@ fn zip(file: &File, signature: &Signature, filename: &str, contents: &mut Conten
         let wheel = pypi::inspect::unvouched_wheel(file, &pypi::fold(project));
         contents.findings.extend(wheel.findings);
         contents.footprint = wheel.footprint;
-        if layout.wheel.is_some() && named_project.is_some_and(|(name, _)| pypi::fold(name) != pypi::fold(project)) {
-            contents.findings.push(Doubt::new("the wheel's name is of another project than its folder").into());
+        // Where a URL ends in a slash, pip takes the name from before it.
+        let is_other =
+            filename.is_empty() || named_project.is_some_and(|(name, _)| pypi::fold(name) != pypi::fold(project));
+        if layout.wheel.is_some() && is_other {
+            contents.findings.push(Doubt::new("the wheel is not named for the project of its folder").into());
         }
     }
     // Installers go by the name, and build no project that lies in a wheel.

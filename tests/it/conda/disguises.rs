@@ -264,3 +264,10 @@ fn python_metadata_that_depends_on_a_path_waits() {
     project.door(&["allow", "conda:a", "conda:b", "conda:c"]).success();
     assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["conda:a=1", "conda:b=1"]);
 }
+
+#[test]
+fn what_lets_pixi_build_a_source_waits() {
+    let (_upstream, project) = channel(&[Build::new("pixi-build-api-version", "4")]);
+    project.door(&["allow", "conda:pixi-build-api-version"]).success();
+    assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["conda:pixi-build-api-version=4"]);
+}

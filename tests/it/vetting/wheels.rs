@@ -209,10 +209,11 @@ fn a_wheel_under_files_cannot_pose_as_the_project_that_it_overwrites() {
 
 #[test]
 fn a_wheel_under_files_cannot_take_its_victims_name_inside() {
-    for (name, headers) in [("vic", "Name: victim\n"), ("victim", "Version: 1\rName: vic\nName: victim\n")] {
+    let (plain, split) = ("Name: victim\n", "Version: 1\rName: vic\nName: victim\n");
+    for (name, end, headers) in [("vic", "", plain), ("vic", "/", plain), ("victim", "", split)] {
         let upstream = Upstream::start();
         let wheel = zip([("victim-1.dist-info/METADATA", headers), ("victim/core.py", "other()")]);
-        let url = upstream.add_file(&format!("/{name}-1-py3-none-any.whl"), wheel);
+        let url = upstream.add_file(&format!("/{name}-1-py3-none-any.whl{end}"), wheel);
         let found = blocked(&Project::locked(&upstream, &format!("files = [{url:?}]")));
         assert_eq!(Vec::from_iter(found.into_values()), [["ambiguous-archive"]], "{name}");
     }
