@@ -109,9 +109,9 @@ pub trait Reviewer: Sync {
     /// What has become of a row at its upstream, if anything.
     fn look_up<'a>(&self, upstreams: &'a Upstreams, row: Row<'a>) -> BoxFuture<'a, Result<Option<(State, String)>>>;
 
-    /// What advisories would call a row.
-    fn release(&self, row: Row<'_>) -> Option<Package> {
-        Some(row.package().clone())
+    /// All that advisories may call a row.
+    fn releases(&self, row: Row<'_>) -> Vec<Package> {
+        vec![row.package().clone()]
     }
 
     /// Whether an advisory for its release, in this one of OSV's ecosystems, is about a row.

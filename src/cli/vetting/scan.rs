@@ -91,13 +91,13 @@ fn warn_of_stale_locks(lists: &mut Lists, names: &[String]) -> Result<()> {
 
 fn note_unmatched_files(tables: &[Table]) {
     let files = tables.iter().flat_map(|table| table.snapshot().rows()).filter(|row| row.ecosystem().names_are_urls());
-    let unmatched = files.filter(|row| ecosystems::resolver(row.ecosystem()).release(*row).is_none());
+    let unmatched = files.filter(|row| ecosystems::resolver(row.ecosystem()).releases(*row).is_empty());
     let unmatched = BTreeSet::from_iter(unmatched.map(|row| row.package().to_string()));
     if let Some(first) = unmatched.first() {
         output::note(format_args!(
             "note: not scanned, since no name and version of a package can be read from the URL: {}, \
              such as {}",
-            count(unmatched.len(), "plain file"),
+            count(unmatched.len(), "file"),
             printable(first)
         ));
     }

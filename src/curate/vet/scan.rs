@@ -78,7 +78,7 @@ impl<'a> Subjects<'a> {
     pub fn new(tables: &'a [Table]) -> Self {
         let mut subjects = BTreeMap::new();
         for table in tables {
-            for pin in table.snapshot().rows().filter(|pin| release_of(pin).is_some()) {
+            for pin in table.snapshot().rows().filter(|pin| !releases_of(pin).is_empty()) {
                 let subject =
                     subjects.entry((pin.package().clone(), pin.sha256())).or_insert(Subject { rows: Vec::new() });
                 let is_denied =
@@ -96,8 +96,9 @@ impl<'a> Subjects<'a> {
     pub fn against_advisories(&self, exports: Vec<Export>) -> Result<Scan> {
         let mut by_name: HashMap<Package, BTreeMap<(&Package, Package), Vec<&Subject>>> = HashMap::new();
         for ((package, _), subject) in &self.0 {
-            let Some(release) = release_of(&subject.pin()) else { continue };
-            by_name.entry(release.folded_name()).or_default().entry((package, release)).or_default().push(subject);
+            for release in releases_of(&subject.pin()) {
+                by_name.entry(release.folded_name()).or_default().entry((package, release)).or_default().push(subject);
+            }
         }
         let (mut found, mut refusal) = (BTreeMap::new(), None);
         let advice = "Not all are listed. Scan one list or one export at a time";
@@ -224,8 +225,8 @@ fn lists_of<'a>(rows: impl IntoIterator<Item = &'a (Row<'a>, Option<&'a String>)
     rows.into_iter().filter_map(|(_, list)| list.cloned()).collect()
 }
 
-fn release_of(row: &Row<'_>) -> Option<Package> {
-    ecosystems::resolver(row.ecosystem()).release(*row)
+fn releases_of(row: &Row<'_>) -> Vec<Package> {
+    ecosystems::resolver(row.ecosystem()).releases(*row)
 }
 
 /// An export with no record would pass every pin in silence, so it is an error.

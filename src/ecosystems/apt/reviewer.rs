@@ -41,10 +41,10 @@ impl Reviewer for Apt {
     }
 
     /// Advisories name the source package, as in `Source: glibc (2.36-9)`.
-    fn release(&self, row: Row<'_>) -> Option<Package> {
+    fn releases(&self, row: Row<'_>) -> Vec<Package> {
         let mut words = deb::field(row.artifact, "Source").split([' ', '(', ')']).filter(|word| !word.is_empty());
         let name = words.next().unwrap_or(&row.package().name);
-        Some(Package::new(APT, name, words.next().or(row.package().version.as_deref())))
+        vec![Package::new(APT, name, words.next().or(row.package().version.as_deref()))]
     }
 
     /// They are for one release of one distribution: `Debian:12`, `Ubuntu:24.04:LTS` or `Ubuntu:Pro:22.04:LTS`.

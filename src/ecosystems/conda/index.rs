@@ -109,6 +109,11 @@ impl Index {
         )
     }
 
+    /// The channel has the subdir, and lists nothing in it.
+    pub fn is_blank(&self) -> bool {
+        self.file.is_some() && self.places.is_empty()
+    }
+
     pub fn record(&self, file: &str) -> Result<Option<String>> {
         let name = parts(file).map(|[name, ..]| name.to_ascii_lowercase()).unwrap_or_default();
         let found = self.records(&name).find(|line| line.as_ref().map_or(true, |(own, _)| own == file));

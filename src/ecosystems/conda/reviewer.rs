@@ -14,7 +14,7 @@ use crate::archive::{Doubt, Signature};
 use crate::error::Result;
 use crate::inspect::{Contents, Subject};
 use crate::model::Row;
-use crate::resolve::{Reviewer, State};
+use crate::resolve::{Reviewer, State, not_a_listing};
 use crate::upstream::Upstreams;
 
 impl Reviewer for Conda {
@@ -46,9 +46,11 @@ impl Reviewer for Conda {
     fn look_up<'a>(&self, upstreams: &'a Upstreams, row: Row<'a>) -> BoxFuture<'a, Result<Option<(State, String)>>> {
         let look_up = async move {
             let place = Location::of(&row.artifact.name);
-            let listed = Index::of(upstreams, place.channel, place.subdir).await?.record(place.file)?;
+            let index = Index::of(upstreams, place.channel, place.subdir).await?;
+            let listed = index.record(place.file)?;
             Ok(match listed.and_then(|text| Record::parse(place.file, &text)) {
                 None if row.artifact.meta.get(record::KEY).is_none() => None,
+                None if index.is_blank() => return Err(not_a_listing(row.package())),
                 None => Some((
                     State::Vanished,
                     format!("its channel no longer lists {}, and may have marked it broken", place.file),

@@ -42,21 +42,27 @@ impl Reviewer for PlainFiles {
     }
 
     /// It is a release if it is named as a wheel, an sdist, a crate or a tarball of npm's.
-    fn release(&self, row: Row<'_>) -> Option<Package> {
+    fn releases(&self, row: Row<'_>) -> Vec<Package> {
         // As pip names it. Some hosts encode the slashes of a path.
-        let path = percent_decode_str(row.package().name.split('?').next()?).decode_utf8_lossy();
-        let name = path.trim_end_matches('/').rsplit('/').next()?;
-        let is_sdist = row.findings().iter().any(|finding| finding.kind == pypi::findings::SDIST);
-        let (start, stem) = match name.rsplit_once('.') {
-            Some((stem, "crate")) => ("cargo:".into(), stem),
-            Some((stem, "tgz")) if !is_sdist => {
-                // A registry's path ends in `@SCOPE/NAME/-/FILE`.
-                let scope = path.rsplit('/').nth(3).filter(|part| part.starts_with('@'));
-                (format!("npm:{}", scope.map(|scope| format!("{scope}/")).unwrap_or_default()), stem)
-            }
-            _ => return pypi::package_of_file(name),
+        let path = percent_decode_str(row.package().name.split('?').next().unwrap_or_default()).decode_utf8_lossy();
+        let mut parts = path.trim_end_matches('/').rsplit('/');
+        let name = parts.next().unwrap_or_default();
+        let read = |start: &str, stem: &str| -> Option<Package> {
+            stem.match_indices('-')
+                .find_map(|(at, _)| format!("{start}{}@{}", &stem[..at], &stem[at + 1..]).parse().ok())
         };
-        stem.match_indices('-').find_map(|(at, _)| format!("{start}{}@{}", &stem[..at], &stem[at + 1..]).parse().ok())
+        match name.rsplit_once('.') {
+            Some((stem, "crate")) => Vec::from_iter(read("cargo:", stem)),
+            Some((stem, "tgz")) => {
+                // A registry's path ends in `@SCOPE/NAME/-/FILE`, or has the scope again before the file.
+                let scope = parts.take(3).find(|part| part.starts_with('@')).map(|scope| format!("{scope}/"));
+                let is_sdist = row.findings().iter().any(|finding| finding.kind == pypi::findings::SDIST);
+                let of_npm = read(&format!("npm:{}", scope.unwrap_or_default()), stem);
+                let of_pypi = pypi::package_of_file(name).filter(|_| is_sdist || of_npm.is_none());
+                of_npm.into_iter().chain(of_pypi).collect()
+            }
+            _ => Vec::from_iter(pypi::package_of_file(name)),
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::digest::Digest;
 use crate::error::Result;
 use crate::inspect::{Contents, Subject};
 use crate::model::{DEFAULT_UPSTREAM, Ecosystem, Package, Row};
-use crate::resolve::{Reviewer, State, whole_semver};
+use crate::resolve::{Reviewer, State, not_a_listing, whole_semver};
 use crate::upstream::Upstreams;
 
 pub fn zip_subject(package: &Package) -> Subject {
@@ -45,8 +45,8 @@ impl Reviewer for Go {
     }
 
     /// A version of which only the `go.mod` is served brings no code.
-    fn release(&self, row: Row<'_>) -> Option<Package> {
-        (Kind::of(row.artifact) == Kind::Zip).then(|| row.package().clone())
+    fn releases(&self, row: Row<'_>) -> Vec<Package> {
+        Vec::from_iter((Kind::of(row.artifact) == Kind::Zip).then(|| row.package().clone()))
     }
 
     /// Advisories leave out the `v`.
@@ -79,6 +79,9 @@ async fn look_up(upstreams: &Upstreams, row: Row<'_>) -> Result<Option<(State, S
         return Ok(Some((State::Vanished, "its proxy no longer has it".into())));
     };
     if row.pin.artifacts.iter().any(|it| Kind::of(it) == Kind::Mod && it.blob.sha256 != Digest::of(&bytes)) {
+        if matches!(bytes.trim_ascii_start().first(), None | Some(b'<' | b'{')) {
+            return Err(not_a_listing(package));
+        }
         return Ok(Some((State::Changed, format!("its go.mod now has sha256 {}", Digest::of(&bytes)))));
     }
     let newest = proxy.newest_go_mod(&package.name, &versions?.unwrap_or_default()).await?;

@@ -13,6 +13,7 @@ use crate::digest::Blob;
 use crate::error::{Error, Result};
 use crate::model::Package;
 use crate::policy::Wanted;
+use crate::resolve::not_a_listing;
 use crate::upstream::{Delivery, Expected, Fault, FillError, Remote, UpstreamRequest, Upstreams, below, if_present};
 
 /// For a list of versions, an `.info` or a `go.mod`.
@@ -44,7 +45,11 @@ impl<'a> Proxy<'a> {
             let firsts = text.lines().filter_map(|line| line.split_whitespace().next());
             firsts.filter(|first| version(first).is_some()).map(str::to_owned).collect()
         };
-        Ok(self.page(&Package::new(GO, name, None), "@v/list").await?.map(listed))
+        let package = Package::new(GO, name, None);
+        match self.page(&package, "@v/list").await? {
+            Some(body) if matches!(body.trim_ascii_start().first(), Some(b'<' | b'{')) => Err(not_a_listing(&package)),
+            body => Ok(body.map(listed)),
+        }
     }
 
     /// Of a version or a revision, or with none of the newest commit.

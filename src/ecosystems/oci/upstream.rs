@@ -84,7 +84,11 @@ impl Registries {
         let package = Package::new(OCI, name, Some(&reference.to_string()));
         let request = self.request_reference(name, reference)?;
         let find = async {
-            if let Some(digest) = head(remote, &request).await?.and_then(|head| reference.digest.or(announced(&head))) {
+            // A sign-in form answers HEAD too.
+            let head = head(remote, &request)
+                .await?
+                .filter(|it| announced(it).is_some() || it.content_type().contains("/vnd."));
+            if let Some(digest) = head.and_then(|head| reference.digest.or(announced(&head))) {
                 return Ok(Listed::At(digest));
             }
             match self.fetch_manifest(remote, &package, reference).await {

@@ -210,3 +210,14 @@ fn a_damaged_or_endless_index_is_refused() {
         project.door(&["allow", "conda:a"]).exits(1).says(words);
     }
 }
+
+#[test]
+fn an_index_that_lists_nothing_fails_a_scan() {
+    let (upstream, project) = channel(&[Build::new("a", "1")]);
+    project.door(&["allow", "conda:a"]).success();
+    let asked = upstream.requests().into_iter().map(|request| request.path().to_owned());
+    for path in asked.filter(|path| path.contains("repodata")) {
+        upstream.answer(&path, crate::support::Reply::new(200).body(r#"{"error": "rate limited"}"#));
+    }
+    project.door(&["scan"]).exits(1).says("lists nothing");
+}

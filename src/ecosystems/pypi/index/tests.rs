@@ -91,7 +91,10 @@ fn a_status_is_kept_and_a_later_major_version_refused() {
     let page =
         html("<meta name=pypi:project-status content=quarantined><meta name=pypi:repository-version content=1.9>");
     assert_eq!(page.status.as_deref(), Some("quarantined"));
-    assert_eq!(parse("", r#"{"files":[],"project-status":{"status":"active"}}"#), Ok(Project::default()));
+    assert_eq!(
+        parse("", r#"{"files":[],"project-status":{"status":"active"}}"#),
+        Ok(Project { states_api: true, ..Project::default() })
+    );
     assert!(parse("", r#"{"files":[],"meta":{"api-version":"2.0"}}"#).unwrap_err().contains("2.0"));
     assert!(parse("", "<meta name=pypi:repository-version content=10.0>").is_err());
     assert!(parse("application/json", "").is_err());

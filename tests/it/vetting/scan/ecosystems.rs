@@ -143,9 +143,30 @@ fn a_page_that_is_no_listing_fails_the_scan() {
 #[test]
 fn a_tarball_of_npms_that_is_pinned_by_its_url_is_scanned_as_npms() {
     let upstream = Upstream::start();
-    let url = upstream.add_file("/@s/a-b/-/a-b-1.0.0.tgz", crate::support::tar_gz([("package/package.json", "{}")]));
-    let project = Project::locked(&upstream, &format!("files = ['{url}']"));
-    scan_with(&project, ("npm", "@s/a-b"), json!([{"introduced": "0"}]), json!({"id": "MAL-1"}))
-        .exits(1)
-        .says("MALWARE");
+    for (path, other) in [("-", "a.js"), ("-/@s", "a.js"), ("-", "vendor/setup.py")] {
+        let bytes = crate::support::tar_gz([("package/package.json", "{}"), (&*format!("package/{other}"), "")]);
+        let url = upstream.add_file(&format!("/@s/a-b/{path}/a-b-1.0.0.tgz"), bytes);
+        let project = Project::locked(&upstream, &format!("files = ['{url}']"));
+        scan_with(&project, ("npm", "@s/a-b"), json!([{"introduced": "0"}]), json!({"id": "MAL-1"}))
+            .exits(1)
+            .says("MALWARE");
+    }
+}
+
+#[test]
+fn a_sign_in_form_for_a_module_or_an_image_fails_the_scan() {
+    let form = || Reply::new(200).header("Content-Type", "text/html").body("<form>");
+    for file in ["list", "v1.0.0.mod"] {
+        let upstream = Upstream::start();
+        let project = ModuleProxy::with(&upstream, &[Module::new("f.example/m", "v1.0.0", "")]);
+        project.door(&["allow", "go:f.example/m@v1.0.0"]).success();
+        upstream.answer(&format!("/go/f.example/m/@v/{file}"), form());
+        project.door(&["scan"]).exits(1).says("lists nothing");
+    }
+    let (upstream, image) = (Upstream::start(), crate::support::Image::new("linux/amd64").manifest());
+    upstream.add_image("library/a", "1", &image);
+    let (project, digest) = (Project::new(&upstream), format!("sha256:{}", crate::support::sha256(&image.bytes)));
+    project.door(&["allow", &format!("oci:a@{digest}")]).success();
+    upstream.answer(&format!("/v2/library/a/manifests/{digest}"), form());
+    project.door(&["scan"]).exits(1);
 }
