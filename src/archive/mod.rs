@@ -1,6 +1,7 @@
 //! Reading archives from a hostile author: nothing is unpacked, and every size has a limit.
 
 pub mod compression;
+pub mod conda_parts;
 pub mod folders;
 pub mod layers;
 pub mod lenient;

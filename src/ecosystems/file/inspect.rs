@@ -8,6 +8,7 @@ use std::ops::ControlFlow;
 use percent_encoding::percent_decode_str;
 
 use crate::archive::compression::{self, Compression};
+use crate::archive::conda_parts::CondaParts;
 use crate::archive::zip::Zip;
 use crate::archive::{Container, Doubt, Signature, condense, fold, layers, lenient, resolve, tar};
 use crate::ecosystems::pypi::findings::SDIST;
@@ -38,6 +39,7 @@ struct Names {
     tops: BTreeSet<String>,
     at_root: Layout,
     below_top: Layout,
+    conda_parts: CondaParts,
 }
 
 /// Inspects a file that a `files` rule names. Whatever is wrong with a package is a finding.
@@ -306,7 +308,8 @@ impl Names {
         self.below_top.is_python_project |= PYTHON_PROJECT.contains(&&*rest);
         self.at_root.is_npm_package |= npm::inspect::marks_a_package(path);
         let name = path.rsplit('/').next().unwrap_or(path);
-        self.at_root.is_conda_package |= name.starts_with("info-") && name.contains(".tar");
+        self.at_root.is_conda_package |=
+            name.starts_with("info-") && name.contains(".tar") || self.conda_parts.add(path);
         if rest == "cargo.toml" {
             self.below_top.crate_folder = Some(top.to_owned());
         }

@@ -343,3 +343,13 @@ fn a_wheel_whose_name_is_only_an_ending_is_the_project_in_it() {
         assert_eq!(project.read(LOCK).contains("sdist"), waits, "{name}");
     }
 }
+
+#[test]
+fn a_zip_that_conda_would_unpack_waits_under_any_name() {
+    let parts = [("info-a-1-0.zst", ""), ("pkg-a-1-0.zst", "")];
+    let both = parts.iter().fold(Release::new("a", "1"), |release, (path, text)| release.file(path, text));
+    assert_eq!(blocked_for("ambiguous-archive", &[both, with("info", "info/a.py")]), ["a"]);
+    let upstream = Upstream::start();
+    let url = upstream.add_file("/get", zip(parts));
+    assert_eq!(blocked(&Project::locked(&upstream, &format!("files = ['{url}']"))).len(), 1);
+}

@@ -24,6 +24,7 @@ pub use self::sdist::{sdist_code, static_files};
 pub use self::startup::{adds_folders, executes};
 use super::findings::{DATA_FILE, REPLACES_TOOL};
 use super::{fold, package_of_file};
+use crate::archive::conda_parts::CondaParts;
 use crate::archive::zip::{Member, Zip};
 use crate::archive::{Doubt, condense};
 use crate::digest::Digest;
@@ -96,6 +97,10 @@ fn read_wheel(file: &File, project: &str, owner: &str, contents: &mut Contents) 
     match metadata_member(&members, project).and_then(|member| zip.read(member)) {
         Ok(metadata) => contents.metadata = Some(metadata),
         Err(doubt) => findings.push(doubt.into()),
+    }
+    let mut parts = CondaParts::default();
+    if let Some(member) = members.iter().find(|member| parts.add(&member.path)) {
+        findings.push(Doubt::at(&member.path, "with this, conda would unpack the wheel as its own package").into());
     }
     let placed: Vec<_> = members.iter().map(Placed::new).collect();
     let namespaces = namespace_files(&placed, &mut zip);
