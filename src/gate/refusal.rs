@@ -79,11 +79,14 @@ impl Refusal {
     /// For a pinned file that the store cannot give. The details, which name upstreams, are the operator's.
     pub fn unavailable(state: FileState, package: Option<&str>) -> Self {
         let (reason, status, why) = match state {
-            FileState::Absent => (Reason::Upstream, 503, "is still being fetched. Try again soon"),
+            // The keeper has just verified one that is ready, so only the gate's way to it is out of date.
+            FileState::Absent | FileState::Ready(_) => {
+                (Reason::Upstream, 503, "is still being fetched. Try again soon")
+            }
             FileState::Failed => {
                 (Reason::Upstream, 502, "could not be fetched. An operator can see why with `door status`")
             }
-            FileState::Mismatched | FileState::Ready(_) => (
+            FileState::Mismatched => (
                 Reason::HashMismatch,
                 502,
                 "does not match its pinned hash, and is withheld. An operator can see more with `door status`",

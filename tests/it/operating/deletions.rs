@@ -35,6 +35,7 @@ fn a_deleted_store_or_spool_is_filled_again_and_is_no_crash() {
         project.door(&["reload"]).success();
         door.stop();
         assert_eq!(project.events("alert"), [] as [Value; 0]);
+        assert!(project.requests().iter().all(|record| record["reason"] != "hash-mismatch"));
     }
 }
 
