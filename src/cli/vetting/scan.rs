@@ -65,9 +65,10 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<ExitCode> {
     warn_of_stale_locks(&mut lists, &names)?;
     note_unmatched_files(&tables);
     let scan = context.block_on(scan(context, &config, &arguments.osv, asked_upstreams, &Subjects::new(&tables)))?;
-    let denied = if arguments.deny { deny(&config, &scan)? } else { BTreeMap::new() };
+    let denied = if arguments.deny { deny(&config, &scan) } else { Ok(BTreeMap::new()) };
     let failed = scan.malware.iter().any(|found| !found.lists.is_empty()) || !scan.errors.is_empty();
-    context.report(&Report { scan, asked_upstreams, denied }, text)?;
+    context.report(&Report { scan, asked_upstreams, denied: denied.clone().unwrap_or_default() }, text)?;
+    denied.map_err(|error| error.context("the malware is not denied"))?;
     Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 

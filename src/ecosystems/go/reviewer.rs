@@ -79,7 +79,7 @@ async fn look_up(upstreams: &Upstreams, row: Row<'_>) -> Result<Option<(State, S
         return Ok(Some((State::Vanished, "its proxy no longer has it".into())));
     };
     if row.pin.artifacts.iter().any(|it| Kind::of(it) == Kind::Mod && it.blob.sha256 != Digest::of(&bytes)) {
-        if matches!(bytes.trim_ascii_start().first(), None | Some(b'<' | b'{')) {
+        if !String::from_utf8_lossy(&bytes).lines().any(|line| line.split_whitespace().next() == Some("module")) {
             return Err(not_a_listing(package));
         }
         return Ok(Some((State::Changed, format!("its go.mod now has sha256 {}", Digest::of(&bytes)))));

@@ -40,16 +40,14 @@ impl<'a> Proxy<'a> {
 
     /// `None` if it has no such module.
     pub async fn versions(&self, name: &str) -> Result<Option<Vec<String>>> {
+        let package = Package::new(GO, name, None);
         let listed = |body: Vec<u8>| {
             let text = String::from_utf8_lossy(&body);
             let firsts = text.lines().filter_map(|line| line.split_whitespace().next());
-            firsts.filter(|first| version(first).is_some()).map(str::to_owned).collect()
+            let versions = Vec::from_iter(firsts.filter(|first| version(first).is_some()).map(str::to_owned));
+            if versions.is_empty() && !text.trim().is_empty() { Err(not_a_listing(&package)) } else { Ok(versions) }
         };
-        let package = Package::new(GO, name, None);
-        match self.page(&package, "@v/list").await? {
-            Some(body) if matches!(body.trim_ascii_start().first(), Some(b'<' | b'{')) => Err(not_a_listing(&package)),
-            body => Ok(body.map(listed)),
-        }
+        self.page(&package, "@v/list").await?.map(listed).transpose()
     }
 
     /// Of a version or a revision, or with none of the newest commit.

@@ -155,7 +155,7 @@ fn a_tarball_of_npms_that_is_pinned_by_its_url_is_scanned_as_npms() {
 
 #[test]
 fn a_sign_in_form_for_a_module_or_an_image_fails_the_scan() {
-    let form = || Reply::new(200).header("Content-Type", "text/html").body("<form>");
+    let form = || Reply::new(200).header("Content-Type", "text/html").body("Please sign in");
     for file in ["list", "v1.0.0.mod"] {
         let upstream = Upstream::start();
         let project = ModuleProxy::with(&upstream, &[Module::new("f.example/m", "v1.0.0", "")]);
