@@ -99,6 +99,8 @@ impl Keeper {
                 block_in_place(|| self.switch(order, user()))
             }
             Order::RotatePassKey => block_in_place(|| {
+                // A key that was swapped or removed meanwhile goes on record as that. One that is torn is replaced.
+                let _ = self.read_pass_key(false);
                 let rotated = self.switch(order, user());
                 self.read_pass_key(true).and(rotated)
             }),

@@ -545,3 +545,16 @@ fn a_lockdown_off_that_was_given_up_is_not_obeyed_later() {
     eventually("the door has come to it", || open.door.output().stderr.contains("is not obeyed"));
     open.door.get(PAGE).expect(403);
 }
+
+#[test]
+fn a_rotation_lasts_although_the_key_was_moved_away_and_comes_back() {
+    let open = Open::new();
+    let (token, key) = (open.token(&["a"]), open.project.path(".door/pass.key"));
+    open.door.client().token(&token).get(PAGE).expect(200);
+    fs::rename(&key, open.project.path("old.key")).unwrap();
+    open.project.door(&["sandbox", "rotate", "--reason", "a leak"]).success();
+    assert!(open.project.events("sandbox").iter().any(|record| record["why"] == "a leak"));
+    fs::rename(open.project.path("old.key"), &key).unwrap();
+    open.project.door(&["reload"]).success();
+    is_refused(&open, &token, "revoked");
+}
