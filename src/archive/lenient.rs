@@ -15,7 +15,7 @@ const DIRECTORY_LIMIT: u64 = 64 << 20;
 const SCAN_STEP: usize = 4 << 20;
 const LONGEST_HEADER: usize = 46 + 2 * 0xffff;
 
-/// The names in the directory before a ZIP's last end record, whatever counts and offsets that record gives.
+/// The names, as written, in the directory before a ZIP's last end record, whatever counts and offsets that record gives.
 pub fn zip_names(mut file: &File) -> Result<Vec<String>, Doubt> {
     let size = file.seek(SeekFrom::End(0))?;
     let mut tail = vec![0; size.min((ZIP64_RECORDS + END_RECORD + 0x10000) as u64) as usize];
@@ -42,7 +42,7 @@ pub fn zip_names(mut file: &File) -> Result<Vec<String>, Doubt> {
     let (mut names, mut rest) = (Vec::new(), &directory[..]);
     while let Some((header, after)) = rest.split_at_checked(46) {
         let [name, extra, comment] = [28, 30, 32].map(|at| number(&header[at..][..2]) as usize);
-        names.push(path_before_nul(&after[..name.min(after.len())]));
+        names.push(before_nul(&after[..name.min(after.len())]));
         rest = after.get(name + extra + comment..).unwrap_or_default();
     }
     Ok(names)
@@ -86,8 +86,12 @@ fn header_names(bytes: &[u8]) -> Option<Vec<&[u8]>> {
 
 /// Python ends a name at its first NUL.
 fn path_before_nul(name: &[u8]) -> String {
-    let name = String::from_utf8_lossy(name.split(|byte| *byte == 0).next().unwrap_or_default());
-    resolve(&name).unwrap_or_else(|| name.into_owned())
+    let name = before_nul(name);
+    resolve(&name).unwrap_or(name)
+}
+
+fn before_nul(name: &[u8]) -> String {
+    String::from_utf8_lossy(name.split(|byte| *byte == 0).next().unwrap_or_default()).into_owned()
 }
 
 /// Whether `block` has its own checksum, in any spelling that Python's `int` reads.

@@ -74,6 +74,9 @@ impl<R: Read + Seek> Zip<R> {
             let entry = self.archive.by_index_data(index)?;
             if !entry.name_raw().ends_with(b"/") {
                 members.push(Member { index, path: member_path(entry.name_raw()).0, size: entry.size() });
+            } else if entry.size() > 0 {
+                // conda reads a member whatever its name ends in.
+                return Err(Doubt::at(&member_path(entry.name_raw()).0, "this folder has content, as a file does"));
             }
         }
         Ok(members)

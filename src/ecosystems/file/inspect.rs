@@ -39,7 +39,6 @@ struct Names {
     tops: BTreeSet<String>,
     at_root: Layout,
     below_top: Layout,
-    conda_parts: CondaParts,
 }
 
 /// Inspects a file that a `files` rule names. Whatever is wrong with a package is a finding.
@@ -202,7 +201,9 @@ fn zip(file: &File, signature: &Signature, filename: &str, contents: &mut Conten
         // Any data may have those four bytes near its end.
         _ => return Ok(()),
     };
-    if layout.is_conda_package || is_named_for_conda(filename) {
+    if layout.is_conda_package && !signature.starts_as_zip {
+        contents.findings.push(Doubt::new("it ends with a ZIP that conda would unpack").into());
+    } else if layout.is_conda_package || is_named_for_conda(filename) {
         #[cfg(feature = "conda")]
         contents.findings.extend(crate::ecosystems::conda::inspect::findings(file, ""));
         #[cfg(not(feature = "conda"))]
@@ -244,7 +245,11 @@ fn zip(file: &File, signature: &Signature, filename: &str, contents: &mut Conten
 fn zip_layout(file: &File) -> Result<Layout, Doubt> {
     let mut names = Names::default();
     Zip::open(file)?.members()?.iter().for_each(|member| names.add(&member.path));
-    lenient::zip_names(file)?.iter().for_each(|path| names.add(path));
+    let mut parts = CondaParts::default();
+    for written in lenient::zip_names(file)? {
+        names.at_root.is_conda_package |= parts.add(&written);
+        names.add(&resolve(&written).unwrap_or(written));
+    }
     Ok(names.layout())
 }
 
@@ -308,8 +313,7 @@ impl Names {
         self.below_top.is_python_project |= PYTHON_PROJECT.contains(&&*rest);
         self.at_root.is_npm_package |= npm::inspect::marks_a_package(path);
         let name = path.rsplit('/').next().unwrap_or(path);
-        self.at_root.is_conda_package |=
-            name.starts_with("info-") && name.contains(".tar") || self.conda_parts.add(path);
+        self.at_root.is_conda_package |= name.starts_with("info-") && name.contains(".tar");
         if rest == "cargo.toml" {
             self.below_top.crate_folder = Some(top.to_owned());
         }

@@ -42,19 +42,31 @@ fn unchanged_takes_no_hook_that_is_a_link() {
 fn a_package_that_is_an_sdist_waits() {
     let mut packed = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
     packed.write_all(&tar([("tool-1/pyproject.toml", "")])).unwrap();
-    let (bytes, build) = (packed.finish().unwrap(), Build::new("tool", "1").as_bzip2());
+    let (_upstream, project) = with_bzip2_file(&packed.finish().unwrap());
+    project.door(&["allow", "conda:tool"]).success().says("no info/index.json");
+}
+
+#[test]
+fn a_package_that_ends_with_another_waits() {
+    let (plain, hooked) = (Build::new("tool", "1").as_bzip2(), Build::new("tool", "1").file(HOOK, "true"));
+    let (_upstream, project) = with_bzip2_file(&[plain.bytes(), hooked.bytes()].concat());
+    project.door(&["allow", "conda:tool"]).success().says("ends with a ZIP");
+}
+
+fn with_bzip2_file(bytes: &[u8]) -> (Upstream, Project) {
+    let build = Build::new("tool", "1").as_bzip2();
     let (upstream, project) = channel(std::slice::from_ref(&build));
     let main = Channel::at(&upstream, "main");
     upstream.add_file(
         &format!("{}/{}", main.url().replace(&upstream.url(""), "").trim_end_matches('/'), build.path()),
-        bytes.clone(),
+        bytes,
     );
     main.edit("linux-64", |page| {
         let record = page["packages"]["tool-1-0.tar.bz2"].as_object_mut().unwrap();
         record.remove("md5");
-        record.extend([("sha256".into(), sha256(&bytes).into()), ("size".into(), bytes.len().into())]);
+        record.extend([("sha256".into(), sha256(bytes).into()), ("size".into(), bytes.len().into())]);
     });
-    project.door(&["allow", "conda:tool"]).success().says("no info/index.json");
+    (upstream, project)
 }
 
 #[test]

@@ -349,7 +349,10 @@ fn a_zip_that_conda_would_unpack_waits_under_any_name() {
     let parts = [("info-a-1-0.zst", ""), ("pkg-a-1-0.zst", "")];
     let both = parts.iter().fold(Release::new("a", "1"), |release, (path, text)| release.file(path, text));
     assert_eq!(blocked_for("ambiguous-archive", &[both, with("info", "info/a.py")]), ["a"]);
-    let upstream = Upstream::start();
-    let url = upstream.add_file("/get", zip(parts));
-    assert_eq!(blocked(&Project::locked(&upstream, &format!("files = ['{url}']"))).len(), 1);
+    for names in [["info-a.zst", "pkg-a.zst"], ["info-a.zst/", "pkg-a.zst/"], ["info-a/../b", "pkg-a/../c"]] {
+        let upstream = Upstream::start();
+        let url = upstream.add_file("/get", zip(names.map(|name| (name, "data"))));
+        assert_eq!(blocked(&Project::locked(&upstream, &format!("files = ['{url}']"))).len(), 1, "{names:?}");
+    }
+    assert_eq!(blocked_for("ambiguous-archive", &[with("a", "info-a-1-0.tar.zst/")]), ["a"]);
 }
