@@ -141,13 +141,12 @@ fn deny(config: &Config, scan: &Scan) -> Result<BTreeMap<String, BTreeSet<Packag
     }
     let mut transaction = Transaction::open(config)?;
     for (list, packages) in &denied {
-        for package in packages {
-            let pattern = package.to_string().parse().map_err(Error::failed)?;
-            transaction.edit(list, |editor| {
-                editor.deny(&pattern);
-                Ok(())
-            })?;
-        }
+        transaction.edit(list, |editor| {
+            for package in packages {
+                editor.deny(&package.to_string().parse().map_err(Error::failed)?);
+            }
+            Ok(())
+        })?;
     }
     transaction.save()?;
     Ok(denied)
@@ -180,7 +179,7 @@ fn text(Report { scan, asked_upstreams, denied }: &Report) -> String {
     if !denied.is_empty() {
         lines.push("Run `door reload` if a door is open.".into());
     } else if scan.malware.iter().any(|found| !found.lists.is_empty()) {
-        lines.push("Add --deny to write the denials.".into());
+        lines.push("It is not denied yet: --deny writes the denials.".into());
     }
     lines.join("\n")
 }
