@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use memchr::memmem;
 
-use super::{Doubt, resolve};
+use super::Doubt;
 
 const END_RECORD: usize = 22;
 /// A ZIP64 end record and its locator, which then come before the end record.
@@ -50,13 +50,13 @@ pub fn zip_names(mut file: &File) -> Result<Vec<String>, Doubt> {
 
 /// The first name that is `wanted` among those in anything that looks like a ZIP's header, wherever in the file it
 /// lies. Every unpacker takes its names from such headers, however it finds them.
-pub fn any_zip_name(mut file: &File, wanted: impl Fn(&str) -> bool) -> Result<Option<String>, Doubt> {
+pub fn any_zip_name(mut file: &File, mut wanted: impl FnMut(&str) -> bool) -> Result<Option<String>, Doubt> {
     let size = file.seek(SeekFrom::End(0))?;
     for start in (0..size).step_by(SCAN_STEP) {
         let mut piece = vec![0; (size - start).min((SCAN_STEP + LONGEST_HEADER) as u64) as usize];
         file.read_exact_at(&mut piece, start)?;
         for at in memmem::find_iter(&piece, b"PK").take_while(|at| *at < SCAN_STEP) {
-            let mut names = header_names(&piece[at..]).into_iter().flatten().map(path_before_nul);
+            let mut names = header_names(&piece[at..]).into_iter().flatten().map(before_nul);
             if let Some(path) = names.find(|path| wanted(path)) {
                 return Ok(Some(path));
             }
@@ -85,11 +85,6 @@ fn header_names(bytes: &[u8]) -> Option<Vec<&[u8]>> {
 }
 
 /// Python ends a name at its first NUL.
-fn path_before_nul(name: &[u8]) -> String {
-    let name = before_nul(name);
-    resolve(&name).unwrap_or(name)
-}
-
 fn before_nul(name: &[u8]) -> String {
     String::from_utf8_lossy(name.split(|byte| *byte == 0).next().unwrap_or_default()).into_owned()
 }

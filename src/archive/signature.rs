@@ -5,8 +5,8 @@ use std::io::{self, Read, Seek, SeekFrom};
 
 use super::{Container, layers, lenient};
 
-/// How far from the end of a ZIP its last record may start.
-const ZIP_TAIL: u64 = 22 + 0xffff;
+/// How far from the end of a ZIP its last record may start. Python 3.11 looks one byte further than a comment can be long.
+const ZIP_TAIL: u64 = 22 + 0x10000;
 
 /// What a file's first and last bytes say that it may be. One file can be several of these.
 #[derive(Debug, Default, PartialEq)]

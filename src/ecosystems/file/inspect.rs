@@ -199,7 +199,8 @@ fn zip(file: &File, signature: &Signature, filename: &str, contents: &mut Conten
         Some(Ok(layout)) => layout,
         Some(Err(doubt)) if claims_to_be_one || !lenient::zip_names(file)?.is_empty() => return Err(doubt),
         // Any data may have those four bytes near its end.
-        _ => return Ok(()),
+        Some(Err(_)) => return require_no_hidden_name(file, &Layout::default()),
+        None => return Ok(()),
     };
     if layout.is_conda_package && !signature.starts_as_zip {
         contents.findings.push(Doubt::new("it ends with a ZIP that conda would unpack").into());
@@ -230,16 +231,25 @@ fn zip(file: &File, signature: &Signature, filename: &str, contents: &mut Conten
         return Ok(());
     }
     contents.findings.extend(layout.inner_finding());
-    if layout.project_file.is_none()
-        && let Some(path) = lenient::any_zip_name(file, is_project_file)?
-    {
-        return Err(Doubt::at(&path, "this name is in a header that only some unpackers read"));
-    }
+    require_no_hidden_name(file, &layout)?;
     if layout.is_python_project {
         contents.findings.push(Finding::new(SDIST));
         Zip::open(file)?.verify()?;
     }
     Ok(())
+}
+
+/// Unpackers find a ZIP's directory in more ways than can be followed, but each needs a header for a name.
+fn require_no_hidden_name(file: &File, listed: &Layout) -> Result<(), Doubt> {
+    let mut parts = CondaParts::default();
+    let is_hidden = |written: &str| {
+        listed.project_file.is_none() && is_project_file(resolve(written).as_deref().unwrap_or(written))
+            || !listed.is_conda_package && parts.add(written)
+    };
+    match lenient::any_zip_name(file, is_hidden)? {
+        Some(path) => Err(Doubt::at(&path, "this name is in a header that only some unpackers read")),
+        None => Ok(()),
+    }
 }
 
 fn zip_layout(file: &File) -> Result<Layout, Doubt> {

@@ -271,3 +271,21 @@ fn a_configuration_that_an_index_embeds_counts_although_its_platform_is_not_pinn
         );
     }
 }
+
+#[test]
+fn a_zip_that_only_python_finds_waits() {
+    let project = zip([("pyproject.toml", "")]);
+    // The directory's length and place are in no record that the door reads.
+    let unlisted = |mut bytes: Vec<u8>| {
+        let end = bytes.len() - 22;
+        bytes[end + 8..end + 20].fill(0x7f);
+        [b"some data\n", &bytes[..]].concat()
+    };
+    let files = [
+        ("conda", unlisted(zip([("info-a", ""), ("pkg-a", "")]))),
+        ("data", unlisted(zip([("rows.csv", "")]))),
+        ("far", [b"some data\n", &project[..], &[b'x'; 0x10000]].concat()),
+        ("unlisted", unlisted(project)),
+    ];
+    assert_eq!(Vec::from_iter(blocked(&locked(&Upstream::start(), &files)).into_keys()), ["conda", "far", "unlisted"]);
+}
