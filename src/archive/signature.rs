@@ -53,12 +53,13 @@ impl Signature {
     }
 }
 
-/// The old LZMA format has no signature. This is how liblzma knows it, for content of a tar header's size or more.
+/// The old LZMA format has no signature. This is how liblzma knows it, but for a stated size of 0, as which any data
+/// that starts with zeros would read.
 fn is_old_lzma(head: &[u8]) -> bool {
     let Some(&[properties, a, b, c, d, ref size @ .., first]) = head.first_chunk::<14>() else { return false };
     let (dictionary, size) = (u32::from_le_bytes([a, b, c, d]), u64::from_le_bytes(*size));
     let is_round = dictionary == u32::MAX || dictionary.checked_shr(dictionary.trailing_zeros()).unwrap_or(0) <= 3;
-    properties < 225 && is_round && (size == u64::MAX || (512..1 << 38).contains(&size)) && first == 0
+    properties < 225 && is_round && (size == u64::MAX || (1..1 << 38).contains(&size)) && first == 0
 }
 
 /// dpkg still takes the format of 1995: a line with its version, a line with a length, and then a tar, packed or not.

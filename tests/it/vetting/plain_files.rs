@@ -289,3 +289,11 @@ fn a_zip_that_only_python_finds_waits() {
     ];
     assert_eq!(Vec::from_iter(blocked(&locked(&Upstream::start(), &files)).into_keys()), ["conda", "far", "unlisted"]);
 }
+
+#[test]
+fn lzma_whose_first_stream_is_short_waits() {
+    // Python reads on into the next stream.
+    let start = hex::decode("5d00008000010000000000000000307ffc0000").unwrap();
+    let files = [("short", start), ("zeros", vec![0; 4096])];
+    assert_eq!(Vec::from_iter(blocked(&locked(&Upstream::start(), &files)).into_keys()), ["short"]);
+}
