@@ -5,6 +5,7 @@ pub mod conda_parts;
 pub mod folders;
 pub mod layers;
 pub mod lenient;
+pub mod old_lzma;
 mod plain_tar;
 #[cfg(test)]
 pub mod samples;

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
-use super::{Container, layers, lenient};
+use super::{Container, layers, lenient, old_lzma};
 
 /// How far from the end of a ZIP its last record may start. Python 3.11 looks one byte further than a comment can be long.
 const ZIP_TAIL: u64 = 22 + 0x10000;
@@ -41,7 +41,7 @@ impl Signature {
                 .or(lenient::is_tar_header(&head).then_some(Container::Tar)),
             is_packed_otherwise: packers.iter().any(|signature| head.starts_with(signature))
                 || is_skippable_frame
-                || is_old_lzma(&head),
+                || old_lzma::stated_size(&head).is_some() && old_lzma::has_content(file)?,
             starts_as_zlib: layers::starts_as_zlib(&head),
             is_deb: head.starts_with(b"!<arch>\ndebian-") || is_old_deb(&head),
             is_json: size > 0 && head.trim_ascii_start().first().is_none_or(|byte| *byte == b'{'),
@@ -51,15 +51,6 @@ impl Signature {
     pub fn is_none(&self) -> bool {
         *self == Self::default()
     }
-}
-
-/// The old LZMA format has no signature. This is how liblzma knows it, but for a stated size of 0, as which any data
-/// that starts with zeros would read.
-fn is_old_lzma(head: &[u8]) -> bool {
-    let Some(&[properties, a, b, c, d, ref size @ .., first]) = head.first_chunk::<14>() else { return false };
-    let (dictionary, size) = (u32::from_le_bytes([a, b, c, d]), u64::from_le_bytes(*size));
-    let is_round = dictionary == u32::MAX || dictionary.checked_shr(dictionary.trailing_zeros()).unwrap_or(0) <= 3;
-    properties < 225 && is_round && (size == u64::MAX || (1..1 << 38).contains(&size)) && first == 0
 }
 
 /// dpkg still takes the format of 1995: a line with its version, a line with a length, and then a tar, packed or not.

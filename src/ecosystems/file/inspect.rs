@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 use crate::archive::compression::{self, Compression};
 use crate::archive::conda_parts::CondaParts;
 use crate::archive::zip::Zip;
-use crate::archive::{Container, Doubt, Signature, condense, fold, layers, lenient, resolve, tar};
+use crate::archive::{Container, Doubt, Signature, condense, fold, layers, lenient, old_lzma, resolve, tar};
 use crate::ecosystems::pypi::findings::SDIST;
 use crate::ecosystems::{apt, cargo, npm, oci, pypi};
 use crate::inspect::Contents;
@@ -99,7 +99,9 @@ fn packed_tar(file: &File) -> Result<PackedTar, Doubt> {
     if !matches!(compression, Compression::Xz | Compression::Zstd) {
         let has_signature =
             [&b"BZh"[..], b"LZIP"].iter().any(|start| packed.fill_buf().is_ok_and(|it| it.starts_with(start)));
-        return match has_signature || lenient::is_tar_header(&compression::lzma_start(packed, 512)?) {
+        // Python reads on into another stream.
+        let is_short = old_lzma::stated_size(packed.fill_buf()?).is_some_and(|size| size < 512);
+        return match has_signature || is_short || lenient::is_tar_header(&compression::lzma_start(packed, 512)?) {
             true => Err(Doubt::new("it may be an sdist, and door does not open bzip2 or lzma")),
             false => Ok(PackedTar::None),
         };

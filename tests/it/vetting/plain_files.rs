@@ -294,6 +294,17 @@ fn a_zip_that_only_python_finds_waits() {
 fn lzma_whose_first_stream_is_short_waits() {
     // Python reads on into the next stream.
     let start = hex::decode("5d00008000010000000000000000307ffc0000").unwrap();
-    let files = [("short", start), ("zeros", vec![0; 4096])];
-    assert_eq!(Vec::from_iter(blocked(&locked(&Upstream::start(), &files)).into_keys()), ["short"]);
+    let marked = hex::decode("5d0000800000000000000000000083fffbffffc0000000").unwrap();
+    let behind = |empty: &[u8]| [empty, b"\xfd7zXZ\0"].concat();
+    let files =
+        [("far", behind(&[0; 18 * 1000])), ("marked", behind(&marked)), ("short", start), ("zeros", vec![0; 1 << 20])];
+    let upstream = Upstream::start();
+    assert_eq!(Vec::from_iter(blocked(&locked(&upstream, &files)).into_keys()), ["far", "marked", "short"]);
+
+    let model = Model::new("o/m", "2024-01-01T00:00:00Z");
+    files.into_iter().fold(model, |model, (name, bytes)| model.file(name, bytes)).publish(&upstream);
+    let project = Project::new(&upstream);
+    Model::configure(&project, &upstream);
+    project.door(&["allow", "hf:o/m"]).success();
+    assert_eq!(Vec::from_iter(blocked(&project).into_keys()), ["far", "marked", "short"]);
 }
