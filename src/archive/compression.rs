@@ -54,8 +54,8 @@ impl Compression {
 /// Old LZMA has no signature, so a stream that fails is other data.
 pub fn lzma_start(packed: impl Read, length: u64) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
-    match LzmaReader::new_mem_limit(packed, XZ_MEMORY_KIB, None).and_then(|it| it.take(length).read_to_end(&mut start))
-    {
+    // liblzma takes headers that this library refuses.
+    match LzmaReader::new_mem_limit(packed, XZ_MEMORY_KIB, None)?.take(length).read_to_end(&mut start) {
         Err(error) if error.kind() == io::ErrorKind::OutOfMemory => Err(error),
         // Python reads on into another stream.
         Ok(read) if (read as u64) < length => Err(io::ErrorKind::UnexpectedEof.into()),

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 
-pub use self::signature::Signature;
+pub use self::signature::{Signature, is_old_zstd};
 use self::zip::Zip;
 use crate::model::{Finding, FindingKind};
 

@@ -41,6 +41,7 @@ impl Signature {
                 .or(lenient::is_tar_header(&head).then_some(Container::Tar)),
             is_packed_otherwise: packers.iter().any(|signature| head.starts_with(signature))
                 || is_skippable_frame
+                || is_old_zstd(&head)
                 || old_lzma::stated_size(&head).is_some() && old_lzma::has_content(file)?,
             starts_as_zlib: layers::starts_as_zlib(&head),
             is_deb: head.starts_with(b"!<arch>\ndebian-") || is_old_deb(&head),
@@ -51,6 +52,11 @@ impl Signature {
     pub fn is_none(&self) -> bool {
         *self == Self::default()
     }
+}
+
+/// The frames of zstd before its version 0.8, which libzstd may still be built to read.
+pub fn is_old_zstd(head: &[u8]) -> bool {
+    matches!(head, [0x1e | 0x22..=0x27, 0xb5, 0x2f, 0xfd, ..] | [0xfd, 0x2f, 0xb5, 0x1e, ..])
 }
 
 /// dpkg still takes the format of 1995: a line with its version, a line with a length, and then a tar, packed or not.

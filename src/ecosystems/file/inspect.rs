@@ -10,7 +10,9 @@ use percent_encoding::percent_decode_str;
 use crate::archive::compression::{self, Compression};
 use crate::archive::conda_parts::CondaParts;
 use crate::archive::zip::Zip;
-use crate::archive::{Container, Doubt, Signature, condense, fold, layers, lenient, old_lzma, resolve, tar};
+use crate::archive::{
+    Container, Doubt, Signature, condense, fold, is_old_zstd, layers, lenient, old_lzma, resolve, tar,
+};
 use crate::ecosystems::pypi::findings::SDIST;
 use crate::ecosystems::{apt, cargo, npm, oci, pypi};
 use crate::inspect::Contents;
@@ -95,6 +97,9 @@ enum PackedTar {
 /// What a stream holds that is packed otherwise than by gzip. bzip2, and a tar in LZMA, are doubts.
 fn packed_tar(file: &File) -> Result<PackedTar, Doubt> {
     let (mut packed, limit) = tar::open(file)?;
+    if is_old_zstd(packed.fill_buf()?) {
+        return Err(Doubt::new("it may be an sdist, and door does not open zstd's old formats"));
+    }
     let compression = Compression::of(packed.fill_buf()?);
     if !matches!(compression, Compression::Xz | Compression::Zstd) {
         let has_signature =

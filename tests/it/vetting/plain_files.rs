@@ -243,6 +243,8 @@ fn a_hubs_data_is_served_unless_it_may_hide_an_sdist() {
     let model = model
         .file("long.zst", *b"\x28\xb5\x2f\xfd\0\xa0\x09\0\0a")
         .file("tool.zst", skipped(&tar([("a-1/setup.py", "")])));
+    let model = model.file("old.zst", *b"\x27\xb5\x2f\xfd\0\0");
+    let model = model.file("vast.lzma", hex::decode("5dffffffffffffffffffffffff0030c1fbffffffe0000000").unwrap());
     // An empty stream, after which another could follow.
     let model = model.file("short.lzma", hex::decode("5d00008000ffffffffffffffff0083fffbffffc0000000").unwrap());
     let upstream = Upstream::start();
@@ -250,7 +252,10 @@ fn a_hubs_data_is_served_unless_it_may_hide_an_sdist() {
     let project = Project::new(&upstream);
     Model::configure(&project, &upstream);
     project.door(&["allow", "hf:o/m"]).success();
-    assert_eq!(Vec::from_iter(blocked(&project).into_keys()), ["long.zst", "short.lzma", "tool.zst"]);
+    assert_eq!(
+        Vec::from_iter(blocked(&project).into_keys()),
+        ["long.zst", "old.zst", "short.lzma", "tool.zst", "vast.lzma"]
+    );
 }
 
 #[test]
