@@ -8,7 +8,8 @@ use tempfile::TempDir;
 
 use crate::error::{AtPath, Result};
 
-const PREFIX: &str = "door-logs-";
+/// Whatever starts so is removed, so it is no name that an auditor would give a copy of the logs.
+const PREFIX: &str = ".door-scratch-removed-when-unlocked-";
 
 /// It is removed when dropped.
 pub struct Scratch {

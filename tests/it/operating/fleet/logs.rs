@@ -35,13 +35,14 @@ fn every_answer_is_in_the_bucket_after_a_cut_a_crash_and_a_rotation() {
     ask(&door_b, 1);
     b.door(&["audit", "rotate"]).success();
     ask(&door_b, 6);
-    let [left, in_use] = ["left", "in-use"].map(|name| auditor.write(&format!("tmp/door-logs-{name}/segment"), ""));
+    let scratch = |name| auditor.write(&format!("tmp/.door-scratch-removed-when-unlocked-{name}/segment"), "");
+    let (left, in_use, own) = (scratch("left"), scratch("in-use"), auditor.write("tmp/door-logs-copy/segment", ""));
     let held = std::fs::File::open(in_use.parent().unwrap()).unwrap();
     held.lock().unwrap();
     let mut verify = auditor.command(&["audit", "verify", "--fleet", "--key", "keys", "--replica", "a"]);
     verify.env("TMPDIR", auditor.path("tmp"));
     crate::support::Output::of(verify).success();
-    assert_eq!((left.exists(), in_use.exists()), (false, true));
+    assert_eq!([left, in_use, own].map(|file| file.exists()), [false, true, true]);
 
     fleet.bucket.state().refused.clear();
     a.serve().stop();
