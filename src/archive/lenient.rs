@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 use memchr::memmem;
 
 use super::Doubt;
+pub use crate::model::archive_marks::is_tar_header;
 
 const END_RECORD: usize = 22;
 /// A ZIP64 end record and its locator, which then come before the end record.
@@ -87,22 +88,6 @@ fn header_names(bytes: &[u8]) -> Option<Vec<&[u8]>> {
 /// Python ends a name at its first NUL.
 fn before_nul(name: &[u8]) -> String {
     String::from_utf8_lossy(name.split(|byte| *byte == 0).next().unwrap_or_default()).into_owned()
-}
-
-/// Whether `block` has its own checksum, in any spelling that Python's `int` reads.
-pub fn is_tar_header(block: &[u8]) -> bool {
-    let Some(block) = block.first_chunk::<512>() else { return false };
-    let field = &block[148..156];
-    let stated = match field[0] {
-        0x80 | 0xff => field[4..].iter().fold(0, |sum: i32, byte| sum << 8 | i32::from(*byte)),
-        _ => {
-            let digits = field.iter().take_while(|byte| **byte != 0).filter(|byte| (b'0'..=b'7').contains(byte));
-            digits.fold(0, |sum, digit| sum * 8 + i32::from(digit - b'0'))
-        }
-    };
-    let bytes = || block[..148].iter().chain(&[b' '; 8]).chain(&block[156..]);
-    let sums: [i32; 2] = [bytes().map(|byte| i32::from(*byte)).sum(), bytes().map(|byte| i32::from(*byte as i8)).sum()];
-    sums.iter().any(|sum| sum.unsigned_abs() == stated.unsigned_abs())
 }
 
 fn number(little_endian: &[u8]) -> u64 {

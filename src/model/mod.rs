@@ -1,5 +1,6 @@
 //! What all ecosystems share: packages, rules, pins, routes and findings, and the two pure traits that each implements.
 
+pub mod archive_marks;
 pub mod file_url;
 mod finding;
 mod info;
@@ -178,6 +179,11 @@ pub trait Protocol: Names {
     /// The page for those of a [`Selection::Page`] that the client may see. Logs hold its digest, so the same rows
     /// must give the same bytes in every release.
     fn render(&self, route: &Route, visible: &[Row<'_>]) -> Reply;
+
+    /// What a client gets by unpacking a page that is packed.
+    fn unpacked(&self, _route: &Route, _page: &Page) -> Option<Vec<u8>> {
+        None
+    }
 
     /// Beside the type and the caching that every answer has. `body` is the digest of the page or the file.
     fn headers(&self, _route: &Route, body: Digest) -> Headers {

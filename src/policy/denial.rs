@@ -5,6 +5,8 @@ use crate::config::DEFAULT_LIST;
 use crate::model::{FindingKind, Package, Route};
 use crate::text::{CLIENT_TEXT_LIMIT, clip, redact, shell_word};
 
+const ARCHIVE: &str = "this page reads as an archive, which an installer could run";
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Denial {
     /// For the log.
@@ -26,6 +28,7 @@ pub(super) enum Cause {
     NotPinned,
     Denied { rule: String },
     Blocked(FindingKind),
+    PageIsArchive,
 }
 
 impl Denial {
@@ -33,11 +36,15 @@ impl Denial {
         let shown = match cause {
             Cause::NoRule => Reason::NotAllowed,
             Cause::NotLocked | Cause::NotPinned => Reason::NotPinned,
-            Cause::Denied { .. } => Reason::Denied,
+            Cause::Denied { .. } | Cause::PageIsArchive => Reason::Denied,
             Cause::Blocked(_) => Reason::InstallScript,
         };
         let is_ruled_out = matches!(cause, Cause::Denied { .. } | Cause::Blocked(_));
-        let status = route.ecosystem().protocol().refusal_status(route, is_ruled_out);
+        let status = match cause {
+            // Clients take a missing index for an empty one.
+            Cause::PageIsArchive => 403,
+            _ => route.ecosystem().protocol().refusal_status(route, is_ruled_out),
+        };
         let message = message(list, route, package.as_ref(), cause);
         Self { reason: shown, shown, status, package, message, tripwire: None }
     }
@@ -50,7 +57,10 @@ pub fn list_flag(list: &str) -> String {
 
 fn message(list: &str, route: &Route, package: Option<&Package>, cause: &Cause) -> String {
     let Some(package) = package.map(Package::to_string) else {
-        return "this file is not on the allowlist".to_owned();
+        return match cause {
+            Cause::PageIsArchive => format!("{ARCHIVE}. An operator must deny the package whose text it repeats"),
+            _ => "this file is not on the allowlist".to_owned(),
+        };
     };
     // A name that is cut short would be another package.
     if package.len() > CLIENT_TEXT_LIMIT && !matches!(cause, Cause::Denied { .. }) {
@@ -73,6 +83,7 @@ fn message(list: &str, route: &Route, package: Option<&Package>, cause: &Cause) 
             particular.unwrap_or_else(|| format!("{package} is not pinned. An operator can add it with `{allow}`"))
         }
         Cause::Denied { rule } => format!("{package} is denied by the allowlist's rule {rule}"),
+        Cause::PageIsArchive => format!("{ARCHIVE}, in the entry of {package}. An operator must deny that package"),
         Cause::Blocked(kind) => {
             format!(
                 "{package} has install-time code ({kind}) that is not approved. An operator can review it with `door approve {argument}`"

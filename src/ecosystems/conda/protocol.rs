@@ -4,8 +4,8 @@ use super::record::{self, Record};
 use super::spelling::{Location, NOARCH, is_folder, package_of};
 use super::{Conda, OPTIONAL, PACKAGE, PACKED, REPODATA};
 use crate::model::{
-    Alias, Artifact, FileRow, Listing, Package, Pin, Pins, Protocol, Proxied, Reply, Rewritten, Route, RouteKind, Row,
-    Selection, Target, Unrouted,
+    Alias, Artifact, FileRow, Listing, Package, Page, Pin, Pins, Protocol, Proxied, Reply, Rewritten, Route, RouteKind,
+    Row, Selection, Target, Unrouted,
 };
 
 static INDEXES: [(&RouteKind, &str); 2] = [(&REPODATA, "repodata.json"), (&PACKED, "repodata.json.zst")];
@@ -87,6 +87,10 @@ impl Protocol for Conda {
             .iter()
             .filter_map(|row| Some((Location::of(&row.artifact.name).file, Record::pinned(row.artifact)?.to_text())));
         Reply::Page(record::repodata(route, entries))
+    }
+
+    fn unpacked(&self, route: &Route, page: &Page) -> Option<Vec<u8>> {
+        route.is(&PACKED).then(|| record::unframed(&page.body))
     }
 
     fn is_optional(&self, route: &Route, _: bool) -> bool {

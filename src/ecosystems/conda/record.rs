@@ -114,11 +114,18 @@ pub fn repodata(route: &Route, records: impl Iterator<Item = (impl AsRef<str>, i
     }
 }
 
+const BLOCK: usize = 128 << 10;
+/// The signature, no flags, and a window of one block.
+const FRAME_START: [u8; 6] = [0x28, 0xb5, 0x2f, 0xfd, 0, 0x38];
+
+/// The text that [`framed`] was given.
+pub fn unframed(frame: &[u8]) -> Vec<u8> {
+    Vec::from_iter(frame[FRAME_START.len()..].chunks(3 + BLOCK).map(|block| &block[3..])).concat()
+}
+
 /// A zstd frame of raw blocks, as in RFC 8878. No library promises the same bytes in every release, which logs need.
 fn framed(text: &[u8]) -> Vec<u8> {
-    const BLOCK: usize = 128 << 10;
-    // The signature, no flags, and a window of one block.
-    let mut frame = vec![0x28, 0xb5, 0x2f, 0xfd, 0, 0x38];
+    let mut frame = FRAME_START.to_vec();
     for (block, number) in text.chunks(BLOCK).zip(1..) {
         let is_last = number == text.len().div_ceil(BLOCK);
         frame.extend(&(block.len() << 3 | usize::from(is_last)).to_le_bytes()[..3]);
@@ -139,7 +146,7 @@ mod tests {
                 .unwrap()
                 .read_to_end(&mut unpacked)
                 .unwrap();
-            assert!(unpacked == text, "{length}");
+            assert!(unpacked == text && super::unframed(&super::framed(&text)) == text, "{length}");
         }
     }
 }

@@ -1,9 +1,12 @@
 //! From a route to its answer. The ecosystem selects rows and renders a page; how each row stands is judged here.
 
+use std::collections::HashMap;
+
 use super::refusal::refuse;
 use super::view::{Standing, View};
 use super::{Content, Permit};
-use crate::model::{FileRow, Listing, Page, Reply, Route, Row, Selection};
+use crate::model::{FileRow, Listing, Page, Reply, Route, Row, Selection, archive_marks};
+use crate::policy::denial::Cause;
 use crate::policy::{Denial, Recorded, RecordedAnswer};
 
 type Decision = Result<Permit, Denial>;
@@ -48,10 +51,22 @@ fn page(view: &View<'_>, route: &Route, rows: Vec<Row<'_>>, listing: Listing) ->
         return Err(refuse(view, route, unlisted.filter_map(|(_, standing)| Some((route.package()?, standing)))));
     }
     let content = match route.ecosystem().protocol().render(route, &visible) {
-        Reply::Page(page) => Content::Page(page),
+        Reply::Page(page) => require_no_archive(view, route, &page, &visible).map(|()| Content::Page(page))?,
         Reply::Redirect(location) => Content::Redirect(location),
     };
     Ok(Permit { package: route.package(), content })
+}
+
+/// A page repeats packages' own text, which can be written so that an installer that is given the page's URL unpacks it.
+fn require_no_archive(view: &View<'_>, route: &Route, page: &Page, rows: &[Row<'_>]) -> Result<(), Denial> {
+    let unpacked = route.ecosystem().protocol().unpacked(route, page);
+    let mut forms = unpacked.as_deref().into_iter().chain([&page.body[..]]);
+    let Some(rest) = forms.find_map(|text| Some(&text[archive_marks::find_in_text(text)?..])) else { return Ok(()) };
+    // On a page of many packages, an entry has its file's digest after its text.
+    let owners =
+        HashMap::<_, _>::from_iter(rows.iter().map(|row| (row.sha256().to_string().into_bytes(), row.package())));
+    let owner = rest.split(|byte| !byte.is_ascii_hexdigit()).find_map(|word| owners.get(word).copied().cloned());
+    Err(Denial::new(&view.snapshot.list, route, owner.or_else(|| route.package()), &Cause::PageIsArchive))
 }
 
 fn replay(view: &View<'_>, route: &Route, recorded: &Recorded) -> Decision {

@@ -5,6 +5,7 @@ mod diff;
 mod edited_locks;
 mod explain;
 mod large_archives;
+mod pages;
 mod plain_files;
 mod repositories;
 mod review;
