@@ -25,6 +25,7 @@ const TIME_LIMIT: Duration = Duration::from_mins(5);
 const POOL_LIMIT: usize = 640 << 20;
 /// Of the different match specs in those records. The solver may take over 2 KiB for each.
 const SPECS_LIMIT: usize = 200_000;
+const UNKNOWN_SHOWN: usize = 10;
 
 /// What must install together.
 #[derive(Clone)]
@@ -59,6 +60,8 @@ struct Pool<'a> {
     sources: Vec<(&'a str, &'a str)>,
     indexes: &'a Indexes,
     old: HashMap<&'a str, Vec<Row<'a>>>,
+    /// The places of the environment's specs, by their names. A pattern has none.
+    asked: HashMap<Option<String>, Vec<usize>>,
     /// A record's URL holds its position here.
     candidates: Vec<Candidate>,
     /// Why the list rules out some files of a name.
@@ -87,8 +90,10 @@ pub fn solve(job: &Job, environment: &Environment, subdir: &str, indexes: &Index
     let mut pool = Pool::new(job, environment, subdir, indexes);
     pool.gather(environment.specs.iter().filter_map(name_of).collect())?;
     let of_source = |source| pool.candidates.iter().filter(move |it| it.source == source).map(|it| &it.solvable);
+    let specs = pool.undenied_specs();
+    pool.require_candidates(subdir, &specs)?;
     let task = SolverTask {
-        specs: pool.undenied_specs(),
+        specs,
         virtual_packages: virtual_packages(job.request.allowlist(), subdir)?,
         locked_packages: pool.favoured(),
         channel_priority: ChannelPriority::Flexible,
@@ -131,8 +136,17 @@ impl<'a> Pool<'a> {
         for row in lists.flat_map(|list| list.lock.of(CONDA)).flat_map(|pin| pin.rows()) {
             old.entry(row.package().name.as_str()).or_default().push(row);
         }
+        let mut asked = HashMap::<_, Vec<_>>::new();
+        environment.specs.iter().enumerate().for_each(|(at, spec)| asked.entry(name_of(spec)).or_default().push(at));
         let (candidates, objections, denied, size, specs) = Default::default();
-        Self { job, environment, sources, indexes, old, candidates, objections, denied, size, specs }
+        Self { job, environment, sources, indexes, old, asked, candidates, objections, denied, size, specs }
+    }
+
+    /// The environment's specs that are about a record's name, each with its place.
+    fn specs_about(&self, record: &PackageRecord) -> Vec<(usize, &'a MatchSpec)> {
+        let places = [Some(record.name.as_normalized().to_owned()), None].map(|name| self.asked.get(&name));
+        let specs = places.into_iter().flatten().flatten().map(|at| (*at, &self.environment.specs[*at]));
+        specs.filter(|(_, spec)| spec.name.matches(&record.name)).collect()
     }
 
     /// Adds the files of these names, and of all that any of them depends on.
@@ -222,7 +236,7 @@ impl<'a> Pool<'a> {
             return;
         };
         let is_denied = self.job.request.denies(&package);
-        for (at, _) in self.environment.specs.iter().enumerate().filter(|(_, spec)| spec.matches(&package_record)) {
+        for (at, _) in self.specs_about(&package_record).into_iter().filter(|(_, spec)| spec.matches(&package_record)) {
             self.denied.entry(at).or_insert_with(|| Some(package.clone())).take_if(|_| !is_denied);
         }
         if let Some(why) = is_denied.then_some("is denied by the list").or(objection) {
@@ -260,11 +274,26 @@ impl<'a> Pool<'a> {
         specs
     }
 
+    /// The solver takes minutes to explain thousands of names that no channel has.
+    fn require_candidates(&self, subdir: &str, specs: &[MatchSpec]) -> Result<()> {
+        let known =
+            HashSet::<_>::from_iter(self.candidates.iter().map(|it| it.solvable.package_record.name.as_normalized()));
+        let needed = specs.iter().filter(|spec| spec.condition.is_none()).filter_map(name_of);
+        let unknown = Vec::from_iter(needed.filter(|name| !name.starts_with("__") && !known.contains(&**name)));
+        match unknown.split_at_checked(UNKNOWN_SHOWN) {
+            Some((shown, more @ [_, ..])) => Err(self.explain(
+                subdir,
+                &format!("No candidates were found for {} and {} more.", shown.join(", "), more.len()),
+            )),
+            _ => Ok(()),
+        }
+    }
+
     /// For each name, the newest old pin that the specs allow.
     fn favoured(&self) -> Vec<&RepoDataRecord> {
         let is_allowed = |record: &&RepoDataRecord| {
             let own = &record.package_record;
-            self.environment.specs.iter().all(|spec| !spec.name.matches(&own.name) || spec.matches(own))
+            self.specs_about(own).iter().all(|(_, spec)| spec.matches(own))
         };
         let mut old =
             Vec::from_iter(self.candidates.iter().filter(|it| it.is_old).map(|it| &it.solvable).filter(is_allowed));

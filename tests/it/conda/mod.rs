@@ -221,3 +221,11 @@ fn an_index_that_lists_nothing_fails_a_scan() {
     }
     project.door(&["scan"]).exits(1).says("lists nothing");
 }
+
+#[test]
+fn fifty_thousand_unknown_names_are_refused_before_the_solver_explains_each() {
+    let (_upstream, project) = channel(&[Build::new("a", "1.0")]);
+    let names = String::from_iter((1..50_000).map(|number| format!("  - unknown{number}\n")));
+    project.write("environment.yml", format!("dependencies:\n  - a\n{names}"));
+    project.door(&["allow", "--from", "environment.yml"]).exits(1).says("unknown10 and 49989 more");
+}
