@@ -1,5 +1,7 @@
 //! The flags with which a kill switch says who threw it, and why.
 
+use std::ffi::OsString;
+
 use crate::link::Remarks;
 use crate::policy::pass::TOKEN_PREFIX;
 
@@ -7,10 +9,10 @@ use crate::policy::pass::TOKEN_PREFIX;
 pub struct Flags {
     /// Who ordered this, for the log, which also names the account that ran it
     #[arg(long, value_name = "NAME", env = "SUDO_USER", hide_env_values = true)]
-    by: Option<String>,
+    by: Option<OsString>,
     /// Why, for the log
     #[arg(long, value_name = "TEXT")]
-    reason: Option<String>,
+    reason: Option<OsString>,
 }
 
 impl From<Flags> for Remarks {
@@ -19,9 +21,9 @@ impl From<Flags> for Remarks {
     }
 }
 
-/// Too many words are no reason to leave a door open.
-fn shortened(flag: &str, text: Option<String>, limit: usize) -> Option<String> {
-    let text = without_tokens(&text.filter(|text| !text.is_empty())?);
+/// Too many words, or words in another encoding, are no reason to leave a door open.
+fn shortened(flag: &str, text: Option<OsString>, limit: usize) -> Option<String> {
+    let text = without_tokens(&text.filter(|text| !text.is_empty())?.to_string_lossy());
     if text.len() > limit {
         crate::cli::output::note(format_args!("warning: only the first {limit} bytes of {flag} are recorded"));
     }

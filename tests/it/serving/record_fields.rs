@@ -72,6 +72,11 @@ fn each_switch_records_who_threw_it_and_why_with_the_door_up_or_down() {
     project.door(&["lockdown", "off"]).success();
     project.door(&["lockdown", "on", "--reason", &"x".repeat(9000)]).success().says("first 500 bytes");
     assert_eq!(project.events("lockdown").pop().unwrap()["why"], "x".repeat(500));
+    project.door(&["lockdown", "off"]).success();
+    let mut command = project.command(&["lockdown", "on"]);
+    command.env("SUDO_USER", <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(b"ren\xe9"));
+    crate::support::Output::of(command).success();
+    assert_eq!(project.events("lockdown").pop().unwrap()["by"], format!("{user} for ren\u{fffd}"));
 }
 
 #[test]
