@@ -142,6 +142,7 @@ impl Keeper {
     }
 
     pub(super) fn status(&self) -> Status {
+        let not_ready = self.why_not_ready().map(str::to_owned);
         let published = self.published.lock();
         let (config, warnings) = (&published.config, self.warnings(&published.config, &published.lists));
         let writer = self.writer.lock();
@@ -154,6 +155,7 @@ impl Keeper {
         Status {
             running: true,
             ready: published.open,
+            not_ready,
             version: env!("CARGO_PKG_VERSION").into(),
             pid: std::process::id(),
             config: config.digest,

@@ -14,6 +14,9 @@ pub struct Status {
     pub running: bool,
     /// Whether the port is open. It is not while the first files are being fetched.
     pub ready: bool,
+    /// Why `/readyz` answers 503, if it does.
+    #[serde(default)]
+    pub not_ready: Option<String>,
     pub version: String,
     pub pid: u32,
     /// The digest of the text of the `door.toml` that is in force.

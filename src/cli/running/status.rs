@@ -41,6 +41,7 @@ fn describe(status: &Status) -> String {
         _ if !status.ready => "starting, at".into(),
         _ if status.lockdown => "IN LOCKDOWN at".into(),
         _ if status.fleet.as_ref().is_some_and(|fleet| fleet.cut_off) => "CUT OFF from its bucket, at".into(),
+        _ if let Some(why) = &status.not_ready => format!("NOT READY, since {why}, at"),
         Some(sandbox) => format!("replaying {sandbox} at"),
         None => "open at".into(),
     };

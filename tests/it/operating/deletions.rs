@@ -54,6 +54,7 @@ fn status_and_health_show_what_is_gone_before_any_request_finds_it() {
         deletion(&project);
         assert_eq!(store(&project)["ready"], 0);
         assert!(monitor(&door).get("/readyz").expect(503).text().contains("deleted from the store"));
+        project.door(&["status"]).says("NOT READY, since files were deleted");
         upstream.answer("/a.csv", Reply::ok("text/csv", "bytes"));
         eventually("it is ready again", || monitor(&door).get("/readyz").status == 200);
         assert_eq!(store(&project), json!({"ready": 1, "bytes": 5, "absent": 0, "failed": []}));
