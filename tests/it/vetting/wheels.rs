@@ -43,6 +43,34 @@ fn every_interpreter_that_uv_looks_for_is_blocked() {
 }
 
 #[test]
+fn every_folder_that_python_takes_for_its_library_is_blocked() {
+    let releases = [
+        with("a", "a-1.data/data/lib/python312.zip/sitecustomize/__init__.py"),
+        with("b", "b-1.data/data/lib64/python313t.zip/encodings/__init__.py"),
+        with("c", "c-1.data/data/python312.zip/json/__init__.py"),
+        with("d", "d-1.data/data/Lib/importlib/metadata/__init__.py"),
+        with("e", "e-1.data/data/DLLs/hook.py"),
+        with("own", "own-1.data/data/lib/own/plugins/a.py"),
+    ];
+    let upstream = Upstream::start();
+    let found = blocked(&Project::locked(&upstream, &publish(&upstream, &releases)));
+    assert_eq!(Vec::from_iter(found.keys().map(|file| &file[..2])), ["a-", "b-", "c-", "d-", "e-"]);
+}
+
+#[test]
+fn the_hook_of_an_editable_install_is_no_wheels_to_supply() {
+    let releases = [
+        with("a", "__editable___app_1_0_finder/__init__.py"),
+        with("b", "_editable_impl_app/__init__.py"),
+        with("c", "_app_editable_loader.abi3.so"),
+        with("d", "editables/redirector.py"),
+        with("editables", "editables/__init__.py"),
+        with("own", "editable_tables/__init__.py"),
+    ];
+    assert_eq!(blocked_for("replaces-tool", &releases), ["a", "b", "c", "d"]);
+}
+
+#[test]
 fn what_an_interpreter_outside_a_virtual_environment_loads_is_blocked() {
     let releases = [
         with("a", "a-1.data/scripts/lib/python3.11/os.py"),

@@ -6,7 +6,7 @@ use crate::archive::fold;
 use crate::archive::zip::Member;
 
 /// Modules that installers, or the hooks that they leave in an environment, import; and whose they are.
-const TOOL_MODULES: [(&str, Option<&str>); 8] = [
+const TOOL_MODULES: [(&str, Option<&str>); 9] = [
     ("pip", Some("pip")),
     ("uv", Some("uv")),
     ("wheel", Some("wheel")),
@@ -14,6 +14,7 @@ const TOOL_MODULES: [(&str, Option<&str>); 8] = [
     ("pkg_resources", Some("setuptools")),
     ("_distutils_hack", Some("setuptools")),
     ("_virtualenv", None),
+    ("editables", Some("editables")),
     // The `sitecustomize` of Debian and Ubuntu imports it.
     ("apport_python_hook", None),
 ];
@@ -146,16 +147,26 @@ fn standard_library(path: &str) -> Option<&str> {
 pub fn replaced_module(path: &str, project: &str) -> Option<String> {
     match TOOL_MODULES.into_iter().find(|(tool, _)| Some(*tool) == top_module(path)) {
         Some((tool, owner)) => (owner != Some(project)).then(|| tool.into()),
+        None if top_module(path).is_some_and(is_editable_hook) => Some("the hook of an editable install".into()),
         None => sought::module(path, project),
     }
 }
 
+/// setuptools, Hatchling, PDM, meson-python and scikit-build-core each name it so, and have a `.pth` file import it.
+fn is_editable_hook(module: &str) -> bool {
+    module.starts_with('_') && module.contains("editable")
+}
+
 fn replaced_in_root(path: &str, project: &str) -> Option<String> {
     let library = path.strip_prefix("lib/").or(path.strip_prefix("lib64/"));
-    let is_zipped_library = library.unwrap_or(path).strip_suffix(".zip").is_some_and(is_interpreter);
-    // On Windows the standard library is `Lib` itself.
-    let is_module =
-        library.is_some_and(|rest| rest.matches('/').count() <= 1 && (rest.ends_with(".py") || rest.ends_with(".pyc")));
+    // Python imports from a folder of this name as it would from the archive.
+    let top = library.unwrap_or(path).split('/').next().unwrap_or_default();
+    let is_zipped_library = top.strip_suffix(".zip").is_some_and(is_interpreter);
+    // On Windows the standard library is `Lib` itself, and `DLLs`.
+    let is_module = library.or(path.strip_prefix("dlls/")).is_some_and(|rest| {
+        let is_near = rest.matches('/').count() <= 1 || top_module(rest).and_then(sought::standard_module).is_some();
+        is_near && [".py", ".pyw", ".pyc"].iter().any(|ending| rest.ends_with(ending))
+    });
     if standard_library(path).is_some() || is_zipped_library || is_module {
         Some("the standard library".into())
     } else if library.is_some_and(|rest| rest.starts_with("libpython3")) {
