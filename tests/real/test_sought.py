@@ -9,7 +9,7 @@ from support import TOOLS, Daemon, free_port, listening
 from tracing import Trace, trace_pip, trace_uv, wheel, write_index
 
 PYTHON = TOOLS / "pytest/bin/python"
-NEWEST_PYTHON = "python3.14"
+NEWER_PYTHONS = ["python3.14", "python3.15"]
 
 
 @pytest.fixture
@@ -23,18 +23,24 @@ def server(tmp_path):
         yield folder, f"http://127.0.0.1:{port}/"
 
 
-def unblocked(project, server, paths):
-    """Of these paths, those that a wheel can hold with no blocking finding."""
+def finding_kinds(project, server, files):
+    """For each path and text, the kinds of blocking finding that a wheel gets for holding it."""
     folder, url = server
-    names = {f"w{number}-1.0-py3-none-any.whl": path for number, path in enumerate(sorted(paths))}
-    for name, path in names.items():
+    names = {f"w{number}-1.0-py3-none-any.whl": file for number, file in enumerate(sorted(files))}
+    for name, (path, text) in names.items():
         stem = name.split("-")[0]
-        (folder / name).write_bytes(wheel(stem, {path.replace("DATA", f"{stem}-1.0.data"): "print()\n"}))
+        (folder / name).write_bytes(wheel(stem, {path.replace("DATA", f"{stem}-1.0.data"): text}))
     project.configure(f'upstream.file.trusted_hosts = ["{urlsplit(url).netloc}"]')
     project.allowlist(f"files = {[url + name for name in names]}")
     blocked = project.door("lock", "--json").json()["lists"][0]["blocked"]
     kinds = {file["file"]: {finding["kind"] for finding in file["findings"]} for file in blocked}
-    return {path for name, path in names.items() if not kinds.get(name, set()) & {"replaces-tool", "startup"}}
+    return {file: kinds.get(name, set()) for name, file in names.items()}
+
+
+def unblocked(project, server, paths):
+    """Of these paths, those that a wheel can hold with no blocking finding."""
+    found = finding_kinds(project, server, {(path, "print()\n") for path in paths})
+    return {path for (path, _), kinds in found.items() if not kinds & {"replaces-tool", "startup"}}
 
 
 @pytest.mark.parametrize(
@@ -42,11 +48,11 @@ def unblocked(project, server, paths):
     [
         ("pip-old", PYTHON, {"_manylinux", "msvcrt", "socks", "keyring", "rustc"}),
         ("pip-new", PYTHON, {"_manylinux", "msvcrt", "socks", "backports.zstd", "rustc"}),
-        ("pip-new", NEWEST_PYTHON, {"_manylinux", "msvcrt", "socks", "rustc"}),
+        *[("pip-new", python, {"_manylinux", "msvcrt", "socks", "rustc"}) for python in NEWER_PYTHONS],
         ("uv", PYTHON, {"_manylinux", "nvidia-smi"}),
-        ("uv", NEWEST_PYTHON, {"_manylinux"}),
+        *[("uv", python, {"_manylinux"}) for python in NEWER_PYTHONS],
     ],
-    ids=["pip-old", "pip-new", "pip-new-3.14", "uv", "uv-3.14"],
+    ids=["pip-old", "pip-new", "pip-new-3.14", "pip-new-3.15", "uv", "uv-3.14", "uv-3.15"],
 )
 def test_every_absent_module_and_program_is_blocked(installer, python, expected, project, sandbox, server):
     trace = Trace(sandbox, python, "venv")
@@ -64,6 +70,22 @@ def test_every_absent_module_and_program_is_blocked(installer, python, expected,
 
 def test_no_standard_module_can_be_shadowed_from_beside_the_commands(project, sandbox, server):
     listing = "import sys; print(*sys.stdlib_module_names)"
-    names = {name for python in [PYTHON, NEWEST_PYTHON] for name in sandbox.run(python, "-c", listing).stdout.split()}
+    names = {name for python in [PYTHON, *NEWER_PYTHONS] for name in sandbox.run(python, "-c", listing).stdout.split()}
     paths = {f"DATA/scripts/{name}.py" for name in names | {"ordinary"} if not name.startswith("_")}
     assert unblocked(project, server, paths | {"DATA/scripts/_ssl.py"}) == {"DATA/scripts/ordinary.py"}
+
+
+def test_every_start_up_line_that_some_python_runs_is_blocked(project, sandbox, server, tmp_path):
+    starts = [chr(code) for code in [*range(1, 128), 0x85, 0xA0, 0x2028, 0x3000, 0xFEFF]]
+    starts += ["", *(f"#{start}" for start in starts if not start.isprintable())]
+    files = [(f"{at}.pth", f"{start}import sys; print('{at}.pth')") for at, start in enumerate(starts)]
+    (site := tmp_path / "site").mkdir()
+    for name, text in files:
+        (site / name).write_bytes(text.encode())
+    adding = "import site, sys; site.addsitedir(sys.argv[1])"
+    ran = {
+        name for python in [PYTHON, *NEWER_PYTHONS] for name in sandbox.run(python, "-c", adding, site).stdout.split()
+    }
+    assert {f"{starts.index(start)}.pth" for start in ["", " ", "#\f"]} <= ran, "the trial itself is broken"
+    found = finding_kinds(project, server, [file for file in files if file[0] in ran])
+    assert [file for file, kinds in found.items() if "pth" not in kinds] == []

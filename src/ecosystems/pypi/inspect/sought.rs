@@ -10,8 +10,9 @@ const SOMETIMES_STANDARD: &str = "\
     annotationlib compression cpickle dummy_thread dummy_threading fcntl grp java msvcrt nt org posix pwd readline \
     resource termios thread vms_lib winreg zlib";
 
-/// What pip and uv import if it is there, and the projects that it belongs to.
-const OPTIONAL_MODULES: [(&str, &[&str]); 9] = [
+/// What pip, uv and setuptools import if it is there, and the projects that it belongs to.
+const OPTIONAL_MODULES: [(&str, &[&str]); 10] = [
+    ("_distutils_system_mod", &[]),
     ("_manylinux", &[]),
     ("attr", &["attrs"]),
     ("brotli", &["brotli", "brotlipy"]),

@@ -45,7 +45,7 @@ pub fn find(
         };
         let code = zip.read(file.member)?;
         let text = decode(&code);
-        let runs = if kind == PTH { is_import } else { is_entry_point };
+        let runs = if kind == PTH { may_be_import } else { is_entry_point };
         if lines(&text).any(runs) {
             // One approval must not cover these bytes as a module too, where they would do more.
             let mark = if reads_alike_as_a_module(&code) { String::new() } else { format!("\0{kind}\0") };
@@ -142,7 +142,7 @@ impl ImportPath {
 /// Whether a `.pth` file has a line that Python runs.
 #[cfg(feature = "conda")]
 pub fn executes(pth: &[u8]) -> bool {
-    lines(&decode(pth)).any(is_import)
+    lines(&decode(pth)).any(may_be_import)
 }
 
 /// Whether it has a line that Python puts on the import path.
@@ -176,6 +176,11 @@ fn is_plain(c: char) -> bool {
 
 fn is_import(line: &str) -> bool {
     line.starts_with("import ") || line.starts_with("import\t")
+}
+
+/// Python 3.15 takes blanks off the line first, in whatever encoding. Older ones read such a line as a path.
+fn may_be_import(line: &str) -> bool {
+    is_import(line.trim_start_matches(|c: char| !c.is_ascii_graphic()))
 }
 
 fn is_entry_point(line: &str) -> bool {

@@ -28,12 +28,13 @@ fn blocking(files: &[(&str, &str)]) -> Vec<FindingKind> {
 fn a_pth_file_is_found_only_where_a_line_executes() {
     let breaks = ["\n", "\r", "\r\n", "\x0b", "\x0c", "\x1c", "\u{85}", "\u{2028}", "\u{2029}"];
     let hidden = breaks.map(|line_break| format!("# note{line_break}import a"));
-    for content in
-        ["import a", "import\ta", "\u{feff}import a", "src\nimport a\n"].into_iter().chain(hidden.iter().map(|s| &**s))
+    for content in ["import a", "import\ta", "\u{feff}import a", "src\nimport a\n", " import a", "\x1fimport a"]
+        .into_iter()
+        .chain(hidden.iter().map(|s| &**s))
     {
         assert_eq!(blocking(&[("a.pth", content)]), [PTH], "{content:?}");
     }
-    for content in ["", "src", "/opt/a\n../b", "# import a", " import a", "imports", "important/stuff", "IMPORT a"] {
+    for content in ["", "src", "/opt/a\n../b", "# import a", " # import a", "imports", "important/stuff", "IMPORT a"] {
         assert_eq!(blocking(&[("a.pth", content)]), [], "{content:?}");
     }
     assert_eq!(kinds("a", &wheel_of("a", [ZipMember::new("a.pth", b"#\x85import a")])), [PTH]);
