@@ -42,6 +42,7 @@ pub async fn run(keeper: Arc<Keeper>) {
         tokio::time::sleep(TICK).await;
         let config = keeper.config();
         let done = block_in_place(|| {
+            exit_if_state_was_replaced(&keeper);
             watch_free_space(&keeper);
             let watched = keeper.watch_store();
             keeper.report_damage();
@@ -72,6 +73,14 @@ pub async fn run(keeper: Arc<Keeper>) {
         {
             tracing::error!("{error}");
         }
+    }
+}
+
+/// It ends as a crash does, since closing in order would write over the new folder's files, and remove its sockets.
+pub fn exit_if_state_was_replaced(keeper: &Keeper) {
+    if let Err(error) = keeper.writer.lock().require_own_state() {
+        tracing::error!("{error}");
+        std::process::exit(1);
     }
 }
 

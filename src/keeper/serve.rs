@@ -180,6 +180,7 @@ impl Keeper {
     }
 
     async fn stop(&self) -> Result<()> {
+        periodic::exit_if_state_was_replaced(self);
         alerts::flush(self);
         let _ = std::fs::remove_file(self.config().state.root().join("admin.sock"));
         let stopped = self.writer.lock().stop();

@@ -58,7 +58,7 @@ pub struct StateWriter {
     /// The terms of passes that the gate holds from before a rotation, to go ahead of its next records.
     unopened: BTreeMap<PassId, Event>,
     pub state: State,
-    _lock: StateLock,
+    lock: StateLock,
 }
 
 /// The log has yet to be told what earlier ones established.
@@ -120,7 +120,7 @@ impl StateWriter {
             unrestated: log_lacks_some.then(|| Unrestated { snapshots_in: Folder::at(state.audit()) }),
             unopened: BTreeMap::new(),
             state: state.clone(),
-            _lock: lock,
+            lock,
         };
         writer.settle_reserve();
         writer.restate()?;
@@ -130,6 +130,7 @@ impl StateWriter {
 
     /// Signs the log, and saves the files that spare the next start from reading it.
     pub fn close(&mut self) -> Result<()> {
+        self.require_own_state()?;
         let saved = [self.save_controls(), self.save_key(), self.make_reserve(), self.usage.save(&self.log)];
         saved.into_iter().filter_map(Result::err).for_each(|error| tracing::warn!("{error}"));
         self.log.close()
@@ -140,6 +141,10 @@ impl StateWriter {
             self.record_switches().and_then(|()| self.record_aborts()).and_then(|()| self.append([Event::Stop]));
         self.stopped = true;
         recorded.and(self.close())
+    }
+
+    pub fn require_own_state(&self) -> Result<()> {
+        self.lock.require_held(&self.state)
     }
 
     pub fn require_running(&self) -> Result<()> {

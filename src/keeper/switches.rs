@@ -268,6 +268,7 @@ impl StateWriter {
     }
 
     pub fn save_controls(&mut self) -> Result<()> {
+        self.require_own_state()?;
         // A start that trusts the file's place in the log would not see that the log lacks something before it.
         let reached = self.unrestated.is_none().then(|| (self.log.verifier_key(), self.log.next_seq()));
         if reached.is_none() || self.switches.saved != reached {

@@ -3,6 +3,7 @@
 use std::fs::{File, TryLockError};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -147,7 +148,22 @@ pub struct Admin(UnixStream);
 /// Evidence of being the state's one writer.
 #[derive(Clone)]
 pub struct StateLock {
-    _folder: Arc<File>,
+    folder: Arc<File>,
+}
+
+impl StateLock {
+    /// Fails once another folder has the state's name. That one has its own writers, whose switches this one would undo.
+    pub fn require_held(&self, state: &State) -> Result<()> {
+        match (self.folder.metadata(), state.root().metadata()) {
+            (Ok(held), Ok(named)) if (held.dev(), held.ino()) != (named.dev(), named.ino()) => {
+                Err(Error::failed(format!(
+                    "{} was replaced while it was in use, so nothing more is written to it. Start again",
+                    state.root().display()
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 pub enum Sent {
@@ -189,7 +205,7 @@ pub fn access(state: &State) -> Result<Access> {
     let started = Instant::now();
     loop {
         match folder.try_lock() {
-            Ok(()) => return Ok(Access::Direct(StateLock { _folder: folder.into() })),
+            Ok(()) => return Ok(Access::Direct(StateLock { folder: folder.into() })),
             Err(TryLockError::Error(error)) => return Err(Error::io("lock", state.root(), &error)),
             Err(TryLockError::WouldBlock) => {}
         }

@@ -558,3 +558,30 @@ fn a_rotation_lasts_although_the_key_was_moved_away_and_comes_back() {
     open.project.door(&["reload"]).success();
     is_refused(&open, &token, "revoked");
 }
+
+#[test]
+fn a_door_whose_state_was_replaced_writes_nothing_to_the_new_one() {
+    let open = Open::new();
+    let token = open.token(&["a"]);
+    let open = open.restart(|door, project| {
+        door.stop();
+        let mut copy = std::process::Command::new("cp");
+        copy.arg("-a").args([project.path(".door"), project.path("backup")]);
+        crate::support::Output::of(copy).success();
+    });
+    open.door.client().token(&token).get(PAGE).expect(200);
+    let open = open.restart(|door, project| {
+        // Held still, so that it meets the new folder with the switches in it.
+        door.signal(Signal::STOP);
+        fs::remove_dir_all(project.path(".door")).unwrap();
+        fs::rename(project.path("backup"), project.path(".door")).unwrap();
+        for name in ["a", "b", "c", "d", "e", "f"] {
+            project.door(&["sandbox", "revoke", name]).success();
+        }
+        door.signal(Signal::TERM);
+        door.signal(Signal::CONT);
+        door.wait().exits(1).says("was replaced while it was in use");
+    });
+    is_refused(&open, &token, "revoked");
+    open.project.door(&["audit", "verify"]).success();
+}

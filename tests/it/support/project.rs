@@ -313,6 +313,11 @@ impl Door {
         self.process.wait().success()
     }
 
+    #[track_caller]
+    pub fn wait(self) -> Output {
+        self.process.wait()
+    }
+
     /// `kill -9`
     #[track_caller]
     pub fn kill(self) -> Output {
