@@ -58,6 +58,18 @@ fn every_folder_that_python_takes_for_its_library_is_blocked() {
 }
 
 #[test]
+fn what_pip_imports_through_a_namespace_or_an_option_is_blocked() {
+    let namespace = |project, code: &str| Release::new(project, "1").file("backports/__init__.py", code);
+    let releases = [
+        namespace("a", "__import__('pkg_resources').declare_namespace(__name__)"),
+        with("b", "truststore.py"),
+        namespace("plain", &format!("# Not with pkg_resources.\n{NAMESPACE}")),
+    ];
+    assert_eq!(blocked_for("replaces-tool", &releases), ["a", "b"]);
+    assert_eq!(blocked_for("replaces-tool", &[with("truststore", "truststore/__init__.py")]), [""; 0]);
+}
+
+#[test]
 fn the_hook_of_an_editable_install_is_no_wheels_to_supply() {
     let releases = [
         with("a", "__editable___app_1_0_finder/__init__.py"),

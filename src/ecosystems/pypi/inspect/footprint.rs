@@ -73,3 +73,9 @@ pub(super) fn only_declares_namespace(code: &[u8]) -> bool {
         STATEMENTS.contains(&statement) && comment.split("coding").skip(1).all(is_utf8)
     })
 }
+
+/// For a file that [`only_declares_namespace`].
+pub(super) fn imports_pkg_resources(code: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(code);
+    text.split(['\n', '\r']).any(|line| line.split('#').next().is_some_and(|code| code.contains("pkg_resources")))
+}

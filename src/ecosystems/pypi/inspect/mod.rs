@@ -15,7 +15,7 @@ use std::fs::File;
 use std::io::{Read, Seek};
 
 pub use self::dependencies::{dependency_on_a_path, states_dependencies};
-use self::footprint::only_declares_namespace;
+use self::footprint::{imports_pkg_resources, only_declares_namespace};
 pub use self::namespaces::{declares_namespaces, extended_module};
 use self::placement::{Place, Placed};
 pub use self::placement::{module_beside_commands, replaced_command, replaced_module};
@@ -104,7 +104,8 @@ fn read_wheel(file: &File, project: &str, owner: &str, contents: &mut Contents) 
     }
     let placed: Vec<_> = members.iter().map(Placed::new).collect();
     let namespaces = namespace_files(&placed, &mut zip);
-    findings.extend(replaced_tools(placed.iter().filter(|file| !is_shared_namespace(file, &namespaces)), owner));
+    findings
+        .extend(replaced_tools(placed.iter().filter(|file| !is_shared_namespace(file, &namespaces, &mut zip)), owner));
     findings.extend(data_files(&placed));
     if let Some(file) = placed.iter().find(|file| file.may_hide_its_ending()) {
         findings.push(Doubt::at(&file.member.path, "this name has a colon, at which only Windows ends it").into());
@@ -161,9 +162,12 @@ fn namespace_files(placed: &[Placed], zip: &mut Zip<&File>) -> HashSet<usize> {
     declaring.map(|file| file.member.index).collect()
 }
 
-/// Many projects ship this file, and with no code of its own it gives an installer nothing to run.
-fn is_shared_namespace(file: &Placed, namespaces: &HashSet<usize>) -> bool {
-    file.path == "backports/__init__.py" && namespaces.contains(&file.member.index)
+/// Many projects ship this file, and with no code of its own it gives an installer nothing to run. But `pkg_resources`
+/// imports its own dependencies from the environment, where any wheel can put them.
+fn is_shared_namespace(file: &Placed, namespaces: &HashSet<usize>, zip: &mut Zip<&File>) -> bool {
+    file.path == "backports/__init__.py"
+        && namespaces.contains(&file.member.index)
+        && zip.read(file.member).is_ok_and(|code| !imports_pkg_resources(&code))
 }
 
 fn metadata_member<'a>(members: &'a [Member], project: &str) -> Result<&'a Member, Doubt> {

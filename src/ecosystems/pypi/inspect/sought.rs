@@ -10,8 +10,8 @@ const SOMETIMES_STANDARD: &str = "\
     annotationlib compression cpickle dummy_thread dummy_threading fcntl grp java msvcrt nt org posix pwd readline \
     resource termios thread vms_lib winreg zlib";
 
-/// What pip, uv and setuptools import if it is there, and the projects that it belongs to.
-const OPTIONAL_MODULES: [(&str, &[&str]); 10] = [
+/// What pip, uv or distutils imports if it is there, and the projects that it belongs to.
+const OPTIONAL_MODULES: [(&str, &[&str]); 11] = [
     ("_distutils_system_mod", &[]),
     ("_manylinux", &[]),
     ("attr", &["attrs"]),
@@ -20,6 +20,7 @@ const OPTIONAL_MODULES: [(&str, &[&str]); 10] = [
     ("jnius", &["pyjnius"]),
     ("keyring", &["keyring"]),
     ("socks", &["pysocks"]),
+    ("truststore", &["truststore"]),
     ("urllib3_secure_extra", &["urllib3-secure-extra"]),
     ("zstandard", &["zstandard"]),
 ];
