@@ -42,7 +42,7 @@ impl PassKey {
         match text.trim().strip_prefix(KEY_PREFIX).map(|hex| hex::decode_to_slice(hex, &mut key[..])) {
             Some(Ok(())) => Ok(Self(Arc::new(SecretBox::new(key)))),
             _ => Err(Error::usage(format!(
-                "{} is not a pass key. Copy it again from the door's state, or replace it with `door sandbox rotate`",
+                "{} is not a pass key. Copy it again from the door's state or the fleet's keys. Outside a fleet, `door sandbox rotate` replaces it",
                 path.display()
             ))),
         }
