@@ -365,3 +365,12 @@ fn python_metadata_that_depends_on_a_path_waits() {
     project.door(&["allow", "apt:a", "apt:b"]).success();
     assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:a=1"]);
 }
+
+#[test]
+fn python_metadata_that_marks_an_editable_install_waits() {
+    let path = "usr/lib/python3/dist-packages/a-1.dist-info/direct_url.json";
+    let debs = [("a", r#"{"dir_info":{"editable":true}}"#), ("b", r#"{"dir_info":{},"url":"file:///build"}"#)];
+    let (project, _upstream) = with_debs(debs.map(|(name, text)| Deb::new(name, "1").file(path, text)));
+    project.door(&["allow", "apt:a", "apt:b"]).success();
+    assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:a=1"]);
+}

@@ -70,6 +70,22 @@ fn what_pip_imports_through_a_namespace_or_an_option_is_blocked() {
 }
 
 #[test]
+fn a_wheel_cannot_tell_pip_freeze_where_it_came_from() {
+    let (folder, editable) =
+        (r#"{"url":"file:///d","dir_info":{}}"#, r#"{"url":"file:///d","dir_info":{"edit\u0061ble":1}}"#);
+    let bundling =
+        |project, origin| Release::new(project, "1").file(&format!("{project}/z-1.dist-info/direct_url.json"), origin);
+    let releases = [
+        Release::new("a", "1").dist_info("direct_url.json", folder),
+        Release::new("b", "1").file("b-1.data/purelib/b-1.dist-info/direct_url.json", folder),
+        bundling("c", folder).file("c.pth", "c\n"),
+        bundling("d", editable),
+        bundling("own", folder),
+    ];
+    assert_eq!(blocked_for("ambiguous-archive", &releases), ["a", "b", "c", "d"]);
+}
+
+#[test]
 fn the_hook_of_an_editable_install_is_no_wheels_to_supply() {
     let releases = [
         with("a", "__editable___app_1_0_finder/__init__.py"),

@@ -2,11 +2,16 @@
 
 use std::io::Read;
 
+use serde_json::Value;
+
+use super::placement::Placed;
 use crate::archive::{Doubt, fold, read_member};
 use crate::model::Finding;
 
 /// The files that list one requirement on each line.
 const LISTS: [&str; 2] = ["requires.txt", "depends.txt"];
+/// Where an installer notes what it installed from. `pip freeze` prints that as a requirement.
+const ORIGIN: &str = "direct_url.json";
 
 /// Whether installers may read an installed project's dependencies from this file. In any folder, since a `.pth` file can
 /// put that on the import path.
@@ -17,7 +22,7 @@ pub fn states_dependencies(path: &str) -> bool {
     let is_info = |name: &str| name.ends_with(".dist-info") || name.ends_with("egg-info");
     is_installed_egg(name, folder)
         || is_info(name)
-        || is_info(folder) && (["metadata", "pkg-info"].contains(&name) || LISTS.contains(&name))
+        || is_info(folder) && (["metadata", "pkg-info", ORIGIN].contains(&name) || LISTS.contains(&name))
 }
 
 /// Older pips read the metadata inside such a ZIP, or in the folder that such a link names.
@@ -37,8 +42,27 @@ pub fn dependency_on_a_path(path: &str, content: &mut dyn Read) -> Result<Option
     if is_egg(&fold(path)) {
         return Ok(Some(egg_finding(path)));
     }
+    if fold(path).ends_with(ORIGIN) {
+        let why = "it may mark a folder as an editable install, in which `pip freeze` starts git or hg";
+        return Ok(may_be_editable(&read_member(path, content)?).then(|| Doubt::at(path, why).into()));
+    }
     let why = "it depends on a project on the sandbox's disk, which installers would build";
     Ok(names_a_path(path, &read_member(path, content)?).then(|| Doubt::at(path, why).into()))
+}
+
+/// Packages of conda and Debian often keep the note of their own build, which is not editable.
+fn may_be_editable(origin: &[u8]) -> bool {
+    let is_plain = |origin: Value| matches!(origin["dir_info"]["editable"], Value::Null | Value::Bool(false));
+    !origin.trim_ascii().is_empty() && !serde_json::from_slice(origin).is_ok_and(is_plain)
+}
+
+/// A wheel has no reason to say where it came from. A project that it bundles counts if a `.pth` file may lead there.
+pub(super) fn stated_origin(placed: &[Placed]) -> Option<Finding> {
+    let adds_folders = placed.iter().any(|file| file.path.ends_with(".pth") && !file.path.contains('/'));
+    let is_seen = |path: &str| adds_folders || path.matches('/').count() == 1;
+    let file =
+        placed.iter().find(|it| it.path.ends_with(ORIGIN) && states_dependencies(&it.path) && is_seen(&it.path))?;
+    Some(Doubt::at(&file.member.path, "`pip freeze` would give what this names in place of the wheel").into())
 }
 
 /// Every line counts, since parsers differ on where the headers end.

@@ -107,6 +107,7 @@ fn read_wheel(file: &File, project: &str, owner: &str, contents: &mut Contents) 
     findings
         .extend(replaced_tools(placed.iter().filter(|file| !is_shared_namespace(file, &namespaces, &mut zip)), owner));
     findings.extend(data_files(&placed));
+    findings.extend(dependencies::stated_origin(&placed));
     if let Some(file) = placed.iter().find(|file| file.may_hide_its_ending()) {
         findings.push(Doubt::at(&file.member.path, "this name has a colon, at which only Windows ends it").into());
     }
