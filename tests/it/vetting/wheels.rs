@@ -80,9 +80,13 @@ fn a_wheel_cannot_tell_pip_freeze_where_it_came_from() {
         Release::new("b", "1").file("b-1.data/purelib/b-1.dist-info/direct_url.json", folder),
         bundling("c", folder).file("c.pth", "c\n"),
         bundling("d", editable),
+        Release::new("e", "1").file("e.egg-info/PKG-INFO", "Name: ./site-packages/e #\nVersion: 1\n"),
+        Release::new("f", "1").file("f.egg-info", "Name: f\r\nVersion: 1\r\n f.zip\r\n"),
+        Release::new("old", "1").file("old.egg-info", "Name: Old One\nVersion: 1.0 beta\n\nname: a/b\n"),
         bundling("own", folder),
     ];
-    assert_eq!(blocked_for("ambiguous-archive", &releases), ["a", "b", "c", "d"]);
+    assert_eq!(blocked_for("ambiguous-archive", &releases), ["a", "b", "c", "d", "e", "f"]);
+    assert_eq!(blocked_for("replaces-tool", &[with("a", "a-1.data/data/uv-receipt.toml")]), ["a"]);
 }
 
 #[test]

@@ -46,8 +46,26 @@ pub fn dependency_on_a_path(path: &str, content: &mut dyn Read) -> Result<Option
         let why = "it may mark a folder as an editable install, in which `pip freeze` starts git or hg";
         return Ok(may_be_editable(&read_member(path, content)?).then(|| Doubt::at(path, why).into()));
     }
-    let why = "it depends on a project on the sandbox's disk, which installers would build";
-    Ok(names_a_path(path, &read_member(path, content)?).then(|| Doubt::at(path, why).into()))
+    let content = read_member(path, content)?;
+    let text = String::from_utf8_lossy(&content).to_lowercase().replace("\r\n", "\n").replace('\r', "\n");
+    let why = match text.trim_start_matches('\u{feff}') {
+        text if names_a_path(path, text) => {
+            "it depends on a project on the sandbox's disk, which installers would build"
+        }
+        text if has_odd_release(text) => "`pip freeze` would print its name or version as another requirement",
+        _ => return Ok(None),
+    };
+    Ok(Some(Doubt::at(path, why).into()))
+}
+
+/// Old projects have blanks in both, which lead nowhere.
+fn has_odd_release(text: &str) -> bool {
+    let headers = text.split("\n\n").next().unwrap_or_default().replace("\n ", "\0").replace("\n\t", "\0");
+    let values = headers.lines().filter_map(|line| line.strip_prefix("name:").or(line.strip_prefix("version:")));
+    let is_plain = |word: &str| {
+        !word.starts_with(['-', '.']) && word.chars().all(|c| c.is_ascii_alphanumeric() || "._-+!~:".contains(c))
+    };
+    !values.flat_map(|value| value.split([' ', '\t'])).all(is_plain)
 }
 
 /// Packages of conda and Debian often keep the note of their own build, which is not editable.
@@ -66,12 +84,10 @@ pub(super) fn stated_origin(placed: &[Placed]) -> Option<Finding> {
 }
 
 /// Every line counts, since parsers differ on where the headers end.
-fn names_a_path(path: &str, content: &[u8]) -> bool {
+fn names_a_path(path: &str, text: &str) -> bool {
     let is_list = LISTS.contains(&fold(path).rsplit('/').next().unwrap_or_default());
-    let text = String::from_utf8_lossy(content).to_lowercase().replace("\r\n", "\n").replace('\r', "\n");
     let text = text.replace("\n ", " ").replace("\n\t", " ");
-    let mut lines = text.trim_start_matches('\u{feff}').lines();
-    lines.any(|line| (is_list || line.starts_with("requires-dist")) && may_be_local(line))
+    text.lines().any(|line| (is_list || line.starts_with("requires-dist")) && may_be_local(line))
 }
 
 /// Some parsers take a continued line for several requirements, and some decode words such as `=?utf-8?b?…?=`.

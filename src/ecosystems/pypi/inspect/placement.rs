@@ -177,6 +177,8 @@ fn replaced_in_root(path: &str, project: &str) -> Option<String> {
         Some("the environment's configuration".into())
     } else if ["pip.conf", "pip.ini"].contains(&path) {
         Some("pip's configuration".into())
+    } else if path == "uv-receipt.toml" {
+        Some("what `uv tool upgrade` installs".into())
     } else {
         replaced_tool_command(path, project).map(String::from).or_else(|| standard_module_at_root(path))
     }
