@@ -374,3 +374,11 @@ fn python_metadata_that_marks_an_editable_install_waits() {
     project.door(&["allow", "apt:a", "apt:b"]).success();
     assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:a=1"]);
 }
+
+#[test]
+fn an_eggs_folder_and_an_egg_beside_pip_wait() {
+    let debs = [("a", "usr/lib/python3/dist-packages/a.egg/z.egg"), ("b", "usr/bin/z.egg"), ("c", "usr/share/c/z.egg")];
+    let (project, _upstream) = with_debs(debs.map(|(name, path)| Deb::new(name, "1").file(path, "")));
+    project.door(&["allow", "apt:a", "apt:b", "apt:c"]).success();
+    assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:a=1", "apt:b=1"]);
+}

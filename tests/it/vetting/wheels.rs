@@ -416,3 +416,14 @@ fn a_zip_that_conda_would_unpack_waits_under_any_name() {
     }
     assert_eq!(blocked_for("ambiguous-archive", &[with("a", "info-a-1-0.tar.zst/")]), ["a"]);
 }
+
+#[test]
+fn an_eggs_folder_and_an_egg_beside_pip_are_doubted() {
+    let releases = [
+        with("a", "a.egg/z-1.egg"),
+        with("b", "b.egg/EGG-INFO/other"),
+        with("c", "c-1.data/scripts/z-1.egg"),
+        with("own", "own/samples/z.egg/a.py"),
+    ];
+    assert_eq!(blocked_for("ambiguous-archive", &releases), ["a", "b", "c"]);
+}

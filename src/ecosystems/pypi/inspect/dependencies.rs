@@ -20,18 +20,22 @@ pub fn states_dependencies(path: &str) -> bool {
     let mut parts = folded.rsplit('/');
     let (name, folder) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
     let is_info = |name: &str| name.ends_with(".dist-info") || name.ends_with("egg-info");
-    is_installed_egg(name, folder)
+    is_of_an_installed_egg(&folded)
         || is_info(name)
         || is_info(folder) && (["metadata", "pkg-info", ORIGIN].contains(&name) || LISTS.contains(&name))
 }
 
-/// Older pips read the metadata inside such a ZIP, or in the folder that such a link names.
+/// Older pips read the metadata inside such a ZIP or folder, or in the folder that such a link names.
 pub fn is_egg(name: &str) -> bool {
     name.ends_with(".egg") || name.ends_with(".egg-link")
 }
 
-fn is_installed_egg(name: &str, folder: &str) -> bool {
-    is_egg(name) && ["site-packages", "dist-packages"].contains(&folder)
+/// The folder of pip's own command is on its import path too.
+fn is_of_an_installed_egg(folded: &str) -> bool {
+    let mut steps = folded.split('/').zip(folded.split('/').skip(1));
+    steps.any(|(folder, name)| {
+        is_egg(name) && ["site-packages", "dist-packages", "bin", "python-scripts"].contains(&folder)
+    })
 }
 
 pub fn egg_finding(path: &str) -> Finding {
@@ -39,7 +43,7 @@ pub fn egg_finding(path: &str) -> Finding {
 }
 
 pub fn dependency_on_a_path(path: &str, content: &mut dyn Read) -> Result<Option<Finding>, Doubt> {
-    if is_egg(&fold(path)) {
+    if is_of_an_installed_egg(&fold(path)) {
         return Ok(Some(egg_finding(path)));
     }
     if fold(path).ends_with(ORIGIN) {

@@ -107,7 +107,8 @@ impl ImportPath {
     }
 
     fn reaches_egg(&self, file: &Placed) -> bool {
-        is_egg(&file.path) && self.ways_in(file).any(|at| !file.path[at..].contains('/'))
+        let starts_with_one = |at: usize| file.path[at..].split('/').next().is_some_and(is_egg);
+        file.place == Place::Scripts && starts_with_one(0) || self.ways_in(file).any(starts_with_one)
     }
 
     /// What an installer would import from a folder that a `.pth` file adds.
