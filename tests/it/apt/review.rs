@@ -359,7 +359,7 @@ fn a_namespace_that_extends_the_standard_library_waits() {
 
 #[test]
 fn python_metadata_that_depends_on_a_path_waits() {
-    let path = "usr/lib/python3/dist-packages/a-1.egg-info/requires.txt";
+    let path = "usr/lib/python3/dist-packages/a-1:1.egg-info/requires.txt";
     let debs = [("a", "z@ file:///z\n"), ("b", "z\n")];
     let (project, _upstream) = with_debs(debs.map(|(name, text)| Deb::new(name, "1").file(path, text)));
     project.door(&["allow", "apt:a", "apt:b"]).success();

@@ -427,3 +427,17 @@ fn an_eggs_folder_and_an_egg_beside_pip_are_doubted() {
     ];
     assert_eq!(blocked_for("ambiguous-archive", &releases), ["a", "b", "c"]);
 }
+
+#[test]
+fn no_spelling_or_compiled_file_hides_what_a_pth_file_adds() {
+    let adding = |project, line: &str, path| with(project, path).file(&format!("{project}.pth"), line);
+    let releases = [
+        adding("a", "\u{df}", "\u{df}"),
+        adding("b", "\u{212a}", "\u{212a}"),
+        adding("c", "__pycache__/c.cpython-312.pyc", "c.py"),
+        adding("d", "d", "d/x:y.egg"),
+        Release::new("e", "1").file("e/z-1-a:b.dist-info/METADATA", "Requires-Dist: y @ file:///y\n"),
+        adding("own", "own", "own/a.py").file("own_data/12:00.csv", ""),
+    ];
+    assert_eq!(blocked_for("ambiguous-archive", &releases), ["a", "b", "c", "d", "e"]);
+}

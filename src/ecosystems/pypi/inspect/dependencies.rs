@@ -16,13 +16,18 @@ const ORIGIN: &str = "direct_url.json";
 /// Whether installers may read an installed project's dependencies from this file. In any folder, since a `.pth` file can
 /// put that on the import path.
 pub fn states_dependencies(path: &str) -> bool {
-    let folded = fold(path);
-    let mut parts = folded.rsplit('/');
-    let (name, folder) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
     let is_info = |name: &str| name.ends_with(".dist-info") || name.ends_with("egg-info");
-    is_of_an_installed_egg(&folded)
-        || is_info(name)
-        || is_info(folder) && (["metadata", "pkg-info", ORIGIN].contains(&name) || LISTS.contains(&name))
+    let is_metadata = |folded: &String| {
+        let mut parts = folded.rsplit('/');
+        let (name, folder) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+        is_info(name) || is_info(folder) && (["metadata", "pkg-info", ORIGIN].contains(&name) || LISTS.contains(&name))
+    };
+    readings(path).iter().any(is_metadata) || is_of_an_installed_egg(path)
+}
+
+/// Only Windows ends a name at its colon.
+fn readings(path: &str) -> [String; 2] {
+    [fold(path), fold(&path.replace(':', "_"))]
 }
 
 /// Older pips read the metadata inside such a ZIP or folder, or in the folder that such a link names.
@@ -31,11 +36,12 @@ pub fn is_egg(name: &str) -> bool {
 }
 
 /// The folder of pip's own command is on its import path too.
-fn is_of_an_installed_egg(folded: &str) -> bool {
-    let mut steps = folded.split('/').zip(folded.split('/').skip(1));
-    steps.any(|(folder, name)| {
-        is_egg(name) && ["site-packages", "dist-packages", "bin", "python-scripts"].contains(&folder)
-    })
+fn is_of_an_installed_egg(path: &str) -> bool {
+    let is_searched = |folder: &str| ["site-packages", "dist-packages", "bin", "python-scripts"].contains(&folder);
+    let has_egg = |path: &String| {
+        path.split('/').zip(path.split('/').skip(1)).any(|(folder, name)| is_searched(folder) && is_egg(name))
+    };
+    readings(path).iter().any(has_egg)
 }
 
 pub fn egg_finding(path: &str) -> Finding {
@@ -43,7 +49,7 @@ pub fn egg_finding(path: &str) -> Finding {
 }
 
 pub fn dependency_on_a_path(path: &str, content: &mut dyn Read) -> Result<Option<Finding>, Doubt> {
-    if is_of_an_installed_egg(&fold(path)) {
+    if is_of_an_installed_egg(path) {
         return Ok(Some(egg_finding(path)));
     }
     if fold(path).ends_with(ORIGIN) {

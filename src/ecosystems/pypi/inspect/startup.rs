@@ -69,6 +69,8 @@ pub fn find(
             findings.push(Doubt::at(&file.member.path, "a .pth file puts this archive on the import path").into());
         } else if readings.iter().any(|file| import_path.reaches_egg(file)) {
             findings.push(egg_finding(&file.member.path));
+        } else if file.member.path.contains(':') && readings.iter().any(|file| import_path.adds_folder_of(file)) {
+            findings.push(Doubt::at(&file.member.path, "this name has a colon, at which only Windows ends it").into());
         } else if let Some(tool) = readings.iter().find_map(|file| import_path.reaches_tool(file, owner)) {
             findings.push(Finding::new(REPLACES_TOOL).at(&file.member.path).because(&tool));
         }
@@ -89,10 +91,16 @@ impl ImportPath {
             }
         }
         let paths = pth.split(['\n', '\r']).filter(|line| !is_import(line));
-        for word in paths.flat_map(|line| line.split(|c| !is_plain(c))) {
-            if self.words.insert(fold(word)) && self.words.len() > WORD_LIMIT {
-                return Err("it has over 100000 different words");
+        for line in paths {
+            // Folding makes some other letters plain.
+            for word in [line, &fold(line)].iter().flat_map(|line| line.split(|c| !is_plain(c))) {
+                if self.words.insert(fold(word)) && self.words.len() > WORD_LIMIT {
+                    return Err("it has over 100000 different words");
+                }
             }
+        }
+        if self.words.contains("__pycache__") {
+            return Err("it may add a file that the installer compiles, which can be a ZIP");
         }
         Ok(())
     }
@@ -109,6 +117,10 @@ impl ImportPath {
     fn reaches_egg(&self, file: &Placed) -> bool {
         let starts_with_one = |at: usize| file.path[at..].split('/').next().is_some_and(is_egg);
         file.place == Place::Scripts && starts_with_one(0) || self.ways_in(file).any(starts_with_one)
+    }
+
+    fn adds_folder_of(&self, file: &Placed) -> bool {
+        self.ways_in(file).any(|at| at > 0)
     }
 
     /// What an installer would import from a folder that a `.pth` file adds.
@@ -132,8 +144,9 @@ impl ImportPath {
             folder.strip_prefix(&file.path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
         let name = file.path.rsplit('/').next().unwrap_or_default();
-        let may_be_named =
-            || name.split(|c| !is_plain(c)).all(|word| word.is_empty() || self.words.contains(&fold(word)));
+        let is_spelt =
+            |name: &&str| name.split(|c| !is_plain(c)).all(|it| it.is_empty() || self.words.contains(&fold(it)));
+        let may_be_named = || [name, file.member.path.rsplit('/').next().unwrap_or_default()].iter().any(is_spelt);
         let is_archive = || [".zip", ".egg", ".whl", ".pyz"].iter().any(|ending| name.ends_with(ending));
         file.place == Place::SitePackages && self.folders.iter().any(within)
             || self.anywhere && (is_archive() || may_be_named())
