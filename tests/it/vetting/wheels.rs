@@ -441,3 +441,26 @@ fn no_spelling_or_compiled_file_hides_what_a_pth_file_adds() {
     ];
     assert_eq!(blocked_for("ambiguous-archive", &releases), ["a", "b", "c", "d", "e"]);
 }
+
+#[test]
+fn a_pth_file_reaches_what_target_puts_beside_it() {
+    let adding = |project, line: &str, path| with(project, path).file(&format!("{project}.pth"), line);
+    let releases = [
+        adding("a", "bin", "a-1.data/scripts/sitecustomize.py"),
+        adding("b", "local/sub", "b-1.data/data/local/sub/sitecustomize.py"),
+        adding("c", "include/c", "c-1.data/headers/sitecustomize.py"),
+        adding("own", "own", "own-1.data/data/share/own/a.py"),
+    ];
+    assert_eq!(blocked_for("startup", &releases), ["a", "b", "c"]);
+    assert_eq!(blocked_for("ambiguous-archive", &[adding("a", "bin/blob", "a-1.data/scripts/blob")]), ["a"]);
+    assert_eq!(blocked_for("replaces-tool", &[with("a", "a-1.data/data/share/python-wheels/z.whl")]), ["a"]);
+}
+
+#[test]
+fn no_joined_line_hides_a_dependency_on_a_path() {
+    let text = "y @ https://a.example/y.tar.gz#subdirec \\\ntory=/y\n";
+    assert_eq!(
+        blocked_for("ambiguous-archive", &[Release::new("a", "1").file("z.egg-info/requires.txt", text)]),
+        ["a"]
+    );
+}

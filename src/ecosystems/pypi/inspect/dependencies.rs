@@ -100,7 +100,8 @@ fn names_a_path(path: &str, text: &str) -> bool {
     text.lines().any(|line| (is_list || line.starts_with("requires-dist")) && may_be_local(line))
 }
 
-/// Some parsers take a continued line for several requirements, and some decode words such as `=?utf-8?b?…?=`.
+/// Some parsers take a continued line for several requirements, some decode words such as `=?utf-8?b?…?=`, and some join
+/// lines at a backslash.
 fn may_be_local(line: &str) -> bool {
     let mut rest = line;
     while let Some((_, after)) = rest.split_once('@') {
@@ -117,7 +118,7 @@ fn may_be_local(line: &str) -> bool {
         }
         rest = later;
     }
-    line.contains("=?")
+    line.contains("=?") || line.contains('\\')
 }
 
 fn leaves_its_archive(url: &str) -> bool {

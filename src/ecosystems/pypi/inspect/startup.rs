@@ -134,8 +134,14 @@ impl ImportPath {
         let starts = [0].into_iter().chain(file.path.match_indices('/').map(|(at, _)| at + 1));
         starts.filter(|at| {
             let folder = file.path[..*at].trim_end_matches('/');
-            self.anywhere || file.place == Place::SitePackages && self.folders.contains(folder)
+            self.may_lead_to(file) || file.place == Place::SitePackages && self.folders.contains(folder)
         })
+    }
+
+    /// Whether any of its folders may be on the import path. After `--target`, what belongs outside site-packages lies
+    /// in it, in folders that each installer names in its own way.
+    fn may_lead_to(&self, file: &Placed) -> bool {
+        self.anywhere || file.place != Place::SitePackages && self.folders.len() > 1
     }
 
     /// Whether Python would import from inside this file, as it does from a ZIP.
@@ -149,7 +155,7 @@ impl ImportPath {
         let may_be_named = || [name, file.member.path.rsplit('/').next().unwrap_or_default()].iter().any(is_spelt);
         let is_archive = || [".zip", ".egg", ".whl", ".pyz"].iter().any(|ending| name.ends_with(ending));
         file.place == Place::SitePackages && self.folders.iter().any(within)
-            || self.anywhere && (is_archive() || may_be_named())
+            || self.may_lead_to(file) && (is_archive() || may_be_named())
     }
 }
 
