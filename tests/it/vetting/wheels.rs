@@ -40,6 +40,8 @@ fn a_command_is_judged_as_the_script_that_it_becomes() {
 fn every_interpreter_that_uv_looks_for_is_blocked() {
     let names = [("a", "cpython3.11"), ("b", "graalpy"), ("c", "pyodide3"), ("d", "cpython-tool")];
     assert_eq!(blocked_for("replaces-tool", &names.map(|(project, name)| commands(project, name))), ["a", "b", "c"]);
+    let names = [("a", "pythont"), ("b", "python3.15b1"), ("c", "pypy3.13rc1td"), ("d", "python2a")];
+    assert_eq!(blocked_for("replaces-tool", &names.map(|(project, name)| commands(project, name))), ["a", "b", "c"]);
 }
 
 #[test]
@@ -66,6 +68,7 @@ fn what_pip_imports_through_a_namespace_or_an_option_is_blocked() {
         namespace("plain", &format!("# Not with pkg_resources.\n{NAMESPACE}")),
     ];
     assert_eq!(blocked_for("replaces-tool", &releases), ["a", "b"]);
+    assert_eq!(blocked_for("replaces-tool", &[with("a", "backports/__pycache__/__init__.cpython-312.pyc")]), ["a"]);
     assert_eq!(blocked_for("replaces-tool", &[with("truststore", "truststore/__init__.py")]), [""; 0]);
 }
 
@@ -449,9 +452,10 @@ fn a_pth_file_reaches_what_target_puts_beside_it() {
         adding("a", "bin", "a-1.data/scripts/sitecustomize.py"),
         adding("b", "local/sub", "b-1.data/data/local/sub/sitecustomize.py"),
         adding("c", "include/c", "c-1.data/headers/sitecustomize.py"),
+        adding("d", "site-packages/d", "d-1.data/data/site-packages/d/sitecustomize.py"),
         adding("own", "own", "own-1.data/data/share/own/a.py"),
     ];
-    assert_eq!(blocked_for("startup", &releases), ["a", "b", "c"]);
+    assert_eq!(blocked_for("startup", &releases), ["a", "b", "c", "d"]);
     assert_eq!(blocked_for("ambiguous-archive", &[adding("a", "bin/blob", "a-1.data/scripts/blob")]), ["a"]);
     assert_eq!(blocked_for("replaces-tool", &[with("a", "a-1.data/data/share/python-wheels/z.whl")]), ["a"]);
 }

@@ -93,6 +93,13 @@ impl<'a> Placed<'a> {
         place(&self.path) != (Place::SitePackages, &self.path)
     }
 
+    /// Whether it is among the scripts, headers or data, even if its path there leads to site-packages.
+    pub fn is_no_library(&self) -> bool {
+        let folded = fold(&self.member.path);
+        let mut parts = folded.split('/');
+        parts.next().is_some_and(|top| top.ends_with(".data")) && !matches!(parts.next(), Some("purelib" | "platlib"))
+    }
+
     pub fn is_entry_points(&self) -> bool {
         self.place == Place::SitePackages
             && self.path.split_once('/').is_some_and(|(folder, file)| {
@@ -214,8 +221,8 @@ pub fn replaced_beside_commands(path: &str, project: &str) -> Option<String> {
 
 /// As [`replaced_beside_commands`], for modules alone, where a package may ship any command.
 pub fn module_beside_commands(path: &str, project: &str) -> Option<String> {
-    if path != sought::NAMESPACE_FOLDERS {
-        top_module(path.rsplit('/').next()?)?;
+    if path != sought::NAMESPACE_FOLDERS && !sought::is_code(path) {
+        return None;
     }
     replaced_module(path, project).or_else(|| sought::standard_module(top_module(path)?))
 }
@@ -246,12 +253,15 @@ fn replaced_tool_command(name: &str, project: &str) -> Option<&'static str> {
 
 fn is_interpreter(name: &str) -> bool {
     let stems = ["python", "pythonw", "pypy", "pypyw", "cpython", "graalpy", "pyodide"];
-    stems.iter().any(|stem| name.strip_prefix(stem).is_some_and(is_version))
+    let is_variant = |suffix: &str| is_version(suffix) || ["t", "d", "td"].contains(&suffix);
+    stems.iter().any(|stem| name.strip_prefix(stem).is_some_and(is_variant))
 }
 
-/// Nothing, or the likes of `3`, `3.12`, `-3.12` and the free-threaded `3.13t`.
+/// Nothing, or the likes of `3`, `3.12`, `-3.12`, `3.15rc1` and the free-threaded `3.13t`.
 fn is_version(suffix: &str) -> bool {
     let number = suffix.strip_prefix('-').unwrap_or(suffix).trim_end_matches(['t', 'd', 'm']);
-    suffix.is_empty()
-        || number.starts_with(|c: char| c.is_ascii_digit()) && number.chars().all(|c| c.is_ascii_digit() || c == '.')
+    let is_number = |text: &str| {
+        text.starts_with(|c: char| c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_digit() || c == '.')
+    };
+    suffix.is_empty() || number.replace("rc", "a").splitn(2, ['a', 'b']).all(is_number)
 }

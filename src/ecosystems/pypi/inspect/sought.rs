@@ -34,8 +34,8 @@ pub const NAMESPACE_FOLDERS: &str = "backports.pkg";
 /// What they start by name, directly or through the scripts that they start or write.
 const SYSTEM_PROGRAMS: &str = "\
     awk basename bash cargo cat cc cut dirname env envsubst file gcc getopt gettext gettext.sh git git-lfs grep ld \
-    ldconfig ldd lsb_release nvidia-smi objdump oslevel readlink realpath rocm_agent_enumerator rustc rustup sed sh \
-    ssh svn sw_vers tr uname";
+    ldconfig ldd less lsb_release more nvidia-smi objdump oslevel readlink realpath rocm_agent_enumerator rustc rustup \
+    sed sh ssh svn sw_vers tr uname";
 const OPTIONAL_PROGRAMS: [(&str, &[&str]); 3] =
     [("bzr", &["breezy", "bzr"]), ("hg", &["mercurial"]), ("keyring", &["keyring"])];
 
@@ -55,8 +55,12 @@ pub fn module(path: &str, project: &str) -> Option<String> {
         _ => name == "backports" || has(SOMETIMES_STANDARD, name) || is_anothers(&OPTIONAL_MODULES, name, project),
     };
     // A package's data gives nothing to run, and some projects keep type stubs under these names.
-    let is_code = top_module(path.rsplit('/').next()?).is_some();
-    (is_sought && is_code).then(|| format!("installers import `{name}` if it is there"))
+    (is_sought && is_code(path)).then(|| format!("installers import `{name}` if it is there"))
+}
+
+/// Whether Python could run this file as a module, or in the place of one.
+pub fn is_code(path: &str) -> bool {
+    path.ends_with(".pyc") || path.rsplit('/').next().and_then(top_module).is_some()
 }
 
 pub fn program(name: &str, project: &str) -> Option<String> {

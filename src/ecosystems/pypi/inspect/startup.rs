@@ -132,16 +132,17 @@ impl ImportPath {
     /// Where in the file's path each folder of the import path ends.
     fn ways_in(&self, file: &Placed) -> impl Iterator<Item = usize> {
         let starts = [0].into_iter().chain(file.path.match_indices('/').map(|(at, _)| at + 1));
-        starts.filter(|at| {
+        let is_any = self.may_lead_to(file);
+        starts.filter(move |at| {
             let folder = file.path[..*at].trim_end_matches('/');
-            self.may_lead_to(file) || file.place == Place::SitePackages && self.folders.contains(folder)
+            is_any || file.place == Place::SitePackages && self.folders.contains(folder)
         })
     }
 
     /// Whether any of its folders may be on the import path. After `--target`, what belongs outside site-packages lies
     /// in it, in folders that each installer names in its own way.
     fn may_lead_to(&self, file: &Placed) -> bool {
-        self.anywhere || file.place != Place::SitePackages && self.folders.len() > 1
+        self.anywhere || self.folders.len() > 1 && file.is_no_library()
     }
 
     /// Whether Python would import from inside this file, as it does from a ZIP.
