@@ -468,3 +468,10 @@ fn no_joined_line_hides_a_dependency_on_a_path() {
         ["a"]
     );
 }
+
+#[test]
+fn a_top_level_bin_is_judged_as_the_commands_that_target_makes_it() {
+    let releases =
+        [with("a", "bin/uv"), with("b", "bin/optparse.py"), with("own", "bin/__init__.py").file("bin/own/a.py", "")];
+    assert_eq!(blocked_for("replaces-tool", &releases), ["a", "b"]);
+}

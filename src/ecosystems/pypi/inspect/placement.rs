@@ -110,7 +110,11 @@ impl<'a> Placed<'a> {
     /// The tool of another project that this file would take the place of.
     pub fn replaces(&self, project: &str) -> Option<String> {
         match self.place {
-            Place::SitePackages => replaced_module(&self.path, project),
+            Place::SitePackages => match self.path.strip_prefix("bin/") {
+                // `--target` puts the commands there.
+                Some(path) => replaced_command(path, project).or_else(|| module_beside_commands(path, project)),
+                None => replaced_module(&self.path, project),
+            },
             Place::Scripts => replaced_beside_commands(&self.path, project),
             Place::Root => replaced_in_root(&self.path, project).or_else(|| replaced_module(&self.path, project)),
             Place::Headers => None,
