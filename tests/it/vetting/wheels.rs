@@ -34,6 +34,8 @@ fn blocked_for(kind: &str, releases: &[Release]) -> Vec<String> {
 fn a_command_is_judged_as_the_script_that_it_becomes() {
     let releases = [commands("a", "locale.py"), commands("b", "_manylinux.py"), commands("c", "tool.py")];
     assert_eq!(blocked_for("replaces-tool", &releases), ["a", "b"]);
+    let releases = [commands("a", "sitecustomize.py"), commands("b", "usercustomize.py")];
+    assert_eq!(blocked_for("replaces-tool", &releases), ["a", "b"]);
 }
 
 #[test]

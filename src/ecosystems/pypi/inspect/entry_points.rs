@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::placement::replaced_beside_commands;
+use super::placement::{replaced_beside_commands, top_module};
 use super::startup::LINE_BREAKS;
 use crate::archive::{Doubt, fold};
 use crate::ecosystems::pypi::findings::{PLUGIN, REPLACES_TOOL};
@@ -76,5 +76,8 @@ fn replaced(line: &str, project: &str) -> Option<String> {
         return Some("a command whose name is a path".into());
     }
     // Folding cuts at a colon, which some INI parsers take for `=`.
-    replaced_beside_commands(fold(name).trim(), project)
+    let name = fold(name);
+    // Its script imports the wheel's module, and a `.pth` file can put the commands on the import path.
+    let hook = top_module(name.trim()).filter(|module| ["sitecustomize", "usercustomize"].contains(module));
+    hook.map(String::from).or_else(|| replaced_beside_commands(name.trim(), project))
 }
