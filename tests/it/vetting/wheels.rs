@@ -477,3 +477,21 @@ fn a_top_level_bin_is_judged_as_the_commands_that_target_makes_it() {
         [with("a", "bin/uv"), with("b", "bin/optparse.py"), with("own", "bin/__init__.py").file("bin/own/a.py", "")];
     assert_eq!(blocked_for("replaces-tool", &releases), ["a", "b"]);
 }
+
+#[test]
+fn a_command_that_is_written_with_a_colon_is_doubted() {
+    let listing = |project, line| {
+        Release::new(project, "1").dist_info("entry_points.txt", format!("[console_scripts]\n{line}\n"))
+    };
+    assert_eq!(
+        blocked_for("ambiguous-archive", &[listing("a", "tool: a:main"), listing("own", "; note: none")]),
+        ["a"]
+    );
+}
+
+#[test]
+fn a_users_folders_on_windows_are_judged_as_any_others() {
+    let hook = Release::new("a", "1").file("a-1.data/data/Python312/site-packages/a.pth", "import a");
+    assert_eq!(blocked_for("pth", &[hook]), ["a"]);
+    assert_eq!(blocked_for("replaces-tool", &[with("a", "a-1.data/data/Python313t-arm64/Scripts/git.exe")]), ["a"]);
+}

@@ -66,7 +66,11 @@ fn is_commands(heading: &str) -> bool {
 /// pip searches the line for the first part that looks like a command, and its versions differ on what does.
 fn has_unclear_name(line: &str) -> bool {
     let is_plain = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.+-".contains(&byte));
-    line.split_once('=').is_some_and(|(name, target)| !is_plain(name.trim_end()) || target.contains('='))
+    match line.split_once('=') {
+        Some((name, target)) => !is_plain(name.trim_end()) || target.contains('='),
+        // Older uvs take a colon for `=`.
+        None => line.contains(':') && !line.starts_with(';'),
+    }
 }
 
 /// What the command of a `name = module:function` line would replace.

@@ -136,7 +136,7 @@ fn place(path: &str) -> (Place, &str) {
 }
 
 fn place_in_root(path: &str) -> (Place, &str) {
-    let path = path.strip_prefix("local/").unwrap_or(path);
+    let path = path.strip_prefix("local/").or_else(|| below_windows_user(path)).unwrap_or(path);
     // The images of Python and of Rust have all these on their PATH.
     if let Some(rest) = ["bin/", "sbin/", "scripts/", "cargo/bin/"].iter().find_map(|folder| path.strip_prefix(folder))
     {
@@ -148,6 +148,13 @@ fn place_in_root(path: &str) -> (Place, &str) {
         Some(("site-packages" | "dist-packages", rest)) => (Place::SitePackages, rest),
         _ => (Place::Root, path),
     }
+}
+
+/// With `--user`, Windows has packages and commands in the likes of `Python312` and `Python313t-arm64`.
+fn below_windows_user(path: &str) -> Option<&str> {
+    let (top, rest) = path.split_once('/')?;
+    let is_searched = ["site-packages/", "scripts/"].iter().any(|folder| rest.starts_with(folder));
+    (is_searched && is_interpreter(top.split('-').next()?)).then_some(rest)
 }
 
 /// What follows `lib/python3.12/` and the like.
