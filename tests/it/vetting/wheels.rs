@@ -495,3 +495,14 @@ fn a_users_folders_on_windows_are_judged_as_any_others() {
     assert_eq!(blocked_for("pth", &[hook]), ["a"]);
     assert_eq!(blocked_for("replaces-tool", &[with("a", "a-1.data/data/Python313t-arm64/Scripts/git.exe")]), ["a"]);
 }
+
+#[test]
+fn a_byte_order_mark_hides_no_command() {
+    let listing = |project, text: &str| Release::new(project, "1").dist_info("entry_points.txt", text);
+    let releases = [
+        listing("a", "[console_scripts]\n\u{feff}#/../rustc = a:main\n"),
+        listing("b", "[console_scripts]\n[b = b:main [x]\u{feff}\nrustc = b:main\n"),
+        listing("own", "\u{feff}[console_scripts]\r\nown = own:main\r\n"),
+    ];
+    assert_eq!(blocked_for("ambiguous-archive", &releases), ["a", "b"]);
+}

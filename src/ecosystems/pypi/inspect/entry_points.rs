@@ -15,6 +15,7 @@ const DISTINCT_LIMIT: usize = 64;
 /// Also adds the commands to `footprint`.
 pub fn findings(path: &str, content: &[u8], project: &str, footprint: &mut Footprint) -> Vec<Finding> {
     let text = String::from_utf8_lossy(content).replace("\r\n", "\n");
+    let text = text.strip_prefix('\u{feff}').filter(|rest| rest.starts_with("[console_scripts]\n")).unwrap_or(&text);
     let (mut findings, mut plugins) = (BTreeSet::new(), BTreeSet::new());
     if text.contains(|c| c != '\n' && LINE_BREAKS.contains(&c)) {
         findings.insert(Doubt::at(path, "it has a line break that only some installers honour").into());
@@ -23,6 +24,9 @@ pub fn findings(path: &str, content: &[u8], project: &str, footprint: &mut Footp
     let (mut group, mut may_be_commands, mut least_indent) = ("", true, usize::MAX);
     for whole in text.split(LINE_BREAKS) {
         let line = whole.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}' || c == '\x1f');
+        if line != whole.trim_matches([' ', '\t']) {
+            findings.insert(Doubt::at(path, "a line has a blank or a mark that only some installers take off").into());
+        }
         if line.is_empty() || line.starts_with('#') {
             continue;
         }

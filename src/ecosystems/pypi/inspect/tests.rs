@@ -157,7 +157,7 @@ fn commands_are_matched_by_their_exact_names() {
         "uvicorn",
         "ipython3",
         "python-lint",
-        "pythond",
+        "pythonz",
         "activate-global-completion",
     ];
     for name in tools.iter().chain(&others) {
