@@ -135,7 +135,8 @@ const HOOK_FOLDERS: [&str; 33] = [
 /// The kernel's links there lead anywhere, as `proc/self/root` does.
 const KERNEL_FOLDERS: [&str; 3] = ["proc/", "sys/", "dev/"];
 /// Debian names a Python package for its module, and these are of a project with another name.
-const PROJECTS: [(&str, &str); 3] = [("attr", "attrs"), ("pkg-resources", "setuptools"), ("socks", "pysocks")];
+const PROJECTS: [(&str, &str); 4] =
+    [("attr", "attrs"), ("openssl", "pyopenssl"), ("pkg-resources", "setuptools"), ("socks", "pysocks")];
 const LINK_LIMIT: usize = 500_000;
 
 /// What was found, with the code of each.

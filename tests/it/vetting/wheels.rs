@@ -71,6 +71,7 @@ fn what_pip_imports_through_a_namespace_or_an_option_is_blocked() {
     ];
     assert_eq!(blocked_for("replaces-tool", &releases), ["a", "b"]);
     assert_eq!(blocked_for("replaces-tool", &[with("a", "backports/__pycache__/__init__.cpython-312.pyc")]), ["a"]);
+    assert_eq!(blocked_for("replaces-tool", &[with("a", "OpenSSL/__init__.py"), with("b", "datrie.py")]), ["a", "b"]);
     assert_eq!(blocked_for("replaces-tool", &[with("truststore", "truststore/__init__.py")]), [""; 0]);
 }
 
@@ -505,4 +506,13 @@ fn a_byte_order_mark_hides_no_command() {
         listing("own", "\u{feff}[console_scripts]\r\nown = own:main\r\n"),
     ];
     assert_eq!(blocked_for("ambiguous-archive", &releases), ["a", "b"]);
+}
+
+#[test]
+fn a_blank_inside_a_target_makes_another_command() {
+    let listing = |project, target| {
+        Release::new(project, "1").dist_info("entry_points.txt", format!("[console_scripts]\ntool = {target}\n"))
+    };
+    assert_eq!(blocked_for("overwrites", &[listing("a", "a:main"), listing("b", "a:ma in")]), ["a", "b"]);
+    assert_eq!(blocked_for("overwrites", &[listing("a", "a:main"), listing("b", "a : main")]), [""; 0]);
 }

@@ -27,7 +27,9 @@ pub(super) fn add_file(footprint: &mut Footprint, file: &Placed, content: Digest
 
 /// A command that an installer writes for a line of `entry_points.txt`.
 pub(super) fn add_command(footprint: &mut Footprint, member: &str, name: &str, target: &str) {
-    footprint.occupy(format!("bin/{name}"), member, &target.replace(' ', ""));
+    // A blank inside a word ends the target for pip.
+    let words = Vec::from_iter(target.split(':').map(str::trim));
+    footprint.occupy(format!("bin/{name}"), member, &words.join(":"));
 }
 
 /// A module's path without its ending, or the path of any other file that a package or Python may read.

@@ -11,14 +11,16 @@ const SOMETIMES_STANDARD: &str = "\
     resource termios thread vms_lib winreg zlib";
 
 /// What pip, uv or distutils imports if it is there, and the projects that it belongs to.
-const OPTIONAL_MODULES: [(&str, &[&str]); 11] = [
+const OPTIONAL_MODULES: [(&str, &[&str]); 13] = [
     ("_distutils_system_mod", &[]),
     ("_manylinux", &[]),
     ("attr", &["attrs"]),
     ("brotli", &["brotli", "brotlipy"]),
     ("brotlicffi", &["brotlicffi"]),
+    ("datrie", &["datrie"]),
     ("jnius", &["pyjnius"]),
     ("keyring", &["keyring"]),
+    ("openssl", &["pyopenssl"]),
     ("socks", &["pysocks"]),
     ("truststore", &["truststore"]),
     ("urllib3_secure_extra", &["urllib3-secure-extra"]),
