@@ -516,3 +516,14 @@ fn a_blank_inside_a_target_makes_another_command() {
     assert_eq!(blocked_for("overwrites", &[listing("a", "a:main"), listing("b", "a:ma in")]), ["a", "b"]);
     assert_eq!(blocked_for("overwrites", &[listing("a", "a:main"), listing("b", "a : main")]), [""; 0]);
 }
+
+#[test]
+fn a_second_name_of_a_command_and_swapped_twins_clash() {
+    assert_eq!(
+        blocked_for("overwrites", &[commands("a", "easy_install-3.11"), commands("b", "easy_install")]),
+        ["a", "b"]
+    );
+    let twins = |project, upper, lower| Release::new(project, "1").file("pk/X.py", upper).file("pk/x.py", lower);
+    assert_eq!(blocked_for("overwrites", &[twins("a", "1", "2"), twins("b", "2", "1")]), ["a", "b"]);
+    assert_eq!(blocked_for("overwrites", &[twins("a", "1", "2"), twins("b", "1", "2")]), [""; 0]);
+}

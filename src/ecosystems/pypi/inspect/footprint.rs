@@ -18,7 +18,9 @@ pub(super) fn add_file(footprint: &mut Footprint, file: &Placed, content: Digest
         Place::Headers => None,
     };
     if let Some(slot) = slot {
-        footprint.occupy(slot, &file.member.path, &format!("{} {content}", file.path));
+        // As written, or two wheels could swap the bytes of names that differ only in case.
+        let written = Vec::from_iter(file.member.path.rsplit('/').take(file.path.split('/').count())).join("/");
+        footprint.occupy(slot, &file.member.path, &format!("file {content} {written}"));
     }
     if file.place == Place::Root {
         add_file(footprint, &file.as_imported(), content);
@@ -29,7 +31,12 @@ pub(super) fn add_file(footprint: &mut Footprint, file: &Placed, content: Digest
 pub(super) fn add_command(footprint: &mut Footprint, member: &str, name: &str, target: &str) {
     // A blank inside a word ends the target for pip.
     let words = Vec::from_iter(target.split(':').map(str::trim));
-    footprint.occupy(format!("bin/{name}"), member, &words.join(":"));
+    let content = format!("command {}", words.join(":"));
+    footprint.occupy(format!("bin/{name}"), member, &content);
+    // pip writes this one again, under its Python's version.
+    for minor in (0..40).filter(|_| name == "easy_install") {
+        footprint.occupy(format!("bin/{name}-3.{minor}"), member, &content);
+    }
 }
 
 /// A module's path without its ending, or the path of any other file that a package or Python may read.
