@@ -526,4 +526,15 @@ fn a_second_name_of_a_command_and_swapped_twins_clash() {
     let twins = |project, upper, lower| Release::new(project, "1").file("pk/X.py", upper).file("pk/x.py", lower);
     assert_eq!(blocked_for("overwrites", &[twins("a", "1", "2"), twins("b", "2", "1")]), ["a", "b"]);
     assert_eq!(blocked_for("overwrites", &[twins("a", "1", "2"), twins("b", "1", "2")]), [""; 0]);
+    let listing = |project, first, second| {
+        let text = format!("[console_scripts]\n{first} = g:one\n{second} = g:two\n");
+        Release::new(project, "1").dist_info("entry_points.txt", text)
+    };
+    assert_eq!(blocked_for("overwrites", &[listing("a", "t", "T"), listing("b", "T", "t")]), ["a", "b"]);
+    let placing = |project, first, second| {
+        let path = |folder| format!("{project}-1.data/{folder}/t");
+        Release::new(project, "1").file(&path(first), "1").file(&path(second), "2")
+    };
+    let swapped = [placing("a", "scripts", "data/sbin"), placing("b", "data/sbin", "scripts")];
+    assert_eq!(blocked_for("overwrites", &swapped), ["a", "b"]);
 }

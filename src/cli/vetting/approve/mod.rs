@@ -44,7 +44,7 @@ pub struct Arguments {
     /// Approve all that is pending without showing it or asking
     #[arg(long, group = "what", requires = "reason", conflicts_with = "unchanged")]
     all: bool,
-    /// Approve, without asking, each build or maintainer script that equals the one last approved for its package
+    /// Approve, without asking, each script, or model's code, that equals the one last approved for its package
     #[arg(long, group = "what")]
     unchanged: bool,
     /// Take only the files whose maintainer scripts are all boilerplate from packaging tools

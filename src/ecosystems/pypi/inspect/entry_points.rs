@@ -48,7 +48,7 @@ pub fn findings(path: &str, content: &[u8], project: &str, footprint: &mut Footp
             findings.extend(replacing.or_else(|| has_unclear_name(line).then(doubt)));
         }
         if let Some((name, target)) = line.split_once('=').filter(|_| may_be_commands) {
-            super::footprint::add_command(footprint, path, fold(name).trim(), target);
+            super::footprint::add_command(footprint, path, name.trim(), target);
         }
         if !is_commands(group) && !group.is_empty() && plugins.len() < DISTINCT_LIMIT {
             plugins.insert(group);

@@ -1,6 +1,7 @@
 //! The files that a wheel installs, in a form in which two wheels can be compared.
 
 use super::placement::{Place, Placed};
+use crate::archive::fold;
 use crate::digest::Digest;
 use crate::inspect::Footprint;
 
@@ -18,20 +19,30 @@ pub(super) fn add_file(footprint: &mut Footprint, file: &Placed, content: Digest
         Place::Headers => None,
     };
     if let Some(slot) = slot {
-        // As written, or two wheels could swap the bytes of names that differ only in case.
-        let written = Vec::from_iter(file.member.path.rsplit('/').take(file.path.split('/').count())).join("/");
-        footprint.occupy(slot, &file.member.path, &format!("file {content} {written}"));
+        // As written, or two wheels could swap the bytes of two files that share a slot.
+        footprint.occupy(slot, &file.member.path, &format!("file {content} {}", below_data(&file.member.path)));
     }
     if file.place == Place::Root {
         add_file(footprint, &file.as_imported(), content);
     }
 }
 
+/// A member's name without what differs between two wheels that put it in one place.
+fn below_data(path: &str) -> String {
+    match path.split_once('/').filter(|(top, _)| top.ends_with(".data")) {
+        Some((_, rest)) => {
+            rest.strip_prefix("purelib/").or(rest.strip_prefix("platlib/")).map_or(format!("/{rest}"), String::from)
+        }
+        None => path.to_owned(),
+    }
+}
+
 /// A command that an installer writes for a line of `entry_points.txt`.
-pub(super) fn add_command(footprint: &mut Footprint, member: &str, name: &str, target: &str) {
+pub(super) fn add_command(footprint: &mut Footprint, member: &str, written: &str, target: &str) {
+    let name = fold(written);
     // A blank inside a word ends the target for pip.
     let words = Vec::from_iter(target.split(':').map(str::trim));
-    let content = format!("command {}", words.join(":"));
+    let content = format!("command {written} {}", words.join(":"));
     footprint.occupy(format!("bin/{name}"), member, &content);
     // pip writes this one again, under its Python's version.
     for minor in (0..40).filter(|_| name == "easy_install") {
