@@ -356,7 +356,7 @@ fn a_broken_archive_is_blocked_and_findings_are_cached() {
     let project = Project::locked(&upstream, "[pypi]\nodd = \"*\"");
     project.door(&["explain", "pypi:odd"]).success().says("refused").says("data follows the end");
     let (lock, cached) = (project.read(LOCK), project.saved_findings());
-    let [entry] = &cached[..] else { panic!("{cached:?}") };
+    let entry = cached.iter().find(|path| path.extension().is_none()).unwrap();
     let relock = || {
         fs::remove_file(project.path(LOCK)).unwrap();
         project.door(&["lock"]).success();

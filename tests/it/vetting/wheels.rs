@@ -538,3 +538,21 @@ fn a_second_name_of_a_command_and_swapped_twins_clash() {
     let swapped = [placing("a", "scripts", "data/sbin"), placing("b", "data/sbin", "scripts")];
     assert_eq!(blocked_for("overwrites", &swapped), ["a", "b"]);
 }
+
+#[test]
+fn a_doubted_wheel_that_was_approved_is_not_overwritten() {
+    let upstream = Upstream::start();
+    let good = with("good", "good/__init__.py").file("good/odd\x01name", "");
+    let project = Project::locked(&upstream, &publish(&upstream, &[good]));
+    assert_eq!(blocked(&project)["good-1-py3-none-any.whl"], ["ambiguous-archive"]);
+    approve(&project, &["pypi:good", "--reason", "read"]).success();
+    publish(&upstream, &[with("other", "good/__init__.py")]);
+    project.door(&["allow", "pypi:other"]).success();
+    assert_eq!(Vec::from_iter(blocked(&project)), [("other-1-py3-none-any.whl".into(), vec!["overwrites".to_owned()])]);
+}
+
+#[test]
+fn the_endings_of_windows_hide_no_clash() {
+    assert_eq!(blocked_for("overwrites", &[with("a", "a-1.data/scripts/t.exe"), commands("b", "t")]), ["a", "b"]);
+    assert_eq!(blocked_for("overwrites", &[with("a", "six.py"), with("b", "six/__init__.pyw")]), ["a", "b"]);
+}

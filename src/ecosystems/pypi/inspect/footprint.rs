@@ -13,7 +13,8 @@ const STRAY_FOLDERS: [&str; 8] = ["benchmarks", "doc", "docs", "example", "examp
 pub(super) fn add_file(footprint: &mut Footprint, file: &Placed, content: Digest) {
     let slot = match file.place {
         Place::SitePackages => importable(&file.path).map(|path| format!("import/{path}")),
-        Place::Scripts => Some(format!("bin/{}", file.path)),
+        // On Windows, an entry point's command gets that ending.
+        Place::Scripts => Some(format!("bin/{}", file.path.strip_suffix(".exe").unwrap_or(&file.path))),
         // What lies loose at the root is a stray licence or the like.
         Place::Root => file.path.contains('/').then(|| file.path.clone()),
         Place::Headers => None,
@@ -40,6 +41,7 @@ fn below_data(path: &str) -> String {
 /// A command that an installer writes for a line of `entry_points.txt`.
 pub(super) fn add_command(footprint: &mut Footprint, member: &str, written: &str, target: &str) {
     let name = fold(written);
+    let name = name.strip_suffix(".exe").unwrap_or(&name);
     // A blank inside a word ends the target for pip.
     let words = Vec::from_iter(target.split(':').map(str::trim));
     let content = format!("command {written} {}", words.join(":"));
@@ -57,7 +59,7 @@ fn importable(path: &str) -> Option<String> {
     }
     let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
     let (stem, ending) = name.split_once('.').unwrap_or((name, ""));
-    if ending != "py" && !matches!(ending.rsplit('.').next(), Some("pyc" | "so" | "pyd")) {
+    if !matches!(ending, "py" | "pyw") && !matches!(ending.rsplit('.').next(), Some("pyc" | "so" | "pyd")) {
         return (!folder.is_empty() || name.ends_with(".pth")).then(|| path.to_owned());
     }
     let parts = folder.split('/').chain([stem]).filter(|part| !["", "__pycache__", "__init__"].contains(part));

@@ -132,19 +132,21 @@ fn read_wheel(file: &File, project: &str, owner: &str, contents: &mut Contents) 
     if let Err(doubt) = read() {
         findings.push(doubt.into());
     }
-    let digests = zip.verified_digests()?;
+    // A doubted wheel can be approved, and must then be kept from being overwritten too.
+    let digests = zip.verified_digests();
     for file in &placed {
-        let index = file.member.index;
-        footprint::add_file(
-            &mut footprint,
-            file,
-            if namespaces.contains(&index) { Digest::of("") } else { digests[index] },
-        );
+        let content = match &digests {
+            _ if namespaces.contains(&file.member.index) => Digest::of(""),
+            Ok(digests) => digests[file.member.index],
+            Err(_) => Digest::of(format!("unread, of {project}")),
+        };
+        footprint::add_file(&mut footprint, file, content);
     }
     if footprint.areas().len() > AREA_LIMIT {
         return Err(Doubt::new(format!("the wheel is over the limit of {AREA_LIMIT} top-level modules and commands")));
     }
     contents.footprint = Some(footprint);
+    digests?;
     let folders: BTreeSet<_> = members.iter().filter_map(|member| dist_info(&member.path)).collect();
     if folders.len() > 1 {
         return Err(Doubt::new("the wheel has several .dist-info folders"));
