@@ -72,6 +72,8 @@ fn what_pip_imports_through_a_namespace_or_an_option_is_blocked() {
     assert_eq!(blocked_for("replaces-tool", &releases), ["a", "b"]);
     assert_eq!(blocked_for("replaces-tool", &[with("a", "backports/__pycache__/__init__.cpython-312.pyc")]), ["a"]);
     assert_eq!(blocked_for("replaces-tool", &[with("a", "OpenSSL/__init__.py"), with("b", "datrie.py")]), ["a", "b"]);
+    let releases = [with("a", "distutils/__init__.py"), with("b", "cgi.py"), with("c", "c-1.data/data/pybuilddir.txt")];
+    assert_eq!(blocked_for("replaces-tool", &releases), ["a", "b", "c"]);
     assert_eq!(blocked_for("replaces-tool", &[with("truststore", "truststore/__init__.py")]), [""; 0]);
 }
 

@@ -187,7 +187,7 @@ fn replaced_in_root(path: &str, project: &str) -> Option<String> {
         let is_near = rest.matches('/').count() <= 1 || top_module(rest).and_then(sought::standard_module).is_some();
         is_near && [".py", ".pyw", ".pyc"].iter().any(|ending| rest.ends_with(ending))
     });
-    if standard_library(path).is_some() || is_zipped_library || is_module {
+    if standard_library(path).is_some() || is_zipped_library || is_module || path == "pybuilddir.txt" {
         Some("the standard library".into())
     } else if library.is_some_and(|rest| rest.starts_with("libpython3")) {
         Some("python".into())

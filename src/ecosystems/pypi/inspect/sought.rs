@@ -11,13 +11,15 @@ const SOMETIMES_STANDARD: &str = "\
     resource termios thread vms_lib winreg zlib";
 
 /// What pip, uv or distutils imports if it is there, and the projects that it belongs to.
-const OPTIONAL_MODULES: [(&str, &[&str]); 13] = [
+const OPTIONAL_MODULES: [(&str, &[&str]); 15] = [
     ("_distutils_system_mod", &[]),
     ("_manylinux", &[]),
     ("attr", &["attrs"]),
     ("brotli", &["brotli", "brotlipy"]),
     ("brotlicffi", &["brotlicffi"]),
+    ("cgi", &["legacy-cgi", "standard-cgi"]),
     ("datrie", &["datrie"]),
+    ("distutils", &["standard-distutils"]),
     ("jnius", &["pyjnius"]),
     ("keyring", &["keyring"]),
     ("openssl", &["pyopenssl"]),
