@@ -1,11 +1,12 @@
-//! Yarn 1 inflates zlib as well as gzip, and again whatever comes out of either.
+//! Tar archives that only Node's clients find. Yarn 1 inflates zlib as well as gzip, and again whatever comes out of either.
 
 use std::fs::File;
-use std::io::{Cursor, Read, Seek};
+use std::io::{BufReader, Cursor, ErrorKind, Read, Seek};
 
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 
 use super::{Doubt, lenient};
+use crate::model::archive_marks::is_node_header;
 
 /// One more than Yarn takes off.
 const LAYER_LIMIT: usize = 4;
@@ -38,4 +39,19 @@ pub fn require_no_hidden_tar(mut file: &File) -> Result<(), Doubt> {
         };
     }
     Ok(())
+}
+
+/// npm passes over blocks that are no headers, until it meets one.
+pub fn require_no_later_tar(mut content: impl Read + Seek) -> Result<(), Doubt> {
+    content.rewind()?;
+    let (mut content, mut block) = (BufReader::with_capacity(256 << 10, content), [0; 512]);
+    loop {
+        match content.read_exact(&mut block) {
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(()),
+            read => read?,
+        }
+        if is_node_header(&block) {
+            return Err(Doubt::new("it or its metadata has a tar header further in, which npm would unpack"));
+        }
+    }
 }

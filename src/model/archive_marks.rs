@@ -14,7 +14,8 @@ pub fn is_tar_header(block: &[u8]) -> bool {
         0x80 | 0xff => field[4..].iter().fold(0, |sum: i32, byte| sum << 8 | i32::from(*byte)).into(),
         _ => octal(field.iter().take_while(|byte| **byte != 0).filter(|byte| is_octal(byte))),
     };
-    has_sum(block, stated)
+    // Some old programs added the bytes up as signed.
+    [i64::from, |byte| i64::from(byte as i8)].iter().any(|value| sum(block, value).abs() == stated.abs())
 }
 
 /// Where text, which has no reason to be an archive, has the mark of a tar or a ZIP. npm passes over blocks that are
@@ -31,18 +32,16 @@ fn is_strict_header(block: &[u8; BLOCK]) -> bool {
 }
 
 /// JavaScript reads a number up to the first other character. Yarn gives it 8 bytes, and npm 12.
-fn is_node_header(block: &[u8; BLOCK]) -> bool {
+pub fn is_node_header(block: &[u8; BLOCK]) -> bool {
     let stated = |field: &[u8]| {
         octal(field.iter().skip_while(|byte| !byte.is_ascii_alphanumeric()).take_while(|byte| is_octal(byte)))
     };
-    NODE_TYPES.contains(&block[156]) && [156, 160].iter().any(|end| has_sum(block, stated(&block[148..*end])))
+    NODE_TYPES.contains(&block[156]) && [156, 160].iter().any(|end| sum(block, i64::from) == stated(&block[148..*end]))
 }
 
-/// Some old programs added the bytes up as signed.
-fn has_sum(block: &[u8; BLOCK], stated: i64) -> bool {
-    let bytes = || block[..148].iter().chain(&[b' '; 8]).chain(&block[156..]);
-    let sums: [i64; 2] = [bytes().map(|byte| i64::from(*byte)).sum(), bytes().map(|byte| i64::from(*byte as i8)).sum()];
-    sums.iter().any(|sum| sum.abs() == stated.abs())
+/// Its own field counts as blanks.
+fn sum(block: &[u8; BLOCK], value: impl Fn(u8) -> i64) -> i64 {
+    block[..148].iter().chain(&[b' '; 8]).chain(&block[156..]).copied().map(value).sum()
 }
 
 fn is_octal(byte: &u8) -> bool {
@@ -67,8 +66,9 @@ mod tests {
                 text[BLOCK + 148..][..field.len()].copy_from_slice(field.as_bytes());
                 (sum, text)
             });
-        let mut fitting = candidates
-            .filter(|(sum, text)| text[BLOCK + 156] == kind && has_sum(text.last_chunk().unwrap(), (*sum).into()));
+        let mut fitting = candidates.filter(|(sum, text)| {
+            text[BLOCK + 156] == kind && super::sum(text.last_chunk().unwrap(), i64::from) == i64::from(*sum)
+        });
         fitting.next().unwrap().1
     }
 
@@ -81,6 +81,13 @@ mod tests {
         }
         assert_eq!(find_in_text(&text(b'a', b'b', "#ff")), None);
         assert_eq!(find_in_text(b"Description: PK\x05\x06"), Some(13));
+    }
+
+    #[test]
+    fn bytes_that_cancel_out_as_signed_are_no_header_to_node() {
+        let mut block = [0; BLOCK];
+        block[..2].fill(0x80);
+        assert!(is_tar_header(&block) && !is_node_header(&block));
     }
 
     #[test]

@@ -558,3 +558,25 @@ fn the_endings_of_windows_hide_no_clash() {
     assert_eq!(blocked_for("overwrites", &[with("a", "a-1.data/scripts/t.exe"), commands("b", "t")]), ["a", "b"]);
     assert_eq!(blocked_for("overwrites", &[with("a", "six.py"), with("b", "six/__init__.pyw")]), ["a", "b"]);
 }
+
+#[test]
+fn a_tar_that_npm_finds_further_into_a_wheel_or_its_metadata_is_doubted() {
+    let inner = crate::support::tar([("package/package.json", "{}")]);
+    let after = |start: &str| [format!("{start:512}").as_bytes(), &inner].concat();
+    let metadata = |name: &str| format!("Metadata-Version: 2.1\nName: {name}\nVersion: 1\n\n");
+    let mut stored = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    let options = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+    // Its header takes 31 bytes.
+    for (path, bytes) in [("a", &after("")[31..]), ("a-1.dist-info/METADATA", metadata("a").as_bytes())] {
+        stored.start_file(path, options).unwrap();
+        std::io::Write::write_all(&mut stored, bytes).unwrap();
+    }
+    let wheels =
+        [("a", stored.finish().unwrap().into_inner()), ("b", zip([("b-1.dist-info/METADATA", after(&metadata("b")))]))];
+    for (name, bytes) in wheels {
+        let upstream = Upstream::start();
+        let url = upstream.add_file(&format!("/{name}-1-py3-none-any.whl"), bytes);
+        let project = Project::locked(&upstream, &format!("files = [\"{url}\"]"));
+        assert!(project.read(LOCK).contains("a tar header further in"), "{name}: {}", project.read(LOCK));
+    }
+}

@@ -12,7 +12,7 @@ mod startup;
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::{Cursor, Read, Seek};
 
 pub use self::dependencies::{dependency_on_a_path, states_dependencies};
 use self::footprint::{imports_pkg_resources, only_declares_namespace};
@@ -26,7 +26,7 @@ use super::findings::{DATA_FILE, REPLACES_TOOL};
 use super::{fold, package_of_file};
 use crate::archive::conda_parts::CondaParts;
 use crate::archive::zip::{Member, Zip};
-use crate::archive::{Doubt, condense};
+use crate::archive::{Doubt, condense, layers};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::inspect::{Contents, Footprint};
@@ -147,6 +147,8 @@ fn read_wheel(file: &File, project: &str, owner: &str, contents: &mut Contents) 
     }
     contents.footprint = Some(footprint);
     digests?;
+    layers::require_no_later_tar(file)?;
+    layers::require_no_later_tar(Cursor::new(contents.metadata.as_deref().unwrap_or_default()))?;
     let folders: BTreeSet<_> = members.iter().filter_map(|member| dist_info(&member.path)).collect();
     if folders.len() > 1 {
         return Err(Doubt::new("the wheel has several .dist-info folders"));
