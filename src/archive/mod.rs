@@ -5,6 +5,7 @@ pub mod conda_parts;
 pub mod folders;
 pub mod layers;
 pub mod lenient;
+mod npm_tar;
 pub mod old_lzma;
 mod plain_tar;
 #[cfg(test)]

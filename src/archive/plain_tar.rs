@@ -5,6 +5,8 @@
 
 use std::io::{self, Read};
 
+use super::npm_tar;
+
 const BLOCK: usize = 512;
 
 /// Fails at the first header that is not plain. The caller bounds the size of headers.
@@ -17,6 +19,8 @@ pub struct PlainTar<R> {
     extensions: Vec<u8>,
     /// Whether one of them names it.
     is_renamed: bool,
+    /// Whether that name is empty, or a folder's.
+    names_no_file: bool,
 }
 
 enum State {
@@ -28,7 +32,14 @@ enum State {
 
 impl<R> PlainTar<R> {
     pub fn new(inner: R) -> Self {
-        Self { inner, state: State::Header, held: Vec::new(), extensions: Vec::new(), is_renamed: false }
+        Self {
+            inner,
+            state: State::Header,
+            held: Vec::new(),
+            extensions: Vec::new(),
+            is_renamed: false,
+            names_no_file: false,
+        }
     }
 
     fn check(&mut self, mut bytes: &[u8]) -> Result<(), &'static str> {
@@ -70,6 +81,7 @@ impl<R> PlainTar<R> {
         if &block[257..265] != b"ustar\x0000" && !prefix.iter().all(|byte| b" 01234567".contains(byte)) {
             return Err("a member has a prefix, which only some unpackers put before its name");
         }
+        block.first_chunk().filter(|_| size > 0).and_then(npm_tar::fault).map_or(Ok(()), Err)?;
         if b"xgLK".contains(&kind) {
             let follows_others =
                 if kind == b'g' { !self.extensions.is_empty() } else { self.extensions.contains(&kind) };
@@ -83,8 +95,12 @@ impl<R> PlainTar<R> {
         if size > 0 && !is_file {
             return Err("a member that is no file has content, which some unpackers read as members");
         }
+        // A long name's start, which is all that the header holds of it, may end anywhere.
+        if size > 0 && if self.is_renamed { self.names_no_file } else { name.ends_with(b"/") } {
+            return Err("a member that is named as no file has content, which npm reads as members");
+        }
         self.extensions.clear();
-        self.is_renamed = false;
+        (self.is_renamed, self.names_no_file) = (false, false);
         Ok(State::Content { left: size.next_multiple_of(BLOCK as u64) })
     }
 
@@ -94,13 +110,17 @@ impl<R> PlainTar<R> {
             return Err("an extended header goes on past its size, where some unpackers still read");
         }
         let names = match kind {
-            b'L' => 1,
+            b'L' => {
+                self.names_no_file |= is_no_files_name(until_nul(content)) || npm_tar::goes_on(content);
+                1
+            }
             b'K' => 0,
             _ => {
                 let records = pax_records(content).ok_or("a pax header is malformed")?;
                 if records.iter().any(|(key, value)| is_read_differently(key, value)) {
                     return Err("a pax header has a line feed or a sparse member, which unpackers read differently");
                 }
+                self.names_no_file |= records.iter().any(|(key, value)| *key == b"path" && is_no_files_name(value));
                 records.iter().filter(|(key, _)| *key == b"path").count()
             }
         };
@@ -118,6 +138,10 @@ impl<R: Read> Read for PlainTar<R> {
         self.check(&buffer[..length]).map_err(io::Error::other)?;
         Ok(length)
     }
+}
+
+fn is_no_files_name(name: &[u8]) -> bool {
+    name.is_empty() || name.ends_with(b"/")
 }
 
 fn until_nul(field: &[u8]) -> &[u8] {

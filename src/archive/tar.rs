@@ -167,7 +167,8 @@ fn walk_entries(
     mut visit: impl FnMut(&str, &mut dyn Read) -> Result<(), Doubt>,
 ) -> Result<Vec<Doubt>, Doubt> {
     let header_bytes_left = Cell::new(HEADER_LIMIT);
-    let mut archive = tar::Archive::new(Rationed { inner: unpacked, left: limit, step_left: &header_bytes_left });
+    let mut archive =
+        tar::Archive::new(Rationed { inner: PlainTar::new(unpacked), left: limit, step_left: &header_bytes_left });
     let (mut doubts, mut seen) = (Vec::new(), HashSet::new());
     for (count, entry) in archive.entries()?.enumerate() {
         let mut entry = entry?;

@@ -31,12 +31,19 @@ fn is_strict_header(block: &[u8; BLOCK]) -> bool {
     (block[124] >= 0x80 || size.all(|byte| !byte.is_ascii_alphabetic() || b"oO".contains(byte))) && is_tar_header(block)
 }
 
-/// JavaScript reads a number up to the first other character. Yarn gives it 8 bytes, and npm 12.
+/// Yarn gives the checksum 8 bytes, and npm 12.
 pub fn is_node_header(block: &[u8; BLOCK]) -> bool {
-    let stated = |field: &[u8]| {
-        octal(field.iter().skip_while(|byte| !byte.is_ascii_alphanumeric()).take_while(|byte| is_octal(byte)))
+    NODE_TYPES.contains(&block[156]) && [8, 12].iter().any(|width| has_node_checksum(block, *width))
+}
+
+/// JavaScript reads a number up to the first other character.
+pub fn has_node_checksum(block: &[u8; BLOCK], width: usize) -> bool {
+    let field = &block[148..][..width];
+    let stated = match field[0] {
+        0x80 => field[width - 4..].iter().fold(0, |sum, byte| sum << 8 | i64::from(*byte)),
+        _ => octal(field.iter().skip_while(|byte| !byte.is_ascii_alphanumeric()).take_while(|byte| is_octal(byte))),
     };
-    NODE_TYPES.contains(&block[156]) && [156, 160].iter().any(|end| sum(block, i64::from) == stated(&block[148..*end]))
+    sum(block, i64::from) == stated
 }
 
 /// Its own field counts as blanks.
@@ -88,6 +95,13 @@ mod tests {
         let mut block = [0; BLOCK];
         block[..2].fill(0x80);
         assert!(is_tar_header(&block) && !is_node_header(&block));
+    }
+
+    #[test]
+    fn npm_reads_a_checksum_of_twelve_binary_bytes() {
+        let mut block = [0; BLOCK];
+        (block[0], block[148], block[158]) = (0xfe, 0x80, 2);
+        assert!(is_node_header(&block));
     }
 
     #[test]

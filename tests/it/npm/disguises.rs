@@ -120,3 +120,32 @@ fn a_colon_hides_no_tool_and_no_build() {
     project.door(&["allow", "npm:a", "npm:b", "npm:c", "npm:d"]).success();
     assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["npm:a@1.0.0", "npm:b@1.0.0", "npm:c@1.0.0"]);
 }
+
+#[test]
+fn content_that_npm_would_read_as_members_waits() {
+    let edits: [(usize, &[u8]); 9] = [
+        (0, b"package/d.bin"),
+        (157, b"a"),
+        (158, b"\na"),
+        (0, b"\0"),
+        (13, b"/"),
+        (14, b"\n/package.json"),
+        (136, b"\x81"),
+        (108, b"\x80\x7f"),
+        (148, b"eight"),
+    ];
+    let (upstream, project) = registry(&[]);
+    for (number, (at, edit)) in edits.into_iter().enumerate() {
+        let mut bytes = crate::support::tar([("package/package.json", "{}"), ("package/d.bin", "data")]);
+        let header = &mut bytes[1024..1536];
+        header[at..][..edit.len()].copy_from_slice(edit);
+        header[148..156].fill(b' ');
+        let sum: u32 = header.iter().map(|byte| u32::from(*byte)).sum();
+        header[148..156]
+            .copy_from_slice(if at == 148 { format!("{sum:08o}") } else { format!("{sum:06o}\0 ") }.as_bytes());
+        let url = upstream.add_file(&format!("/{number}.tgz"), crate::support::gzip(&bytes));
+        project.door(&["allow", &format!("file:{url}")]).success();
+        let lock = project.read("allowlists/default.lock");
+        assert_eq!(lock.matches("findings = ").count(), number, "{edit:?} at {at}");
+    }
+}
