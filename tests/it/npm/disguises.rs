@@ -139,7 +139,7 @@ fn content_that_npm_would_read_as_members_waits() {
         let mut bytes = crate::support::tar([("package/package.json", "{}"), ("package/d.bin", "data")]);
         let header = &mut bytes[1024..1536];
         header[at..][..edit.len()].copy_from_slice(edit);
-        header[148..156].fill(b' ');
+        header[148..157].copy_from_slice(b"        0");
         let sum: u32 = header.iter().map(|byte| u32::from(*byte)).sum();
         header[148..156]
             .copy_from_slice(if at == 148 { format!("{sum:08o}") } else { format!("{sum:06o}\0 ") }.as_bytes());
