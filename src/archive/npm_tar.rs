@@ -9,7 +9,7 @@ const NUMBERS: [(usize, usize); 5] = [(100, 108), (108, 116), (116, 124), (124, 
 /// Of ustar's device and, behind a short prefix, two more times.
 const USTAR_NUMBERS: [(usize, usize); 4] = [(329, 337), (337, 345), (476, 488), (488, 500)];
 
-/// Why npm may not take a header that has content as other unpackers do.
+/// Why npm may not take a header as other unpackers do. That matters if it has content, or an extension before it.
 pub fn fault(block: &[u8; 512]) -> Option<&'static str> {
     let is_ustar = block[257..].starts_with(b"ustar\0");
     let more = USTAR_NUMBERS.iter().filter(|(start, _)| is_ustar && (*start < 345 || block[475] == 0));
@@ -19,7 +19,10 @@ pub fn fault(block: &[u8; 512]) -> Option<&'static str> {
             !is_octal_sum || !has_node_checksum(block, 12),
             "npm rejects a member's checksum, and reads its content as members",
         ),
-        (block[0] == 0 || block[157] != 0, "a member with content has no name, or has a link"),
+        (
+            block[0] == 0 || (block[157] != 0) != b"12".contains(&block[156]),
+            "npm rejects a member that has no name, or whose link does not go with its type",
+        ),
         (
             TEXTS[..2 + usize::from(is_ustar)].iter().any(|(start, end)| goes_on(&block[*start..*end])),
             "a member's name goes on past its end, where npm still reads",
@@ -30,6 +33,14 @@ pub fn fault(block: &[u8; 512]) -> Option<&'static str> {
         ),
     ];
     faults.into_iter().find_map(|(holds, why)| holds.then_some(why))
+}
+
+/// Whether npm could run something by a member of this name.
+pub fn is_obeyed(name: &[u8]) -> bool {
+    let name = String::from_utf8_lossy(name).to_lowercase();
+    ["package.json", "shrinkwrap.json", "package-lock.json", ".gyp", ".bin/", ".hooks/"]
+        .iter()
+        .any(|it| name.contains(it))
 }
 
 /// npm drops only as far as the next line break, which may be one of Unicode's.

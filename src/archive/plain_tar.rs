@@ -21,6 +21,10 @@ pub struct PlainTar<R> {
     is_renamed: bool,
     /// Whether that name is empty, or a folder's.
     names_no_file: bool,
+    /// A pax name that npm may drop, since it decodes each piece that it reads by itself.
+    fragile_name: Option<Vec<u8>>,
+    /// Whether one of them has a size, which npm gives to whatever header is next.
+    is_resized: bool,
 }
 
 enum State {
@@ -39,6 +43,8 @@ impl<R> PlainTar<R> {
             extensions: Vec::new(),
             is_renamed: false,
             names_no_file: false,
+            fragile_name: None,
+            is_resized: false,
         }
     }
 
@@ -81,11 +87,15 @@ impl<R> PlainTar<R> {
         if &block[257..265] != b"ustar\x0000" && !prefix.iter().all(|byte| b" 01234567".contains(byte)) {
             return Err("a member has a prefix, which only some unpackers put before its name");
         }
-        block.first_chunk().filter(|_| size > 0).and_then(npm_tar::fault).map_or(Ok(()), Err)?;
+        block
+            .first_chunk()
+            .filter(|_| size > 0 || !self.extensions.is_empty())
+            .and_then(npm_tar::fault)
+            .map_or(Ok(()), Err)?;
         if b"xgLK".contains(&kind) {
             let follows_others =
                 if kind == b'g' { !self.extensions.is_empty() } else { self.extensions.contains(&kind) };
-            if follows_others {
+            if follows_others || self.is_resized {
                 return Err("a member has several extended headers, and unpackers differ on which of them counts");
             }
             self.extensions.extend((kind != b'g').then_some(kind));
@@ -99,8 +109,12 @@ impl<R> PlainTar<R> {
         if size > 0 && if self.is_renamed { self.names_no_file } else { name.ends_with(b"/") } {
             return Err("a member that is named as no file has content, which npm reads as members");
         }
+        let own = if prefix.is_empty() { name.to_vec() } else { [prefix, b"/", name].concat() };
+        if self.fragile_name.take().is_some_and(|other| other != own && npm_tar::is_obeyed(&own)) {
+            return Err("a member has two names, and npm may take the one by which it runs code");
+        }
         self.extensions.clear();
-        (self.is_renamed, self.names_no_file) = (false, false);
+        (self.is_renamed, self.names_no_file, self.is_resized) = (false, false, false);
         Ok(State::Content { left: size.next_multiple_of(BLOCK as u64) })
     }
 
@@ -121,6 +135,9 @@ impl<R> PlainTar<R> {
                     return Err("a pax header has a line feed or a sparse member, which unpackers read differently");
                 }
                 self.names_no_file |= records.iter().any(|(key, value)| *key == b"path" && is_no_files_name(value));
+                self.is_resized |= records.iter().any(|(key, _)| *key == b"size");
+                let fragile = records.iter().find(|(key, value)| *key == b"path" && !value.is_ascii());
+                self.fragile_name = fragile.map(|(_, value)| value.to_vec());
                 records.iter().filter(|(key, _)| *key == b"path").count()
             }
         };
@@ -169,6 +186,8 @@ fn is_read_differently(key: &[u8], value: &[u8]) -> bool {
 fn pax_records(mut content: &[u8]) -> Option<Vec<(&[u8], &[u8])>> {
     let mut records = Vec::new();
     while !content.is_empty() {
+        // npm passes over a record whose length is not in its shortest form.
+        matches!(content[0], b'1'..=b'9').then_some(())?;
         let digits = content.iter().take_while(|byte| byte.is_ascii_digit()).count();
         let (record, rest) = content.split_at_checked(str::from_utf8(&content[..digits]).ok()?.parse().ok()?)?;
         let pair = record.get(digits..)?.strip_prefix(b" ")?.strip_suffix(b"\n")?;

@@ -149,3 +149,34 @@ fn content_that_npm_would_read_as_members_waits() {
         assert_eq!(lock.matches("findings = ").count(), number, "{edit:?} at {at}");
     }
 }
+
+#[test]
+fn an_extended_header_that_npm_would_drop_or_carry_on_waits() {
+    let member = |kind: u8, name: &str, link: &str, content: &str| {
+        let mut header = tar::Header::new_ustar();
+        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+        header.as_old_mut().linkname[..link.len()].copy_from_slice(link.as_bytes());
+        header.set_entry_type(tar::EntryType::new(kind));
+        header.set_size(content.len() as u64);
+        header.set_cksum();
+        let mut bytes = [header.as_bytes(), content.as_bytes()].concat();
+        bytes.resize(bytes.len().next_multiple_of(512), 0);
+        bytes
+    };
+    let (pax, file) = (|records| member(b'x', "pax", "", records), |name| member(b'0', name, "", "{}"));
+    let bundled = "package/node_modules/y/package.json";
+    let cases = [
+        vec![pax("20 path=package/\u{20ac}\n"), file("package/a")],
+        vec![pax("18 path=package/a\n"), member(b'5', "package/a", "link", ""), file("package/b")],
+        vec![pax("019 path=package/a\n"), file(bundled)],
+        vec![pax("9 size=2\n"), member(b'L', "long", "", "package/a"), file("package/a")],
+        vec![pax("20 path=package/\u{20ac}\n"), file(bundled)],
+    ];
+    let (upstream, project) = registry(&[]);
+    for (number, members) in cases.into_iter().enumerate() {
+        let bytes = [file("package/package.json"), members.concat(), vec![0; 1024]].concat();
+        let url = upstream.add_file(&format!("/{number}.tgz"), crate::support::gzip(&bytes));
+        project.door(&["allow", &format!("file:{url}")]).success();
+        assert_eq!(project.read("allowlists/default.lock").matches("findings = ").count(), number);
+    }
+}
