@@ -19,7 +19,7 @@ pub struct PlainTar<R> {
     extensions: Vec<u8>,
     /// Whether one of them names it.
     is_renamed: bool,
-    /// Whether that name is empty, or a folder's.
+    /// Whether npm takes that name for no file's.
     names_no_file: bool,
     /// A pax name that npm may drop, since it decodes each piece that it reads by itself.
     fragile_name: Option<Vec<u8>>,
@@ -110,7 +110,8 @@ impl<R> PlainTar<R> {
             return Err("a member that is named as no file has content, which npm reads as members");
         }
         let own = if prefix.is_empty() { name.to_vec() } else { [prefix, b"/", name].concat() };
-        if self.fragile_name.take().is_some_and(|other| other != own && npm_tar::is_obeyed(&own)) {
+        let matters = || npm_tar::is_obeyed(&own) || own.contains(&b':') || size > 0 && own.ends_with(b"/");
+        if self.fragile_name.take().is_some_and(|other| other != own && matters()) {
             return Err("a member has two names, and npm may take the one by which it runs code");
         }
         self.extensions.clear();
@@ -157,8 +158,9 @@ impl<R: Read> Read for PlainTar<R> {
     }
 }
 
+/// npm makes a number of a name that has only digits, and then rejects it.
 fn is_no_files_name(name: &[u8]) -> bool {
-    name.is_empty() || name.ends_with(b"/")
+    name.iter().all(u8::is_ascii_digit) || name.ends_with(b"/")
 }
 
 fn until_nul(field: &[u8]) -> &[u8] {

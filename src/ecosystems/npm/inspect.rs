@@ -91,7 +91,8 @@ pub fn marks_a_package(path: &str) -> bool {
 
 /// npm takes `c:` and `//?/c:/` off what is left without the top folder, on any system.
 fn starts_at_a_drive(path: &str) -> bool {
-    matches!(in_package(path).as_bytes(), [b'a'..=b'z' | b'A'..=b'Z', b':', ..] | [b'?', b'/', ..])
+    let starts = |path: &&str| matches!(path.as_bytes(), [b'a'..=b'z' | b'A'..=b'Z', b':', ..] | [b'?', b'/', ..]);
+    readings(path).iter().any(starts)
 }
 
 impl Found {

@@ -171,6 +171,9 @@ fn an_extended_header_that_npm_would_drop_or_carry_on_waits() {
         vec![pax("019 path=package/a\n"), file(bundled)],
         vec![pax("9 size=2\n"), member(b'L', "long", "", "package/a"), file("package/a")],
         vec![pax("20 path=package/\u{20ac}\n"), file(bundled)],
+        vec![pax("20 path=package/\u{20ac}\n"), file("package/d/")],
+        vec![pax("12 path=123\n"), file("package/a")],
+        vec![file("./c:node_modules/y/package.json")],
     ];
     let (upstream, project) = registry(&[]);
     for (number, members) in cases.into_iter().enumerate() {
