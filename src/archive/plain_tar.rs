@@ -21,10 +21,16 @@ pub struct PlainTar<R> {
     is_renamed: bool,
     /// Whether npm takes that name for no file's.
     names_no_file: bool,
-    /// A pax name that npm may drop, since it decodes each piece that it reads by itself.
-    fragile_name: Option<Vec<u8>>,
+    fragile_name: Option<FragileName>,
     /// Whether one of them has a size, which npm gives to whatever header is next.
     is_resized: bool,
+}
+
+/// A pax name that npm may drop for the header's own, since it is no ASCII.
+struct FragileName {
+    name: Vec<u8>,
+    /// npm decodes each piece that it reads by itself, and a piece is at least a block.
+    may_be_cut: bool,
 }
 
 enum State {
@@ -93,8 +99,12 @@ impl<R> PlainTar<R> {
             .and_then(npm_tar::fault)
             .map_or(Ok(()), Err)?;
         if b"xgLK".contains(&kind) {
-            let follows_others =
-                if kind == b'g' { !self.extensions.is_empty() } else { self.extensions.contains(&kind) };
+            let follows_others = match kind {
+                b'g' => !self.extensions.is_empty(),
+                // pnpm gives a long name to whatever header is next.
+                b'x' => self.extensions.iter().any(|other| b"xL".contains(other)),
+                _ => self.extensions.contains(&kind),
+            };
             if follows_others || self.is_resized {
                 return Err("a member has several extended headers, and unpackers differ on which of them counts");
             }
@@ -111,8 +121,8 @@ impl<R> PlainTar<R> {
         }
         let own = if prefix.is_empty() { name.to_vec() } else { [prefix, b"/", name].concat() };
         let matters = || npm_tar::is_obeyed(&own) || own.contains(&b':') || size > 0 && own.ends_with(b"/");
-        if self.fragile_name.take().is_some_and(|other| other != own && matters()) {
-            return Err("a member has two names, and npm may take the one by which it runs code");
+        if self.fragile_name.take().is_some_and(|other| other.name != own && (other.may_be_cut || matters())) {
+            return Err("a member has two names, and npm may take either");
         }
         self.extensions.clear();
         (self.is_renamed, self.names_no_file, self.is_resized) = (false, false, false);
@@ -138,7 +148,8 @@ impl<R> PlainTar<R> {
                 self.names_no_file |= records.iter().any(|(key, value)| *key == b"path" && is_no_files_name(value));
                 self.is_resized |= records.iter().any(|(key, _)| *key == b"size");
                 let fragile = records.iter().find(|(key, value)| *key == b"path" && !value.is_ascii());
-                self.fragile_name = fragile.map(|(_, value)| value.to_vec());
+                self.fragile_name =
+                    fragile.map(|(_, value)| FragileName { name: value.to_vec(), may_be_cut: size > BLOCK });
                 records.iter().filter(|(key, _)| *key == b"path").count()
             }
         };
@@ -170,7 +181,8 @@ fn until_nul(field: &[u8]) -> &[u8] {
 /// Octal digits, or GNU's binary form for a member of 8 GiB or more.
 fn size(field: &[u8]) -> Option<u64> {
     if let [0x80, 0, 0, 0, 0, rest @ ..] = field {
-        return Some(rest.iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte)));
+        // pnpm takes that form for no size at all, and reads the content as members.
+        return Some(rest.iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte))).filter(|size| *size >= 8 << 30);
     }
     let digits = until_nul(field).trim_ascii();
     digits.iter().try_fold(0, |sum, digit| matches!(digit, b'0'..=b'7').then(|| sum * 8 + u64::from(digit - b'0')))

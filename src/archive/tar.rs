@@ -12,6 +12,7 @@ use tar::EntryType;
 use super::plain_tar::PlainTar;
 use super::{Container, Doubt, MEMBER_COUNT_LIMIT, NAME_LIMIT, fold, layers, lenient, member_path};
 use crate::digest::Digest;
+use crate::model::archive_marks::is_node_header;
 
 /// Cargo's own limit on unpacking: this much, or this many times the archive if that is more.
 const UNPACKED_FLOOR: u64 = 512 << 20;
@@ -47,7 +48,7 @@ pub fn walk(
 pub fn skim(
     file: &File,
     container: Container,
-    mut visit: impl FnMut(&str, &mut dyn Read) -> Result<ControlFlow<()>, Doubt>,
+    visit: impl FnMut(&Member, &mut dyn Read) -> Result<ControlFlow<()>, Doubt>,
 ) -> Result<(), Doubt> {
     let (mut packed, limit) = open(file)?;
     if container == Container::GzippedTar && lenient::is_tar_header(packed.fill_buf()?) {
@@ -65,7 +66,7 @@ pub fn skim(
         _ if !lenient::is_tar_header(&first) => return Ok(()),
         _ => {}
     }
-    skim_stream(io::Cursor::new(first).chain(inner), limit, |member, content| visit(&member.path, content))
+    skim_stream(io::Cursor::new(first).chain(inner), limit, visit)
 }
 
 /// What a header says of a member.
@@ -144,7 +145,7 @@ pub fn skim_stream(
     header_bytes_left.set(u64::MAX);
     let (mut rest, mut block) = (archive.into_inner(), [0; 512]);
     while rest.read_exact(&mut block).is_ok() {
-        if block != [0; 512] && lenient::is_tar_header(&block) {
+        if block != [0; 512] && (lenient::is_tar_header(&block) || is_node_header(&block)) {
             return Err(Doubt::new("a member follows the end of the tar archive, and only some unpackers read it"));
         }
     }

@@ -60,11 +60,11 @@ pub fn plain_file(file: &File, filename: &str) -> Contents {
         layers::require_no_hidden_tar(file)?;
         let Some(container) = signature.tar else { return Ok(()) };
         let mut names = Names::default();
-        tar::skim(file, container, |path, content| {
-            names.add(path);
+        tar::skim(file, container, |member, content| {
+            names.add_member(member);
             // Where `docker save` and OCI layouts keep an image's configuration.
             let is_digest = |name: &str| name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-            if path.rsplit('/').next().is_some_and(|name| is_digest(name.trim_end_matches(".json"))) {
+            if member.path.rsplit('/').next().is_some_and(|name| is_digest(name.trim_end_matches(".json"))) {
                 contents.findings.extend(oci::inspect::findings_if_config(content)?);
             }
             Ok(ControlFlow::Continue(()))
@@ -117,7 +117,7 @@ fn packed_tar(file: &File) -> Result<PackedTar, Doubt> {
         return Ok(PackedTar::None);
     }
     tar::skim_stream(head.as_slice().chain(unpacked), limit, |member, _| {
-        names.add(&member.path);
+        names.add_member(member);
         Ok(if names.is_one_release() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
     })?;
     let is_package =
@@ -154,8 +154,8 @@ pub fn part(mut file: &File) -> Contents {
         layers::require_no_hidden_tar(file)?;
         let Some(container) = signature.tar else { return Ok(()) };
         let mut names = Names::default();
-        tar::skim(file, container, |path, _| {
-            names.add(path);
+        tar::skim(file, container, |member, _| {
+            names.add_member(member);
             Ok(if names.is_one_release() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
         if !names.is_one_release() {
@@ -173,8 +173,8 @@ pub fn part(mut file: &File) -> Contents {
 pub fn layout(file: &File) -> Result<Option<(Container, Layout)>, Doubt> {
     let (signature, mut names) = (Signature::of(file)?, Names::default());
     if let Some(container) = signature.tar {
-        tar::skim(file, container, |path, _| {
-            names.add(path);
+        tar::skim(file, container, |member, _| {
+            names.add_member(member);
             Ok(ControlFlow::Continue(()))
         })?;
         return Ok(Some((container, names.layout())));
@@ -313,6 +313,25 @@ impl Layout {
 }
 
 impl Names {
+    fn add_member(&mut self, member: &tar::Member) {
+        self.add(&member.path);
+        // Each client mends a bad name in its own way, so any part of one may come to the top.
+        let mut parts = member.name.split(['/', '\\', ':']);
+        self.at_root.is_npm_package |= member.doubt.is_some() && parts.any(npm::inspect::marks_a_package);
+        // A later member of a link's name is written to where the link leads, which Yarn 1 keeps in the link's folder.
+        if let tar::Kind::Symlink(target) = &member.kind {
+            let folder = member.path.rsplit_once('/').map_or("", |(folder, _)| folder);
+            for part in target.split(['/', '\\']) {
+                let path = format!("{folder}/{part}");
+                self.at_root.is_npm_package |=
+                    npm::inspect::marks_a_package(if member.doubt.is_some() { part } else { &path });
+                if is_project_file(part) {
+                    self.at_root.project_file.get_or_insert_with(|| member.path.clone());
+                }
+            }
+        }
+    }
+
     fn add(&mut self, path: &str) {
         let (top, rest) = path.split_once('/').unwrap_or((path, ""));
         // Two are as many as any number.

@@ -1,6 +1,7 @@
 //! npm's rules, pages and install-time code.
 
 mod disguises;
+mod headers;
 mod lockfiles;
 
 use serde_json::{Value, json};
