@@ -30,9 +30,8 @@ def obeyed(dice):
 
 def number(dice, value, width):
     binary = b"\x80" + value.to_bytes(width - 1, "big")
-    return dice.choice([binary, binary, b"%0*o" % (width, value), b"\xff" * width, b"\x81", b""] + NUMBERS).replace(
-        b"%o", b"%o" % value
-    )[:width]
+    spelling = dice.choice([binary, binary, b"%0*o" % (width, value), b"\xff" * width, b"\x81", b"", *NUMBERS])
+    return spelling.replace(b"%o", b"%o" % value)[:width]
 
 
 def oddity(dice, name, size):
@@ -125,6 +124,7 @@ def test_no_tarball_hides_code_from_the_door(tmp_path):
         if runs_code(unpacked["files"]):
             clients[folder / unpacked["name"]].append(unpacked["client"])
     counts = collections.Counter(client for some in clients.values() for client in some)
-    assert len(counts) == 4 and min(counts.values()) > ROUNDS // 50, counts
+    assert len(counts) == 4
+    assert min(counts.values()) > ROUNDS // 50, counts
     passed = {path.name: some for path, some in clients.items() if not findings(path, path.read_bytes())}
     assert not passed, f"{len(passed)} of {len(clients)}"

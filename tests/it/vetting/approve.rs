@@ -206,6 +206,7 @@ fn unchanged_takes_nothing_that_it_cannot_follow_for_certain() {
         ("dotted", r#"macro_rules! m { (. $a:ident) => { $a!("ge", "n.sh") } } m!(.concat);"#, "gen.sh"),
         ("watching", r#"fn main() { run("sh 'my gen.sh'; echo cargo:rerun-if-changed=a"); }"#, "my gen.sh"),
         ("edition", r##"skip!(cr#"a"); mod util; skip!("b"#);"##, "util.rs"),
+        ("label", "fn a() { 'r: { break 'r\"\\\"\"; } }\nmod util;\n// \"; } }", "util.rs"),
         ("keyword", "r#if! { pub mod util; }", "gen/util.rs"),
         ("accented", "mod e\u{301} { pub mod util; }", "\u{e9}/util.rs"),
         ("option", r#"fn main() { run("--file=gen.mk"); }"#, "gen.mk"),
@@ -233,6 +234,27 @@ fn unchanged_takes_nothing_that_it_cannot_follow_for_certain() {
     }
     let report = approve(&project, &["--unchanged", "--json"]).success().json();
     assert_eq!(each(&report["approved"], "package"), ["cargo:same@1.1.0"]);
+}
+
+#[test]
+fn a_macro_that_returns_as_a_build_script_is_changed() {
+    let upstream = Upstream::start();
+    for (name, path) in [("lib", "src/lib.rs"), ("usual", "build.rs")] {
+        let releases = [
+            ("1.0.0", format!("build = false\n[lib]\nproc-macro = true\npath = {path:?}")),
+            ("1.1.0", format!("build = {path:?}")),
+        ];
+        for (version, rest) in releases {
+            let manifest = format!("[package]\nname = {name:?}\nversion = {version:?}\n{rest}\n");
+            upstream.add_crate(&Crate::new(name, version).file("Cargo.toml", manifest).file(path, "fn main() {}"));
+        }
+    }
+    let both = "{ version = \"1\", keep = \"all\" }";
+    let project = Project::locked(&upstream, &format!("[cargo]\nlib = {both}\nusual = {both}"));
+    approve(&project, &["cargo:lib@1.0.0", "cargo:usual@1.0.0", "--reason", "read it"]).success();
+    let report = approve(&project, &["--unchanged", "--json"]).success().json();
+    assert_eq!(report["approved"], json!([]));
+    project.door(&["lock"]).success().says("Blocked until approved: 2 files");
 }
 
 #[test]

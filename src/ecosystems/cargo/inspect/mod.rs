@@ -249,8 +249,8 @@ pub fn crate_subject(name: &str, version: &str) -> Subject {
 /// What a reviewer is shown.
 pub fn crate_code(file: &File) -> Result<Code, Doubt> {
     let BuildCode { mut files, build_dependencies, scripts, complete } = build_code(file)?;
-    // Among the same files, another could become the script.
-    if files.len() > 1 && scripts.iter().any(|script| script != "build.rs") {
+    // Among the same files, another could become the script, and so could a macro's.
+    if scripts.iter().any(|script| script != "build.rs") || scripts.is_empty() && files.contains_key("build.rs") {
         files.insert("/build of Cargo.toml".into(), (scripts.join("\n") + "\n").into());
     }
     if !build_dependencies.is_empty() {

@@ -71,10 +71,11 @@ pub fn named_by(path: &str, source: &[u8]) -> Named {
     let folder = path.rsplit_once('/').map_or(".", |(folder, _)| folder);
     let mut reader = Reader { folder, own_folder: path.strip_suffix(".rs").unwrap_or(path), named: Named::default() };
     let text = str::from_utf8(source).ok().filter(|text| text.len() <= SOURCE_LIMIT);
-    // The compiler skips a first line like `#!/bin/sh /*`, in which the tokenizer would see a comment begin.
+    // The compiler skips a first line like `#!/bin/sh /*`, and front matter, where the tokenizer would see a comment begin.
     let text = text
         .map(|text| text.trim_start_matches('\u{feff}'))
-        .filter(|text| !text.starts_with("#!") || text.starts_with("#!["));
+        .filter(|text| !text.starts_with("#!") || text.starts_with("#!["))
+        .filter(|text| !text.trim_start_matches(|c: char| !c.is_ascii_graphic()).starts_with("---"));
     match text.and_then(|text| text.parse().ok()) {
         Some(tokens) => reader.read(tokens, &Scope::default()),
         None => reader.named.is_uncertain = true,
@@ -106,6 +107,8 @@ impl Reader<'_> {
                 (_, Some("concat" | "stringify")) => {
                     self.named.is_uncertain |= scope.is_movable || !is(before.last(), '.')
                 }
+                // To the compiler the prefix of `'r"` is a label, so its string may end elsewhere.
+                (TokenTree::Literal(_), _) if is(before.last(), '\'') => self.named.is_uncertain = true,
                 (TokenTree::Literal(literal), _) => self.literal(&literal.to_string()),
                 (TokenTree::Group(group), _) => {
                     if group.delimiter() == Delimiter::Bracket && is_attribute(before) {
@@ -338,6 +341,7 @@ mod tests {
             "#[path = \"other\"] mod a { mod b; }",
             "mod a { #![path = \"other\"] mod b; }",
             "#!/bin/sh /*\nmod a; // */",
+            "---\n/*\n---\nmod a; // */",
             "fn main() {",
             "r#if! { mod a; }",
             "mod e\u{301} { mod a; }",
