@@ -139,9 +139,10 @@ pub fn condense(mut findings: Vec<Finding>) -> Vec<Finding> {
     kept
 }
 
-/// Where a path leads from the archive's root, or `None` if it leaves it.
+/// Where a path leads from the archive's root, or `None` if it leaves it, or goes back by steps that only Windows takes.
 pub fn resolve(path: &str) -> Option<String> {
-    if path.starts_with(['/', '\\']) || path.as_bytes().get(1) == Some(&b':') {
+    let depends_on_system = path.contains('\\') && path.split(['/', '\\']).any(|part| part == "..");
+    if depends_on_system || path.starts_with(['/', '\\']) || path.as_bytes().get(1) == Some(&b':') {
         return None;
     }
     let mut parts = Vec::new();

@@ -207,6 +207,7 @@ fn unchanged_takes_nothing_that_it_cannot_follow_for_certain() {
         ("watching", r#"fn main() { run("sh 'my gen.sh'; echo cargo:rerun-if-changed=a"); }"#, "my gen.sh"),
         ("edition", r##"skip!(cr#"a"); mod util; skip!("b"#);"##, "util.rs"),
         ("label", "fn a() { 'r: { break 'r\"\\\"\"; } }\nmod util;\n// \"; } }", "util.rs"),
+        ("shadow", "macro_rules! d { ($n:ident) => { use m as $n; } } vec! { mod gen { mod util; } }", "util.rs"),
         ("keyword", "r#if! { pub mod util; }", "gen/util.rs"),
         ("accented", "mod e\u{301} { pub mod util; }", "\u{e9}/util.rs"),
         ("option", r#"fn main() { run("--file=gen.mk"); }"#, "gen.mk"),
@@ -255,6 +256,22 @@ fn a_macro_that_returns_as_a_build_script_is_changed() {
     let report = approve(&project, &["--unchanged", "--json"]).success().json();
     assert_eq!(report["approved"], json!([]));
     project.door(&["lock"]).success().says("Blocked until approved: 2 files");
+}
+
+#[test]
+fn a_path_that_goes_back_through_a_backslash_shows_no_decoy() {
+    let upstream = Upstream::start();
+    let manifest = "[package]\nname = 'a'\nversion = '1.1.0'\nbuild = 'other/..\\x/../build.rs'\n";
+    upstream.add_crate(&Crate::new("a", "1.0.0").build_script());
+    upstream
+        .add_crate(&Crate::new("a", "1.1.0").build_script().file("Cargo.toml", manifest).file("other/build.rs", ""));
+    let pyproject = "[build-system]\nrequires = []\nbuild-backend = 'be'\nbackend-path = ['o/..\\x/..']\n";
+    let release = Release::new("b", "1.0").file("pyproject.toml", pyproject).file("be.py", "");
+    upstream.add_distribution(&release.file("o/be.py", "what_pip_runs()").sdist());
+    let project = Project::locked(&upstream, "[pypi]\nb = '*'\n[cargo]\na = { version = '1', keep = 'all' }");
+    approve(&project, &["cargo:a@1.0.0", "--reason", "read it"]).success();
+    assert_eq!(approve(&project, &["--unchanged", "--json"]).success().json()["approved"], json!([]));
+    approve(&project, &["--pending", "--dry-run"]).says("what_pip_runs()");
 }
 
 #[test]

@@ -173,6 +173,7 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
     let root = |(_, path): &(_, Option<&str>)| Target { paths: Vec::from_iter(path.and_then(resolve)), is_rust: true };
     let (mut wanted, mut strings, mut followed) =
         (Vec::from_iter(roots.iter().map(root)), BTreeSet::new(), BTreeSet::new());
+    let (mut defines_macros, mut trusts_standard_macros) = (false, false);
     // Each round follows one more level of modules.
     for _ in 0..modules::DEPTH_LIMIT {
         let paths = |targets: &[Target], only_rust: bool| -> BTreeSet<String> {
@@ -188,6 +189,8 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
                 let named = modules::named_by(path, source);
                 code.complete &= !named.is_uncertain;
                 code.complete &= !named.may_call_foreign_macros || code.build_dependencies.is_empty();
+                defines_macros |= named.defines_macros;
+                trusts_standard_macros |= named.trusts_standard_macros;
                 strings.extend(named.strings.iter().map(|string| without_watched(string)));
                 wanted.extend(named.targets);
             }
@@ -195,7 +198,7 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
         code.complete &= wanted.len() < TARGET_LIMIT;
         code.add(found)?;
     }
-    code.complete &= wanted.is_empty();
+    code.complete &= wanted.is_empty() && !(defines_macros && trusts_standard_macros);
     code.add(read(&|path| PYTHON_PROJECT.contains(&path))?)?;
     // A script may run or compile any file whose name it spells out. The manifest differs in every release.
     if roots.iter().any(|(kind, _)| *kind == BUILD_SCRIPT) {

@@ -40,6 +40,10 @@ pub struct Named {
     pub is_uncertain: bool,
     /// So it may if it has build dependencies.
     pub may_call_foreign_macros: bool,
+    /// A macro of its own can give any macro a standard name, for this file or another.
+    pub defines_macros: bool,
+    /// Something is followed within a macro that has a standard name.
+    pub trusts_standard_macros: bool,
 }
 
 /// What one `mod NAME;` or `include!` pulls in.
@@ -57,6 +61,7 @@ struct Scope {
     modules: String,
     /// A macro may rearrange them, or a `#[path]` has moved a module around them.
     is_movable: bool,
+    is_in_standard_macro: bool,
     depth: usize,
 }
 
@@ -95,7 +100,11 @@ impl Reader<'_> {
         for (at, token) in tokens.iter().enumerate() {
             let (before, after) = (&tokens[..at], &tokens[at + 1..]);
             self.named.may_call_foreign_macros |= macros::may_be_foreign(&tokens, at);
-            match (token, word(token).as_deref()) {
+            let name = word(token);
+            self.named.defines_macros |= name.as_deref().is_some_and(|it| ["macro_rules", "macro"].contains(&it));
+            self.named.trusts_standard_macros |=
+                scope.is_in_standard_macro && name.as_deref().is_some_and(|it| it == "mod" || INCLUDES.contains(&it));
+            match (token, name.as_deref()) {
                 (_, Some("mod")) => self.module(after, &relocations, scope),
                 (_, Some(name)) if INCLUDES.contains(&name) => self.include(name, after, scope),
                 (_, Some("macro_rules" | "as")) => {
@@ -239,6 +248,7 @@ impl Scope {
             [_, Some(name), _] if is(back(1), '!') => {
                 // `r#if` is a name like any other.
                 let is_keyword = back(2).is_some_and(|word| ["if", "while", "return"].contains(&&*word.to_string()));
+                inner.is_in_standard_macro |= PLAIN_MACROS.contains(&name);
                 inner.is_movable |= !PLAIN_MACROS.contains(&name) && !is_keyword
             }
             _ => {}

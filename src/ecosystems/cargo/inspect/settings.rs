@@ -53,7 +53,7 @@ pub fn leaves_its_repository(manifest: &Table, folder: &str) -> bool {
     let is_outside = |path: &str| {
         let whole = format!("./{folder}/{path}");
         // Only Windows parts folders at a backslash.
-        let climbs = resolve(&whole).is_none() || resolve(&whole.replace('\\', "_")).is_none();
+        let climbs = ["/", "_"].iter().any(|reading| resolve(&whole.replace('\\', reading)).is_none());
         climbs || path.starts_with(['/', '\\']) || path.contains(':')
     };
     let root = ["package", "project"].iter().filter_map(|key| manifest.get(*key)?.get("workspace"));
