@@ -1,5 +1,6 @@
 //! A set of packages, as `deny`, `tripwires` and filters name one.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::{fmt, str::FromStr};
 
@@ -48,11 +49,13 @@ impl Pattern {
     /// A `?` that its text takes for a wildcard may start a query, whose secrets the gate knows only redacted. So this
     /// adds a pattern for each such reading.
     pub fn add_query_readings(patterns: &mut Vec<Self>) {
-        for text in Vec::from_iter(patterns.iter().filter(|it| it.ecosystem.names_are_urls()).map(Self::to_string)) {
+        let texts = Vec::from_iter(patterns.iter().filter(|it| it.ecosystem.names_are_urls()).map(Self::to_string));
+        let mut known: HashSet<_> = texts.iter().cloned().collect();
+        for text in texts {
             for start in [text.find('?'), text.rfind('?')].into_iter().flatten() {
                 let (path, query) = text.split_at(start);
                 let reading = format!("{path}{}", redact::url(query)).parse().ok().filter(|_| !query.contains('*'));
-                patterns.extend(reading.filter(|reading| !patterns.contains(reading)));
+                patterns.extend(reading.filter(|reading: &Self| known.insert(reading.to_string())));
             }
         }
     }

@@ -9,7 +9,7 @@ mod work_folder;
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -115,7 +115,7 @@ impl Store {
 
     /// Looks a file up, hashing it only if its stamp is not the one that was verified.
     pub fn check(&self, digest: Digest) -> Result<Presence> {
-        match fs::metadata(self.path(digest)).map(|found| Stamp::from(&found)) {
+        match fs::symlink_metadata(self.path(digest)).map(|found| Stamp::from(&found)) {
             Ok(stamp) if self.0.stamps.knows(digest, stamp) => Ok(Presence::Good(stamp)),
             _ => self.rehash(digest),
         }
@@ -148,8 +148,23 @@ impl Store {
             fs::remove_file(&path).at("remove the damaged file", &path)?;
             return Ok(Presence::Damaged(found));
         }
+        let stamp = if path.is_symlink() { self.copy_over_link(&file, found)? } else { stamp };
         self.0.stamps.remember(digest, stamp);
         Ok(Presence::Good(stamp))
+    }
+
+    /// The gate can open nothing outside the store.
+    fn copy_over_link(&self, target: &File, blob: Blob) -> Result<Stamp> {
+        tracing::warn!("the store's file for sha256 {} is a link, and is replaced by a copy", blob.sha256);
+        let (path, mut spool, mut piece) = (self.path(blob.sha256), self.spool(blob.size)?, vec![0; 256 << 10]);
+        while spool.size() < blob.size {
+            let length = piece.len().min((blob.size - spool.size()) as usize);
+            target.read_exact_at(&mut piece[..length], spool.size()).at("read", &path)?;
+            spool.append(&piece[..length])?;
+        }
+        let changed = |_| Error::failed(format!("{} changed while it was copied. Try again", path.display()));
+        let copy = spool.verify(blob.sha256, None).map_err(changed)?.replace(&path).at("write", &path)?;
+        Stamp::of(&copy).at("read", &path)
     }
 
     /// Opens a file if the store has a good copy.

@@ -104,15 +104,24 @@ impl Verified {
 
     /// Moves the file to `path`, unless another download of the same bytes got there first.
     pub(super) fn publish(self, path: &Path) -> io::Result<Option<File>> {
-        let file = self.file.into_inner()?;
-        file.file().set_permissions(Permissions::from_mode(0o444))?;
-        file.file().sync_all()?;
-        match file.create(path) {
+        match seal(self.file)?.create(path) {
             Ok(file) => Ok(Some(file)),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
             Err(error) => Err(error),
         }
     }
+
+    /// As [`Verified::publish`], in the place of whatever is there.
+    pub(super) fn replace(self, path: &Path) -> io::Result<File> {
+        seal(self.file)?.replace(path)
+    }
+}
+
+fn seal(file: BufWriter<Staged>) -> io::Result<Staged> {
+    let file = file.into_inner()?;
+    file.file().set_permissions(Permissions::from_mode(0o444))?;
+    file.file().sync_all()?;
+    Ok(file)
 }
 
 /// Removes what killed processes left where files need names, unless a live one is downloading.

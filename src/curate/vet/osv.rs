@@ -9,6 +9,7 @@ use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -112,7 +113,9 @@ impl Tally {
             }
             if path.is_dir() || path.is_file() && (name.ends_with(".json") || name.ends_with(".zip")) {
                 self.read_path(&path, visit)?;
-            } else if OTHER_FORMATS.iter().chain(&[".json"]).any(|ending| name.ends_with(ending)) {
+            } else if name.ends_with(".json") || name.ends_with(".zip") {
+                self.note_damage(&path.display().to_string());
+            } else if OTHER_FORMATS.iter().any(|ending| name.ends_with(ending)) {
                 self.unreadable.push(path.display().to_string());
             }
         }
@@ -123,7 +126,12 @@ impl Tally {
         let mut start = Vec::new();
         io::Seek::rewind(&mut file).and_then(|()| (&file).take(2).read_to_end(&mut start)).at("read", name.as_ref())?;
         if start != b"PK" {
+            let before = (self.records, self.damaged.len());
             self.read_record(start.chain(file), name, visit);
+            // A failed download may leave an error in JSON.
+            if name.to_lowercase().ends_with(".zip") && before == (self.records, self.damaged.len()) {
+                self.damaged.push(name.to_owned());
+            }
             return Ok(());
         }
         let damaged = |error| Error::usage(format!("cannot read {name}: {error}. Download the export again"));
@@ -150,11 +158,17 @@ impl Tally {
         match is_whole.then(|| serde_json::from_str::<Record>(&text)) {
             Some(Ok(record)) if record.summary.iter().chain(&record.details).all(|text| text.len() <= FIELD_LIMIT) => {
                 self.records += 1;
-                return visit(&record);
+                visit(&record)
             }
-            Some(Err(error)) if error.is_data() && !text.contains("\"affected\"") => {}
-            _ => self.damaged.push(name.to_owned()),
+            Some(Err(_)) if !text.contains("\"affected\"") && serde_json::from_str::<IgnoredAny>(&text).is_ok() => {
+                self.unreadable.push(name.to_owned())
+            }
+            _ => self.note_damage(name),
         }
+    }
+
+    fn note_damage(&mut self, name: &str) {
+        self.damaged.push(name.to_owned());
         self.unreadable.push(name.to_owned());
     }
 }

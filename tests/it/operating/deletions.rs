@@ -89,3 +89,16 @@ fn a_broken_link_in_the_store_gives_way_to_a_good_copy() {
         assert_eq!(fs::read(&file).unwrap(), wheel.bytes);
     }
 }
+
+#[test]
+fn a_link_in_the_store_becomes_a_copy_that_the_gate_can_open() {
+    let (upstream, wheel) = (Upstream::with_catalogue(), catalogue::wheel("hello", "1.0.0"));
+    let project = Project::locked(&upstream, HELLO);
+    let (file, moved) = (project.stored(&wheel.sha256()).unwrap(), project.path("moved"));
+    fs::rename(&file, &moved).unwrap();
+    std::os::unix::fs::symlink(&moved, &file).unwrap();
+    drop(upstream);
+    project.serve().get(&wheel_path("hello")).expect(200);
+    assert!(!file.is_symlink());
+    assert_eq!([fs::read(file).unwrap(), fs::read(moved).unwrap()], [&wheel.bytes[..]; 2]);
+}

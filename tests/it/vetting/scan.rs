@@ -120,6 +120,22 @@ fn no_record_is_passed_over_in_silence() {
 }
 
 #[test]
+fn a_failed_download_beside_good_records_does_not_pass() {
+    let project = Project::locked(&Upstream::with_catalogue(), RULES);
+    project.write("osv/good.zip", zip(advisories()));
+    let scan = || project.door(&["scan", "--offline", "--osv", "osv"]);
+    scan().success();
+    let (missing, denied) = (&b"404: Not Found"[..], &br#"{"error": {"code": 403}}"#[..]);
+    for (name, bytes) in [("all.zip", missing), ("all.zip", denied), ("a.json", missing)] {
+        project.write(&format!("osv/{name}"), bytes);
+        scan().exits(1).says(&format!("{name} is damaged"));
+        std::fs::remove_file(project.path(&format!("osv/{name}"))).unwrap();
+    }
+    std::os::unix::fs::symlink("gone", project.path("osv/link.zip")).unwrap();
+    scan().exits(1).says("link.zip is damaged");
+}
+
+#[test]
 fn a_scan_that_could_not_look_does_not_pass() {
     let upstream = Upstream::with_catalogue();
     let project = Project::locked(&upstream, RULES);

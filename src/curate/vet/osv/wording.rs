@@ -36,6 +36,10 @@ fn states_malware(sentence: &[&str]) -> bool {
     let is_verdict = matches!(sentence, [.., subject, "is" | "are" | "was" | "were", "malicious" | "malware"]
         if (is_among(subject, PUBLISHED) || subject.starts_with(|c: char| c.is_ascii_digit()))
             && !sentence.iter().any(|word| is_among(word, "when whether unless where")));
+    // "NAME is malware", with nothing around it.
+    let is_verdict = is_verdict
+        || matches!(sentence, [_, "is" | "was", "a", rest @ ..] | [_, "is" | "was", rest @ ..]
+            if after_malware(rest).is_some_and(<[_]>::is_empty));
     let has = |list| sentence.iter().any(|word| is_among(word, list));
     let is_named = (0..sentence.len()).any(|at| after_malware(&sentence[at..]).is_some());
     // A headline has no verb: "Malicious package", "Malware in NAME", "Malicious crate NAME".
@@ -98,6 +102,8 @@ mod tests {
             "A malicious Go module was published under this name",
             "Version 1.0 is malicious.",
             "This package is malware.",
+            "abc is malware",
+            "abc is a malicious package",
             "`abc` contained a malicious build script",
             "Version 1.0 contained malicious code that allows attackers to steal keys.",
             "Two releases were uploaded containing malware",
