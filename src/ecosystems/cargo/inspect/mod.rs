@@ -139,7 +139,7 @@ fn is_macro(library: &Value) -> bool {
     let values = |keys: &'static [&str]| keys.iter().filter_map(|key| library.get(*key));
     values(&["proc-macro", "proc_macro", "plugin"]).any(|flag| flag.as_bool() != Some(false))
         || (values(&["crate-type", "crate_type"]).flat_map(one_or_many))
-            .any(|kind| kind.as_str().is_some_and(|kind| kind.replace(['-', '_'], "") == "procmacro"))
+            .any(|kind| kind.as_str().is_some_and(|kind| kind.replace(['-', '_'], "").contains("procmacro")))
 }
 
 fn one_or_many(value: &Value) -> &[Value] {
@@ -152,6 +152,12 @@ fn without_watched(string: &str) -> String {
     let start = parts.next().unwrap_or_default();
     let is_of_path = |c: char| c.is_alphanumeric() || "/._-".contains(c);
     [start].into_iter().chain(parts.map(|part| part.trim_start_matches(is_of_path))).collect()
+}
+
+/// An object or a library at the top, also with a version, as in `libgcc_s.so.1`.
+fn may_be_linked(path: &str) -> bool {
+    let endings = ["a", "dll", "dylib", "lib", "o", "obj", "so", "tbd"];
+    !path.contains('/') && path.split('.').skip(1).any(|ending| endings.contains(&ending))
 }
 
 /// Gathers a crate's build-time code.
@@ -200,6 +206,12 @@ pub fn build_code(file: &File) -> Result<BuildCode, Doubt> {
     }
     code.complete &= wanted.is_empty() && !(defines_macros && trusts_standard_macros);
     code.add(read(&|path| PYTHON_PROJECT.contains(&path))?)?;
+    // The linker runs in the crate's folder, and looks there first. What it finds may be a script that names any file.
+    if !roots.is_empty() {
+        let linked = read(&may_be_linked);
+        code.complete &= linked.as_ref().is_ok_and(BTreeMap::is_empty);
+        code.complete &= linked.and_then(|files| code.add(files)).is_ok();
+    }
     // A script may run or compile any file whose name it spells out. The manifest differs in every release.
     if roots.iter().any(|(kind, _)| *kind == BUILD_SCRIPT) {
         let mut text = Vec::from_iter(strings).join("\n").to_uppercase().to_lowercase();
