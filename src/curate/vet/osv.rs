@@ -25,7 +25,8 @@ const ITEM_LIMIT: usize = 5_000_000;
 /// The most bytes of a field that says what kind of fault it is, in tags or in words.
 const FIELD_LIMIT: usize = 1 << 20;
 /// Files that may hold records, and are not read.
-const OTHER_FORMATS: [&str; 7] = [".yaml", ".yml", ".zip", ".gz", ".tgz", ".jsonl", ".ndjson"];
+const OTHER_FORMATS: [&str; 12] =
+    [".yaml", ".yml", ".zip", ".gz", ".tgz", ".tar", ".bz2", ".xz", ".zst", ".part", ".jsonl", ".ndjson"];
 /// "Hidden functionality", and "embedded malicious code" with its kinds.
 const MALWARE_WEAKNESSES: [&str; 8] =
     ["CWE-912", "CWE-506", "CWE-507", "CWE-508", "CWE-509", "CWE-510", "CWE-511", "CWE-512"];
@@ -113,7 +114,7 @@ impl Tally {
             }
             if path.is_dir() || path.is_file() && (name.ends_with(".json") || name.ends_with(".zip")) {
                 self.read_path(&path, visit)?;
-            } else if name.ends_with(".json") || name.ends_with(".zip") {
+            } else if !path.exists() || name.ends_with(".json") || name.ends_with(".zip") {
                 self.note_damage(&path.display().to_string());
             } else if OTHER_FORMATS.iter().any(|ending| name.ends_with(ending)) {
                 self.unreadable.push(path.display().to_string());
@@ -126,16 +127,18 @@ impl Tally {
         let mut start = Vec::new();
         io::Seek::rewind(&mut file).and_then(|()| (&file).take(2).read_to_end(&mut start)).at("read", name.as_ref())?;
         if start != b"PK" {
-            let before = (self.records, self.damaged.len());
-            self.read_record(start.chain(file), name, visit);
             // A failed download may leave an error in JSON.
-            if name.to_lowercase().ends_with(".zip") && before == (self.records, self.damaged.len()) {
-                self.damaged.push(name.to_owned());
+            match name.to_lowercase().ends_with(".zip") {
+                true => self.note_damage(name),
+                false => self.read_record(start.chain(file), name, visit),
             }
             return Ok(());
         }
         let damaged = |error| Error::usage(format!("cannot read {name}: {error}. Download the export again"));
         let mut archive = zip::ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
+        if archive.is_empty() {
+            self.note_damage(name);
+        }
         for index in 0..archive.len() {
             let member = archive.by_index(index).map_err(damaged)?;
             let path = String::from_utf8_lossy(member.name_raw()).into_owned();

@@ -125,14 +125,15 @@ fn a_failed_download_beside_good_records_does_not_pass() {
     project.write("osv/good.zip", zip(advisories()));
     let scan = || project.door(&["scan", "--offline", "--osv", "osv"]);
     scan().success();
-    let (missing, denied) = (&b"404: Not Found"[..], &br#"{"error": {"code": 403}}"#[..]);
-    for (name, bytes) in [("all.zip", missing), ("all.zip", denied), ("a.json", missing)] {
+    let empty = zip(Vec::<(&str, &str)>::new());
+    let (missing, denied) = (&b"404: Not Found"[..], &br#"{"id": "forbidden"}"#[..]);
+    for (name, bytes) in [("all.zip", missing), ("all.zip", denied), ("a.json", missing), ("empty.zip", &empty)] {
         project.write(&format!("osv/{name}"), bytes);
         scan().exits(1).says(&format!("{name} is damaged"));
         std::fs::remove_file(project.path(&format!("osv/{name}"))).unwrap();
     }
-    std::os::unix::fs::symlink("gone", project.path("osv/link.zip")).unwrap();
-    scan().exits(1).says("link.zip is damaged");
+    std::os::unix::fs::symlink("gone", project.path("osv/PyPI")).unwrap();
+    scan().exits(1).says("PyPI is damaged");
 }
 
 #[test]
