@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use tracing_mutex::parkinglot::Mutex;
 
-use super::Keeper;
+use super::{Keeper, gate_access};
 use crate::audit::record::AlertKind;
 use crate::config::Fill;
 use crate::digest::Digest;
@@ -32,6 +32,7 @@ const LONGEST_LOCAL_RETRY: Duration = Duration::from_secs(15);
 pub struct Filler {
     store: Store,
     inspector: Inspector,
+    is_gate_confined: bool,
     pins: Mutex<HashMap<Digest, Pin>>,
     /// `None` where nothing may be fetched.
     supply: Mutex<Option<(Supply, Fill)>>,
@@ -62,10 +63,10 @@ struct Trouble {
 }
 
 impl Filler {
-    pub fn new(store: Store) -> Self {
+    pub fn new(store: Store, is_gate_confined: bool) -> Self {
         let inspector = Inspector::new(store.clone());
         let (pins, supply, settled, stuck_notes, withheld) = Default::default();
-        Self { store, inspector, pins, supply, settled, stuck_notes, withheld }
+        Self { store, inspector, is_gate_confined, pins, supply, settled, stuck_notes, withheld }
     }
 
     pub fn store(&self) -> &Store {
@@ -303,6 +304,9 @@ impl Keeper {
     fn look_for(&self, digest: Digest) -> Result<Presence> {
         let found = self.filler.store.check(digest)?;
         if matches!(found, Presence::Good(_)) {
+            if self.filler.is_gate_confined {
+                gate_access::require(self.filler.folder(), &digest.to_string())?;
+            }
             self.inspect_arrival(digest)?;
         }
         Ok(found)

@@ -8,6 +8,7 @@ pub mod authority;
 mod channel;
 mod filler;
 mod fleet;
+mod gate_access;
 mod health;
 mod key_changes;
 pub mod key_in_use;

@@ -124,7 +124,7 @@ fn claim(
         metrics_listen,
         draining: false.into(),
         writer: Arc::new(Mutex::new(writer)),
-        filler: Filler::new(Store::open(&config)?),
+        filler: Filler::new(Store::open(&config)?, config.confine),
         store_watch: Default::default(),
         gate: Default::default(),
         gate_status: Mutex::default(),

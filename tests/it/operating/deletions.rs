@@ -102,3 +102,16 @@ fn a_link_in_the_store_becomes_a_copy_that_the_gate_can_open() {
     assert!(!file.is_symlink());
     assert_eq!([fs::read(file).unwrap(), fs::read(moved).unwrap()], [&wheel.bytes[..]; 2]);
 }
+
+#[test]
+fn a_file_that_the_gate_may_not_read_is_not_ready_even_for_root() {
+    let (upstream, wheel) = (Upstream::with_catalogue(), catalogue::wheel("hello", "1.0.0"));
+    let project = Project::locked(&upstream, HELLO);
+    let (file, door) = (project.stored(&wheel.sha256()).unwrap(), project.serve());
+    let set_mode = |mode| fs::set_permissions(&file, std::os::unix::fs::PermissionsExt::from_mode(mode)).unwrap();
+    set_mode(0);
+    door.get(&wheel_path("hello")).expect(502);
+    assert!(store(&project)["failed"].to_string().contains("Check its owner and permissions"));
+    set_mode(0o444);
+    eventually("it is served again", || door.get(&wheel_path("hello")).status == 200);
+}

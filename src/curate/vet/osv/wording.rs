@@ -29,8 +29,11 @@ pub fn reports_malware(text: &str) -> bool {
 fn states_malware(sentence: &[&str]) -> bool {
     // What the malware then allows is no doubt that it was there.
     let is_described = |at: usize| {
-        let rest = after_malware(&sentence[at + 1..]).filter(|_| ["contained", "included"].contains(&sentence[at]))?;
-        matches!(rest, ["that" | "which", ..]).then_some(sentence.len() - rest.len())
+        let object = sentence[at + 1..].strip_prefix(&["a"]).unwrap_or(&sentence[at + 1..]);
+        let rest = after_malware(object).filter(|_| is_among(sentence[at], "contained contains included"))?;
+        let is_of_an_input = sentence[..at].iter().any(|word| is_among(word, "that when which"));
+        (matches!(rest, ["that" | "which", ..]) && (sentence[at] != "contains" || !is_of_an_input))
+            .then_some(sentence.len() - rest.len())
     };
     let sentence = &sentence[..(0..sentence.len()).find_map(is_described).unwrap_or(sentence.len())];
     let is_verdict = matches!(sentence, [.., subject, "is" | "are" | "was" | "were", "malicious" | "malware"]
@@ -103,6 +106,7 @@ mod tests {
             "Version 1.0 is malicious.",
             "This package is malware.",
             "abc is malware",
+            "abc contains a backdoor that allows remote code execution",
             "abc is a malicious package",
             "`abc` contained a malicious build script",
             "Version 1.0 contained malicious code that allows attackers to steal keys.",
@@ -126,6 +130,7 @@ mod tests {
             "abc overwrites files when the package is malicious",
             "abc hangs on a reply from a server that is malicious",
             "If a wheel contained malicious code that reads files, abc ran it",
+            "A file that contains malicious code which reads keys can be run",
             "No malicious code was found in abc",
             "The parser contains a bug. Malicious input makes it loop.",
             "abc was removed with its siblings, but did not contain malicious code",
