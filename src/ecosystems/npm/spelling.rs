@@ -105,7 +105,7 @@ impl Wish {
     }
 }
 
-const REMOTE_SCHEMES: [&str; 13] = [
+const REMOTE_SCHEMES: [&str; 12] = [
     "http",
     "https",
     "git",
@@ -118,22 +118,23 @@ const REMOTE_SCHEMES: [&str; 13] = [
     "bitbucket",
     "gist",
     "sourcehut",
-    "jsr",
 ];
-const LOCAL_SCHEMES: [&str; 6] = ["file", "git+file", "link", "portal", "patch", "exec"];
 /// With any other host, older versions of npm take `git@HOST:PATH` for a path.
 const FORGES: [&str; 3] = ["git@github.com", "git@gitlab.com", "git@bitbucket.org"];
 
 impl<'a> Source<'a> {
     pub fn of(name: &'a str, wanted: &'a str) -> Self {
         let (wanted, lower) = (wanted.trim(), wanted.trim().to_ascii_lowercase());
-        if lower.starts_with("npm:") {
+        if lower.starts_with("npm:") || lower.starts_with("jsr:") {
             let (real, range) = split(&wanted[4..]);
             // Yarn takes what follows the name for a dependency of any kind, such as `exec:gen.js`.
             if real.contains(':')
                 || range.is_some_and(|range| range.contains([':', '/', '\\']) || range.starts_with('.'))
             {
                 return Self::Local;
+            }
+            if lower.starts_with("jsr:") {
+                return Self::Other;
             }
             // Yarn writes `npm:^1.0` for a range of the same name.
             let is_range = range.is_none() && Range::parse(real).is_ok();
@@ -142,16 +143,18 @@ impl<'a> Source<'a> {
         let place = lower.split('#').next().unwrap_or_default();
         let is_archive = [".tgz", ".tar.gz", ".tar"].iter().any(|ending| lower.ends_with(ending));
         // Clients take for a path whatever has a slash and is nothing else to them.
-        // After `::`, Yarn reads which package's folder a path is in.
-        let is_path = lower.contains(['/', '\\']) || lower.starts_with('.') || is_archive || lower.contains("::");
+        let is_path = lower.contains(['/', '\\']) || lower.starts_with('.') || is_archive;
         match place.split_once(':') {
             Some((scheme, _)) if REMOTE_SCHEMES.contains(&scheme) => Self::Other,
             Some((host, path)) if FORGES.contains(&host) && is_repository(path) => Self::Other,
             None if is_repository(place) && !is_archive => Self::Other,
-            Some((scheme, _)) if scheme.len() == 1 || LOCAL_SCHEMES.contains(&scheme) => Self::Local,
-            Some(("workspace", path)) if path.starts_with('.') => Self::Local,
-            _ if is_path => Self::Local,
-            _ if lower.contains(':') => Self::Other,
+            Some(("workspace" | "catalog", rest))
+                if !is_path && !rest.starts_with('.') && lower.matches(':').count() == 1 =>
+            {
+                Self::Other
+            }
+            // Any scheme that is not known may run code, as `exec:` does.
+            _ if is_path || lower.contains(':') => Self::Local,
             _ => Self::Registry(name, wanted),
         }
     }
@@ -197,7 +200,9 @@ mod tests {
             ("owner/repo#a/b", "other"),
             ("git+ssh://git@forge.example/o/r.git#1.0.0", "other"),
             ("https://files.example/b.tgz", "other"),
-            ("workspace:*", "other"),
+            ("jsr:@s/b@^1", "other"),
+            ("catalog:", "other"),
+            ("made-up:a", "local"),
         ] {
             let found = match Source::of("a", wanted) {
                 Source::Registry(name, range) => format!("{name} {range}"),

@@ -120,3 +120,16 @@ fn a_colon_hides_no_tool_and_no_build() {
     project.door(&["allow", "npm:a", "npm:b", "npm:c", "npm:d"]).success();
     assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["npm:a@1.0.0", "npm:b@1.0.0", "npm:c@1.0.0"]);
 }
+
+#[test]
+fn a_path_behind_jsr_and_a_scheme_that_is_not_known_wait() {
+    let needing = |name, wanted| NodePackage::new(name, "1.0.0", json!({"dependencies": {"q": wanted}}));
+    let (_upstream, project) = registry(&[
+        needing("a", "jsr:q@exec:gen.js::locator=a%40npm%3A1.0.0"),
+        needing("b", "jsr:q@patch:q@exec%3Agen.js#"),
+        needing("c", "virtual:a#exec:gen.js"),
+        needing("d", "jsr:@s/q@^1"),
+    ]);
+    project.door(&["allow", "npm:a", "npm:b", "npm:c", "npm:d"]).success();
+    assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["npm:a@1.0.0", "npm:b@1.0.0", "npm:c@1.0.0"]);
+}
