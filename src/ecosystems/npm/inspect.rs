@@ -6,7 +6,7 @@ use std::io::Read;
 
 use serde_json::Value;
 
-use super::manifest::{Manifest, command_folder, replaces_tool};
+use super::manifest::{Manifest, NEED_FIELDS, command_folder, replaces_tool, unnamed_local_need};
 use super::spelling::{Source, parse_name};
 use super::{GYP, LOCAL, SCRIPT};
 use crate::archive::{
@@ -174,8 +174,13 @@ impl Found {
             self.hold(path.len() + key.len() + 200)?;
             self.findings.push(Finding::new(LOCAL).at(path).because(key));
         }
-        if json["scripts"].is_object() || json.get("bin").is_some() || json.get("__proto__").is_some() {
+        let has = |field: &&str| json.get(field).is_some();
+        if json["scripts"].is_object() || ["bin", "__proto__"].iter().chain(&NEED_FIELDS).any(has) {
             self.scripts(path, json, bundled_name(key), "")?;
+        }
+        // The first format's name for them.
+        if let Some(needs) = json.get("requires").filter(|needs| !needs.is_boolean()) {
+            self.scripts(path, &serde_json::json!({ "dependencies": needs }), "", "")?;
         }
         let mut entries = json.as_object().into_iter().flatten().filter(|(_, entry)| entry.is_object());
         entries.try_for_each(|(key, entry)| self.shrinkwrap(path, key, entry))
@@ -214,7 +219,10 @@ impl Found {
             }
         }
         let manifest = Manifest::of(json["name"].as_str().unwrap_or(name), json);
-        for (name, wanted) in manifest.local_needs().chain(manifest.misnamed_needs()).take(10) {
+        let unnamed = unnamed_local_need(json).map(|wanted| ("an item of a list or a string".to_owned(), wanted));
+        let unnamed = unnamed.iter().map(|(name, wanted)| (name, wanted));
+        for (name, wanted) in manifest.local_needs().chain(manifest.misnamed_needs()).chain(unnamed).take(10) {
+            self.hold(path.len() + name.len())?;
             self.findings.push(Finding::new(LOCAL).at(path).because(name));
             shown += &format!("depends on {name}: {wanted}\n");
         }

@@ -59,6 +59,8 @@ pub struct Manifest {
     license: Option<String>,
 }
 
+pub const NEED_FIELDS: [&str; 3] = ["dependencies", "optionalDependencies", "peerDependencies"];
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Peer {
     optional: bool,
@@ -213,6 +215,16 @@ fn texts(value: &Value) -> Texts {
 /// The oldest packages have a list of names.
 pub fn wishes(value: &Value) -> Texts {
     if value.is_array() { list(value).into_iter().map(|name| (name, "*".into())).collect() } else { texts(value) }
+}
+
+/// npm also takes each item of a list, and each letter of a string, for what a dependency asks. This finds a path there.
+pub fn unnamed_local_need(json: &Value) -> Option<String> {
+    let asked = |value: &Value| match value {
+        Value::String(text) => Vec::from_iter(BTreeSet::from_iter(text.chars()).into_iter().map(String::from)),
+        other => list(other),
+    };
+    let mut asked = NEED_FIELDS.iter().flat_map(|field| asked(&json[field]));
+    asked.find(|wanted| matches!(Source::of("", wanted), Source::Local))
 }
 
 fn list(value: &Value) -> Vec<String> {

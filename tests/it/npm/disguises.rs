@@ -133,3 +133,17 @@ fn a_path_behind_jsr_and_a_scheme_that_is_not_known_wait() {
     project.door(&["allow", "npm:a", "npm:b", "npm:c", "npm:d"]).success();
     assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["npm:a@1.0.0", "npm:b@1.0.0", "npm:c@1.0.0"]);
 }
+
+#[test]
+fn a_path_in_a_string_a_list_or_a_lockfiles_entry_waits() {
+    let entry = |needs: &str| json!({"packages": {"node_modules/b": {needs: {"q": "file:../../sub"}}}}).to_string();
+    let (_upstream, project) = registry(&[
+        NodePackage::new("a", "1.0.0", json!({"optionalDependencies": "."})),
+        package("b", "1.0.0").file("node_modules/b/package.json", r#"{"dependencies": ["sub.tgz"]}"#),
+        package("c", "1.0.0").file("node_modules/.package-lock.json", &entry("dependencies")),
+        package("d", "1.0.0").file("npm-shrinkwrap.json", &entry("requires")),
+        package("old", "1.0.0").file("node_modules/b/package.json", r#"{"dependencies": ["q"]}"#),
+    ]);
+    project.door(&["allow", "npm:a", "npm:b", "npm:c", "npm:d", "npm:old"]).success();
+    assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["a", "b", "c", "d"].map(|it| format!("npm:{it}@1.0.0")));
+}
