@@ -1,5 +1,6 @@
 //! Standard output and standard error, which may be a terminal or a pipe that has closed.
 
+use std::cell::RefCell;
 use std::fmt::Display;
 use std::io::{self, Write};
 
@@ -8,6 +9,10 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::text::{printable, printable_lines};
+
+thread_local! {
+    static HELD_NOTES: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
+}
 
 /// Prints lines, with anything that a terminal would act on escaped.
 pub fn text(text: &str) -> Result<()> {
@@ -31,7 +36,17 @@ pub fn line(report: &impl Serialize) -> Result<()> {
 
 /// Says something beside the report, on standard error.
 pub fn note(note: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", printable_lines(&note.to_string()));
+    let note = note.to_string();
+    HELD_NOTES.with_borrow_mut(|held| match held {
+        Some(held) => held.push(note),
+        None => drop(writeln!(io::stderr(), "{}", printable_lines(&note))),
+    });
+}
+
+/// Gives this thread's notes back unsaid, for work whose outcome may be thrown away.
+pub fn holding_notes<T>(work: impl FnOnce() -> T) -> (T, Vec<String>) {
+    let outer = HELD_NOTES.replace(Some(Vec::new()));
+    (work(), HELD_NOTES.replace(outer).unwrap_or_default())
 }
 
 /// A reader that left early, as `head` does, is no failure.

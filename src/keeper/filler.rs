@@ -50,7 +50,7 @@ struct Pin {
     /// `None` until the store has been looked at.
     state: Option<FileState>,
     busy: bool,
-    /// It was ready, and then its file was deleted.
+    /// It was ready, and then its file was deleted. Or that file cannot be read.
     lost: bool,
     trouble: Option<Box<Trouble>>,
 }
@@ -335,7 +335,7 @@ impl Keeper {
 
     fn settle_pin(&self, wanted: &Wanted, found: Result<Presence>, failure: Option<(FileState, String)>, tell: bool) {
         let (package, digest) = (&wanted.package, wanted.blob.sha256);
-        let is_missing = matches!(found, Ok(Presence::Missing));
+        let (is_missing, is_unreadable) = (matches!(found, Ok(Presence::Missing)), found.is_err());
         let (state, why) = match (found, failure) {
             (Ok(Presence::Good(stamp)), _) if stamp.size == wanted.blob.size => (FileState::Ready(stamp), None),
             (Ok(Presence::Good(stamp)), _) => (
@@ -368,7 +368,8 @@ impl Keeper {
             let pause = FIRST_RETRY.saturating_mul(2u32.saturating_pow(earlier)).min(longest);
             pin.trouble =
                 why.map(|why| Box::new(Trouble { why, failures: earlier + 1, retry: Instant::now() + pause }));
-            pin.lost = !matches!(state, FileState::Ready(_)) && (pin.lost || pin.is_ready() && is_missing);
+            pin.lost =
+                !matches!(state, FileState::Ready(_)) && (pin.lost || is_unreadable || pin.is_ready() && is_missing);
             (pin.state, pin.busy) = (Some(state), false);
             if tell {
                 self.gate.tell(ToGate::Files(vec![(digest, state)]));

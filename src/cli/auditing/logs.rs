@@ -56,11 +56,15 @@ impl Logs {
             return read(&self.mirrored(context)?);
         }
         let paths = if self.dirs.is_empty() { vec![context.config()?.state.audit()] } else { each_once(&self.dirs) };
-        between_rotations(&paths, || {
+        let mut attempt = || {
             paths.iter().try_for_each(|path| Folder::chain(path).map(drop))?;
             paths.iter().for_each(|path| warn_of_ring(path));
             read(&paths)
-        })
+        };
+        // A sound log fails verification if it is moved meanwhile.
+        let (outcome, notes) = between_rotations(&paths, || Ok(output::holding_notes(&mut attempt)))?;
+        notes.into_iter().for_each(output::note);
+        outcome
     }
 
     /// A bucket that lost a whole log would leave nothing to fail, so each key must find its own.

@@ -174,6 +174,24 @@ fn readers_are_not_failed_by_rotations() {
 }
 
 #[test]
+fn a_reading_that_a_rotation_spoilt_is_not_reported() {
+    let log = Logged::new(3);
+    let (key, pipe) = (log.audit(&["key"]).success().stdout, log.project.path("key"));
+    rustix::fs::mkfifoat(rustix::fs::CWD, &pipe, rustix::fs::Mode::RWXU).unwrap();
+    std::thread::scope(|scope| {
+        // It reads its key when it has listed the log.
+        let reader = scope.spawn(|| log.audit(&["replay", "--key", "key"]));
+        let mut waiting = fs::File::create(&pipe).unwrap();
+        fs::remove_file(&pipe).unwrap();
+        fs::write(&pipe, &key).unwrap();
+        log.audit(&["rotate"]).success();
+        std::io::Write::write_all(&mut waiting, key.as_bytes()).unwrap();
+        drop(waiting);
+        reader.join().unwrap().success().never_says("fails verification");
+    });
+}
+
+#[test]
 fn an_added_request_lends_its_words_to_no_signed_one() {
     let upstream = Upstream::with_catalogue();
     let project = stocked(&upstream);

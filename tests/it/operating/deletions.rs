@@ -109,9 +109,20 @@ fn a_file_that_the_gate_may_not_read_is_not_ready_even_for_root() {
     let project = Project::locked(&upstream, HELLO);
     let (file, door) = (project.stored(&wheel.sha256()).unwrap(), project.serve());
     let set_mode = |mode| fs::set_permissions(&file, std::os::unix::fs::PermissionsExt::from_mode(mode)).unwrap();
-    set_mode(0);
+    set_mode(0o000);
     door.get(&wheel_path("hello")).expect(502);
     assert!(store(&project)["failed"].to_string().contains("Check its owner and permissions"));
     set_mode(0o444);
     eventually("it is served again", || door.get(&wheel_path("hello")).status == 200);
+}
+
+#[test]
+fn a_door_that_can_read_no_file_is_not_ready() {
+    let project = Project::locked(&Upstream::with_catalogue(), HELLO);
+    for file in project.files(".door/store/sha256") {
+        fs::set_permissions(file, std::os::unix::fs::PermissionsExt::from_mode(0o000)).unwrap();
+    }
+    let _door = project.serve();
+    let status = project.door(&["status", "--json"]).success().json();
+    assert!(status["not_ready"].to_string().contains("cannot be read"), "{status}");
 }
