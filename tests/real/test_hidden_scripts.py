@@ -1,4 +1,4 @@
-"""Odd tarballs, made at random from a fixed seed: wherever a Node client finds code to run, the door must block it."""
+"""Odd packages, made at random from a fixed seed: wherever a Node client finds code to run, the door must block it."""
 
 import collections
 import gzip
@@ -128,3 +128,33 @@ def test_no_tarball_hides_code_from_the_door(tmp_path):
     assert min(counts.values()) > ROUNDS // 50, counts
     passed = {path.name: some for path, some in clients.items() if not findings(path, path.read_bytes())}
     assert not passed, f"{len(passed)} of {len(clients)}"
+
+
+STARTS = ["", "", "o/r", "o/r#", "git@github.com:", "git@gitlab.com:o/r", "git@bitbucket.org:o/", "GIT@GitHub.com:"]
+STARTS += ["npm:", "jsr:", "github:", "https://", "git+ssh://", "workspace:", "catalog:", "^1", "sub"]
+PARTS = [*"/\\.:#%@~-_ \t\n?&^*a1\u00a0\ufeff", "..", "o/r", "/sub", "/-/", "/get", "/archive", ".git", "semver:"]
+PARTS += [".tar", ".tgz", ".TAR", "gz", ".tar-gz", ".tar.gz", "/tree/", "/raw", "%2e", "path:", "::"]
+LOCAL_ONES = """
+const read = require(process.argv[1]);
+const isLocal = (wanted) => { try { return /^(file|directory)$/.test(read.resolve("q", wanted).type); } catch {} };
+console.log(JSON.stringify(JSON.parse(require("fs").readFileSync(0, "utf8")).filter(isLocal)));
+"""
+
+
+def test_every_dependency_that_npm_takes_for_a_path_is_found(tmp_path):
+    dice, node = random.Random(SEED), TOOLS / "node"
+
+    def wish():
+        return "".join([dice.choice(["", "", "", " "]), dice.choice(STARTS), *dice.choices(PARTS, k=dice.randrange(4))])
+
+    def is_found(wanted):
+        manifest = json.dumps({"dependencies": {"q": wanted}}).encode()
+        return findings(tmp_path / "a.tgz", member(dice, b"0", b"package/package.json", manifest, odd=0) + bytes(1024))
+
+    wishes = json.dumps(sorted({wish() for _ in range(ROUNDS)}))
+    command = [node / "bin/node", "-e", LOCAL_ONES, node / "lib/node_modules/npm/node_modules/npm-package-arg"]
+    paths = json.loads(subprocess.run(command, input=wishes, text=True, stdout=subprocess.PIPE, check=True).stdout)
+    assert len(paths) > ROUNDS // 10
+    assert not is_found("o/r#v1")
+    passed = [wanted for wanted in paths if not is_found(wanted)]
+    assert not passed, json.dumps(passed)

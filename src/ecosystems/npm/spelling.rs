@@ -124,6 +124,10 @@ const FORGES: [&str; 3] = ["git@github.com", "git@gitlab.com", "git@bitbucket.or
 
 impl<'a> Source<'a> {
     pub fn of(name: &'a str, wanted: &'a str) -> Self {
+        // npm keeps the blanks, and then sees no scheme and no repository.
+        if wanted != wanted.trim() && wanted.contains(['/', '\\', ':']) {
+            return Self::Local;
+        }
         let (wanted, lower) = (wanted.trim(), wanted.trim().to_ascii_lowercase());
         if lower.starts_with("npm:") || lower.starts_with("jsr:") {
             let (real, range) = split(&wanted[4..]);
@@ -140,14 +144,19 @@ impl<'a> Source<'a> {
             let is_range = range.is_none() && Range::parse(real).is_ok();
             return if is_range { Self::Registry(name, real) } else { Self::Registry(real, range.unwrap_or("*")) };
         }
-        let place = lower.split('#').next().unwrap_or_default();
-        let is_archive = [".tgz", ".tar.gz", ".tar"].iter().any(|ending| lower.ends_with(ending));
+        let (place, revision) = lower.split_once('#').unwrap_or((&lower, ""));
+        // npm takes any character for the second dot of `.tar.gz`.
+        let stem = lower.strip_suffix("gz").map(|rest| &rest[..rest.char_indices().last().map_or(0, |(at, _)| at)]);
+        let is_archive = lower.ends_with(".tgz") || stem.unwrap_or(&lower).ends_with(".tar");
+        // What npm cannot read as a repository, it takes for a path.
+        let is_of_revision = |c: char| c.is_ascii_alphanumeric() || "-_./:^~*+<>=|& ".contains(c);
+        let is_at_a_forge = |path: &str| is_repository(path) && revision.chars().all(is_of_revision) && !is_archive;
         // Clients take for a path whatever has a slash and is nothing else to them.
         let is_path = lower.contains(['/', '\\']) || lower.starts_with('.') || is_archive;
         match place.split_once(':') {
             Some((scheme, _)) if REMOTE_SCHEMES.contains(&scheme) => Self::Other,
-            Some((host, path)) if FORGES.contains(&host) && is_repository(path) => Self::Other,
-            None if is_repository(place) && !is_archive => Self::Other,
+            Some((host, path)) if FORGES.contains(&&wanted[..host.len()]) && is_at_a_forge(path) => Self::Other,
+            None if is_at_a_forge(place) => Self::Other,
             Some(("workspace" | "catalog", rest))
                 if !is_path && !rest.starts_with('.') && lower.matches(':').count() == 1 =>
             {

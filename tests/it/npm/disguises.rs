@@ -147,3 +147,15 @@ fn a_path_in_a_string_a_list_or_a_lockfiles_entry_waits() {
     project.door(&["allow", "npm:a", "npm:b", "npm:c", "npm:d", "npm:old"]).success();
     assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["a", "b", "c", "d"].map(|it| format!("npm:{it}@1.0.0")));
 }
+
+#[test]
+fn a_repository_or_a_tag_that_npm_takes_for_a_path_waits() {
+    let wishes = ["a/b#%/../../sub", " a/b", "GIT@GitHub.com:o/r", "sub.tar-gz", "git@gitlab.com:o/archive.tar.gz"];
+    let (upstream, project) = registry(&[]);
+    for (number, wanted) in wishes.into_iter().chain(["a/b#semver:^1"]).enumerate() {
+        let manifest = json!({"dependencies": {"q": wanted}}).to_string();
+        let url = upstream.add_file(&format!("/{number}.tgz"), tar_gz([("package/package.json", &*manifest)]));
+        project.door(&["allow", &format!("file:{url}")]).success();
+    }
+    project.door(&["lock"]).success().says("Blocked until approved: 5 files");
+}
