@@ -187,9 +187,10 @@ impl Keeper {
         self.tell_files(Some(&digests));
     }
 
-    /// Looks again at the ready pins whose files are no longer listed. It blocks, and fetches nothing.
-    pub(super) fn recheck_ready_pins(&self) {
-        let listed = self.filler.store.digests().unwrap_or_default();
+    /// Looks again at the ready pins whose files are no longer listed, or at all. It blocks, and fetches nothing.
+    pub(super) fn recheck_ready_pins(&self, all: bool) {
+        let is_open = !all && gate_access::require(self.filler.folder(), ".").is_ok();
+        let listed = if is_open { self.filler.store.digests().unwrap_or_default() } else { Vec::new() };
         let gone = self.filler.select(Pin::is_ready).into_iter().filter(|digest| listed.binary_search(digest).is_err());
         let claimed: Vec<_> = gone.filter_map(|digest| Some((digest, self.filler.claim(digest)?))).collect();
         for (digest, sources) in &claimed {
@@ -368,6 +369,9 @@ impl Keeper {
             let pause = FIRST_RETRY.saturating_mul(2u32.saturating_pow(earlier)).min(longest);
             pin.trouble =
                 why.map(|why| Box::new(Trouble { why, failures: earlier + 1, retry: Instant::now() + pause }));
+            if is_unreadable && pin.is_ready() {
+                self.store_watch.suspect_all();
+            }
             pin.lost =
                 !matches!(state, FileState::Ready(_)) && (pin.lost || is_unreadable || pin.is_ready() && is_missing);
             (pin.state, pin.busy) = (Some(state), false);

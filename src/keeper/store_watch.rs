@@ -19,6 +19,7 @@ const QUIET: Duration = Duration::from_millis(50);
 pub struct StoreWatch {
     seen: Mutex<Seen>,
     unusable: AtomicBool,
+    suspect: AtomicBool,
     /// The gate can read only the folder that it started with, so another folder needs another gate.
     pub replaced: watch::Sender<()>,
 }
@@ -32,6 +33,11 @@ struct Seen {
 }
 
 impl StoreWatch {
+    /// What made one file unreadable has likely reached the others, and leaves no trace on their folder.
+    pub fn suspect_all(&self) {
+        self.suspect.store(true, Ordering::Relaxed);
+    }
+
     /// Whether the folder is gone and cannot be made again.
     pub fn is_unusable(&self) -> bool {
         self.unusable.load(Ordering::Relaxed)
@@ -50,11 +56,12 @@ impl Keeper {
         let (mut seen, path) = (self.store_watch.seen.lock(), self.filler.folder());
         let found = path.metadata().ok();
         let stamp = found.as_ref().map(Stamp::from);
-        if stamp.is_some() && stamp == seen.stamp {
+        let is_suspect = self.store_watch.suspect.swap(false, Ordering::Relaxed);
+        if stamp.is_some() && stamp == seen.stamp && !is_suspect {
             return Ok(());
         }
         seen.stamp = stamp.filter(|stamp| stamp.changed_before(SystemTime::now() - QUIET));
-        self.recheck_ready_pins();
+        self.recheck_ready_pins(is_suspect);
         let held = seen.folder.as_ref().and_then(|folder| folder.metadata().ok());
         if held.zip(found).is_none_or(|(held, found)| (held.dev(), held.ino()) != (found.dev(), found.ino())) {
             seen.stamp = None;

@@ -112,7 +112,7 @@ fn reader(sample: &Sample) -> Option<(Fit, Reader)> {
     let mut packages = table.get("package").and_then(toml::Value::as_array).into_iter().flatten();
     Some(if has("lock-version") {
         (Fit::ByTomlKeys, lockfiles::pylock)
-    } else if in_metadata("content-hash") || in_metadata("lock_version") {
+    } else if ["content-hash", "python-versions", "lock-version", "lock_version"].into_iter().any(in_metadata) {
         (Fit::ByTomlKeys, lockfiles::poetry_or_pdm_lock)
     } else if has("requires-python") || packages.any(|entry| entry.get("source").is_some_and(toml::Value::is_table)) {
         (Fit::ByTomlKeys, lockfiles::uv_lock)

@@ -22,7 +22,7 @@ fn lockfiles(url: &str, hex: &str) -> [String; 11] {
         format!("FROM scratch\nARG SUM={hex}\nADD --checksum=sha256:$SUM {url} /\n"),
         format!(
             "[[package]]\nname = 'a'\nversion = '1'\nfiles = [{{file = 'a.txt', hash = 'sha256:{hex}'}}]\n\
-             [package.source]\ntype = 'url'\nurl = '{url}'\n[metadata]\nlock-version = '2.0'\ncontent-hash = ''\n"
+             [package.source]\ntype = 'url'\nurl = '{url}'\n[metadata]\nlock-version = '2.0'\n"
         ),
         format!(
             "lock-version = '1.0'\ncreated-by = 'a'\n[[packages]]\nname = 'a'\n\

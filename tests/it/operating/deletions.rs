@@ -119,10 +119,24 @@ fn a_file_that_the_gate_may_not_read_is_not_ready_even_for_root() {
 #[test]
 fn a_door_that_can_read_no_file_is_not_ready() {
     let project = Project::locked(&Upstream::with_catalogue(), HELLO);
-    for file in project.files(".door/store/sha256") {
-        fs::set_permissions(file, std::os::unix::fs::PermissionsExt::from_mode(0o000)).unwrap();
-    }
-    let _door = project.serve();
-    let status = project.door(&["status", "--json"]).success().json();
-    assert!(status["not_ready"].to_string().contains("cannot be read"), "{status}");
+    let (files, folder) = (project.files(".door/store/sha256"), [project.path(".door/store/sha256")]);
+    let set_mode = |paths: &[std::path::PathBuf], mode| {
+        let permissions: fs::Permissions = std::os::unix::fs::PermissionsExt::from_mode(mode);
+        paths.iter().for_each(|path| fs::set_permissions(path, permissions.clone()).unwrap());
+    };
+    let not_ready = || project.door(&["status", "--json"]).success().json()["not_ready"].clone();
+    let mend = || {
+        eventually("it says so", || not_ready().is_string());
+        set_mode(&folder, 0o700);
+        set_mode(&files, 0o444);
+        eventually("every file is back", || store(&project)["ready"] == files.len() && not_ready().is_null());
+    };
+    set_mode(&files, 0o000);
+    let door = project.serve();
+    mend();
+    set_mode(&folder, 0o000);
+    mend();
+    set_mode(&files, 0o000);
+    door.get(&wheel_path("hello")).expect(502);
+    mend();
 }

@@ -27,11 +27,12 @@ pub fn reports_malware(text: &str) -> bool {
 }
 
 fn states_malware(sentence: &[&str]) -> bool {
+    let first_clause = sentence.iter().position(|word| is_among(word, "that when which"));
     // What the malware then allows is no doubt that it was there.
     let is_described = |at: usize| {
         let object = sentence[at + 1..].strip_prefix(&["a"]).unwrap_or(&sentence[at + 1..]);
         let rest = after_malware(object).filter(|_| is_among(sentence[at], "contained contains included"))?;
-        let is_of_an_input = sentence[..at].iter().any(|word| is_among(word, "that when which"));
+        let is_of_an_input = first_clause.is_some_and(|start| start < at);
         (matches!(rest, ["that" | "which", ..]) && (sentence[at] != "contains" || !is_of_an_input))
             .then_some(sentence.len() - rest.len())
     };
