@@ -161,10 +161,14 @@ impl Found {
 
     /// npm installs what an entry names from wherever it says, and takes the entry for that package's manifest.
     fn shrinkwrap(&mut self, path: &str, key: &str, json: &Value) -> Result<(), Doubt> {
-        let is_local =
-            |field: &str| json[field].as_str().is_some_and(|text| matches!(Source::of("", text), Source::Local));
+        // JavaScript makes text of a list.
+        let is_local = |field: &str| match &json[field] {
+            Value::String(text) => matches!(Source::of("", text), Source::Local),
+            other => other.is_array(),
+        };
         if is_local("resolved")
             || is_local("version")
+            || is_local("from") && json["resolved"].as_str().is_none_or(str::is_empty)
             || json["link"] == true
             // Elsewhere it may be a dependency's name.
             || key.contains("node_modules") && !matches!(json["link"], Value::Null | Value::Bool(false))
@@ -182,8 +186,12 @@ impl Found {
         if let Some(needs) = json.get("requires").filter(|needs| !needs.is_boolean()) {
             self.scripts(path, &serde_json::json!({ "dependencies": needs }), "", "")?;
         }
-        let mut entries = json.as_object().into_iter().flatten().filter(|(_, entry)| entry.is_object());
-        entries.try_for_each(|(key, entry)| self.shrinkwrap(path, key, entry))
+        // npm takes the items of a list for entries too.
+        let named = json.as_object().into_iter().flatten().map(|(key, entry)| (key.as_str(), entry));
+        let entries = named.chain(json.as_array().into_iter().flatten().map(|entry| ("0", entry)));
+        entries
+            .filter(|(_, it)| it.is_object() || it.is_array())
+            .try_for_each(|(key, it)| self.shrinkwrap(path, key, it))
     }
 
     /// `owner` is the name again if a registry vouches for it, which it does for no bundled package.

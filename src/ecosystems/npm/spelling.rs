@@ -105,20 +105,8 @@ impl Wish {
     }
 }
 
-const REMOTE_SCHEMES: [&str; 12] = [
-    "http",
-    "https",
-    "git",
-    "git+http",
-    "git+https",
-    "git+ssh",
-    "ssh",
-    "github",
-    "gitlab",
-    "bitbucket",
-    "gist",
-    "sourcehut",
-];
+const REMOTE_SCHEMES: [&str; 7] = ["http", "https", "github", "gitlab", "bitbucket", "gist", "sourcehut"];
+const GIT_SCHEMES: [&str; 5] = ["git", "git+http", "git+https", "git+ssh", "ssh"];
 /// With any other host, older versions of npm take `git@HOST:PATH` for a path.
 const FORGES: [&str; 3] = ["git@github.com", "git@gitlab.com", "git@bitbucket.org"];
 
@@ -155,6 +143,7 @@ impl<'a> Source<'a> {
         let is_path = lower.contains(['/', '\\']) || lower.starts_with('.') || is_archive;
         match place.split_once(':') {
             Some((scheme, _)) if REMOTE_SCHEMES.contains(&scheme) => Self::Other,
+            Some((scheme, rest)) if GIT_SCHEMES.contains(&scheme) && names_a_host(rest) => Self::Other,
             Some((host, path)) if FORGES.contains(&&wanted[..host.len()]) && is_at_a_forge(path) => Self::Other,
             None if is_at_a_forge(place) => Self::Other,
             Some(("workspace" | "catalog", rest))
@@ -167,6 +156,18 @@ impl<'a> Source<'a> {
             _ => Self::Registry(name, wanted),
         }
     }
+}
+
+/// Clients may give git only what follows `//`, which must then be no path, and no URL of another kind.
+fn names_a_host(rest: &str) -> bool {
+    let Some(rest) = rest.strip_prefix("//") else { return false };
+    let (site, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    let is_of_an_address = |before: &str| before.contains('[');
+    let names_a_transport = site.split_once("::").is_some_and(|(before, _)| !is_of_an_address(before))
+        || site.ends_with(':') && path.starts_with("//");
+    // To git, a slash before the first colon makes it a path.
+    let may_be_a_path = !site.contains(':') && path.contains(':');
+    site.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '[') && !names_a_transport && !may_be_a_path
 }
 
 /// `OWNER/NAME`, which alone is short for a repository of GitHub's.
@@ -209,6 +210,11 @@ mod tests {
             ("owner/repo#a/b", "other"),
             ("git+ssh://git@forge.example/o/r.git#1.0.0", "other"),
             ("https://files.example/b.tgz", "other"),
+            ("git+ssh://git@forge.example:o/r.git#semver:^1", "other"),
+            ("git+https://[::1]:8443/r.git", "other"),
+            ("git+ssh://sub/repo:x", "local"),
+            ("git+ssh://file:///repo", "local"),
+            ("git+ssh://ext::sh", "local"),
             ("jsr:@s/b@^1", "other"),
             ("catalog:", "other"),
             ("made-up:a", "local"),

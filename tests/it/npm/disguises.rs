@@ -159,3 +159,19 @@ fn a_repository_or_a_tag_that_npm_takes_for_a_path_waits() {
     }
     project.door(&["lock"]).success().says("Blocked until approved: 5 files");
 }
+
+#[test]
+fn a_path_behind_ssh_and_a_shrinkwraps_odd_entries_wait() {
+    let wrapped = |name, entries| {
+        package(name, "1.0.0").file("npm-shrinkwrap.json", &json!({"dependencies": entries}).to_string())
+    };
+    let (_upstream, project) = registry(&[
+        NodePackage::new("a", "1.0.0", json!({"dependencies": {"q": "git+ssh://./sub/repo:x"}})),
+        wrapped("b", json!([{"version": "file:sub"}])),
+        wrapped("c", json!({"q": {"from": "file:sub.tgz"}})),
+        wrapped("d", json!({"q": {"resolved": ["file:sub.tgz"]}})),
+        wrapped("old", json!({"@s/q": {"version": "1.0.0", "from": "@s/q@1", "resolved": "https://a.example/q.tgz"}})),
+    ]);
+    project.door(&["allow", "npm:a", "npm:b", "npm:c", "npm:d", "npm:old"]).success();
+    assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["a", "b", "c", "d"].map(|it| format!("npm:{it}@1.0.0")));
+}
