@@ -50,8 +50,10 @@ struct Pin {
     /// `None` until the store has been looked at.
     state: Option<FileState>,
     busy: bool,
-    /// It was ready, and then its file was deleted. Or that file cannot be read.
+    /// It was ready, and then its file was deleted.
     lost: bool,
+    /// No download would mend that.
+    unreadable: bool,
     trouble: Option<Box<Trouble>>,
 }
 
@@ -131,7 +133,8 @@ impl Filler {
     pub fn has_lost_files(&self) -> bool {
         let (fill, pins) = (self.fill(), self.pins.lock());
         let is_empty = !pins.values().any(Pin::is_ready);
-        fill != Fill::OnDemand && pins.values().any(|pin| pin.lost && (is_empty || pin.trouble.is_none()))
+        is_empty && pins.values().any(|pin| pin.unreadable)
+            || fill != Fill::OnDemand && pins.values().any(|pin| pin.lost && (is_empty || pin.trouble.is_none()))
     }
 
     /// Returns once no pin is being hashed or fetched.
@@ -265,24 +268,29 @@ impl Keeper {
 
     /// Fetches these pins, and waits for any others that are under way.
     pub(super) async fn fetch(self: Arc<Self>, digests: Vec<Digest>) {
+        self.see_to(digests, true).await;
+    }
+
+    async fn see_to(self: Arc<Self>, digests: Vec<Digest>, may_fetch: bool) {
         let claimed: Vec<_> = digests.into_iter().filter_map(|digest| self.filler.claim(digest)).collect();
         futures_util::stream::iter(claimed)
-            .for_each_concurrent(AT_ONCE, |sources| self.clone().check_or_fetch(sources, true))
+            .for_each_concurrent(AT_ONCE, |sources| self.clone().check_or_fetch(sources, may_fetch))
             .await;
         self.filler.settle().await;
     }
 
     /// The timer's turn: pins that failed are tried again, and in an air gap the store is looked at again.
     pub(super) fn retry_pins(self: &Arc<Self>) {
-        let now = Instant::now();
+        let (now, may_fetch) = (Instant::now(), self.filler.fill() != Fill::OnDemand);
         let due = self.filler.select(|pin| {
             !pin.is_ready()
+                && (may_fetch || pin.unreadable)
                 && pin.state.is_some()
                 && !pin.busy
                 && pin.trouble.as_ref().is_none_or(|trouble| trouble.retry <= now)
         });
-        if !due.is_empty() && self.filler.fill() != Fill::OnDemand {
-            tokio::spawn(self.clone().fetch(due));
+        if !due.is_empty() {
+            tokio::spawn(self.clone().see_to(due, may_fetch));
         }
     }
 
@@ -358,7 +366,8 @@ impl Keeper {
             ),
             (Ok(Presence::Missing), _) => (FileState::Absent, None),
         };
-        let longest = if self.filler.fill() == Fill::Never { LONGEST_LOCAL_RETRY } else { LONGEST_RETRY };
+        let longest =
+            if is_unreadable || self.filler.fill() == Fill::Never { LONGEST_LOCAL_RETRY } else { LONGEST_RETRY };
         let mut pins = self.filler.pins.lock();
         if let Some(pin) = pins.get_mut(&digest) {
             let before = pin.trouble.take();
@@ -372,9 +381,8 @@ impl Keeper {
             if is_unreadable && pin.is_ready() {
                 self.store_watch.suspect_all();
             }
-            pin.lost =
-                !matches!(state, FileState::Ready(_)) && (pin.lost || is_unreadable || pin.is_ready() && is_missing);
-            (pin.state, pin.busy) = (Some(state), false);
+            pin.lost = !matches!(state, FileState::Ready(_)) && (pin.lost || pin.is_ready() && is_missing);
+            (pin.state, pin.busy, pin.unreadable) = (Some(state), false, is_unreadable);
             if tell {
                 self.gate.tell(ToGate::Files(vec![(digest, state)]));
             }

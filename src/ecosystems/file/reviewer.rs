@@ -47,21 +47,22 @@ impl Reviewer for PlainFiles {
         let path = percent_decode_str(row.package().name.split('?').next().unwrap_or_default()).decode_utf8_lossy();
         let mut parts = path.trim_end_matches('/').rsplit('/');
         let name = parts.next().unwrap_or_default();
-        let read = |start: &str, stem: &str| -> Option<Package> {
-            stem.match_indices('-')
-                .find_map(|(at, _)| format!("{start}{}@{}", &stem[..at], &stem[at + 1..]).parse().ok())
+        // A name may hold a version, and a version a hyphen.
+        let read = |start: &str, stem: &str| -> Vec<Package> {
+            let readings = stem.match_indices('-').map(|(at, _)| format!("{start}{}@{}", &stem[..at], &stem[at + 1..]));
+            readings.filter_map(|reading| reading.parse().ok()).collect()
         };
         match name.rsplit_once('.') {
-            Some((stem, "crate")) => Vec::from_iter(read("cargo:", stem)),
+            Some((stem, "crate")) => read("cargo:", stem),
             Some((stem, "tgz")) => {
                 // A registry's path ends in `@SCOPE/NAME/-/FILE`, or has the scope again before the file.
                 let scope = parts.take(3).find(|part| part.starts_with('@')).map(|scope| format!("{scope}/"));
                 let is_sdist = row.findings().iter().any(|finding| finding.kind == pypi::findings::SDIST);
                 let of_npm = read(&format!("npm:{}", scope.unwrap_or_default()), stem);
-                let of_pypi = pypi::package_of_file(name).filter(|_| is_sdist || of_npm.is_none());
-                of_npm.into_iter().chain(of_pypi).collect()
+                let of_pypi = if is_sdist || of_npm.is_empty() { pypi::packages_of_file(name) } else { Vec::new() };
+                [of_npm, of_pypi].concat()
             }
-            _ => Vec::from_iter(pypi::package_of_file(name)),
+            _ => pypi::packages_of_file(name),
         }
     }
 }

@@ -24,7 +24,7 @@ mod spelling;
 mod upstream;
 
 pub use self::project::with_groups;
-pub use self::spelling::{fold, is_file_name, package_of_file, parse_name, parse_version};
+pub use self::spelling::{fold, is_file_name, package_of_file, packages_of_file, parse_name, parse_version};
 pub use crate::model::v1::{Distribution, Format, Release};
 pub use crate::model::{SPECIFIERS_LIMIT, Specifiers};
 

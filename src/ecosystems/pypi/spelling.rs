@@ -56,17 +56,22 @@ pub fn is_file_name(filename: &str) -> bool {
 
 /// The project and version that a wheel's or an sdist's name claims.
 pub fn package_of_file(filename: &str) -> Option<Package> {
+    packages_of_file(filename).into_iter().next()
+}
+
+/// Every reading of that name, the likeliest first.
+pub fn packages_of_file(filename: &str) -> Vec<Package> {
     let package = |name, version| {
         let version = parse_version(version).ok()?.to_string();
         Some(Package { ecosystem: PYPI, name: parse_name(name).ok()?, version: Some(version) })
     };
     if let Some(stem) = filename.strip_suffix(".whl") {
         let mut fields = stem.split('-');
-        return package(fields.next()?, fields.next()?);
+        return Vec::from_iter(fields.next().zip(fields.next()).and_then(|(name, version)| package(name, version)));
     }
     // Old sdists have hyphens in the name, and a few in the version.
-    let stem = SDIST_ENDINGS.iter().find_map(|ending| filename.strip_suffix(ending))?;
-    stem.match_indices('-').find_map(|(at, _)| package(&stem[..at], &stem[at + 1..]))
+    let stem = SDIST_ENDINGS.iter().find_map(|ending| filename.strip_suffix(ending)).unwrap_or_default();
+    stem.match_indices('-').filter_map(|(at, _)| package(&stem[..at], &stem[at + 1..])).collect()
 }
 
 #[cfg(test)]

@@ -118,7 +118,17 @@ fn a_file_that_the_gate_may_not_read_is_not_ready_even_for_root() {
 
 #[test]
 fn a_door_that_can_read_no_file_is_not_ready() {
+    is_not_ready_while_unreadable("ahead");
+}
+
+#[test]
+fn a_door_that_fetches_on_demand_and_can_read_no_file_is_not_ready() {
+    is_not_ready_while_unreadable("on-demand");
+}
+
+fn is_not_ready_while_unreadable(fill: &str) {
     let project = Project::locked(&Upstream::with_catalogue(), HELLO);
+    project.configure(&format!("fill = {fill:?}"));
     let (files, folder) = (project.files(".door/store/sha256"), [project.path(".door/store/sha256")]);
     let set_mode = |paths: &[std::path::PathBuf], mode| {
         let permissions: fs::Permissions = std::os::unix::fs::PermissionsExt::from_mode(mode);

@@ -255,6 +255,16 @@ fn a_wheel_that_is_pinned_by_its_url_is_scanned_too() {
 }
 
 #[test]
+fn a_plain_file_is_matched_by_every_reading_of_its_name() {
+    let upstream = Upstream::start();
+    let urls = ["/a-3.5.1-1.0.0.tgz", "/b-2-1.tar.gz"].map(|path| upstream.add_file(path, path));
+    let project = Project::locked(&upstream, &format!("files = {urls:?}"));
+    let (npm, pypi) = (json!({"versions": ["1.0.0"]}), json!({"versions": ["1"]}));
+    project.write("all.zip", zip([record("MAL-1", "npm", "a-3.5.1", npm), record("MAL-2", "PyPI", "b-2", pypi)]));
+    project.door(&["scan", "--offline", "--osv", "all.zip"]).exits(1).says("MAL-1").says("MAL-2");
+}
+
+#[test]
 fn a_plain_file_that_cannot_be_matched_is_named() {
     let upstream = Upstream::start();
     let url = upstream.add_file("/hello-2004d-py3-none-any.whl", catalogue::wheel("hello", "1.0.0").bytes);
