@@ -229,7 +229,8 @@ fn a_stretch_that_is_fixed_where_it_starts_holds_no_version() {
 fn a_quarantined_project_fails_until_it_is_denied() {
     let json = json!({"meta": {"api-version": "1.4"}, "files": [], "project-status": {"status": "quarantined"}});
     let html = r#"<meta name="pypi:project-status" content="quarantined">"#;
-    let pages = [json.to_string(), json.to_string().replace("\"status\"", "\"state\"")];
+    let older = json!({"meta": {"api-version": "1.4", "project-status": "quarantined"}, "files": []});
+    let pages = [json.to_string(), json.to_string().replace("\"status\"", "\"state\""), older.to_string()];
     for page in pages.map(|json| Reply::ok("application/json", json)).into_iter().chain([Reply::ok("text/html", html)])
     {
         let upstream = Upstream::with_catalogue();

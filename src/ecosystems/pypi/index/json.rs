@@ -32,9 +32,9 @@ pub(super) fn read(body: &[u8]) -> Result<Listing, String> {
         api_version: string(&meta["api-version"]),
         base: None,
         links: page.files.into_iter().map(|entry| Ok(link(&value(entry)?))).collect::<Result<_, String>>()?,
-        // PEP 792 calls it `state`, and PyPI `status`.
-        status: string(&status["status"]).or_else(|| string(&status["state"])),
-        status_reason: string(&status["reason"]),
+        // PEP 792 calls it `state`, and PyPI `status`. Its draft had a bare string, and the first specification put that in `meta`.
+        status: [&status["status"], &status["state"], &status, &meta["project-status"]].into_iter().find_map(string),
+        status_reason: [&status["reason"], &meta["project-status-reason"]].into_iter().find_map(string),
     })
 }
 
