@@ -209,6 +209,8 @@ fn unchanged_takes_nothing_that_it_cannot_follow_for_certain() {
         ("label", "fn a() { 'r: { break 'r\"\\\"\"; } }\nmod util;\n// \"; } }", "util.rs"),
         ("shadow", "macro_rules! d { ($n:ident) => { use m as $n; } } vec! { mod gen { mod util; } }", "util.rs"),
         ("linked", "fn main() {}", "libgcc_s.so.1"),
+        ("lifetime", "m!{'r#r\"\\\"} mod util; // \"}", "util.rs"),
+        ("decoy", "fn f() -> r#mod gen { mod util; }", "util.rs"),
         ("keyword", "r#if! { pub mod util; }", "gen/util.rs"),
         ("accented", "mod e\u{301} { pub mod util; }", "\u{e9}/util.rs"),
         ("option", r#"fn main() { run("--file=gen.mk"); }"#, "gen.mk"),

@@ -105,6 +105,10 @@ impl Reader<'_> {
             self.named.trusts_standard_macros |=
                 scope.is_in_standard_macro && name.as_deref().is_some_and(|it| it == "mod" || INCLUDES.contains(&it));
             match (token, name.as_deref()) {
+                // `r#mod` is no keyword, and before edition 2021 `'r#r"` is a label, a `#` and a raw string.
+                (_, Some(name)) if (name == "mod" || is(before.last(), '\'')) && token.to_string() != name => {
+                    self.named.is_uncertain = true
+                }
                 (_, Some("mod")) => self.module(after, &relocations, scope),
                 (_, Some(name)) if INCLUDES.contains(&name) => self.include(name, after, scope),
                 (_, Some("macro_rules" | "as")) => {
