@@ -6,7 +6,9 @@ use std::io::Read;
 
 use serde_json::Value;
 
-use super::manifest::{Manifest, NEED_FIELDS, command_folder, replaces_tool, unnamed_local_need};
+use super::manifest::{
+    Manifest, NEED_FIELDS, command_folder, parts_of_odd_commands, replaces_tool, unnamed_local_need,
+};
 use super::spelling::{Source, parse_name};
 use super::{GYP, LOCAL, SCRIPT};
 use crate::archive::{
@@ -22,6 +24,8 @@ const SCRIPTS: [&str; 3] = ["preinstall", "install", "postinstall"];
 const BUILD_SCRIPTS: [&str; 7] = ["build", "postprepare", "prepack", "prepare", "preprepare", "prepublish", "publish"];
 /// In `node_modules`, npm takes its entries for the manifests of the bundled packages.
 const HIDDEN_LOCK: &str = ".package-lock.json";
+/// pnpm reads these where it finds no `package.json`.
+const PNPM_MANIFESTS: [&str; 2] = ["package.yaml", "package.json5"];
 /// Parsed, JSON takes up to twenty times its size.
 const JSON_LIMIT: usize = 8 << 20;
 /// What a lock and a page hold of one version.
@@ -79,10 +83,11 @@ fn gather(file: &File, mut found: Found) -> Result<Code, Doubt> {
     Ok(Code { files: found.code, has_gaps })
 }
 
-/// Whether an archive with this member is one that npm or Yarn 1 could run code from. Yarn 1 needs no manifest.
+/// Whether an archive with this member is one that npm, pnpm or Yarn 1 could run code from. Yarn 1 needs no manifest.
 pub fn marks_a_package(path: &str) -> bool {
     starts_at_a_drive(path)
         || fold(in_package(path)).starts_with("binding.gyp/")
+        || PNPM_MANIFESTS.contains(&&*fold(in_package(path)))
         || matches!(
             &*fold(in_package(path)),
             "package.json" | "yarn.json" | "binding.gyp" | ".yarn-metadata.json" | ".yarn-tarball.tgz"
@@ -147,6 +152,11 @@ impl Found {
             }
             // Yarn 1 reads it where it finds no `package.json`.
             "yarn.json" => self.scripts(path, &json(path, content)?, bundled_name(&inner), "")?,
+            own if PNPM_MANIFESTS.contains(&own) => {
+                // The package's own gives way to its `package.json`, which it must have.
+                let doubt = Doubt::at(path, "pnpm takes commands from this manifest, which door does not read");
+                self.findings.extend(inner.contains('/').then(|| doubt.into()));
+            }
             "npm-shrinkwrap.json" | HIDDEN_LOCK => self.shrinkwrap(path, "", &json(path, content)?)?,
             "setup.py" | "pyproject.toml" if !inner.contains('/') => self.findings.push(Finding::new(SDIST).at(path)),
             own if is_watched(own) => {
@@ -235,8 +245,8 @@ impl Found {
             shown += &format!("depends on {name}: {wanted}\n");
         }
         // A page names a lone command after the registry's name, whatever the package calls itself.
-        let listed = Manifest::of(name, json).bin;
-        let tools = BTreeSet::from_iter(manifest.bin.keys().chain(listed.keys()));
+        let (listed, odd) = (Manifest::of(name, json).bin, parts_of_odd_commands(json));
+        let tools = BTreeSet::from_iter(manifest.bin.keys().chain(listed.keys()).chain(&odd));
         let tools = tools.into_iter().filter(|command| replaces_tool(owner, command));
         self.findings.extend(tools.map(|tool| Finding::new(REPLACES_TOOL).at(path).because(tool)));
         if let Some(commands) = command_folder(json, &manifest) {
@@ -348,6 +358,7 @@ fn is_watched(path: &str) -> bool {
             | HIDDEN_LOCK
             | ".yarn-metadata.json"
             | ".yarn-tarball.tgz"
-    ) || path.starts_with(".hooks/")
+    ) || PNPM_MANIFESTS.contains(&path)
+        || path.starts_with(".hooks/")
         || path.ends_with(".gyp") && !path.contains('/')
 }

@@ -201,6 +201,18 @@ fn command_name(written: &str) -> &str {
     written.rsplit(['/', '\\', ':']).find(|part| !part.is_empty()).unwrap_or_default()
 }
 
+/// The parts of each command's name that ends in a slash or in dots. Clients mend it differently, so any may be left.
+pub fn parts_of_odd_commands(json: &Value) -> Vec<String> {
+    let written = match &json["bin"] {
+        Value::String(_) => list(&json["name"]),
+        Value::Object(commands) => commands.keys().cloned().collect(),
+        other => list(other),
+    };
+    let parts = written.iter().map(|name| name.rsplit(['/', '\\', ':']));
+    let odd = parts.filter(|parts| matches!(parts.clone().next(), Some("" | "." | "..")));
+    BTreeSet::from_iter(odd.flatten()).into_iter().map(str::to_owned).collect()
+}
+
 fn admits(listed: &[String], own: &str) -> bool {
     let (excluded, included): (Vec<_>, Vec<_>) = listed.iter().partition(|entry| entry.starts_with('!'));
     !excluded.iter().any(|entry| &entry[1..] == own)

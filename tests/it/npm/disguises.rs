@@ -175,3 +175,22 @@ fn a_path_behind_ssh_and_a_shrinkwraps_odd_entries_wait() {
     project.door(&["allow", "npm:a", "npm:b", "npm:c", "npm:d", "npm:old"]).success();
     assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["a", "b", "c", "d"].map(|it| format!("npm:{it}@1.0.0")));
 }
+
+#[test]
+fn a_command_that_npm_shortens_and_pnpms_other_manifests_wait() {
+    let bundling = package("bundling", "1.0.0").file("node_modules/b/package.yaml", "");
+    let (upstream, project) = registry(&[bundling, package("beside", "1.0.0").file("package.yaml", "")]);
+    project.door(&["allow", "npm:bundling", "npm:beside"]).success();
+    assert_eq!(Vec::from_iter(project.waiting().into_keys()), ["npm:bundling@1.0.0"]);
+    let members = [
+        ("package/package.json", r#"{"bin": {"make/a/..": "x"}}"#),
+        ("package/package.json", r#"{"name": "make/", "bin": "x"}"#),
+        ("package/package.yaml", ""),
+        ("package/package.json5", ""),
+    ];
+    for (number, member) in members.into_iter().enumerate() {
+        let url = upstream.add_file(&format!("/{number}.tgz"), tar_gz([("package/x", &*number.to_string()), member]));
+        project.door(&["allow", &format!("file:{url}")]).success();
+    }
+    project.door(&["lock"]).success().says("Blocked until approved: 5 files");
+}
