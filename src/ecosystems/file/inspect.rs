@@ -32,6 +32,8 @@ pub struct Layout {
     /// The `NAME-VERSION` that holds its `Cargo.toml`.
     pub crate_folder: Option<String>,
     pub is_npm_package: bool,
+    /// They matter only where a client takes it for a forge's archive.
+    pub has_node_settings: bool,
     pub is_conda_package: bool,
 }
 
@@ -280,7 +282,7 @@ fn tar_package(
     if let Some(folder) = layout.crate_folder.filter(|_| container == Container::GzippedTar) {
         contents.findings.extend(cargo::inspect::findings_in(file, &folder));
     }
-    if layout.is_npm_package {
+    if layout.is_npm_package || layout.has_node_settings && npm::inspect::may_be_a_forges(filename) {
         let own = npm::inspect::plain_file(file, filename);
         contents.findings.extend(own.into_iter().filter(|finding| finding.kind != SDIST));
     }
@@ -348,6 +350,7 @@ impl Names {
         self.at_root.is_python_project |= PYTHON_PROJECT.contains(&&*fold(path));
         self.below_top.is_python_project |= PYTHON_PROJECT.contains(&&*rest);
         self.at_root.is_npm_package |= npm::inspect::marks_a_package(path);
+        self.at_root.has_node_settings |= npm::inspect::is_a_clients_settings(path);
         let name = path.rsplit('/').next().unwrap_or(path);
         self.at_root.is_conda_package |= name.starts_with("info-") && name.contains(".tar");
         if rest == "cargo.toml" {

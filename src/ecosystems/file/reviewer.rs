@@ -20,6 +20,9 @@ impl Reviewer for PlainFiles {
     fn subject(&self, row: Row<'_>) -> Option<Subject> {
         let name = &row.artifact.name;
         let goes_by_signature = !name.ends_with(".whl") && !inspect::is_named_for_conda(name);
+        // pnpm takes `tar.gz` anywhere in a URL for the sign of a forge's archive, whose name may be a branch's.
+        let is_a_forges = name.ends_with(".tgz") && row.package().name.contains("tar.gz");
+        let name = if is_a_forges { format!("{name}.tar.gz") } else { name.clone() };
         Some(Subject { goes_by_signature, ..Subject::new(FILE, "file", [name]) })
     }
 
@@ -78,7 +81,7 @@ fn code(file: &File, paths: &[String]) -> Result<Code, Doubt> {
         Container::GzippedTar if layout.crate_folder.is_some() => cargo::inspect::crate_code(file)?,
         _ => Code::default(),
     };
-    if layout.is_npm_package && container != Container::Zip {
+    if (layout.is_npm_package || layout.has_node_settings) && container != Container::Zip {
         code.add(npm::inspect::plain_code(file)?);
     }
     #[cfg(feature = "conda")]

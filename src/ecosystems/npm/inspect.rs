@@ -20,8 +20,11 @@ use crate::inspect::{Code, Contents};
 use crate::model::Finding;
 
 const SCRIPTS: [&str; 3] = ["preinstall", "install", "postinstall"];
-/// With any of these, or `workspaces`, a client builds what it takes for a forge's archive of a repository.
-const BUILD_SCRIPTS: [&str; 7] = ["build", "postprepare", "prepack", "prepare", "preprepare", "prepublish", "publish"];
+/// These run too where a client builds what it takes for a forge's archive of a repository.
+const BUILD_SCRIPTS: [&str; 8] =
+    ["build", "postpack", "postprepare", "prepack", "prepare", "preprepare", "prepublish", "publish"];
+/// And there these can name a program or a plugin.
+const SETTINGS: [&str; 5] = [".npmrc", ".pnpmfile.cjs", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml"];
 /// In `node_modules`, npm takes its entries for the manifests of the bundled packages.
 const HIDDEN_LOCK: &str = ".package-lock.json";
 /// pnpm reads these where it finds no `package.json`.
@@ -56,9 +59,18 @@ pub fn package(file: &File, name: &str) -> Contents {
     Contents { metadata: manifest.ok().map(String::into_bytes), ..condense(found.findings).into() }
 }
 
-/// For a tarball that no registry vouches for. A forge names none of its archives `.tgz`.
+/// Clients take a `.tgz` for a packed package.
+pub fn may_be_a_forges(filename: &str) -> bool {
+    !filename.ends_with(".tgz")
+}
+
+pub fn is_a_clients_settings(path: &str) -> bool {
+    SETTINGS.contains(&&*fold(in_package(path)))
+}
+
+/// For a tarball that no registry vouches for.
 pub fn plain_file(file: &File, filename: &str) -> Vec<Finding> {
-    let mut found = Found { may_be_built: !filename.ends_with(".tgz"), ..Found::default() };
+    let mut found = Found { may_be_built: may_be_a_forges(filename), ..Found::default() };
     let doubt = found.read(file, "").and_then(|()| found.manifest("")).err();
     condense(found.findings.into_iter().chain(doubt.map(Finding::from)).collect())
 }
@@ -159,7 +171,7 @@ impl Found {
             }
             "npm-shrinkwrap.json" | HIDDEN_LOCK => self.shrinkwrap(path, "", &json(path, content)?)?,
             "setup.py" | "pyproject.toml" if !inner.contains('/') => self.findings.push(Finding::new(SDIST).at(path)),
-            own if is_watched(own) => {
+            own if is_watched(own) || self.may_be_built && is_a_clients_settings(path) => {
                 let (kind, code) = (if own.ends_with(".gyp") { GYP } else { SCRIPT }, read_member(path, content)?);
                 self.findings.push(Finding::new(kind).at(path).of_code(&code));
                 self.show(path, code)?;
@@ -216,9 +228,13 @@ impl Found {
         }
         let (folder, mut shown) = (path.rsplit_once('/').map_or("", |(folder, _)| folder), String::new());
         let is_built = self.may_be_built && fold(in_package(path)) == "package.json";
-        if is_built && !json["workspaces"].is_null() {
-            self.findings.push(Finding::new(SCRIPT).at(path).because("workspaces"));
-            shown += &format!("builds its workspaces: {}\n", json["workspaces"]);
+        // Yarn installs and packs it even if it has no script, with its own lockfile.
+        if is_built {
+            self.findings.push(Finding::new(SCRIPT).at(path).because("built, if it is taken for a forge's archive"));
+            for (field, step) in [("workspaces", "builds its workspaces"), ("devDependencies", "installs for a build")]
+            {
+                shown.extend(json.get(field).map(|value| format!("{step}: {value}\n")));
+            }
         }
         for script in SCRIPTS.into_iter().chain(BUILD_SCRIPTS.into_iter().filter(|_| is_built)) {
             let command = match &json["scripts"][script] {

@@ -79,14 +79,20 @@ fn what_builds_a_forges_archive_waits() {
     for (path, manifest) in [
         ("/tar.gz/4f2a9c1", r#"{"scripts": {"prepare": "run-this"}}"#),
         ("/archive.tar.gz", r#"{"workspaces": ["a"]}"#),
-        ("/tested.tar.gz", r#"{"scripts": {"test": "a"}}"#),
+        ("/developed.tar.gz", r#"{"devDependencies": {"sub": "file:./sub"}}"#),
+        ("/tar.gz/branch.tgz", r#"{"scripts": {"postpack": "a"}}"#),
         ("/packed.tgz", r#"{"scripts": {"prepare": "a"}}"#),
     ] {
         let url = upstream.add_file(path, tar_gz([("a-1/package.json", manifest)]));
         project.door(&["allow", &format!("file:{url}")]).success();
     }
-    project.door(&["lock"]).success().says("Blocked until approved: 2 files");
-    project.door(&["approve", "--pending", "--dry-run"]).says("prepare: run-this").says("builds its workspaces");
+    for path in ["/set.tar.gz", "/set.tgz"] {
+        let url = upstream.add_file(path, tar_gz([("a-1/.yarnrc.yml", format!("plugins: [.{path}]"))]));
+        project.door(&["allow", &format!("file:{url}")]).success();
+    }
+    project.door(&["lock"]).success().says("Blocked until approved: 5 files");
+    let review = project.door(&["approve", "--pending", "--dry-run"]);
+    review.says("prepare: run-this").says("builds its workspaces").says("file:./sub").says("plugins: [./set.tar.gz]");
 }
 
 #[test]
