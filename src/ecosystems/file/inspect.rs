@@ -34,6 +34,8 @@ pub struct Layout {
     pub is_npm_package: bool,
     /// They matter only where a client takes it for a forge's archive.
     pub has_node_settings: bool,
+    /// The first manifest of a Node package, however deep.
+    pub node_manifest: Option<String>,
     pub is_conda_package: bool,
 }
 
@@ -78,6 +80,17 @@ pub fn plain_file(file: &File, filename: &str) -> Contents {
         contents.findings.extend(layout.inner_finding());
         tar_package(file, container, filename, layout, contents)
     })
+}
+
+/// As [`plain_file`], where pnpm builds the package in any folder that a dependency's `path:` names.
+pub fn forges_file(file: &File, filename: &str) -> Contents {
+    let mut contents = plain_file(file, filename);
+    // What keeps its names from being read is a finding already.
+    if let Ok(Some((Container::Tar | Container::GzippedTar, layout))) = layout(file) {
+        let inner = layout.node_manifest.filter(|_| !layout.is_npm_package);
+        contents.findings.extend(inner.as_deref().map(npm::inspect::built_by_a_client));
+    }
+    Contents { findings: condense(contents.findings), ..contents }
 }
 
 /// As [`plain_file`], where compressed data is so usual that xz and zstd are opened to see that they hold no tar.
@@ -350,6 +363,9 @@ impl Names {
         self.at_root.is_python_project |= PYTHON_PROJECT.contains(&&*fold(path));
         self.below_top.is_python_project |= PYTHON_PROJECT.contains(&&*rest);
         self.at_root.is_npm_package |= npm::inspect::marks_a_package(path);
+        if npm::inspect::is_a_manifest(path) {
+            self.at_root.node_manifest.get_or_insert_with(|| path.to_owned());
+        }
         self.at_root.has_node_settings |= npm::inspect::is_a_clients_settings(path);
         let name = path.rsplit('/').next().unwrap_or(path);
         self.at_root.is_conda_package |= name.starts_with("info-") && name.contains(".tar");

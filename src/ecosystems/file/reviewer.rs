@@ -16,18 +16,33 @@ use crate::model::{Package, Row};
 use crate::resolve::{Reviewer, State};
 use crate::upstream::Upstreams;
 
+const FORGE: &str = "forge";
+/// pnpm builds any archive of these hosts if a dependency adds `#tar.gz` to its URL.
+const FORGE_HOSTS: [&str; 3] = ["codeload.github.com", "bitbucket.org", "gitlab.com"];
+/// By which forges name a repository's archive.
+const FORGE_PATHS: [&str; 3] = ["/tar.gz/", "/archive/", "/archive.tar.gz"];
+
+fn is_at_a_forge(url: &str) -> bool {
+    url.split('/').nth(2).is_some_and(|host| FORGE_HOSTS.contains(&host))
+        || FORGE_PATHS.iter().any(|it| url.contains(it))
+}
+
 impl Reviewer for PlainFiles {
     fn subject(&self, row: Row<'_>) -> Option<Subject> {
         let name = &row.artifact.name;
         let goes_by_signature = !name.ends_with(".whl") && !inspect::is_named_for_conda(name);
-        // pnpm takes `tar.gz` anywhere in a URL for the sign of a forge's archive, whose name may be a branch's.
-        let is_a_forges = name.ends_with(".tgz") && row.package().name.contains("tar.gz");
-        let name = if is_a_forges { format!("{name}.tar.gz") } else { name.clone() };
-        Some(Subject { goes_by_signature, ..Subject::new(FILE, "file", [name]) })
+        // A forge's archive may be named after a branch, which can end in `.tgz`.
+        let fields = match is_at_a_forge(&row.package().name) {
+            true if name.ends_with(".tgz") => vec![format!("{name}.tar.gz"), FORGE.into()],
+            true => vec![name.clone(), FORGE.into()],
+            false => vec![name.clone()],
+        };
+        Some(Subject { goes_by_signature, ..Subject::new(FILE, "file", fields) })
     }
 
     fn inspect(&self, subject: &Subject, file: &File) -> Contents {
         match subject.kind.as_str() {
+            "file" if subject.field(1) == FORGE => inspect::forges_file(file, subject.field(0)),
             "file" => inspect::plain_file(file, subject.field(0)),
             "part" => inspect::part(file),
             "code" => code(file, &subject.fields).into(),
@@ -95,4 +110,16 @@ fn code(file: &File, paths: &[String]) -> Result<Code, Doubt> {
         code.files.extend(read_members(file, container, inspect::is_project_file)?);
     }
     Ok(code)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_forge_is_known_by_its_host_or_its_path() {
+        let urls =
+            ["https://gitlab.com/u/r/-/raw/main/a.tgz", "https://a.example/u/r/tar.gz/1", "https://a.example/b.tar.gz"];
+        assert_eq!(urls.map(is_at_a_forge), [true, true, false]);
+    }
 }

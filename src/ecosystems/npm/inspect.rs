@@ -64,6 +64,15 @@ pub fn may_be_a_forges(filename: &str) -> bool {
     !filename.ends_with(".tgz")
 }
 
+pub fn is_a_manifest(path: &str) -> bool {
+    let name = fold(path.rsplit('/').next().unwrap_or_default());
+    name == "package.json" || PNPM_MANIFESTS.contains(&&*name)
+}
+
+pub fn built_by_a_client(manifest: &str) -> Finding {
+    Finding::new(SCRIPT).at(manifest).because("built, if it is taken for a forge's archive")
+}
+
 pub fn is_a_clients_settings(path: &str) -> bool {
     SETTINGS.contains(&&*fold(in_package(path)))
 }
@@ -230,7 +239,7 @@ impl Found {
         let is_built = self.may_be_built && fold(in_package(path)) == "package.json";
         // Yarn installs and packs it even if it has no script, with its own lockfile.
         if is_built {
-            self.findings.push(Finding::new(SCRIPT).at(path).because("built, if it is taken for a forge's archive"));
+            self.findings.push(built_by_a_client(path));
             for (field, step) in [("workspaces", "builds its workspaces"), ("devDependencies", "installs for a build")]
             {
                 shown.extend(json.get(field).map(|value| format!("{step}: {value}\n")));

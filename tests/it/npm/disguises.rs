@@ -200,3 +200,13 @@ fn a_command_that_npm_shortens_and_pnpms_other_manifests_wait() {
     }
     project.door(&["lock"]).success().says("Blocked until approved: 5 files");
 }
+
+#[test]
+fn a_package_in_a_folder_of_a_forges_archive_waits() {
+    let (upstream, project) = registry(&[]);
+    for path in ["/u/r/tar.gz/4f2a9c1", "/dist/tool-1.0.tar.gz"] {
+        let url = upstream.add_file(path, tar_gz([("a-1/README", path), ("a-1/sub/package.json", "{}")]));
+        project.door(&["allow", &format!("file:{url}")]).success().says("Blocked until approved: 1 file");
+    }
+    project.door(&["approve", "--pending", "--dry-run"]).says("a-1/sub/package.json");
+}
