@@ -34,7 +34,7 @@ pub struct Layout {
     pub is_npm_package: bool,
     /// They matter only where a client takes it for a forge's archive.
     pub has_node_settings: bool,
-    /// The first manifest of a Node package, however deep.
+    /// The first manifest of a Node package below the top folder.
     pub node_manifest: Option<String>,
     pub is_conda_package: bool,
 }
@@ -87,8 +87,7 @@ pub fn forges_file(file: &File, filename: &str) -> Contents {
     let mut contents = plain_file(file, filename);
     // What keeps its names from being read is a finding already.
     if let Ok(Some((Container::Tar | Container::GzippedTar, layout))) = layout(file) {
-        let inner = layout.node_manifest.filter(|_| !layout.is_npm_package);
-        contents.findings.extend(inner.as_deref().map(npm::inspect::built_by_a_client));
+        contents.findings.extend(layout.node_manifest.as_deref().map(npm::inspect::built_by_a_client));
     }
     Contents { findings: condense(contents.findings), ..contents }
 }
@@ -363,7 +362,7 @@ impl Names {
         self.at_root.is_python_project |= PYTHON_PROJECT.contains(&&*fold(path));
         self.below_top.is_python_project |= PYTHON_PROJECT.contains(&&*rest);
         self.at_root.is_npm_package |= npm::inspect::marks_a_package(path);
-        if npm::inspect::is_a_manifest(path) {
+        if rest.contains('/') && npm::inspect::is_a_manifest(path) {
             self.at_root.node_manifest.get_or_insert_with(|| path.to_owned());
         }
         self.at_root.has_node_settings |= npm::inspect::is_a_clients_settings(path);

@@ -210,3 +210,11 @@ fn a_package_in_a_folder_of_a_forges_archive_waits() {
     }
     project.door(&["approve", "--pending", "--dry-run"]).says("a-1/sub/package.json");
 }
+
+#[test]
+fn a_manifest_at_the_top_does_not_keep_an_inner_one_from_being_named() {
+    let (upstream, project) = registry(&[]);
+    let url = upstream.add_file("/u/r/tar.gz/1", tar_gz([("a/package.json", "{}"), ("a/sub/package.json", "{}")]));
+    project.door(&["allow", &format!("file:{url}")]).success();
+    project.door(&["approve", "--pending", "--dry-run"]).says("a/sub/package.json");
+}
