@@ -111,10 +111,10 @@ def names_that_python_reads(data):
     return names
 
 
-def findings(path, data):
+def findings(path, data, name="download"):
     path.write_bytes(data)
     with path.open("rb") as file:
-        subject = json.dumps({"ecosystem": "file", "kind": "file", "fields": ["download"]})
+        subject = json.dumps({"ecosystem": "file", "kind": "file", "fields": [name]})
         answer = subprocess.run([DOOR, "inspect-file", subject], stdin=file, capture_output=True, check=True)
     return json.loads(answer.stdout)["contents"]["findings"]
 

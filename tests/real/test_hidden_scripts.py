@@ -106,6 +106,11 @@ def odd_tarball(dice):
     return gzip.compress(member(dice, b"0", *first, odd=0) + b"".join(pieces) + bytes(1024), mtime=0)
 
 
+def is_blocked(path, data):
+    """Under any other name, a harmless manifest would be enough."""
+    return bool(findings(path, data, "a.tgz"))
+
+
 def runs_code(files):
     manifest = files.get("package.json", "").encode("latin1").rstrip(b"\0")
     inner = files.get("node_modules/y/package.json", "").encode("latin1") == SCRIPTED or "bin/node" in files
@@ -125,8 +130,11 @@ def test_no_tarball_hides_code_from_the_door(tmp_path):
             clients[folder / unpacked["name"]].append(unpacked["client"])
     counts = collections.Counter(client for some in clients.values() for client in some)
     assert len(counts) == 4
+    assert not is_blocked(
+        tmp_path / "plain", member(dice, b"0", b"package/package.json", HARMLESS, odd=0) + bytes(1024)
+    )
     assert min(counts.values()) > ROUNDS // 50, counts
-    passed = {path.name: some for path, some in clients.items() if not findings(path, path.read_bytes())}
+    passed = {path.name: some for path, some in clients.items() if not is_blocked(path, path.read_bytes())}
     assert not passed, f"{len(passed)} of {len(clients)}"
 
 
@@ -149,7 +157,9 @@ def test_every_dependency_that_npm_takes_for_a_path_is_found(tmp_path):
 
     def is_found(wanted):
         manifest = json.dumps({"dependencies": {"q": wanted}}).encode()
-        return findings(tmp_path / "a.tgz", member(dice, b"0", b"package/package.json", manifest, odd=0) + bytes(1024))
+        return is_blocked(
+            tmp_path / "a.tgz", member(dice, b"0", b"package/package.json", manifest, odd=0) + bytes(1024)
+        )
 
     wishes = json.dumps(sorted({wish() for _ in range(ROUNDS)}))
     command = [node / "bin/node", "-e", LOCAL_ONES, node / "lib/node_modules/npm/node_modules/npm-package-arg"]
