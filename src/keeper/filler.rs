@@ -129,7 +129,7 @@ impl Filler {
         self.select(|pin| pin.is_ready() || pin.busy).into_iter().collect()
     }
 
-    /// Whether deleted files are on their way back, or nothing is left to serve.
+    /// Whether deleted files are on their way back, or deleted and unreadable ones leave nothing to serve.
     pub fn has_lost_files(&self) -> bool {
         let (fill, pins) = (self.fill(), self.pins.lock());
         let is_empty = !pins.values().any(Pin::is_ready);

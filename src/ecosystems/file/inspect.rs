@@ -84,7 +84,9 @@ pub fn plain_file(file: &File, filename: &str) -> Contents {
 
 /// As [`plain_file`], where pnpm builds the package in any folder that a dependency's `path:` names.
 pub fn forges_file(file: &File, filename: &str) -> Contents {
-    let mut contents = plain_file(file, filename);
+    // It may be named after a branch, which can end in `.tgz`.
+    let filename = filename.strip_suffix(".tgz").map_or(filename.to_owned(), |stem| format!("{stem}.tar.gz"));
+    let mut contents = plain_file(file, &filename);
     // What keeps its names from being read is a finding already.
     if let Ok(Some((Container::Tar | Container::GzippedTar, layout))) = layout(file) {
         contents.findings.extend(layout.node_manifest.as_deref().map(npm::inspect::built_by_a_client));

@@ -31,12 +31,7 @@ impl Reviewer for PlainFiles {
     fn subject(&self, row: Row<'_>) -> Option<Subject> {
         let name = &row.artifact.name;
         let goes_by_signature = !name.ends_with(".whl") && !inspect::is_named_for_conda(name);
-        // A forge's archive may be named after a branch, which can end in `.tgz`.
-        let fields = match is_at_a_forge(&row.package().name) {
-            true if name.ends_with(".tgz") => vec![format!("{name}.tar.gz"), FORGE.into()],
-            true => vec![name.clone(), FORGE.into()],
-            false => vec![name.clone()],
-        };
+        let fields = [name.as_str()].into_iter().chain(is_at_a_forge(&row.package().name).then_some(FORGE));
         Some(Subject { goes_by_signature, ..Subject::new(FILE, "file", fields) })
     }
 
