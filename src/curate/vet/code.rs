@@ -7,13 +7,14 @@ use std::sync::{Arc, OnceLock};
 use futures_util::FutureExt;
 
 use super::Pending;
+use super::coverage::found_in;
 use super::reach::{Reach, Risk};
 use crate::audit::Sink;
 use crate::config::Config;
 use crate::digest::Digest;
 use crate::ecosystems::{self};
 use crate::error::{Error, Result};
-use crate::inspect::{Code, child};
+use crate::inspect::{Code, Inspector, child};
 use crate::model::{Finding, FindingKind, Package, Row};
 use crate::policy::{Approval, Snapshot, Wanted};
 use crate::store::Store;
@@ -30,13 +31,27 @@ pub struct Review {
 pub struct CodeReader<'a> {
     config: &'a Config,
     store: Store,
+    inspector: Inspector,
     journal: Arc<dyn Sink>,
     upstreams: OnceLock<Result<Upstreams>>,
 }
 
 impl<'a> CodeReader<'a> {
     pub fn new(config: &'a Config, journal: Arc<dyn Sink>) -> Result<Self> {
-        Ok(Self { config, store: Store::open(config)?, journal, upstreams: OnceLock::new() })
+        let store = Store::open(config)?;
+        Ok(Self { config, inspector: Inspector::new(store.clone()), store, journal, upstreams: OnceLock::new() })
+    }
+
+    /// What inspection finds here, for which the store gets whichever of the pin's files it lacks.
+    pub async fn inspect(&self, snapshot: &Snapshot, pending: &Pending) -> Result<Vec<Finding>> {
+        let pin = pin_of(snapshot, pending)?;
+        if let Some(found) = found_in(pin, &self.inspector)? {
+            return Ok(found);
+        }
+        for (_, part) in pin.files() {
+            self.open(&Wanted::of(pin, part)).await?;
+        }
+        found_in(pin, &self.inspector)?.ok_or_else(left_the_store)
     }
 
     pub async fn review(&self, snapshot: &Snapshot, pending: &Pending) -> Result<Review> {
@@ -87,7 +102,7 @@ impl<'a> CodeReader<'a> {
         if self.store.read(wanted.blob.sha256)?.is_none() {
             ecosystems::fill(self.upstreams()?, wanted).await?;
         }
-        self.store.read(wanted.blob.sha256)?.ok_or_else(|| Error::failed("the file left the store. Try again"))
+        self.store.read(wanted.blob.sha256)?.ok_or_else(left_the_store)
     }
 
     fn upstreams(&self) -> Result<&Upstreams> {
@@ -108,6 +123,10 @@ impl Review {
         let is_compared = |finding: &Finding| finding.kind.approvable_if_unchanged() && self.code.covers(finding);
         (pending.findings.iter().all(is_compared) && !self.code.has_gaps && self.code == *earlier).then_some(approval)
     }
+}
+
+fn left_the_store() -> Error {
+    Error::failed("the file left the store. Try again")
 }
 
 fn pin_of<'a>(snapshot: &'a Snapshot, pending: &Pending) -> Result<Row<'a>> {

@@ -164,6 +164,16 @@ impl Coverage {
     }
 }
 
+/// What the files of `row` have by themselves, whatever the lock says. `None` if one is yet to arrive.
+pub fn found_in(row: Row<'_>, inspector: &Inspector) -> Result<Option<Vec<Finding>>> {
+    let mut found = Vec::new();
+    for file in examined(row) {
+        let Some(inspected) = inspector.result(&file)? else { return Ok(None) };
+        found.extend_from_slice(&inspected.findings);
+    }
+    Ok(Some(found))
+}
+
 /// How a finding names the package that is overwritten. A URL may hold a secret, so only its last part is given.
 fn other(package: &Package) -> String {
     match package.ecosystem.names_are_urls() {

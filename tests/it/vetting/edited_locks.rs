@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use super::{LOCK, approve, edit, is_served};
-use crate::support::{Project, Release, Upstream, assert_each, catalogue, eventually, sha256};
+use super::{LIST, LOCK, approve, edit, is_served};
+use crate::support::{Crate, Project, Release, Upstream, assert_each, catalogue, eventually, sha256};
 
 const RULES: &str =
     "[pypi]\nhello = \"==1.0.0\"\nhooked = \"*\"\n[cargo]\nscripted = \"1\"\n[oci]\nonbuild = \"1.0\"\n";
@@ -133,4 +133,25 @@ fn a_wheel_is_not_served_with_other_metadata_than_its_own() {
     let (door, path) = (project.serve(), catalogue::wheel("hello", "1.0.0").door_path());
     door.get(&path).expect(403);
     door.get(&format!("{path}.metadata")).expect(403);
+}
+
+#[test]
+fn a_finding_that_a_lock_omits_is_not_approved_unseen() {
+    let upstream = Upstream::start();
+    let scripted = |version| Crate::new("probe", version).file("build.rs", "fn main() {}");
+    upstream.add_crate(&scripted("1.0.0"));
+    upstream.add_crate(&scripted("1.0.1").file("src/bin/rustc.rs", "fn main() {}"));
+    let project = Project::locked(&upstream, "[cargo]\nprobe = \"=1.0.0\"");
+    approve(&project, &["cargo:probe", "--reason", "read"]).success();
+    edit(&project, LIST, "\"=1.0.0\"", "\"=1.0.1\"");
+    project.door(&["lock"]).success();
+    let lock = project.read(LOCK);
+    project.write(LOCK, lock.split_inclusive('\n').filter(|line| !line.contains("replaces-tool")).collect::<String>());
+
+    empty_the_state(&project);
+    let shown = approve(&project, &["cargo:probe", "--dry-run", "--json"]).success().json();
+    assert!(shown["reviewed"].to_string().contains("replaces-tool"), "{shown}");
+    empty_the_state(&project);
+    approve(&project, &["--unchanged"]).success().never_says("Approved");
+    assert!(!is_served(&project, "cargo:probe"));
 }

@@ -6,7 +6,7 @@ mod show;
 mod waiting;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::process::ExitCode;
 
 use jiff::Timestamp;
@@ -24,7 +24,7 @@ use crate::curate::vet::reach::Risk;
 use crate::curate::vet::{Pending, command};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::model::Package;
+use crate::model::{Finding, Package};
 use crate::policy::allowlist::Sharing;
 use crate::policy::{Approval, Lists, Snapshot};
 
@@ -87,6 +87,8 @@ struct Approver<'a> {
     config: &'a Config,
     arguments: &'a Arguments,
     reader: CodeReader<'a>,
+    /// What inspection finds in each file that it could have. The lock's findings are only its author's word.
+    inspected: HashMap<(Package, Digest), Vec<Finding>>,
     report: Report,
 }
 
@@ -95,7 +97,8 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<ExitCode> {
     let waiting = Waiting::read(config, arguments)?;
     waiting.check(arguments)?;
     let reader = CodeReader::new(config, context.journal(config))?;
-    let mut approver = Approver { context, config, arguments, reader, report: Report::new(arguments) };
+    let (inspected, report) = (HashMap::new(), Report::new(arguments));
+    let mut approver = Approver { context, config, arguments, reader, inspected, report };
     let outcome = context.block_on(approver.go_through(waiting));
     // What was approved before a failure stays approved, and is reported.
     if outcome.is_ok() || !approver.report.approved.is_empty() {
@@ -109,6 +112,11 @@ impl Arguments {
     /// Whether a person is asked about each release.
     fn asks(&self) -> bool {
         !self.unchanged && (self.reason.is_none() || !self.all && self.packages.is_empty())
+    }
+
+    /// Whether files are chosen by what they hold.
+    fn goes_by_findings(&self) -> bool {
+        self.unchanged || self.generated
     }
 
     fn shares(&self) -> bool {
@@ -128,8 +136,14 @@ impl Approver<'_> {
     async fn go_through(&mut self, mut waiting: Waiting) -> Result<()> {
         let mut seen: HashSet<(Package, Digest)> = HashSet::new();
         loop {
+            if self.inspect(&waiting).await {
+                waiting = Waiting::read(self.config, self.arguments)?;
+            }
             let releases = waiting.releases(|snapshot, file| {
-                self.is_chosen(snapshot, file) && seen.insert((file.package.clone(), file.sha256))
+                let is_known = self.inspected.contains_key(&key(file));
+                self.is_chosen(snapshot, file)
+                    && (is_known || !self.arguments.goes_by_findings())
+                    && seen.insert(key(file))
             });
             let (mut stale, mut has_quit) = (BTreeSet::new(), false);
             for Release { snapshot, files } in self.in_order(releases).await {
@@ -160,6 +174,30 @@ impl Approver<'_> {
             }
             waiting = Waiting::read(self.config, self.arguments)?;
         }
+    }
+
+    /// An approval covers all that is in a file, so that must be known first. True if the lock lacks some of it.
+    async fn inspect(&mut self, waiting: &Waiting) -> bool {
+        let Arguments { all, any_release, unchanged, .. } = self.arguments;
+        if *all && !any_release && !self.arguments.goes_by_findings() {
+            return false;
+        }
+        let mut lacks_some = false;
+        let may_be_taken = |snapshot: &Snapshot, file: &Pending| {
+            self.is_chosen(snapshot, file) && (!unchanged || was_approved_before(snapshot, file))
+        };
+        for Release { snapshot, files } in waiting.releases(may_be_taken) {
+            for file in files {
+                match self.reader.inspect(snapshot, &file).await {
+                    Ok(found) => {
+                        lacks_some |= found.iter().any(|it| it.kind.blocks() && !file.findings.contains(it));
+                        self.inspected.insert(key(&file), found);
+                    }
+                    Err(error) => tracing::warn!("{} may have more than its lock says: {error}", file.package),
+                }
+            }
+        }
+        lacks_some
     }
 
     /// What is decided together. The riskiest come first, where they are shown.
@@ -228,7 +266,7 @@ impl Approver<'_> {
 
     /// The new approval ends when the earlier one does, since nobody has read the code again.
     async fn if_unchanged(&self, snapshot: &Snapshot, file: &Pending) -> Answer {
-        if !snapshot.approvals.iter().any(|approval| approval.package.same_name(&file.package)) {
+        if !was_approved_before(snapshot, file) {
             return Answer::Skip;
         }
         let review = self.reader.review(snapshot, file).await;
@@ -253,11 +291,11 @@ impl Approver<'_> {
         let known = self.arguments.by.clone().or_else(|| Some(self.report.approved.first()?.by.clone()));
         let by = known.map_or_else(|| ask::approver(&self.config.allowlists), Ok)?;
         let mut approvals = Vec::new();
-        let subjects = subjects(files, self.arguments.any_release).or_else(|error| {
+        let subjects = self.subjects(files, self.arguments.any_release).or_else(|error| {
             // One such package must not end a review of many.
             self.arguments.packages.is_empty().then_some(()).ok_or(error)?;
             tracing::warn!("not all of {} can be approved in any release, so only its files are", files[0].package);
-            subjects(files, false)
+            self.subjects(files, false)
         })?;
         for (package, sha256, finding_sha256) in subjects {
             let approval =
@@ -275,6 +313,24 @@ impl Approver<'_> {
         transaction.save()?;
         self.report.approved.extend(approvals);
         Ok(())
+    }
+
+    fn subjects(&self, files: &[Pending], any_release: bool) -> Result<Vec<Subject>> {
+        if !any_release {
+            return Ok(files.iter().map(|file| (file.package.clone(), Some(file.sha256), None)).collect());
+        }
+        let subject = |(file, finding): (&Pending, &Finding)| {
+            let fault = match finding.sha256.filter(|_| finding.kind.approvable_in_any_release()) {
+                None => "which can be approved for one file only",
+                // The digest could be that of other code, in a release that is yet to come.
+                Some(_) if !self.inspected.get(&key(file)).is_some_and(|found| found.contains(finding)) => {
+                    "which only its lock states"
+                }
+                Some(digest) => return Ok((file.package.without_version(), None, Some(digest))),
+            };
+            Err(Error::usage(format!("{} has {finding}, {fault}. Leave out --any-release", file.package)))
+        };
+        files.iter().flat_map(|file| file.findings.iter().map(move |finding| (file, finding))).map(subject).collect()
     }
 
     /// A lock holds the build requirements of its own sdists only.
@@ -331,20 +387,12 @@ fn start_shared_list(transaction: &mut Transaction) -> Result<&'static str> {
 /// What the approvals of `files` name: the package, and the digest of either a file or a finding.
 type Subject = (Package, Option<Digest>, Option<Digest>);
 
-fn subjects(files: &[Pending], any_release: bool) -> Result<Vec<Subject>> {
-    if !any_release {
-        return Ok(files.iter().map(|file| (file.package.clone(), Some(file.sha256), None)).collect());
-    }
-    let package = &files[0].package;
-    let findings = files.iter().flat_map(|file| &file.findings);
-    findings
-        .map(|finding| match finding.sha256.filter(|_| finding.kind.approvable_in_any_release()) {
-            Some(digest) => Ok((package.without_version(), None, Some(digest))),
-            None => Err(Error::usage(format!(
-                "{package} has {finding}, which can be approved for one file only. Leave out --any-release"
-            ))),
-        })
-        .collect()
+fn key(file: &Pending) -> (Package, Digest) {
+    (file.package.clone(), file.sha256)
+}
+
+fn was_approved_before(snapshot: &Snapshot, file: &Pending) -> bool {
+    snapshot.approvals.iter().any(|approval| approval.package.same_name(&file.package))
 }
 
 fn words(text: &str) -> Result<String, &'static str> {
