@@ -73,6 +73,9 @@ pub fn restore(state: &State, log: &Log, unrecorded: &[Event]) -> Result<Restore
         (Ok(History { is_partial: true, .. }), Some(why)) => {
             return Err(refusal(&format!("{why}, and sealed logs have been moved away")));
         }
+        (Ok(_), Some(why)) if has_only_downloads(&Folder::at(state.audit()))? => {
+            return Err(refusal(&format!("{why}, and the log has been started anew")));
+        }
         (history, _) => history.inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default(),
     };
     if let Some(why) = damage {
@@ -222,6 +225,18 @@ impl History {
         }
         Ok(history)
     }
+}
+
+/// Every other record is from a writer that had the switches, and has told the log of them.
+fn has_only_downloads(folder: &Folder) -> Result<bool> {
+    for block in Blocks::new(folder, Position::default())? {
+        let block = block?;
+        let is_other = |event| !matches!(event, Event::Fetch(_) | Event::Adopted { .. } | Event::Recovered { .. });
+        if block.lines().any(|line| block.record(line).is_ok_and(|record| is_other(record.event))) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// The records from `seq` on that bear on switches. Only lines that may be such are parsed, since a log can be huge.

@@ -11,7 +11,7 @@ pub struct Flags {
     #[arg(long, value_name = "NAME", env = "SUDO_USER", hide_env_values = true)]
     by: Option<OsString>,
     /// Why, for the log
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     reason: Option<OsString>,
 }
 

@@ -376,6 +376,23 @@ fn switches_are_not_rebuilt_from_a_log_that_was_changed() {
 }
 
 #[test]
+fn switches_are_not_rebuilt_from_a_log_that_was_started_anew() {
+    let Open { door, project, upstream: _upstream, .. } = Open::new();
+    project.door(&["sandbox", "revoke", "a"]).success();
+    door.stop();
+    project.write(CONTROLS, "{");
+    for name in ["audit", "signing.key"] {
+        fs::rename(project.path(&format!(".door/{name}")), project.path(name)).unwrap();
+    }
+    project.door(&["serve"]).exits(1).says("revocations may be lost");
+    project.door(&["lockdown", "on", "--reason", "-x leaked"]).success();
+    // Its downloads are the new log's first records.
+    fs::remove_dir_all(project.path(".door/store")).unwrap();
+    project.door(&["fetch"]).success();
+    project.door(&["serve"]).exits(1).says("revocations may be lost");
+}
+
+#[test]
 fn a_command_that_lacks_the_pass_key_refills_no_budget() {
     let open = Open::new();
     let spent = open.token(&["spent", "--max-requests", "1"]);
