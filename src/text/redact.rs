@@ -79,15 +79,18 @@ fn parameters(url: &str, is_literal: fn(&str) -> bool) -> Cow<'_, str> {
 }
 
 fn parameter(text: &str) -> Cow<'_, str> {
+    let Some(value) = secret(text) else { return text.into() };
+    format!("{}{MARK}{:.DIGITS$}", &text[..text.len() - value.len()], Digest::of(value)).into()
+}
+
+/// The end of one parameter of a query, if that is a secret.
+pub fn secret(parameter: &str) -> Option<&str> {
     // A bare token has no name, although its padding may look as if it had.
     let is_named = |(name, value): &(&str, &str)| name.len() < 2 * LONG && !value.trim_matches('=').is_empty();
-    let (name, value) = text.split_once('=').filter(is_named).unwrap_or(("", text));
+    let (name, value) = parameter.split_once('=').filter(is_named).unwrap_or(("", parameter));
     let lower = name.to_ascii_lowercase();
     let is_secret = value.len() >= LONG || TELLING_NAMES.iter().any(|telling| lower.contains(telling));
-    if !is_secret || is_mark(value) {
-        return text.into();
-    }
-    format!("{}{MARK}{:.DIGITS$}", &text[..text.len() - value.len()], Digest::of(value)).into()
+    (is_secret && !is_mark(value)).then_some(value)
 }
 
 fn is_mark(value: &str) -> bool {

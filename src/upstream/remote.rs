@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::Bytes;
 use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use percent_encoding::percent_decode_str;
 use reqwest::Response;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
@@ -24,7 +25,7 @@ use crate::config::{Credentials, Fill, Repository, Upstream};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::model::Ecosystem;
-use crate::text::{clip, printable};
+use crate::text::{clip, printable, redact};
 
 const REDIRECT_LIMIT: usize = 10;
 /// Of each kind: pages have their own slots, so that large files cannot starve them.
@@ -318,9 +319,13 @@ impl Remote {
 
     /// The upstream's own words for a refusal, unless they repeat a secret.
     async fn explanation(&self, response: Response, sent: Option<&HeaderValue>) -> Option<String> {
-        let query = response.url().query_pairs().map(|(_, value)| value.into_owned());
-        let signed = query.chain(response.url().query().map(str::to_owned)).filter(|value| value.len() >= 8);
-        let mut secrets: Vec<String> = signed.collect();
+        // An upstream may repeat a value as it was sent, decoded, or encoded anew.
+        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().replace('+', " ");
+        let parameters = response.url().query().into_iter().flat_map(|query| query.split('&'));
+        let values =
+            parameters.map(|text| (text.split_once('=').map_or(text, |(_, value)| value), redact::secret(text)));
+        let signed = values.filter_map(|(value, secret)| secret.or((value.len() >= 8).then_some(value)));
+        let mut secrets: Vec<String> = signed.map(decoded).collect();
         secrets.extend(sent.and_then(|sent| sent.to_str().ok()?.rsplit(' ').next().map(str::to_owned)));
         secrets.extend(self.login.as_ref().map(|login| login.secret.expose_secret().to_owned()));
         let page =
@@ -330,7 +335,9 @@ impl Remote {
             Err(_) if page.content_type().starts_with("text/plain") => String::from_utf8(page.body).ok()?,
             Err(_) => return None,
         };
-        let harmless = !words.trim().is_empty() && !secrets.iter().any(|secret| words.contains(secret));
+        let readings = [words.clone(), words.replace('+', " "), decoded(&words)];
+        let repeats = |secret: &String| readings.iter().any(|reading| reading.contains(secret));
+        let harmless = !words.trim().is_empty() && !secrets.iter().any(repeats);
         harmless.then(|| clip(words.trim(), 300).to_owned())
     }
 

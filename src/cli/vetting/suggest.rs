@@ -12,7 +12,7 @@ use crate::config::units::Moment;
 use crate::curate::vet::suggest::{Filter, PinnedFile, Stalled, Suggestion, Suggestions, suggest};
 use crate::error::Result;
 use crate::policy::Lists;
-use crate::text::{count, printable};
+use crate::text::{count, printable, redact};
 
 /// How many sandboxes or hosts the text names in one line.
 const NAMES_SHOWN: usize = 5;
@@ -140,6 +140,9 @@ fn suggestion(suggestion: &Suggestion) -> Vec<String> {
         (Some(command), _) => format!("  {command}\n"),
         (None, Reason::Tripwire) => "  This is a tripwire. Find out why the sandbox wanted it.\n".into(),
         (None, Reason::Denied) => "  This is denied on purpose.\n".into(),
+        (None, _) if redact::is_redacted(&package.name) => {
+            "  No command: only the client has the whole URL, which `door allow` needs.\n".into()
+        }
         (None, _) => "  No command: a tripwire or a denial names it, or its list is gone.\n".into(),
     });
     lines

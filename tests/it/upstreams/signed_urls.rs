@@ -252,3 +252,11 @@ fn an_export_of_requirements_says_that_it_leaves_a_plain_file_out() {
     door.stop();
     project.door(&["audit", "export", "--sandbox", "anonymous", "--format", "requirements"]).says("a.whl is left out");
 }
+
+#[test]
+fn a_suggestion_says_why_it_has_no_command() {
+    let (upstream, url) = private_host();
+    let project = Project::locked(&upstream, "");
+    project.serve().get(&at_door(&url)).expect(403);
+    project.door(&["suggest"]).success().says("only the client has the whole URL").never_says(SIGNATURE);
+}
