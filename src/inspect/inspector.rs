@@ -83,7 +83,7 @@ impl Inspected {
 impl Inspector {
     /// Raise it whenever the same file could get other findings: caches then go stale. Locks need not, since every
     /// command adds what it finds to what they state.
-    const VERSION: u32 = 32;
+    const VERSION: u32 = 33;
 
     pub fn new(store: Store) -> Self {
         Self(Arc::new(Shared {

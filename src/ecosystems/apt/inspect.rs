@@ -40,7 +40,7 @@ const SCRIPTS: [&str; 5] = ["preinst", "postinst", "prerm", "postrm", "config"];
 
 /// What apt, dpkg, other packages' triggers, the loader or a shell runs or obeys. Paths are without `usr/`.
 /// They count below any folder, since another package's link could lead from there.
-const HOOKS: [&str; 27] = [
+const HOOKS: [&str; 28] = [
     "*pip.conf",
     // apt would install debs that no list pins from a source, or take a cached one by its size.
     "*etc/apt/sources.list",
@@ -54,6 +54,7 @@ const HOOKS: [&str; 27] = [
     "*apt.conf.d/*",
     "*etc/dpkg/dpkg.cfg",
     "*dpkg.cfg.d/*",
+    "*/.dpkg.cfg",
     "*dpkg/info/*",
     "*dpkg/tmp.ci/*",
     "*ca-certificates/update.d/*",
@@ -96,32 +97,20 @@ const PYTHON_HOOKS: [&str; 19] = [
     "*bin/lib/python*",
     "*bin/Modules/Setup.local",
 ];
-/// A link to one of these, or in its place, lets another path be one of the hooks.
-const HOOK_FOLDERS: [&str; 33] = [
-    "*sources.list.d",
+/// A link to one of these, or in its place, lets another path be one of the hooks. So does one to a folder of hooks.
+const HOOK_FOLDERS: [&str; 21] = [
     "*var/cache",
-    "*cache/apt",
     "*apt/archives",
     "*var/lib/apt",
-    "*apt/lists",
     "*bin/lib",
     "*bin/Modules",
     "*etc/apt",
-    "*apt.conf.d",
     "*etc/dpkg",
-    "*dpkg.cfg.d",
-    "*/profile.d",
     "etc/ca-certificates",
-    "*ca-certificates/update.d",
     "*etc/kernel*",
     "*lib/dpkg",
-    "*dpkg/info",
-    "*dpkg/updates",
-    "*dpkg/tmp.ci",
     "*/initramfs-tools",
-    "*initramfs-tools/hooks",
     "share/python3",
-    "*python3/runtime.d",
     "*/dist-packages",
     "*/site-packages",
     "etc",
@@ -293,7 +282,11 @@ impl Found {
                     let from = if target.starts_with('/') { target.clone() } else { format!("{path}/../{target}") };
                     let leads_to = resolve(from.trim_start_matches('/')).unwrap_or_default();
                     let is_symlink = matches!(kind, Kind::Symlink(_));
-                    let opens_hooks = is_among(&folders, path) || is_among(&folders, &leads_to) || leads_to.is_empty();
+                    let holds_hooks = |folder: &str| {
+                        let inside = format!("{folder}/");
+                        is_among(&folders, folder) || is_among(&hooks, &inside) || is_among(&python_hooks, &inside)
+                    };
+                    let opens_hooks = holds_hooks(path) || holds_hooks(&leads_to) || leads_to.is_empty();
                     if is_hook
                         || declares_namespaces(path)
                         || states_dependencies(path)
@@ -327,11 +320,15 @@ impl Found {
     fn replaced_tool(&self, path: &str) -> Option<String> {
         let name = if self.is_listed { self.name.strip_prefix("python3-").unwrap_or(&self.name) } else { "" };
         let project = PROJECTS.iter().find(|(deb, _)| *deb == name).map_or(name, |(_, project)| project);
-        let below_prefix = path.trim_start_matches("usr/").trim_start_matches("local/");
-        let module = match (path.split_once("-packages/"), below_prefix.split_once('/')) {
-            (Some((_, module)), _) => module,
-            (_, Some(("bin" | "sbin", module))) => return module_beside_commands(module, project),
-            _ => {
+        // Any folder may hold a virtual environment.
+        let folders = path.match_indices('/').map(|(at, _)| (path[..at].rsplit('/').next(), &path[at + 1..]));
+        let mut among_commands = folders.filter(|(folder, _)| matches!(folder, Some("bin" | "sbin" | "condabin")));
+        if let Some(tool) = among_commands.find_map(|(_, module)| module_beside_commands(module, project)) {
+            return Some(tool);
+        }
+        let module = match path.split_once("-packages/") {
+            Some((_, module)) => module,
+            None => {
                 let (version, module) = path.split_once("lib/python3")?.1.split_once('/')?;
                 // As `libpython3.11-stdlib` ships `python3.11`.
                 let part = name.trim_start_matches("lib").strip_prefix(&format!("python3{version}"));

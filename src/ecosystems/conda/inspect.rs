@@ -26,7 +26,7 @@ use crate::inspect::Code;
 use crate::model::{Finding, FindingKind};
 
 /// Each counts below any folder, since a link could lead from there.
-const HOOKS: [(&str, FindingKind); 19] = [
+const HOOKS: [(&str, FindingKind); 23] = [
     ("*/.*-pre-link.*", LINK_SCRIPT),
     ("*/.*-post-link.*", LINK_SCRIPT),
     ("*/.*-pre-unlink.*", LINK_SCRIPT),
@@ -39,7 +39,12 @@ const HOOKS: [(&str, FindingKind); 19] = [
     ("/.condarc", ACTIVATION),
     ("/condarc", ACTIVATION),
     ("/.mambarc", ACTIVATION),
+    // Clients read the files in a folder of any of those names.
+    ("/.condarc/*", ACTIVATION),
+    ("/condarc/*", ACTIVATION),
+    ("/.mambarc/*", ACTIVATION),
     ("/pip.conf", ACTIVATION),
+    ("/pip.ini", ACTIVATION),
     ("*._pth", STARTUP),
     // Python's search for its library starts in its own folder.
     ("/bin/lib/python*", STARTUP),
@@ -305,7 +310,7 @@ impl Found {
 
     fn hook(&self, folded: &str) -> Option<FindingKind> {
         let rooted = folded.strip_prefix("python-scripts/").map_or(format!("/{folded}"), |rest| format!("/bin/{rest}"));
-        let could_be = ["link.", ".d/", "conda-meta", "rc", "pip.conf", "pyvenv", "._pth", "/bin/"]
+        let could_be = ["link.", ".d/", "conda-meta", "rc", "pip.", "pyvenv", "._pth", "/bin/"]
             .iter()
             .any(|word| rooted.contains(word));
         self.hooks.iter().find(|(pattern, _)| could_be && pattern.matches(&rooted)).map(|(_, kind)| *kind)

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::spelling::ending;
 use super::{MODEL_CODE, PICKLE};
-use crate::archive::{Doubt, read_member};
+use crate::archive::{Doubt, lenient, read_member};
 use crate::inspect::Code;
 use crate::model::Finding;
 
@@ -28,7 +28,10 @@ pub fn findings(mut file: &File, path: &str) -> Result<Vec<Finding>, Doubt> {
     let is_safetensors = ending == "safetensors" && start.get(8) == Some(&b'{') && start[4..8] == [0; 4];
     // Its third byte would be a pickle's next instruction, and none is this low.
     let is_safetensors = is_safetensors && start[2] < b'(';
-    let is_torch_archive = start.starts_with(b"PK") && memchr::memmem::find(&start, b".pkl").is_some();
+    // PyTorch looks for its member anywhere in the archive, in any case of letters.
+    let is_its_pickle = |name: &str| name.to_lowercase().ends_with("/data.pkl");
+    let is_torch_archive = start.starts_with(b"PK")
+        && (memchr::memmem::find(&start, b".pkl").is_some() || lenient::any_zip_name(file, is_its_pickle)?.is_some());
     let is_pickle = matches!(start[..], [0x80, 2..=5, ..]) && !is_safetensors || is_torch_archive;
     if is_pickle || is_named_as_pickle(path) {
         return Ok(vec![Finding::new(PICKLE).at(path)]);

@@ -7,7 +7,7 @@ use std::io::Read;
 use serde_json::Value;
 
 use super::manifest::{
-    Manifest, NEED_FIELDS, command_folder, parts_of_odd_commands, replaces_tool, unnamed_local_need,
+    Manifest, NEED_FIELDS, command_folder, inside, parts_of_odd_commands, replaces_tool, unnamed_local_need,
 };
 use super::spelling::{Source, parse_name};
 use super::{GYP, LOCAL, SCRIPT};
@@ -274,7 +274,7 @@ impl Found {
         let tools = BTreeSet::from_iter(manifest.bin.keys().chain(listed.keys()).chain(&odd));
         let tools = tools.into_iter().filter(|command| replaces_tool(owner, command));
         self.findings.extend(tools.map(|tool| Finding::new(REPLACES_TOOL).at(path).because(tool)));
-        if let Some(commands) = command_folder(json, &manifest) {
+        if let Some(commands) = command_folder(json) {
             // npm keeps it inside the package, but Yarn and pnpm follow it on the disk.
             if json["directories"]["bin"].as_str().is_some_and(|it| it.split(['/', '\\']).any(|part| part == "..")) {
                 self.findings.push(Finding::new(REPLACES_TOOL).at(path).because("directories.bin has `..`"));
@@ -294,7 +294,8 @@ impl Found {
     fn manifest(&mut self, name: &str) -> Result<String, Doubt> {
         let json = self.manifest.take().ok_or_else(|| Doubt::new("it has no package.json"))?;
         let mut manifest = Manifest::of(name, &json);
-        if let Some(start) = command_folder(&json, &manifest) {
+        let is_kept = |(command, path): (&String, &String)| !inside(command).is_empty() && !inside(path).is_empty();
+        if let Some(start) = command_folder(&json).filter(|_| !manifest.bin.iter().any(is_kept)) {
             let commands = self.paths.iter().map(|path| in_package(path)).filter(|path| path.starts_with(&start));
             let commands =
                 commands.map(|path| (path.rsplit('/').next().unwrap_or_default().to_owned(), path.to_owned()));

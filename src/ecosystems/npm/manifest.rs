@@ -177,14 +177,24 @@ pub fn replaces_tool(name: &str, command: &str) -> bool {
     owners.peek().is_some() && !owners.any(|(owner, _)| !owner.is_empty() && *owner == name)
 }
 
-/// The start of the paths that are commands, if `directories.bin` counts. It does where `bin` has none that npm keeps.
-pub fn command_folder(json: &Value, manifest: &Manifest) -> Option<String> {
-    let is_kept = |(command, path): (&String, &String)| !inside(command).is_empty() && !inside(path).is_empty();
-    json["directories"]["bin"].as_str().filter(|_| !manifest.bin.iter().any(is_kept)).map(inside)
+/// The start of the paths that are commands, if `directories.bin` may count. It does where a client keeps none of `bin`,
+/// and each drops other odd commands.
+pub fn command_folder(json: &Value) -> Option<String> {
+    let is_plain = |text: &str| {
+        text.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+    };
+    let is_file = |path: &str| path.trim_start_matches("./").split('/').all(is_plain);
+    let is_kept = |command: &str, path: &Value| is_plain(command) && path.as_str().is_some_and(is_file);
+    let has_one = match &json["bin"] {
+        Value::Object(commands) => commands.iter().any(|(command, path)| is_kept(command, path)),
+        path => json["name"].as_str().is_some_and(|name| is_kept(without_scope(name), path)),
+    };
+    json["directories"]["bin"].as_str().filter(|_| !has_one).map(inside)
 }
 
 /// With a slash after each part. Clients keep a path inside its package, however it is written.
-fn inside(path: &str) -> String {
+pub fn inside(path: &str) -> String {
     let mut parts = Vec::new();
     for part in path.split(['/', '\\']) {
         match part {

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{deb, with_debs, with_suites};
-use crate::support::{Deb, Output, Project, Suite, gzip, zip};
+use crate::support::{Deb, Output, Project, Suite, gzip, sha256, zip};
 
+const LOCK: &str = "allowlists/default.lock";
 const GENERATED: &str = "#!/bin/sh\nset -e\ndpkg-maintscript-helper rm_conffile /etc/a -- \"$@\"\n";
 const WRITTEN: &str = "#!/bin/sh\nadduser --system a\n";
 
@@ -333,6 +334,50 @@ fn a_name_that_dpkg_would_rename_and_a_command_that_reaches_its_own_folder_by_an
     ]);
     project.door(&["allow", "apt:a", "apt:b", "apt:c", "apt:d"]).success();
     assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:a=1", "apt:b=1", "apt:c=1"]);
+}
+
+#[test]
+fn commands_count_in_any_folder_and_so_does_a_link_to_any_folder_of_hooks() {
+    let members = [
+        ("a", "opt/venv/bin/optparse.py", None),
+        ("b", "opt/conda/condabin/re.py", None),
+        ("c", "usr/share/c", Some("/etc/apt/preferences.d")),
+        ("d", "usr/share/d", Some("/usr/lib/python313.zip")),
+        ("e", "home/app/.dpkg.cfg", None),
+        ("f", "opt/venv/bin/own.py", None),
+        ("g", "usr/share/g", Some("/etc/g.d")),
+    ];
+    let (project, _upstream) = with_debs(members.map(|(name, path, link)| with_data(name, |it| add(it, path, link))));
+    project.door(&["allow", "apt:a", "apt:b", "apt:c", "apt:d", "apt:e", "apt:f", "apt:g"]).success();
+    assert_eq!(Vec::from_iter(waiting(&project).into_keys()), ["apt:a=1", "apt:b=1", "apt:c=1", "apt:d=1", "apt:e=1"]);
+}
+
+#[test]
+fn a_lock_cannot_pass_a_script_off_as_generated() {
+    let (project, upstream) = with_debs([Deb::new("a", "1").script("postinst", WRITTEN)]);
+    project.door(&["allow", "apt:a"]).success();
+    project.write(LOCK, project.read(LOCK).replace("maintainer-script", "generated-script"));
+    let approves_nothing = || {
+        std::fs::remove_dir_all(project.path(".door")).unwrap();
+        let report = approve(&project, &["--all", "--generated", "--json"]);
+        assert_eq!(report.json()["approved"], json!([]));
+        report
+    };
+    approves_nothing();
+    upstream.switch_off();
+    approves_nothing().says("may have more than its lock says");
+}
+
+#[test]
+fn any_release_takes_no_digest_that_only_a_lock_states() {
+    let (project, _upstream) = with_debs([Deb::new("a", "1").script("postinst", GENERATED)]);
+    project.door(&["allow", "apt:a"]).success();
+    let [own, other] = [GENERATED, WRITTEN].map(|script| sha256(format!("DEBIAN/postinst\n{script}")));
+    assert!(project.read(LOCK).contains(&own));
+    project.write(LOCK, project.read(LOCK).replace(&own, &other));
+    approve(&project, &["--all", "--generated", "--any-release", "--json"])
+        .says("only its files are")
+        .never_says(&other);
 }
 
 #[test]

@@ -139,6 +139,7 @@ fn each_way_to_run_code_waits_for_approval() {
         ),
         (with("j8", json!({"directories": {"bin": "../j8/sub"}})).file("sub/make", ""), "replaces-tool"),
         (with("j4", json!({"bin": {"node-gyp-build": "x.js"}})), "replaces-tool"),
+        (with("j9", json!({"bin": {"a": ":"}, "directories": {"bin": "bin"}})).file("bin/make", ""), "replaces-tool"),
         (with("j5", json!({"bin": "bin/x.js", "directories": {"bin": "bin"}})).file("bin/old/node-gyp", ""), ""),
         (with("j6", json!({"dependencies": {"x": "sub/"}})), "local-dependency"),
         (package("j7", "1.0.0").file(".yarn-metadata.json", r#"{"manifest": {}}"#), "lifecycle-script"),
