@@ -1,8 +1,12 @@
 //! Signs and stores the log's checkpoints.
 
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use rustix::fs::{CWD, OFlags, RenameFlags};
 use tracing_mutex::parkinglot::{Mutex, MutexGuard};
 
 use super::edge::Edge;
@@ -34,13 +38,36 @@ impl Checkpoint {
         let mut newest = self.publisher.newest();
         if self.edge.tree.size() > size.load(Ordering::Relaxed) {
             let note = signer.sign(&self.edge.tree)?;
-            files::replace(&Folder::at(state.audit()).checkpoint_path(), note.as_bytes())?;
+            store(state, note.as_bytes())?;
             *newest = note;
             size.store(self.edge.tree.size(), Ordering::Relaxed);
             self.edge.save(state, &signer.key);
         }
         Ok(newest.clone())
     }
+}
+
+/// A record may fit in its segment's last page when the disk has no room for another file. Unsigned, it would later look
+/// like one that someone added. So a spare file is kept, which then changes places with the checkpoint.
+fn store(state: &State, note: &[u8]) -> Result<()> {
+    let (path, spare) = (Folder::at(state.audit()).checkpoint_path(), state.root().join("audit.spare"));
+    let exchange = || -> io::Result<()> {
+        let file = File::options().write(true).custom_flags(OFlags::NOFOLLOW.bits().cast_signed()).open(&spare)?;
+        file.write_all_at(note, 0)?;
+        file.set_len(note.len() as u64)?;
+        file.sync_all()?;
+        Ok(rustix::fs::renameat_with(CWD, &spare, CWD, &path, RenameFlags::EXCHANGE)?)
+    };
+    match files::replace(&path, note) {
+        Ok(()) if !spare.exists() => drop(files::replace(&spare, note)),
+        Ok(()) => {}
+        Err(_) if path.is_file() && exchange().is_ok() => {
+            files::sync_folder(files::parent(&path))?;
+            files::sync_folder(state.root())?;
+        }
+        Err(error) => return Err(error),
+    }
+    Ok(())
 }
 
 impl Publisher {

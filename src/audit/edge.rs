@@ -36,7 +36,8 @@ impl Edge {
 
     /// The edge of the log that `key` signs, unless it is lost or unreadable.
     pub fn load(state: &State, key: &VerifierKey) -> Option<Self> {
-        let Saved { version, key: owner, edge } = serde_json::from_slice(&fs::read(Self::path(state)).ok()?).ok()?;
+        let Saved { version, key: owner, edge } =
+            serde_json::from_str(&crate::files::read_text(&Self::path(state)).ok()?).ok()?;
         let usable = edge.tree.is_well_formed() && edge.before_last.is_well_formed();
         (version == FORMAT_VERSION && owner == key.to_string() && usable).then_some(edge)
     }

@@ -144,8 +144,9 @@ impl Keeper {
     pub(super) fn status(&self) -> Status {
         let not_ready = self.why_not_ready().map(str::to_owned);
         let published = self.published.lock();
-        let (config, warnings) = (&published.config, self.warnings(&published.config, &published.lists));
+        let (config, mut warnings) = (&published.config, self.warnings(&published.config, &published.lists));
         let writer = self.writer.lock();
+        warnings.extend(writer.unsigned.iter().map(|why| format!("the log's newest records are not signed: {why}")));
         let (lockdown, log) = (
             writer.controls.lockdown,
             LogStatus { records: writer.log.next_seq(), key: writer.log.verifier_key(), error: writer.fault.clone() },

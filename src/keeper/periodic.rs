@@ -96,8 +96,10 @@ pub fn watch_free_space(keeper: &Keeper) {
 
 /// The writing is done outside the lock, so that requests go on.
 fn sign_log(keeper: &Keeper) -> Result<()> {
-    let checkpoint = keeper.writer.lock().log.checkpoint()?;
-    checkpoint.map_or(Ok(()), |checkpoint| checkpoint.publish().map(drop))
+    let checkpoint = keeper.writer.lock().log.checkpoint();
+    let signed = checkpoint.and_then(|new| new.map_or(Ok(()), |checkpoint| checkpoint.publish().map(drop)));
+    keeper.writer.lock().unsigned = signed.clone().err();
+    signed
 }
 
 /// So is the syncing.

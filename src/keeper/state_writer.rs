@@ -45,6 +45,8 @@ pub struct StateWriter {
     /// The tripwires and networks that the gate may name. Alerts leave the machine, so they hold no other words of the gate's.
     pub operators_words: HashSet<String>,
     pub metrics: Arc<Metrics>,
+    /// Why the newest records have no checkpoint.
+    pub unsigned: Option<Error>,
     /// Whether this is a door's writer, and its `start` is on record.
     pub has_started: bool,
     /// The door has written its last record. A download that ends later must leave none unsigned.
@@ -110,6 +112,7 @@ impl StateWriter {
             log,
             fault: None,
             no_room: None,
+            unsigned: None,
             operators_words: HashSet::new(),
             metrics: Arc::new(Metrics::new()),
             has_started: false,

@@ -186,7 +186,8 @@ impl StateWriter {
         }
         // Taken first, so that it ends no pass that is minted with the new key.
         let now = Timestamp::now();
-        PassKey::replace(&key)?;
+        PassKey::replace(&key)
+            .map_err(|error| error.context("NO PASS HAS ENDED, though `door lockdown on` would hold"))?;
         self.end_all(now);
         Ok(now)
     }

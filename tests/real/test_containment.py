@@ -89,6 +89,20 @@ def test_a_revocation_on_a_full_disk_outlasts_a_restart(project, island, filler)
     assert run(*inside, "sh", "-c", "cat .door/audit/*.jsonl").stdout.count(reason) == 2
 
 
+def test_a_switch_on_a_full_disk_does_not_look_like_tampering(project, island, filler):
+    inside = island.entry(project.root)
+    assert project.serve(on=island).stop() == 0
+    with pytest.raises(OSError, match="No space"):
+        write(filler, bytes(3 << 20))
+    for switch in [["lockdown", "on"], ["sandbox", "revoke", "a"]]:
+        assert "not signed" not in run(*inside, DOOR, *switch).text
+    assert "NO PASS HAS ENDED" in run(*inside, DOOR, "sandbox", "rotate", code=1).text
+
+    filler.unlink()
+    assert project.serve(on=island).stop() == 0
+    run(*inside, DOOR, "audit", "verify", "--strict")
+
+
 def curl(project, *arguments):
     return ["curl", "-sS", "--http2", "--cacert", str(project.root / ".door/ca.pem"), *map(str, arguments)]
 

@@ -84,6 +84,7 @@ pub(super) fn ask_door(config: &Config, order: &Order) -> Result<Option<Outcome>
 /// Throws a kill switch on this door and, in a fleet, on all of them. `None` is a machine with no door of its own.
 fn throw_switch(context: &Context, order: Order, remarks: Remarks) -> Result<Option<Outcome>> {
     let closes = !matches!(order, Order::Lockdown(false));
+    let ends_passes = !matches!(order, Order::Lockdown(_));
     let order = order.with(remarks);
     let config = context
         .config_of_a_door()
@@ -96,6 +97,11 @@ fn throw_switch(context: &Context, order: Order, remarks: Remarks) -> Result<Opt
             ));
         }
         let outcome = keeper::carry_out(&config, order)?;
+        if ends_passes
+            && matches!(ask_door(&config, &Order::Status), Ok(Some(Outcome::Status(it))) if it.replay.is_some())
+        {
+            super::output::note("warning: a replay asks for no pass, and goes on. Only `door lockdown on` stops it");
+        }
         if closes && matches!(ask_door(&config, &Order::Status), Ok(None)) {
             super::output::note(format_args!(
                 "note: no door is running on {}, so this is for the next. One that began with another `state` goes on",

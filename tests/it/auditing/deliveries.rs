@@ -68,6 +68,7 @@ fn code_that_a_replay_served_is_reported() {
     door.stop();
     let door = Door::start(project.command(&["serve", "--replay", "run"]));
     door.get(SCRIPTED).expect(200);
+    project.door(&["sandbox", "revoke", "run"]).success().says("a replay asks for no pass");
     door.stop();
     let html = project.door(&["audit", "report", "--sandbox", "anonymous", "--out", "-"]).success().stdout;
     assert!(section(&html, "code").contains("cargo:scripted@1.0.0"));
