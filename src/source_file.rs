@@ -185,6 +185,7 @@ fn suggestion(message: &str) -> Option<String> {
 }
 
 fn nearest(kind: &str, unknown: &str, valid: &[&str]) -> Option<String> {
+    let unknown = crate::text::clip(unknown, 200);
     let likeness = |word: &str| strsim::jaro_winkler(unknown, word);
     let nearest = valid.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
     Some(format!("unknown {kind} `{unknown}`. Did you mean `{nearest}`? Valid here: {}", valid.join(", ")))

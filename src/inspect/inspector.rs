@@ -14,6 +14,7 @@ use super::{Contents, Footprint, Subject, child};
 use crate::archive::{Doubt, Signature};
 use crate::digest::{Blob, Digest};
 use crate::error::{AtPath, Error, Result};
+use crate::files;
 use crate::model::Finding;
 use crate::staged::Staged;
 use crate::store::{Presence, Store};
@@ -200,7 +201,7 @@ impl Inspector {
 }
 
 fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
+    serde_json::from_str(&files::read_text(path).ok()?).ok()
 }
 
 fn gone(blob: Blob) -> Error {

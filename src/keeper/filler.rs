@@ -50,7 +50,7 @@ struct Pin {
     /// `None` until the store has been looked at.
     state: Option<FileState>,
     busy: bool,
-    /// It was ready, and then its file was deleted.
+    /// It was ready, and then its file was deleted, or removed as damaged.
     lost: bool,
     /// No download would mend that.
     unreadable: bool,
@@ -344,7 +344,7 @@ impl Keeper {
 
     fn settle_pin(&self, wanted: &Wanted, found: Result<Presence>, failure: Option<(FileState, String)>, tell: bool) {
         let (package, digest) = (&wanted.package, wanted.blob.sha256);
-        let (is_missing, is_unreadable) = (matches!(found, Ok(Presence::Missing)), found.is_err());
+        let is_unreadable = found.is_err();
         let (state, why) = match (found, failure) {
             (Ok(Presence::Good(stamp)), _) if stamp.size == wanted.blob.size => (FileState::Ready(stamp), None),
             (Ok(Presence::Good(stamp)), _) => (
@@ -381,7 +381,7 @@ impl Keeper {
             if is_unreadable && pin.is_ready() {
                 self.store_watch.suspect_all();
             }
-            pin.lost = !matches!(state, FileState::Ready(_)) && (pin.lost || pin.is_ready() && is_missing);
+            pin.lost = !matches!(state, FileState::Ready(_)) && (pin.lost || pin.is_ready() && !is_unreadable);
             (pin.state, pin.busy, pin.unreadable) = (Some(state), false, is_unreadable);
             if tell {
                 self.gate.tell(ToGate::Files(vec![(digest, state)]));

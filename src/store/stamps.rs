@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::fs::{File, Metadata, OpenOptions};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -14,6 +14,9 @@ use serde::{Deserialize, Serialize};
 use tracing_mutex::parkinglot::Mutex;
 
 use crate::digest::Digest;
+
+/// Anything longer is damage.
+const LINE_LIMIT: u64 = 64 << 10;
 
 /// The kernel moves `ctime` on every write, and no call sets it back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,11 +98,14 @@ impl Stamps {
             known.bytes_read = 0;
         }
         journal.seek(SeekFrom::Start(known.bytes_read))?;
-        let mut lines = Vec::new();
-        journal.read_to_end(&mut lines)?;
-        for line in lines.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n")) {
+        let (mut journal, mut line) = (BufReader::new(journal), Vec::new());
+        // A shorter one without its end is still being written.
+        while journal.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut line)? as u64 == LINE_LIMIT
+            || line.ends_with(b"\n")
+        {
             known.bytes_read += line.len() as u64;
-            known.stamps.extend(serde_json::from_slice::<(Digest, Stamp)>(line).ok());
+            known.stamps.extend(serde_json::from_slice::<(Digest, Stamp)>(&line).ok());
+            line.clear();
         }
         Ok(())
     }

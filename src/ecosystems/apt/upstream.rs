@@ -233,7 +233,10 @@ impl Place<'_> {
         let cache = self.cache(path);
         let cached = blocking({
             let cache = cache.clone();
-            move || std::fs::read(cache).ok().filter(|bytes| Blob::of(bytes) == blob)
+            move || {
+                let has_its_size = std::fs::metadata(&cache).is_ok_and(|found| found.len() == blob.size);
+                has_its_size.then(|| std::fs::read(cache).ok())?.filter(|bytes| Blob::of(bytes) == blob)
+            }
         });
         let (packed, is_new) = match cached.await? {
             Some(packed) => (packed, false),

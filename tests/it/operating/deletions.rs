@@ -63,6 +63,34 @@ fn status_and_health_show_what_is_gone_before_any_request_finds_it() {
 }
 
 #[test]
+fn a_door_whose_files_are_all_damaged_is_not_ready() {
+    let upstream = Upstream::start();
+    let project = Project::locked(&upstream, &format!("files = [\"{}\"]", upstream.add_file("/a.csv", "bytes")));
+    project.configure(&format!("fill = \"never\"\n{METRICS}"));
+    let door = project.serve();
+    let file = &project.files(".door/store")[0];
+    fs::rename(project.write("other", "cut"), file).unwrap();
+    door.get(&format!("/files/{}/a.csv", upstream.address)).expect(502);
+    eventually("it is not ready", || monitor(&door).get("/readyz").status == 503);
+}
+
+#[test]
+fn status_tells_of_a_checkpoint_that_cannot_be_written() {
+    let upstream = Upstream::with_catalogue();
+    let project = Project::locked(&upstream, HELLO);
+    let (door, checkpoint, folder) = (project.serve(), project.path(".door/audit/checkpoint"), project.path("folder"));
+    let warns = || {
+        door.get("/v2/");
+        project.door(&["status", "--json"]).json()["warnings"].to_string().contains("are not signed")
+    };
+    fs::create_dir(&folder).unwrap();
+    rustix::fs::renameat_with(CWD, &checkpoint, CWD, &folder, RenameFlags::EXCHANGE).unwrap();
+    eventually("it warns", warns);
+    fs::remove_dir(checkpoint).unwrap();
+    eventually("it signs again", || !warns());
+}
+
+#[test]
 fn a_door_whose_store_cannot_be_made_again_is_not_ready() {
     for (fill, folder) in [("ahead", ".door/store"), ("on-demand", ".door/store"), ("on-demand", ".door/spool")] {
         let upstream = Upstream::with_catalogue();

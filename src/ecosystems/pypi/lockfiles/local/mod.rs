@@ -31,6 +31,10 @@ use crate::resolve::lockfile::{Unserved, wrong};
 
 /// Of a project's extras in a message.
 const EXTRAS_BYTES: usize = 1500;
+/// Each round of following goes through all that was found before it.
+const DEPTH_LIMIT: usize = 100;
+/// Each extra that is asked of a project goes through all its requirements.
+const STEP_LIMIT: usize = 2_000_000;
 
 /// What a local project needs from an index.
 #[derive(Debug, Clone)]
@@ -121,6 +125,7 @@ pub struct Locals<'a> {
     unbuilt: Vec<(Reference, MarkerTree)>,
     built: HashMap<(PathBuf, bool), MarkerTree>,
     held: Held,
+    steps: usize,
 }
 
 /// What one environment gets.
@@ -144,8 +149,8 @@ pub fn project(folder: &Path, label: &str, extras: &[String], groups: &[String])
 
 impl<'a> Locals<'a> {
     pub fn new(lockfile: &'a mut Lockfile) -> Self {
-        let (trees, members, locals, unbuilt, built, held) = Default::default();
-        Self { lockfile, trees, members, locals, unbuilt, built, held }
+        let (trees, members, locals, unbuilt, built, held, steps) = Default::default();
+        Self { lockfile, trees, members, locals, unbuilt, built, held, steps }
     }
 
     fn project(mut self, folder: &Path, label: &str, extras: &[String], groups: &[String]) -> Result<PyProject> {
@@ -235,7 +240,15 @@ impl<'a> Locals<'a> {
         for install in &installs {
             given.extend(self.local(&install.local)?.and_then(|local| local.name.clone()));
         }
+        let mut depth = 0;
         while !(installs.is_empty() && open.is_empty()) {
+            depth += 1;
+            if let Some(install) = installs.first().filter(|_| depth > DEPTH_LIMIT) {
+                return Err(wrong(
+                    &install.local.place,
+                    "local projects and their extras lead on past the limit of 100 in a row. Name the last ones directly",
+                ));
+            }
             for install in std::mem::take(&mut installs) {
                 let key = (whole(&install.local.path), install.extras.clone());
                 let known = reached.entry(key).or_insert(MarkerTree::FALSE);
@@ -314,6 +327,13 @@ impl<'a> Locals<'a> {
         }
         for fault in extras.iter().filter_map(|extra| local.lacks(extra)) {
             self.lockfile.reading.warn(place, format!("{label} {fault}"));
+        }
+        self.steps += local.requires.len();
+        if self.steps > STEP_LIMIT {
+            return Err(wrong(
+                place,
+                "local projects' requirements, counted for each extra that is asked for, are over the limit of 2 million. Ask for fewer",
+            ));
         }
         self.unbuilt.push((reference.clone(), *marker));
         local.requires.iter().filter_map(|it| it.with_extras(extras, *marker)).map(|it| self.held.add(it)).collect()

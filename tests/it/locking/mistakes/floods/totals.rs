@@ -461,3 +461,36 @@ fn a_projects_own_version_has_a_limit() {
     let project = format!("[project]\nname = 'p'\nversion = '1{}'", ".1".repeat(200));
     lock_from(&[("needs.txt", "./p"), ("p/pyproject.toml", &project)]).exits(2).says("limit of 255 bytes");
 }
+
+#[test]
+fn extras_that_ask_for_extras_have_limits() {
+    let project = unlocked(&Upstream::start(), "projects = ['../app[g0]']");
+    let lock = |extras: String| {
+        let head = "[project]\nname = 'x'\nversion = '1'\n[project.optional-dependencies]\n";
+        project.write("app/pyproject.toml", head.to_owned() + &extras);
+        lock_within_a_gibibyte(&project)
+    };
+    let chain = |length| String::from_iter((0..length).map(|n| format!("g{n} = ['x[g{}]']\n", n + 1)));
+    lock(chain(50) + "g50 = []").success();
+    lock(chain(150) + "g150 = []").exits(2).says("limit of 100 in a row");
+    let all = String::from_iter((1..1500).map(|n| format!("'x[g{n}]',")));
+    lock(format!("g0 = [{all}]\n{}", String::from_iter((1..1500).map(|n| format!("g{n} = []\n")))))
+        .exits(2)
+        .says("2 million");
+}
+
+#[test]
+fn a_long_unknown_key_is_cut_short() {
+    let project = unlocked(&Upstream::start(), &format!("{} = 1", "k".repeat(100_000)));
+    lock_within_a_gibibyte(&project).exits(2).says("unknown key").never_says(&"k".repeat(1000));
+}
+
+#[test]
+fn a_cache_that_has_grown_is_passed_over() {
+    let upstream = Upstream::with_catalogue();
+    let project = Project::locked(&upstream, "[cargo]\nadder = '=1.0.0'");
+    for file in project.files(".door/cache") {
+        std::fs::File::options().write(true).open(file).unwrap().set_len(1200 << 20).unwrap();
+    }
+    lock_within_a_gibibyte(&project).success();
+}
