@@ -1,4 +1,4 @@
-"""Odd manifests and shrinkwraps, made at random from a fixed seed: what the door passes, real clients install safely."""
+"""Odd manifests and shrinkwraps, made at random from a fixed seed: what the door passes, clients install safely."""
 
 import io
 import json
@@ -22,6 +22,14 @@ PLACES += ["1.0.0", "1.0.0", "1.0.0", "npm:b@1.0.0", "", "b@sub", "b@file:sub", 
 KEYS = ["node_modules/b"] * 4 + ["sub", "sub", "", "node_modules/b/sub", "node_modules/../sub", "node_modules/.b"]
 KEYS += ["node_modules/make", "./sub", "/sub", "node_modules/b/node_modules/c", "node_modules\\..\\sub"]
 ODD = [None, True, False, 0, 1, "", "x", [], {}]
+SCRIPTED = {"version": "1.0.0", "hasInstallScript": True}
+SHRINKWRAPS = [
+    {"lockfileVersion": 3, "packages": {"node_modules/b": {"link": True, "resolved": "sub"}, "sub": SCRIPTED}},
+    {"lockfileVersion": 3, "packages": {"node_modules/b": SCRIPTED | {"resolved": "file:sub.tgz"}}},
+    {"lockfileVersion": 2, "packages": {"node_modules/b": {"version": "1.0.0", "bin": {"make": "x.js"}}}},
+    {"lockfileVersion": 1, "dependencies": {"b": {"version": "file:sub"}}},
+    {"lockfileVersion": 1, "dependencies": {"b": {"version": "1.0.0", "resolved": "file:sub.tgz"}}},
+]
 
 
 def odd(dice, usual):
@@ -47,13 +55,17 @@ def entry(dice):
     return {"version": "1.0.0"} | some(dice, places | marks | needs | others, 0.15) | some(dice, commands(dice))
 
 
+def varied(dice, value):
+    """A lockfile that would do harm, with some parts lost, added, or written in another way."""
+    if isinstance(value, dict):
+        keys = {key: dice.choice(KEYS) if key in KEYS and dice.random() < 0.2 else key for key in value}
+        kept = {keys[key]: varied(dice, inner) for key, inner in value.items() if dice.random() < 0.9}
+        return dice.choice([{}, {}, {}, entry(dice)]) | kept
+    return dice.choice([value, odd(dice, dice.choice(PLACES) if value in PLACES else value)])
+
+
 def shrinkwrap(dice):
-    packages = {dice.choice(KEYS): entry(dice) for _ in range(dice.randint(1, 3))}
-    old = {
-        dice.choice(["b", "b", "../sub", "b/sub", "make"]): entry(dice)
-        | some(dice, {"dependencies": {"c": entry(dice)}})
-    }
-    return some(dice, {"lockfileVersion": dice.randint(1, 3), "packages": packages, "dependencies": old}, 0.75)
+    return varied(dice, dice.choice(SHRINKWRAPS))
 
 
 def packed(files):
@@ -85,13 +97,13 @@ def odd_commands(dice):
 
 
 def odd_shrinkwrap(dice):
-    usual = {"name": "a", "version": "1.0.0", "shrinkwrapped": True, "dependencies": {"b": "1.0.0"}}
-    usual |= some(dice, {"bundleDependencies": ["b"]}, 0.6)
-    locks = some(
-        dice, {"npm-shrinkwrap.json": shrinkwrap(dice), "node_modules/.package-lock.json": shrinkwrap(dice)}, 0.7
-    )
-    bundled = {"node_modules/b/package.json": entry(dice) | {"name": "b"}}
-    return {"package.json": usual | some(dice, entry(dice))} | locks | bundled
+    manifest = {"name": "a", "version": "1.0.0", "shrinkwrapped": True, "dependencies": {"b": "*"}}
+    files = {"package.json": manifest, "npm-shrinkwrap.json": shrinkwrap(dice)}
+    if dice.random() < 0.3:
+        manifest |= {"bundleDependencies": ["b"], "shrinkwrapped": dice.random() < 0.5}
+        files["node_modules/b/package.json"] = entry(dice) | {"name": "b"}
+        files |= some(dice, {"node_modules/.package-lock.json": shrinkwrap(dice)})
+    return files
 
 
 def install(client, tarballs):
@@ -125,36 +137,22 @@ def harm(folder):
     return [*folder.glob("*.ran"), *((path, os.path.realpath(path)) for path in tools)]
 
 
-PLAIN = {"name": "a", "version": "1.0.0"}
-CONTROLS = {
-    odd_commands: {"package.json": PLAIN | {"bin": {"make": "x.js"}}},
-    odd_shrinkwrap: {
-        "package.json": PLAIN | {"shrinkwrapped": True, "dependencies": {"b": "1.0.0"}},
-        "npm-shrinkwrap.json": {
-            "lockfileVersion": 3,
-            "packages": {
-                "node_modules/b": {"link": True, "resolved": "sub"},
-                "sub": {"version": "1.0.0", "hasInstallScript": True},
-            },
-        },
-    },
-}
+PLAIN = {"package.json": {"name": "a", "version": "1.0.0", "bin": {"make": "x.js"}}}
 CASES = [(odd_commands, client) for client in ["npm", "pnpm", "yarn-1", "yarn-4"]] + [(odd_shrinkwrap, "npm")]
 
 
 @pytest.mark.parametrize(("make", "client"), CASES)
 def test_what_the_door_passes_runs_no_script_and_replaces_no_tool(make, client, tmp_path):
-    dice, control, folder = random.Random(SEED), tmp_path / "control/0.tgz", tmp_path / "passed"
-    control.parent.mkdir()
-    assert findings(control, package(control.with_suffix(".ran"), CONTROLS[make]), "a.tgz")
-    install(client, [control])
-    assert harm(control.parent)
-
-    folder.mkdir()
-    passed, rounds = [], ROUNDS // (10 if client == "npm" else 100)
-    for path in (folder / f"{count}.tgz" for count in range(rounds)):
-        if not findings(path, package(path.with_suffix(".ran"), make(dice)), "a.tgz"):
-            passed.append(path)
-    assert len(passed) > rounds // 20
-    install(client, passed)
-    assert not harm(folder)
+    dice, rounds = random.Random(SEED), ROUNDS // (10 if client == "npm" else 100)
+    passed, blocked, scratch = tmp_path / "passed", tmp_path / "blocked", tmp_path / "a.tgz"
+    passed.mkdir()
+    blocked.mkdir()
+    for count in range(rounds):
+        files = make(dice)
+        path = (blocked if findings(scratch, package("", files), "a.tgz") else passed) / f"{count}.tgz"
+        path.write_bytes(package(path.with_suffix(".ran"), files))
+    (blocked / "plain.tgz").write_bytes(package("", PLAIN))
+    for folder in passed, blocked:
+        install(client, sorted(folder.glob("*.tgz")))
+    assert not harm(passed)
+    assert len(harm(blocked)) > rounds // 100, "too few packages did harm for this to show anything"

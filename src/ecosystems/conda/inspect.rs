@@ -26,7 +26,7 @@ use crate::inspect::Code;
 use crate::model::{Finding, FindingKind};
 
 /// Each counts below any folder, since a link could lead from there.
-const HOOKS: [(&str, FindingKind); 23] = [
+const HOOKS: [(&str, FindingKind); 25] = [
     ("*/.*-pre-link.*", LINK_SCRIPT),
     ("*/.*-post-link.*", LINK_SCRIPT),
     ("*/.*-pre-unlink.*", LINK_SCRIPT),
@@ -36,6 +36,9 @@ const HOOKS: [(&str, FindingKind); 23] = [
     ("*/env_vars.d/*", ACTIVATION),
     ("*/condarc.d/*", ACTIVATION),
     ("/conda-meta/*", ACTIVATION),
+    // In the base environment, these hold the other environments and the packages that are linked into them.
+    ("/envs/*", ACTIVATION),
+    ("/pkgs/*", ACTIVATION),
     ("/.condarc", ACTIVATION),
     ("/condarc", ACTIVATION),
     ("/.mambarc", ACTIVATION),
@@ -194,7 +197,7 @@ impl Found {
                 || HOOK_FOLDERS.contains(&name)
                 || matches!(
                     &*path.replacen("python-scripts", "bin", 1),
-                    "bin" | "sbin" | "condabin" | "bin/lib" | "bin/modules"
+                    "bin" | "sbin" | "condabin" | "envs" | "pkgs" | "bin/lib" | "bin/modules"
                 )
                 || is_read_by_python(path)
         };
@@ -310,7 +313,7 @@ impl Found {
 
     fn hook(&self, folded: &str) -> Option<FindingKind> {
         let rooted = folded.strip_prefix("python-scripts/").map_or(format!("/{folded}"), |rest| format!("/bin/{rest}"));
-        let could_be = ["link.", ".d/", "conda-meta", "rc", "pip.", "pyvenv", "._pth", "/bin/"]
+        let could_be = ["link.", ".d/", "conda-meta", "rc", "pip.", "pyvenv", "._pth", "/bin/", "/envs/", "/pkgs/"]
             .iter()
             .any(|word| rooted.contains(word));
         self.hooks.iter().find(|(pattern, _)| could_be && pattern.matches(&rooted)).map(|(_, kind)| *kind)

@@ -99,7 +99,7 @@ fn code(file: &File, paths: &[String]) -> Result<Code, Doubt> {
         code.add(crate::ecosystems::conda::inspect::code(file));
     }
     if layout.is_python_project {
-        code.files.extend(pypi::inspect::sdist_code(file, container.ending())?);
+        code.add(pypi::inspect::sdist_code(file, container.ending())?);
     }
     if layout.project_file.is_some() && layout.wheel.is_none() {
         code.files.extend(read_members(file, container, inspect::is_project_file)?);

@@ -46,7 +46,10 @@ pub fn is_named_as_pickle(path: &str) -> bool {
 }
 
 pub fn code(file: &File, path: &str) -> Result<Code, Doubt> {
-    Ok(BTreeMap::from([(path.to_owned(), text(file, path)?)]).into())
+    let content = text(file, path)?;
+    // An approval covers the same bytes as a module too, which Python takes unless they have a zero.
+    let is_opaque = content.contains(&0) && findings(file, path)?.iter().any(|finding| finding.kind == PICKLE);
+    Ok(BTreeMap::from_iter((!is_opaque).then(|| (path.to_owned(), content))).into())
 }
 
 fn text(mut file: &File, path: &str) -> Result<Vec<u8>, Doubt> {

@@ -8,7 +8,8 @@ use toml_edit::{InlineTable, Value};
 
 use super::spelling::revisions;
 use super::upstream::Repository;
-use super::{HF, HuggingFace, MODEL_CODE, inspect};
+use super::{HF, HuggingFace, MODEL_CODE, PICKLE, inspect};
+use crate::archive::MEMBER_LIMIT;
 use crate::error::Result;
 use crate::inspect::{Contents, Subject};
 use crate::model::{DEFAULT_UPSTREAM, Row};
@@ -34,8 +35,9 @@ impl Reviewer for HuggingFace {
     }
 
     fn code_subject(&self, row: Row<'_>) -> Option<Subject> {
-        let is_text = row.findings().iter().any(|finding| finding.kind == MODEL_CODE);
-        is_text.then(|| Subject::new(HF, "code", [&row.artifact.name]))
+        let is_small = row.artifact.blob.size <= MEMBER_LIMIT;
+        let may_be_text = row.findings().iter().any(|it| it.kind == MODEL_CODE || it.kind == PICKLE && is_small);
+        may_be_text.then(|| Subject::new(HF, "code", [&row.artifact.name]))
     }
 
     fn look_up<'a>(&self, upstreams: &'a Upstreams, row: Row<'a>) -> BoxFuture<'a, Result<Option<(State, String)>>> {

@@ -98,10 +98,11 @@ fn gather(file: &File, mut found: Found) -> Result<Code, Doubt> {
     if !has_gaps && !found.named.is_empty() {
         found.code.extend(read_members(file, container(file)?, |path| found.named.contains(path))?);
     }
+    let mut code = Code { files: found.code, has_gaps };
     if !has_gaps && found.findings.iter().any(|finding| finding.kind == SDIST) {
-        found.code.extend(sdist_code(file, container(file)?.ending())?);
+        code.add(sdist_code(file, container(file)?.ending())?);
     }
-    Ok(Code { files: found.code, has_gaps })
+    Ok(code)
 }
 
 /// Whether an archive with this member is one that npm, pnpm or Yarn 1 could run code from. Yarn 1 needs no manifest.

@@ -54,9 +54,9 @@ pub fn onbuild(config: impl Read) -> Result<Vec<String>, Doubt> {
     if config.is_empty() {
         return Ok(Vec::new());
     }
-    let parse = || -> serde_json::Result<Vec<String>> {
+    let parse = |key| -> serde_json::Result<Vec<String>> {
         let mut instructions = Vec::new();
-        for section in serde_json::from_slice::<Object>(&config)?.values("config") {
+        for section in serde_json::from_slice::<Object>(&config)?.values(key) {
             let section: Option<Object> = serde_json::from_str(section.get())?;
             for list in section.into_iter().flat_map(|section| section.values("onbuild")) {
                 instructions.extend(serde_json::from_str::<Option<Vec<String>>>(list.get())?.into_iter().flatten());
@@ -64,7 +64,12 @@ pub fn onbuild(config: impl Read) -> Result<Vec<String>, Doubt> {
         }
         Ok(instructions)
     };
-    parse().map_err(|error| Doubt::new(format!("the image's configuration is malformed: {error}")))
+    // Buildah takes the second where the first is missing. Docker's old builder wrote the same list into both.
+    let both = parse("config").and_then(|usual| {
+        let other = parse("container_config")?;
+        Ok(if other == usual { usual } else { [usual, other].concat() })
+    });
+    both.map_err(|error| Doubt::new(format!("the image's configuration is malformed: {error}")))
 }
 
 /// A JSON object with all its keys, repeated ones included.
@@ -103,6 +108,12 @@ mod tests {
     use crate::model::FindingKind;
 
     #[test]
+    fn a_list_that_is_repeated_for_the_container_keeps_its_digest() {
+        let twice = r#"{"config":{"OnBuild":["RUN a"]},"container_config":{"OnBuild":["RUN a"]}}"#;
+        assert_eq!(findings(twice.as_bytes()), findings(&br#"{"config":{"OnBuild":["RUN a"]}}"#[..]));
+    }
+
+    #[test]
     fn every_spelling_that_go_reads_is_found() {
         for (config, expected) in [
             (r#"{"config":{"OnBuild":["RUN a"]}}"#, Some(ONBUILD)),
@@ -112,7 +123,8 @@ mod tests {
             (r#"{"config":{"OnBuild":["RUN a"],"OnBuild":null}}"#, Some(ONBUILD)),
             (r#"{"config":{"OnBuild":null}}"#, None),
             (r#"{"config":{"OnBuild":[],"Labels":{"OnBuild":"RUN a"}}}"#, None),
-            (r#"{"config":null,"container_config":{"OnBuild":["RUN a"]}}"#, None),
+            (r#"{"config":null,"container_config":{"OnBuild":["RUN a"]}}"#, Some(ONBUILD)),
+            (r#"{"config":{},"container_config":{"OnBuild":[]}}"#, None),
             ("{}", None),
             ("", None),
             (r#"{"config":{"OnBuild":"RUN a"}}"#, Some(FindingKind::AMBIGUOUS)),

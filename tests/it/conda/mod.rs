@@ -142,6 +142,8 @@ fn each_way_to_run_code_waits_for_approval_in_both_formats() {
         (with("e3", "condarc/a.yaml", ""), "activation"),
         (with("e4", ".mambarc/a.yml", ""), "activation"),
         (with("e5", "pip.ini", ""), "activation"),
+        (with("e6", "envs/task/bin/optparse.py", ""), "activation"),
+        (with("e7", "pkgs/pip-1-0/site-packages/a.py", ""), "activation"),
         (with("f", "site-packages/f.pth", "import f"), "pth"),
         (with("g", &site("sitecustomize/__init__.py"), ""), "startup"),
         (with("h", &site("h.pth"), "h").file(&site("h/usercustomize.py"), ""), "startup"),

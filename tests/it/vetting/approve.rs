@@ -3,7 +3,7 @@ use std::fs;
 use serde_json::json;
 
 use super::{LIST, LOCK, approve, each, edit, fake_git, is_served};
-use crate::support::{Crate, Project, Release, Upstream, catalogue};
+use crate::support::{Crate, Model, Project, Release, Upstream, catalogue};
 
 fn scripted(version: &str, script: &str) -> Crate {
     Crate::new("probe", version).file("build.rs", script)
@@ -275,6 +275,41 @@ fn a_path_that_goes_back_through_a_backslash_shows_no_decoy() {
     approve(&project, &["cargo:a@1.0.0", "--reason", "read it"]).success();
     assert_eq!(approve(&project, &["--unchanged", "--json"]).success().json()["approved"], json!([]));
     approve(&project, &["--pending", "--dry-run"]).says("what_pip_runs()");
+}
+
+#[test]
+fn a_backend_that_cannot_be_told_for_certain_gets_a_warning() {
+    let system =
+        |backend: &str| format!("[build-system]\nrequires = []\nbuild-backend = '{backend}'\nbackend-path = ['.']");
+    for (pyproject, is_plain) in [
+        (system("be"), true),
+        ("[build-system]\nrequires = []".into(), true),
+        (system(" be"), false),
+        (system("\u{ff42}e"), false),
+        (system("be") + "\n[tool.a]\nb = 99999999999999999999", false),
+        ("build-system = [[], 'be', ['.']]".into(), false),
+    ] {
+        let upstream = Upstream::start();
+        upstream
+            .add_distribution(&Release::new("a", "1.0").file("pyproject.toml", &*pyproject).file("be.py", "").sdist());
+        let shown = approve(&Project::locked(&upstream, "[pypi]\na = '*'"), &["--pending", "--dry-run"]).success();
+        assert_eq!(!shown.stdout.contains("could not find for certain"), is_plain, "{pyproject}");
+    }
+}
+
+#[test]
+fn a_review_shows_what_the_same_bytes_would_run_under_another_name() {
+    let upstream = Upstream::start();
+    let hooked = |name| Release::new(name, "1.0").file(&format!("{name}.pth"), "import os");
+    upstream.add_distribution(&hooked("a").file("setup.py", "as_an_sdist()").wheel());
+    upstream.add_distribution(&hooked("b").file("b/setup.py", "only_a_module()").wheel());
+    let model = Model::new("o/m", "2024-01-01T00:00:00Z").file("vocab.bin", "as_a_module()");
+    model.file("weights.bin", "\0opaque").publish(&upstream);
+    let project = Project::locked(&upstream, "[pypi]\na = '*'\nb = '*'");
+    Model::configure(&project, &upstream);
+    project.door(&["allow", "hf:o/m", "--files", "*"]).success();
+    let shown = approve(&project, &["--pending", "--dry-run"]).success().says("as_an_sdist()").says("as_a_module()");
+    shown.says("weights.bin is NOT SHOWN").never_says("only_a_module()");
 }
 
 #[test]

@@ -63,7 +63,8 @@ fn unshown<'a>(file: &'a Pending, code: &Code) -> impl Iterator<Item = &'a str> 
 }
 
 fn code(review: &Review, budget: &mut usize, full: bool) -> Vec<String> {
-    let mut lines = reach(&review.reach, if full { usize::MAX } else { PLACES_SHOWN });
+    let most = if full { usize::MAX } else { PLACES_SHOWN };
+    let mut lines = if review.code.files.is_empty() { Vec::new() } else { reach(&review.reach, most) };
     let earlier = review.earlier.as_ref().filter(|_| !full);
     if let Some((approval, earlier)) = earlier {
         let (by, reason) = (printable(&approval.by), printable(&approval.reason));

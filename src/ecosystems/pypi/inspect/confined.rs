@@ -69,10 +69,22 @@ pub fn answer(subject: &Subject, file: &File) -> Contents {
             Contents { lacks_block: pieces.lacks(), ..read }
         }
         "static-files" => static_files(file, first).map(Code::from).into(),
-        "sdist-code" => sdist_code(file, first).map(Code::from).into(),
-        "wheel-code" => wheel_code(file, &subject.fields).into(),
+        "sdist-code" => sdist_code(file, first).into(),
+        "wheel-code" => with_project(file, &subject.fields).into(),
         _ => Contents::unknown(),
     }
+}
+
+/// An approval covers the same bytes under an sdist's name too, so what would build them then is part of a wheel's code.
+fn with_project(wheel: &File, paths: &[String]) -> Result<Code, Doubt> {
+    let mut code = wheel_code(wheel, paths)?;
+    let is_built = |path: &str| ["setup.py", "pyproject.toml"].contains(&path);
+    // Its `.dist-info` folder is at the top, so installers strip no other.
+    let is_at_the_top = |path: &str| is_built(path.split_once(".dist-info/").map_or(path, |(_, rest)| rest));
+    if !read_members(wheel, Container::Zip, is_at_the_top)?.is_empty() {
+        code.add(sdist_code(wheel, ".zip")?);
+    }
+    Ok(code)
 }
 
 /// The members that blocking findings name, each once. An empty path stands for those of findings that name none.

@@ -21,7 +21,7 @@ const TOOL_MODULES: [(&str, Option<&str>); 9] = [
 
 /// What activating a conda environment runs, and the settings by which its conda, git and OpenSSL load code. The root may
 /// also be `~/.local`, where uv has its Pythons and tools, or `/usr/local`, where Rust's image has cargo and rustup.
-const ENVIRONMENT_SETTINGS: [&str; 17] = [
+const ENVIRONMENT_SETTINGS: [&str; 19] = [
     // The pip of Debian 11 imports its libraries from there.
     "share/python-wheels/",
     "share/uv/",
@@ -36,6 +36,8 @@ const ENVIRONMENT_SETTINGS: [&str; 17] = [
     "share/git-core/",
     "conda-meta/",
     "condabin/",
+    "envs/",
+    "pkgs/",
     "condarc",
     ".condarc",
     ".mambarc",

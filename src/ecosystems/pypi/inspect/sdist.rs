@@ -8,6 +8,7 @@ use crate::archive::{Container, Doubt, read_members, resolve, tar};
 use crate::ecosystems::pypi::findings::SDIST;
 use crate::ecosystems::pypi::{fold, package_of_file};
 use crate::error::Result;
+use crate::inspect::Code;
 use crate::model::Finding;
 
 /// What common build backends run or obey, beside `pyproject.toml`.
@@ -32,13 +33,15 @@ pub fn egg_info<'a>(path: &'a str, project: &str) -> Option<&'a str> {
 }
 
 /// The files in which an sdist's build starts, by their path below its top folder.
-pub fn sdist_code(file: &File, filename: &str) -> Result<BTreeMap<String, Vec<u8>>, Doubt> {
+pub fn sdist_code(file: &File, filename: &str) -> Result<Code, Doubt> {
     let container = container(filename).ok_or_else(|| Doubt::new("door opens only .tar.gz, .tar and .zip sdists"))?;
     let is_build_file = |path: &str| path == "pyproject.toml" || BUILD_FILES.contains(&path);
     let mut code = top_files(file, container, is_build_file)?;
     // With such a file at the root, installers strip no folder.
     let is_flat = !read_members(file, container, is_build_file)?.is_empty();
-    if let Some((module, folders)) = code.get("pyproject.toml").and_then(|pyproject| own_backend(pyproject)) {
+    let backend = code.get("pyproject.toml").map_or(Some(Default::default()), |pyproject| own_backend(pyproject));
+    let has_gaps = backend.is_none();
+    if let Some((module, folders)) = backend.filter(|(_, folders)| !folders.is_empty()) {
         let stems = Vec::from_iter(folders.iter().filter_map(|folder| resolve(&format!("{folder}/{module}"))));
         // A folder that is reached from outside the sdist may be any of its own.
         let may_be_anywhere = stems.len() < folders.len();
@@ -55,7 +58,7 @@ pub fn sdist_code(file: &File, filename: &str) -> Result<BTreeMap<String, Vec<u8
             top_files(file, container, in_backend)?
         });
     }
-    Ok(code)
+    Ok(Code { files: code, has_gaps })
 }
 
 pub(super) fn findings(file: &File, filename: &str) -> Vec<Finding> {
@@ -97,17 +100,22 @@ fn top_files(
     Ok(files)
 }
 
-/// The top module of the backend, and the sdist's own folders in which installers look for it first.
+/// The top module of the backend, and the sdist's own folders in which installers look for it first. `None` for any but
+/// the plain form, since installers take others, each in its own way.
 fn own_backend(pyproject: &[u8]) -> Option<(String, Vec<String>)> {
     let pyproject: toml::Table = toml::from_slice(pyproject).ok()?;
-    let system = pyproject.get("build-system")?;
-    let backend = system.get("build-backend").and_then(toml::Value::as_str).unwrap_or("setuptools");
-    let folders = match system.get("backend-path")? {
+    let Some(system) = pyproject.get("build-system") else { return Some(Default::default()) };
+    let folders = match system.as_table()?.get("backend-path") {
+        None => return Some(Default::default()),
         // uv takes it whole, and pip each of its letters.
-        toml::Value::String(text) => {
+        Some(toml::Value::String(text)) => {
             BTreeSet::from_iter(text.chars()).into_iter().map(String::from).chain([text.clone()]).collect()
         }
-        other => other.as_array()?.iter().filter_map(toml::Value::as_str).map(str::to_owned).collect(),
+        Some(other) => other.as_array()?.iter().map(|it| it.as_str().map(str::to_owned)).collect::<Option<_>>()?,
     };
-    Some((backend.split(['.', ':']).next()?.to_owned(), folders))
+    let backend = system.get("build-backend").map_or(Some("setuptools"), toml::Value::as_str)?;
+    // uv writes the name into Python source.
+    let is_plain = backend.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.:".contains(&byte));
+    let module = backend.split(['.', ':']).next().filter(|module| is_plain && !module.is_empty())?;
+    Some((module.to_owned(), folders))
 }

@@ -322,7 +322,7 @@ fn an_sdist_gives_its_top_files_and_its_own_backend() {
         let files = static_files(&file(&bytes), filename).unwrap();
         assert_eq!((&files["PKG-INFO"][..], &files["pyproject.toml"][..]), (&b"yes"[..], pyproject.as_bytes()));
         assert_eq!(
-            Vec::from_iter(sdist_code(&file(&bytes), filename).unwrap().into_keys()),
+            Vec::from_iter(sdist_code(&file(&bytes), filename).unwrap().files.into_keys()),
             ["pyproject.toml", "tools/backend.py"]
         );
     }
@@ -340,7 +340,7 @@ fn a_backend_is_shown_however_its_place_is_given() {
         let pyproject = format!("[build-system]\n{keys}");
         let members =
             [ZipMember::new("a-1/pyproject.toml", &*pyproject), ZipMember::new(&format!("a-1/{expected}"), "")];
-        assert!(sdist_code(&file(&zip(&members)), "a-1.zip").unwrap().contains_key(expected), "{keys}");
+        assert!(sdist_code(&file(&zip(&members)), "a-1.zip").unwrap().files.contains_key(expected), "{keys}");
     }
 }
 
@@ -349,7 +349,7 @@ fn an_sdist_with_no_top_folder_shows_the_backend_that_runs() {
     let pyproject = "[build-system]\nbuild-backend = 'be'\nbackend-path = ['.']";
     let members = [("pyproject.toml", pyproject), ("be/__init__.py", "real"), ("x/be/__init__.py", "decoy")];
     let bytes = zip(&members.map(|(name, content)| ZipMember::new(name, content)));
-    assert_eq!(sdist_code(&file(&bytes), "a-1.zip").unwrap()["be/__init__.py"], b"real");
+    assert_eq!(sdist_code(&file(&bytes), "a-1.zip").unwrap().files["be/__init__.py"], b"real");
 }
 
 proptest! {
