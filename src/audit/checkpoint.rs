@@ -59,7 +59,7 @@ fn store(state: &State, note: &[u8]) -> Result<()> {
         Ok(rustix::fs::renameat_with(CWD, &spare, CWD, &path, RenameFlags::EXCHANGE)?)
     };
     match files::replace(&path, note) {
-        Ok(()) if !spare.exists() => drop(files::replace(&spare, note)),
+        Ok(()) if !spare.metadata().is_ok_and(|found| found.len() > 0) => drop(files::replace(&spare, note)),
         Ok(()) => {}
         Err(_) if path.is_file() && exchange().is_ok() => {
             files::sync_folder(files::parent(&path))?;

@@ -34,8 +34,8 @@ pub fn recover(state: &State, signer: &Signer, ring: &Ring) -> Result<Found> {
     let refuse = |why: Error| {
         Error::failed(format!(
             "the audit log cannot be continued: {why}. `door audit verify` may say more. Restore the log, or keep it \
-             as evidence and start a new one by moving both {} and {} away. Keep controls.json, which then alone \
-             holds the revocations and a lockdown",
+             as evidence and start a new one by moving both {} and {} away. Keep controls.json and \
+             passes.json, which then alone hold the switches and the spent budgets",
             folder.path.display(),
             state.signing_key().display()
         ))

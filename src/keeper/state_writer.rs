@@ -97,6 +97,15 @@ pub struct Switches {
     pub unsaved_key: Option<KeyInUse>,
 }
 
+/// A command that fails may have written records, which would look like tampering if they stayed unsigned.
+impl Drop for StateWriter {
+    fn drop(&mut self) {
+        if self.require_own_state().is_ok() {
+            let _ = self.log.sign();
+        }
+    }
+}
+
 impl StateWriter {
     pub fn open(state: &State, lock: StateLock) -> Result<Self> {
         let log = Log::resume(state)?;

@@ -83,8 +83,18 @@ pub(super) fn ask_door(config: &Config, order: &Order) -> Result<Option<Outcome>
 
 /// Throws a kill switch on this door and, in a fleet, on all of them. `None` is a machine with no door of its own.
 fn throw_switch(context: &Context, order: Order, remarks: Remarks) -> Result<Option<Outcome>> {
-    let closes = !matches!(order, Order::Lockdown(false));
     let ends_passes = !matches!(order, Order::Lockdown(_));
+    let outcome = throw(context, order, remarks)?;
+    let has_door = ends_passes && outcome.is_some();
+    let status = has_door.then(|| ask_door(&Config::state_alone(&context.config_path()), &Order::Status));
+    if matches!(status, Some(Ok(Some(Outcome::Status(status)))) if status.replay.is_some()) {
+        super::output::note("warning: a replay asks for no pass, and goes on. Only `door lockdown on` stops it");
+    }
+    Ok(outcome)
+}
+
+fn throw(context: &Context, order: Order, remarks: Remarks) -> Result<Option<Outcome>> {
+    let closes = !matches!(order, Order::Lockdown(false));
     let order = order.with(remarks);
     let config = context
         .config_of_a_door()
@@ -97,11 +107,6 @@ fn throw_switch(context: &Context, order: Order, remarks: Remarks) -> Result<Opt
             ));
         }
         let outcome = keeper::carry_out(&config, order)?;
-        if ends_passes
-            && matches!(ask_door(&config, &Order::Status), Ok(Some(Outcome::Status(it))) if it.replay.is_some())
-        {
-            super::output::note("warning: a replay asks for no pass, and goes on. Only `door lockdown on` stops it");
-        }
         if closes && matches!(ask_door(&config, &Order::Status), Ok(None)) {
             super::output::note(format_args!(
                 "note: no door is running on {}, so this is for the next. One that began with another `state` goes on",

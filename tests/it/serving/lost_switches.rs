@@ -144,6 +144,18 @@ fn the_log_is_enough_to_close_and_not_to_open() {
 }
 
 #[test]
+fn a_switch_that_fails_leaves_no_record_unsigned() {
+    let Open { door, project, .. } = Open::new();
+    project.door(&["lockdown", "on"]).success();
+    door.stop();
+    block(&project, CONTROLS);
+    project.write(".door/audit.spare", "");
+    project.door(&["lockdown", "off"]).exits(1).says("lockdown stays");
+    project.door(&["audit", "verify", "--strict"]).success();
+    assert_ne!(project.read(".door/audit.spare"), "");
+}
+
+#[test]
 fn lockdown_and_revocation_hold_whichever_file_was_damaged_when_they_were_ordered() {
     let mut open = Open::new();
     open.project.door(&["lockdown", "off"]).success();
