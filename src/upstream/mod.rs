@@ -6,6 +6,7 @@ mod arriving;
 mod bucket;
 mod dialer;
 mod download;
+mod echo;
 mod fault;
 mod file;
 mod fill;

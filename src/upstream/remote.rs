@@ -8,7 +8,6 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::Bytes;
 use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use percent_encoding::percent_decode_str;
 use reqwest::Response;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
@@ -17,6 +16,7 @@ use url::Url;
 use super::address::Reach;
 use super::blocking;
 use super::dialer::{Dialer, origin, read_authorities};
+use super::echo::Asked;
 use super::fault::{Fault, Kind, root_cause};
 use super::retry::{Hold, Retries, retry_after};
 use super::token_cache::Tokens;
@@ -25,7 +25,7 @@ use crate::config::{Credentials, Fill, Repository, Upstream};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::model::Ecosystem;
-use crate::text::{clip, printable, redact};
+use crate::text::{clip, printable};
 
 const REDIRECT_LIMIT: usize = 10;
 /// Of each kind: pages have their own slots, so that large files cannot starve them.
@@ -257,16 +257,18 @@ impl Remote {
                  Run this where the upstream may be reached, and bring the store over",
             ));
         }
-        let mut url = request.url.clone();
+        let (mut url, mut asked) = (request.url.clone(), Asked::default());
         for _ in 0..=REDIRECT_LIMIT {
             let mut headers = request.headers.clone();
             let is_named = request.takes_login && url.origin() == request.url.origin();
             if let Some((_, value)) = authorization.filter(|(owner, _)| is_named || owner.origin() == url.origin()) {
                 headers.insert(AUTHORIZATION, value.clone());
             }
-            let response = self.dialer.send(request.method.clone(), &url, headers, request.body.clone()).await?;
+            let mut response = self.dialer.send(request.method.clone(), &url, headers, request.body.clone()).await?;
             request.answered.iter().for_each(|answered| answered.lock().push(url.clone()));
+            asked.0.push(url.clone());
             if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
+                response.extensions_mut().insert(asked);
                 return Ok(response);
             }
             let target = response.headers().get(LOCATION).and_then(|target| str::from_utf8(target.as_bytes()).ok());
@@ -319,15 +321,9 @@ impl Remote {
 
     /// The upstream's own words for a refusal, unless they repeat a secret.
     async fn explanation(&self, response: Response, sent: Option<&HeaderValue>) -> Option<String> {
-        // An upstream may repeat a value as it was sent, decoded, or encoded anew.
-        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().replace('+', " ");
-        let parameters = response.url().query().into_iter().flat_map(|query| query.split('&'));
-        let values =
-            parameters.map(|text| (text.split_once('=').map_or(text, |(_, value)| value), redact::secret(text)));
-        let signed = values.filter_map(|(value, secret)| secret.or((value.len() >= 8).then_some(value)));
-        let mut secrets: Vec<String> = signed.map(decoded).collect();
-        secrets.extend(sent.and_then(|sent| sent.to_str().ok()?.rsplit(' ').next().map(str::to_owned)));
-        secrets.extend(self.login.as_ref().map(|login| login.secret.expose_secret().to_owned()));
+        let asked = response.extensions().get::<Asked>()?.clone();
+        let logins = (sent.and_then(|sent| sent.to_str().ok()?.rsplit(' ').next()).into_iter())
+            .chain(self.login.as_ref().map(|login| login.secret.expose_secret()));
         let page =
             tokio::time::timeout(Duration::from_secs(2), self.read(response, 16 << 10, None)).await.ok()?.ok()?;
         let words = match serde_json::from_slice::<serde_json::Value>(&page.body) {
@@ -335,9 +331,7 @@ impl Remote {
             Err(_) if page.content_type().starts_with("text/plain") => String::from_utf8(page.body).ok()?,
             Err(_) => return None,
         };
-        let readings = [words.clone(), words.replace('+', " "), decoded(&words)];
-        let repeats = |secret: &String| readings.iter().any(|reading| reading.contains(secret));
-        let harmless = !words.trim().is_empty() && !secrets.iter().any(repeats);
+        let harmless = !words.trim().is_empty() && !asked.is_repeated_in(&words, logins);
         harmless.then(|| clip(words.trim(), 300).to_owned())
     }
 

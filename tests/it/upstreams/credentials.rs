@@ -142,12 +142,16 @@ fn an_upstreams_words_are_shown_inert_and_never_with_a_secret() {
         ("e=1&sig=0f1e%2B2d3c4b5a%3D", "0f1e%2B2d3c4b5a%3D"),
         ("e=1&sig=0f1e+2d3c4b5a=", "0f1e%2b2d3c4b5a%3d"),
         ("e=1&sig=0f1e2d", "0f1e2d"),
+        ("e=1&sig=0f1e%2B2d3c4b5a", "/login?next=sig%3D0f1e%252B2d3c4b5a"),
         ("e=1&0f1e2d3c4b5a69788796", "0f1e2d3c4b5a69788796"),
     ] {
         link_hello_to(&upstream, upstream.url(&format!("/signed?{query}")));
         upstream.answer("/signed*", refusal(&format!("{echo} has expired")));
         project.door(&["lock"]).exits(1).says("403").never_says("has expired");
     }
+    upstream.answer("/signed*", Reply::redirect(&upstream.url("/login")));
+    upstream.answer("/login", refusal("0f1e2d3c4b5a69788796 has expired"));
+    project.door(&["lock"]).exits(1).says("403").never_says("has expired");
 }
 
 #[test]
