@@ -83,8 +83,14 @@ impl Contents {
 }
 
 impl Code {
+    /// One reader's name for a file may be another's for a different one, and neither may hide the other.
     pub fn add(&mut self, other: Self) {
-        self.files.extend(other.files);
+        for (mut path, content) in other.files {
+            while self.files.get(&path).is_some_and(|known| *known != content) {
+                path += " (another of that name)";
+            }
+            self.files.insert(path, content);
+        }
         self.has_gaps |= other.has_gaps;
     }
 

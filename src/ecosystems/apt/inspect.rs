@@ -54,7 +54,7 @@ const HOOKS: [&str; 28] = [
     "*apt.conf.d/*",
     "*etc/dpkg/dpkg.cfg",
     "*dpkg.cfg.d/*",
-    "*/.dpkg.cfg",
+    "*.dpkg.cfg",
     "*dpkg/info/*",
     "*dpkg/tmp.ci/*",
     "*ca-certificates/update.d/*",
@@ -326,17 +326,15 @@ impl Found {
         if let Some(tool) = among_commands.find_map(|(_, module)| module_beside_commands(module, project)) {
             return Some(tool);
         }
-        let module = match path.split_once("-packages/") {
-            Some((_, module)) => module,
-            None => {
-                let (version, module) = path.split_once("lib/python3")?.1.split_once('/')?;
-                // As `libpython3.11-stdlib` ships `python3.11`.
-                let part = name.trim_start_matches("lib").strip_prefix(&format!("python3{version}"));
-                let is_pythons_own = matches!(part, Some("" | "-minimal" | "-stdlib" | "-dbg"));
-                Some(module.trim_start_matches("lib-dynload/")).filter(|_| !is_pythons_own)?
-            }
-        };
-        replaced_module(module, project)
+        let after = |mark: &'static str| path.match_indices(mark).map(move |(at, _)| &path[at + mark.len()..]);
+        let in_library = after("lib/python3").filter_map(|rest| {
+            let (version, module) = rest.split_once('/')?;
+            // As `libpython3.11-stdlib` ships `python3.11`.
+            let part = name.trim_start_matches("lib").strip_prefix(&format!("python3{version}"));
+            let is_pythons_own = matches!(part, Some("" | "-minimal" | "-stdlib" | "-dbg"));
+            Some(module.trim_start_matches("lib-dynload/")).filter(|_| !is_pythons_own)
+        });
+        after("-packages/").chain(in_library).find_map(|module| replaced_module(module, project))
     }
 
     /// The digest covers the path too: a script that is safe after removal may not be before installation.

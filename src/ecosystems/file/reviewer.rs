@@ -102,7 +102,7 @@ fn code(file: &File, paths: &[String]) -> Result<Code, Doubt> {
         code.add(pypi::inspect::sdist_code(file, container.ending())?);
     }
     if layout.project_file.is_some() && layout.wheel.is_none() {
-        code.files.extend(read_members(file, container, inspect::is_project_file)?);
+        code.add(read_members(file, container, inspect::is_project_file)?.into());
     }
     Ok(code)
 }

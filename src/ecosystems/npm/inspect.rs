@@ -95,10 +95,10 @@ pub fn plain_code(file: &File) -> Result<Code, Doubt> {
 
 fn gather(file: &File, mut found: Found) -> Result<Code, Doubt> {
     let has_gaps = found.read(file, "").is_err();
-    if !has_gaps && !found.named.is_empty() {
-        found.code.extend(read_members(file, container(file)?, |path| found.named.contains(path))?);
-    }
     let mut code = Code { files: found.code, has_gaps };
+    if !has_gaps && !found.named.is_empty() {
+        code.add(read_members(file, container(file)?, |path| found.named.contains(path))?.into());
+    }
     if !has_gaps && found.findings.iter().any(|finding| finding.kind == SDIST) {
         code.add(sdist_code(file, container(file)?.ending())?);
     }

@@ -67,7 +67,8 @@ pub fn onbuild(config: impl Read) -> Result<Vec<String>, Doubt> {
     // Buildah takes the second where the first is missing. Docker's old builder wrote the same list into both.
     let both = parse("config").and_then(|usual| {
         let other = parse("container_config")?;
-        Ok(if other == usual { usual } else { [usual, other].concat() })
+        let is_apart = !other.is_empty() && other != usual;
+        Ok(if is_apart { [usual, vec!["# in container_config:".into()], other].concat() } else { usual })
     });
     both.map_err(|error| Doubt::new(format!("the image's configuration is malformed: {error}")))
 }

@@ -313,6 +313,34 @@ fn a_review_shows_what_the_same_bytes_would_run_under_another_name() {
 }
 
 #[test]
+fn no_decoy_takes_the_place_of_the_code_that_runs() {
+    let upstream = Upstream::start();
+    let with_backend =
+        |folder| format!("[build-system]\nrequires = []\nbuild-backend = 'be'\nbackend-path = ['{folder}']");
+    let hook = "a-1.0.data/purelib/a.pth";
+    let wheel = Release::new("a", "1.0").file(hook, "import in_the_wheel").file(&format!("x/{hook}"), "import decoy");
+    upstream.add_distribution(&wheel.file("a-1.0.dist-info/pyproject.toml", with_backend(hook)).wheel());
+    let sdist = Release::new("b", "1.0").file("pyproject.toml", with_backend(".")).file("be.py", "");
+    upstream.add_distribution(&sdist.file("__pycache__/be.cpython-312.pyc", "\0").sdist());
+    let package = Crate::new("c", "1.0.0").manifest("build = 'c-1.0.0/package.json'");
+    let package = package.file("c-1.0.0/package.json", "fn main() { in_the_crate() }");
+    upstream.add_crate(&package.file("package.json", r#"{"scripts": {"install": "for_npm"}}"#));
+    let mut both = Release::new("d", "1.0").file("d.pth", "import as_a_wheel").file("setup.py", "").wheel();
+    both.filename = "d-1.0.zip".into();
+    upstream.add_distribution(&both);
+    let project = Project::locked(&upstream, "[pypi]\na = '*'\nb = '*'\nd = '*'\n[cargo]\nc = '1'");
+    for (package, code) in [
+        ("pypi:a", "in_the_wheel"),
+        ("pypi:b", "be.cpython-312.pyc: compiled code"),
+        ("cargo:c", "in_the_crate"),
+        ("cargo:c", "for_npm"),
+        ("pypi:d", "as_a_wheel"),
+    ] {
+        approve(&project, &[package, "--dry-run"]).success().says(code);
+    }
+}
+
+#[test]
 fn all_approves_only_what_a_dry_run_lists() {
     let upstream = Upstream::start();
     let pyproject = "[build-system]\nrequires = [\"backend\"]\nbuild-backend = \"backend\"\n";

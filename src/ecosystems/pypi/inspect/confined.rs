@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 use std::fs::File;
 
 use super::sdist::egg_info;
-use super::{distribution, findings_past_the_limit, sdist_code, static_files, wheel_metadata as read_metadata};
+use super::{
+    distribution, findings_past_the_limit, sdist_code, static_files, unvouched_wheel, wheel_metadata as read_metadata,
+};
+use crate::archive::zip::Zip;
 use crate::archive::{Container, Doubt, read_members};
 use crate::ecosystems::PYPI;
 use crate::ecosystems::pypi::package_of_file;
@@ -69,7 +72,7 @@ pub fn answer(subject: &Subject, file: &File) -> Contents {
             Contents { lacks_block: pieces.lacks(), ..read }
         }
         "static-files" => static_files(file, first).map(Code::from).into(),
-        "sdist-code" => sdist_code(file, first).into(),
+        "sdist-code" => with_wheel(file, first).into(),
         "wheel-code" => with_project(file, &subject.fields).into(),
         _ => Contents::unknown(),
     }
@@ -83,6 +86,17 @@ fn with_project(wheel: &File, paths: &[String]) -> Result<Code, Doubt> {
     let is_at_the_top = |path: &str| is_built(path.split_once(".dist-info/").map_or(path, |(_, rest)| rest));
     if !read_members(wheel, Container::Zip, is_at_the_top)?.is_empty() {
         code.add(sdist_code(wheel, ".zip")?);
+    }
+    Ok(code)
+}
+
+/// The same the other way round.
+fn with_wheel(sdist: &File, filename: &str) -> Result<Code, Doubt> {
+    let mut code = sdist_code(sdist, filename)?;
+    let is_of_a_wheel = |path: &str| path.split_once('/').is_some_and(|(top, _)| top.ends_with(".dist-info"));
+    if filename.ends_with(".zip") && Zip::open(sdist)?.members()?.iter().any(|member| is_of_a_wheel(&member.path)) {
+        let found = unvouched_wheel(sdist, "").findings;
+        code.add(wheel_code(sdist, &Vec::from_iter(paths_of_code(&found).into_iter().map(str::to_owned)))?);
     }
     Ok(code)
 }

@@ -42,13 +42,16 @@ pub fn sdist_code(file: &File, filename: &str) -> Result<Code, Doubt> {
     let backend = code.get("pyproject.toml").map_or(Some(Default::default()), |pyproject| own_backend(pyproject));
     let has_gaps = backend.is_none();
     if let Some((module, folders)) = backend.filter(|(_, folders)| !folders.is_empty()) {
-        let stems = Vec::from_iter(folders.iter().filter_map(|folder| resolve(&format!("{folder}/{module}"))));
+        let stems = folders.iter().filter_map(|folder| resolve(&format!("{folder}/{module}")));
+        let stems = Vec::from_iter(stems.map(|stem| stem.replace("__pycache__/", "")));
         // A folder that is reached from outside the sdist may be any of its own.
         let may_be_anywhere = stems.len() < folders.len();
         let is_module = |path: &str| [".py", ".pyc", ".so", ".pyd"].iter().any(|ending| path.ends_with(ending));
         // Python takes a ZIP for a folder.
         let holds = |path: &str, stem: &str| stem.strip_prefix(path).is_some_and(|rest| rest.starts_with('/'));
         let in_backend = |path: &str| {
+            // Python may run what is cached there, and never look at the source.
+            let path = &path.replace("__pycache__/", "");
             stems.iter().any(|stem| is_module(path) && path.starts_with(stem) || holds(path, stem))
                 || may_be_anywhere && is_module(path) && path.split(['/', '.']).any(|part| part == module)
         };
