@@ -122,7 +122,9 @@ impl SourceFile {
     pub fn error_at(&self, offset: usize, message: impl Display) -> Error {
         // A message may quote what was written there, such as a signed URL.
         let message = crate::text::redact::message(&message.to_string());
-        Error::usage(format!("{}:{}: {message}", self.path.display(), self.line(offset)))
+        let shown = crate::text::clip(&message, 8 << 10);
+        let cut = if shown.len() < message.len() { "..." } else { "" };
+        Error::usage(format!("{}:{}: {shown}{cut}", self.path.display(), self.line(offset)))
     }
 
     /// An error at the deepest of the nested `keys` that the file has.

@@ -50,7 +50,7 @@ struct Pin {
     /// `None` until the store has been looked at.
     state: Option<FileState>,
     busy: bool,
-    /// It was ready, and then its file was deleted, or removed as damaged.
+    /// It was ready, and then its file was deleted.
     lost: bool,
     /// No download would mend that.
     unreadable: bool,
@@ -129,12 +129,14 @@ impl Filler {
         self.select(|pin| pin.is_ready() || pin.busy).into_iter().collect()
     }
 
-    /// Whether deleted files are on their way back, or deleted and unreadable ones leave nothing to serve.
+    /// Whether deleted files are on their way back, or failed ones leave nothing to serve.
     pub fn has_lost_files(&self) -> bool {
-        let (fill, pins) = (self.fill(), self.pins.lock());
+        let (fills_ahead, pins) = (self.fill() != Fill::OnDemand, self.pins.lock());
         let is_empty = !pins.values().any(Pin::is_ready);
-        is_empty && pins.values().any(|pin| pin.unreadable)
-            || fill != Fill::OnDemand && pins.values().any(|pin| pin.lost && (is_empty || pin.trouble.is_none()))
+        pins.values().any(|pin| match pin.trouble {
+            Some(_) => is_empty && (fills_ahead || pin.unreadable),
+            None => fills_ahead && pin.lost,
+        })
     }
 
     /// Returns once no pin is being hashed or fetched.
@@ -344,7 +346,7 @@ impl Keeper {
 
     fn settle_pin(&self, wanted: &Wanted, found: Result<Presence>, failure: Option<(FileState, String)>, tell: bool) {
         let (package, digest) = (&wanted.package, wanted.blob.sha256);
-        let is_unreadable = found.is_err();
+        let (is_missing, is_unreadable) = (matches!(found, Ok(Presence::Missing)), found.is_err());
         let (state, why) = match (found, failure) {
             (Ok(Presence::Good(stamp)), _) if stamp.size == wanted.blob.size => (FileState::Ready(stamp), None),
             (Ok(Presence::Good(stamp)), _) => (
@@ -381,7 +383,7 @@ impl Keeper {
             if is_unreadable && pin.is_ready() {
                 self.store_watch.suspect_all();
             }
-            pin.lost = !matches!(state, FileState::Ready(_)) && (pin.lost || pin.is_ready() && !is_unreadable);
+            pin.lost = !matches!(state, FileState::Ready(_)) && (pin.lost || pin.is_ready() && is_missing);
             (pin.state, pin.busy, pin.unreadable) = (Some(state), false, is_unreadable);
             if tell {
                 self.gate.tell(ToGate::Files(vec![(digest, state)]));

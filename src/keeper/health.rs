@@ -83,7 +83,7 @@ impl Keeper {
             (self.draining.load(Ordering::Relaxed), "the door is closing"),
             (!open, "the store is being filled"),
             (self.store_watch.is_unusable(), "a folder of the store is gone, and cannot be made again"),
-            (self.filler.has_lost_files(), "files were deleted from the store or cannot be read, and are not back yet"),
+            (self.filler.has_lost_files(), "files were deleted from the store or cannot be had, and are not there yet"),
             (!has_gate, "the gate is being replaced"),
             (writer.fault.is_some(), "the log cannot be written"),
             (writer.controls.cut_off, "the fleet's bucket cannot be read, or takes no log"),

@@ -159,7 +159,7 @@ impl Tally {
         let is_whole = read.is_ok() && count(b'{') <= OBJECT_LIMIT && count(b',') <= ITEM_LIMIT;
         let text = encoding_rs::UTF_8.decode(&bytes).0;
         match is_whole.then(|| serde_json::from_str::<Record>(&text)) {
-            Some(Ok(record)) if record.summary.iter().chain(&record.details).all(|text| text.len() <= FIELD_LIMIT) => {
+            Some(Ok(record)) if record.is_within_limits() => {
                 self.records += 1;
                 visit(&record)
             }
@@ -177,6 +177,13 @@ impl Tally {
 }
 
 impl Record {
+    fn is_within_limits(&self) -> bool {
+        let fields = self.affected.iter().flatten().map(|it| &it.database_specific).chain([&self.database_specific]);
+        let large = fields.flatten().filter(|field| field.get().len() > FIELD_LIMIT);
+        let tags = large.flat_map(|field| written_tags(field)).flatten().map(RawValue::get);
+        self.summary.iter().chain(&self.details).map(String::as_str).chain(tags).all(|text| text.len() <= FIELD_LIMIT)
+    }
+
     /// What it says of each package, by folded name. A withdrawn record says nothing.
     pub fn affected(&self) -> impl Iterator<Item = (Package, &Affected)> {
         self.affected.iter().flatten().filter(|_| self.withdrawn.as_ref().is_none_or(String::is_empty)).filter_map(
@@ -295,29 +302,26 @@ impl Bound {
 }
 
 fn lists(list: &Value, word: &str) -> bool {
-    list.as_array().is_some_and(|list| list.iter().any(|item| item == word))
+    list == word || list.as_array().is_some_and(|list| list.iter().any(|item| item == word))
 }
 
 /// Only those that are used, since another may be large.
-fn tags(field: &Option<Box<RawValue>>) -> Value {
-    #[derive(Deserialize)]
+fn written_tags(field: &RawValue) -> [Option<&RawValue>; 3] {
+    #[derive(Default, Deserialize)]
     struct Tags<'a> {
         #[serde(borrow)]
         cwe_ids: Option<&'a RawValue>,
         categories: Option<&'a RawValue>,
         last_known_affected_version_range: Option<&'a RawValue>,
     }
-    let parse = |raw: Option<&RawValue>| -> Option<Value> {
-        serde_json::from_str(Some(raw?.get()).filter(|text| text.len() <= FIELD_LIMIT)?).ok()
-    };
-    let Some(tags) = field.as_ref().and_then(|raw| serde_json::from_str::<Tags<'_>>(raw.get()).ok()) else {
-        return Value::Null;
-    };
-    serde_json::json!({
-        "cwe_ids": parse(tags.cwe_ids),
-        "categories": parse(tags.categories),
-        "last_known_affected_version_range": parse(tags.last_known_affected_version_range),
-    })
+    let tags: Tags<'_> = serde_json::from_str(field.get()).unwrap_or_default();
+    [tags.cwe_ids, tags.categories, tags.last_known_affected_version_range]
+}
+
+fn tags(field: &Option<Box<RawValue>>) -> Value {
+    let parse = |raw: Option<&RawValue>| serde_json::from_str::<Value>(raw?.get()).ok();
+    let [cwe_ids, categories, last_known] = field.as_deref().map(written_tags).unwrap_or_default().map(parse);
+    serde_json::json!({"cwe_ids": cwe_ids, "categories": categories, "last_known_affected_version_range": last_known})
 }
 
 #[cfg(test)]

@@ -166,6 +166,7 @@ impl<'a> Subjects<'a> {
             (pin.package().clone(), lists_of(&subject.rows), outcome)
         });
         let mut outcomes = stream::iter(lookups).buffer_unordered(QUERIES_AT_ONCE);
+        let earlier_errors = scan.errors.len();
         while let Some((package, lists, outcome)) = outcomes.next().await {
             match outcome {
                 Ok(Some((state, detail))) => scan.note(Change { package, state, detail }, &lists),
@@ -173,7 +174,7 @@ impl<'a> Subjects<'a> {
                 Err(error) => drop(scan.errors.insert(error.to_string())),
             }
             // An upstream that is down would otherwise be waited for once for each pin.
-            if scan.errors.len() >= QUERIES_AT_ONCE {
+            if scan.errors.len() - earlier_errors >= QUERIES_AT_ONCE {
                 scan.errors.insert("the remaining pins were not looked up".into());
                 break;
             }

@@ -65,8 +65,9 @@ impl Transport {
         let exchange = async {
             let (mut head, body) = limited(self.uploads.call(request).await?).into_parts();
             let body = body.bytes().await?;
-            // S3 says 400 of an upload that stalled, and the library sends again only by the status.
-            if head.status == 400 && memchr::memmem::find(&body, b"<Code>RequestTimeout</Code>").is_some() {
+            // S3 wants an upload again that stalled or met another, and the library sends again only by the status.
+            let says = |code: &str| memchr::memmem::find(&body, format!("<Code>{code}</Code>").as_bytes()).is_some();
+            if head.status == 400 && says("RequestTimeout") || head.status == 409 && says("OperationAborted") {
                 head.status = http::StatusCode::REQUEST_TIMEOUT;
             }
             Ok(HttpResponse::from_parts(head, body.into()))

@@ -72,6 +72,9 @@ fn a_door_whose_files_are_all_damaged_is_not_ready() {
     fs::rename(project.write("other", "cut"), file).unwrap();
     door.get(&format!("/files/{}/a.csv", upstream.address)).expect(502);
     eventually("it is not ready", || monitor(&door).get("/readyz").status == 503);
+    door.stop();
+    let door = project.serve();
+    monitor(&door).get("/readyz").expect(503);
 }
 
 #[test]

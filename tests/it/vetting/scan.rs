@@ -137,6 +137,15 @@ fn a_failed_download_beside_good_records_does_not_pass() {
 }
 
 #[test]
+fn damaged_records_do_not_end_the_lookups() {
+    let upstream = Upstream::with_catalogue();
+    let project = Project::locked(&upstream, RULES);
+    project.write("osv/good.zip", zip(advisories()));
+    (0..20).for_each(|n| drop(project.write(&format!("osv/{n}.json"), "{")));
+    project.door(&["scan", "--osv", "osv"]).exits(1).says("is damaged").never_says("remaining pins");
+}
+
+#[test]
 fn a_scan_that_could_not_look_does_not_pass() {
     let upstream = Upstream::with_catalogue();
     let project = Project::locked(&upstream, RULES);
@@ -165,6 +174,7 @@ fn malware_is_known_beside_a_large_field_or_an_empty_withdrawal() {
     for fields in [
         json!({"database_specific": {"cwe_ids": ["CWE-506"], "notes": "a".repeat(2 << 20)}}),
         json!({"id": "MAL-1", "withdrawn": ""}),
+        json!({"database_specific": {"cwe_ids": "CWE-506"}}),
     ] {
         project.allowlist("default", RULES);
         scan_with(&project, ("PyPI", "hello"), json!([{"introduced": "0"}]), fields).exits(1).says("MALWARE");
@@ -314,6 +324,7 @@ fn a_records_words_and_all_the_matches_have_limits() {
     project.write("osv/other.json", &advisories()[0].1);
     for (field, says) in [
         (format!(r#""details":"{}""#, "a ".repeat(600_000)), "too large"),
+        (format!(r#""database_specific":{{"cwe_ids":[{}"CWE-506"]}}"#, r#""CWE-1","#.repeat(200_000)), "too large"),
         (format!(r#""aliases":[{}""]"#, r#""","#.repeat(1_400_000)), "the matches are over the limit of 256 MiB"),
     ] {
         project.write("osv/flood.json", format!(r#"{{"id":"A","affected":{affected},{field}}}"#));

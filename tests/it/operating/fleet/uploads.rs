@@ -48,7 +48,9 @@ fn an_upload_may_outlast_the_timeout_by_its_size_and_no_longer() {
 
 #[test]
 fn a_slow_upload_that_meets_a_busy_bucket_is_sent_again() {
-    for (size, fault) in [(1 << 20, (503, "SlowDown")), (9 << 20, (400, "RequestTimeout"))] {
+    for (size, fault) in
+        [(1 << 20, (503, "SlowDown")), (9 << 20, (400, "RequestTimeout")), (1 << 20, (409, "OperationAborted"))]
+    {
         let fleet = emptied_fleet(size);
         fleet.operator.door(&["store", "push"]).success();
         fleet.bucket.state().objects.retain(|_, bytes| bytes.len() < size);

@@ -466,7 +466,7 @@ fn a_projects_own_version_has_a_limit() {
 fn extras_that_ask_for_extras_have_limits() {
     let project = unlocked(&Upstream::start(), "projects = ['../app[g0]']");
     let lock = |extras: String| {
-        let head = "[project]\nname = 'x'\nversion = '1'\n[project.optional-dependencies]\n";
+        let head = "build-system = { requires = [], build-backend = 'x' }\n[project]\nname = 'x'\nversion = '1'\n[project.optional-dependencies]\n";
         project.write("app/pyproject.toml", head.to_owned() + &extras);
         lock_within_a_gibibyte(&project)
     };
@@ -480,9 +480,11 @@ fn extras_that_ask_for_extras_have_limits() {
 }
 
 #[test]
-fn a_long_unknown_key_is_cut_short() {
+fn a_long_key_or_value_is_cut_short() {
     let project = unlocked(&Upstream::start(), &format!("{} = 1", "k".repeat(100_000)));
     lock_within_a_gibibyte(&project).exits(2).says("unknown key").never_says(&"k".repeat(1000));
+    project.allowlist("default", &format!("platforms = ['{}']", "k".repeat(100_000)));
+    lock_within_a_gibibyte(&project).exits(2).never_says(&"k".repeat(10_000));
 }
 
 #[test]
