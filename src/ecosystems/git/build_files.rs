@@ -4,7 +4,7 @@ use toml::{Table, Value};
 use wildmatch::WildMatch;
 
 use crate::ecosystems::cargo::inspect::{
-    doubtful_setting, leaves_its_repository, may_name_a_compiler, names_a_compiler,
+    doubtful_setting, hides_a_table, leaves_its_repository, may_name_a_compiler, names_a_compiler,
 };
 
 /// As the ends of paths.
@@ -54,12 +54,14 @@ pub enum Edition {
     Second,
     /// The second's summary, with one file of [`THIRD`] if nothing else makes it wait. So approvals keep their digests.
     Third,
-    /// Likewise with [`FOURTH`], and with the settings that only [`waits`] knows.
+    /// Likewise with [`FOURTH`], and with the settings that only [`runs_by_a_setting`] knows.
     Fourth,
+    /// And with those that only [`waits`] knows.
+    Fifth,
 }
 
 impl Edition {
-    pub const EARLIER: [Self; 3] = [Self::Third, Self::Second, Self::First];
+    pub const EARLIER: [Self; 4] = [Self::Fourth, Self::Third, Self::Second, Self::First];
 
     pub fn names(self) -> impl Iterator<Item = &'static str> {
         FIRST.into_iter().chain(ADDED.into_iter().filter(move |_| self >= Self::Second))
@@ -70,6 +72,15 @@ impl Edition {
     pub fn further_names(self) -> impl Iterator<Item = &'static [&'static str]> {
         let all = [(Self::Third, &THIRD[..]), (Self::Fourth, &FOURTH)];
         all.into_iter().filter(move |(since, _)| self >= *since).map(|(_, names)| names)
+    }
+
+    /// Whether a file that not every edition reads goes into the summary.
+    pub fn keeps(self, path: &str, text: Option<&str>) -> bool {
+        match self {
+            Self::First | Self::Second | Self::Third => runs(path, text),
+            Self::Fourth => runs_by_a_setting(path, text),
+            Self::Fifth => waits(path, text),
+        }
     }
 
     pub fn reads(self, path: &str) -> bool {
@@ -90,9 +101,14 @@ pub fn runs(path: &str, text: Option<&str>) -> bool {
     check_of(path).zip(text).is_none_or(|(check, text)| check(text))
 }
 
+/// By today's rules.
+pub fn waits(path: &str, text: Option<&str>) -> bool {
+    runs_by_a_setting(path, text) || text.is_some_and(|text| hides_a_table(text.trim_start_matches('\u{feff}')))
+}
+
 /// As [`runs`], with the rules that the first three editions must not follow. Every edition holds each `Cargo.toml`, so
 /// only the rule for toolchain files bears on a digest.
-pub fn waits(path: &str, text: Option<&str>) -> bool {
+fn runs_by_a_setting(path: &str, text: Option<&str>) -> bool {
     let plain = text.unwrap_or_default().trim_start_matches('\u{feff}');
     runs(path, text)
         || match path.rsplit('/').next() {

@@ -230,7 +230,7 @@ impl<'a> Fetched<'a> {
 
     async fn store_summary(&self, package: &Package, commits: &[&str], expected: Expected) -> Result<Blob, Fault> {
         let delivery = Delivery { file: Some("summary"), ..Delivery::new(&self.source.remote, package, expected) };
-        let mut bytes = summary::write(&self.scratch, commits, Edition::Fourth).await?;
+        let mut bytes = summary::write(&self.scratch, commits, Edition::Fifth).await?;
         for edition in Edition::EARLIER {
             if expected.sha256.is_some_and(|pinned| pinned != Digest::of(&bytes)) {
                 bytes = summary::write(&self.scratch, commits, edition).await?;

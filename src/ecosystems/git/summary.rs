@@ -79,8 +79,7 @@ pub async fn write(scratch: &Scratch, commits: &[&str], edition: Edition) -> Res
         files.extend(texts(scratch, found, &mut room).await?);
     }
     // Harmless settings are left out, so that most repositories have one digest, and one approval, in every edition.
-    let is_kept = if edition >= Edition::Fourth { waits } else { runs };
-    files.retain(|path, text| Edition::First.reads(path) || is_kept(path, text.as_deref()));
+    files.retain(|path, text| Edition::First.reads(path) || edition.keeps(path, text.as_deref()));
     for names in edition.further_names() {
         if !files.iter().any(|(path, text)| runs(path, text.as_deref())) {
             files.extend(first_named(scratch, commits, names).await?.map(|path| (path, None)));

@@ -341,6 +341,24 @@ fn no_decoy_takes_the_place_of_the_code_that_runs() {
 }
 
 #[test]
+fn no_key_hides_a_table_of_the_manifest() {
+    let upstream = Upstream::start();
+    let hidden = |table: &str, key: &str| format!("{table}\"\\u0024__toml_private_datetime\" = '1979-05-27'\n{key}");
+    upstream.add_crate(&scripted("1.0.0", "fn main() {}"));
+    upstream.add_crate(&scripted("1.0.1", "fn main() {}").manifest(&hidden("", "build = 'b.rs'")).file("b.rs", ""));
+    upstream.add_crate(&Crate::new("other", "1.0.0").manifest(&hidden("[lib]\n", "proc-macro = true")));
+    upstream
+        .add_crate(&Crate::new("third", "1.0.0").file("rust-toolchain.toml", hidden("[toolchain]\n", "path = '/t'")));
+    let project =
+        Project::locked(&upstream, "[cargo]\nother = '1'\nthird = '1'\nprobe = { version = '1', keep = 'all' }");
+    approve(&project, &["cargo:probe@1.0.0", "--reason", "read"]).success();
+    approve(&project, &["--unchanged"]).success();
+    for package in ["cargo:probe@1.0.1", "cargo:other", "cargo:third"] {
+        assert!(!is_served(&project, package), "{package}");
+    }
+}
+
+#[test]
 fn all_approves_only_what_a_dry_run_lists() {
     let upstream = Upstream::start();
     let pyproject = "[build-system]\nrequires = [\"backend\"]\nbuild-backend = \"backend\"\n";

@@ -42,6 +42,8 @@ fn whatever_an_installer_would_run_waits_in_any_commit() {
         (true, ("Cargo.toml", "[dependencies]\nb = { git = \"file:///a/data\" }\n")),
         (true, ("Cargo.toml", "lib = [\"a\", [\"proc-macro\"]]\n")),
         (true, ("Cargo.toml", "[[bin]]\nname = \"a\"\npath = \"./--target=t.json\"\n")),
+        (true, ("Cargo.toml", "[package]\n'$__toml_private_datetime' = '1979-05-27'\nbuild = 'b.rs'\n")),
+        (true, ("rust-toolchain.toml", "[toolchain]\n'$__toml_private_datetime' = '1979-05-27'\npath = '/t'\n")),
         (true, ("src/bin/@args.rs", "")),
         (true, ("src/bin/@args/main.rs", "")),
         (true, ("rust-toolchain.toml", "toolchain = [\"stable\", \"/proc/self/cwd/t\"]\n")),

@@ -12,7 +12,9 @@ use toml::{Table, Value};
 
 use self::commands::Commands;
 use self::modules::Target;
-pub use self::settings::{doubtful_setting, leaves_its_repository, may_name_a_compiler, names_a_compiler};
+pub use self::settings::{
+    doubtful_setting, hides_a_table, leaves_its_repository, may_name_a_compiler, names_a_compiler,
+};
 use self::settings::{inherits, replaces_dependencies};
 use super::findings::{BUILD_SCRIPT, PROC_MACRO};
 use crate::archive::{Container, Doubt, HELD_LIMIT, condense, fold, read_member, read_members, resolve, tar};
@@ -69,7 +71,9 @@ fn find(file: &File, folder: &str, findings: &mut Vec<Finding>) -> Result<(), Do
             Some(path) if path == MANIFEST => manifest = Some(read_member("Cargo.toml", content)?),
             Some(path) if TOOLCHAIN_FILES.contains(&path.as_str()) => {
                 let text = read_member(&path, content)?;
-                if may_name_a_compiler(String::from_utf8_lossy(&text).trim_start_matches('\u{feff}')) {
+                let lossy = String::from_utf8_lossy(&text);
+                if [may_name_a_compiler, hides_a_table].iter().any(|holds| holds(lossy.trim_start_matches('\u{feff}')))
+                {
                     findings.push(Doubt::at(&path, "this has rustup run a compiler from a folder").into());
                 }
                 digests.insert(Digest::of(path), Digest::of(text));
@@ -108,6 +112,9 @@ fn find(file: &File, folder: &str, findings: &mut Vec<Finding>) -> Result<(), Do
 
 fn parse_manifest(manifest: Option<&Vec<u8>>) -> Result<Table, Doubt> {
     let manifest = manifest.ok_or_else(|| Doubt::new("the crate has no Cargo.toml"))?;
+    if hides_a_table(&String::from_utf8_lossy(manifest)) {
+        return Err(Doubt::at("Cargo.toml", "a key starts with $__, which hides its table from some readers"));
+    }
     toml::from_slice(manifest).map_err(|error| Doubt::at("Cargo.toml", error.message()))
 }
 

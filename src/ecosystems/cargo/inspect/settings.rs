@@ -1,5 +1,6 @@
 //! What a manifest or a toolchain file can say that makes a build run code, although it names no script or macro.
 
+use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
 
 use crate::archive::resolve;
@@ -31,6 +32,21 @@ pub fn doubtful_setting(manifest: &Table) -> Option<&'static str> {
     } else {
         None
     }
+}
+
+/// A [`Table`] takes an inner one with this key for a date, and loses the rest of it. cargo and rustup read on.
+/// The digests of git's fifth edition depend on this, so a change needs a new edition.
+pub fn hides_a_table(text: &str) -> bool {
+    fn is_in(value: &DeValue<'_>) -> bool {
+        match value {
+            DeValue::Table(table) => {
+                table.iter().any(|(key, value)| key.get_ref().starts_with("$__") || is_in(value.get_ref()))
+            }
+            DeValue::Array(items) => items.iter().any(|item| is_in(item.get_ref())),
+            _ => false,
+        }
+    }
+    DeTable::parse(text).is_ok_and(|table| is_in(&DeValue::Table(table.into_inner())))
 }
 
 /// Publishing strips these, but `cargo install` obeys them.
