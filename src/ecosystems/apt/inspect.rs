@@ -40,21 +40,23 @@ const SCRIPTS: [&str; 5] = ["preinst", "postinst", "prerm", "postrm", "config"];
 
 /// What apt, dpkg, other packages' triggers, the loader or a shell runs or obeys. Paths are without `usr/`.
 /// They count below any folder, since another package's link could lead from there.
-const HOOKS: [&str; 28] = [
+const HOOKS: [&str; 29] = [
     "*pip.conf",
     // apt would install debs that no list pins from a source, or take a cached one by its size.
-    "*etc/apt/sources.list",
+    "*/sources.list",
     "*etc/apt/preferences",
     "*preferences.d/*",
     "*sources.list.d/*",
     "*cache/apt/*",
     "*apt/lists/*",
-    "*etc/debconf.conf",
-    "*etc/apt/apt.conf",
+    "*/debconf.conf",
+    "*/apt.conf",
     "*apt.conf.d/*",
-    "*etc/dpkg/dpkg.cfg",
+    "*/dpkg.cfg",
     "*dpkg.cfg.d/*",
     "*.dpkg.cfg",
+    // Packages' scripts run it if it is there.
+    "*bin/policy-rc.d",
     "*dpkg/info/*",
     "*dpkg/tmp.ci/*",
     "*ca-certificates/update.d/*",
@@ -65,7 +67,7 @@ const HOOKS: [&str; 28] = [
     "*etc/environment",
     "*etc/profile",
     "*/profile.d/*",
-    "*etc/bash.bashrc",
+    "*/bash.bashrc",
     "*root/.*",
     "*dpkg/status",
     "*dpkg/updates/*",

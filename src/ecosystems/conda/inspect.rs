@@ -25,7 +25,7 @@ use crate::ecosystems::pypi::inspect::{
 use crate::inspect::Code;
 use crate::model::{Finding, FindingKind};
 
-/// Each counts below any folder, since a link could lead from there.
+/// Those with a name of their own count below any folder, since a link could lead from there.
 const HOOKS: [(&str, FindingKind); 25] = [
     ("*/.*-pre-link.*", LINK_SCRIPT),
     ("*/.*-post-link.*", LINK_SCRIPT),
@@ -35,7 +35,7 @@ const HOOKS: [(&str, FindingKind); 25] = [
     ("*/deactivate.d/*", ACTIVATION),
     ("*/env_vars.d/*", ACTIVATION),
     ("*/condarc.d/*", ACTIVATION),
-    ("/conda-meta/*", ACTIVATION),
+    ("*/conda-meta/*", ACTIVATION),
     // In the base environment, these hold the other environments and the packages that are linked into them.
     ("/envs/*", ACTIVATION),
     ("/pkgs/*", ACTIVATION),
@@ -212,6 +212,8 @@ impl Found {
                 || name.ends_with(".pth") && is_on_import_path(folder)
         };
         if self.replaced_tool(&folded).is_some()
+            // It leaves the environment.
+            || target.is_none()
             || matches!(&member.kind, Kind::Symlink(target) if turns_back(target) || enters_info(target))
             || [&folded].into_iter().chain(&target).any(|path| is_hook(path) || is_judged(path))
         {

@@ -346,13 +346,17 @@ fn commands_count_in_any_folder_and_so_does_a_link_to_any_folder_of_hooks() {
         ("e", ".dpkg.cfg", None),
         ("f", "opt/venv/bin/own.py", None),
         ("g", "usr/share/g", Some("/etc/g.d")),
+        ("i", "opt/link/apt.conf", None),
+        ("j", "usr/sbin/policy-rc.d", None),
         ("h", "opt/my-packages/venv/lib/python3.12/site-packages/_manylinux.py", None),
     ];
     let (project, _upstream) = with_debs(members.map(|(name, path, link)| with_data(name, |it| add(it, path, link))));
-    project.door(&["allow", "apt:a", "apt:b", "apt:c", "apt:d", "apt:e", "apt:f", "apt:g", "apt:h"]).success();
+    project
+        .door(&["allow", "apt:a", "apt:b", "apt:c", "apt:d", "apt:e", "apt:f", "apt:g", "apt:h", "apt:i", "apt:j"])
+        .success();
     assert_eq!(
         Vec::from_iter(waiting(&project).into_keys()),
-        ["apt:a=1", "apt:b=1", "apt:c=1", "apt:d=1", "apt:e=1", "apt:h=1"]
+        ["apt:a=1", "apt:b=1", "apt:c=1", "apt:d=1", "apt:e=1", "apt:h=1", "apt:i=1", "apt:j=1"]
     );
 }
 

@@ -144,6 +144,8 @@ fn each_way_to_run_code_waits_for_approval_in_both_formats() {
         (with("e5", "pip.ini", ""), "activation"),
         (with("e6", "envs/task/bin/optparse.py", ""), "activation"),
         (with("e7", "pkgs/pip-1-0/site-packages/a.py", ""), "activation"),
+        (with("e8", "a/link/conda-meta/state", ""), "activation"),
+        (Build::new("e9", "1").link("share/up", "../../.."), "activation"),
         (with("f", "site-packages/f.pth", "import f"), "pth"),
         (with("g", &site("sitecustomize/__init__.py"), ""), "startup"),
         (with("h", &site("h.pth"), "h").file(&site("h/usercustomize.py"), ""), "startup"),
