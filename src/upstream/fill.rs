@@ -4,6 +4,8 @@ use std::fmt;
 use std::io::Read;
 use std::sync::Arc;
 
+use url::Url;
+
 use super::download::Expected;
 use super::fault::{Fault, Kind};
 use super::remote::{Remote, UpstreamRequest};
@@ -15,7 +17,7 @@ use crate::digest::{Blob, Digest};
 use crate::error::{AtPath, Error};
 use crate::model::Package;
 use crate::policy::Wanted;
-use crate::store::{Mismatch, Place, Presence, Spool};
+use crate::store::{Mismatch, Place, Presence, Spool, Verified};
 
 #[derive(Debug, Clone)]
 pub enum FillError {
@@ -149,13 +151,33 @@ impl Upstreams {
         self.verify_and_store(delivery, spool).await
     }
 
-    /// Verifies and records what arrived. The store gets it last, so that it holds no download without a record.
+    /// As [`Self::deliver`], by a link that was only guessed. Where that brings nothing or other bytes, the upstream is at
+    /// fault only if `listed` gives no other link.
+    pub async fn deliver_guessed(
+        &self,
+        delivery: Delivery<'_>,
+        guess: &UpstreamRequest,
+        listed: impl Future<Output = Result<Option<Url>, Fault>>,
+    ) -> Result<Blob, Fault> {
+        let verdict =
+            async { verify(delivery, delivery.remote.download(&self.0.store, guess, delivery.expected).await?).await };
+        let verdict = verdict.await;
+        if matches!(verdict, Ok(Ok(_)) | Err(Fault { kind: Kind::Busy(..), .. })) {
+            return self.keep(delivery, verdict?).await;
+        }
+        match listed.await {
+            Ok(Some(url)) if url != guess.url => self.deliver(delivery, &url.into()).await,
+            Err(fault) if verdict.is_err() => Err(fault),
+            _ => self.keep(delivery, verdict?).await,
+        }
+    }
+
     async fn verify_and_store(&self, delivery: Delivery<'_>, spool: Spool) -> Result<Blob, Fault> {
-        let Expected { sha256, size } = delivery.expected;
-        let verdict = match sha256 {
-            Some(sha256) => blocking(move || spool.verify(sha256, size)).await?,
-            None => Ok(spool.pin_as_found()),
-        };
+        self.keep(delivery, verify(delivery, spool).await?).await
+    }
+
+    /// Records what arrived. The store gets it last, so that it holds no download without a record.
+    async fn keep(&self, delivery: Delivery<'_>, verdict: Result<Verified, Mismatch>) -> Result<Blob, Fault> {
         let (arrived, expected) = match &verdict {
             Ok(verified) => (verified.blob(), None),
             Err(mismatch) => {
@@ -165,7 +187,7 @@ impl Upstreams {
         };
         self.record(delivery, arrived, expected).await?;
         let (mut verified, store, checksums) = (verdict?, self.0.store.clone(), delivery.checksums.to_vec());
-        if let Some(size) = size.filter(|size| *size != arrived.size) {
+        if let Some(size) = delivery.expected.size.filter(|size| *size != arrived.size) {
             let sent = arrived.size;
             return Err(Fault::lasting(format!("its index says {size} bytes, but {sent} came. Tell its owner")));
         }
@@ -205,6 +227,14 @@ impl Upstreams {
         });
         Ok(spool.await??)
     }
+}
+
+async fn verify(delivery: Delivery<'_>, spool: Spool) -> Result<Result<Verified, Mismatch>, Fault> {
+    let Expected { sha256, size } = delivery.expected;
+    Ok(match sha256 {
+        Some(sha256) => blocking(move || spool.verify(sha256, size)).await?,
+        None => Ok(spool.pin_as_found()),
+    })
 }
 
 impl FillError {

@@ -225,8 +225,8 @@ impl Remote {
     pub async fn size(&self, request: impl Into<UpstreamRequest>) -> Result<Option<u64>, Fault> {
         match self.page(&UpstreamRequest { method: Method::HEAD, ..request.into() }, 0).await {
             Ok(page) => Ok(content_length(&page.headers).filter(|size| *size > 0)),
-            // A link that is signed for GET refuses HEAD, and some servers have none.
-            Err(Fault { kind: Kind::Refused(_), .. }) => Ok(None),
+            // A link that is signed for GET refuses HEAD, and some servers have none or fail on it.
+            Err(Fault { kind: Kind::Refused(_) | Kind::Passing { .. }, .. }) => Ok(None),
             Err(fault) => Err(fault),
         }
     }

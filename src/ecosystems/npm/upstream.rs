@@ -103,17 +103,12 @@ impl<'a> Registry<'a> {
     pub async fn fill(&self, wanted: &Wanted) -> Result<(), FillError> {
         let (name, version) = (&wanted.package.name, wanted.package.version_text());
         let delivery = Delivery::new(self.remote, &wanted.package, wanted.blob.into());
-        let download = async {
-            let usual = UpstreamRequest::get(below(self.home, &tarball_path(name, version)));
-            match self.upstreams.deliver(delivery, &usual).await {
-                Err(fault) if matches!(fault.kind, crate::upstream::Kind::Refused(_)) => {
-                    let listed = self.read(name).await?.and_then(|page| page.release(version, self.home)?.ok());
-                    self.upstreams.deliver(delivery, &listed.ok_or(fault)?.tarball.into()).await
-                }
-                outcome => outcome,
-            }
+        let usual = UpstreamRequest::get(below(self.home, &tarball_path(name, version)));
+        let listed = async {
+            let release = self.read(name).await?.and_then(|page| page.release(version, self.home)?.ok());
+            Ok(release.map(|release| release.tarball))
         };
-        self.upstreams.fill(delivery, download).await
+        self.upstreams.fill(delivery, self.upstreams.deliver_guessed(delivery, &usual, listed)).await
     }
 
     /// `None` if the packument lacks the version.

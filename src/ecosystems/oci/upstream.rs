@@ -227,10 +227,10 @@ impl Registries {
     }
 }
 
-/// `None` after a refusal: some registries have no HEAD, and only a GET brings the reason.
+/// `None` after a refusal or a failure: some registries have no HEAD, and only a GET brings the reason.
 async fn head(remote: &Remote, request: &UpstreamRequest) -> Result<Option<Fetched>, Fault> {
     match remote.page(&as_head(request), 0).await {
-        Err(Fault { kind: Kind::Refused(_), .. }) => Ok(None),
+        Err(Fault { kind: Kind::Refused(_) | Kind::Passing { .. }, .. }) => Ok(None),
         answer => answer.map(Some),
     }
 }

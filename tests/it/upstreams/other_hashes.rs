@@ -87,3 +87,18 @@ fn a_manifest_must_have_the_sha512_that_its_registry_announces() {
         allowing(&upstream, BASE).door(&["lock"]).exits(code);
     }
 }
+
+#[test]
+fn a_links_sha256_is_checked_whatever_the_entry_says_beside_it() {
+    let (upstream, wheel) = (Upstream::with_catalogue(), catalogue::wheel("hello", "1.0.0"));
+    let url = format!(
+        "{}#sha256={}",
+        upstream.add_file(&format!("/other/{}", wheel.filename), wheel.bytes.clone()),
+        "0".repeat(64)
+    );
+    for stated in [String::new(), wheel.sha256()] {
+        let page = json!({"files": [{"filename": wheel.filename, "url": url, "hashes": {"sha256": stated}}]});
+        upstream.answer("/simple/hello/", Reply::ok("application/vnd.pypi.simple.v1+json", page.to_string()));
+        Project::new(&upstream).door(&["allow", "pypi:hello"]).exits(1).says("hash mismatch");
+    }
+}

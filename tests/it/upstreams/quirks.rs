@@ -156,3 +156,37 @@ fn a_folder_in_the_spool_is_left_alone() {
     project.door(&["lock"]).success();
     assert!(own.exists() && !left.exists());
 }
+
+#[test]
+fn only_the_link_that_an_npm_registry_lists_can_be_a_mismatch() {
+    const USUAL: &str = "/node/a/-/a-1.0.0.tgz";
+    let upstream = Upstream::start();
+    NodePackage::publish_all(&upstream, &[NodePackage::new("a", "1.0.0", serde_json::json!({}))]);
+    let project = Project::new(&upstream);
+    NodePackage::configure(&project, &upstream);
+    project.door(&["allow", "npm:a"]).success();
+    let fetch = |reply| {
+        upstream.answer(USUAL, reply);
+        std::fs::remove_dir_all(project.path(".door/store")).unwrap();
+        project.door(&["fetch"])
+    };
+    let (tarball, sign_in) = (upstream.file(USUAL).unwrap(), || Reply::ok("text/html", "Sign in"));
+    fetch(sign_in()).exits(1).says("hash mismatch");
+
+    let mut page: serde_json::Value = serde_json::from_slice(&upstream.file("/node/a").unwrap()).unwrap();
+    page["versions"]["1.0.0"]["dist"]["tarball"] = upstream.add_file("/download/abc", tarball).into();
+    upstream.add_file("/node/a", page.to_string());
+    for reply in [sign_in(), Reply::redirect(USUAL)] {
+        fetch(reply).success().never_says("mismatch");
+    }
+}
+
+#[test]
+fn a_server_that_fails_on_head_is_asked_by_get() {
+    let upstream = Upstream::with_catalogue();
+    upstream.on("/v2/library/base/manifests/*", |exchange| match exchange.request.method == "HEAD" {
+        true => exchange.send(Reply::new(500)),
+        false => exchange.send_usual(),
+    });
+    Project::new(&upstream).door(&["allow", "oci:base:1.0"]).success();
+}

@@ -27,8 +27,8 @@ spec:
       annotations:
         # Some keys of door.toml take a restart.
         checksum/config: {{ include "door.toml" . | sha256sum }}
-        {{- with .Values.podAnnotations }}
-        {{- toYaml . | nindent 8 }}
+        {{- range $name, $value := .Values.podAnnotations }}
+        {{ $name | quote }}: {{ $value | quote }}
         {{- end }}
     spec:
       {{- if $identity }}

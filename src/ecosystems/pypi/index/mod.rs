@@ -145,7 +145,7 @@ impl Project {
 
 impl Link {
     fn sha256(&self) -> Option<&str> {
-        self.sha256.as_deref().or_else(|| sha256_of(self.href.split_once('#')?.1))
+        self.sha256.as_deref().filter(|hex| !hex.is_empty()).or_else(|| sha256_of(self.href.split_once('#')?.1))
     }
 
     fn into_file(self, project: &str, base: &Url) -> Option<File> {
@@ -153,6 +153,9 @@ impl Link {
         let sha256 = self.sha256().map(str::to_owned);
         let mut checksums = self.checksums;
         checksums.extend(checksums_of(url.fragment().unwrap_or_default()));
+        let is_second = |hex: &&str| !hex.is_empty() && sha256.as_ref().is_some_and(|it| !it.eq_ignore_ascii_case(hex));
+        checksums
+            .extend(url.fragment().and_then(sha256_of).filter(is_second).and_then(|it| Checksum::new("sha256", it)));
         checksums.dedup();
         url.set_fragment(None);
         let (version, name) = self.names.into_iter().find_map(|name| Some((version_of(project, &name)?, name)))?;
