@@ -3,6 +3,7 @@
 pub mod compression;
 pub mod conda_parts;
 pub mod folders;
+pub mod json;
 pub mod layers;
 pub mod lenient;
 mod npm_tar;

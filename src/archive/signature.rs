@@ -62,5 +62,6 @@ pub fn is_old_zstd(head: &[u8]) -> bool {
 /// dpkg still takes the format of 1995: a line with its version, a line with a length, and then a tar, packed or not.
 fn is_old_deb(head: &[u8]) -> bool {
     let is_archive = |rest: &[u8]| rest.starts_with(b"\x1f\x8b") || lenient::is_tar_header(rest);
-    head.starts_with(b"0.93") && head.splitn(3, |byte| *byte == b'\n').nth(2).is_some_and(is_archive)
+    // It takes the first eight bytes whole, whatever newlines they hold.
+    head.starts_with(b"0.93") && memchr::memchr_iter(b'\n', head).any(|at| is_archive(&head[at + 1..]))
 }

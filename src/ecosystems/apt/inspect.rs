@@ -380,6 +380,13 @@ fn identity(control: &[u8], listed: Option<[&str; 2]>) -> Result<String, Doubt> 
     let text = String::from_utf8_lossy(control);
     let paragraphs = parse_borrowed(&text).unwrap_or_default();
     let own = |key| paragraphs.first()?.get_single(key).map(|value| value.trim().trim_start_matches("0:"));
+    // debconf parts a line that starts with the name at its blanks, and runs one of the words.
+    let fields = paragraphs.iter().flat_map(|paragraph| paragraph.iter());
+    let mut names =
+        fields.filter(|field| field.name().eq_ignore_ascii_case("Package")).map(|field| field.lines().join(" "));
+    if names.any(|name| name.trim().contains(char::is_whitespace)) {
+        return Err(Doubt::at("control", "the package's name has a blank"));
+    }
     let is_listed = |listed: [&str; 2]| {
         paragraphs.len() == 1 && [own("Package"), own("Version")] == listed.map(|it| Some(it.trim_start_matches("0:")))
     };

@@ -280,7 +280,7 @@ impl Found {
     }
 
     fn entry_points(&mut self, path: &str, json: &[u8]) -> Result<(), Doubt> {
-        let json: serde_json::Value = serde_json::from_slice(json).map_err(|why| Doubt::at(path, why))?;
+        let json = crate::archive::json::parse(path, json)?;
         // Clients take the lines from other shapes too, each in its own way.
         if json.is_array() || json["noarch"].is_array() {
             return Err(Doubt::at(

@@ -65,5 +65,5 @@ fn imports(text: &[u8]) -> bool {
     // Python also reads `NaN` and `Infinity`. In such a file, only an escape could spell a key otherwise.
     let may_have_key =
         || IMPORTING.iter().chain(&["\\u"]).any(|word| memchr::memmem::find(text, word.as_bytes()).is_some());
-    serde_json::from_slice(text).map_or_else(|_| may_have_key(), |settings| has_key(&settings))
+    crate::archive::json::parse("", text).map_or_else(|_| may_have_key(), |settings| has_key(&settings))
 }

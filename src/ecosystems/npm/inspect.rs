@@ -371,7 +371,7 @@ fn json(path: &str, content: &mut dyn Read) -> Result<Value, Doubt> {
         return Err(Doubt::at(path, "this member is over the limit of 8 MiB"));
     }
     let text = String::from_utf8_lossy(&bytes);
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|why| Doubt::at(path, why))
+    crate::archive::json::parse(path, text.trim_start_matches('\u{feff}').as_bytes())
 }
 
 /// Whether a file at this path of a package has a say in its install.

@@ -159,6 +159,10 @@ fn each_way_to_run_code_waits_for_approval() {
             listing("l5", "node_modules/node_modules/y/node_modules/x", json!({"hasInstallScript": 1})),
             "local-dependency",
         ),
+        (
+            listing("l6a", "node_modules/x", json!({"link": {"$serde_json::private::RawValue": "null"}})),
+            "ambiguous-archive",
+        ),
         (listing("l6", "node_modules/x", json!({"link": 1})), "local-dependency"),
         (listing("l7", "node_modules/@a/b/node_modules/x", json!({"hasInstallScript": true})), ""),
         (package("l8", "1.0.0").file("binding.gyp/keep", ""), "ambiguous-archive"),

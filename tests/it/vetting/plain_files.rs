@@ -28,6 +28,8 @@ fn a_package_is_found_under_any_name_and_data_is_not() {
     let packages = [
         ("part.deb", b"!<arch>\ndebian-split    ".to_vec(), "ambiguous-archive"),
         ("old.deb", [&b"0.939000\n2048\n"[..], &tar([("postinst", "")])].concat(), "ambiguous-archive"),
+        ("short.deb", [&b"0.93\n\n\n\n99\n"[..], &tar_gz([("preinst", "")])].concat(), "ambiguous-archive"),
+        ("blank.deb", crate::support::Deb::new("a b", "1").bytes(), "ambiguous-archive"),
         ("zlib.tgz", zlib(&scripted), "ambiguous-archive"),
         ("twice", gzip(&gzip(&scripted)), "ambiguous-archive"),
         ("thrice", gzip(&zlib(&gzip(&scripted))), "ambiguous-archive"),

@@ -81,7 +81,7 @@ fn has_odd_release(text: &str) -> bool {
 /// Packages of conda and Debian often keep the note of their own build, which is not editable.
 fn may_be_editable(origin: &[u8]) -> bool {
     let is_plain = |origin: Value| matches!(origin["dir_info"]["editable"], Value::Null | Value::Bool(false));
-    !origin.trim_ascii().is_empty() && !serde_json::from_slice(origin).is_ok_and(is_plain)
+    !origin.trim_ascii().is_empty() && !crate::archive::json::parse("", origin).is_ok_and(is_plain)
 }
 
 /// A wheel has no reason to say where it came from. A project that it bundles counts if a `.pth` file may lead there.
