@@ -190,8 +190,8 @@ impl Config {
     /// The defaults, with the `state` of a file that cannot be loaded as far as that can be made out.
     pub fn state_alone(path: &Path) -> Self {
         // Line by line, so that a mistake in another does not hide it.
-        let text = String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned();
-        let text = crate::files::read_text(path).unwrap_or(text);
+        let bytes = std::fs::read(path).unwrap_or_default();
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
         let named = |line: &str| Some(PathBuf::from(line.parse::<toml::Table>().ok()?.get("state")?.as_str()?));
         let state = text.lines().filter(|line| line.len() < 8192).find_map(named).unwrap_or(Self::default().state.0);
         Self { state: State(crate::files::parent(path).join(state)), ..Self::default() }

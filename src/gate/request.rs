@@ -235,10 +235,12 @@ impl<'a> Visit<'a> {
             Ok((charge, grant)) => self.grant(charge, grant, &target),
             Err(mut refusal) => {
                 let names_a_package = self.route.as_ref().is_some_and(|route| !route.ecosystem().names_are_urls());
-                if !refusal.follows_from_route() || !names_a_package {
+                if !refusal.follows_from_route() || !names_a_package || refusal.reason == Reason::BadRequest {
                     refusal.tripwire = self.tripwires().of_path(self.route.as_ref(), target.path);
                 }
-                refusal.tripwire = refusal.tripwire.or_else(|| self.tripwires().of_url(head));
+                let tripwires = self.tripwires();
+                let of_version = || tripwires.of_version(self.route.as_ref()?);
+                refusal.tripwire = refusal.tripwire.or_else(of_version).or_else(|| tripwires.of_url(head));
                 Box::pin(self.refuse(refusal)).await
             }
         }

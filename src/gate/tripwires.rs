@@ -38,6 +38,11 @@ impl Tripwires<'_> {
         }
     }
 
+    /// For a page that is asked for by a version, which its route does not give as one.
+    pub fn of_version(&self, route: &Route) -> Option<String> {
+        self.of_path(Some(&route.ecosystem().protocol().route_to_version(route)?), "")
+    }
+
     /// For a client that takes the sandbox port for a proxy.
     pub fn of_url(&self, head: &Parts) -> Option<String> {
         let site = Site::of(&head.uri).filter(|_| head.version < Version::HTTP_2 || head.method == Method::CONNECT)?;

@@ -170,6 +170,11 @@ pub trait Protocol: Names {
         Some(Package::new(route.ecosystem(), route.get("name")?, route.get("version")))
     }
 
+    /// The route to the file of the one version that a page is asked about, if its own package has no version.
+    fn route_to_version(&self, _page: &Route) -> Option<Route> {
+        None
+    }
+
     /// Turns a request for the upstream's own URL into one of the door's routes.
     fn rewrite(&self, alias: &Alias, request: &Proxied<'_>) -> Option<Rewritten>;
 

@@ -176,7 +176,7 @@ impl<'a> Walk<'a> {
             }
             Err(why) => self.fault_here(format!(
                 "record {} is unreadable: {why}. It is past the checkpoint, where a power cut can leave such a line, \
-                 and the door's next start sets it aside",
+                 and if it ends the current log, the door's next start sets it aside",
                 self.expected_seq
             )),
             Ok(Gist { seq, policy, event }) => {

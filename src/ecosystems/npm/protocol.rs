@@ -54,6 +54,11 @@ impl Protocol for Npm {
         }
     }
 
+    fn route_to_version(&self, page: &Route) -> Option<Route> {
+        let version = page.get("asked").filter(|asked| parse_version(asked).is_ok())?;
+        Some(TARBALL.with([page.text("name"), version]))
+    }
+
     /// Links stay at the upstream's own address, since clients write them into their locks.
     fn rewrite(&self, alias: &Alias, request: &Proxied<'_>) -> Option<Rewritten> {
         let base = format!("{}{}", request.site, alias.path.trim_end_matches('/'));

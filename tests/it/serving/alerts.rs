@@ -115,6 +115,20 @@ fn a_tripwire_can_revoke_each_pass_that_touches_it() {
 }
 
 #[test]
+fn a_tripwire_is_touched_by_a_versions_page_and_by_a_get_that_should_be_a_post() {
+    let upstream = crate::support::Upstream::start();
+    let project = crate::support::Project::locked(&upstream, "tripwires = ['npm:a@1.0.0', 'git:forge.example/o/a']");
+    let door = project.serve();
+    door.get("/npm/a/1.0.0").expect(404);
+    door.get("/npm/a/2.0.0").expect(404);
+    door.get("/git/forge.example/o/a.git/git-upload-pack").expect(400);
+    door.stop();
+    let details = Vec::from_iter(project.requests().iter().map(|request| request["detail"] == "tripwire"));
+    assert_eq!(details, [true, false, true]);
+    project.door(&["audit", "replay"]).success();
+}
+
+#[test]
 fn a_tripwire_is_touched_by_a_request_that_is_no_route() {
     let upstream = crate::support::Upstream::start();
     let project = crate::support::Project::locked(&upstream, "tripwires = [\"pypi:answer-*\", \"cargo:answer\"]");

@@ -431,6 +431,10 @@ fn a_switch_reaches_the_door_past_any_mistake_in_its_configuration_or_says_that_
     open.door.get(PAGE).expect(200);
     open.project.write("door.toml", [whole.as_bytes(), b"[[[\n\xff"].concat());
     open.project.door(&["lockdown", "on"]).exits(2).says("has obeyed");
+    let wide =
+        format!("\u{feff}{whole}").encode_utf16().flat_map(u16::to_le_bytes).chain(*b"# hi\n").collect::<Vec<_>>();
+    open.project.write("door.toml", wide);
+    open.project.door(&["lockdown", "on"]).exits(2).says("has obeyed");
     open.door.get(PAGE).expect(403);
 }
 
