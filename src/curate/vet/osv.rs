@@ -134,13 +134,18 @@ impl Tally {
             }
             return Ok(());
         }
-        let damaged = |error| Error::usage(format!("cannot read {name}: {error}. Download the export again"));
-        let mut archive = zip::ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
+        let Ok(mut archive) = zip::ZipArchive::new(BufReader::new(file)) else {
+            self.note_damage(name);
+            return Ok(());
+        };
         if archive.is_empty() {
             self.note_damage(name);
         }
         for index in 0..archive.len() {
-            let member = archive.by_index(index).map_err(damaged)?;
+            let Ok(member) = archive.by_index(index) else {
+                self.note_damage(&format!("member {} of {name}", index + 1));
+                continue;
+            };
             let path = String::from_utf8_lossy(member.name_raw()).into_owned();
             let has_ending = |ending: &str| path.to_lowercase().ends_with(ending) && !path.starts_with("__MACOSX/");
             if has_ending(".json") {

@@ -141,8 +141,18 @@ impl<'a> Subjects<'a> {
             }
         };
         let mut scan = Scan { pins: by_name.values().map(BTreeMap::len).sum(), ..Scan::default() };
-        for export in exports {
-            let tally = read(export, &mut visit)?;
+        let tallies = exports.into_iter().map(|export| read(export, &mut visit)).collect::<Result<Vec<_>>>()?;
+        let has_records = tallies.iter().any(|(_, tally)| tally.records > 0);
+        for (name, tally) in tallies {
+            // An export with no record would pass every pin in silence. A damaged one fails the scan as it is.
+            if tally.records == 0 && (!has_records || tally.damaged.is_empty()) {
+                let damaged = |first: &String| {
+                    format!(", and {} is damaged or too large. Download the export again", printable(first))
+                };
+                let advice =
+                    tally.damaged.first().map_or(". Give a folder or a ZIP of OSV's JSON files".into(), damaged);
+                return Err(Error::usage(format!("{name} holds no OSV record{advice}")));
+            }
             scan.records += tally.records;
             scan.unreadable.extend(tally.unreadable);
             let fault =
@@ -230,19 +240,12 @@ fn releases_of(row: &Row<'_>) -> Vec<Package> {
     ecosystems::resolver(row.ecosystem()).releases(*row)
 }
 
-/// An export with no record would pass every pin in silence, so it is an error.
-fn read(export: Export, visit: &mut impl FnMut(&Record)) -> Result<Tally> {
+/// With the export's name.
+fn read(export: Export, visit: &mut impl FnMut(&Record)) -> Result<(String, Tally)> {
     let mut tally = Tally::default();
     let name = match export {
         Export::Path(path) => tally.read_path(&path, visit).map(|()| path.display().to_string())?,
         Export::Downloaded { name, file } => tally.read_file(file, &name, visit).map(|()| name)?,
     };
-    if tally.records == 0 {
-        let damaged = tally.damaged.first().map(|first| format!(", and {} is damaged or too large", printable(first)));
-        return Err(Error::usage(format!(
-            "{name} holds no OSV record{}. Give a folder or a ZIP of OSV's JSON files",
-            damaged.unwrap_or_default()
-        )));
-    }
-    Ok(tally)
+    Ok((name, tally))
 }

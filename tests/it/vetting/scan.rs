@@ -137,6 +137,16 @@ fn a_failed_download_beside_good_records_does_not_pass() {
 }
 
 #[test]
+fn a_damaged_export_hides_no_malware_of_another() {
+    let project = Project::locked(&Upstream::with_catalogue(), RULES);
+    project.write("osv/m.json", record("MAL-1", "PyPI", "hello", range(json!([{"introduced": "0"}]))).1);
+    project.write("osv/cut.zip", &zip(advisories())[..100]);
+    project.write("failed.zip", "{}");
+    let scanned = project.door(&["scan", "--offline", "--osv", "osv", "--osv", "failed.zip"]).exits(1);
+    scanned.says("MALWARE").says("cut.zip is damaged").says("failed.zip is damaged");
+}
+
+#[test]
 fn damaged_records_do_not_end_the_lookups() {
     let upstream = Upstream::with_catalogue();
     let project = Project::locked(&upstream, RULES);
