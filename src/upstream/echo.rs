@@ -1,5 +1,7 @@
 //! Whether an upstream's words repeat a secret that it was sent.
 
+use std::collections::HashSet;
+
 use percent_encoding::percent_decode_str;
 use url::Url;
 
@@ -9,6 +11,8 @@ use crate::text::redact;
 const DECODINGS: usize = 8;
 /// A shorter value counts only if its name marks it as a secret.
 const LONG: usize = 8;
+/// So many letters of a secret give too much of it away, as where a message is cut short.
+const RUN: usize = 12;
 
 /// Each URL that was asked on the way to a response.
 #[derive(Clone, Default)]
@@ -23,12 +27,16 @@ impl Asked {
             redact::secret(parameter).or((value.len() >= LONG).then_some(value))
         });
         let words = letters(words);
-        values.chain(logins).any(|secret| words.contains(&letters(secret)))
+        let runs = HashSet::<&[u8]>::from_iter(words.as_bytes().windows(RUN));
+        values
+            .chain(logins)
+            .map(letters)
+            .any(|secret| words.contains(&secret) || secret.as_bytes().windows(RUN).any(|run| runs.contains(run)))
     }
 }
 
 /// What stays the same however a text is escaped for a URL or a form.
 fn letters(text: &str) -> String {
     let decoded = (0..DECODINGS).fold(text.to_owned(), |text, _| percent_decode_str(&text).decode_utf8_lossy().into());
-    decoded.chars().filter(char::is_ascii_alphanumeric).collect()
+    decoded.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()).collect()
 }

@@ -31,6 +31,13 @@ pub enum Kind {
 
 impl Fault {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+        let mut message = message.into();
+        // A parser quotes the text that it found in a structure's place, which may be a refusal that repeats a login.
+        if let Some((start, end)) =
+            message.find(": string \"").zip(message.rfind("\", expected ")).filter(|(a, b)| a < b)
+        {
+            message.replace_range(start..=end, ": string");
+        }
         Self { error: Error::failed(message), kind }
     }
 

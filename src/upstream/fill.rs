@@ -165,11 +165,20 @@ impl Upstreams {
         if matches!(verdict, Ok(Ok(_)) | Err(Fault { kind: Kind::Busy(..), .. })) {
             return self.keep(delivery, verdict?).await;
         }
-        match listed.await {
+        let outcome = match listed.await {
             Ok(Some(url)) if url != guess.url => self.deliver(delivery, &url.into()).await,
-            Err(fault) if verdict.is_err() => Err(fault),
-            _ => self.keep(delivery, verdict?).await,
-        }
+            Ok(_) => return self.keep(delivery, verdict?).await,
+            Err(fault) => Err(fault),
+        };
+        // Those bytes may be a sign-in page or a changed file. They go on record, and raise no alert.
+        let (Err(fault), Ok(Err(other))) = (&outcome, verdict) else { return outcome };
+        self.record(delivery, other.actual, Some(other.expected)).await?;
+        let (came, pinned) = (other.actual.sha256, other.expected);
+        let error = fault
+            .error
+            .clone()
+            .context(format!("its usual link gives sha256 {came} for {pinned}, and the listed one fails"));
+        Err(Fault { error, kind: fault.kind })
     }
 
     async fn verify_and_store(&self, delivery: Delivery<'_>, spool: Spool) -> Result<Blob, Fault> {

@@ -145,7 +145,7 @@ impl Registries {
             Ok(None) if head(remote, &self.request_manifest(name, &subject.prefixed())?).await?.is_some() => {
                 return Ok(Vec::new());
             }
-            Err(Fault { kind: Kind::Refused(_), .. }) => None,
+            Err(Fault { kind: Kind::Refused(_) | Kind::Passing { .. }, .. }) => None,
             answer => answer?.as_ref().and_then(announced),
         };
         if let Some(body) = self.stored_manifest(known).await? {

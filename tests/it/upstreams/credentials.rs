@@ -135,6 +135,9 @@ fn an_upstreams_words_are_shown_inert_and_never_with_a_secret() {
         upstream.answer("/simple/hello/", refusal(&format!("you sent {echo}")));
         project.door(&["lock"]).exits(1).says("403").never_says(echo);
     }
+    let in_a_pages_place = Reply::ok("application/vnd.pypi.simple.v1+json", format!("\"you sent {SECRET}\""));
+    upstream.answer("/simple/hello/", in_a_pages_place);
+    project.door(&["lock"]).exits(1).says("invalid type: string, expected").never_says("you sent");
     link_hello_to(&upstream, upstream.url("/signed?signature=0f1e2d3c4b5a"));
     upstream.answer("/signed*", refusal("0f1e2d3c4b5a has expired"));
     project.door(&["lock"]).exits(1).says("403").never_says("0f1e2d3c4b5a");
@@ -142,6 +145,7 @@ fn an_upstreams_words_are_shown_inert_and_never_with_a_secret() {
         ("e=1&sig=0f1e%2B2d3c4b5a%3D", "0f1e%2B2d3c4b5a%3D"),
         ("e=1&sig=0f1e+2d3c4b5a=", "0f1e%2b2d3c4b5a%3d"),
         ("e=1&sig=0f1e2d", "0f1e2d"),
+        ("e=1&sig=0f1e2d3c4b5a69788796", "0F1E2D3C4B5A6978..."),
         ("e=1&sig=0f1e%2B2d3c4b5a", "/login?next=sig%3D0f1e%252B2d3c4b5a"),
         ("e=1&0f1e2d3c4b5a69788796", "0f1e2d3c4b5a69788796"),
     ] {

@@ -179,6 +179,13 @@ fn only_the_link_that_an_npm_registry_lists_can_be_a_mismatch() {
     for reply in [sign_in(), Reply::redirect(USUAL)] {
         fetch(reply).success().never_says("mismatch");
     }
+    for path in ["/download/abc", "/node/a"] {
+        upstream.answer(path, Reply::new(403));
+        let other = crate::support::sha256("Sign in");
+        let before = project.events("fetch").len();
+        fetch(sign_in()).exits(1).says("403").says(&other).never_says("hash mismatch");
+        assert_eq!(project.events("fetch")[before]["sha256"], other);
+    }
 }
 
 #[test]
@@ -188,5 +195,6 @@ fn a_server_that_fails_on_head_is_asked_by_get() {
         true => exchange.send(Reply::new(500)),
         false => exchange.send_usual(),
     });
-    Project::new(&upstream).door(&["allow", "oci:base:1.0"]).success();
+    upstream.behave(|it| it.no_referrers = true);
+    Project::locked(&upstream, "[oci]\nbase = { version = '1.0', referrers = true }");
 }
