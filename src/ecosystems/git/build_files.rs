@@ -47,6 +47,10 @@ const THIRD: [&str; 15] = [
 /// cargo finds these as programs, and rustc takes such a name for a file of arguments.
 const FOURTH: [&str; 2] = ["@*.rs", "@*/main.rs"];
 
+/// Settings of pnpm and uv that can name a program, and what makes a folder an environment, whose Python uv starts.
+const FIFTH: [&str; 3] = ["pnpm-workspace.yaml", "pyvenv.cfg", "uv.toml"];
+const PYTHON_VERSIONS: [&str; 2] = [".python-version", ".python-versions"];
+
 /// The rules by which a summary chooses its files. A lost summary is made again, so an edition never changes.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Edition {
@@ -56,7 +60,7 @@ pub enum Edition {
     Third,
     /// Likewise with [`FOURTH`], and with the settings that only [`runs_by_a_setting`] knows.
     Fourth,
-    /// And with those that only [`waits`] knows.
+    /// Likewise with [`FIFTH`], and with [`PYTHON_VERSIONS`] and the settings that only [`waits`] knows.
     Fifth,
 }
 
@@ -64,13 +68,14 @@ impl Edition {
     pub const EARLIER: [Self; 4] = [Self::Fourth, Self::Third, Self::Second, Self::First];
 
     pub fn names(self) -> impl Iterator<Item = &'static str> {
-        FIRST.into_iter().chain(ADDED.into_iter().filter(move |_| self >= Self::Second))
+        let all = [(Self::First, &FIRST[..]), (Self::Second, &ADDED), (Self::Fifth, &PYTHON_VERSIONS)];
+        all.into_iter().filter(move |(since, _)| self >= *since).flat_map(|(_, names)| names).copied()
     }
 
     /// Of the files that are named, and not read, where no other runs code.
     /// Those of each edition are looked for only if the earlier ones' are not there.
     pub fn further_names(self) -> impl Iterator<Item = &'static [&'static str]> {
-        let all = [(Self::Third, &THIRD[..]), (Self::Fourth, &FOURTH)];
+        let all = [(Self::Third, &THIRD[..]), (Self::Fourth, &FOURTH), (Self::Fifth, &FIFTH)];
         all.into_iter().filter(move |(since, _)| self >= *since).map(|(_, names)| names)
     }
 
@@ -133,8 +138,16 @@ fn check_of(path: &str) -> Option<fn(&str) -> bool> {
         "Cargo.toml" => Some(has_build_code),
         "rust-toolchain" | "rust-toolchain.toml" => Some(names_a_compiler),
         ".gitattributes" => Some(recodes_files),
+        name if PYTHON_VERSIONS.contains(&name) => Some(may_name_a_program),
         _ => None,
     }
+}
+
+/// uv takes what is no version for the path of a Python, and starts it.
+fn may_name_a_program(versions: &str) -> bool {
+    let is_number = |part: &str| part.len() <= 2 && !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let is_version = |line: &str| line.starts_with(['2', '3']) && line.splitn(3, '.').all(is_number);
+    !versions.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#') || is_version(line))
 }
 
 fn has_build_code(manifest: &str) -> bool {

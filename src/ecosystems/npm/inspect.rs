@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::manifest::{
     Manifest, NEED_FIELDS, command_folder, inside, parts_of_odd_commands, replaces_tool, unnamed_local_need,
 };
-use super::spelling::{Source, parse_name};
+use super::spelling::{Source, is_named_as_a_folder_of_packages, parse_name};
 use super::{GYP, LOCAL, SCRIPT};
 use crate::archive::{
     Container, Doubt, HELD_LIMIT, Signature, condense, fold, read_member, read_members, resolve, tar,
@@ -27,6 +27,8 @@ const BUILD_SCRIPTS: [&str; 8] =
 const SETTINGS: [&str; 5] = [".npmrc", ".pnpmfile.cjs", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml"];
 /// In `node_modules`, npm takes its entries for the manifests of the bundled packages.
 const HIDDEN_LOCK: &str = ".package-lock.json";
+/// npm looks for a missing dependency in the `node_modules` of every folder above a package.
+const HOLDS_PACKAGES: &str = "a package is named node_modules, so npm would take its folders for other packages";
 /// pnpm reads these where it finds no `package.json`.
 const PNPM_MANIFESTS: [&str; 2] = ["package.yaml", "package.json5"];
 /// Parsed, JSON takes up to twenty times its size.
@@ -54,6 +56,7 @@ struct Found {
 /// Inspects a tarball of the package `name`, which is empty where no registry vouches for it.
 pub fn package(file: &File, name: &str) -> Contents {
     let mut found = Found::default();
+    found.findings.extend(is_named_as_a_folder_of_packages(name).then(|| Doubt::new(HOLDS_PACKAGES).into()));
     let manifest = found.read(file, name).and_then(|()| found.manifest(name));
     found.findings.extend(manifest.clone().err().map(Finding::from));
     Contents { metadata: manifest.ok().map(String::into_bytes), ..condense(found.findings).into() }
@@ -152,6 +155,9 @@ impl Found {
         let is_bundled =
             whole.starts_with(".hooks/") || whole.starts_with("node_modules/") && is_watched(below_bundles(&whole));
         let inner = if is_bundled { whole.clone() } else { fold_for_any_system(in_package(path)) };
+        if bundles_a_folder_of_packages(&whole) || bundles_a_folder_of_packages(&inner) {
+            return Err(Doubt::at(path, HOLDS_PACKAGES));
+        }
         self.hold(path.len())?;
         self.paths.push(path.to_owned());
         // Scripts find their commands in the `node_modules/.bin` of every folder above them, and a package can be so named.
@@ -348,6 +354,15 @@ fn below_bundles(path: &str) -> &str {
         Some((at, _)) if !rest.starts_with(".hooks/") => below_bundles(&rest[at + 1..]),
         _ => rest,
     }
+}
+
+fn bundles_a_folder_of_packages(path: &str) -> bool {
+    let parts = Vec::from_iter(path.split('/'));
+    let is_one = |at| {
+        matches!(parts[at..], ["node_modules", "node_modules", _, ..])
+            || matches!(parts[at..], ["node_modules", scope, "node_modules", _, ..] if scope.starts_with('@'))
+    };
+    parts[0] == "node_modules" && (0..parts.len()).any(is_one)
 }
 
 /// Whether a lockfile's key is the root's, or a folder that [`below_bundles`] takes for a package's.

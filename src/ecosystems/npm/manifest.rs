@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::key;
-use super::spelling::{Source, without_scope};
+use super::spelling::{Source, is_named_as_a_folder_of_packages, parse_name, without_scope};
 use crate::model::{Artifact, Platform};
 
 /// What installers and builds start by name, while the commands of all dependencies are first on the path. Each is
@@ -144,7 +144,7 @@ impl Manifest {
 
     /// Clients make a path of a dependency's name, so `..` puts its files into the project.
     pub fn misnamed_needs(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.all_entries().filter(|(name, _)| super::spelling::parse_name(name).is_err())
+        self.all_entries().filter(|(name, _)| parse_name(name).is_err() || is_named_as_a_folder_of_packages(name))
     }
 
     fn all_entries(&self) -> impl Iterator<Item = (&String, &String)> {

@@ -63,6 +63,10 @@ pub fn without_scope(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)
 }
 
+pub fn is_named_as_a_folder_of_packages(name: &str) -> bool {
+    without_scope(name).eq_ignore_ascii_case("node_modules")
+}
+
 pub fn file_name(name: &str, version: &str) -> String {
     format!("{}-{version}.tgz", without_scope(name))
 }

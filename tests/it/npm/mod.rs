@@ -140,6 +140,9 @@ fn each_way_to_run_code_waits_for_approval() {
         (with("j8", json!({"directories": {"bin": "../j8/sub"}})).file("sub/make", ""), "replaces-tool"),
         (with("j4", json!({"bin": {"node-gyp-build": "x.js"}})), "replaces-tool"),
         (with("j9", json!({"bin": {"a": ":"}, "directories": {"bin": "bin"}})).file("bin/make", ""), "replaces-tool"),
+        (with("ja", json!({})).file("node_modules/node_modules/y/binding.gyp", ""), "ambiguous-archive"),
+        (with("jb", json!({})).file("node_modules/@s/node_modules/y/binding.gyp", ""), "ambiguous-archive"),
+        (with("@s/node_modules", json!({})), "ambiguous-archive"),
         (with("j5", json!({"bin": "bin/x.js", "directories": {"bin": "bin"}})).file("bin/old/node-gyp", ""), ""),
         (with("j6", json!({"dependencies": {"x": "sub/"}})), "local-dependency"),
         (package("j7", "1.0.0").file(".yarn-metadata.json", r#"{"manifest": {}}"#), "lifecycle-script"),
@@ -178,7 +181,7 @@ fn each_way_to_run_code_waits_for_approval() {
     let (_upstream, project) = registry(&cases.clone().map(|(package, _)| package));
     project.allowlist(
         "default",
-        &format!("[npm]\n{}", String::from_iter(cases.iter().map(|(it, _)| format!("{} = \"*\"\n", it.name)))),
+        &format!("[npm]\n{}", String::from_iter(cases.iter().map(|(it, _)| format!("{:?} = \"*\"\n", it.name)))),
     );
     project.door(&["lock"]).success();
     let waiting = project.waiting();
