@@ -35,7 +35,7 @@ pub use self::fault::{Fault, Kind, if_present};
 pub use self::fill::{Delivery, FillError};
 pub use self::recent::Recent;
 use self::recorder::Recorder;
-pub use self::remote::{Page as Fetched, Remote, UpstreamRequest, header};
+pub use self::remote::{MALWARE_VERDICT, Page as Fetched, Remote, UpstreamRequest, header};
 use crate::audit::Sink;
 use crate::config::Config;
 use crate::digest::Digest;

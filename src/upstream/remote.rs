@@ -27,6 +27,8 @@ use crate::error::{Error, Result};
 use crate::model::Ecosystem;
 use crate::text::{clip, printable};
 
+/// How Go's proxy refuses malware. A scan goes by these words, so an error keeps them whatever else it leaves out.
+pub const MALWARE_VERDICT: &str = "considers this module to be malicious";
 const REDIRECT_LIMIT: usize = 10;
 /// Of each kind: pages have their own slots, so that large files cannot starve them.
 const CONCURRENCY: usize = 16;
@@ -326,13 +328,16 @@ impl Remote {
             .chain(self.login.as_ref().map(|login| login.secret.expose_secret()));
         let page =
             tokio::time::timeout(Duration::from_secs(2), self.read(response, 16 << 10, None)).await.ok()?.ok()?;
-        let words = match serde_json::from_slice::<serde_json::Value>(&page.body) {
-            Ok(json) => json["detail"].as_str().or(json["errors"][0]["message"].as_str())?.to_owned(),
-            Err(_) if page.content_type().starts_with("text/plain") => String::from_utf8(page.body).ok()?,
-            Err(_) => return None,
+        let body = String::from_utf8_lossy(&page.body);
+        let json = serde_json::from_str::<serde_json::Value>(&body);
+        let words = match &json {
+            Ok(json) => json["detail"].as_str().or(json["errors"][0]["message"].as_str()),
+            Err(_) => Some(&*body).filter(|_| page.content_type().starts_with("text/plain")),
         };
-        let harmless = !words.trim().is_empty() && !asked.is_repeated_in(&words, logins);
-        harmless.then(|| clip(words.trim(), 300).to_owned())
+        let words = words.map(str::trim).filter(|words| !words.is_empty() && !asked.is_repeated_in(words, logins));
+        let shown = words.map(|words| clip(words, 300));
+        let lacks_verdict = body.contains(MALWARE_VERDICT) && shown.is_none_or(|it| !it.contains(MALWARE_VERDICT));
+        if lacks_verdict { Some(MALWARE_VERDICT) } else { shown }.map(str::to_owned)
     }
 
     /// The next piece of a body.

@@ -131,7 +131,7 @@ fn throw(context: &Context, order: Order, remarks: Remarks) -> Result<Option<Out
     };
     told.map_err(|error| match here {
         Ok(Some(_)) => error.context("only this replica has it so far, and will pass it on when it can"),
-        _ => error.context("the fleet has not been told"),
+        _ => error.context("the fleet may not have been told"),
     })?;
     here.map_err(|error| error.context("the fleet has been told, but this replica failed"))
 }

@@ -14,7 +14,9 @@ use crate::error::{Error, Result};
 use crate::model::Package;
 use crate::policy::Wanted;
 use crate::resolve::not_a_listing;
-use crate::upstream::{Delivery, Expected, Fault, FillError, Remote, UpstreamRequest, Upstreams, below, if_present};
+use crate::upstream::{
+    Delivery, Expected, Fault, FillError, MALWARE_VERDICT, Remote, UpstreamRequest, Upstreams, below, if_present,
+};
 
 /// For a list of versions, an `.info` or a `go.mod`.
 const PAGE_LIMIT: u64 = 1 << 20;
@@ -116,5 +118,5 @@ impl<'a> Proxy<'a> {
 /// Only the words of a proxy's refusal tell this from one for want of a login.
 pub fn calls_malicious(refusal: &Error) -> bool {
     let words = refusal.to_string();
-    words.contains("answered 403") && words.contains("considers this module to be malicious")
+    words.contains("answered 403") && words.contains(MALWARE_VERDICT)
 }

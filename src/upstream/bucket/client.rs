@@ -165,8 +165,12 @@ impl Bucket {
             Some((_, answer)) => format!("it answered {}: {code}", answer.split(':').next().unwrap_or_default()),
             None => format!("{}{code}", cause.split('<').next().unwrap_or_default()),
         };
+        let advice = match error {
+            object_store::Error::InvalidPath { .. } => "Delete that object, whose key no door writes",
+            _ => "Check the network, and [fleet] in door.toml with its credentials",
+        };
         Error::failed(format!(
-            "cannot {verb} the bucket {}: {}. Check the network, and [fleet] in door.toml with its credentials",
+            "cannot {verb} the bucket {}: {}. {advice}",
             self.url,
             printable(clip(words.trim_end_matches([':', ' ', '\n']), 200))
         ))

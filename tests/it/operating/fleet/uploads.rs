@@ -61,6 +61,13 @@ fn a_slow_upload_that_meets_a_busy_bucket_is_sent_again() {
 }
 
 #[test]
+fn an_object_that_spoils_a_listing_is_named_with_the_remedy() {
+    let fleet = emptied_fleet(1);
+    fleet.bucket.state().objects.insert("prod/files//x".into(), Vec::new());
+    fleet.operator.door(&["store", "push"]).exits(1).says("files//x").says("Delete that object");
+}
+
+#[test]
 fn joining_the_parts_of_a_file_may_outlast_the_timeout() {
     let fleet = emptied_fleet(9 << 20);
     fleet.operator.configure("[fleet]\ntimeout = \"3s\"");

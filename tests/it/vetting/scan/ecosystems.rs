@@ -85,10 +85,13 @@ fn what_a_proxy_calls_malicious_is_denied() {
     let (rules, refusal) =
         (project.read(LIST), |words: &str| Reply::new(403).header("Content-Type", "text/plain").body(words));
     let malicious = "SECURITY ERROR\nThe module proxy considers this module to be malicious\nand will not serve it.";
+    let (late, wrapped) = (format!("{}{malicious}", "a ".repeat(200)), json!({"error": malicious}).to_string());
     for (file, words, code, denied) in [
         ("v1.1.0.mod", malicious, 0, json!({})),
         ("v1.0.0.mod", "Log in", 1, json!({})),
         ("v1.0.0.mod", malicious, 1, json!({"default": ["go:f.example/m@v1.0.0"]})),
+        ("v1.0.0.mod", &late, 1, json!({"default": ["go:f.example/m@v1.0.0"]})),
+        ("v1.0.0.mod", &wrapped, 1, json!({"default": ["go:f.example/m@v1.0.0"]})),
         ("list", malicious, 1, json!({"default": ["go:f.example/m"]})),
     ] {
         project.write(LIST, &rules);
