@@ -32,11 +32,11 @@ pub fn findings(mut file: &File, path: &str) -> Result<Vec<Finding>, Doubt> {
     let is_its_pickle = |name: &str| name.to_lowercase().ends_with("/data.pkl");
     let is_torch_archive = start.starts_with(b"PK")
         && (memchr::memmem::find(&start, b".pkl").is_some() || lenient::any_zip_name(file, is_its_pickle)?.is_some());
-    let is_pickle = matches!(start[..], [0x80, 2..=5, ..]) && !is_safetensors || is_torch_archive;
+    let is_pickle = matches!(start[..], [0x80, 0..=5, ..]) && !is_safetensors || is_torch_archive;
     if is_pickle || is_named_as_pickle(path) {
         return Ok(vec![Finding::new(PICKLE).at(path)]);
     }
-    let is_settings = ending == "json" && path.contains(SETTINGS);
+    let is_settings = ending == "json" && path.to_lowercase().contains(SETTINGS);
     let is_code = CODE.contains(&ending.as_str()) || is_settings && imports(&text(file, path)?);
     Ok(Vec::from_iter(is_code.then(|| Finding::new(MODEL_CODE).at(path))))
 }

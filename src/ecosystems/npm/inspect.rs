@@ -204,6 +204,8 @@ impl Found {
             Value::String(text) => matches!(Source::of("", text), Source::Local),
             other => other.is_array(),
         };
+        // The first format has names in place of folders.
+        let is_misplaced = |(name, entry): (&String, &Value)| !entry.is_string() && parse_name(name).is_err();
         if is_local("resolved")
             || is_local("version")
             || is_local("from") && json["resolved"].as_str().is_none_or(str::is_empty)
@@ -211,7 +213,9 @@ impl Found {
             // Elsewhere it may be a dependency's name.
             || key.contains("node_modules") && !matches!(json["link"], Value::Null | Value::Bool(false))
             || !json["hasInstallScript"].is_null() && !is_a_packages_folder(key)
-            || key.split(['/', '\\']).any(|it| it == "..")
+            // npm unpacks a package into any such folder, and so can make `.bin` or a scope of it.
+            || key.split(['/', '\\']).any(|it| it == ".." || fold(it) == "node_modules" && !is_a_packages_folder(key))
+            || json["dependencies"].as_object().into_iter().flatten().any(is_misplaced)
         {
             self.hold(path.len() + key.len() + 200)?;
             self.findings.push(Finding::new(LOCAL).at(path).because(key));

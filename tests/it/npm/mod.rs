@@ -166,6 +166,13 @@ fn each_way_to_run_code_waits_for_approval() {
             listing("l6a", "node_modules/x", json!({"link": {"$serde_json::private::RawValue": "null"}})),
             "ambiguous-archive",
         ),
+        (listing("l6b", "node_modules/.bin", json!({"name": "a", "version": "1.0.0"})), "local-dependency"),
+        (listing("l6c", "node_modules/@s", json!({"name": "a", "version": "1.0.0"})), "local-dependency"),
+        (
+            with("l6d", json!({}))
+                .file("npm-shrinkwrap.json", r#"{"dependencies": {".bin": {"version": "npm:a@1.0.0"}}}"#),
+            "local-dependency",
+        ),
         (listing("l6", "node_modules/x", json!({"link": 1})), "local-dependency"),
         (listing("l7", "node_modules/@a/b/node_modules/x", json!({"hasInstallScript": true})), ""),
         (package("l8", "1.0.0").file("binding.gyp/keep", ""), "ambiguous-archive"),

@@ -101,7 +101,9 @@ fn a_later_release_of_a_pinned_repository_gets_a_warning() {
 #[test]
 fn a_models_code_waits_by_content_and_its_weights_have_ranges() {
     let (upstream, weights) = (Upstream::start(), [&2u64.to_le_bytes()[..], b"{}0123456789"].concat());
-    let waiting: [(&str, &[u8]); 10] = [
+    let waiting: [(&str, &[u8]); 12] = [
+        ("old.dat", b"\x80\x01N."),
+        ("Config.json", br#"{"auto_map": {}}"#),
         ("reordered", &zip([(format!("a/{}", "b".repeat(1024)), ""), ("a/DATA.PKL".into(), "")])),
         ("config.4.0.0.json", br#"{"auto_map": {}}"#),
         ("checkpoint", &zip([(format!("{}/data.pkl", "a".repeat(99)), "")])),
