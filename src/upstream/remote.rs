@@ -132,8 +132,18 @@ impl Page {
 
     /// Where a list goes on.
     pub fn next(&self) -> Option<Url> {
-        let mut links = header(&self.headers, http::header::LINK)?.split('<');
-        self.url.join(links.find(|link| link.replace('"', "").contains("rel=next"))?.split_once('>')?.0).ok()
+        let lines = self
+            .headers
+            .get_all(http::header::LINK)
+            .into_iter()
+            .filter_map(|line| str::from_utf8(line.as_bytes()).ok());
+        let mut links = lines.flat_map(|line| line.split('<')).filter_map(|link| link.split_once('>'));
+        let is_next = |parameter: &str| {
+            let (name, kinds) = parameter.split_once('=').unwrap_or_default();
+            name.trim().eq_ignore_ascii_case("rel")
+                && kinds.split(['"', ' ', '\t', ',']).any(|it| it.eq_ignore_ascii_case("next"))
+        };
+        self.url.join(links.find(|(_, parameters)| parameters.split(';').any(is_next))?.0).ok()
     }
 }
 

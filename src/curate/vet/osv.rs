@@ -1,5 +1,6 @@
 //! Advisories in the OSV format: <https://ossf.github.io/osv-schema/>.
 
+mod headers;
 mod version;
 mod wording;
 
@@ -134,18 +135,19 @@ impl Tally {
             }
             return Ok(());
         }
-        let Ok(mut archive) = zip::ZipArchive::new(BufReader::new(file)) else {
+        let Ok(mut archive) = zip::ZipArchive::new(BufReader::new(&file)) else {
             self.note_damage(name);
             return Ok(());
         };
-        if archive.is_empty() {
-            self.note_damage(name);
-        }
+        // What comes before an archive may be another, or the start of the true one.
+        let (mut is_whole, mut last_entry) = (archive.offset() == 0, None);
         for index in 0..archive.len() {
             let Ok(member) = archive.by_index(index) else {
                 self.note_damage(&format!("member {} of {name}", index + 1));
                 continue;
             };
+            is_whole &= headers::has_name(&file, member.header_start(), member.name_raw());
+            last_entry = last_entry.max(Some(member.central_header_start()));
             let path = String::from_utf8_lossy(member.name_raw()).into_owned();
             let has_ending = |ending: &str| path.to_lowercase().ends_with(ending) && !path.starts_with("__MACOSX/");
             if has_ending(".json") {
@@ -153,6 +155,9 @@ impl Tally {
             } else if OTHER_FORMATS.into_iter().any(has_ending) {
                 self.unreadable.push(format!("{path} in {name}"));
             }
+        }
+        if !is_whole || !last_entry.is_some_and(|start| headers::is_last_entry(&file, start)) {
+            self.note_damage(name);
         }
         Ok(())
     }

@@ -171,22 +171,28 @@ impl<'a> Subjects<'a> {
     /// Calls `step` after each file.
     pub async fn against_upstreams(&self, upstreams: &Upstreams, scan: &mut Scan, step: impl Fn()) {
         let pins = self.0.values().flat_map(|subject| subject.at_each_upstream().map(move |pin| (subject, pin)));
-        let lookups = pins.map(|(subject, pin)| async move {
-            let outcome = ecosystems::resolver(pin.ecosystem()).look_up(upstreams, pin).await;
-            (pin.package().clone(), lists_of(&subject.rows), outcome)
+        // An upstream that is down would otherwise be waited for once for each pin.
+        let failures = parking_lot::Mutex::new(BTreeMap::<_, usize>::new());
+        let upstream_of = |row: Row<'_>| (row.ecosystem(), row.pin.upstream.clone());
+        let is_down = |row| failures.lock().get(&upstream_of(row)).is_some_and(|count| *count >= QUERIES_AT_ONCE);
+        let lookups = pins.filter(|(_, pin)| !is_down(*pin)).map(|(subject, pin)| async move {
+            (pin, lists_of(&subject.rows), ecosystems::resolver(pin.ecosystem()).look_up(upstreams, pin).await)
         });
         let mut outcomes = stream::iter(lookups).buffer_unordered(QUERIES_AT_ONCE);
-        let earlier_errors = scan.errors.len();
-        while let Some((package, lists, outcome)) = outcomes.next().await {
+        while let Some((pin, lists, outcome)) = outcomes.next().await {
             match outcome {
-                Ok(Some((state, detail))) => scan.note(Change { package, state, detail }, &lists),
+                Ok(Some((state, detail))) => {
+                    scan.note(Change { package: pin.package().clone(), state, detail }, &lists)
+                }
                 Ok(None) => {}
-                Err(error) => drop(scan.errors.insert(error.to_string())),
+                Err(error) => {
+                    *failures.lock().entry(upstream_of(pin)).or_default() +=
+                        usize::from(scan.errors.insert(error.to_string()));
+                }
             }
-            // An upstream that is down would otherwise be waited for once for each pin.
-            if scan.errors.len() - earlier_errors >= QUERIES_AT_ONCE {
-                scan.errors.insert("the remaining pins were not looked up".into());
-                break;
+            if is_down(pin) {
+                scan.errors
+                    .insert(format!("the remaining pins of that {} upstream were not looked up", pin.ecosystem()));
             }
             step();
         }

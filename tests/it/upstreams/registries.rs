@@ -152,7 +152,8 @@ fn referrers_are_found_across_pages_or_under_their_tag() {
         if no_referrers {
             upstream.add_image("library/base", &image.digest().replace(':', "-"), &Manifest::index(referrers.clone()));
         } else {
-            let first = page(&referrers[0]).header("Link", "</more?after=a,b>; rel=\"next\"");
+            let first = page(&referrers[0]).header("Link", "</x?rel=next>; rel=preconnect");
+            let first = first.header("Link", "</more?after=a,b>; rel=\"last Next\"");
             upstream.answer(&format!("/v2/library/base/referrers/{}", image.digest()), first);
             upstream.answer("/more", page(&referrers[1]));
         }

@@ -147,12 +147,40 @@ fn a_damaged_export_hides_no_malware_of_another() {
 }
 
 #[test]
+fn a_zip_whose_directory_leaves_records_out_is_damaged() {
+    let project = Project::locked(&Upstream::with_catalogue(), RULES);
+    let harmless = &advisories()[0].1;
+    let whole = zip([("a.json", harmless), ("b.json", harmless)]);
+    let (mut undercounted, mut renamed, end) = (whole.clone(), whole.clone(), whole.len());
+    (undercounted[end - 14], undercounted[end - 12]) = (1, 1);
+    renamed[whole.windows(6).rposition(|name| name == b"b.json").unwrap() + 5] = b'o';
+    for (bytes, code) in [(whole.repeat(2), 1), (undercounted, 1), (renamed, 1), (whole, 0)] {
+        project.write("all.zip", bytes);
+        let scanned = project.door(&["scan", "--offline", "--osv", "all.zip"]).exits(code);
+        assert_eq!((scanned.stdout + &scanned.stderr).contains("all.zip is damaged"), code == 1);
+    }
+}
+
+#[test]
 fn damaged_records_do_not_end_the_lookups() {
     let upstream = Upstream::with_catalogue();
     let project = Project::locked(&upstream, RULES);
     project.write("osv/good.zip", zip(advisories()));
     (0..20).for_each(|n| drop(project.write(&format!("osv/{n}.json"), "{")));
     project.door(&["scan", "--osv", "osv"]).exits(1).says("is damaged").never_says("remaining pins");
+}
+
+#[test]
+fn an_upstream_that_fails_does_not_end_the_lookups_at_another() {
+    let upstream = Upstream::with_catalogue();
+    let names = Vec::from_iter((0..60).map(|n| format!("p{n}")));
+    names.iter().for_each(|name| upstream.add_distribution(&crate::support::Release::new(name, "1").wheel()));
+    let projects = String::from_iter(names.iter().map(|name| format!("{name} = '*'\n")));
+    let project = Project::locked(&upstream, &format!("[cargo]\nadder = '=1.0.0'\n[pypi]\n{projects}"));
+    upstream.take_requests();
+    names.iter().for_each(|name| upstream.answer(&format!("/simple/{name}/"), Reply::new(403)));
+    project.door(&["scan"]).exits(1).says("remaining pins");
+    assert!(upstream.requests().iter().any(|request| request.path().ends_with("/adder")));
 }
 
 #[test]
