@@ -40,7 +40,7 @@ const SCRIPTS: [&str; 5] = ["preinst", "postinst", "prerm", "postrm", "config"];
 
 /// What apt, dpkg, other packages' triggers, the loader or a shell runs or obeys. Paths are without `usr/`.
 /// They count below any folder, since another package's link could lead from there.
-const HOOKS: [&str; 29] = [
+const HOOKS: [&str; 30] = [
     "*pip.conf",
     // apt would install debs that no list pins from a source, or take a cached one by its size.
     "*/sources.list",
@@ -50,6 +50,7 @@ const HOOKS: [&str; 29] = [
     "*cache/apt/*",
     "*apt/lists/*",
     "*/debconf.conf",
+    "*cache/debconf/*",
     "*/apt.conf",
     "*apt.conf.d/*",
     "*/dpkg.cfg",
@@ -194,7 +195,7 @@ impl Found {
     }
 
     fn control(&mut self, unpacked: impl Read, limit: u64, listed: Option<[&str; 2]>) -> Result<(), Doubt> {
-        let mut seen = HashSet::new();
+        let (mut seen, mut templates) = (HashSet::new(), None);
         tar::skim_stream(unpacked, limit, |Member { path, doubt, kind, is_executable, .. }, content| {
             if *kind == Kind::Folder && path.is_empty() {
                 return Ok(ControlFlow::Continue(()));
@@ -214,9 +215,17 @@ impl Found {
                 let kind = if is_boilerplate(&script, &self.name) { GENERATED_SCRIPT } else { SCRIPT };
                 self.runs_file_names |= runs_file_names(&script);
                 self.add(Finding::new(kind), format!("DEBIAN/{path}"), script)?;
+            } else if path == "templates" {
+                templates = Some(read_member(path, content)?);
             }
             Ok(ControlFlow::Continue(()))
-        })
+        })?;
+        // debconf loads those of every deb in an install, and any may redefine another's question.
+        let has_script = self.findings.iter().any(|finding| finding.kind == SCRIPT);
+        match templates.filter(|templates| !has_script || !are_plain_questions(templates, &self.name)) {
+            Some(templates) => self.add(Finding::new(HOOK), "DEBIAN/templates".into(), templates),
+            None => Ok(()),
+        }
     }
 
     fn data(&mut self, unpacked: impl Read, limit: u64) -> Result<(), Doubt> {
@@ -349,6 +358,15 @@ impl Found {
         }
         if self.held > HELD_LIMIT { Err(Doubt::new("its scripts are over the limit of 64 MiB")) } else { Ok(()) }
     }
+}
+
+/// debconf evaluates a question's type as Perl, and so it does the answer to its own question about a frontend.
+fn are_plain_questions(templates: &[u8], package: &str) -> bool {
+    let text = String::from_utf8_lossy(templates).to_lowercase();
+    text.split('\n').filter_map(|line| line.split_once(':')).all(|(field, value)| match value.trim() {
+        name if field.starts_with("template") => package == "debconf" || !name.starts_with("debconf/frontend"),
+        kind => !field.starts_with("type") || kind.bytes().all(|byte| byte.is_ascii_alphanumeric()),
+    })
 }
 
 /// To dpkg a backslash or any other byte is part of a name, and systemd's units have backslashes.

@@ -361,6 +361,22 @@ fn commands_count_in_any_folder_and_so_does_a_link_to_any_folder_of_hooks() {
 }
 
 #[test]
+fn what_debconf_would_evaluate_waits() {
+    let (plain, typed) = ("Template: a/b\nType: select\n", "Template: a/b\ntype-de: select;die\n");
+    let scripted = |name, templates| Deb::new(name, "1").script("config", WRITTEN).script("templates", templates);
+    let (project, _upstream) = with_debs([
+        Deb::new("a", "1").script("templates", plain),
+        Deb::new("b", "1").file("var/cache/debconf/config.dat", ""),
+        scripted("c", typed),
+        scripted("d", "Template: debconf/frontend\nType: select\nDefault: a;die\n"),
+        scripted("e", plain),
+    ]);
+    project.door(&["allow", "apt:a", "apt:b", "apt:c", "apt:d", "apt:e"]).success();
+    let is_hooked = Vec::from_iter(waiting(&project).into_values().map(|kinds| kinds.contains("system-hook")));
+    assert_eq!(is_hooked, [true, true, true, true, false]);
+}
+
+#[test]
 fn a_lock_cannot_pass_a_script_off_as_generated() {
     let (project, upstream) = with_debs([Deb::new("a", "1").script("postinst", WRITTEN)]);
     project.door(&["allow", "apt:a"]).success();
