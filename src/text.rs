@@ -1,5 +1,6 @@
 //! Keeps text from clients, packages and upstreams short and inert.
 
+pub mod json;
 pub mod redact;
 
 use std::borrow::Cow;

@@ -91,6 +91,9 @@ def test_helm_lint_passes(values):
         ([*FLEET, "--set", "fleet.identity.roleArn=a"], "Set fleet.identity.stsEndpoint"),
         (["--set", "listenAddress=localhost"], "listenAddress"),
         (["--set", "image.pullSecrets[0].secret=a"], "pullSecrets"),
+        (["--set", "service.annotations.a=true"], "string"),
+        (["--set", "nodeSelector.a=1"], "string"),
+        (["--set", "networkPolicy.sandboxLabels.a=true"], "string"),
     ],
 )
 def test_values_that_would_not_work_are_refused(values, advice):

@@ -20,6 +20,7 @@ use crate::error::{Error, Result};
 use crate::model::Package;
 use crate::policy::Wanted;
 use crate::resolve::json_weight;
+use crate::text::json::without_lone_surrogates;
 use crate::upstream::{
     Delivery, Expected, Fault, FillError, Recent, Remote, UpstreamRequest, Upstreams, below, blocking, if_present,
 };
@@ -122,7 +123,7 @@ impl<'a> Registry<'a> {
             // Only the full form has dates.
             let request = UpstreamRequest::page(below(self.home, &name.replace('/', "%2f")), "application/json");
             let Some(page) = if_present(self.remote.page(&request, PAGE_LIMIT).await)? else { return Ok(None) };
-            let parsed = blocking(move || serde_json::from_slice(&{ page }.body)).await?;
+            let parsed = blocking(move || serde_json::from_str(&String::from_utf8_lossy(&{ page }.body))).await?;
             parsed.map(|it| Some(Arc::new(it))).map_err(|why| Fault::unreadable("its packument", &why.to_string()))
         };
         self.upstreams.memory::<Pages>().0.get(&self.remote.key, name, read).await
@@ -155,7 +156,7 @@ impl Packument {
             if text.len() > ENTRY_LIMIT || json_weight(text) > PARSED_ENTRY_LIMIT {
                 return Err("it is over the limit of 4 MiB, or of 64 MiB once parsed".to_owned());
             }
-            let json: Value = serde_json::from_str(text).map_err(|why| why.to_string())?;
+            let json: Value = serde_json::from_str(&without_lone_surrogates(text)).map_err(|why| why.to_string())?;
             let tarball = json["dist"]["tarball"].as_str().and_then(|url| home.join(url).ok());
             let mut hashes = integrity(json["dist"]["integrity"].as_str().unwrap_or_default())?;
             hashes.extend(

@@ -198,3 +198,18 @@ fn a_server_that_fails_on_head_is_asked_by_get() {
     upstream.behave(|it| it.no_referrers = true);
     Project::locked(&upstream, "[oci]\nbase = { version = '1.0', referrers = true }");
 }
+
+#[test]
+fn a_description_that_is_no_good_text_does_not_spoil_a_packument() {
+    let upstream = Upstream::start();
+    NodePackage::publish_all(&upstream, &[NodePackage::new("a", "1.0.0", json!({}))]);
+    let page = String::from_utf8(upstream.file("/node/a").unwrap()).unwrap();
+    let (before, after) = page.split_once("\"dist\"").unwrap();
+    upstream.add_file(
+        "/node/a",
+        [before.as_bytes(), b"\"description\":\"\xe9 \\ud83d\",\"dist\"", after.as_bytes()].concat(),
+    );
+    let project = Project::new(&upstream);
+    NodePackage::configure(&project, &upstream);
+    project.door(&["allow", "npm:a"]).success();
+}

@@ -278,7 +278,8 @@ fn a_quarantined_project_fails_until_it_is_denied() {
     let json = json!({"meta": {"api-version": "1.4"}, "files": [], "project-status": {"status": "quarantined"}});
     let html = r#"<meta name="pypi:project-status" content="quarantined">"#;
     let older = json!({"meta": {"api-version": "1.4", "project-status": "quarantined"}, "files": []});
-    let pages = [json.to_string(), json.to_string().replace("\"status\"", "\"state\""), older.to_string()];
+    let cut = json.to_string().replace("\"status\"", r#""reason":"\ud83d","status""#);
+    let pages = [json.to_string(), json.to_string().replace("\"status\"", "\"state\""), older.to_string(), cut];
     for page in pages.map(|json| Reply::ok("application/json", json)).into_iter().chain([Reply::ok("text/html", html)])
     {
         let upstream = Upstream::with_catalogue();

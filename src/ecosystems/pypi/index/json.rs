@@ -68,7 +68,7 @@ fn value(raw: &RawValue) -> Result<Value, String> {
     if raw.get().len() > ENTRY_LIMIT {
         return Err(TOO_LARGE.into());
     }
-    Ok(serde_json::from_str(raw.get()).unwrap_or_default())
+    Ok(serde_json::from_str(&crate::text::json::without_lone_surrogates(raw.get())).unwrap_or_default())
 }
 
 fn link(entry: &Value) -> Option<Link> {
