@@ -360,12 +360,15 @@ impl Found {
     }
 }
 
-/// debconf evaluates a question's type as Perl, and so it does the answer to its own question about a frontend.
+/// debconf calls the method that a field names. It evaluates a question's type as Perl, and so it does the answer to its
+/// own question about a frontend.
 fn are_plain_questions(templates: &[u8], package: &str) -> bool {
     let text = String::from_utf8_lossy(templates).to_lowercase();
-    text.split('\n').filter_map(|line| line.split_once(':')).all(|(field, value)| match value.trim() {
-        name if field.starts_with("template") => package == "debconf" || !name.starts_with("debconf/frontend"),
-        kind => !field.starts_with("type") || kind.bytes().all(|byte| byte.is_ascii_alphanumeric()),
+    let mut fields = text.split('\n').filter(|line| !line.starts_with([' ', '#'])).filter_map(|it| it.split_once(':'));
+    fields.all(|(field, value)| match field.split('-').next().unwrap_or(field) {
+        "template" => package == "debconf" || !value.trim().starts_with("debconf/frontend"),
+        "type" => value.trim().bytes().all(|byte| byte.is_ascii_alphanumeric()),
+        other => ["choices", "default", "description", "indices"].contains(&other),
     })
 }
 

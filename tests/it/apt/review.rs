@@ -370,10 +370,11 @@ fn what_debconf_would_evaluate_waits() {
         scripted("c", typed),
         scripted("d", "Template: debconf/frontend\nType: select\nDefault: a;die\n"),
         scripted("e", plain),
+        scripted("f", "Template: a/b\nType: select\nLoad: true |\n"),
     ]);
-    project.door(&["allow", "apt:a", "apt:b", "apt:c", "apt:d", "apt:e"]).success();
+    project.door(&["allow", "apt:a", "apt:b", "apt:c", "apt:d", "apt:e", "apt:f"]).success();
     let is_hooked = Vec::from_iter(waiting(&project).into_values().map(|kinds| kinds.contains("system-hook")));
-    assert_eq!(is_hooked, [true, true, true, true, false]);
+    assert_eq!(is_hooked, [true, true, true, true, false, true]);
 }
 
 #[test]
