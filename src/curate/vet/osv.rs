@@ -168,8 +168,9 @@ impl Tally {
         let count = |byte| memchr::memchr_iter(byte, &bytes).count();
         let is_whole = read.is_ok() && count(b'{') <= OBJECT_LIMIT && count(b',') <= ITEM_LIMIT;
         let text = encoding_rs::UTF_8.decode(&bytes).0;
+        let text = crate::text::json::without_lone_surrogates(&text);
         match is_whole.then(|| serde_json::from_str::<Record>(&text)) {
-            Some(Ok(record)) if record.is_within_limits() => {
+            Some(Ok(record)) if record.can_be_judged() => {
                 self.records += 1;
                 visit(&record)
             }
@@ -187,11 +188,14 @@ impl Tally {
 }
 
 impl Record {
-    fn is_within_limits(&self) -> bool {
+    /// A tag that cannot be read might say that it is malware.
+    fn can_be_judged(&self) -> bool {
+        let fits = |text: &str| text.len() <= FIELD_LIMIT;
+        let is_readable = |tag: &RawValue| fits(tag.get()) && serde_json::from_str::<Value>(tag.get()).is_ok();
         let fields = self.affected.iter().flatten().map(|it| &it.database_specific).chain([&self.database_specific]);
-        let large = fields.flatten().filter(|field| field.get().len() > FIELD_LIMIT);
-        let tags = large.flat_map(|field| written_tags(field)).flatten().map(RawValue::get);
-        self.summary.iter().chain(&self.details).map(String::as_str).chain(tags).all(|text| text.len() <= FIELD_LIMIT)
+        let mut objects = fields.flatten().filter(|field| field.get().starts_with('{'));
+        self.summary.iter().chain(&self.details).all(|text| fits(text))
+            && objects.all(|field| written_tags(field).is_some_and(|tags| tags.into_iter().flatten().all(is_readable)))
     }
 
     /// What it says of each package, by folded name. A withdrawn record says nothing.
@@ -316,21 +320,21 @@ fn lists(list: &Value, word: &str) -> bool {
 }
 
 /// Only those that are used, since another may be large.
-fn written_tags(field: &RawValue) -> [Option<&RawValue>; 3] {
-    #[derive(Default, Deserialize)]
+fn written_tags(field: &RawValue) -> Option<[Option<&RawValue>; 3]> {
+    #[derive(Deserialize)]
     struct Tags<'a> {
         #[serde(borrow)]
         cwe_ids: Option<&'a RawValue>,
         categories: Option<&'a RawValue>,
         last_known_affected_version_range: Option<&'a RawValue>,
     }
-    let tags: Tags<'_> = serde_json::from_str(field.get()).unwrap_or_default();
-    [tags.cwe_ids, tags.categories, tags.last_known_affected_version_range]
+    let tags: Tags<'_> = serde_json::from_str(field.get()).ok()?;
+    Some([tags.cwe_ids, tags.categories, tags.last_known_affected_version_range])
 }
 
 fn tags(field: &Option<Box<RawValue>>) -> Value {
     let parse = |raw: Option<&RawValue>| serde_json::from_str::<Value>(raw?.get()).ok();
-    let [cwe_ids, categories, last_known] = field.as_deref().map(written_tags).unwrap_or_default().map(parse);
+    let [cwe_ids, categories, last_known] = field.as_deref().and_then(written_tags).unwrap_or_default().map(parse);
     serde_json::json!({"cwe_ids": cwe_ids, "categories": categories, "last_known_affected_version_range": last_known})
 }
 

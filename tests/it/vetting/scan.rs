@@ -162,6 +162,23 @@ fn a_zip_whose_directory_leaves_records_out_is_damaged() {
 }
 
 #[test]
+fn a_tag_or_a_status_that_is_hard_to_read_does_not_pass() {
+    let upstream = Upstream::with_catalogue();
+    let project = Project::locked(&upstream, RULES);
+    project.write("osv/good.zip", zip(advisories()));
+    let affected = json!([{"package": {"ecosystem": "PyPI", "name": "hello"}, "ranges": [{"type": "ECOSYSTEM", "events": [{"introduced": "0"}]}]}]);
+    for (tags, says) in
+        [(r#""\ud83d":1,"cwe_ids":["CWE-506"]"#, "MALWARE"), (r#""cwe_ids":["CWE-506",1e999]"#, "damaged")]
+    {
+        project.write("osv/a.json", format!(r#"{{"id":"A","affected":{affected},"database_specific":{{{tags}}}}}"#));
+        project.door(&["scan", "--offline", "--osv", "osv"]).exits(1).says(says);
+    }
+    let page = r#"{"files":[],"project-status":{"status":"quarantined","x":1e999}}"#;
+    upstream.answer("/simple/shout/", Reply::ok("application/json", page));
+    project.door(&["scan"]).exits(1).says("could not be looked up");
+}
+
+#[test]
 fn damaged_records_do_not_end_the_lookups() {
     let upstream = Upstream::with_catalogue();
     let project = Project::locked(&upstream, RULES);
@@ -276,7 +293,7 @@ fn a_stretch_that_is_fixed_where_it_starts_holds_no_version() {
 #[test]
 fn a_quarantined_project_fails_until_it_is_denied() {
     let json = json!({"meta": {"api-version": "1.4"}, "files": [], "project-status": {"status": "quarantined"}});
-    let html = r#"<meta name="pypi:project-status" content="quarantined">"#;
+    let html = r#"<meta name="PyPI:project-status" content="quarantined">"#;
     let older = json!({"meta": {"api-version": "1.4", "project-status": "quarantined"}, "files": []});
     let cut = json.to_string().replace("\"status\"", r#""reason":"\ud83d","status""#);
     let pages = [json.to_string(), json.to_string().replace("\"status\"", "\"state\""), older.to_string(), cut];

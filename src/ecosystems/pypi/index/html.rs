@@ -83,7 +83,7 @@ impl Reader {
                 self.in_anchor = true;
             }
             Some("base") => listing.base = listing.base.take().or(attributes.remove("href")),
-            Some("meta") => match attributes.remove("name").as_deref() {
+            Some("meta") => match attributes.remove("name").map(|name| name.to_ascii_lowercase()).as_deref() {
                 Some("pypi:repository-version") => listing.api_version = attributes.remove("content"),
                 Some("pypi:project-status") => listing.status = attributes.remove("content"),
                 Some("pypi:project-status-reason") => listing.status_reason = attributes.remove("content"),

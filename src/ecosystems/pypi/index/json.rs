@@ -26,12 +26,18 @@ pub(super) fn read(body: &[u8]) -> Result<Listing, String> {
         why if why.starts_with(TOO_MANY) => TOO_MANY.to_owned(),
         why => format!("it is not a project page in JSON ({})", clip(&why, 200)),
     })?;
-    let [meta, status] = [page.meta, page.status].map(|part| part.map_or(Ok(Value::Null), value));
+    // Either may tell of a quarantine.
+    let whole = |part| value(part)?.ok_or_else(|| "its `meta` or `project-status` cannot be read".to_owned());
+    let [meta, status] = [page.meta, page.status].map(|part| part.map_or(Ok(Value::Null), whole));
     let (meta, status) = (meta?, status?);
     Ok(Listing {
         api_version: string(&meta["api-version"]),
         base: None,
-        links: page.files.into_iter().map(|entry| Ok(link(&value(entry)?))).collect::<Result<_, String>>()?,
+        links: page
+            .files
+            .into_iter()
+            .map(|entry| Ok(link(&value(entry)?.unwrap_or_default())))
+            .collect::<Result<_, String>>()?,
         // PEP 792 calls it `state`, and PyPI `status`. Its draft had a bare string, and the first specification put that in `meta`.
         status: [&status["status"], &status["state"], &status, &meta["project-status"]].into_iter().find_map(string),
         status_reason: [&status["reason"], &meta["project-status-reason"]].into_iter().find_map(string),
@@ -63,12 +69,12 @@ fn entries<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<&'de RawValue>, D::
     list.deserialize_seq(Entries)
 }
 
-/// A parsed value takes many times the memory of its text. One that is nested too deeply counts as null.
-fn value(raw: &RawValue) -> Result<Value, String> {
+/// A parsed value takes many times the memory of its text. `None` for one that cannot be parsed, as if it is nested too deeply.
+fn value(raw: &RawValue) -> Result<Option<Value>, String> {
     if raw.get().len() > ENTRY_LIMIT {
         return Err(TOO_LARGE.into());
     }
-    Ok(serde_json::from_str(&crate::text::json::without_lone_surrogates(raw.get())).unwrap_or_default())
+    Ok(serde_json::from_str(&crate::text::json::without_lone_surrogates(raw.get())).ok())
 }
 
 fn link(entry: &Value) -> Option<Link> {
